@@ -1,0 +1,1 @@
+"""Trio actors: the host, the program runner and the agent."""

@@ -1,0 +1,1 @@
+"""The log: its events, their encoding, the hash chain and the stores."""

@@ -1,0 +1,1 @@
+"""Ways in: the command line, frontends, workers and the Python entry points."""

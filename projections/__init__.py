@@ -1,0 +1,1 @@
+"""Pure folds of the log, and their renderings as text."""
