@@ -1,0 +1,107 @@
+"""The loop that every deciding actor runs: decide, log the intent, perform it, log the result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+import trio
+from attrs import frozen
+
+from playbill.actors.messages import ActorMessage, Interrupt
+from playbill.actors.stage import MAILBOX, Stage
+from playbill.events.base import Event
+
+
+@frozen
+class Decided:
+    """Log this event under this path. If it is an intent, perform it once it is durable."""
+
+    path: str
+    event: Event
+
+
+class Look:
+    """Find something out and log it. It changes nothing, so it needs no logged intent."""
+
+    __slots__ = ()
+
+
+Intent: TypeAlias = Decided | Look
+Effect: TypeAlias = Callable[[], Awaitable[object]]
+"""Does the work and appends its result."""
+
+
+class Crash(Exception):
+    """An actor raised. The host logs the cause, and the run stays resumable."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+
+class Actor(ABC):
+    def __init__(self, stage: Stage, path: str) -> None:
+        self.stage, self.path = stage, path
+        self._post, self._mailbox = trio.open_memory_channel[ActorMessage](MAILBOX)
+
+    @property
+    @abstractmethod
+    def done(self) -> bool: ...
+
+    @abstractmethod
+    def decide(self) -> Intent | None:
+        """The pure `decide`, on this actor's state."""
+
+    @abstractmethod
+    async def look(self, look: Look) -> None:
+        """Append what was found. The actor decides nothing meanwhile."""
+
+    @abstractmethod
+    def effect_of(self, decided: Decided) -> Effect | None:
+        """What to do about an event that has just been appended and folded."""
+
+    @abstractmethod
+    def unfinished(self) -> list[Effect]:
+        """Effects that settle what the log shows as begun and not ended, when the actor starts."""
+
+    def interrupt(self, by: str) -> None:  # noqa: B027
+        """End the running turn, if this actor has turns."""
+
+    async def run(self) -> None:
+        """Act until done. If cancelled, open intents stay open, for a resume to settle."""
+        self.stage.mailboxes[self.path] = self._post
+        try:
+            async with trio.open_nursery() as nursery:
+                await self._act(nursery)
+                nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise Crash(self.path) from group
+        finally:
+            del self.stage.mailboxes[self.path]
+
+    async def _act(self, nursery: trio.Nursery) -> None:
+        journal = self.stage.journal
+        effects = self.unfinished()
+        while True:
+            while not self.done and (intent := self.decide()) is not None:
+                if isinstance(intent, Look):
+                    await self.look(intent)
+                    continue
+                journal.append(intent.path, intent.event)
+                if effect := self.effect_of(intent):
+                    effects.append(effect)
+                elif journal.run.seq - journal.durable > 1000:
+                    await journal.flush()
+            if self.done:
+                return
+            if effects:
+                await journal.flush()
+                for effect in effects:
+                    nursery.start_soon(self._perform, effect)
+                effects = []
+            message = await self._mailbox.receive()
+            if isinstance(message, Interrupt):
+                self.interrupt(message.by)
+
+    async def _perform(self, effect: Effect) -> None:
+        await effect()
+        self.stage.wake(self.path)

@@ -1,0 +1,1 @@
+"""Back ends, which supply the model."""

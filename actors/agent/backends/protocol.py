@@ -1,0 +1,72 @@
+"""What a back end is. It makes one attempt at a call; retries are the agent's decision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
+
+from attrs import frozen
+
+from playbill.actors.agent.tools.protocol import ToolContext
+from playbill.events.agent import FaultKind, ModelReplied
+from playbill.events.base import Json
+from playbill.events.messages import Message, ToolCall, ToolSpec
+from playbill.events.tools import PermissionDecided
+
+
+class ModelError(Exception):
+    """A call failed. `rate-limit` and `transient` are retried; `overflow` leads to compaction."""
+
+    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.retry_after = kind, retry_after
+
+
+@frozen
+class ModelRequest:
+    """Between two calls of a turn `messages` only grows, and keeps the same objects.
+
+    So a back end can encode each message once.
+    """
+
+    model: str
+    """The whole `BACKEND/NAME`."""
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: Sequence[Message]
+    purpose: Literal["turn", "compact"] = "turn"
+    replies: int = 0
+    """How many replies this agent has had, for turns."""
+    schema: Json = None
+    conversation: str | None = None
+    """The vendor's own conversation to continue; it has seen the first `seen` messages."""
+    seen: int = 0
+
+
+@frozen
+class CallContext:
+    tools: ToolContext
+    stream: Callable[[str, str], None]
+    """Takes each piece of text and of thinking as it arrives. It coalesces and redacts them."""
+    permit: Callable[[ToolCall], Awaitable[PermissionDecided]]
+    """For a delegating back end: judge a call, put in terms of our tools, and log the decision."""
+
+
+class Backend(ABC):
+    """One instance serves one agent."""
+
+    delegated = False
+    """Whether the back end runs tools itself, so that one call is a whole turn.
+
+    It then logs, through `context.tools.log`, a `ModelLinked`, a `ModelReplied(stop="partial")`
+    for each message but the last, and a `ToolStarted` and a `ToolFinished` for each of its calls.
+    """
+
+    @abstractmethod
+    def context_window(self) -> int: ...
+
+    @abstractmethod
+    async def call(self, request: ModelRequest, context: CallContext) -> ModelReplied:
+        """Return a whole reply with its priced usage, or raise ModelError.
+
+        The agent sets `origin`, and replaces call ids that are empty or used before.
+        """

@@ -1,0 +1,104 @@
+"""What a tool is, and what it may use."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from attrs import frozen
+
+from playbill.actors.stage import Stage
+from playbill.events.base import Blob, Event
+from playbill.events.messages import Image, ToolCall, ToolSpec
+from playbill.events.requests import Question, RequestOpened, Settlement
+from playbill.events.settings import AgentSpec, Rules
+from playbill.events.tools import ToolInspected, ToolPrinted, ToolStatus
+
+
+class ToolError(Exception):
+    """A call failed in a way that the model can act on. The message is all that it sees."""
+
+
+@frozen
+class Outcome:
+    output: str
+    status: ToolStatus = "ok"
+    images: tuple[Image, ...] = ()
+    exit_code: int | None = None
+    full: Blob | None = None
+    events: tuple[Event, ...] = ()
+    """Further facts, which commit together with the result."""
+
+
+@frozen
+class ToolContext:
+    stage: Stage
+    agent: str
+    """The path of the agent that calls."""
+    spec: AgentSpec
+
+    @property
+    def directory(self) -> Path:
+        """The agent's own workspace: where paths start and commands run."""
+        return self.stage.workspace / self.spec.dir
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        reveal = self.stage.secrets.reveal
+        return {**self.stage.environ, **{k: reveal(v) for k, v in self.spec.env.items()}}
+
+    @property
+    def sandboxed(self) -> bool:
+        return self.spec.sandbox or self.stage.run.settings.sandbox
+
+    @property
+    def rules(self) -> Rules:
+        return self.stage.run.settings.rules + self.spec.rules
+
+    def log(self, *events: Event) -> None:
+        self.stage.journal.append(self.agent, *events)
+
+    def print(self, call: ToolCall, text: str) -> None:
+        """Log output of a running call. The caller coalesces and caps it."""
+        self.log(ToolPrinted(call.id, text))
+
+    async def ask(self, call: ToolCall, questions: tuple[Question, ...]) -> Settlement | None:
+        request_id = self.stage.run.next_request_id
+        self.log(RequestOpened(request_id, "question", questions, call_id=call.id))
+        return await self.stage.settlement(request_id)
+
+
+class Tool(ABC):
+    """Any method may raise ToolError or OSError, which becomes an error result.
+
+    `run` and `recover` are cancelled when the turn is, and must leave no process behind.
+    """
+
+    spec: ToolSpec
+    repeatable: ClassVar[bool] = False
+    """Whether a call that a crash interrupted may simply be made again."""
+
+    @abstractmethod
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        """Check the arguments and say what the call would touch. Changes nothing."""
+
+    @abstractmethod
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        """Do a permitted call whose start is durable."""
+
+    async def recover(
+        self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
+    ) -> Outcome:
+        """Settle a call that began in a process that died. Its orphans have been ended."""
+        if self.repeatable:
+            return await self.run(call, inspected, context)
+        return outcome_unknown(printed)
+
+
+def outcome_unknown(printed: str = "") -> Outcome:
+    text = (
+        "Interrupted: outcome unknown. The run stopped while this call was in progress, and it "
+        "was not run again. It may have had all, some or none of its effect, so check before you "
+        "repeat it."
+    )
+    return Outcome(f"{text}\nOutput so far:\n{printed}" if printed else text, "unknown")

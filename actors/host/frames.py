@@ -1,0 +1,87 @@
+"""What a host and its frontends say to each other."""
+
+from typing import TypeAlias
+
+from attrs import frozen
+
+from playbill.events.base import Json, Record
+from playbill.events.messages import Image
+from playbill.events.requests import RequestOpened
+
+PROTOCOL = 1
+
+
+@frozen
+class Ready:
+    protocol: int = PROTOCOL
+
+
+@frozen
+class Snapshot:
+    """Comes on attaching and on taking over. Events from `seq` + 1 on follow it."""
+
+    seq: int
+    state: dict[str, Json]
+    """As `show --json` gives it."""
+    transcript: tuple[Json, ...]
+    """The latest transcript entries."""
+    pending: tuple[RequestOpened, ...]
+    live: bool
+    """Whether this frontend is the one that answers."""
+
+
+@frozen
+class Error:
+    message: str
+
+
+Frame: TypeAlias = Ready | Snapshot | Record | RequestOpened | Error
+"""On the wire a Record is of kind `event`, and a RequestOpened of kind `request`."""
+
+
+@frozen
+class Submit:
+    """Start a turn, or queue one. Text that starts with `/` or `!` may be a command."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@frozen
+class Inject:
+    """Join the running turn, before its next model call."""
+
+    text: str
+
+
+@frozen
+class Cancel:
+    """End the running turn."""
+
+
+@frozen
+class Reply:
+    id: str | None
+    """None means the one open confirmation."""
+    answer: Json
+    """Question id to value, or a bare boolean for a permission or gate."""
+    always: bool = False
+    """For a permission: grant the like from now on, in this project."""
+    reason: str = ""
+    by: str = ""
+    evidence: str = ""
+
+
+@frozen
+class Shutdown:
+    """No more input will come. Work under way is cut short; a run that only waits ends well."""
+
+
+@frozen
+class Abort:
+    """Stop the run now, as aborted."""
+
+    reason: str = "cancelled"
+
+
+Command: TypeAlias = Submit | Inject | Cancel | Reply | Shutdown | Abort

@@ -1,0 +1,168 @@
+"""A run's one writer.
+
+Appending is synchronous: it numbers, hashes and folds the event, so `decide` always sees
+exactly the events before the one that it returns. That is what replay checks. Durability
+comes with `flush`, which an actor awaits before it starts an effect; observers see only
+what has been flushed.
+"""
+
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from itertools import islice
+
+import trio
+from attrs import evolve
+
+from playbill.actors.secrets import Secrets
+from playbill.events import chain, codec
+from playbill.events.base import Blob, Event, Record
+from playbill.events.blobs import name_blob
+from playbill.events.errors import PlaybillError
+from playbill.events.store.base import PAGE, Store
+from playbill.events.store.rows import Batch, RunInfo
+from playbill.projections.run_state import RunState, summarise
+
+LINGER = 0.02
+"""How long an event that no effect waits for may stay uncommitted, to share a commit."""
+
+RECENT = 256
+
+
+class Journal:
+    def __init__(
+        self,
+        store: Store,
+        info: RunInfo,
+        run: RunState,
+        fold: Callable[[Record], None],
+        secrets: Secrets,
+        *,
+        creates: bool,
+    ) -> None:
+        """The caller holds the lease. `fold` takes each appended record, and evolves `run`."""
+        self.store, self.info, self.run = store, info, run
+        self._fold, self._secrets, self._creates = fold, secrets, creates
+        self._staged: list[tuple[chain.Entry, Record]] = []
+        self._blobs: dict[str, bytes] = {}
+        self._offered: dict[str, bytes] = {}
+        self._consumed: list[str] = []
+        self._seals: list[tuple[int, str]] = []
+        self._recent: deque[Record] = deque(maxlen=RECENT)
+        self.durable = run.seq
+        self._committing = trio.Lock()
+        self._appended = trio.Event()
+        self._committed = trio.Event()
+        self._error: PlaybillError | None = None
+        self._closed = False
+
+    def append(self, actor: str, *events: Event) -> None:
+        """Add events, free of secrets. Those appended with no checkpoint between commit together."""
+        for event in events:
+            text = codec.event_json(event)
+            if self._secrets.taints_json(text):
+                clean = self._secrets.redact_data(codec.to_data(event))
+                event = codec.from_data(clean, type(event))
+                text = codec.event_json(event)
+            payload, moved = codec.encode(event, text)
+            self._blobs.update(moved)
+            if self._offered:
+                for blob_id in codec.blob_ids(payload):
+                    if blob_id in self._offered:
+                        self._blobs[blob_id] = self._offered.pop(blob_id)
+            time = datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+            previous, seq = self.run.hash or chain.GENESIS, self.run.seq + 1
+            entry = chain.extend(previous, seq, time, actor, event.TYPE, payload)
+            record = Record(self.info.id, seq, time, actor, event, entry.hash)
+            self._staged.append((entry, record))
+            self._fold(record)
+        self._appended.set()
+
+    def put_blob(self, content: bytes) -> Blob:
+        """Offer bytes, already free of secrets. They commit with the event that holds the Blob."""
+        blob = name_blob(content)
+        self._offered[blob.id] = content
+        return blob
+
+    def consume(self, letter_id: str) -> None:
+        """Remove an inbox letter in the commit that logs it."""
+        self._consumed.append(letter_id)
+        self._appended.set()
+
+    def seal(self, signature: str) -> None:
+        """Store a signature of the current head in the commit that holds it."""
+        self._seals.append((self.run.seq, signature))
+
+    async def flush(self) -> None:
+        """Return once everything appended so far is durable. After one failure, always raises."""
+        wanted = self.run.seq
+        async with self._committing:
+            if self._error:
+                raise self._error
+            if self.durable >= wanted and not (self._consumed or self._seals):
+                return
+            staged, self._staged = self._staged, []
+            try:
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(self.store.commit, self._take_batch(staged))
+            except PlaybillError as error:
+                self._error = error
+                raise
+            self._creates, self.durable = False, self.info.head
+            self._recent.extend(record for _, record in staged)
+            self._announce()
+
+    def _take_batch(self, staged: list[tuple[chain.Entry, Record]]) -> Batch:
+        run = self.run
+        self.info = evolve(
+            self.info,
+            workspace=run.settings.workspace,
+            created=run.created,
+            head=run.seq,
+            summary=summarise(run),
+        )
+        entries = tuple(entry for entry, _ in staged)
+        consumed, seals = tuple(self._consumed), tuple(self._seals)
+        batch = Batch(self.info, entries, self._blobs, self._creates, consumed, seals)
+        self._blobs, self._consumed, self._seals = {}, [], []
+        return batch
+
+    async def keep_flushing(self) -> None:
+        """Commit the events that nobody flushes, such as streamed text."""
+        while True:
+            await self._appended.wait()
+            self._appended = trio.Event()
+            seen = self.run.seq
+            await trio.sleep(LINGER)
+            if self.durable < seen or self._consumed:
+                await self.flush()
+
+    def close(self) -> None:
+        """Nothing more will be committed, so followers may end."""
+        self._closed = True
+        self._announce()
+
+    def _announce(self) -> None:
+        self._committed.set()
+        self._committed = trio.Event()
+
+    async def read(self, after: int) -> list[Record]:
+        """The next durable records, waiting for some if need be; none once the journal is closed.
+
+        A reader that has fallen behind is served from the store, so it costs the run nothing.
+        """
+        while after >= self.durable:
+            if self._closed:
+                return []
+            await self._committed.wait()
+        behind = self.durable - after
+        if behind <= len(self._recent):
+            return list(islice(self._recent, len(self._recent) - behind, None))
+        upto = min(self.durable, after + PAGE // 4)
+        return await trio.to_thread.run_sync(list, self.store.records(self.info, after, upto))
+
+    async def follow(self, after: int) -> AsyncIterator[Record]:
+        while records := await self.read(after):
+            for record in records:
+                yield record
+            after = records[-1].seq

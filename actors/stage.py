@@ -1,0 +1,78 @@
+"""What the actors of one run share: the journal, each other's addresses and the outside world."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol, TypeVar, cast
+
+import trio
+from attrs import Factory, define
+
+from playbill.actors.home import Home
+from playbill.actors.journal import Journal
+from playbill.actors.messages import ActorMessage, Asked, Wake
+from playbill.actors.secrets import Secrets
+from playbill.actors.workspace.recorder import Recorder
+from playbill.events.requests import Settlement
+from playbill.projections.run_state import RunState
+
+MAILBOX = 16
+T = TypeVar("T")
+
+
+class Keys(Protocol):
+    async def __call__(self, backend: str, variable: str, *, stale: bool = False) -> str | None:
+        """A back end's key or token, already known to `Secrets`. Asked before every model call.
+
+        `variable` is the vendor's usual one. With `stale`, the last one given was refused.
+        """
+
+
+@define
+class Stage:
+    journal: Journal
+    secrets: Secrets
+    files: Recorder
+    home: Home
+    environ: Mapping[str, str]
+    """The environment that the run's commands and back ends start from."""
+    keys: Keys
+    host: Callable[[Asked], Awaitable[None]]
+    """Posts to the host's mailbox."""
+    nursery: trio.Nursery
+    """For work that outlives an agent's turn. It is cancelled when the run stops."""
+    mailboxes: dict[str, trio.MemorySendChannel[ActorMessage]] = Factory(dict)
+    _shared: dict[object, object] = Factory(dict)
+
+    @property
+    def run(self) -> RunState:
+        return self.journal.run
+
+    @property
+    def workspace(self) -> Path:
+        return Path(self.run.settings.workspace)
+
+    def shared(self, key: object, make: Callable[[], T]) -> T:
+        """One value for the whole of this process's hold on the run, such as a connection pool."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return cast(T, self._shared[key])
+
+    def wake(self, path: str) -> None:
+        # A full mailbox will wake its actor anyway.
+        with suppress(KeyError, trio.WouldBlock):
+            self.mailboxes[path].send_nowait(Wake())
+
+    def wake_all(self) -> None:
+        for path in self.mailboxes:
+            self.wake(path)
+
+    async def settlement(self, request_id: str) -> Settlement | None:
+        """Have the host settle an open request. The outcome is logged before this returns.
+
+        Returns None if it was settled already. If the run parks, this never returns.
+        """
+        reply, replies = trio.open_memory_channel[Settlement](1)
+        await self.journal.flush()
+        await self.host(Asked(request_id, reply))
+        return await anext(replies, None)

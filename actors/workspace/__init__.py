@@ -1,0 +1,1 @@
+"""Records changes to the workspace, and puts files back."""

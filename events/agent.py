@@ -1,0 +1,150 @@
+"""The life of an agent: prompts, model calls and turns."""
+
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from playbill.events.base import Event, Json, stored_as
+from playbill.events.messages import AssistantMessage, Image, ToolSpec, Usage
+from playbill.events.settings import AgentSpec
+
+FaultKind: TypeAlias = Literal[
+    "auth", "rate-limit", "overflow", "transient", "permanent", "interrupted", "cancelled"
+]
+Ending: TypeAlias = Literal["success", "failed", "aborted"]
+Stop: TypeAlias = Literal["end", "length", "refusal", "partial"]
+
+
+@stored_as("agent.prompted")
+@frozen
+class AgentPrompted(Event):
+    """An agent was given work; one `AgentFinished` answers it.
+
+    With no text it goes on where it was, or takes its work from the input queue.
+    """
+
+    text: str
+    spec: AgentSpec = AgentSpec()
+    images: tuple[Image, ...] = ()
+    step: str = ""
+    """The path of the step that prompts, if a program does."""
+
+
+@stored_as("agent.briefed")
+@frozen
+class AgentBriefed(Event):
+    """What goes with every model call from here on."""
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+    context_window: int
+    delegated: bool = False
+    """The back end runs its own tools, so a model call is a whole turn."""
+
+
+@stored_as("agent.told")
+@frozen
+class AgentTold(Event):
+    """Playbill itself said something to the model."""
+
+    text: str
+    why: Literal["note", "repair", "length", "interrupted", "resumed"]
+
+
+@stored_as("input.taken")
+@frozen
+class InputTaken(Event):
+    """The queued input with this id joined the agent's conversation."""
+
+    id: str
+
+
+@stored_as("model.called")
+@frozen
+class ModelCalled(Event):
+    model: str
+    digest: str
+    """Covers the model, the brief and every message."""
+    messages: int
+    purpose: Literal["turn", "compact"] = "turn"
+    attempt: int = 1
+    delay: float = 0.0
+    """Seconds to wait first, on a retry."""
+
+
+@stored_as("model.streamed")
+@frozen
+class ModelStreamed(Event):
+    """More of a reply that is still arriving. The reply itself replaces these pieces."""
+
+    text: str = ""
+    thinking: str = ""
+
+
+@stored_as("model.linked")
+@frozen
+class ModelLinked(Event):
+    """A vendor CLI named the conversation that it keeps."""
+
+    conversation: str
+
+
+@stored_as("model.replied")
+@frozen
+class ModelReplied(Event):
+    """With `stop="partial"`, one message of a delegated turn that goes on."""
+
+    message: AssistantMessage
+    usage: Usage = Usage()
+    stop: Stop = "end"
+
+
+@stored_as("model.failed")
+@frozen
+class ModelFailed(Event):
+    kind: FaultKind
+    message: str
+    retry_after: float | None = None
+
+
+@stored_as("context.compacted")
+@frozen
+class ContextCompacted(Event):
+    """The model now sees `summary` and the last `kept` messages. The log keeps everything."""
+
+    summary: str
+    kept: int
+
+
+@stored_as("agent.signalled")
+@frozen
+class AgentSignalled(Event):
+    """A marker line in a reply, such as `[STATUS] Reading the tests`."""
+
+    kind: Literal["status", "task", "notice", "abort"]
+    text: str
+
+
+@stored_as("turn.cancelled")
+@frozen
+class TurnCancelled(Event):
+    by: str
+
+
+@stored_as("turn.finished")
+@frozen
+class TurnFinished(Event):
+    status: Literal["success", "failed", "aborted", "cancelled"]
+    error: str = ""
+    data: Json = None
+    """The validated answer, under a schema."""
+
+
+@stored_as("agent.finished")
+@frozen
+class AgentFinished(Event):
+    status: Ending
+    text: str = ""
+    data: Json = None
+    error: str = ""
+    """Why it failed; when aborted by a marker, the marker's text."""

@@ -1,0 +1,60 @@
+"""What every event is, and the envelope it travels in."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+from attrs import frozen
+
+FORMAT = 1
+"""The stored format. A change that old readers would misread raises it, and adds upcasters."""
+
+BEHAVIOUR = 1
+"""What `decide` does. A change to any decision raises it, and keeps the old rule for old logs."""
+
+HOST = "host"
+"""The actor path of events about the run as a whole."""
+
+Json: TypeAlias = Any
+"""Data that belongs to someone else (a model, a vendor, a user), kept verbatim."""
+
+
+class Event:
+    """A fact, in the past tense, with no behaviour."""
+
+    __slots__ = ()
+    TYPE: ClassVar[str]
+
+
+EVENT_TYPES: dict[str, type[Event]] = {}
+E = TypeVar("E", bound=Event)
+
+
+def stored_as(name: str) -> Callable[[type[E]], type[E]]:
+    """Give an event class the type name that it has in the log, for good."""
+
+    def register(cls: type[E]) -> type[E]:
+        cls.TYPE = name
+        EVENT_TYPES[name] = cls
+        return cls
+
+    return register
+
+
+@frozen
+class Blob:
+    """Bytes kept beside the log, named by their SHA-256 and loaded only on request."""
+
+    id: str
+    size: int
+
+
+@frozen
+class Record:
+    """An event at its place in a run."""
+
+    run: str
+    seq: int
+    time: str
+    actor: str
+    event: Event
+    hash: str

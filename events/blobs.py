@@ -1,0 +1,30 @@
+"""Large content, stored once under its SHA-256. A packed blob starts with a codec tag."""
+
+import zlib
+from hashlib import sha256
+
+from playbill.events.base import Blob
+from playbill.events.errors import StoreError
+
+_RAW, _ZLIB = b"r", b"z"
+
+
+def name_blob(content: bytes) -> Blob:
+    return Blob(sha256(content).hexdigest(), len(content))
+
+
+def pack(content: bytes) -> bytes:
+    squeezed = zlib.compress(content)
+    return _ZLIB + squeezed if len(squeezed) < len(content) else _RAW + content
+
+
+def unpack(packed: bytes) -> bytes:
+    tag, body = packed[:1], packed[1:]
+    if tag == _RAW:
+        return body
+    if tag != _ZLIB:
+        raise StoreError(f"A blob has the unknown codec {tag!r}. Upgrade Playbill to read it.")
+    try:
+        return zlib.decompress(body)
+    except zlib.error as error:
+        raise StoreError(f"A blob is damaged ({error}). `playbill verify` names it.") from None

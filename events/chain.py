@@ -1,0 +1,46 @@
+"""Events as stored, and the hash chain over them. docs/format.md is the specification."""
+
+import json
+import os
+from hashlib import sha256
+
+from attrs import frozen
+
+from playbill.events.base import FORMAT
+
+GENESIS = "0" * 64
+SALT_BYTES = 16
+
+
+@frozen
+class Entry:
+    """An event's bytes as first written. They never change, whatever release reads them."""
+
+    seq: int
+    time: str
+    actor: str
+    type: str
+    format: int
+    salt: bytes
+    payload: bytes
+    hash: str
+
+
+def payload_digest(salt: bytes, payload: bytes) -> str:
+    """Salted, so that a payload left out of an export cannot be guessed from its digest."""
+    return sha256(salt + payload).hexdigest()
+
+
+def link(
+    previous: str, seq: int, time: str, actor: str, type: str, format: int, digest: str
+) -> str:
+    """The hash of an event, from the hash before it, its envelope and its payload's digest."""
+    # Only the actor path is free text, so quoting it keeps the fields apart.
+    line = f"{previous}\n{format}\n{seq}\n{time}\n{json.dumps(actor)}\n{type}\n{digest}"
+    return sha256(line.encode()).hexdigest()
+
+
+def extend(previous: str, seq: int, time: str, actor: str, type: str, payload: bytes) -> Entry:
+    salt = os.urandom(SALT_BYTES)
+    hashed = link(previous, seq, time, actor, type, FORMAT, payload_digest(salt, payload))
+    return Entry(seq, time, actor, type, FORMAT, salt, payload, hashed)

@@ -1,0 +1,160 @@
+"""Events to payload bytes and back.
+
+A payload is a JSON object of the event's fields, less those at their default; so a default,
+once released, never changes. Two more keys tie it to blobs:
+
+- `$moved` lists `[path, blob id]` for each large value that was moved out, as JSON.
+- `$blobs` lists the ids of the `Blob` values in the event.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeAlias, TypeVar, get_args
+
+import attrs
+from cattrs import BaseValidationError, Converter
+
+from playbill.events import agent, files, program, requests, run, tools, triggers  # noqa: F401
+from playbill.events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
+from playbill.events.blobs import name_blob
+from playbill.events.chain import Entry
+from playbill.events.errors import StoreError, UsageError
+
+LARGE_TEXT = 600
+LARGE_FIELD = 2000
+
+Upcaster: TypeAlias = Callable[[str, dict[str, Json]], tuple[str, dict[str, Json]]]
+UPCASTERS: dict[int, Upcaster] = {}
+"""By format: turns a type name and its fields into those of the next format, on reading."""
+
+T = TypeVar("T")
+_Path: TypeAlias = list[str | int]
+
+_sparse = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
+_whole = Converter(unstruct_collection_overrides={tuple: list}, detailed_validation=False)
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_data(value: object) -> Json:
+    """An event, or any value that events hold, as plain data with every field."""
+    return _whole.unstructure(value)
+
+
+def from_data(data: Json, cls: type[T]) -> T:
+    return _whole.structure(data, cls)
+
+
+def record_data(record: Record) -> dict[str, Json]:
+    """The public event record."""
+    return {
+        "run": record.run,
+        "seq": record.seq,
+        "time": record.time,
+        "actor": record.actor,
+        "type": record.event.TYPE,
+        "data": to_data(record.event),
+        "hash": record.hash,
+    }
+
+
+def event_json(event: Event) -> str:
+    """An event's fields as JSON, before anything is moved out."""
+    return _to_json(_sparse.unstructure(event))
+
+
+def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
+    """The payload for an event whose `event_json` is `text`, and the blobs moved out of it."""
+    held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(type(event)) else []
+    if len(text) < LARGE_TEXT and not held:
+        return text.encode(), {}
+    moved: list[tuple[_Path, str]] = []
+    contents: dict[str, bytes] = {}
+
+    def move(value: Json, path: _Path) -> None:
+        content = _to_json(value).encode()
+        blob = name_blob(content)
+        contents[blob.id] = content
+        moved.append((path, blob.id))
+
+    def lighten(value: Json, path: _Path) -> Json:
+        if isinstance(value, dict):
+            value = {key: lighten(item, [*path, key]) for key, item in value.items()}
+        elif isinstance(value, list):
+            value = [lighten(item, [*path, index]) for index, item in enumerate(value)]
+        elif isinstance(value, str) and len(value) >= LARGE_TEXT:
+            move(value, path)
+            return None
+        if (
+            len(path) == 1
+            and isinstance(value, dict | list)
+            and len(_to_json(value)) >= LARGE_FIELD
+        ):
+            move(value, path)
+            return None
+        return value
+
+    fields = lighten(json.loads(text), [])
+    if moved:
+        fields["$moved"] = moved
+    if held:
+        fields["$blobs"] = held
+    return _to_json(fields).encode(), contents
+
+
+def blob_ids(payload: bytes) -> list[str]:
+    """Every blob that a payload needs, whatever its type or format."""
+    if b'"$moved"' not in payload and b'"$blobs"' not in payload:
+        return []
+    fields = json.loads(payload)
+    return [blob_id for _, blob_id in fields.get("$moved", ())] + fields.get("$blobs", [])
+
+
+def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Record:
+    """Read an entry of this or any earlier format."""
+    if entry.format > FORMAT:
+        raise UsageError(
+            f"Run {run_id} is in format {entry.format}, and this Playbill reads up to format "
+            f"{FORMAT}. Upgrade Playbill."
+        )
+    try:
+        name, fields = entry.type, json.loads(entry.payload.decode())
+        for path, blob_id in reversed(fields.pop("$moved", ())):
+            holder = fields
+            for key in path[:-1]:
+                holder = holder[key]
+            holder[path[-1]] = json.loads(load_blob(blob_id).decode())
+        for older in range(entry.format, FORMAT):
+            name, fields = UPCASTERS[older](name, fields)
+        if name not in EVENT_TYPES:
+            raise UsageError(
+                f"Event {entry.seq} of run {run_id} has the unknown type {name!r}. "
+                "Upgrade Playbill."
+            )
+        event = _whole.structure(fields, EVENT_TYPES[name])
+    except (ValueError, LookupError, TypeError, AttributeError, BaseValidationError) as error:
+        raise StoreError(
+            f"Event {entry.seq} of run {run_id} cannot be read ({error!r}). "
+            "`playbill verify` looks for damage."
+        ) from None
+    return Record(run_id, entry.seq, entry.time, entry.actor, event, entry.hash)
+
+
+@cache
+def _may_hold_blobs(annotation: Any) -> bool:
+    if annotation is Blob:
+        return True
+    if isinstance(annotation, type) and attrs.has(annotation):
+        return any(_may_hold_blobs(field.type) for field in attrs.fields(annotation))
+    return any(_may_hold_blobs(argument) for argument in get_args(annotation))
+
+
+def _blobs_in(value: object) -> Iterator[Blob]:
+    if isinstance(value, Blob):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _blobs_in(item)
+    elif attrs.has(cls := type(value)):
+        for field in attrs.fields(cls):
+            yield from _blobs_in(getattr(value, field.name))

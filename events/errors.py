@@ -1,0 +1,27 @@
+"""Errors that a person is meant to read. Each message names the cause and the way out."""
+
+
+class PlaybillError(Exception):
+    """Shown as one line, never as a traceback."""
+
+    exit_code = 1
+
+
+class UsageError(PlaybillError):
+    """Bad usage or input; nothing was done."""
+
+    exit_code = 2
+
+
+class RunHeld(PlaybillError):
+    """Another live process is the run's writer."""
+
+    exit_code = 4
+
+
+class StoreError(PlaybillError):
+    """The store failed to read or commit."""
+
+
+class Fenced(RunHeld):
+    """Someone else appended to the run, so this writer may commit nothing more."""

@@ -1,0 +1,81 @@
+"""The conversation in vendor-neutral terms. Back ends translate to and from these."""
+
+from typing import TypeAlias
+
+from attrs import Factory, frozen
+
+from playbill.events.base import Json
+
+
+@frozen
+class Image:
+    media_type: str
+    data: str
+    """Base64."""
+
+
+@frozen
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+    """A JSON Schema."""
+
+
+@frozen
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Json] = Factory(dict)
+    broken: str | None = None
+    """The arguments as sent, when they were no JSON object; `arguments` is then empty."""
+    opaque: Json = None
+
+
+@frozen
+class UserMessage:
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@frozen
+class AssistantMessage:
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    thinking: str = ""
+    opaque: Json = None
+    """Signatures and the like. They go back verbatim to the model in `origin`, and to no other."""
+    origin: str = ""
+
+
+@frozen
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
+
+
+@frozen
+class Usage:
+    input_tokens: int = 0
+    """All of the input, cached tokens included."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+    """US dollars; None where the price is unknown."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        unpriced = self.cost is None and other.cost is None
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            None if unpriced else (self.cost or 0.0) + (other.cost or 0.0),
+        )

@@ -1,0 +1,1 @@
+"""The life of a program and its steps."""

@@ -1,0 +1,144 @@
+"""Events about a run as a whole: its life, its settings and its input."""
+
+from enum import StrEnum
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from playbill.events.base import Event, Json, stored_as
+from playbill.events.messages import Image
+from playbill.events.settings import Settings
+
+
+class RunOutcome(StrEnum):
+    """How a run stopped. Each member equals its string."""
+
+    SUCCESS = "success"
+    FAILED = "failed"
+    ABORTED = "aborted"
+    WAITING = "waiting"
+
+
+@frozen
+class Failure:
+    """Why a run failed, and where to look in its log."""
+
+    step: str | None
+    seq: int
+    message: str
+
+
+@stored_as("run.started")
+@frozen
+class RunStarted(Event):
+    id: str
+    uid: str
+    program: str
+    """Empty for a lone agent."""
+    settings: Settings
+    behaviour: int
+    epoch: int
+    version: str
+    user: str = ""
+    tags: tuple[str, ...] = ()
+
+
+@stored_as("run.queued")
+@frozen
+class RunQueued(Event):
+    """The run awaits a worker, which will resume it."""
+
+    source: str = ""
+    """A folder or git URL from which a worker can get the workspace."""
+    batch: str = ""
+    priority: int = 0
+
+
+@stored_as("run.forked")
+@frozen
+class RunForked(Event):
+    """The events before this one are the parent's; from here on the run is its own."""
+
+    id: str
+    uid: str
+    parent: str
+    parent_uid: str
+    parent_seq: int
+    parent_hash: str
+
+
+@stored_as("run.resumed")
+@frozen
+class RunResumed(Event):
+    settings: Settings
+    behaviour: int
+    epoch: int
+    version: str
+    user: str = ""
+
+
+@stored_as("run.configured")
+@frozen
+class RunConfigured(Event):
+    """The settings changed while the run was live."""
+
+    settings: Settings
+    by: str
+
+
+@stored_as("run.finished")
+@frozen
+class RunFinished(Event):
+    """The writer stopped. A resume may follow, whatever the outcome."""
+
+    outcome: RunOutcome
+    failure: Failure | None = None
+    reason: str = ""
+
+
+@stored_as("run.noted")
+@frozen
+class RunNoted(Event):
+    """Something that the person should know."""
+
+    text: str
+    level: Literal["info", "warning"] = "info"
+
+
+@stored_as("actor.crashed")
+@frozen
+class ActorCrashed(Event):
+    error: str
+    traceback: str
+
+
+@stored_as("program.finished")
+@frozen
+class ProgramFinished(Event):
+    """The run's top program has nothing left to do."""
+
+    outcome: RunOutcome
+    failure: Failure | None = None
+    reason: str = ""
+    outputs: dict[str, Json] = Factory(dict)
+    outro: str = ""
+    report_file: str | None = None
+
+
+@stored_as("input.received")
+@frozen
+class InputReceived(Event):
+    """Text joined the run's one input queue.
+
+    A `submit` starts a turn, after the running one. An `inject` joins the running turn, or
+    starts one. A `note` reaches every agent before its next model call, and starts nothing.
+    A `compact` asks for the conversation to be summarised.
+    """
+
+    id: str
+    text: str
+    mode: Literal["submit", "inject", "note", "compact"] = "submit"
+    images: tuple[Image, ...] = ()
+    source: str = ""
+    to: str = ""
+    """An agent's path; if empty, the first top-level agent that is ready takes it."""

@@ -1,0 +1,89 @@
+"""What shapes a run and its agents. All of it is logged, so none of it may hold a credential."""
+
+from attrs import Factory, frozen
+
+from playbill.events.base import Json
+
+
+@frozen
+class Binding:
+    """A model and where to reach it.
+
+    `model` is `BACKEND/NAME`. Without one, the settings or the key that is present decide.
+    """
+
+    model: str | None = None
+    base_url: str | None = None
+    context_window: int | None = None
+
+
+@frozen
+class Rules:
+    """Permission rules such as `shell(git log *)`. A deny beats everything."""
+
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    yes: bool = False
+    read_only: bool = False
+    """Plan mode: whatever could change something is denied."""
+
+    def __add__(self, other: "Rules") -> "Rules":
+        return Rules(
+            tuple(dict.fromkeys(self.allow + other.allow)),
+            tuple(dict.fromkeys(self.deny + other.deny)),
+            self.yes or other.yes,
+            self.read_only or other.read_only,
+        )
+
+
+@frozen
+class Budget:
+    calls: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+@frozen
+class Settings:
+    workspace: str
+    binding: Binding = Binding()
+    rules: Rules = Rules()
+    budget: Budget = Budget()
+    sandbox: bool = False
+    network: bool = False
+    """Whether sandboxed commands may use the network."""
+    trusted: bool = False
+    """Whether the workspace's own settings, programs and servers were accepted."""
+    skills: tuple[str, ...] = ()
+    """Folders of skills beyond the usual ones."""
+    flags: dict[str, Json] = Factory(dict)
+    listening: bool = False
+    """Whether more input may come, so that a conversation waits for it and does not end."""
+    attended: bool = False
+    """Whether a person steers: after a cancelled turn any agent waits for their word."""
+
+
+@frozen
+class AgentSpec:
+    """What one agent is for, on top of the run's settings."""
+
+    binding: Binding | None = None
+    tools: tuple[str, ...] | None = None
+    """Names or globs of the only tools on offer; None offers all."""
+    without: tuple[str, ...] = ()
+    rules: Rules = Rules()
+    budget: Budget = Budget()
+    schema: Json = None
+    """A JSON Schema that the final answer must satisfy."""
+    instructions: str = ""
+    """Standing rules, added to the system prompt."""
+    dir: str = ""
+    """Relative to the workspace."""
+    env: dict[str, str] = Factory(dict)
+    sandbox: bool = False
+    converse: bool = False
+    """Wait for more input after each turn, for as long as the run is listening."""
+    parent: str = ""
+    """For a subagent, the path of the agent that started it."""
+    name: str = ""

@@ -1,0 +1,1 @@
+"""Where logs are kept: one set of queries, on SQLite or PostgreSQL."""

@@ -1,0 +1,303 @@
+"""What every store does. Methods block, and are safe to call from any thread."""
+
+import json
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+from attrs import define
+from eventsourcing.persistence import AggregateRecorder, PersistenceError, StoredEvent
+
+from playbill.events.base import FORMAT, Json, Record
+from playbill.events.blobs import pack, unpack
+from playbill.events.chain import Entry
+from playbill.events.codec import blob_ids, decode
+from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill.events.store.rows import Batch, Letter, RunInfo, from_stored, to_stored
+
+T = TypeVar("T")
+PAGE = 1000
+
+TABLES = (
+    "meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "runs (uid TEXT PRIMARY KEY, id TEXT NOT NULL UNIQUE, workspace TEXT NOT NULL,"
+    " created TEXT NOT NULL, head BIGINT NOT NULL, summary TEXT NOT NULL, parent_uid TEXT,"
+    " parent_seq BIGINT NOT NULL, imported BIGINT NOT NULL)",
+    "blobs (id {bytes} PRIMARY KEY, content {bytes} NOT NULL)",
+    "inbox (position {serial}, id TEXT NOT NULL, uid TEXT NOT NULL, body TEXT NOT NULL)",
+    "seals (uid TEXT NOT NULL, seq BIGINT NOT NULL, seal TEXT NOT NULL)",
+    "snapshots (uid TEXT NOT NULL, key TEXT NOT NULL, content {bytes} NOT NULL,"
+    " PRIMARY KEY (uid, key))",
+)
+
+
+class Sql(Protocol):
+    """Runs one statement, with `?` placeholders, inside a transaction."""
+
+    def __call__(self, statement: str, *values: object) -> Sequence[Sequence[Any]]: ...
+
+    def append(self, events: Sequence[StoredEvent]) -> None:
+        """Insert through the recorder, in this transaction."""
+
+
+class Lease(Protocol):
+    """The right to write one run. It ends when released, or with its process."""
+
+    def release(self) -> None: ...
+
+
+@define
+class _Waiting:
+    batch: Batch
+    packed: list[tuple[bytes, bytes]]
+    done: bool = False
+    error: PlaybillError | None = None
+
+
+class Store(ABC):
+    name: str
+    """For messages; it shows no password."""
+
+    def __init__(self, recorder: AggregateRecorder, events_table: str) -> None:
+        self._recorder = recorder
+        self._events_table = events_table
+        self._waiting: list[_Waiting] = []
+        self._queueing = threading.Lock()
+        self._committing = threading.Lock()
+
+    @abstractmethod
+    def _transact(self, work: Callable[[Sql], T], *, write: bool) -> T:
+        """Do `work` in one transaction, again if the store was busy. Raises StoreError."""
+
+    @abstractmethod
+    def acquire(self, uid: str) -> Lease | None:
+        """Become the run's writer, unless a live one exists."""
+
+    @abstractmethod
+    def is_held(self, uid: str) -> bool: ...
+
+    @abstractmethod
+    def has_mail(self, uid: str) -> bool:
+        """Whether the run's inbox may hold something. Cheap, and never blocks."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def _check_format(self, sql: Sql) -> None:
+        found = sql("SELECT value FROM meta WHERE key = 'format'")
+        if int(found[0][0]) > FORMAT:
+            raise UsageError(
+                f"The store {self.name} is in format {found[0][0]}, and this Playbill reads up "
+                f"to format {FORMAT}. Upgrade Playbill."
+            )
+
+    def _query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        return self._transact(lambda sql: sql(statement, *values), write=False)
+
+    def _execute(self, statement: str, *values: object) -> None:
+        self._transact(lambda sql: sql(statement, *values), write=True)
+
+    def commit(self, batch: Batch) -> None:
+        """Store a batch durably, in one transaction with those that other threads bring.
+
+        Raises Fenced if the run has moved on, and UsageError if a new run's id is taken.
+        """
+        packed = [(bytes.fromhex(blob_id), pack(data)) for blob_id, data in batch.blobs.items()]
+        mine = _Waiting(batch, packed)
+        with self._queueing:
+            self._waiting.append(mine)
+        with self._committing:
+            if not mine.done:
+                with self._queueing:
+                    group, self._waiting = self._waiting, []
+                self._commit_group(group)
+        if mine.error:
+            raise mine.error
+
+    def _commit_group(self, group: list[_Waiting]) -> None:
+        def write_all(sql: Sql) -> list[PlaybillError | None]:
+            return [self._write(sql, waiting) for waiting in group]
+
+        errors: list[PlaybillError | None] = [StoreError("The commit was cut short.")] * len(group)
+        try:
+            errors = self._transact(write_all, write=True)
+        except StoreError as error:
+            errors = [error] * len(group)
+        finally:
+            for waiting, outcome in zip(group, errors, strict=True):
+                waiting.done, waiting.error = True, outcome
+
+    def _write(self, sql: Sql, waiting: _Waiting) -> PlaybillError | None:
+        """Write one batch, or nothing: a conflict must not fail the rest of the group."""
+        batch, info = waiting.batch, waiting.batch.info
+        summary = json.dumps(info.summary, separators=(",", ":"))
+        if batch.creates:
+            claimed = sql(
+                "INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING 1",
+                *(info.uid, info.id, info.workspace, info.created, info.head, summary),
+                *(info.parent_uid, info.parent_seq, info.imported),
+            )
+        else:
+            claimed = sql(
+                "UPDATE runs SET head = ?, summary = ?, workspace = ?, imported = ?"
+                " WHERE uid = ? AND head = ? RETURNING 1",
+                *(info.head, summary, info.workspace, info.imported),
+                *(info.uid, info.head - len(batch.entries)),
+            )
+        if not claimed:
+            return self._explain_conflict(sql, batch)
+        sql.append([to_stored(info.uid, entry) for entry in batch.entries])
+        for row in waiting.packed:
+            sql("INSERT INTO blobs VALUES (?,?) ON CONFLICT DO NOTHING", *row)
+        for letter_id in batch.consumed:
+            sql("DELETE FROM inbox WHERE uid = ? AND id = ?", info.uid, letter_id)
+        for seq, seal in batch.seals:
+            sql("INSERT INTO seals VALUES (?,?,?)", info.uid, seq, seal)
+        return None
+
+    def _explain_conflict(self, sql: Sql, batch: Batch) -> PlaybillError | None:
+        info = batch.info
+        found = sql(
+            f"SELECT state FROM {self._events_table}"
+            " WHERE originator_id = ? AND originator_version = ?",
+            *(info.uid, info.head),
+        )
+        if found and batch.entries and bytes(found[0][0][:32]).hex() == batch.entries[-1].hash:
+            return None  # Our own commit, whose reply was lost.
+        if batch.creates:
+            return UsageError(f"The run id {info.id!r} is taken. Choose another.")
+        return Fenced(f"Another process has taken over run {info.id}.")
+
+    def runs(self) -> list[RunInfo]:
+        """Every run, newest first."""
+        return self._select_runs("ORDER BY created DESC")
+
+    def run(self, uid: str) -> RunInfo | None:
+        return next(iter(self._select_runs("WHERE uid = ?", uid)), None)
+
+    def named(self, prefix: str) -> list[RunInfo]:
+        """The run with exactly this id, or else a few whose ids start with it."""
+        exact = self._select_runs("WHERE id = ?", prefix)
+        starting = "WHERE substr(id, 1, ?) = ? ORDER BY created DESC LIMIT 5"
+        return exact or self._select_runs(starting, len(prefix), prefix)
+
+    def latest(self, workspace: str | None = None) -> RunInfo | None:
+        where, values = ("WHERE workspace = ?", [workspace]) if workspace else ("", [])
+        found = self._select_runs(f"{where} ORDER BY created DESC LIMIT 1", *values)
+        return next(iter(found), None)
+
+    def _select_runs(self, clause: str, *values: object) -> list[RunInfo]:
+        rows = self._query(f"SELECT * FROM runs {clause}", *values)
+        return [RunInfo(r[0], r[1], r[2], r[3], r[4], json.loads(r[5]), *r[6:]) for r in rows]
+
+    def head(self, uid: str) -> int:
+        found = self._query("SELECT head FROM runs WHERE uid = ?", uid)
+        return int(found[0][0]) if found else 0
+
+    def wait(self, uid: str, after: int, timeout: float) -> bool:
+        """Block until the run has an event past `after`; False if the time ran out first."""
+        deadline = time.monotonic() + timeout
+        while self.head(uid) <= after:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.025)
+        return True
+
+    def entries(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Entry]:
+        """A run's history in order, a fork's inherited events included, read a page at a time."""
+        if info.parent_uid and after < info.parent_seq:
+            parent = self.run(info.parent_uid)
+            if parent is None:
+                raise StoreError(f"The run that {info.id} was forked from is not in the store.")
+            inherited = info.parent_seq if upto is None else min(upto, info.parent_seq)
+            yield from self.entries(parent, after, inherited)
+        while page := self._page(info.uid, after, upto):
+            yield from page
+            if len(page) < PAGE:
+                return
+            after = page[-1].seq
+
+    def _page(self, uid: str, after: int, upto: int | None) -> list[Entry]:
+        try:
+            stored = self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)
+            return [from_stored(event) for event in stored]
+        except (PersistenceError, ValueError) as error:
+            raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
+
+    def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
+        for entry in self.entries(info, after, upto):
+            yield decode(info.id, entry, self.blob)
+
+    def blob(self, blob_id: str) -> bytes:
+        found = self._query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
+        if not found:
+            raise StoreError(f"The blob {blob_id} is missing from {self.name}.")
+        return unpack(bytes(found[0][0]))
+
+    def post(self, uid: str, letter: Letter) -> None:
+        """Leave a command for the run's writer, present or future."""
+        body = json.dumps(letter.body)
+        self._execute("INSERT INTO inbox (id, uid, body) VALUES (?,?,?)", letter.id, uid, body)
+
+    def inbox(self, uid: str) -> list[Letter]:
+        rows = self._query("SELECT id, body FROM inbox WHERE uid = ? ORDER BY position", uid)
+        return [Letter(row[0], json.loads(row[1])) for row in rows]
+
+    def seals(self, uid: str) -> list[tuple[int, str]]:
+        rows = self._query("SELECT seq, seal FROM seals WHERE uid = ? ORDER BY seq", uid)
+        return [(row[0], row[1]) for row in rows]
+
+    def set_summary(self, uid: str, head: int, summary: Json) -> None:
+        """Replace a rebuilt summary, unless the run has moved past `head`."""
+        statement = "UPDATE runs SET summary = ? WHERE uid = ? AND head = ?"
+        self._execute(statement, json.dumps(summary), uid, head)
+
+    def snapshot(self, uid: str, key: str) -> bytes | None:
+        """A cached fold. Any of them may be deleted at any time."""
+        found = self._query("SELECT content FROM snapshots WHERE uid = ? AND key = ?", uid, key)
+        return unpack(bytes(found[0][0])) if found else None
+
+    def set_snapshot(self, uid: str, key: str, content: bytes) -> None:
+        self._execute(
+            "INSERT INTO snapshots VALUES (?,?,?)"
+            " ON CONFLICT (uid, key) DO UPDATE SET content = excluded.content",
+            *(uid, key, pack(content)),
+        )
+
+    def delete(self, uid: str) -> bool:
+        """Remove a run whose lease the caller holds, unless a fork still stands on it."""
+
+        def remove(sql: Sql) -> bool:
+            if sql("SELECT 1 FROM runs WHERE parent_uid = ? LIMIT 1", uid):
+                return False
+            sql(f"DELETE FROM {self._events_table} WHERE originator_id = ?", uid)
+            for table in ("runs", "inbox", "seals", "snapshots"):
+                sql(f"DELETE FROM {table} WHERE uid = ?", uid)
+            return True
+
+        return self._transact(remove, write=True)
+
+    def sweep(self) -> int:
+        """Remove the blobs that no event needs, and return how many there were.
+
+        Every commit brings all of its blobs, stored already or not, so none is lost to a race.
+        """
+        return self._transact(self._sweep, write=True)
+
+    def _sweep(self, sql: Sql) -> int:
+        unused = {bytes(row[0]) for row in sql("SELECT id FROM blobs")}
+        last: tuple[str, int] = ("", 0)
+        while page := sql(
+            f"SELECT originator_id, originator_version, topic, state FROM {self._events_table}"
+            f" WHERE (originator_id, originator_version) > (?, ?) ORDER BY 1, 2 LIMIT {PAGE}",
+            *last,
+        ):
+            for row in page:
+                payload = from_stored(StoredEvent(*row)).payload
+                unused.difference_update(map(bytes.fromhex, blob_ids(payload)))
+            last = (page[-1][0], page[-1][1])
+        for blob_id in unused:
+            sql("DELETE FROM blobs WHERE id = ?", blob_id)
+        return len(unused)

@@ -1,0 +1,68 @@
+"""Opens the store at a location, and finds runs in it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from playbill.events.errors import UsageError
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+
+_lock = threading.Lock()
+_open: dict[str, tuple[Store, int]] = {}
+
+
+@contextmanager
+def open_store(location: str) -> Iterator[Store]:
+    """Open a `postgresql://` URL or a SQLite file.
+
+    Everyone in the process shares one store per location, so that their commits are grouped.
+    It closes when the last of them leaves.
+    """
+    with _lock:
+        store, users = _open.get(location) or (_connect(location), 0)
+        _open[location] = (store, users + 1)
+    try:
+        yield store
+    finally:
+        with _lock:
+            _, users = _open.pop(location)
+            if users > 1:
+                _open[location] = (store, users - 1)
+            else:
+                store.close()
+
+
+def _connect(location: str) -> Store:
+    if location.startswith(("postgresql://", "postgres://")):
+        try:
+            from playbill.events.store.postgres import PostgresStore
+        except ImportError:
+            raise UsageError(
+                "A PostgreSQL store needs the fleet extra: install playbill[fleet]."
+            ) from None
+        return PostgresStore(location)
+    from playbill.events.store.sqlite import SqliteStore
+
+    return SqliteStore(Path(location))
+
+
+def find_run(store: Store, name: str, workspace: Path, *, anywhere: bool) -> RunInfo:
+    """Resolve an id, a unique prefix or `last`.
+
+    `last` is the workspace's latest run; with `anywhere`, failing that, the latest of all.
+    """
+    if name == "last":
+        found = store.latest(str(workspace)) or (store.latest() if anywhere else None)
+        if found is None:
+            where = "" if anywhere else f" in {workspace}"
+            raise UsageError(f"There is no run yet{where}. `playbill runs` lists all runs.")
+        return found
+    matches = store.named(name) if name.isascii() and name.isprintable() and name else []
+    if not matches:
+        raise UsageError(f"There is no run {name!r}. `playbill runs` lists them.")
+    if len(matches) > 1:
+        names = ", ".join(match.id for match in matches)
+        raise UsageError(f"{name!r} fits several runs ({names}). Give more of the id.")
+    return matches[0]

@@ -1,0 +1,68 @@
+"""What goes into a store and comes out of it."""
+
+import json
+
+from attrs import Factory, frozen
+from eventsourcing.persistence import StoredEvent
+
+from playbill.events.base import Json
+from playbill.events.chain import SALT_BYTES, Entry
+
+
+@frozen
+class RunInfo:
+    """A run's row in the catalogue."""
+
+    uid: str
+    id: str
+    workspace: str
+    created: str
+    head: int
+    summary: Json
+    """A projection, kept here so that listing runs reads no log."""
+    parent_uid: str | None = None
+    parent_seq: int = 0
+    """A fork's first events are stored once, under its parent."""
+    imported: int = 0
+    """Events up to this one came from a bundle, and carry no authority."""
+
+
+@frozen
+class Batch:
+    """One run's part of a commit: stored whole or not at all."""
+
+    info: RunInfo
+    entries: tuple[Entry, ...]
+    blobs: dict[str, bytes] = Factory(dict)
+    """Unpacked content by id."""
+    creates: bool = False
+    consumed: tuple[str, ...] = ()
+    """Inbox letters that these entries log."""
+    seals: tuple[tuple[int, str], ...] = ()
+    """Signatures of the chain, each with the sequence number that it signs."""
+
+
+@frozen
+class Letter:
+    """A command from a process that is not the run's writer."""
+
+    id: str
+    body: Json
+
+
+def to_stored(uid: str, entry: Entry) -> StoredEvent:
+    envelope = json.dumps([entry.format, entry.time, entry.actor], separators=(",", ":"))
+    state = bytes.fromhex(entry.hash) + entry.salt + envelope.encode() + b"\n" + entry.payload
+    return StoredEvent(
+        originator_id=uid, originator_version=entry.seq, topic=entry.type, state=state
+    )
+
+
+def from_stored(stored: StoredEvent) -> Entry:
+    state, start = bytes(stored.state), 32 + SALT_BYTES
+    end = state.index(b"\n", start)
+    format, time, actor = json.loads(state[start:end].decode())
+    salt, payload, hashed = state[32:start], state[end + 1 :], state[:32].hex()
+    return Entry(
+        stored.originator_version, time, actor, stored.topic, format, salt, payload, hashed
+    )

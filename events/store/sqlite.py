@@ -1,0 +1,166 @@
+"""The default store: one SQLite file, with leases as file locks beside it."""
+
+import fcntl
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from eventsourcing.persistence import PersistenceError, StoredEvent
+from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDatastore
+
+from playbill.events.base import FORMAT
+from playbill.events.errors import StoreError, UsageError
+from playbill.events.store.base import TABLES, Lease, Sql, Store
+
+T = TypeVar("T")
+BUSY_SECONDS = 120
+MAIL_SECONDS = 0.1
+
+
+class _Transaction:
+    """One connection, used by one thread at a time."""
+
+    def __init__(self, recorder: SQLiteAggregateRecorder) -> None:
+        self._recorder = recorder
+        self.lock = threading.Lock()
+        self.connection = recorder.datastore.pool.get_connection()
+        self._cursor: SQLiteCursor = self.connection.cursor()
+
+    def __call__(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        self._cursor.execute(statement, values)
+        rows: Sequence[Sequence[Any]] = self._cursor.fetchall()
+        return rows
+
+    def append(self, events: Sequence[StoredEvent]) -> None:
+        # The public `insert_events` opens a transaction of its own, and blobs must share it.
+        self._recorder._insert_events(self._cursor, events)
+
+
+class _FileLease:
+    def __init__(self, path: Path, descriptor: int) -> None:
+        self._path, self._descriptor = path, descriptor
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+        os.close(self._descriptor)
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._leases = path.with_name("leases")
+        self._mail: tuple[float, set[str]] = (0.0, set())
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._leases.mkdir(exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)
+            self._datastore = SQLiteDatastore(
+                path.absolute().as_uri(), max_overflow=200, originator_id_type="text"
+            )
+            recorder = SQLiteAggregateRecorder(self._datastore, "events")
+            super().__init__(recorder, "events")
+            self._reader = self._patiently(lambda: _Transaction(recorder))
+            self._writer = self._patiently(lambda: _Transaction(recorder))
+            self._writer("PRAGMA synchronous = FULL")
+            self._prepare(recorder)
+        except (OSError, StoreError) as error:
+            cause = error.__cause__ or error
+            raise UsageError(
+                f"Cannot open the store {path}: {getattr(cause, 'strerror', cause)}. "
+                "Set PLAYBILL_HOME to a folder that you can write."
+            ) from None
+
+    def _prepare(self, recorder: SQLiteAggregateRecorder) -> None:
+        def create(sql: Sql) -> None:
+            for statement in recorder.create_table_statements:
+                sql(statement)
+            for table in TABLES:
+                columns = table.format(bytes="BLOB", serial="INTEGER PRIMARY KEY")
+                sql(f"CREATE TABLE IF NOT EXISTS {columns}")
+            sql("INSERT OR IGNORE INTO meta VALUES ('format', ?)", str(FORMAT))
+
+        if not self._query("SELECT 1 FROM sqlite_master WHERE name = 'meta'"):
+            self._transact(create, write=True)
+        self._transact(self._check_format, write=False)
+
+    def _patiently(self, attempt: Callable[[], T]) -> T:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                return attempt()
+            except (sqlite3.Error, PersistenceError) as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise StoreError(f"The store {self.name} failed: {error}.") from error
+                time.sleep(0.01)
+
+    def _transact(self, work: Callable[[Sql], T], *, write: bool) -> T:
+        def read() -> T:
+            with self._reader.lock:
+                return work(self._reader)
+
+        def change() -> T:
+            with self._writer.lock:
+                self._writer("BEGIN IMMEDIATE")
+                try:
+                    result = work(self._writer)
+                    self._writer("COMMIT")
+                except BaseException:
+                    self._writer.connection.rollback()
+                    raise
+                return result
+
+        return self._patiently(change if write else read)
+
+    def acquire(self, uid: str) -> Lease | None:
+        path = self._lease_path(uid)
+        # `is_held` takes a shared lock for an instant, so one refusal proves nothing.
+        while not self.is_held(uid):
+            try:
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            except OSError as error:
+                raise UsageError(
+                    f"Cannot write in {self._leases}: {error.strerror}. "
+                    "Set PLAYBILL_HOME to a folder that you can write."
+                ) from None
+            with suppress(BlockingIOError, FileNotFoundError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                # The last holder may have unlinked this file since we opened it.
+                if os.fstat(descriptor).st_ino == path.stat().st_ino:
+                    return _FileLease(path, descriptor)
+            os.close(descriptor)
+            time.sleep(0.001)
+        return None
+
+    def is_held(self, uid: str) -> bool:
+        try:
+            with self._lease_path(uid).open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    def _lease_path(self, uid: str) -> Path:
+        # A uid from a bundle is a stranger's text, so it never becomes a path as it is.
+        return self._leases / uid.encode().hex()[:200]
+
+    def has_mail(self, uid: str) -> bool:
+        # One query serves every run of this process.
+        if time.monotonic() - self._mail[0] > MAIL_SECONDS:
+            addressed = {row[0] for row in self._query("SELECT DISTINCT uid FROM inbox")}
+            self._mail = (time.monotonic(), addressed)
+        return uid in self._mail[1]
+
+    def close(self) -> None:
+        for transaction in (self._reader, self._writer):
+            with transaction.lock:
+                self._datastore.pool.put_connection(transaction.connection)
+        self._datastore.close()

@@ -1,0 +1,114 @@
+"""The life of a tool call: inspected, permitted, then started and finished, or refused."""
+
+from typing import Literal, TypeAlias
+
+from attrs import Factory, frozen
+
+from playbill.events.base import Blob, Event, Json, stored_as
+from playbill.events.messages import Image
+
+ToolStatus: TypeAlias = Literal["ok", "error", "timeout", "cancelled", "unknown"]
+
+ToolMode: TypeAlias = Literal["read", "write", "alone", "agent"]
+"""How a call is scheduled.
+
+`read` calls run side by side. So do `agent` calls, which only wait for another agent. A
+`write` may change the workspace, so it runs alone and its changes are recorded. `alone` is
+for the rest.
+"""
+
+
+@frozen
+class Access:
+    """One thing that a call would do, as the permission rules see it."""
+
+    kind: Literal["read", "write", "run", "use"]
+    target: str = ""
+    """A resolved path, relative if it is in the workspace, or one simple command."""
+    outside: bool = False
+    doubt: str = ""
+    """Why no pattern can vouch for it, such as a command substitution."""
+
+
+@stored_as("tool.inspected")
+@frozen
+class ToolInspected(Event):
+    """What a call would touch, found just before it is judged. No access means no permission."""
+
+    call_id: str
+    mode: ToolMode = "read"
+    accesses: tuple[Access, ...] = ()
+    preview: str = ""
+    """The command or diff that a person would be shown."""
+    error: str = ""
+    """Why the call cannot run at all, in words that the model can act on."""
+    memo: Json = None
+    """The tool's note to itself, for settling the call after a crash."""
+
+
+@stored_as("permission.decided")
+@frozen
+class PermissionDecided(Event):
+    call_id: str
+    granted: bool
+    by: str
+    """`rule`, `--yes`, `read-only`, `nobody`, or the name of whoever answered."""
+    subject: str
+    reason: str = ""
+    """The rule that matched, or the words that go to the model with a denial."""
+
+
+@stored_as("tool.refused")
+@frozen
+class ToolRefused(Event):
+    """A call ended without starting."""
+
+    call_id: str
+    name: str
+    status: Literal["denied", "invalid", "cancelled"]
+    output: str
+
+
+@stored_as("tool.started")
+@frozen
+class ToolStarted(Event):
+    call_id: str
+    name: str
+    arguments: dict[str, Json] = Factory(dict)
+
+
+@stored_as("tool.printed")
+@frozen
+class ToolPrinted(Event):
+    """Output of a call that is still running."""
+
+    call_id: str
+    text: str
+
+
+@stored_as("tool.finished")
+@frozen
+class ToolFinished(Event):
+    """A tool call ended. Exactly one follows each `ToolStarted`."""
+
+    call_id: str
+    name: str
+    status: ToolStatus
+    output: str
+    """Exactly what the model is told."""
+    images: tuple[Image, ...] = ()
+    exit_code: int | None = None
+    full: Blob | None = None
+    """More of the output, when the model got only its head and tail."""
+
+
+@frozen
+class TaskItem:
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+@stored_as("tasks.updated")
+@frozen
+class TasksUpdated(Event):
+    tasks: tuple[TaskItem, ...]

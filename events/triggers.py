@@ -1,0 +1,1 @@
+"""Timers and background work, which end by feeding the input queue."""

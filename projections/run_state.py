@@ -1,0 +1,242 @@
+"""The state of a run as a whole: what every actor may rely on, and what `show` prints."""
+
+from datetime import datetime
+
+from attrs import Factory, define, frozen
+
+from playbill.events.agent import InputTaken, ModelCalled, ModelReplied
+from playbill.events.base import Json, Record
+from playbill.events.codec import to_data
+from playbill.events.files import FileChange, FilesBased, FilesChanged
+from playbill.events.messages import Usage
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.run import (
+    Failure,
+    InputReceived,
+    ProgramFinished,
+    RunConfigured,
+    RunFinished,
+    RunForked,
+    RunQueued,
+    RunResumed,
+    RunStarted,
+)
+from playbill.events.settings import Settings
+
+
+@frozen
+class Pending:
+    """An open request, and the actor that waits for it."""
+
+    actor: str
+    request: RequestOpened
+
+
+@define
+class RunState:
+    """Folds in place: a copy for each event would make long runs quadratic."""
+
+    id: str = ""
+    uid: str = ""
+    program: str = ""
+    tags: tuple[str, ...] = ()
+    parent: str | None = None
+    seq: int = 0
+    hash: str = ""
+    created: str = ""
+    updated: str = ""
+    status: str = "running"
+    """An outcome, `queued` or `running`. Only the lease can tell running from crashed."""
+    reason: str = ""
+    failure: Failure | None = None
+    result: ProgramFinished | None = None
+    queued: RunQueued | None = None
+
+    settings: Settings = Settings("")
+    configured_at: int = 0
+    behaviour: int = 0
+    epoch: int = 0
+
+    usage: Usage = Usage()
+    """What this run spent itself; a fork starts from nothing."""
+    usage_by_model: dict[str, Usage] = Factory(dict)
+    calls: int = 0
+    call_ids: set[str] = Factory(set)
+
+    pending: dict[str, Pending] = Factory(dict)
+    requests: int = 0
+    inputs: dict[str, InputReceived] = Factory(dict)
+    """The input queue, oldest first."""
+    notes: list[InputReceived] = Factory(list)
+
+    base: FilesBased | None = None
+    changes: dict[str, FileChange] = Factory(dict)
+    """By path: from before the run's first change to the file to after its last."""
+
+    _seconds_before: float = 0.0
+    _live_since: str = ""
+
+    def evolve(self, record: Record) -> None:
+        if (fold := _FOLDS.get(type(record.event))) is not None:
+            fold(self, record, record.event)
+        self.seq, self.hash, self.updated = record.seq, record.hash, record.time
+
+    @property
+    def next_request_id(self) -> str:
+        return f"req-{self.requests + 1}"
+
+    @property
+    def seconds(self) -> float:
+        """Time for which the run had a writer, up to its last event."""
+        if not self._live_since:
+            return self._seconds_before
+        span = datetime.fromisoformat(self.updated) - datetime.fromisoformat(self._live_since)
+        return self._seconds_before + max(span.total_seconds(), 0.0)
+
+    def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
+        self.settings, self.configured_at = event.settings, record.seq
+
+    def _open(self, record: Record, event: RunStarted | RunResumed) -> None:
+        self._configure(record, event)
+        self._seconds_before, self._live_since = self.seconds, record.time
+        self.behaviour, self.epoch = event.behaviour, event.epoch
+        self.status, self.reason, self.failure = "running", "", None
+
+    def _start(self, record: Record, event: RunStarted) -> None:
+        self.id, self.uid, self.created = event.id, event.uid, record.time
+        self.program, self.tags = event.program, event.tags
+        self._open(record, event)
+
+    def _fork(self, record: Record, event: RunForked) -> None:
+        self.id, self.uid, self.created, self.parent = (
+            event.id,
+            event.uid,
+            record.time,
+            event.parent,
+        )
+        self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
+        self._seconds_before, self._live_since, self.queued = 0.0, "", None
+
+    def _pause(self, record: Record) -> None:
+        self.updated = record.time
+        self._seconds_before, self._live_since = self.seconds, ""
+
+    def _queue(self, record: Record, event: RunQueued) -> None:
+        self._pause(record)
+        self.status, self.queued = "queued", event
+
+    def _finish(self, record: Record, event: RunFinished) -> None:
+        self._pause(record)
+        self.status, self.reason, self.failure = event.outcome.value, event.reason, event.failure
+
+    def _conclude(self, record: Record, event: ProgramFinished) -> None:
+        self.result = event
+
+    def _call(self, record: Record, event: ModelCalled) -> None:
+        self.calls += event.attempt == 1
+
+    def _spend(self, record: Record, event: ModelReplied) -> None:
+        model = event.message.origin
+        self.usage += event.usage
+        self.usage_by_model[model] = self.usage_by_model.get(model, Usage()) + event.usage
+        self.call_ids.update(call.id for call in event.message.calls)
+
+    def _ask(self, record: Record, event: RequestOpened) -> None:
+        self.pending[event.id] = Pending(record.actor, event)
+        self.requests += 1
+
+    def _settle(self, record: Record, event: RequestAnswered | RequestClosed) -> None:
+        self.pending.pop(event.id, None)
+
+    def _receive(self, record: Record, event: InputReceived) -> None:
+        if event.mode == "note":
+            self.notes.append(event)
+        else:
+            self.inputs[event.id] = event
+
+    def _take(self, record: Record, event: InputTaken) -> None:
+        self.inputs.pop(event.id, None)
+
+    def _base(self, record: Record, event: FilesBased) -> None:
+        self.base = self.base or event
+
+    def _change(self, record: Record, event: FilesChanged) -> None:
+        if event.cause == "outside":
+            return
+        for change in event.changes:
+            before = self.changes.pop(change.path, change).before
+            if before != change.after:
+                self.changes[change.path] = FileChange(change.path, before, change.after)
+
+
+_FOLDS: dict[type, Json] = {
+    RunStarted: RunState._start,
+    RunResumed: RunState._open,
+    RunConfigured: RunState._configure,
+    RunForked: RunState._fork,
+    RunQueued: RunState._queue,
+    RunFinished: RunState._finish,
+    ProgramFinished: RunState._conclude,
+    ModelCalled: RunState._call,
+    ModelReplied: RunState._spend,
+    RequestOpened: RunState._ask,
+    RequestAnswered: RunState._settle,
+    RequestClosed: RunState._settle,
+    InputReceived: RunState._receive,
+    InputTaken: RunState._take,
+    FilesBased: RunState._base,
+    FilesChanged: RunState._change,
+}
+
+
+def summarise(run: RunState) -> dict[str, Json]:
+    """A run as `runs --json` lists it. It is stored with each commit, so it stays small."""
+    return {
+        "id": run.id,
+        "program": run.program,
+        "status": run.status,
+        "reason": run.reason,
+        "workspace": run.settings.workspace,
+        "model": run.settings.binding.model,
+        "created": run.created,
+        "updated": run.updated,
+        "events": run.seq,
+        "parent": run.parent,
+        "batch": run.queued.batch if run.queued else None,
+        "tags": list(run.tags),
+        "calls": run.calls,
+        "usage": _usage_data(run.usage),
+        "usage_by_model": {name: _usage_data(used) for name, used in run.usage_by_model.items()},
+        "files_changed": len(run.changes),
+        "pending": [_pending_data(pending) for pending in run.pending.values()],
+        "failure": to_data(run.failure),
+    }
+
+
+def describe(run: RunState) -> dict[str, Json]:
+    """A run as `show --json` prints it: the summary, and what is too large for one."""
+    result = run.result if run.status != "running" else None
+    return summarise(run) | {
+        "seconds": round(run.seconds, 3),
+        "pending": [_pending_data(p) | {"detail": p.request.detail} for p in run.pending.values()],
+        "files": sorted(run.changes),
+        "queued_input": [entry.text for entry in run.inputs.values()],
+        "outputs": result.outputs if result else {},
+        "settings": to_data(run.settings),
+    }
+
+
+def _usage_data(usage: Usage) -> dict[str, Json]:
+    data: dict[str, Json] = to_data(usage)
+    return data | {"cost": round(usage.cost or 0.0, 8), "priced": usage.cost is not None}
+
+
+def _pending_data(pending: Pending) -> dict[str, Json]:
+    request = pending.request
+    return {
+        "id": request.id,
+        "kind": request.kind,
+        "actor": pending.actor,
+        "step": request.step or None,
+        "questions": [to_data(question) for question in request.questions],
+    }
