@@ -1,0 +1,1 @@
+"""The boundary to the vendors' agent CLIs. It knows nothing of programs, hosts or the log."""

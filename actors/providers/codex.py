@@ -1,0 +1,93 @@
+"""OpenAI's Codex CLI."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from playbill.actors.providers import schemas
+from playbill.actors.providers.adapter import Adapter, Draft, Environment
+from playbill.actors.providers.codex_stream import CodexDialogue, CodexParser
+from playbill.actors.providers.command import Command, Turn
+from playbill.actors.providers.reading import Dialogue, Parser
+
+
+class Codex(Adapter):
+    id = "codex"
+    aliases = ("openai",)
+    title = "Codex"
+    package = "@openai/codex"
+    sign_in = "codex login"
+    credential_keys = ("OPENAI_API_KEY", "CODEX_API_KEY")
+    help_args = ("exec", "--help")
+    feature_signs = {
+        "supportsJson": r"--json\b",
+        "supportsOutputSchema": "--output-schema",
+        "supportsAutoApprove": r"--sandbox\b",
+        "supportsCwd": r"\s-C\b",
+        "supportsConfigOverride": r"--config\b",
+        "supportsModel": r"--model\b|\s-m\b",
+        "supportsSkipGitRepoCheck": "--skip-git-repo-check",
+        "supportsResume": r"\bresume\b",
+        "supportsSandbox": r"--sandbox\b",
+        "supportsEphemeral": "--ephemeral",
+        "supportsAddDir": "--add-dir",
+        "supportsPermissionRoute": "--ignore-rules",
+    }
+    lacks = ("supportsMcpConfig",)
+    levels = {"level1": (None, "medium"), "level2": (None, "high"), "level3": (None, "xhigh")}
+    # Codex has no file-reading tool to ask about: it reads through commands.
+    unasked = frozenset({"read", "search", "find", "mcp"})
+
+    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
+        yield Path(env.get("CODEX_HOME") or home / ".codex") / "auth.json"
+
+    def compose(self, draft: Draft) -> None:
+        options = draft.options
+        draft.args.append("exec")
+        # `resume` does not know the sandbox options, so they come before it.
+        if options.auto_approve:
+            unattended = ("--sandbox", "workspace-write", "--config", 'approval_policy="never"')
+            draft.wish("supportsAutoApprove", "auto-approve", *unattended)
+        if options.resume:
+            draft.need("supportsResume", "resumeSessionId", "resume")
+        elif options.continue_last:
+            draft.need("supportsResume", "continueSession", "resume", "--last")
+        if options.wants_json:
+            draft.wish("supportsJson", "json", "--json")
+        if options.model:
+            draft.wish("supportsModel", "model", "-m", options.model)
+        if options.effort:
+            effort = f'model_reasoning_effort="{options.effort}"'
+            draft.wish("supportsConfigOverride", "reasoning", "--config", effort)
+        if options.supports("supportsSkipGitRepoCheck"):
+            draft.args.append("--skip-git-repo-check")
+        if (
+            options.schema is not None
+            and options.strict_schema
+            and options.supports("supportsOutputSchema")
+            and (schema := schemas.closed(options.schema))
+        ):
+            with tempfile.NamedTemporaryFile(
+                "w", prefix="playbill-schema-", suffix=".json", delete=False
+            ) as file:
+                json.dump(schema, file)
+            draft.args += ["--output-schema", file.name]
+            draft.cleanup.append(file.name)
+            draft.enforces_schema = True
+        if options.resume:
+            draft.args.append(options.resume)
+
+    def auth_variables(self, given: Environment) -> dict[str, str]:
+        # `codex exec` reads only CODEX_API_KEY; a custom model provider may read the other.
+        key = given.get("OPENAI_API_KEY")
+        return {"CODEX_API_KEY": key, **given} if key else dict(given)
+
+    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
+        return ("-",) if prompt is None else ("--", prompt)
+
+    def parser(self) -> Parser:
+        return CodexParser()
+
+    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+        return Command(binary=self.binary, args=("app-server",), cwd=turn.cwd), CodexDialogue(turn)

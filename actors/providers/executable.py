@@ -1,0 +1,224 @@
+"""The five commands of the provider executable: one request in, one reply out."""
+
+import os
+import signal
+import time
+from collections.abc import Awaitable, Callable
+
+from attrs import evolve
+
+from playbill.actors.providers import reply
+from playbill.actors.providers.adapter import ADAPTER_VERSION, Adapter, Environment
+from playbill.actors.providers.command import Caveat, Command, Options, RequestError
+from playbill.actors.providers.fields import Fields, load_json
+from playbill.actors.providers.invoke import invoke
+from playbill.actors.providers.output import Output
+from playbill.actors.providers.probe import Probe, installed_features, probe
+from playbill.actors.providers.reading import Lines
+from playbill.actors.providers.redaction import MIN_LENGTH, Redactor, is_secret_name
+from playbill.actors.providers.registry import adapter_named
+from playbill.actors.providers.reply import Wire
+from playbill.actors.providers.request import Section, read_options, read_timeout
+
+SCHEMA_VERSION = 1
+
+_SIGNALS = {member.value: member.name for member in signal.Signals}
+_EXIT_CODES = {
+    "unknown-command": 3,
+    "unknown-provider": 4,
+    "unsupported-capability": 4,
+    "internal-error": 5,
+}
+
+
+async def serve(body: bytes, environment: Environment) -> tuple[Wire, int]:
+    """The reply to one request, and the exit code. Never raises but for cancellation."""
+    exchange = _Exchange(Fields(), environment)
+    try:
+        exchange = _Exchange(_decode(body), environment)
+        return exchange.envelope(True, {"result": await exchange.answer()}), 0
+    except RequestError as error:
+        failure = error
+    except Exception as error:
+        failure = RequestError("internal-error", f"{type(error).__name__}: {error}")
+    complaint = {"code": failure.code, "message": exchange.secrets.text(str(failure))}
+    if failure.field is not None:
+        complaint["field"] = failure.field
+    return exchange.envelope(False, {"error": complaint}), _EXIT_CODES.get(failure.code, 2)
+
+
+def _decode(body: bytes) -> Fields:
+    encoding = "utf-16" if body[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        request = load_json(body.decode(encoding))
+    except ValueError as error:
+        raise RequestError("malformed-json", f"The request is not valid JSON: {error}") from None
+    if not isinstance(request, dict):
+        raise RequestError("invalid-request", "The request must be a JSON object.")
+    return Fields(request)
+
+
+class _Exchange:
+    def __init__(self, fields: Fields, environment: Environment) -> None:
+        self._request = Section(fields)
+        self._environment = environment
+        self._adapter: Adapter | None = None
+        self._variables: dict[str, str] = {}
+        self._caveats: tuple[Caveat, ...] = ()
+        self._evidence: Wire = {}
+        # Gathered before any check, since a complaint may quote what it complains of.
+        self._given = [
+            (name, value)
+            for section in (fields.child("env"), fields.child("options", "authEnv"))
+            for name, value in section.raw.items()
+            if isinstance(value, str)
+        ]
+        inherited = [
+            (name, value)
+            for name, value in environment.items()
+            if is_secret_name(name) and len(value) >= MIN_LENGTH
+        ]
+        named = [(name, value) for name, value in self._given if is_secret_name(name)]
+        # What the CLI printed loses every given value. Our own words, and the command that the
+        # caller will run, lose only secrets.
+        self._printed = Redactor(inherited + self._given)
+        self.secrets = Redactor(inherited + named)
+
+    async def answer(self) -> Wire:
+        request = self._request
+        if request.fields.number("schemaVersion") != SCHEMA_VERSION:
+            complaint = f"must be {SCHEMA_VERSION}."
+            raise request.error("unsupported-schema-version", "schemaVersion", complaint)
+        commands: dict[str, Callable[[Adapter], Awaitable[Wire]]] = {
+            "probe": self._probe,
+            "build-command": self._build_command,
+            "parse-output": self._parse_output,
+            "classify-error": self._classify_error,
+            "invoke": self._invoke,
+        }
+        name = request.required("command")
+        if name not in commands:
+            message = f"Unknown command {name!r}. Use one of: {', '.join(commands)}."
+            raise RequestError("unknown-command", message, "command")
+        self._adapter = adapter_named(request.required("provider"))
+        self._variables = request.variables("env", self._adapter.reserved_variables)
+        return await commands[name](self._adapter)
+
+    def envelope(self, ok: bool, body: Wire) -> Wire:
+        adapter, fields = self._adapter, self._request.fields
+        provider = adapter.id if adapter else self.secrets.text(fields.text("provider")) or None
+        command = self.secrets.text(fields.text("command")) or None
+        given = dict.fromkeys(("env", name) for name, _ in self._given)
+        redactions = given | self._printed.found | self.secrets.found
+        return {
+            "schemaVersion": SCHEMA_VERSION,
+            "ok": ok,
+            "command": command,
+            "provider": provider,
+            "adapterVersion": ADAPTER_VERSION if adapter else None,
+            "warnings": [
+                {"provider": provider, "code": caveat.code, "message": caveat.message}
+                for caveat in self._caveats
+            ],
+            "redactions": [{"kind": kind, "key": key} for kind, key in redactions],
+            "evidence": self._evidence,
+            **body,
+        }
+
+    async def _probe(self, adapter: Adapter) -> Wire:
+        help_text, version_text = self._request.text("helpText"), self._request.text("versionText")
+        if help_text is None:
+            found = await probe(adapter, self._environment)
+        else:
+            found = Probe(True, help_text, version_text or "")
+        features = adapter.features(found.help_text)
+        if not found.available:
+            features = dict.fromkeys(features, False) | {"unknown": True}
+        env = {**self._environment, **self._variables}
+        return {
+            "provider": {"id": adapter.id, "displayName": adapter.title, "binary": adapter.binary},
+            "contractVersion": SCHEMA_VERSION,
+            "adapterVersion": ADAPTER_VERSION,
+            "available": found.available,
+            "helpText": self.secrets.text(found.help_text),
+            "versionText": self.secrets.text(found.version_text),
+            "capabilities": {"provider": adapter.id, **features},
+            "credentials": [
+                {"key": key, "present": bool(env.get(key))} for key in adapter.credential_keys
+            ],
+        }
+
+    async def _build_command(self, adapter: Adapter) -> Wire:
+        options = self._options(adapter)
+        if not options.features:
+            options = evolve(options, features=await installed_features(adapter, self._environment))
+        command = adapter.command(options, prompt_on_stdin=False)
+        self._evidence = {"outputFormat": options.output_format, "schemaMode": command.schema_mode}
+        spec = self._spec(command, options)
+        if command.stdin is not None:
+            spec["stdin"] = self.secrets.text(command.stdin)
+        return {"commandSpec": spec, **self._evidence}
+
+    async def _parse_output(self, adapter: Adapter) -> Wire:
+        parser = adapter.parser()
+        lines = Lines(parser)
+        outputs: list[Output] = []
+        for source in ("stdout", "stderr", "jsonl"):
+            # Not splitlines(): JSON may hold U+2028 as it is.
+            for line in (self._request.text(source) or "").split("\n"):
+                outputs += lines.feed(line, source)
+        return reply.parsed([*outputs, *parser.finish()], lines.diagnostics, self._printed)
+
+    async def _classify_error(self, adapter: Adapter) -> Wire:
+        error = self._request.fields.get("error")
+        if error is None:
+            raise self._request.error("missing-field", "error", "is required.")
+        if not isinstance(error, str | dict):
+            raise self._request.invalid("error", "a string or an object")
+        failure = adapter.classify(error)
+        found = {"message": failure.message, "status": failure.status, "code": failure.code}
+        self._evidence = {k: self._printed.value(v) for k, v in found.items() if v is not None}
+        return {
+            "classification": reply.classification(failure),
+            "category": failure.category,
+            "evidence": self._evidence,
+        }
+
+    async def _invoke(self, adapter: Adapter) -> Wire:
+        options, timeout = self._options(adapter), read_timeout(self._request)
+        if options.cwd is not None and not os.path.isdir(options.cwd):
+            raise self._request.invalid("cwd", f"a folder that exists, not {options.cwd}")
+        options = evolve(options, output_format=options.output_format or "stream-json")
+        started = time.monotonic()
+        done = await invoke(adapter, options, {**self._environment, **self._variables}, timeout)
+        code, failure = done.returncode, done.failure
+        killed = code is not None and code < 0
+        self._evidence = {
+            "exitCode": None if killed else code,
+            "signal": _SIGNALS.get(-code, str(-code)) if code is not None and killed else None,
+            "durationMs": round((time.monotonic() - started) * 1000),
+            "timedOut": done.timed_out,
+            "timeoutMs": self._request.fields.get("timeoutMs"),
+        }
+        return {
+            "commandSpec": self._spec(done.command, options),
+            "outputFormat": options.output_format,
+            "schemaMode": done.command.schema_mode,
+            "evidence": self._printed.value({"stdout": done.stdout, "stderr": done.stderr}),
+            **reply.parsed(done.outputs, done.diagnostics, self._printed),
+            **self._evidence,
+            "cleanup": [{"path": path, "removed": gone} for path, gone in done.cleanup.items()],
+            "classification": failure and reply.classification(failure),
+            "category": failure and failure.category,
+            "failure": failure and self._printed.text(failure.message),
+        }
+
+    def _options(self, adapter: Adapter) -> Options:
+        options = read_options(self._request, adapter)
+        # The adapter sets these from authEnv, and two sources for one variable would be a guess.
+        self._request.variables("env", tuple(adapter.auth_variables(options.auth_env)))
+        return options
+
+    def _spec(self, command: Command, options: Options) -> Wire:
+        self._caveats = command.caveats
+        return reply.command_spec(command, {**self._variables, **options.auth_env}, self.secrets)

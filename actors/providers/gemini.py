@@ -1,0 +1,166 @@
+"""Google's Gemini CLI."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from playbill.actors.providers.acp import AcpDialogue
+from playbill.actors.providers.adapter import Adapter, Draft, Environment
+from playbill.actors.providers.command import Command, Turn
+from playbill.actors.providers.fields import Fields, flatten
+from playbill.actors.providers.output import (
+    Action,
+    Opened,
+    Output,
+    Result,
+    Text,
+    Tokens,
+    ToolCall,
+    ToolResult,
+)
+from playbill.actors.providers.reading import Dialogue, Parser, UnknownMessage
+
+_POLICY = Path(__file__).with_name("gemini_policy.toml")
+_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
+_NOTES = ("update_topic", "write_todos", "list_background_processes", "read_background_output")
+
+
+class Gemini(Adapter):
+    id = "gemini"
+    aliases = ("google",)
+    title = "Gemini CLI"
+    package = "@google/gemini-cli"
+    sign_in = "gemini"
+    credential_keys = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS")
+    feature_signs = {
+        "supportsStreamJson": "--output-format",
+        "supportsAutoApprove": r"--yolo\b",
+        "supportsModel": r"--model\b|\s-m\b",
+        "supportsResume": r"--resume\b",
+        "supportsAdminPolicy": "--admin-policy",
+        "supportsPermissionRoute": r"(?s)^(?=.*--acp\b)(?=.*--policy\b)",
+    }
+    lacks = ("supportsJsonSchema", "supportsMcpConfig", "supportsEffort")
+    levels = {"level1": ("flash-lite", None), "level2": ("flash", None), "level3": ("pro", None)}
+    reserved_variables = (_TRUST, "GEMINI_SANDBOX", "GEMINI_SANDBOX_PROXY_COMMAND", "SANDBOX_FLAGS")
+    # It asks before a search, but does not say where.
+    unasked = frozenset({"search", "find"})
+
+    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
+        folder = Path(env.get("GEMINI_CLI_HOME") or home) / ".gemini"
+        yield folder / "oauth_creds.json"
+        yield folder / "gemini-credentials.json"
+
+    def compose(self, draft: Draft) -> None:
+        options = draft.options
+        # Unattended, Gemini refuses to start in a folder that it does not trust.
+        draft.env[_TRUST] = "true"
+        if options.wants_json:
+            draft.wish("supportsStreamJson", "json", "--output-format", "stream-json")
+        if options.model:
+            draft.wish("supportsModel", "model", "-m", options.model)
+        if options.effort:
+            draft.warn("reasoning", "Gemini CLI has no option for reasoning effort.")
+        if options.auto_approve:
+            draft.wish("supportsAutoApprove", "auto-approve", "--yolo")
+        if options.resume:
+            draft.need("supportsResume", "resumeSessionId", "--resume", options.resume)
+        elif options.continue_last:
+            draft.need("supportsResume", "continueSession", "--resume", "latest")
+
+    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
+        if prompt is None:
+            return ()
+        return (f"--prompt={prompt}",) if prompt.startswith("-") else ("-p", prompt)
+
+    def parser(self) -> Parser:
+        return GeminiParser()
+
+    def exit_status(self, exit_code: int) -> int | None:
+        # The exit code is the HTTP status modulo 256, and 41 means no sign-in.
+        if exit_code == 41:
+            return 401
+        return next((s for s in (400, 401, 403, 404, 429, 500, 503) if s % 256 == exit_code), None)
+
+    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+        args = ["--acp", "--approval-mode", "default", "--policy", str(_POLICY)]
+        if turn.model:
+            args += ["-m", turn.model]
+        own = {_TRUST: "true" if turn.trusted else "false"}
+        command = Command(binary=self.binary, args=tuple(args), env=own, cwd=turn.cwd)
+        return command, GeminiDialogue(turn)
+
+
+class GeminiParser(Parser):
+    def __init__(self) -> None:
+        self._text = ""
+        self._error = ""
+
+    def read(self, message: Fields) -> Iterator[Output]:
+        match message.text("type"):
+            case "init":
+                yield Opened(message.text("session_id"), message.text("model"))
+            case "message":
+                text = flatten(message.get("content"))
+                if message.text("role") == "assistant" and text:
+                    self._text += text
+                    yield Text(text)
+            case "tool_use":
+                self._text = ""
+                given = message.child("parameters").raw
+                yield ToolCall(message.text("tool_id"), message.text("tool_name"), given)
+            case "tool_result":
+                content = message.text("output") or message.child("error").text("message")
+                yield ToolResult(message.text("tool_id"), content, message.get("status") == "error")
+            case "error":
+                self._error = message.text("message")
+            case "result":
+                stats = message.child("stats")
+                tokens = Tokens(*map(stats.count, ("input_tokens", "output_tokens", "cached")))
+                if message.text("status") == "success":
+                    yield Result(True, self._text, tokens=tokens)
+                else:
+                    error = message.child("error").text("message") or self._error
+                    yield Result(False, error=error, tokens=tokens)
+            case _:
+                raise UnknownMessage
+
+
+class GeminiDialogue(AcpDialogue):
+    """Gemini sends no tool input, so a call is pieced together from what it shows a person."""
+
+    def describe(self, tool: Fields) -> ToolCall | None:
+        call_id, title = tool.text("toolCallId"), tool.text("title")
+        name = call_id.partition("__")[0]
+        paths = [place.text("path") for place in tool.children("locations")]
+        diffs = [block for block in tool.children("content") if block.text("type") == "diff"]
+        mcp = tool.child("_meta", "gemini-cli", "mcp")
+        actions: list[Action] = []
+        match tool.text("kind"):
+            case _ if mcp:
+                actions = [Action("mcp", f"{mcp.text('server_name')}__{mcp.text('tool_name')}")]
+            case _ if name in _NOTES:
+                actions = [Action("note", name)]
+            case "execute":
+                actions = [Action("run", title)]
+            case "edit":
+                actions = [_change(diff) for diff in diffs] or [Action("edit", p) for p in paths]
+            case "read":
+                actions = [Action("read", path) for path in paths]
+            case "search":
+                actions = [_search(name, title)]
+        return ToolCall(call_id, name, {"title": title}, tuple(actions or [Action("other", name)]))
+
+
+def _change(diff: Fields) -> Action:
+    old, new = diff.text("oldText"), diff.text("newText")
+    return Action("edit" if old else "write", diff.text("path"), old=old, new=new)
+
+
+def _search(name: str, title: str) -> Action:
+    quoted = re.match(r"'(.*)'", title, re.DOTALL)
+    if name == "list_directory":
+        return Action("find", title, pattern="*")
+    if name in ("grep_search", "glob") and quoted:
+        return Action("find" if name == "glob" else "search", "", pattern=quoted[1])
+    return Action("other", name)

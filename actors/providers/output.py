@@ -1,0 +1,116 @@
+"""What a CLI says, in the same terms for every vendor."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from attrs import field, frozen
+
+ActionKind = Literal["run", "read", "write", "edit", "search", "find", "mcp", "note", "other"]
+
+
+@frozen
+class Action:
+    """One thing that a tool call would do.
+
+    `target` is the command of a `run`, the path of a file action, `SERVER__TOOL` for `mcp` and
+    the vendor's tool name otherwise. A `note` touches nothing outside the conversation.
+    """
+
+    kind: ActionKind
+    target: str
+    pattern: str = ""
+    old: str = ""
+    new: str = ""
+
+
+@frozen
+class Tokens:
+    """`input` includes the cached tokens, whichever way the vendor counts."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            self.input + other.input,
+            self.output + other.output,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+        )
+
+
+@frozen
+class Opened:
+    """The CLI named its conversation."""
+
+    conversation: str
+    model: str = ""
+
+
+@frozen
+class Text:
+    text: str
+
+
+@frozen
+class Thinking:
+    text: str
+
+
+@frozen
+class ToolCall:
+    id: str
+    name: str
+    input: Mapping[str, object] = field(factory=dict)
+    actions: tuple[Action, ...] = ()
+
+
+@frozen
+class ToolResult:
+    id: str
+    content: str
+    is_error: bool = False
+
+
+@frozen
+class Spent:
+    """One model call ended. `Result.tokens` is the total, and includes these."""
+
+    tokens: Tokens
+
+
+@frozen
+class Retrying:
+    """A model call failed, and the CLI will try it again."""
+
+    error: str
+    status: int | None = None
+    delay: float = 0.0
+
+
+@frozen
+class Result:
+    """The CLI's own verdict. `data` is its structured output, where it has such a thing."""
+
+    success: bool
+    text: str = ""
+    error: str = ""
+    status: int | None = None
+    tokens: Tokens | None = None
+    cost: float | None = None
+    data: object = None
+
+
+Output = Opened | Text | Thinking | ToolCall | ToolResult | Spent | Retrying | Result
+
+
+@frozen
+class Diagnostic:
+    """A line that could not be used."""
+
+    kind: Literal["parse-error", "unknown-event", "truncated"]
+    source: str
+    line: int
+    fragment: str

@@ -1,0 +1,88 @@
+"""Getting an answer that fits a JSON Schema."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from playbill.actors.providers.fields import Fields, load_json
+from playbill.actors.providers.output import Result
+
+Schema = Mapping[str, object]
+
+_FENCED = re.compile(r"```(?:json)?\s*\n(.*?)```", re.DOTALL)
+_MAPS_OF_SCHEMAS = ("properties", "$defs", "definitions")
+_NOT_STRICT = ("allOf", "oneOf", "not", "if", "patternProperties", "dependentRequired")
+
+
+def ask_for(schema: Schema, prompt: str) -> str:
+    return (
+        f"{prompt}\n\nYour final message must be one JSON value and nothing else. "
+        f"It must be valid under this JSON Schema:\n{json.dumps(schema, indent=2)}"
+    )
+
+
+def closed(schema: Schema) -> Schema | None:
+    """The schema as OpenAI's strict mode wants it: all keys required, and no others allowed.
+
+    None if that would take away what the schema is for, as with a free-form object.
+    """
+    try:
+        return _close(Fields(schema)) if schema.get("type") == "object" else None
+    except ValueError:
+        return None
+
+
+def _close(node: Fields) -> Schema:
+    if any(keyword in node for keyword in _NOT_STRICT):
+        raise ValueError("a keyword that strict mode lacks")
+    result = dict(node.raw)
+    for key in _MAPS_OF_SCHEMAS:
+        if key in node:
+            result[key] = {name: _close(Fields(s)) for name, s in node.child(key).raw.items()}
+    if "items" in node:
+        result["items"] = _close(node.child("items"))
+    if "anyOf" in node:
+        result["anyOf"] = [_close(option) for option in node.children("anyOf")]
+    if node.get("type") == "object" or "properties" in node:
+        if "properties" not in node or node.get("additionalProperties"):
+            raise ValueError("a free-form object")
+        result |= {"additionalProperties": False, "required": list(node.child("properties").raw)}
+    return result
+
+
+def schema_fault(schema: Schema) -> str | None:
+    """Why this is no JSON Schema, if it is not."""
+    from jsonschema import SchemaError, validators
+
+    try:
+        validators.validator_for(schema).check_schema(dict(schema))
+    except SchemaError as error:
+        return error.message
+    return None
+
+
+def answer_fault(schema: Schema, result: Result) -> str | None:
+    """Why the answer does not fit, if it does not. No CLI can be relied on to check."""
+    from jsonschema import exceptions, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    value: Any = result.data
+    if value is None:
+        fenced = _FENCED.findall(result.text)
+        for candidate in (result.text, *fenced[-1:]):
+            try:
+                value = load_json(candidate)
+                break
+            except ValueError:
+                continue
+        else:
+            return "it is not JSON"
+    # An empty registry keeps a remote $ref from being fetched.
+    validator = validators.validator_for(schema)(schema, registry=Registry())
+    try:
+        error = exceptions.best_match(validator.iter_errors(value))
+    except Unresolvable as unresolvable:
+        return f"the reference {unresolvable.ref} cannot be resolved"
+    return f"{error.json_path}: {error.message}" if error else None
