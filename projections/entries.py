@@ -1,0 +1,128 @@
+"""What a transcript is made of. Text is verbatim: whoever shows it makes it safe."""
+
+import json
+from typing import Literal, TypeAlias
+
+from attrs import Factory, frozen
+
+from playbill.events.base import Json
+from playbill.events.requests import RequestAnswered, RequestOpened, Settlement
+from playbill.events.tools import PermissionDecided
+from playbill.projections.text import count, one_line
+
+CallStatus: TypeAlias = Literal[
+    "pending", "asking", "running",
+    "ok", "error", "timeout", "cancelled", "unknown", "denied", "invalid",
+]  # fmt: skip
+
+
+@frozen
+class _Placed:
+    seq: int
+    """The event that began the entry. The calls of one reply share it."""
+    time: str
+    actor: str
+
+
+@frozen
+class UserEntry(_Placed):
+    text: str
+    origin: Literal["person", "prompt"] = "person"
+    """A `prompt` came from a step, a parent agent or the code that started the run."""
+    source: str = ""
+    images: int = 0
+    kind: Literal["user"] = "user"
+
+
+@frozen
+class AssistantEntry(_Placed):
+    text: str = ""
+    thinking: str = ""
+    state: Literal["streaming", "done", "cut"] = "done"
+    """A `cut` reply never arrived whole, and the model is not shown it again."""
+    kind: Literal["assistant"] = "assistant"
+
+
+@frozen
+class ToolEntry(_Placed):
+    call_id: str
+    name: str
+    arguments: dict[str, Json] = Factory(dict)
+    status: CallStatus = "pending"
+    preview: str = ""
+    """The command or diff that a person would be shown."""
+    permission: PermissionDecided | None = None
+    output: str = ""
+    """What the model was told; while the call runs, the end of what it has printed."""
+    exit_code: int | None = None
+    kind: Literal["tool"] = "tool"
+
+
+@frozen
+class RequestEntry(_Placed):
+    """A permission for a known call has no entry of its own: its ToolEntry shows it."""
+
+    request: RequestOpened
+    settlement: Settlement | None = None
+    kind: Literal["request"] = "request"
+
+
+@frozen
+class StepEntry(_Placed):
+    """A step began or ended; `actor` is its path."""
+
+    status: str
+    """`started`, `repeated`, or how it ended."""
+    detail: str = ""
+    kind: Literal["step"] = "step"
+
+
+@frozen
+class NoticeEntry(_Placed):
+    text: str
+    topic: Literal["note", "retry", "compaction", "turn", "run", "files", "outro"] = "note"
+    level: Literal["info", "warning", "error"] = "info"
+    detail: str = ""
+    """More than is worth showing at first, such as a summary or a traceback."""
+    kind: Literal["notice"] = "notice"
+
+
+Entry: TypeAlias = UserEntry | AssistantEntry | ToolEntry | RequestEntry | StepEntry | NoticeEntry
+
+_SUBJECTS = ("command", "pattern", "path", "file_path", "name", "prompt", "query", "url")
+
+
+def call_subject(arguments: dict[str, Json], width: int = 100) -> str:
+    """What a call is about, on one safe line."""
+    key = next((key for key in _SUBJECTS if isinstance(arguments.get(key), str)), None)
+    if key == "pattern" and isinstance(place := arguments.get("path"), str):
+        return one_line(f"{arguments[key]} in {place}", width)
+    if key:
+        return one_line(arguments[key], width)
+    for plural, noun in (("questions", "question"), ("tasks", "task")):
+        if isinstance(items := arguments.get(plural), list):
+            return count(len(items), noun)
+    return one_line(json.dumps(arguments, ensure_ascii=False), width) if arguments else ""
+
+
+def describe_call(name: str, arguments: dict[str, Json], width: int = 100) -> str:
+    """A call on one safe line, such as `shell pytest -q`."""
+    return one_line(f"{name} {call_subject(arguments, width)}", width)
+
+
+def describe_answer(entry: RequestEntry) -> str:
+    """How a request was settled, on one safe line."""
+    settlement = entry.settlement
+    if settlement is None:
+        return "waiting for an answer"
+    if not isinstance(settlement, RequestAnswered):
+        return settlement.reason
+    said = "; ".join(_spell(value) for value in settlement.values.values())
+    reason = f": {settlement.reason}" if settlement.reason else ""
+    return one_line(f"{said}{reason}" + (f" ({settlement.by})" if settlement.by else ""), 400)
+
+
+def _spell(value: Json) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,265 @@
+"""The conversation of a run, as a person reads it."""
+
+from collections import deque
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import Any
+
+from attrs import define, evolve
+
+from playbill.events import agent, files, requests, run, tools
+from playbill.events.base import Json, Record
+from playbill.projections.entries import (
+    AssistantEntry,
+    Entry,
+    NoticeEntry,
+    RequestEntry,
+    ToolEntry,
+    UserEntry,
+)
+from playbill.projections.text import count
+
+PRINTED = 8000
+"""Characters kept of what a running call prints."""
+
+
+@define
+class _Slot:
+    entry: Any
+    sources: list[int]
+    """The events that make the entry. A reply and its calls share one list."""
+    passing: tuple[tuple[int, int], ...] = ()
+    """Printed pieces that are still in view, with their lengths."""
+
+
+class Transcript:
+    """Folds events into frozen entries, oldest first, of every actor.
+
+    With a `limit`, only that many of the latest are kept, so memory stays flat.
+    """
+
+    def __init__(self, limit: int | None = None) -> None:
+        self._slots: deque[_Slot] = deque(maxlen=limit)
+        self._inputs: dict[str, Record] = {}
+        self._streams: dict[str, _Slot] = {}
+        self._calls: dict[str, _Slot] = {}
+        self._requests: dict[str, _Slot] = {}
+
+    def evolve(self, record: Record) -> None:
+        if (fold := _FOLDS.get(type(record.event))) is not None:
+            fold(self, record, record.event)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [slot.entry for slot in self._slots]
+
+    def recent(self, n: int) -> list[Entry]:
+        return [slot.entry for slot in islice(reversed(self._slots), n)][::-1]
+
+    def sources(self) -> set[int]:
+        """The events whose fold, alone, gives this same transcript. A checkpoint stores these."""
+        unsettled = chain(self._streams.values(), self._calls.values(), self._requests.values())
+        found = {record.seq for record in self._inputs.values()}
+        for slot in chain(self._slots, unsettled):
+            found.update(slot.sources, (seq for seq, _ in slot.passing))
+        return found
+
+    def _add(self, entry: Entry, sources: list[int] | None = None) -> _Slot:
+        slot = _Slot(entry, sources or [entry.seq])
+        self._slots.append(slot)
+        return slot
+
+    def _notice(self, record: Record, text: str, *more: Any, detail: str = "") -> None:
+        self._add(evolve(NoticeEntry(*_place(record), text, *more), detail=detail))
+
+    def _receive(self, record: Record, event: run.InputReceived) -> None:
+        if event.mode != "note":
+            self._inputs[event.id] = record
+
+    def _take(self, record: Record, event: agent.InputTaken) -> None:
+        received = self._inputs.pop(event.id, None)
+        given = received.event if received else None
+        if received and isinstance(given, run.InputReceived) and given.mode != "compact":
+            entry = UserEntry(
+                *_place(record), given.text, "person", given.source, len(given.images)
+            )
+            self._add(entry, [received.seq, record.seq])
+
+    def _prompt(self, record: Record, event: agent.AgentPrompted) -> None:
+        if event.text:
+            source = event.step or event.spec.parent
+            self._add(UserEntry(*_place(record), event.text, "prompt", source, len(event.images)))
+
+    def _stream(self, record: Record, event: agent.ModelStreamed) -> None:
+        if (slot := self._streams.get(record.actor)) is None:
+            begun = AssistantEntry(*_place(record), event.text, event.thinking, "streaming")
+            self._streams[record.actor] = self._add(begun)
+        else:
+            text, thinking = slot.entry.text + event.text, slot.entry.thinking + event.thinking
+            _change(slot, record, text=text, thinking=thinking)
+
+    def _cut(self, record: Record, actor: str) -> None:
+        if slot := self._streams.pop(actor, None):
+            _change(slot, record, state="cut")
+
+    def _reply(self, record: Record, event: agent.ModelReplied) -> None:
+        message, sources = event.message, [record.seq]
+        if slot := self._streams.pop(record.actor, None):
+            sources.append(slot.entry.seq)
+            slot.entry = evolve(
+                slot.entry, text=message.text, thinking=message.thinking, state="done"
+            )
+            slot.sources = sources
+        elif message.text.strip() or message.thinking:
+            self._add(AssistantEntry(*_place(record), message.text, message.thinking), sources)
+        for call in message.calls:
+            entry = ToolEntry(*_place(record), call.id, call.name, call.arguments)
+            self._calls[call.id] = self._add(entry, sources)
+
+    def _call_model(self, record: Record, event: agent.ModelCalled) -> None:
+        self._cut(record, record.actor)
+        if event.attempt > 1:
+            wait = f" in {event.delay:.0f} s" if event.delay >= 1 else ""
+            self._notice(record, f"Trying again{wait} (attempt {event.attempt}).", "retry")
+
+    def _fail(self, record: Record, event: agent.ModelFailed) -> None:
+        self._cut(record, record.actor)
+        if event.kind != "cancelled":
+            text = f"The model call failed ({event.kind}): {event.message}"
+            self._notice(record, text, "retry", "warning")
+
+    def _compact(self, record: Record, event: agent.ContextCompacted) -> None:
+        text = f"Compacted the conversation to a summary and {count(event.kept, 'message')}."
+        self._notice(record, text, "compaction", detail=event.summary)
+
+    def _end_turn(self, record: Record, event: agent.TurnFinished) -> None:
+        self._cut(record, record.actor)
+        if event.status == "cancelled":
+            self._notice(record, "Interrupted.", "turn", "warning")
+        elif event.status != "success":
+            self._notice(record, event.error or f"The turn {event.status}.", "turn", "error")
+
+    def _inspect(self, record: Record, event: tools.ToolInspected) -> None:
+        if slot := self._calls.get(event.call_id):
+            _change(slot, record, preview=event.preview)
+
+    def _permit(self, record: Record, event: tools.PermissionDecided) -> None:
+        if slot := self._calls.get(event.call_id):
+            status = "pending" if slot.entry.status == "asking" else slot.entry.status
+            _change(slot, record, permission=event, status=status)
+
+    def _start(self, record: Record, event: tools.ToolStarted) -> None:
+        if slot := self._calls.get(event.call_id):
+            slot.passing = ()
+            _change(slot, record, status="running", output="")
+        else:
+            entry = ToolEntry(
+                *_place(record), event.call_id, event.name, event.arguments, "running"
+            )
+            self._calls[event.call_id] = self._add(entry)
+
+    def _print(self, record: Record, event: tools.ToolPrinted) -> None:
+        if slot := self._calls.get(event.call_id):
+            _print_to(slot, record, event.text)
+
+    def _finish(self, record: Record, event: tools.ToolFinished | tools.ToolRefused) -> None:
+        if slot := self._calls.pop(event.call_id, None):
+            code = event.exit_code if isinstance(event, tools.ToolFinished) else None
+            slot.passing = ()
+            _change(slot, record, status=event.status, output=event.output, exit_code=code)
+
+    def _ask(self, record: Record, event: requests.RequestOpened) -> None:
+        if event.kind == "permission" and (slot := self._calls.get(event.call_id)):
+            _change(slot, record, status="asking", preview=slot.entry.preview or event.detail)
+        else:
+            self._requests[event.id] = self._add(RequestEntry(*_place(record), event))
+
+    def _settle(self, record: Record, event: requests.Settlement) -> None:
+        if slot := self._requests.pop(event.id, None):
+            _change(slot, record, settlement=event)
+
+    def _note(self, record: Record, event: run.RunNoted) -> None:
+        self._notice(record, event.text, "note", event.level)
+
+    def _crash(self, record: Record, event: run.ActorCrashed) -> None:
+        self._notice(record, f"Crashed: {event.error}", "run", "error", detail=event.traceback)
+
+    def _undo(self, record: Record, event: files.FilesChanged) -> None:
+        if event.cause == "undo":
+            paths = "\n".join(change.path for change in event.changes)
+            text = f"Put back {count(len(event.changes), 'file')}."
+            self._notice(record, text, "files", detail=paths)
+
+    def _resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
+        for actor in list(self._streams):
+            self._cut(record, actor)
+        if isinstance(event, run.RunForked):
+            self._notice(record, f"Forked from {event.parent} at event {event.parent_seq}.", "run")
+        else:
+            self._notice(record, "Resumed.", "run")
+
+    def _conclude(self, record: Record, event: run.ProgramFinished) -> None:
+        if event.outro:
+            self._notice(record, event.outro, "outro")
+
+    def _stop(self, record: Record, event: run.RunFinished) -> None:
+        for actor in list(self._streams):
+            self._cut(record, actor)
+        why = event.failure.message if event.failure else event.reason
+        words, level = _ENDINGS[event.outcome]
+        self._notice(record, f"{words}: {why}" if why else f"{words}.", "run", level)
+
+
+_ENDINGS = {
+    run.RunOutcome.SUCCESS: ("Finished", "info"),
+    run.RunOutcome.FAILED: ("Failed", "error"),
+    run.RunOutcome.ABORTED: ("Aborted", "warning"),
+    run.RunOutcome.WAITING: ("Waiting", "warning"),
+}
+
+
+def _place(record: Record) -> tuple[int, str, str]:
+    return record.seq, record.time, record.actor
+
+
+def _change(slot: _Slot, record: Record, **changes: Json) -> None:
+    slot.entry = evolve(slot.entry, **changes)
+    slot.sources.append(record.seq)
+
+
+def _print_to(slot: _Slot, record: Record, text: str) -> None:
+    slot.entry = evolve(slot.entry, output=(slot.entry.output + text)[-PRINTED:])
+    passing = (*slot.passing, (record.seq, len(text)))
+    excess = sum(length for _, length in passing) - PRINTED
+    while excess >= passing[0][1]:
+        excess, passing = excess - passing[0][1], passing[1:]
+    slot.passing = passing
+
+
+_FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
+    run.InputReceived: Transcript._receive,
+    run.RunNoted: Transcript._note,
+    run.ActorCrashed: Transcript._crash,
+    run.RunResumed: Transcript._resume,
+    run.RunForked: Transcript._resume,
+    run.ProgramFinished: Transcript._conclude,
+    run.RunFinished: Transcript._stop,
+    agent.InputTaken: Transcript._take,
+    agent.AgentPrompted: Transcript._prompt,
+    agent.ModelCalled: Transcript._call_model,
+    agent.ModelStreamed: Transcript._stream,
+    agent.ModelReplied: Transcript._reply,
+    agent.ModelFailed: Transcript._fail,
+    agent.ContextCompacted: Transcript._compact,
+    agent.TurnFinished: Transcript._end_turn,
+    tools.ToolInspected: Transcript._inspect,
+    tools.PermissionDecided: Transcript._permit,
+    tools.ToolStarted: Transcript._start,
+    tools.ToolPrinted: Transcript._print,
+    tools.ToolFinished: Transcript._finish,
+    tools.ToolRefused: Transcript._finish,
+    requests.RequestOpened: Transcript._ask,
+    requests.RequestAnswered: Transcript._settle,
+    requests.RequestClosed: Transcript._settle,
+    files.FilesChanged: Transcript._undo,
+}

@@ -1,0 +1,97 @@
+"""Tokens, cost and context use: in all, by actor, by step and over time."""
+
+from attrs import Factory, define, frozen
+
+from playbill.events.agent import AgentBriefed, AgentPrompted, ContextCompacted, ModelReplied
+from playbill.events.base import Record
+from playbill.events.messages import Usage
+from playbill.events.run import RunForked
+
+SAMPLES = 96
+
+
+@frozen
+class Sample:
+    """The run just after a reply."""
+
+    seq: int
+    time: str
+    tokens: int
+    """Spent so far."""
+    cost: float
+    context: int
+    """The size of the replying agent's conversation."""
+
+
+@define
+class UsageState:
+    """Folds in place. Like the run's state, a fork starts from nothing spent."""
+
+    total: Usage = Usage()
+    replies: int = 0
+    by_actor: dict[str, Usage] = Factory(dict)
+    by_step: dict[str, Usage] = Factory(dict)
+    """By the path of the step that prompted. A subagent counts for its parent's step."""
+    context: dict[str, int] = Factory(dict)
+    """Tokens in each agent's conversation at its last reply; 0 just after a compaction."""
+    windows: dict[str, int] = Factory(dict)
+    latest: str = ""
+    """The top-level agent that was briefed or replied last."""
+    samples: list[Sample] = Factory(list)
+    """One for every `stride` replies; the stride doubles so that there are at most SAMPLES."""
+    stride: int = 1
+    steps: dict[str, str] = Factory(dict)
+    subagents: set[str] = Factory(set)
+
+    def evolve(self, record: Record) -> None:
+        event, actor = record.event, record.actor
+        if isinstance(event, ModelReplied):
+            self._spend(record, event.usage)
+        elif isinstance(event, AgentPrompted):
+            if step := event.step or self.steps.get(event.spec.parent):
+                self.steps[actor] = step
+            if event.spec.parent:
+                self.subagents.add(actor)
+        elif isinstance(event, AgentBriefed):
+            self.windows[actor] = event.context_window
+            self._attend(actor)
+        elif isinstance(event, ContextCompacted):
+            self.context[actor] = 0
+        elif isinstance(event, RunForked):
+            self.total, self.by_actor, self.by_step = Usage(), {}, {}
+            self.replies, self.samples, self.stride = 0, [], 1
+
+    def fullness(self, actor: str | None = None) -> tuple[int, int]:
+        """Tokens in an agent's context, and the size of its window; 0 where unknown."""
+        actor = actor or self.latest
+        return self.context.get(actor, 0), self.windows.get(actor, 0)
+
+    def _attend(self, actor: str) -> None:
+        if actor not in self.subagents:
+            self.latest = actor
+
+    def _spend(self, record: Record, usage: Usage) -> None:
+        actor = record.actor
+        self.total += usage
+        self.by_actor[actor] = self.by_actor.get(actor, Usage()) + usage
+        if step := self.steps.get(actor):
+            self.by_step[step] = self.by_step.get(step, Usage()) + usage
+        if usage.input_tokens:
+            self.context[actor] = usage.input_tokens + usage.output_tokens
+        self._attend(actor)
+        if self.replies % self.stride == 0:
+            spent = self.total.input_tokens + self.total.output_tokens
+            cost, context = self.total.cost or 0.0, self.context.get(actor, 0)
+            self.samples.append(Sample(record.seq, record.time, spent, cost, context))
+            if len(self.samples) > SAMPLES:
+                self.samples, self.stride = self.samples[::2], self.stride * 2
+        self.replies += 1
+
+
+def short_count(number: int) -> str:
+    """A count in at most five characters, such as `12.4k`."""
+    for size, suffix in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if number >= size * 0.9995:
+            value = number / size
+            return f"{value:.1f}{suffix}" if value < 99.95 else f"{value:.0f}{suffix}"
+    return str(number)
