@@ -1,0 +1,115 @@
+"""From a binding to its back end. Importing this loads neither trio nor an HTTP client."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from attrs import evolve
+
+from playbill.actors.agent.backends.vendors import VENDORS, check_url
+from playbill.actors.home import Home
+from playbill.actors.reading import suggestion
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+
+if TYPE_CHECKING:
+    from playbill.actors.agent.backends.protocol import Backend
+    from playbill.actors.stage import Stage
+
+BACKENDS = [*VENDORS, "cli", "script"]
+
+
+def split_model(binding: Binding) -> tuple[str, str]:
+    """The back end and the name after it. Raises UsageError."""
+    model = (binding.model or "").strip()
+    backend, _, name = model.partition("/")
+    if backend not in BACKENDS:
+        raise UsageError(
+            f"Unknown back end {backend!r} in the model {model!r}. A model is BACKEND/NAME, such "
+            f"as openai/gpt-5.5. {suggestion(backend, BACKENDS)}"
+        )
+    if not name.strip():
+        wanted = "FILE" if backend == "script" else "NAME"
+        raise UsageError(f"The model {model!r} is incomplete. Write {backend}/{wanted}.")
+    return backend, name
+
+
+def check_binding(binding: Binding) -> Binding:
+    """The binding as it should be logged. Raises UsageError if it could never work."""
+    if binding.context_window is not None and binding.context_window < 1:
+        raise UsageError("The context window must be a positive number of tokens.")
+    if binding.base_url:
+        binding = evolve(binding, base_url=check_url(binding.base_url, "The base URL"))
+    if binding.model is None:
+        return binding
+    backend, name = split_model(binding)
+    if backend == "script":
+        from playbill.actors.agent.backends.script import read_script
+
+        path = Path(name).expanduser().absolute()
+        read_script(path)
+        name = str(path)
+    elif backend == "cli":
+        from playbill.actors.providers.command import RequestError
+        from playbill.actors.providers.registry import adapter_named
+
+        try:
+            adapter_named(name.partition("/")[0])
+        except RequestError as error:
+            raise UsageError(str(error)) from None
+    return evolve(binding, model=f"{backend}/{name}")
+
+
+def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tuple[Binding, str]:
+    """A model for someone who named none, and why that one. Raises UsageError."""
+    if model := environ.get("PLAYBILL_MODEL", "").strip():
+        return Binding(model), "PLAYBILL_MODEL is set"
+    usual = {f"{name}/{v.default_model}": v for name, v in VENDORS.items() if v.default_model}
+    for model, vendor in usual.items():
+        if vendor.has_key(environ):
+            return Binding(model), f"{vendor.key_variable(environ)} is set"
+
+    from playbill.actors.providers.registry import default_cli
+
+    if name := default_cli(environ):
+        return Binding(f"cli/{name}"), f"no key is set, and {name} is installed"
+    raise UsageError(
+        "No model is set up. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, run "
+        "`playbill login`, install a vendor CLI (claude, codex, gemini, opencode), or pass "
+        "--model ollama/NAME for a local one. `playbill demo` needs none."
+    )
+
+
+def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = None) -> None:
+    """Raises UsageError if calling this model is sure to fail for want of a key."""
+    backend, _ = split_model(binding)
+    if (vendor := VENDORS.get(backend)) is None:
+        return
+    url = vendor.base_url(binding.base_url, environ)
+    if vendor.needs_key(url) and not vendor.has_key(environ):
+        raise UsageError(
+            f"{binding.model} needs a key. Set {vendor.key_variables[0]}, or run "
+            f"`playbill login {vendor.account}`."
+        )
+
+
+def is_priced(binding: Binding, home: Home | None = None) -> bool:
+    """Whether replies will carry a cost, so that a budget in money can hold."""
+    backend, name = split_model(binding)
+    return backend != "cli" or name.lower().startswith(("claude", "opencode"))
+
+
+def open_backend(binding: Binding, stage: "Stage") -> "Backend":
+    """A back end for one agent. Nothing is contacted until its first call."""
+    backend, name = split_model(binding)
+    if backend == "script":
+        from playbill.actors.agent.backends.script import ScriptBackend
+
+        return ScriptBackend(Path(name), binding.context_window)
+    if backend == "cli":
+        from playbill.actors.agent.backends.cli import CliBackend
+
+        return CliBackend(binding)
+    from playbill.actors.agent.backends.http import HttpBackend
+
+    return HttpBackend(VENDORS[backend], name, binding, stage)

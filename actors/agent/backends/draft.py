@@ -1,0 +1,66 @@
+"""What every back end needs to put a reply together: tool calls, and a guess at usage."""
+
+import json
+import math
+from typing import NoReturn
+
+from playbill.actors.agent.backends.protocol import ModelRequest
+from playbill.events.base import Json
+from playbill.events.messages import AssistantMessage, Message, ToolCall, Usage
+
+CHARACTERS_A_TOKEN = 4
+MAX_DEPTH = 100
+
+
+def _refuse(_text: str) -> NoReturn:
+    raise ValueError
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _refuse(text)
+
+
+# Small models put raw line breaks in strings. NaN would make the history invalid JSON.
+_decode = json.JSONDecoder(strict=False, parse_constant=_refuse, parse_float=_finite).decode
+
+
+def tool_call(call_id: str, name: str, arguments: str, opaque: Json = None) -> ToolCall:
+    """Empty arguments mean none. Any others that are no JSON object are kept as `broken`."""
+    try:
+        parsed = _decode(arguments) if arguments.strip() not in ("", "null") else {}
+    except (ValueError, RecursionError):
+        parsed = None
+    if isinstance(parsed, dict) and not _too_deep(parsed, MAX_DEPTH):
+        return ToolCall(call_id, name, parsed, opaque=opaque)
+    return ToolCall(call_id, name, {}, arguments, opaque)
+
+
+def _too_deep(value: Json, allowed: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return allowed == 0 or any(_too_deep(item, allowed - 1) for item in items)
+
+
+class Gauge:
+    """Guesses usage where no server reports it, so that budgets and compaction still work."""
+
+    def __init__(self) -> None:
+        self._first: Message | None = None
+        self._count = self._size = 0
+
+    def estimate(self, request: ModelRequest, reply: AssistantMessage) -> Usage:
+        messages = request.messages
+        first = messages[0] if messages else None
+        if first is not self._first or len(messages) < self._count:
+            self._first, self._count, self._size = first, 0, 0
+        self._size += sum(map(_characters, messages[self._count :]))
+        self._count = len(messages)
+        sent = self._size + len(request.system)
+        received = _characters(reply) + len(reply.thinking)
+        return Usage(-(-sent // CHARACTERS_A_TOKEN), -(-received // CHARACTERS_A_TOKEN))
+
+
+def _characters(message: Message) -> int:
+    calls = message.calls if isinstance(message, AssistantMessage) else ()
+    return len(message.text) + sum(len(call.name) + len(str(call.arguments)) for call in calls)

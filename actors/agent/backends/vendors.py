@@ -1,0 +1,103 @@
+"""The back ends that speak HTTP: where each one is, and which variables configure it."""
+
+from collections.abc import Mapping
+from typing import Literal
+from urllib.parse import urlsplit
+
+from attrs import frozen
+
+from playbill.events.errors import UsageError
+
+
+@frozen
+class Vendor:
+    account: str
+    """The name that its key is stored under."""
+    dialect: Literal["chat", "responses", "messages"]
+    url: str
+    url_variables: tuple[str, ...]
+    key_variables: tuple[str, ...]
+    prices: str | None
+    """The provider's id in genai-prices. None for models that run on the person's machine."""
+    default_model: str | None = None
+
+    def key_variable(self, environ: Mapping[str, str]) -> str:
+        """The variable that holds the key, or else the usual one."""
+        present = (name for name in self.key_variables if environ.get(name, "").strip())
+        return next(present, self.key_variables[0])
+
+    def has_key(self, environ: Mapping[str, str]) -> bool:
+        return bool(environ.get(self.key_variable(environ), "").strip())
+
+    def base_url(self, chosen: str | None, environ: Mapping[str, str]) -> str:
+        """Raises UsageError if it is no HTTP address."""
+        if chosen:
+            return check_url(chosen, "The base URL")
+        for name in self.url_variables:
+            if value := environ.get(name, "").strip():
+                return check_url(_ollama_host(value) if name == "OLLAMA_HOST" else value, name)
+        return self.url
+
+    def needs_key(self, base_url: str) -> bool:
+        """Only the vendor's own server is known to."""
+        return self.prices is not None and origin(base_url) == origin(self.url)
+
+
+_OPENAI = "https://api.openai.com/v1", ("OPENAI_BASE_URL",), ("OPENAI_API_KEY",), "openai"
+
+VENDORS = {
+    "anthropic": Vendor(
+        "anthropic",
+        "messages",
+        "https://api.anthropic.com",
+        ("ANTHROPIC_BASE_URL",),
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "anthropic",
+        "claude-sonnet-5-5",
+    ),
+    "openai-responses": Vendor("openai", "responses", *_OPENAI, "gpt-5.5"),
+    "openai": Vendor("openai", "chat", *_OPENAI),
+    "gemini": Vendor(
+        "gemini",
+        "chat",
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"),
+        ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        "google",
+        "gemini-2.5-pro",
+    ),
+    "ollama": Vendor(
+        "ollama", "chat", "http://127.0.0.1:11434/v1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), None
+    ),
+}
+"""In the order in which a key that is present makes one the default."""
+
+
+def check_url(url: str, source: str) -> str:
+    url = url.strip()
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable() or " " in url:
+        raise UsageError(
+            f"{source} is not an HTTP address. Give one such as http://127.0.0.1:8080/v1."
+        )
+    return url.rstrip("/")
+
+
+def origin(url: str) -> str:
+    """Scheme, host and port: who receives what is sent to `url`."""
+    parts = urlsplit(url)
+    host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
+    usual = parts.port in (None, {"http": 80, "https": 443}.get(parts.scheme))
+    return f"{parts.scheme}://{host}" + ("" if usual else f":{parts.port}")
+
+
+def _ollama_host(value: str) -> str:
+    """Ollama's own variable may leave out the scheme, the host or the port."""
+    if "://" in value:
+        return value
+    host = f"127.0.0.1{value}" if value.startswith(":") else value.rstrip("/")
+    return f"http://{host}" if ":" in host.rpartition("]")[2] else f"http://{host}:11434"
