@@ -1,0 +1,184 @@
+"""The tree of a program's steps, with the status and progress of each."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from attrs import Factory, define
+
+from playbill.events.agent import AgentPrompted, AgentSignalled
+from playbill.events.base import Record
+from playbill.events.program import (
+    CallStarted,
+    CommandStarted,
+    ProgramLoaded,
+    ProjectDetected,
+    StepFinished,
+    StepRetried,
+    StepStarted,
+)
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+
+_DONE = ("success", "skipped", "stopped")
+
+
+def parent_path(path: str) -> str:
+    """The path of the step that holds this one; empty at the top."""
+    return path[: path.rindex("[")] if path.endswith("]") else path.rpartition("/")[0]
+
+
+def step_id(path: str) -> str:
+    """The id of the step at this path, as written in its program."""
+    return path.rpartition("/")[2].partition("[")[0]
+
+
+@define
+class StepView:
+    path: str
+    kind: str = ""
+    title: str = ""
+    status: str = "pending"
+    """`pending`, `running`, `waiting` (for an answer), or how the step finished."""
+    reason: str = ""
+    """Why it failed, was skipped or stopped the run."""
+    activity: str = ""
+    """The command in flight, or the agent's latest status marker."""
+    attempt: int = 1
+    attempts: int = 1
+    total: int | None = None
+    """The number of items, for a fan-out."""
+    done: int = 0
+    agent: str = ""
+    """The path of the agent that the step prompted."""
+    seq: int = 0
+    started: str = ""
+    finished: str = ""
+    children: dict[str, "StepView"] = Factory(dict)
+
+    @property
+    def id(self) -> str:
+        return step_id(self.path)
+
+    @property
+    def label(self) -> str:
+        """Short, and not yet safe for a terminal: it may quote an item."""
+        if self.path.endswith("]"):
+            return f"{self.path[self.path.rindex('[') :]} {self.title}".rstrip()
+        return self.title or self.id
+
+    @property
+    def progress(self) -> str:
+        if self.total is not None:
+            return f"{self.done}/{self.total}"
+        return f"attempt {self.attempt}/{self.attempts}" if self.attempt > 1 else ""
+
+    @property
+    def seconds(self) -> float | None:
+        if not (self.started and self.finished):
+            return None
+        span = datetime.fromisoformat(self.finished) - datetime.fromisoformat(self.started)
+        return span.total_seconds()
+
+
+@define
+class StepTree:
+    """Folds in place. A step still `running` when the run is not was interrupted."""
+
+    program: str = ""
+    description: str = ""
+    project: ProjectDetected | None = None
+    roots: dict[str, StepView] = Factory(dict)
+    steps: dict[str, StepView] = Factory(dict)
+    """Every step, by path."""
+    _agents: dict[str, str] = Factory(dict)
+
+    def evolve(self, record: Record) -> None:
+        match event := record.event:
+            case ProgramLoaded():
+                self._plan(event)
+            case ProjectDetected():
+                self.project = event
+            case StepStarted():
+                self._start(record, event)
+            case StepFinished():
+                self._finish(record, event)
+            case StepRetried():
+                step = self._at(record.actor)
+                step.attempt = event.attempt
+                self._forget(step.children.values())
+                step.children = {}
+            case CommandStarted():
+                self._at(record.actor).activity = event.command
+            case CallStarted():
+                self._at(record.actor).activity = event.target
+            case AgentPrompted() if event.step:
+                step = self._at(event.step)
+                step.agent, step.activity = record.actor, ""
+                self._agents[record.actor] = event.step
+            case AgentSignalled(kind="status") if owner := self.step_of(record.actor):
+                owner.activity = event.text
+            case RequestOpened() if owner := self.step_of(record.actor):
+                owner.status = "waiting"
+            case RequestAnswered() | RequestClosed() if owner := self.step_of(record.actor):
+                owner.status = "running" if owner.status == "waiting" else owner.status
+
+    def step_of(self, actor: str) -> StepView | None:
+        """The step for which this actor works: itself, its agent, or a subagent of that."""
+        while actor:
+            if step := self.steps.get(self._agents.get(actor, actor)):
+                return step
+            actor = actor.rpartition("/")[0]
+        return None
+
+    def walk(self) -> Iterator[tuple[int, StepView]]:
+        """Each step with its depth, in the order of an outline."""
+        stack = [(0, step) for step in reversed(self.roots.values())]
+        while stack:
+            depth, step = stack.pop()
+            yield depth, step
+            stack.extend((depth + 1, child) for child in reversed(step.children.values()))
+
+    def _at(self, path: str) -> StepView:
+        if path not in self.steps:
+            parent = parent_path(path)
+            siblings = self._at(parent).children if parent else self.roots
+            self.steps[path] = siblings[path] = StepView(path)
+        return self.steps[path]
+
+    def _plan(self, event: ProgramLoaded) -> None:
+        self.program, self.description = event.name, event.description
+        old, self.roots = self.roots, {}
+        for planned in event.plan:
+            step = old.pop(planned.id, None) or StepView(planned.id, planned.kind, planned.title)
+            self.roots[planned.id] = self.steps[planned.id] = step
+        self._forget(old.values())
+
+    def _forget(self, steps: Iterable[StepView]) -> None:
+        for step in steps:
+            del self.steps[step.path]
+            self._forget(step.children.values())
+
+    def _start(self, record: Record, event: StepStarted) -> None:
+        step = self._at(record.actor)
+        step.kind, step.title, step.status, step.reason = event.kind, event.title, "running", ""
+        step.attempt, step.attempts = 1, event.attempts
+        step.total = None if event.items is None else len(event.items)
+        step.seq, step.started, step.finished = record.seq, record.time, ""
+
+    def _finish(self, record: Record, event: StepFinished) -> None:
+        step = self._at(record.actor)
+        step.status, step.reason, step.activity = event.status, event.reason, ""
+        step.seq, step.finished = step.seq or record.seq, record.time
+        if step.path.endswith("]") and event.status in _DONE:
+            self.steps[parent_path(step.path)].done += 1
+
+
+def seq_before(records: Iterable[Record], step: str) -> int | None:
+    """The last event before a step first began. `step` is a path, or else an id."""
+    by_id = None
+    for record in records:
+        if isinstance(record.event, StepStarted | StepFinished):
+            if record.actor == step:
+                return record.seq - 1
+            if by_id is None and step_id(record.actor) == step:
+                by_id = record.seq - 1
+    return by_id
