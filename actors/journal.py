@@ -57,7 +57,7 @@ class Journal:
         self._closed = False
 
     def append(self, actor: str, *events: Event) -> None:
-        """Add events, free of secrets. Those appended with no checkpoint between commit together."""
+        """Add events, less their secrets. With no checkpoint between, they commit together."""
         for event in events:
             text = codec.event_json(event)
             if self._secrets.taints_json(text):

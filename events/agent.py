@@ -125,6 +125,15 @@ class AgentSignalled(Event):
     text: str
 
 
+@stored_as("answer.checked")
+@frozen
+class AnswerChecked(Event):
+    """The agent's last reply was held against its schema."""
+
+    data: Json = None
+    problem: str = ""
+
+
 @stored_as("turn.cancelled")
 @frozen
 class TurnCancelled(Event):
@@ -136,8 +145,6 @@ class TurnCancelled(Event):
 class TurnFinished(Event):
     status: Literal["success", "failed", "aborted", "cancelled"]
     error: str = ""
-    data: Json = None
-    """The validated answer, under a schema."""
 
 
 @stored_as("agent.finished")

@@ -65,7 +65,8 @@ def event_json(event: Event) -> str:
 
 def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
     """The payload for an event whose `event_json` is `text`, and the blobs moved out of it."""
-    held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(type(event)) else []
+    cls: type = type(event)
+    held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(cls) else []
     if len(text) < LARGE_TEXT and not held:
         return text.encode(), {}
     moved: list[tuple[_Path, str]] = []
@@ -107,7 +108,7 @@ def blob_ids(payload: bytes) -> list[str]:
     if b'"$moved"' not in payload and b'"$blobs"' not in payload:
         return []
     fields = json.loads(payload)
-    return [blob_id for _, blob_id in fields.get("$moved", ())] + fields.get("$blobs", [])
+    return [*(blob_id for _, blob_id in fields.get("$moved", ())), *fields.get("$blobs", ())]
 
 
 def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Record:

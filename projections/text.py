@@ -22,7 +22,8 @@ def head_and_tail(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[len(text) - half :]}"
+    gap = f"[… {len(text) - 2 * half:,} characters left out …]"
+    return f"{text[:half]}\n{gap}\n{text[len(text) - half :]}"
 
 
 def count(number: int, noun: str) -> str:

@@ -49,6 +49,8 @@ class CallContext:
     """Takes each piece of text and of thinking as it arrives. It coalesces and redacts them."""
     permit: Callable[[ToolCall], Awaitable[PermissionDecided]]
     """For a delegating back end: judge a call, put in terms of our tools, and log the decision."""
+    forget: Callable[[], None] = lambda: None
+    """Drop streamed pieces that are not logged yet. Call it before logging a partial reply."""
 
 
 class Backend(ABC):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from playbill.actors.stage import Stage
 from playbill.events.base import Blob, Event
@@ -36,6 +36,8 @@ class ToolContext:
     agent: str
     """The path of the agent that calls."""
     spec: AgentSpec
+    answered: dict[tuple[str, tuple[Question, ...]], Settlement] = Factory(dict)
+    """Answers that interrupted calls had been given, by call id and questions."""
 
     @property
     def directory(self) -> Path:
@@ -63,6 +65,9 @@ class ToolContext:
         self.log(ToolPrinted(call.id, text))
 
     async def ask(self, call: ToolCall, questions: tuple[Question, ...]) -> Settlement | None:
+        earlier = self.answered.pop((call.id, questions), None)
+        if earlier and not any(question.sensitive for question in questions):
+            return earlier
         request_id = self.stage.run.next_request_id
         self.log(RequestOpened(request_id, "question", questions, call_id=call.id))
         return await self.stage.settlement(request_id)

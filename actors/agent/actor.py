@@ -1,0 +1,119 @@
+"""The agent's trio half: it performs what `decide` returns."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from playbill.actors.actor import Actor, Decided, Effect, Intent, Look
+from playbill.actors.agent.calls import Inspect
+from playbill.actors.agent.cast import Cast
+from playbill.actors.agent.decide import Brief
+from playbill.actors.agent.model_calls import ModelCaller
+from playbill.actors.agent.prompt import system_prompt
+from playbill.actors.agent.state import AgentState
+from playbill.actors.agent.tool_calls import ToolCaller
+from playbill.actors.messages import Interrupt
+from playbill.actors.stage import Stage
+from playbill.events.agent import AgentBriefed, ModelCalled, TurnCancelled
+from playbill.events.requests import RequestOpened
+from playbill.events.tools import ToolStarted
+
+
+class Agent(Actor):
+    def __init__(self, stage: Stage, cast: Cast, state: AgentState) -> None:
+        super().__init__(stage, state.path)
+        self._cast, self._state = cast, state
+        self._tools = ToolCaller(stage, state)
+        self._model = ModelCaller(stage, state, self._tools)
+        self._in_flight: set[trio.CancelScope] = set()
+
+    @property
+    def done(self) -> bool:
+        return self._state.finished is not None
+
+    def decide(self) -> Intent | None:
+        intent = self._cast.decide(self._state)
+        return intent if intent is None or isinstance(intent, Look) else Decided(self.path, intent)
+
+    async def look(self, look: Look) -> None:
+        log = self._tools.context.log
+        if isinstance(look, Inspect):
+            log(await self._tools.inspect(look.call))
+        elif isinstance(look, Brief):
+            log(await self._brief())
+        else:
+            from playbill.actors.agent.answers import check_answer
+
+            log(check_answer(self._state.text, self._state.spec.schema))
+
+    async def _brief(self) -> AgentBriefed:
+        backend = self._model.backend()
+        tools = {} if backend.delegated else await self._tools.toolbox(fresh=True)
+        return AgentBriefed(
+            await system_prompt(self._tools.context, delegated=backend.delegated),
+            tuple(tool.spec for tool in tools.values()),
+            self._state.binding.context_window or backend.context_window(),
+            backend.delegated,
+        )
+
+    def effect_of(self, decided: Decided) -> Effect | None:
+        match decided.event:
+            case ModelCalled():
+                return self._cancellable(self._model.call)
+            case ToolStarted(call_id):
+                return self._call_tool(call_id, recover=False)
+            case RequestOpened(request_id):
+                return self._await_answer(request_id)
+        return None
+
+    def unfinished(self) -> list[Effect]:
+        state, effects = self._state, list[Effect]()
+        if state.calling:
+            self._model.abandon()
+        for call_id, call in state.calls.items():
+            if call.started and not call.result:
+                effects.append(self._call_tool(call_id, recover=True))
+            elif call.request and not call.settlement:
+                effects.append(self._await_answer(call.request.id))
+        if state.budget_request:
+            effects.append(self._await_answer(state.budget_request))
+        return effects
+
+    def interrupt(self, by: str) -> None:
+        if self._state.turn and not self._state.turn.cancelled:
+            self._tools.context.log(TurnCancelled(by))
+            self._tools.context.log(*self._tools.unanswered())
+            for scope in self._in_flight:
+                scope.cancel()
+        for child in self._cast.active.values():
+            if child.parent is self._state:
+                with suppress(KeyError, trio.WouldBlock):
+                    self.stage.mailboxes[child.path].send_nowait(Interrupt(by))
+
+    def _call_tool(self, call_id: str, *, recover: bool) -> Effect:
+        call = self._state.calls[call_id]
+        perform = partial(self._tools.perform, call, recover)
+        if call.inspected and call.inspected.mode == "agent":
+            # The child is interrupted instead, so that it settles its own calls.
+            return partial(perform, trio.CancelScope())
+        return self._cancellable(perform)
+
+    def _await_answer(self, request_id: str) -> Effect:
+        async def wait(scope: trio.CancelScope) -> None:
+            with scope:
+                await self.stage.settlement(request_id)
+
+        return self._cancellable(wait)
+
+    def _cancellable(self, work: Callable[[trio.CancelScope], Awaitable[None]]) -> Effect:
+        """`work` enters the scope, which is cancelled with the turn, and logs a result either way."""
+        scope = trio.CancelScope()
+        self._in_flight.add(scope)
+
+        async def effect() -> None:
+            await work(scope)
+            self._in_flight.discard(scope)
+
+        return effect

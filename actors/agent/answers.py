@@ -1,0 +1,56 @@
+"""Finds the JSON answer in a reply, and holds it against a schema."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from jsonschema import Draft202012Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from playbill.events.agent import AnswerChecked
+from playbill.events.base import Json
+from playbill.projections.text import one_line
+
+MAX_CANDIDATES = 200
+
+
+def check_answer(text: str, schema: Json) -> AnswerChecked:
+    """Accept the last JSON value that fits, bare or amid prose and code fences."""
+    # An empty registry keeps `$ref` from fetching anything.
+    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    problem = ""
+    for value in reversed(list(_values(text))):
+        try:
+            errors = list(validator.iter_errors(value))
+        except (Unresolvable, RecursionError) as error:
+            return AnswerChecked(problem=f"the schema cannot be used: {error}")
+        if not errors:
+            return AnswerChecked(value)
+        problem = problem or "; ".join(
+            f"{error.json_path}: {one_line(error.message, 300)}" for error in errors[:5]
+        )
+    return AnswerChecked(problem=problem or "the reply holds no JSON value.")
+
+
+def _values(text: str) -> Iterator[Json]:
+    decoder = json.JSONDecoder(parse_constant=_refuse)
+    try:
+        yield decoder.decode(re.sub(r"^```\w*\n|\n```$", "", text.strip()))
+        return
+    except (ValueError, RecursionError):
+        pass
+    end, opening = 0, re.compile(r"[{\[]")
+    for _ in range(MAX_CANDIDATES):
+        if not (found := opening.search(text, end)):
+            return
+        try:
+            value, end = decoder.raw_decode(text, found.start())
+            yield value
+        except (ValueError, RecursionError):
+            end = found.end()
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")

@@ -1,0 +1,90 @@
+"""Decides what happens to the tool calls of one reply."""
+
+import shlex
+
+from attrs import frozen
+
+from playbill.actors.actor import Look
+from playbill.actors.agent.permissions import judge
+from playbill.actors.agent.state import AgentState, CallState
+from playbill.events.base import Event
+from playbill.events.messages import ToolCall
+from playbill.events.requests import Question, RequestAnswered, RequestOpened
+from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
+
+MAX_PARALLEL = 16
+
+
+@frozen
+class Inspect(Look):
+    call: ToolCall
+
+
+def decide_calls(agent: AgentState) -> Event | Look | None:
+    """Take calls in order. Reads and subagents run side by side; any other call runs alone."""
+    assert agent.turn
+    running = 0
+    for state in agent.calls.values():
+        call, inspected = state.call, state.inspected
+        if state.result:
+            continue
+        shares = inspected is not None and inspected.mode in ("read", "agent")
+        if state.started:
+            running += 1
+            if shares and running < MAX_PARALLEL:
+                continue
+            return None
+        if agent.turn.cancelled:
+            return ToolRefused(call.id, call.name, "cancelled", "The user cancelled the turn.")
+        if inspected is None:
+            return Inspect(call)
+        if inspected.error:
+            return ToolRefused(call.id, call.name, "invalid", inspected.error)
+        return _start(agent, state) if shares or not running else None
+    return None
+
+
+def _start(agent: AgentState, state: CallState) -> Event | None:
+    call = state.call
+    if state.request and not state.settlement:
+        return None
+    if state.permission is None and (step := decide_permission(agent, state)):
+        return step
+    if state.permission and not state.permission.granted:
+        return ToolRefused(call.id, call.name, "denied", state.permission.reason)
+    return ToolStarted(call.id, call.name, call.arguments)
+
+
+def decide_permission(
+    agent: AgentState, state: CallState
+) -> PermissionDecided | RequestOpened | None:
+    """The decision on an inspected call, or the request that it needs; None if the call is free."""
+    assert state.inspected
+    call = state.call
+    verdict = judge(call.name, state.inspected.accesses, agent.rules)
+
+    def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
+        return PermissionDecided(call.id, granted, by, verdict.subject, reason)
+
+    if verdict.outcome == "free":
+        return None
+    if verdict.outcome == "deny":
+        return decided(False, verdict.by, f"Permission denied: {verdict.reason}")
+    if isinstance(answer := state.settlement, RequestAnswered):
+        if answer.approved:
+            return decided(True, answer.by, answer.reason)
+        return decided(False, answer.by, f"The user denied permission. {answer.reason}".strip())
+    if verdict.outcome == "allow":
+        return decided(True, verdict.by, verdict.reason)
+    if answer is not None:
+        flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)
+        way_out = f"{flags} or --yes" if flags else "--yes"
+        return decided(False, "nobody", f"Permission denied: nobody answered. {way_out} allows it.")
+    return RequestOpened(
+        agent.run.next_request_id,
+        "permission",
+        (Question("allow", f"Allow {verdict.subject}?", "confirm"),),
+        call_id=call.id,
+        detail=state.inspected.preview,
+        always=tuple(verdict.always),
+    )

@@ -1,0 +1,44 @@
+"""All the agents of one run."""
+
+from attrs import Factory, define
+
+from playbill.actors.actor import Look
+from playbill.actors.agent.background import Background
+from playbill.actors.agent.decide import decide
+from playbill.actors.agent.state import AgentState
+from playbill.events.agent import AgentFinished, AgentPrompted
+from playbill.events.base import Event, Record
+from playbill.projections.run_state import RunState
+
+
+@define
+class Cast:
+    run: RunState
+    agents: dict[str, AgentState] = Factory(dict)
+    active: dict[str, AgentState] = Factory(dict)
+    background: Background = Factory(Background)
+
+    def evolve(self, record: Record) -> None:
+        """Comes before the run's own fold, which forgets an input once it is taken."""
+        event, path = record.event, record.actor
+        if isinstance(event, AgentPrompted):
+            if path not in self.agents:
+                parent = self.agents.get(event.spec.parent)
+                seen = len(self.run.notes) if parent else 0
+                self.agents[path] = AgentState(path, self.run, parent, notes_seen=seen)
+            self.active[path] = self.agents[path]
+        elif isinstance(event, AgentFinished):
+            self.active.pop(path, None)
+        if agent := self.agents.get(path):
+            agent.evolve(event)
+        self.background.evolve(record)
+
+    def decide(self, agent: AgentState) -> Event | Look | None:
+        return decide(agent, expecting=not agent.turn and self.background.expects(agent.path))
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether every agent waits for something from outside the run."""
+        return not self.background.working and not any(
+            agent.working or self.decide(agent) for agent in self.active.values()
+        )

@@ -1,0 +1,63 @@
+"""The messages that a model sees, with a running digest and an estimate of their size."""
+
+import json
+from collections.abc import Iterable
+from hashlib import sha256
+
+from attrs import Factory, define
+
+from playbill.events.agent import AgentBriefed
+from playbill.events.messages import AssistantMessage, Message, ToolResult, UserMessage
+
+CHARACTERS_PER_TOKEN = 3
+"""Low on purpose: code is dense, and compacting early is cheaper than overflowing."""
+
+IMAGE_TOKENS = 1500
+
+
+@define
+class Conversation:
+    messages: list[Message] = Factory(list)
+    digest: str = ""
+    """Chained, so each message is hashed once."""
+    tokens: int = 0
+    """The last size that the model reported, and an estimate of what came after."""
+
+    @classmethod
+    def of(cls, messages: Iterable[Message]) -> "Conversation":
+        conversation = cls()
+        for message in messages:
+            conversation.add(message)
+        return conversation
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.digest = chained(self.digest, _canonical(message))
+        self.tokens += estimate(message)
+
+
+def chained(digest: str, value: object) -> str:
+    return sha256((digest + json.dumps(value)).encode()).hexdigest()[:32]
+
+
+def brief_digest(brief: AgentBriefed) -> str:
+    return chained(brief.system, [(t.name, t.description, t.parameters) for t in brief.tools])
+
+
+def estimate(message: Message) -> int:
+    if isinstance(message, AssistantMessage):
+        size = len(message.text) + sum(len(str(call.arguments)) for call in message.calls)
+        return size // CHARACTERS_PER_TOKEN + 4
+    return len(message.text) // CHARACTERS_PER_TOKEN + IMAGE_TOKENS * len(message.images) + 4
+
+
+def _canonical(message: Message) -> object:
+    # Spelled out, so that a field added to a message leaves old digests as they were.
+    match message:
+        case UserMessage(text, images):
+            return "user", text, [image.data for image in images]
+        case AssistantMessage(text, calls, thinking, opaque):
+            made = [(call.id, call.name, call.arguments, call.opaque) for call in calls]
+            return "assistant", text, made, thinking, opaque
+        case ToolResult(call_id, _, text, is_error, images):
+            return "tool", call_id, text, is_error, [image.data for image in images]

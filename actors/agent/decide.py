@@ -1,0 +1,212 @@
+"""What an agent does next. It reads no clock, file, network or random source.
+
+An agent works in turns. A turn calls the model, settles the tool calls in the reply, and does
+so again until a reply has none. Between turns the agent takes queued input, waits, or finishes.
+
+Every text here reaches the model or the log, so changing one changes behaviour: see BEHAVIOUR.
+"""
+
+from attrs import frozen
+
+from playbill.actors.actor import Look
+from playbill.actors.agent import compaction
+from playbill.actors.agent.calls import decide_calls
+from playbill.actors.agent.conversation import Conversation, chained
+from playbill.actors.agent.state import AgentState, Turn
+from playbill.events.agent import (
+    AgentFinished,
+    AgentSignalled,
+    AgentTold,
+    ContextCompacted,
+    InputTaken,
+    ModelCalled,
+    TurnFinished,
+)
+from playbill.events.base import Event
+from playbill.events.messages import Usage
+from playbill.events.requests import Question, RequestOpened
+from playbill.events.settings import Budget
+from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
+
+MAX_FAULTS = 6
+MAX_OVERFLOWS = 4
+MAX_NUDGES = 3
+MAX_DELAY = 600.0
+
+_DECISIONS = frozenset(
+    {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
+    | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted}
+)
+_INTERRUPTED = (
+    "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
+    "or none of its effect, so check before you repeat anything. Then go on with the task."
+)
+
+
+@frozen
+class Brief(Look):
+    """Gather the system prompt and the tools."""
+
+
+@frozen
+class CheckAnswer(Look):
+    """Hold the last reply against the schema."""
+
+
+def decides(agent: AgentState, event: Event) -> bool:
+    """Whether an event at this agent's path must have come from `decide`."""
+    if agent.calling:
+        return isinstance(event, ModelCalled)
+    if isinstance(event, RequestOpened):
+        return event.kind != "question"
+    return type(event) in _DECISIONS
+
+
+def decide(agent: AgentState, *, expecting: bool = False) -> Event | Look | None:
+    """`expecting` says that a timer or background work has yet to report to this agent."""
+    if agent.finished or agent.calling:
+        return None
+    if agent.signals:
+        return agent.signals[0]
+    if agent.calls:
+        return decide_calls(agent)
+    if agent.turn:
+        return _in_turn(agent, agent.turn)
+    return _between_turns(agent, expecting)
+
+
+def _in_turn(agent: AgentState, turn: Turn) -> Event | Look | None:
+    if turn.cancelled:
+        return TurnFinished("cancelled")
+    if turn.abort is not None:
+        return TurnFinished("aborted", turn.abort)
+    if agent.budget_request:
+        return None
+    if turn.summary is not None:
+        return compaction.compacted(agent, turn.summary)
+    if error := _hopeless(agent, turn):
+        return TurnFinished("failed", error)
+    if taken := _next_input(agent, ("inject", "compact")):
+        return taken
+    if turn.must_nudge:
+        return AgentTold("The run was resumed. Go on with the task.", "resumed")
+    if agent.briefed_for != agent.circumstances:
+        return Brief()
+    if agent.owes_reply or compaction.is_due(agent):
+        return _call_model(agent, turn)
+    return _conclude(agent, turn)
+
+
+def _hopeless(agent: AgentState, turn: Turn) -> str:
+    fault = turn.fault
+    if fault is None:
+        return ""
+    if fault.kind in ("auth", "permanent") or (fault.retry_after or 0) > MAX_DELAY:
+        return fault.message
+    if turn.faults >= MAX_FAULTS:
+        return f"The model failed {turn.faults} times in a row. {fault.message}"
+    if fault.kind == "overflow" and (
+        turn.overflows >= MAX_OVERFLOWS or not compaction.is_due(agent)
+    ):
+        return (
+            "The conversation is too long for the model, and compaction cannot shorten it. Use a "
+            f"model with a larger context window, or a shorter message. {fault.message}"
+        )
+    return ""
+
+
+def _call_model(agent: AgentState, turn: Turn) -> Event:
+    assert agent.brief
+    fault, model = turn.fault, agent.binding.model or ""
+    if fault and fault.kind == "interrupted" and agent.brief.delegated:
+        return AgentTold(_INTERRUPTED, "interrupted")
+    if agent.owes_reply and agent.notes_seen < len(agent.run.notes):
+        return AgentTold(agent.run.notes[agent.notes_seen].text, "note")
+    if not turn.attempts and (reason := _over_budget(agent)):
+        question = Question("budget", reason, "confirm")
+        return RequestOpened(agent.run.next_request_id, "budget", (question,), parks=True)
+    delay = 0.0
+    if fault and fault.kind in ("rate-limit", "transient"):
+        delay = 2.0 ** (turn.faults - 2) if fault.retry_after is None else fault.retry_after
+    if compaction.is_due(agent):
+        shown = Conversation.of([compaction.summary_request(agent)])
+        digest = chained(shown.digest, (model, compaction.SYSTEM))
+        return ModelCalled(model, digest, 1, "compact", turn.attempts + 1, delay)
+    digest = chained(agent.conversation.digest, (model, agent.brief_digest))
+    count = len(agent.conversation.messages)
+    return ModelCalled(model, digest, count, "turn", turn.attempts + 1, delay)
+
+
+def _over_budget(agent: AgentState) -> str:
+    run = agent.run
+    if reason := _spent(run.settings.budget, run.calls, run.usage):
+        return f"The run {reason}."
+    spender: AgentState | None = agent
+    while spender:
+        # Resuming with another budget lifts a step's own, which has no flag of its own.
+        if agent.stopped_under in (None, run.settings.budget):
+            budget = spender.spec.budget
+            if reason := _spent(budget, spender.model_calls, spender.usage):
+                return f"The step {reason}."
+            if budget.seconds is not None and run.seconds - spender.since >= budget.seconds:
+                return f"The step has used its {budget.seconds:g} seconds (--timeout)."
+        spender = spender.parent
+    return ""
+
+
+def _spent(budget: Budget, calls: int, usage: Usage) -> str:
+    if budget.calls is not None and calls >= budget.calls:
+        return f"has used its budget of {budget.calls:,} model calls (--max-calls)"
+    if budget.tokens is not None and usage.input_tokens + usage.output_tokens >= budget.tokens:
+        return f"has used its budget of {budget.tokens:,} tokens (--max-tokens)"
+    if budget.cost is not None and (usage.cost or 0.0) >= budget.cost:
+        return f"has used its budget of ${budget.cost:g} (--max-cost)"
+    return ""
+
+
+def _conclude(agent: AgentState, turn: Turn) -> Event | Look:
+    """The model has had the last word."""
+    tries_left = turn.nudges < MAX_NUDGES
+    if turn.stop == "refusal":
+        return TurnFinished("failed", f"The model refused. {agent.text}".strip())
+    if turn.stop == "length":
+        if tries_left:
+            return AgentTold("Your reply was cut at the output limit. Go on, briefly.", "length")
+        return TurnFinished("failed", "The model's replies keep hitting its output limit.")
+    if agent.spec.schema is None:
+        return TurnFinished("success")
+    if agent.checked is None:
+        return CheckAnswer()
+    if not (problem := agent.checked.problem):
+        return TurnFinished("success")
+    if tries_left:
+        text = (
+            f"Your answer does not fit the schema: {problem}\nReply with the corrected JSON alone."
+        )
+        return AgentTold(text, "repair")
+    return TurnFinished("failed", f"The answer does not fit the schema: {problem}")
+
+
+def _between_turns(agent: AgentState, expecting: bool) -> Event | None:
+    last = agent.last_turn or TurnFinished("success")
+    settings, spec = agent.run.settings, agent.spec
+    steered = last.status == "cancelled" and not spec.parent
+    if last.status == "success" or steered or spec.converse:
+        if taken := _next_input(agent, ("submit", "inject", "compact")):
+            return taken
+        if settings.listening and (spec.converse or (steered and settings.attended)):
+            return None
+        if expecting and last.status == "success":
+            return None
+    if last.status == "cancelled" and not spec.converse:
+        return AgentFinished("aborted", agent.text, error="The turn was cancelled.")
+    if last.status in ("failed", "aborted"):
+        return AgentFinished(last.status, agent.text, error=last.error)
+    return AgentFinished("success", agent.text, agent.checked.data if agent.checked else None)
+
+
+def _next_input(agent: AgentState, modes: tuple[str, ...]) -> InputTaken | None:
+    for entry in agent.run.inputs.values():
+        if entry.mode in modes and (entry.to == agent.path if entry.to else not agent.spec.parent):
+            return InputTaken(entry.id)
+    return None

@@ -1,0 +1,133 @@
+"""Performs an agent's model calls."""
+
+import trio
+from attrs import evolve
+
+from playbill.actors.agent import compaction
+from playbill.actors.agent.backends.choose import open_backend
+from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill.actors.agent.state import AgentState
+from playbill.actors.agent.tool_calls import ToolCaller
+from playbill.actors.agent.tools.protocol import outcome_unknown
+from playbill.actors.stage import Stage
+from playbill.events.agent import ModelFailed, ModelReplied, ModelStreamed
+from playbill.events.base import Event
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+from playbill.events.tools import ToolFinished
+
+COALESCE = 0.08
+"""Seconds of streamed text that share one event."""
+
+
+def model_request(agent: AgentState) -> ModelRequest:
+    """Exactly what the call in flight shows the model, or else what the next one would."""
+    assert agent.brief
+    model = agent.binding.model or ""
+    if agent.calling and agent.calling.purpose == "compact":
+        shown = [compaction.summary_request(agent)]
+        return ModelRequest(model, compaction.SYSTEM, (), shown, "compact", agent.replies)
+    conversation = agent.vendor_conversation
+    return ModelRequest(
+        model,
+        agent.brief.system,
+        agent.brief.tools,
+        agent.conversation.messages,
+        replies=agent.replies,
+        schema=agent.spec.schema,
+        conversation=conversation,
+        seen=agent.seen if conversation else 0,
+    )
+
+
+class _Stream:
+    """Gathers the pieces of a reply, and logs them a few times a second."""
+
+    def __init__(self, stage: Stage, path: str) -> None:
+        self._stage, self._path = stage, path
+        self._text = self._thinking = ""
+        self._timer: trio.CancelScope | None = None
+
+    def add(self, text: str, thinking: str) -> None:
+        self._text += text
+        self._thinking += thinking
+        if self._timer is None:
+            self._timer = trio.CancelScope()
+            self._stage.nursery.start_soon(self._log_soon, self._timer)
+
+    async def _log_soon(self, timer: trio.CancelScope) -> None:
+        with timer:
+            await trio.sleep(COALESCE)
+        if timer is self._timer:
+            self._timer = None
+            text, self._text = self._stage.secrets.split_stream(self._text)
+            thinking, self._thinking = self._stage.secrets.split_stream(self._thinking)
+            if text or thinking:
+                self._stage.journal.append(self._path, ModelStreamed(text, thinking))
+
+    def drop(self) -> None:
+        """Forget what is not yet logged: the whole message is about to be."""
+        if self._timer:
+            self._timer.cancel()
+        self._text, self._thinking, self._timer = "", "", None
+
+
+class ModelCaller:
+    def __init__(self, stage: Stage, state: AgentState, tools: ToolCaller) -> None:
+        self._stage, self._state, self._tools = stage, state, tools
+        self._backend: tuple[Binding, Backend] | None = None
+
+    def backend(self) -> Backend:
+        binding = self._state.binding
+        if self._backend is None or self._backend[0] != binding:
+            self._backend = (binding, open_backend(binding, self._stage))
+        return self._backend[1]
+
+    async def call(self, scope: trio.CancelScope) -> None:
+        state, files = self._state, self._stage.files
+        assert state.calling and state.brief
+        watch = await files.begin() if state.brief.delegated else None
+        stream = _Stream(self._stage, state.path)
+        result: Event = ModelFailed("cancelled", "The turn was cancelled.")
+        with scope:
+            if state.calling.delay:
+                await trio.sleep(state.calling.delay)
+            context = CallContext(self._tools.context, stream.add, self._tools.permit, stream.drop)
+            try:
+                result = self._own(await self.backend().call(model_request(state), context))
+            except ModelError as error:
+                result = ModelFailed(error.kind, str(error), error.retry_after)
+            except UsageError as error:
+                result = ModelFailed("permanent", str(error))
+            finally:
+                stream.drop()
+        if watch is None:
+            self._tools.context.log(result)
+        else:
+            await files.end(watch, state.path, *self._loose_ends(), result)
+
+    def abandon(self) -> None:
+        """Settle a call whose process died."""
+        interrupted = ModelFailed("interrupted", "The run stopped during this call.")
+        self._tools.context.log(*self._loose_ends(), interrupted)
+
+    def _loose_ends(self) -> list[Event]:
+        """What a vendor CLI left open."""
+        unknown, calls = outcome_unknown().output, self._state.vendor_calls.values()
+        return [
+            *self._tools.unanswered(),
+            *(ToolFinished(call.call_id, call.name, "unknown", unknown) for call in calls),
+        ]
+
+    def _own(self, reply: ModelReplied) -> ModelReplied:
+        """Stamp a reply with its model, and give each of its calls an id unique in the run."""
+        assert self._state.calling
+        run, calls = self._stage.run, {}
+        for number, call in enumerate(reply.message.calls):
+            usable = call.id.isascii() and call.id.replace("_", "").replace("-", "").isalnum()
+            if not usable or len(call.id) > 40 or call.id in run.call_ids or call.id in calls:
+                call = evolve(call, id=f"call_{run.hash[:16]}_{number}")
+            calls[call.id] = call
+        origin = self._state.calling.model
+        message = evolve(reply.message, calls=tuple(calls.values()), origin=origin)
+        return evolve(reply, message=message)

@@ -1,0 +1,354 @@
+"""An agent's state, as a fold of its events."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from attrs import Factory, define
+
+from playbill.actors.agent.conversation import CHARACTERS_PER_TOKEN, Conversation, brief_digest
+from playbill.actors.agent.signals import AgentSignals
+from playbill.events.agent import (
+    AgentBriefed,
+    AgentFinished,
+    AgentPrompted,
+    AgentSignalled,
+    AgentTold,
+    AnswerChecked,
+    ContextCompacted,
+    InputTaken,
+    ModelCalled,
+    ModelFailed,
+    ModelLinked,
+    ModelReplied,
+    Stop,
+    TurnCancelled,
+    TurnFinished,
+)
+from playbill.events.base import Event
+from playbill.events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill.events.settings import AgentSpec, Binding, Budget, Rules
+from playbill.events.tools import (
+    PermissionDecided,
+    ToolFinished,
+    ToolInspected,
+    ToolPrinted,
+    ToolRefused,
+    ToolStarted,
+)
+from playbill.projections.run_state import RunState
+from playbill.projections.text import head_and_tail
+
+_MARKER = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
+
+
+@define
+class CallState:
+    call: ToolCall
+    inspected: ToolInspected | None = None
+    request: RequestOpened | None = None
+    settlement: Settlement | None = None
+    permission: PermissionDecided | None = None
+    started: bool = False
+    printed: str = ""
+    result: ToolResult | None = None
+
+
+@define
+class Turn:
+    """From a prompt to the reply that ends the work on it."""
+
+    cancelled: bool = False
+    abort: str | None = None
+    stop: Stop = "end"
+    fault: ModelFailed | None = None
+    attempts: int = 0
+    """Calls made for the reply that is owed."""
+    faults: int = 0
+    overflows: int = 0
+    nudges: int = 0
+    must_nudge: bool = False
+    must_compact: bool = False
+    summary: str | None = None
+
+
+@define
+class AgentState:
+    path: str
+    run: RunState
+    parent: "AgentState | None" = None
+    spec: AgentSpec = AgentSpec()
+    finished: AgentFinished | None = None
+
+    brief: AgentBriefed | None = None
+    briefed_for: object = None
+    brief_digest: str = ""
+    brief_tokens: int = 0
+    conversation: Conversation = Factory(Conversation)
+    task: str = ""
+    """The latest prompt, which compaction keeps word for word."""
+    compacted_to: int = 1
+    notes_seen: int = 0
+
+    turn: Turn | None = None
+    last_turn: TurnFinished | None = None
+    owes_reply: bool = False
+    calling: ModelCalled | None = None
+    calls: dict[str, CallState] = Factory(dict)
+    signals: list[AgentSignalled] = Factory(list)
+    text: str = ""
+    checked: AnswerChecked | None = None
+    replies: int = 0
+
+    link: tuple[Binding, str, str] | None = None
+    """The vendor's conversation, with the binding and the place in which it is valid."""
+    seen: int = 0
+    vendor_calls: dict[str, ToolStarted] = Factory(dict)
+    vendor_story: list[str] = Factory(list)
+
+    usage: Usage = Usage()
+    model_calls: int = 0
+    since: float = 0.0
+    budget_request: str | None = None
+    stopped_under: Budget | None = None
+
+    @property
+    def binding(self) -> Binding:
+        return self.spec.binding or self.run.settings.binding
+
+    @property
+    def rules(self) -> Rules:
+        return self.run.settings.rules + self.spec.rules
+
+    @property
+    def circumstances(self) -> object:
+        """What a brief is made from; when it changes, the agent is briefed anew."""
+        run = self.run.settings
+        place = (run.workspace, run.sandbox, run.trusted, run.skills, run.rules.read_only)
+        return self.binding, self.spec, place
+
+    @property
+    def place(self) -> str:
+        # A vendor's conversation is a file on one machine, and only one run may add to it.
+        return f"{self.run.uid}:{self.run.settings.workspace}"
+
+    @property
+    def vendor_conversation(self) -> str | None:
+        if self.link and self.link[:2] == (self.binding, self.place):
+            return self.link[2]
+        return None
+
+    @property
+    def working(self) -> bool:
+        """Whether an effect of its own is in flight."""
+        return self.calling is not None or any(
+            state.started and not state.result and state.inspected.mode != "agent"
+            for state in self.calls.values()
+            if state.inspected
+        )
+
+    def evolve(self, event: Event) -> None:
+        if (fold := _FOLDS.get(type(event))) is not None:
+            fold(self, event)
+
+    def _hear(self, message: UserMessage) -> None:
+        self.conversation.add(message)
+        self.turn = self.turn or Turn()
+        self.owes_reply, self.checked, self.turn.must_nudge = True, None, False
+
+    def _prompted(self, event: AgentPrompted) -> None:
+        unfinished = self.finished is not None and self.finished.status != "success"
+        if event.spec != self.spec or not self.replies:
+            self.usage, self.model_calls, self.since = Usage(), 0, self.run.seconds
+        self.spec, self.finished, self.last_turn = event.spec, None, None
+        if event.text or event.images:
+            self.task = event.text
+            self._hear(UserMessage(event.text, event.images))
+        elif unfinished and self.conversation.messages:
+            self.turn = Turn(must_nudge=not self.owes_reply)
+
+    def _briefed(self, event: AgentBriefed) -> None:
+        self.brief, self.briefed_for = event, self.circumstances
+        self.brief_digest = brief_digest(event)
+        self.brief_tokens = (len(event.system) + len(str(event.tools))) // CHARACTERS_PER_TOKEN
+
+    def _told(self, event: AgentTold) -> None:
+        self._hear(UserMessage(event.text))
+        assert self.turn
+        self.notes_seen += event.why == "note"
+        self.turn.nudges += event.why in ("repair", "length")
+        if event.why == "interrupted":
+            self.turn.fault = None
+
+    def _took(self, event: InputTaken) -> None:
+        taken = self.run.inputs[event.id]
+        if taken.mode == "compact":
+            if self.turn is None:
+                self.turn, self.owes_reply = Turn(), False
+            self.turn.must_compact = True
+            return
+        if self.turn is None:
+            self.task = taken.text
+        self._hear(UserMessage(taken.text, taken.images))
+
+    def _called(self, event: ModelCalled) -> None:
+        assert self.turn
+        self.calling, self.turn.attempts = event, event.attempt
+        self.spend(Usage(), calls=event.attempt == 1)
+
+    def spend(self, usage: Usage, calls: int = 0) -> None:
+        self.usage += usage
+        self.model_calls += calls
+        if self.parent:
+            self.parent.spend(usage, calls)
+
+    def _linked(self, event: ModelLinked) -> None:
+        self.link = (self.binding, self.place, event.conversation)
+        self.seen = len(self.conversation.messages)
+
+    def _replied(self, event: ModelReplied) -> None:
+        assert self.turn and self.calling
+        self.spend(event.usage)
+        message, turn, purpose = event.message, self.turn, self.calling.purpose
+        if event.stop == "partial":
+            self.vendor_story.append(message.text)
+            return
+        self.calling, turn.fault, turn.attempts, turn.faults = None, None, 0, 0
+        if purpose == "compact":
+            turn.summary = message.text
+            return
+        self._tell_vendor_story()
+        self.conversation.add(message)
+        if (
+            used := event.usage.input_tokens
+            and event.usage.input_tokens + event.usage.output_tokens
+        ):
+            self.conversation.tokens = max(used - self.brief_tokens, 0)
+        self.seen = len(self.conversation.messages)
+        self.replies += 1
+        self.text, self.owes_reply = message.text, bool(message.calls)
+        self.calls = {call.id: CallState(call) for call in message.calls}
+        turn.stop, turn.overflows = event.stop, 0
+        marked = _MARKER.findall(message.text)
+        self.signals = [AgentSignalled(mark[1:-1].lower(), text.strip()) for mark, text in marked]
+
+    def _tell_vendor_story(self) -> None:
+        """Keep what a vendor CLI did as plain text, which any other model can go on from."""
+        if story := "\n\n".join(filter(None, self.vendor_story)):
+            self.conversation.add(AssistantMessage(story))
+            self.seen = len(self.conversation.messages)
+        self.vendor_story = []
+
+    def _failed(self, event: ModelFailed) -> None:
+        assert self.turn
+        self._tell_vendor_story()
+        self.calling, self.turn.fault = None, event
+        self.turn.faults += event.kind in ("rate-limit", "transient")
+        self.turn.overflows += event.kind == "overflow"
+
+    def _compacted(self, event: ContextCompacted) -> None:
+        assert self.turn
+        messages = self.conversation.messages
+        kept = messages[len(messages) - event.kept :]
+        self.conversation = Conversation.of([UserMessage(event.summary), *kept])
+        self.compacted_to = 1 + event.kept
+        self.turn.summary, self.turn.must_compact = None, False
+
+    def _signalled(self, event: AgentSignalled) -> None:
+        assert self.turn
+        del self.signals[0]
+        if event.kind == "abort":
+            self.turn.abort = event.text
+
+    def _checked(self, event: AnswerChecked) -> None:
+        self.checked = event
+
+    def _inspected(self, event: ToolInspected) -> None:
+        if state := self.calls.get(event.call_id):
+            state.inspected = event
+
+    def _permitted(self, event: PermissionDecided) -> None:
+        if state := self.calls.get(event.call_id):
+            state.permission = event
+
+    def _asked(self, event: RequestOpened) -> None:
+        if event.kind == "budget":
+            self.budget_request, self.stopped_under = event.id, self.run.settings.budget
+        elif state := self.calls.get(event.call_id):
+            state.request, state.settlement = event, None
+
+    def _settled(self, event: Settlement) -> None:
+        if event.id == self.budget_request:
+            self.budget_request = None
+        for state in self.calls.values():
+            if state.request and state.request.id == event.id:
+                withdrawn = isinstance(event, RequestClosed) and event.reason == "withdrawn"
+                state.request, state.settlement = (
+                    (None, None) if withdrawn else (state.request, event)
+                )
+
+    def _started(self, event: ToolStarted) -> None:
+        if self.calling:
+            self.vendor_calls[event.call_id] = event
+        else:
+            self.calls[event.call_id].started = True
+
+    def _printed(self, event: ToolPrinted) -> None:
+        if state := self.calls.get(event.call_id):
+            state.printed += event.text
+
+    def _ended(self, event: ToolFinished | ToolRefused) -> None:
+        if self.calling:
+            began = self.vendor_calls.pop(event.call_id, None)
+            call = head_and_tail(f"{event.name} {began.arguments if began else ''}", 500)
+            self.vendor_story.append(
+                f"[{call}: {event.status}]\n{head_and_tail(event.output, 2000)}"
+            )
+            return
+        images = event.images if isinstance(event, ToolFinished) else ()
+        result = ToolResult(event.call_id, event.name, event.output, event.status != "ok", images)
+        self.calls[event.call_id].result = result
+        # Results join the conversation in the order of their calls, however they finished.
+        results = [state.result for state in self.calls.values() if state.result]
+        if len(results) == len(self.calls):
+            for result in results:
+                self.conversation.add(result)
+            self.calls = {}
+
+    def _cancelled(self, event: TurnCancelled) -> None:
+        if self.turn:
+            self.turn.cancelled = True
+
+    def _turn_finished(self, event: TurnFinished) -> None:
+        self.turn, self.last_turn = None, event
+
+    def _finished(self, event: AgentFinished) -> None:
+        self.finished = event
+
+
+_FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
+    AgentPrompted: AgentState._prompted,
+    AgentBriefed: AgentState._briefed,
+    AgentTold: AgentState._told,
+    InputTaken: AgentState._took,
+    ModelCalled: AgentState._called,
+    ModelLinked: AgentState._linked,
+    ModelReplied: AgentState._replied,
+    ModelFailed: AgentState._failed,
+    ContextCompacted: AgentState._compacted,
+    AgentSignalled: AgentState._signalled,
+    AnswerChecked: AgentState._checked,
+    ToolInspected: AgentState._inspected,
+    PermissionDecided: AgentState._permitted,
+    RequestOpened: AgentState._asked,
+    RequestAnswered: AgentState._settled,
+    RequestClosed: AgentState._settled,
+    ToolStarted: AgentState._started,
+    ToolPrinted: AgentState._printed,
+    ToolFinished: AgentState._ended,
+    ToolRefused: AgentState._ended,
+    TurnCancelled: AgentState._cancelled,
+    TurnFinished: AgentState._turn_finished,
+    AgentFinished: AgentState._finished,
+}

@@ -1,0 +1,143 @@
+"""Performs an agent's tool calls."""
+
+import trio
+from attrs import evolve
+
+from playbill.actors.agent.calls import decide_permission
+from playbill.actors.agent.state import AgentState, CallState
+from playbill.actors.agent.tools.catalog import toolbox
+from playbill.actors.agent.tools.protocol import (
+    Outcome,
+    Tool,
+    ToolContext,
+    ToolError,
+    outcome_unknown,
+)
+from playbill.actors.stage import Stage
+from playbill.events.errors import Fenced, StoreError
+from playbill.events.messages import ToolCall
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.settings import AgentSpec
+from playbill.events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
+from playbill.projections.text import head_and_tail
+
+
+class ToolCaller:
+    def __init__(self, stage: Stage, state: AgentState) -> None:
+        self._stage, self._state = stage, state
+        self.context = ToolContext(stage, state.path, state.spec)
+        self._toolbox: dict[str, Tool] | None = None
+
+    async def toolbox(self, *, fresh: bool = False) -> dict[str, Tool]:
+        if self._toolbox is None or fresh:
+            self._toolbox = await toolbox(self.context)
+        return self._toolbox
+
+    async def inspect(self, call: ToolCall) -> ToolInspected:
+        tools = await self.toolbox()
+        if call.name not in tools:
+            error = f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}."
+        elif call.broken is not None:
+            sent = head_and_tail(call.broken, 400)
+            error = f"The arguments are not a valid JSON object. Send the call again. Got: {sent}"
+        else:
+            try:
+                return await tools[call.name].inspect(call, self.context)
+            except Exception as raised:
+                error = _explain(raised)
+        return ToolInspected(call.id, error=error)
+
+    async def perform(self, state: CallState, recover: bool, scope: trio.CancelScope) -> None:
+        call, inspected, files = state.call, state.inspected, self._stage.files
+        assert inspected
+        watch = await files.begin() if inspected.mode == "write" else None
+        outcome = None
+        with scope:
+            try:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                outcome = await (self._recover(state) if recover else self._run(state))
+            except Exception as raised:
+                outcome = Outcome(_explain(raised), "error")
+        if outcome is None:
+            text = "The user cancelled this call. It may have had part of its effect."
+            outcome = Outcome(f"{text}\n{head_and_tail(state.printed, 4000)}".strip(), "cancelled")
+        finished = ToolFinished(
+            call.id,
+            call.name,
+            outcome.status,
+            outcome.output,
+            outcome.images,
+            outcome.exit_code,
+            outcome.full,
+        )
+        if watch is None:
+            self.context.log(*outcome.events, finished)
+        else:
+            await files.end(watch, self._state.path, *outcome.events, finished, call_id=call.id)
+
+    async def _run(self, state: CallState) -> Outcome:
+        assert state.inspected
+        tool = (await self.toolbox()).get(state.call.name)
+        if tool is None:
+            raise ToolError(f"The tool {state.call.name!r} is no longer available.")
+        return await tool.run(state.call, state.inspected, self.context)
+
+    async def _recover(self, state: CallState) -> Outcome:
+        assert state.inspected
+        if (request := state.request) and request.kind == "question":
+            if isinstance(state.settlement, RequestAnswered):
+                self.context.answered[state.call.id, request.questions] = state.settlement
+            elif state.settlement is None:
+                self.context.log(RequestClosed(request.id, "withdrawn"))
+        printed = head_and_tail(state.printed, 20_000)
+        tool = (await self.toolbox()).get(state.call.name)
+        if tool is None:
+            return outcome_unknown(printed)
+        return await tool.recover(state.call, state.inspected, printed, self.context)
+
+    def unanswered(self) -> list[RequestClosed]:
+        """The events that cancel this agent's open requests."""
+        pending = self._stage.run.pending
+        mine = [key for key, held in pending.items() if held.actor == self._state.path]
+        return [RequestClosed(request_id, "cancelled") for request_id in mine]
+
+    async def permit(self, call: ToolCall) -> PermissionDecided:
+        """Judge a call that a vendor CLI wants to make, by the rules and the broker of our own."""
+        inspected = await self._inspect_foreign(call)
+        self.context.log(inspected)
+        state = CallState(call, inspected)
+        while isinstance(step := decide_permission(self._state, state), RequestOpened):
+            self.context.log(step)
+            closed = RequestClosed(step.id, "cancelled")
+            state.settlement = await self._stage.settlement(step.id) or closed
+        decided = step or PermissionDecided(call.id, True, "free", call.name)
+        self.context.log(decided)
+        await self._stage.journal.flush()
+        return decided
+
+    async def _inspect_foreign(self, call: ToolCall) -> ToolInspected:
+        plain = evolve(self.context, spec=AgentSpec(dir=self._state.spec.dir, tools=(call.name,)))
+        doubt = ""
+        if tool := (await toolbox(plain)).get(call.name):
+            try:
+                inspected = await tool.inspect(call, plain)
+            except Exception as raised:
+                doubt = _explain(raised)
+            else:
+                if not (doubt := inspected.error):
+                    return inspected
+        preview = head_and_tail(str(call.arguments), 4000)
+        return ToolInspected(call.id, "write", (Access("use", doubt=doubt),), preview)
+
+
+def _explain(raised: Exception) -> str:
+    """A tool's failure is the model's to act on; were it a crash, every resume would meet it."""
+    while isinstance(raised, ExceptionGroup):
+        raised = raised.exceptions[0]
+    if isinstance(raised, StoreError | Fenced):
+        raise raised
+    if isinstance(raised, ToolError):
+        return str(raised)
+    if isinstance(raised, OSError) and raised.strerror:
+        return f"{raised.strerror}: {raised.filename}" if raised.filename else raised.strerror
+    return f"The tool failed: {type(raised).__name__}: {raised}"
