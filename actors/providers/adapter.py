@@ -78,8 +78,6 @@ class Adapter(ABC):
     levels: ClassVar[Mapping[str, tuple[str | None, str | None]]]
     #: Variables that a request may not set: the adapter does, or they name a program to run.
     reserved_variables: ClassVar[tuple[str, ...]] = ()
-    #: Kinds of action that the CLI may take in a supervised turn without asking about the path.
-    unasked: ClassVar[frozenset[str]] = frozenset()
 
     @property
     def binary(self) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from attrs import evolve
+
 from playbill.actors.providers.command import Turn
 from playbill.actors.providers.fields import Fields, flatten
 from playbill.actors.providers.output import (
@@ -112,6 +114,9 @@ class ClaudeDialogue(Dialogue):
                 yield Result(False, error=error) if error else self._prompt()
             case "control_request":
                 yield _asked(message.text("request_id"), message.child("request"))
+            case "result" if self._turn.resume:
+                # The cost of a resumed conversation includes its earlier turns.
+                yield evolve(_result(message), cost=None)
             case _:
                 yield from self._parser.read(message)
 

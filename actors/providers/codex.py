@@ -1,15 +1,21 @@
 """OpenAI's Codex CLI."""
 
 import json
+import re
 import tempfile
+import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from playbill.actors.providers import schemas
 from playbill.actors.providers.adapter import Adapter, Draft, Environment
 from playbill.actors.providers.codex_stream import CodexDialogue, CodexParser
-from playbill.actors.providers.command import Command, Turn
+from playbill.actors.providers.command import Command, RequestError, Turn
+from playbill.actors.providers.fields import Fields
 from playbill.actors.providers.reading import Dialogue, Parser
+
+_WITHHOLDS = re.compile(r"""decision\s*=\s*["'](?:prompt|forbidden)""")
 
 
 class Codex(Adapter):
@@ -36,8 +42,6 @@ class Codex(Adapter):
     }
     lacks = ("supportsMcpConfig",)
     levels = {"level1": (None, "medium"), "level2": (None, "high"), "level3": (None, "xhigh")}
-    # Codex has no file-reading tool to ask about: it reads through commands.
-    unasked = frozenset({"read", "search", "find", "mcp"})
 
     def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
         yield Path(env.get("CODEX_HOME") or home / ".codex") / "auth.json"
@@ -90,4 +94,43 @@ class Codex(Adapter):
         return CodexParser()
 
     def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
-        return Command(binary=self.binary, args=("app-server",), cwd=turn.cwd), CodexDialogue(turn)
+        folders = [Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home()) / ".codex")]
+        # Nothing asks before a web search, which runs on OpenAI's side, or before an image is read.
+        config: dict[str, object] = {"web_search": "disabled"}
+        if "read" in turn.guarded:
+            config["features.view_image"] = False
+        places = [Path(turn.cwd), *Path(turn.cwd).parents]
+        if turn.trusted:
+            folders += [place / ".codex" for place in places]
+        # Left unsaid, the server trusts the folder, and saves that in the user's settings.
+        trust = {"trust_level": "trusted" if turn.trusted else "untrusted"}
+        config["projects"] = {str(place): trust for place in places}
+        if "mcp" in turn.guarded:
+            config["features.apps"] = config["features.plugins"] = False
+            config["mcp_servers"] = {name: {"enabled": False} for name in _mcp_servers(folders)}
+        if "run" in turn.guarded and (rules := next(_standing_grants(folders), None)):
+            raise RequestError(
+                "unsupported-capability",
+                f"Codex cannot enforce a limit on commands, because it runs those allowed in "
+                f"{rules} without asking. Remove them there, or use another back end.",
+            )
+        command = Command(binary=self.binary, args=("app-server",), cwd=turn.cwd)
+        return command, CodexDialogue(turn, config)
+
+
+def _mcp_servers(folders: list[Path]) -> Iterator[str]:
+    for folder in folders:
+        # Codex reports a broken file better than we could.
+        with suppress(OSError, ValueError):
+            settings = tomllib.loads((folder / "config.toml").read_text("utf-8-sig"))
+            yield from Fields(settings).child("mcp_servers").raw
+
+
+def _standing_grants(folders: list[Path]) -> Iterator[Path]:
+    for folder in folders:
+        for path in sorted(folder.glob("rules/*.rules")):
+            with suppress(OSError):
+                text = path.read_text(errors="replace")
+                # A rule that names no decision allows.
+                if text.count("prefix_rule(") > len(_WITHHOLDS.findall(text)):
+                    yield path

@@ -97,8 +97,9 @@ class CodexParser(Parser):
 
 
 class CodexDialogue(rpc.RpcDialogue):
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: Turn, config: Message) -> None:
         self._turn = turn
+        self._config = config
         self._items = _Items()
         self._thread = ""
         self._running = False
@@ -128,10 +129,6 @@ class CodexDialogue(rpc.RpcDialogue):
 
     def _settings(self) -> Message:
         turn = self._turn
-        # Web search runs on OpenAI's side, where nothing asks first.
-        config: dict[str, object] = {"web_search": "disabled"}
-        if not turn.trusted:
-            config["projects"] = {turn.cwd: {"trust_level": "untrusted"}}
         return {
             "cwd": turn.cwd,
             "model": turn.model,
@@ -139,7 +136,7 @@ class CodexDialogue(rpc.RpcDialogue):
             "approvalsReviewer": "user",
             "sandbox": "workspace-write",
             "developerInstructions": turn.instructions or None,
-            "config": config,
+            "config": self._config,
         }
 
     def on_notice(self, method: str, params: Fields) -> Iterator[Move]:

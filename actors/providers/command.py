@@ -5,6 +5,8 @@ from typing import Literal
 
 from attrs import field, frozen
 
+from playbill.actors.providers.output import ActionKind
+
 SchemaMode = Literal["none", "prompt", "strict"]
 
 LEVELS = ("level1", "level2", "level3")
@@ -13,7 +15,7 @@ OUTPUT_FORMATS = ("text", "json", "stream-json")
 
 
 class RequestError(Exception):
-    """The request cannot be served. `code` is one of the executable's error codes."""
+    """The request cannot be served. `code` says why, as the executable's replies do."""
 
     def __init__(self, code: str, message: str, field: str | None = None) -> None:
         super().__init__(message)
@@ -59,6 +61,8 @@ class Turn:
     """One supervised turn, in which the CLI asks before each tool call.
 
     The CLI loads the workspace's own hooks, plugins and MCP servers only if it is `trusted`.
+    `guarded` names the kinds of action of which some are forbidden: what the CLI would do of
+    those without asking is switched off, or the turn is refused.
     """
 
     prompt: str
@@ -68,6 +72,7 @@ class Turn:
     instructions: str = ""
     images: tuple[Image, ...] = ()
     trusted: bool = False
+    guarded: frozenset[ActionKind] = frozenset()
 
 
 @frozen

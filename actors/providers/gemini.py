@@ -43,8 +43,6 @@ class Gemini(Adapter):
     lacks = ("supportsJsonSchema", "supportsMcpConfig", "supportsEffort")
     levels = {"level1": ("flash-lite", None), "level2": ("flash", None), "level3": ("pro", None)}
     reserved_variables = (_TRUST, "GEMINI_SANDBOX", "GEMINI_SANDBOX_PROXY_COMMAND", "SANDBOX_FLAGS")
-    # It asks before a search, but does not say where.
-    unasked = frozenset({"search", "find"})
 
     def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
         folder = Path(env.get("GEMINI_CLI_HOME") or home) / ".gemini"

@@ -85,7 +85,7 @@ async def _attempt(
         done.cleanup = {path: _remove(path) for path in done.command.cleanup}
     done.stderr, done.returncode = child.stderr, child.process.returncode
     done.timed_out = exit_code is None and done.result is None
-    said = done.stderr or (done.stdout if exit_code and not done.outputs else "")
+    said = done.stderr or ("" if done.outputs or done.result or not exit_code else done.stdout)
     done.failure = verdict.judge(adapter, done.result, exit_code, said)
     return done
 

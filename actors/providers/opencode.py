@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve
@@ -115,6 +116,9 @@ class Opencode(Adapter):
         }
         if not turn.trusted:
             own["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+            if plugin := next(_workspace_plugins(Path(turn.cwd), env), None):
+                message = f"Opencode cannot be kept from running the plugins of {plugin}."
+                raise RequestError("untrusted-workspace", message)
         command = Command(binary=self.binary, args=("acp",), env=own, cwd=turn.cwd)
         return command, OpencodeDialogue(turn)
 
@@ -219,6 +223,21 @@ class OpencodeDialogue(AcpDialogue):
         name, given = tool.text("name", "title"), tool.child("rawInput")
         actions = tuple(_actions(name, given)) or (Action("other", name),)
         return ToolCall(tool.text("toolCallId"), name, given.raw, actions)
+
+
+def _workspace_plugins(cwd: Path, env: Environment) -> Iterator[Path]:
+    """Opencode loads these in spite of --pure and of a disabled project configuration."""
+    for place in (cwd, *cwd.parents):
+        if place == Path(env.get("HOME") or Path.home()):
+            return
+        yield from place.glob(".opencode/plugin*/*")
+        for path in (*place.glob("opencode.json*"), *place.glob(".opencode/opencode.json*")):
+            with suppress(OSError):
+                # A key can be spelled with escapes.
+                if path.is_file() and re.search(rb'"plugins?"|\\u00[67]', path.read_bytes()):
+                    yield path
+        if (place / ".git").exists():
+            return
 
 
 def _actions(name: str, given: Fields) -> Iterator[Action]:
