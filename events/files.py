@@ -1,18 +1,25 @@
 """Changes to the workspace."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from attrs import frozen
 
 from playbill.events.base import Blob, Event, stored_as
 
+FileMode: TypeAlias = Literal["file", "executable", "link"]
+Withheld: TypeAlias = Literal["", "secret", "size", "lost"]
+"""Why content is not in the log. `lost`: git no longer had it when the file first changed."""
+
 
 @frozen
 class FileVersion:
-    mode: Literal["file", "executable", "link"]
+    """A link's content is its target. With no content and none withheld, git has the content."""
+
+    mode: FileMode
     digest: str
+    """The id that git gives the content. For withheld content, a digest of size and time."""
     content: Blob | None = None
-    withheld: Literal["", "secret", "size"] = ""
+    withheld: Withheld = ""
 
 
 @frozen
@@ -20,6 +27,7 @@ class FileChange:
     """`before` is None for a new file, and `after` for a deleted one."""
 
     path: str
+    """Relative to the workspace, as `logged_name` spells it."""
     before: FileVersion | None
     after: FileVersion | None
 
@@ -27,11 +35,16 @@ class FileChange:
 @stored_as("files.based")
 @frozen
 class FilesBased(Event):
-    """The workspace just before the first effect that might change it."""
+    """The workspace just before the first effect that might change it.
+
+    Another follows if the run moves to a folder that does not have the revision.
+    """
 
     revision: str | None = None
     uncommitted: tuple[FileChange, ...] = ()
     """How the files differed from that git revision."""
+    prefix: str = ""
+    """Where the workspace is in its repository, such as `packages/web/`."""
 
 
 @stored_as("files.changed")
@@ -42,3 +55,18 @@ class FilesChanged(Event):
     call_id: str = ""
     shared: bool = False
     """Other effects ran at the same time, so some of these changes may be theirs."""
+    undone_to: int = 0
+    """For an undo, the event whose files it brought back."""
+
+
+# JSON has no spelling for a byte that is not UTF-8, so each borrows a private-use character.
+_TO_LOG = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
+_FROM_LOG = {logged: raw for raw, logged in _TO_LOG.items()}
+
+
+def logged_name(name: str) -> str:
+    return name if name.isascii() else name.translate(_TO_LOG)
+
+
+def disk_name(path: str) -> str:
+    return path if path.isascii() else path.translate(_FROM_LOG)

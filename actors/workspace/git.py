@@ -1,0 +1,167 @@
+"""Reads a repository without writing to it, and without running anything that it configures."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from attrs import frozen
+
+from playbill.events.errors import PlaybillError
+from playbill.events.files import FileMode
+
+_SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false")
+_INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_MODES: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
+_INDEX_ENTRY = re.compile(
+    r"\d+ (\w+) 0\t([^\0]*)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+)"
+)
+
+
+class GitError(PlaybillError):
+    """Git is missing, or it refused."""
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"", config: Iterable[str] = ()) -> bytes:
+    # GIT_DIR and its kin, as a hook inherits them, would point at some other repository.
+    environ = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
+    environ |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+    environ["GIT_ALLOW_PROTOCOL"] = "file" if arguments[0] == "clone" else "none"
+    options = [word for setting in (*_SAFE, *config) for word in ("-c", setting)]
+    try:
+        done = subprocess.run(
+            ["git", *options, *arguments],
+            cwd=folder,
+            env=environ,
+            input=stdin,
+            capture_output=True,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise GitError(f"Cannot run git in {folder}: {error.strerror}.") from None
+    if done.returncode:
+        reason = " ".join(done.stderr.decode(errors="replace").split())
+        raise GitError(f"git {arguments[0]} failed in {folder}: {reason}")
+    return done.stdout
+
+
+def ask_git(folder: Path, *arguments: str) -> str | None:
+    """Git's answer without the final newline, or None if it has none."""
+    try:
+        return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
+    except GitError:
+        return None
+
+
+class Committed(NamedTuple):
+    mode: FileMode
+    digest: str
+    size: int
+
+
+class Indexed(NamedTuple):
+    """What git last saw of a file in the work tree."""
+
+    digest: str
+    ctime: int
+    mtime: int
+    size: int
+
+
+@frozen
+class Repository:
+    """A repository as seen from `folder`; every path is relative to that."""
+
+    folder: Path
+    top: Path
+    prefix: str
+    index_file: Path
+    exclude_file: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        """None if there is no git, no repository, or one that ignores the whole folder."""
+        if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+            return None
+        paths = ("--git-path", "index", "--git-path", "info/exclude")
+        answer = ask_git(folder, "rev-parse", "--show-toplevel", "--show-prefix", *paths)
+        if answer is None or answer.count("\n") != 3:
+            return None
+        top, prefix, index, exclude = answer.split("\n")
+        if prefix and ask_git(Path(top), "check-ignore", "--", f"./{prefix[:-1]}") is not None:
+            return None
+        return cls(folder, Path(top), prefix, folder / index, folder / exclude)
+
+    def head(self) -> str | None:
+        return ask_git(self.folder, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+
+    def has(self, revision: str) -> bool:
+        """`revision` may come from a stranger's log, so nothing but an object id reaches git."""
+        if not _OBJECT_ID.fullmatch(revision):
+            return False
+        return ask_git(self.folder, "cat-file", "-t", revision) == "commit"
+
+    def tree(self, revision: str) -> tuple[dict[str, Committed], set[str]]:
+        """The files of a revision, and its submodules."""
+        files, submodules = {}, set()
+        listing = os.fsdecode(git(self.folder, "ls-tree", "-r", "-l", "-z", revision))
+        for line in listing.split("\0")[:-1]:
+            details, _, path = line.partition("\t")
+            mode, kind, digest, size = details.split()
+            if kind != "blob":
+                submodules.add(path)
+            elif size.isdigit():
+                files[path] = Committed(_MODES.get(mode, "file"), digest, int(size))
+        return files, submodules
+
+    def index(self) -> dict[str, Indexed]:
+        """The tracked files that no filter rewrites. `git status` would run the filters."""
+        listing = ask_git(self.folder, "ls-files", "--stage", "--debug", "-z", ":(attr:!filter)")
+        return {
+            path: Indexed(digest, int(cs) * 10**9 + int(cn), int(ms) * 10**9 + int(mn), int(size))
+            for digest, path, cs, cn, ms, mn, size in _INDEX_ENTRY.findall(listing or "")
+        }
+
+    def contents(self, digests: Iterable[str]) -> dict[str, bytes]:
+        """Those of the blobs that the repository has."""
+        wanted = "".join(f"{digest}\n" for digest in set(digests) if _OBJECT_ID.fullmatch(digest))
+        try:
+            output = (
+                git(self.folder, "cat-file", "--batch", stdin=wanted.encode()) if wanted else b""
+            )
+        except GitError:
+            return {}
+        found, position = {}, 0
+        while position < len(output):
+            end = output.index(b"\n", position)
+            digest, *details = output[position:end].decode().split()
+            position = end + 1
+            if len(details) == 2:
+                found[digest] = output[position : position + int(details[1])]
+                position += int(details[1]) + 1
+        return found
+
+    def ignore_files(self) -> list[tuple[Path, str]]:
+        """The ignore files above `folder`, weakest first, each with the way from it to here."""
+        config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+        personal = ask_git(self.folder, "config", "--path", "core.excludesFile")
+        files = [(self.top / (personal or f"{config_home}/git/ignore"), self.prefix)]
+        files.append((self.exclude_file, self.prefix))
+        parts = self.prefix.split("/")
+        for depth in range(len(parts) - 1):
+            files.append((self.top.joinpath(*parts[:depth], ".gitignore"), "/".join(parts[depth:])))
+        return files
+
+    def clone(self, revision: str, target: Path, *, borrow: bool = False) -> None:
+        """Check a revision out in a new repository, which has none of this one's settings.
+
+        One that borrows this one's objects is quicker to make, and must not outlive it.
+        """
+        sharing = ["--shared"] if borrow else []
+        git(self.top, "clone", "--quiet", "--no-checkout", *sharing, "--", ".", str(target))
+        git(target, "reset", "--quiet", "--hard", revision)
+        # A push from the copy must not land in the original.
+        git(target, "config", "remote.origin.pushurl", os.devnull)

@@ -1,0 +1,238 @@
+"""Finds how a folder differs from what a log says of it. Everything here blocks."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import define, evolve
+
+from playbill.actors.home import Home
+from playbill.actors.workspace.disk import mode_of, read_file
+from playbill.actors.workspace.git import Committed, GitError, Indexed, Repository
+from playbill.actors.workspace.ignore import read_rules
+from playbill.actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
+from playbill.events.files import FileVersion
+from playbill.events.signing import KEY_FILE
+from playbill.projections.patches import object_id
+
+MAX_FILE = 5 * 1024 * 1024
+MAX_TOTAL = 64 * 1024 * 1024
+"""Of content in one event. The smallest files go first."""
+
+
+@define
+class Difference:
+    """Content that comes with a version is new to the log, and not yet checked for secrets."""
+
+    path: str
+    before: FileVersion | None
+    after: FileVersion | None = None
+    old: bytes | None = None
+    new: bytes | None = None
+    stamp: Stamp | None = None
+    unveiled: bool = False
+    """It is not new: it was ignored until now."""
+
+
+def stamp_digest(stamp: Stamp) -> str:
+    """Stands for withheld content. A digest of a secret would let it be guessed."""
+    return hashlib.sha256(f"{stamp[1]} {stamp[2]}".encode()).hexdigest()[:16]
+
+
+def own_paths(root: Path, home: Home) -> set[str]:
+    """Where Playbill's own files are in a folder. Folders end in a slash."""
+    paths = set()
+    for folder in {home.data.resolve(), home.config.resolve()}:
+        if folder == root:
+            store = Path(home.store).name
+            paths |= {store + end for end in ("", "-wal", "-shm", "-journal")}
+            paths |= {KEY_FILE, "leases/", "worktrees/", "copies/", "reports/"}
+        elif folder.is_relative_to(root):
+            paths.add(f"{folder.relative_to(root)}/")
+    return paths
+
+
+class Survey:
+    def __init__(self, root: Path, home: Home | None, revision: str | None, prefix: str) -> None:
+        """Compare with `revision` if the folder has it, and else with its own HEAD, if any."""
+        self.root = root = root.resolve()
+        self.repository = repository = Repository.around(root)
+        self.revision: str | None = None
+        self.prefix = repository.prefix if repository else ""
+        self._tree: dict[str, Committed] = {}
+        self._index: dict[str, Indexed] = {}
+        self._index_time = 0
+        barred = own_paths(root, home) if home else set()
+        rules = []
+        if repository:
+            fits = revision is not None and prefix == self.prefix and repository.has(revision)
+            barred |= self._read_revision(repository, revision if fits else repository.head())
+            for file, way in repository.ignore_files():
+                rules += read_rules(file, above=way)
+        self.scanner = Scanner(root, tuple(rules), barred)
+        self.scanner.keep([*self._tree, *self._index])
+        if barred:
+            self._tree = {p: c for p, c in self._tree.items() if not self.scanner.is_barred(p)}
+        self._seen: dict[str, Stamp] = {}
+        self._withheld: dict[str, Stamp] = {}
+        self._first = True
+
+    def _read_revision(self, repository: Repository, revision: str | None) -> set[str]:
+        submodules: set[str] = set()
+        with suppress(GitError):
+            if revision:
+                self._tree, submodules = repository.tree(revision)
+                self.revision = revision
+        if stamp := stamp_of(str(repository.index_file)):
+            self._index, self._index_time = repository.index(), stamp[1]
+        return {f"{path}/" for path in submodules}
+
+    def forget_revision(self) -> None:
+        """Compare with nothing, as a run that began outside git does."""
+        self.revision, self._tree = None, {}
+
+    def committed(self) -> dict[str, FileVersion]:
+        return {path: FileVersion(file.mode, file.digest) for path, file in self._tree.items()}
+
+    def compare(
+        self,
+        logged: Mapping[str, FileVersion | None],
+        only: Collection[str] | None = None,
+        skip: Collection[str] = (),
+        *,
+        with_old: bool = True,
+    ) -> list[Difference]:
+        """How the files differ from the revision with `logged` laid over it.
+
+        The caller must log every difference: an unchanged stamp is not looked at again.
+        """
+        if self._first:
+            self.scanner.keep(path for path, version in logged.items() if version)
+            self._first = False
+        now = time.time_ns()
+        present, seen = self.scanner.scan(only), self._seen
+        known = self._tree.keys() | logged.keys() if only is None else only
+        found = []
+        for path in known - present.keys():
+            seen.pop(path, None)
+            if path not in skip and (before := self._known(path, logged)):
+                found.append(Difference(path, before))
+        room = MAX_TOTAL
+        suspects = [(s[2], p, s) for p, s in present.items() if seen.get(p) != s and p not in skip]
+        for _, path, stamp in sorted(suspects):
+            if not self._git_vouches(path, stamp, logged):
+                try:
+                    difference = self._examine(path, stamp, self._known(path, logged), room)
+                except OSError:
+                    continue
+                if difference:
+                    found.append(difference)
+                    room -= len(difference.new or b"")
+            if is_settled(stamp, now):
+                seen[path] = stamp
+            else:
+                seen.pop(path, None)
+        self.scanner.keep(each.path for each in found if each.after)
+        if with_old:
+            self._fetch_old(found)
+        return sorted(found, key=lambda difference: difference.path)
+
+    def _known(self, path: str, logged: Mapping[str, FileVersion | None]) -> FileVersion | None:
+        if path in logged:
+            return logged[path]
+        file = self._tree.get(path)
+        return FileVersion(file.mode, file.digest) if file else None
+
+    def _git_vouches(self, path: str, stamp: Stamp, logged: Collection[str]) -> bool:
+        """Whether the index shows, without a read, that the file is as it was committed."""
+        file, indexed = self._tree.get(path), self._index.get(path)
+        if file is None or indexed is None or path in logged:
+            return False
+        return (
+            indexed == (file.digest, *stamp[:3])
+            and indexed.ctime < self._index_time
+            and file.mode == mode_of(stamp[3])
+        )
+
+    def _examine(
+        self, path: str, stamp: Stamp, before: FileVersion | None, room: int
+    ) -> Difference | None:
+        mode, size = mode_of(stamp[3]), stamp[2]
+        withheld = FileVersion(mode, stamp_digest(stamp), withheld="size")
+        last_stamp, self._withheld[path] = self._withheld.get(path, stamp), stamp
+        if before and before.withheld and (before.mode, before.digest) == (mode, withheld.digest):
+            if last_stamp == stamp:
+                return None
+        unveiled = before is None and self.scanner.was_ignored(path)
+        difference = Difference(path, before, withheld, stamp=stamp, unveiled=unveiled)
+        if size > min(MAX_FILE, room):
+            same = before and before.mode == mode and self._is_large_twin(path, size, before)
+            return None if same else difference
+        file = read_file(self.root, path, size + 1 if size else MAX_FILE)
+        if file is None:
+            raise FileNotFoundError(path)
+        digest = object_id(file.content, like=self.revision or "")
+        if before and not before.withheld and not before.content and self._has_crlf(path):
+            as_committed = object_id(file.content.replace(b"\r\n", b"\n"), like=digest)
+            if before.mode == file.mode and before.digest == as_committed:
+                return None
+        if before and (before.mode, before.digest) == (file.mode, digest):
+            return None
+        difference.after, difference.new = FileVersion(file.mode, digest), file.content
+        return difference
+
+    def _is_large_twin(self, path: str, size: int, version: FileVersion) -> bool:
+        committed = self._tree.get(path)
+        expected = version.content.size if version.content else committed and committed.size
+        if version.withheld or size != expected or version.mode == "link":
+            return False
+        digest = hashlib.new("sha256" if len(version.digest) == 64 else "sha1", b"blob %d\0" % size)
+        with open(os.path.join(self.root, path), "rb") as file:
+            return hashlib.file_digest(file, lambda: digest).hexdigest() == version.digest
+
+    def _has_crlf(self, path: str) -> bool:
+        """Whether git gave the file other line ends than it has in the repository."""
+        file, indexed = self._tree.get(path), self._index.get(path)
+        return bool(file and indexed and indexed.digest == file.digest and indexed.size > file.size)
+
+    def _fetch_old(self, differences: list[Difference]) -> None:
+        """A committed file enters the log when it first changes, so a diff needs no repository."""
+        wanted, room = [], MAX_TOTAL
+        for each in differences:
+            if each.before and not each.before.content and not each.before.withheld:
+                file = self._tree.get(each.path)
+                wanted.append((file.size if file else 0, each, each.before))
+        fitting = []
+        for size, each, before in sorted(wanted, key=lambda item: item[0]):
+            if size > min(MAX_FILE, room):
+                each.before = evolve(before, withheld="size")
+            else:
+                room -= size
+                fitting.append((each, before))
+        digests = [before.digest for _, before in fitting]
+        contents = self.repository.contents(digests) if self.repository else {}
+        for each, before in fitting:
+            each.old = contents.get(before.digest)
+            if each.old is None:
+                each.before = evolve(before, withheld="lost")
+            elif self._has_crlf(each.path):
+                each.old = each.old.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+                each.before = evolve(before, digest=object_id(each.old, like=before.digest))
+
+
+def fingerprint(root: Path, home: Home) -> str:
+    """A digest of the names, modes and contents of a folder's files."""
+    survey = Survey(root, home, None, "")
+    files = {path: f"{each.mode} {each.digest}" for path, each in survey.committed().items()}
+    for each in survey.compare({}, with_old=False):
+        if each.after and each.stamp:
+            # A file too large to read counts by its size, which a clone keeps; its time it does not.
+            content = each.stamp[2] if each.after.withheld else each.after.digest
+            files[each.path] = f"{each.after.mode} {content}"
+        else:
+            del files[each.path]
+    listing = "".join(f"{path}\0{files[path]}\0" for path in sorted(files))
+    return hashlib.sha256(os.fsencode(listing)).hexdigest()

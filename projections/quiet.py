@@ -1,0 +1,106 @@
+"""Which effects may be writing files at an event. Where none is, the log knows the files."""
+
+import posixpath
+from collections.abc import Iterable
+
+from attrs import Factory, define
+
+from playbill.events.agent import (
+    AgentBriefed,
+    AgentPrompted,
+    ModelCalled,
+    ModelFailed,
+    ModelReplied,
+)
+from playbill.events.base import Event, Record
+from playbill.events.program import (
+    CallFinished,
+    CallStarted,
+    CommandFinished,
+    CommandStarted,
+    ReportFinished,
+    ReportStarted,
+)
+from playbill.events.tools import ToolFinished, ToolInspected, ToolRefused, ToolStarted
+
+_Reach = frozenset[str] | None
+"""The files that an effect may change; None for any."""
+
+
+@define
+class Writes:
+    open: dict[tuple[str, str], _Reach] = Factory(dict)
+    """By actor and call id."""
+    _inspected: dict[tuple[str, str], _Reach] = Factory(dict)
+    _delegated: set[str] = Factory(set)
+    _folders: dict[str, str] = Factory(dict)
+
+    def evolve(self, record: Record) -> None:
+        if type(record.event) in _RELEVANT:
+            self._fold(record.actor, record.event)
+
+    def reach(self) -> _Reach:
+        """The files that the open effects may change; None for any."""
+        known = [paths for paths in self.open.values() if paths is not None]
+        return frozenset().union(*known) if known and len(known) == len(self.open) else None
+
+    def _fold(self, actor: str, event: Event) -> None:
+        match event:
+            case ToolInspected(mode="write"):
+                self._inspected[actor, event.call_id] = self._reach_of(actor, event)
+            case ToolStarted() if (actor, event.call_id) in self._inspected:
+                self.open[actor, event.call_id] = self._inspected.pop((actor, event.call_id))
+            case ToolFinished() | ToolRefused():
+                self.open.pop((actor, event.call_id), None)
+                self._inspected.pop((actor, event.call_id), None)
+            case AgentPrompted():
+                self._folders[actor] = event.spec.dir
+            case AgentBriefed(delegated=True):
+                self._delegated.add(actor)
+            case AgentBriefed():
+                self._delegated.discard(actor)
+            case ModelCalled() if actor in self._delegated:
+                self.open[actor, ""] = None
+            case CommandStarted() | CallStarted():
+                self.open[actor, ""] = None
+            case ReportStarted() if event.file:
+                self.open[actor, ""] = frozenset({posixpath.normpath(event.file)})
+            case ModelReplied(stop="partial"):
+                pass
+            case (
+                ModelReplied()
+                | ModelFailed()
+                | CommandFinished()
+                | CallFinished()
+                | ReportFinished()
+            ):
+                self.open.pop((actor, ""), None)
+
+    def _reach_of(self, actor: str, event: ToolInspected) -> _Reach:
+        if not event.accesses or any(access.kind != "write" for access in event.accesses):
+            return None
+        # A target is relative to the workspace, or to the agent's own folder in it.
+        return frozenset(
+            posixpath.normpath(posixpath.join(folder, access.target))
+            for access in event.accesses
+            for folder in ("", self._folders.get(actor, ""))
+        )
+
+
+_RELEVANT = frozenset[type](
+    {ToolInspected, ToolStarted, ToolFinished, ToolRefused}
+    | {AgentPrompted, AgentBriefed, ModelCalled, ModelReplied, ModelFailed}
+    | {CommandStarted, CommandFinished, CallStarted, CallFinished, ReportStarted, ReportFinished}
+)
+
+
+def quiet_point(records: Iterable[Record], seq: int) -> int:
+    """The last event up to `seq` after which no write is in flight."""
+    writes, quiet = Writes(), 0
+    for record in records:
+        if record.seq > seq:
+            break
+        writes.evolve(record)
+        if not writes.open:
+            quiet = record.seq
+    return quiet
