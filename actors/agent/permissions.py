@@ -1,0 +1,167 @@
+"""Decides whether a tool call may run. Pure: replay makes the same decisions again."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import frozen
+
+from playbill.actors.agent.rules import (
+    HIDDEN,
+    Rule,
+    command_matches,
+    command_patterns,
+    disguises,
+    parse_rule,
+    path_matches,
+    words_of,
+)
+from playbill.actors.agent.tools.names import TOOL_NAMES
+from playbill.actors.reading import suggestion
+from playbill.events.errors import UsageError
+from playbill.events.settings import Rules
+from playbill.events.tools import Access
+
+_KIN = {"read": ("read_file",), "write": ("edit_file", "write_file"), "run": (), "use": ()}
+"""Tools whose rules speak for a kind of access, whichever tool makes it."""
+
+_TAKE_PATTERNS = ("read_file", "write_file", "edit_file", "grep", "glob", "shell", "set_env")
+_TEST_RUNNERS = {"pytest", "jest", "vitest", "mypy", "ruff", "tsc", "ls", "cat", "wc", "grep"}
+_HAVE_VERBS = {"git", "npm", "pnpm", "yarn", "cargo", "go", "make", "mvn", "gradle", "pip"}
+
+
+@frozen
+class Verdict:
+    """`free` needs no decision at all; `allow` and `deny` are decisions; `ask` needs a person."""
+
+    outcome: Literal["free", "allow", "deny", "ask"]
+    by: str = ""
+    reason: str = ""
+    subject: str = ""
+    """What was judged, written as a rule is."""
+    always: tuple[str, ...] = ()
+    """Allow rules that would grant it. Empty when no pattern can."""
+
+
+def judge(tool_name: str, accesses: Sequence[Access], rules: Rules) -> Verdict:
+    """Deny rules come first, then read-only mode, then allow rules, then `--yes`."""
+    denies, allows = _parsed(rules.deny), _parsed(rules.allow)
+    shown = [access for access in accesses if access.kind == "run"] or accesses
+    targets = "; ".join(dict.fromkeys(access.target for access in shown if access.target))
+    targets = targets if len(targets) <= 400 else f"{targets[:400]}…"
+    subject = f"{tool_name}({targets})" if targets else tool_name
+
+    for rule in denies:
+        if _denies(rule, tool_name, accesses):
+            return Verdict("deny", "rule", f"the deny rule {rule.text}", subject)
+    needs = [a for a in accesses if a.kind != "read" or a.outside or a.doubt]
+    if not needs:
+        return Verdict("free", subject=subject)
+    if rules.read_only and any(access.kind != "read" for access in needs):
+        return Verdict("deny", "read-only", "nothing may be changed in read-only mode", subject)
+    for rule in denies:
+        if _might_deny(rule, tool_name, accesses):
+            reason = f"it cannot be checked against the deny rule {rule.text}: write it out plainly"
+            return Verdict("ask", reason=reason, subject=subject)
+
+    grants = [next((r for r in allows if _allows(r, tool_name, a)), None) for a in needs]
+    unmet = [access for access, rule in zip(needs, grants, strict=True) if rule is None]
+    if not unmet:
+        matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
+        return Verdict("allow", "rule", matched, subject)
+    if rules.yes:
+        return Verdict("allow", "--yes", subject=subject)
+    if doubt := next((access.doubt for access in unmet if access.doubt), ""):
+        return Verdict("ask", reason=doubt, subject=subject)
+    always = tuple(dict.fromkeys(_rule_for(tool_name, access) for access in unmet))
+    reason = "it is outside the workspace" if any(access.outside for access in unmet) else ""
+    return Verdict("ask", reason=reason, subject=subject, always=always)
+
+
+def check_rule(text: str) -> None:
+    """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
+    rule = parse_rule(text)
+    if rule is None or rule.pattern == "":
+        raise UsageError(
+            f"The rule {text!r} is not valid. Write TOOL or TOOL(PATTERN), "
+            "such as shell(git log *) or edit_file(src/**)."
+        )
+    if not rule.tool.startswith("mcp__") and not any(map(rule.names, TOOL_NAMES)):
+        hint = suggestion(rule.tool.lower(), list(TOOL_NAMES))
+        raise UsageError(f"The rule {text!r} names no tool. {hint}")
+    if rule.pattern is not None and not any(map(rule.names, _TAKE_PATTERNS)):
+        raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
+
+
+def _parsed(texts: Sequence[str]) -> list[Rule]:
+    return [rule for text in texts if (rule := parse_rule(text))]
+
+
+def _covers_path(rule: Rule, tool: str, access: Access, *, denying: bool) -> bool:
+    own = () if tool == "shell" else (tool,)
+    if access.kind not in ("read", "write") or not any(map(rule.names, own + _KIN[access.kind])):
+        return False
+    return rule.pattern is None or path_matches(rule.pattern, access.target, denying=denying)
+
+
+def _denies(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
+    if rule.pattern is None and rule.names(tool):
+        return True
+    if any(_covers_path(rule, tool, access, denying=True) for access in accesses):
+        return True
+    if rule.pattern is None or not rule.names(tool):
+        return False
+    commands = _commands(accesses)
+    return all(
+        any(command_matches(pattern, command) for command in commands)
+        for pattern in command_patterns(rule.pattern)
+    )
+
+
+def _commands(accesses: Sequence[Access]) -> list[str]:
+    return [text for a in accesses if a.kind == "run" for text in disguises(a.target)]
+
+
+def _might_deny(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
+    """Whether an expansion could turn the command into one that the rule denies."""
+    if rule.pattern is None or not rule.names(tool):
+        return False
+    if any(access.doubt == HIDDEN for access in accesses):
+        return True
+    for command in _commands(accesses):
+        if (expansion := re.search(r"[$`]|\{[^}]*,", command)) and expansion.start():
+            known = command[: expansion.start()]
+            for pattern in command_patterns(rule.pattern):
+                fixed = pattern.partition("*")[0]
+                if fixed.startswith(known) or (fixed and known.startswith(fixed)):
+                    return True
+    return False
+
+
+def _allows(rule: Rule, tool: str, access: Access) -> bool:
+    if rule.pattern is None and rule.names(tool):
+        return True
+    if access.doubt:
+        return False
+    if access.kind != "run":
+        return _covers_path(rule, tool, access, denying=False)
+    command = " ".join(words_of(access.target))
+    patterns = command_patterns(rule.pattern) if rule.pattern and rule.names(tool) else ()
+    return any(command_matches(pattern, command) for pattern in patterns)
+
+
+def _rule_for(tool: str, access: Access) -> str:
+    """A rule that grants this access, widened only where the arguments are routine."""
+    if access.kind == "use":
+        return tool
+    if access.kind != "run":
+        exact = re.sub(r"[*?{]", r"[\g<0>]", access.target)
+        return f"{_KIN[access.kind][0]}({exact})"
+    name, *rest = words_of(access.target) or [""]
+    if name in _TEST_RUNNERS:
+        return f"shell({name} *)"
+    if name in _HAVE_VERBS and rest and rest[0].isalpha() and rest[0] not in ("run", "exec"):
+        return f"shell({name} {rest[0]} *)"
+    exact = shlex.join([name, *rest]).replace("*", r"\*")
+    return f"shell({exact})"

@@ -1,0 +1,89 @@
+"""The `edit_file` tool."""
+
+import re
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.protocol import ToolError
+from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill.actors.secrets import PLACEHOLDER, Secrets
+from playbill.events.messages import ToolCall, ToolSpec
+
+
+class EditFile(Rewriter):
+    spec = ToolSpec(
+        "edit_file",
+        "Replace exact text in a file. `old` must occur exactly once, so give enough of the lines "
+        "around the change. Leave out the line numbers that read_file shows.",
+        record(
+            {
+                "path": field("string", "Relative to the working directory, or absolute."),
+                "old": field("string", "The text to replace, with its exact indentation."),
+                "new": field("string", "What to put in its place."),
+            },
+            {"replace_all": field("boolean", "Replace every occurrence.")},
+        ),
+    )
+
+    def path_of(self, call: ToolCall) -> str:
+        arguments = Arguments.of(call, self.spec)
+        old, new = arguments.text("old", blank=True), arguments.text("new", blank=True)
+        if not old:
+            raise ToolError('"old" is empty. To create or replace a file, use write_file.')
+        if old == new:
+            raise ToolError('"old" and "new" are the same, so there is nothing to change.')
+        return arguments.text("path")
+
+    def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        if not old.exists:
+            raise ToolError(f"{shown} does not exist. To create it, use write_file.")
+        sought, put = (restore_secrets(call.arguments[k], old, shown, secrets) for k in _TEXTS)
+        matches = _find(sought, old.text, secrets)
+        if not matches:
+            raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text)}")
+        if len(matches) > 1 and not Arguments.of(call, self.spec).flag("replace_all"):
+            lines = ", ".join(str(old.text.count("\n", 0, m.start()) + 1) for m in matches[:10])
+            raise ToolError(
+                f"That text occurs {len(matches)} times in {shown} (lines {lines}). "
+                "Give more of the text around it, or set replace_all."
+            )
+        pieces, end, newline = [], 0, old.newline
+        for match in matches:
+            pieces += [old.text[end : match.start()], _fit(put, sought, match[0], newline)]
+            end = match.end()
+        return "".join(pieces) + old.text[end:]
+
+    def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
+        return f"Edited {shown}."
+
+
+_TEXTS = ("old", "new")
+
+
+def _find(sought: str, text: str, secrets: Secrets) -> list[re.Match[str]]:
+    """Matches as the model sees the file: any line end, and any byte that it saw as U+FFFD."""
+    pattern = r"\r?\n".join(map(re.escape, sought.split("\n")))
+    matches = list(re.finditer(pattern.replace("\ufffd", "[\ufffd\udc80-\udcff]"), text))
+    if not secrets.found_in(text):
+        return matches
+    # An edit inside a secret would leave pieces that are no longer recognised as one.
+    values = {secrets.value_of(name) for name in PLACEHOLDER.findall(secrets.redact(text))}
+    spans = [m.span() for value in values if value for m in re.finditer(re.escape(value), text)]
+    return [m for m in matches if not any(a < edge < b for a, b in spans for edge in m.span())]
+
+
+def _fit(put: str, sought: str, found: str, newline: str) -> str:
+    """The new text, with the file's own line ends and its own bytes in the lines that stay."""
+    if "\r" in sought or "\r" in put:
+        return put
+    if "\n" in found:
+        newline = "\r\n" if "\r\n" in found else "\n"
+    wanted, actual = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (sought, found))
+    kept = dict(zip(wanted, actual, strict=False))
+    lines = re.findall(r"[^\n]*\n|[^\n]+", put)
+    return "".join(kept.get(line) or line.replace("\n", newline) for line in lines)
+
+
+def _hint(sought: str, text: str) -> str:
+    if sought.strip() and " ".join(sought.split()) in " ".join(text.split()):
+        return "It differs only in white space: copy the indentation exactly."
+    return "Read the file again, and copy the text exactly."

@@ -1,0 +1,28 @@
+"""How much of a tool's output the model gets."""
+
+from playbill.actors.agent.tools.protocol import Outcome, ToolContext
+from playbill.actors.capture import KEPT
+from playbill.events.tools import ToolStatus
+from playbill.projections.text import head_and_tail
+
+SHOWN = 30_000
+"""Characters of one result."""
+
+
+def clipped(
+    context: ToolContext,
+    text: str,
+    status: ToolStatus = "ok",
+    *,
+    footer: str = "",
+    exit_code: int | None = None,
+) -> Outcome:
+    """Head and tail for the model, more for the log. Secrets go first: a cut could split one."""
+    text = context.stage.secrets.redact(text)
+    full = None
+    if len(text) > SHOWN:
+        full = context.stage.journal.put_blob(head_and_tail(text, KEPT + 100).encode())
+    shown = head_and_tail(text, SHOWN)
+    if footer:
+        shown += footer if shown.endswith("\n") or not shown else f"\n{footer}"
+    return Outcome(shown, status, exit_code=exit_code, full=full)

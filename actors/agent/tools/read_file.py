@@ -1,0 +1,138 @@
+"""The `read_file` tool."""
+
+import base64
+import codecs
+import io
+import os
+import stat
+from collections.abc import Iterator
+from itertools import islice
+from typing import TextIO
+
+import trio
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.paths import Place, locate, relocate
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.env_files import env_files, is_env_file
+from playbill.events.messages import Image, ToolCall, ToolSpec
+from playbill.events.tools import ToolInspected
+
+MAX_LINES = 2000
+MAX_CHARACTERS = 50_000
+MAX_LINE = 4000
+MAX_IMAGE = 3_750_000
+"""In base64 this is 5 MB, the least that a vendor accepts."""
+
+_QUICK = 256 * 1024
+_SLACK = 16_384
+"""Read this far past a cut, so that a secret which straddles it is still recognised."""
+
+_IMAGES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+
+
+class ReadFile(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "read_file",
+        "Read a text file or an image, or list a folder. Each line comes after its number and a "
+        f"tab, which are not part of the file. Gives up to {MAX_LINES} lines. "
+        "Several calls in one turn run in parallel.",
+        record(
+            {"path": field("string", "Relative to the working directory, or absolute.")},
+            {
+                "offset": field("integer", "The first line to give, counting from 1."),
+                "limit": field("integer", "How many lines to give."),
+            },
+        ),
+    )
+
+    def _read_arguments(self, call: ToolCall) -> tuple[str, int, int]:
+        arguments = Arguments.of(call, self.spec)
+        first = max(int(arguments.number("offset") or 1), 1)
+        limit = max(int(arguments.number("limit") or MAX_LINES), 1)
+        return arguments.text("path"), first, min(limit, MAX_LINES)
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        place = locate(context, call.name, "read", self._read_arguments(call)[0])
+        return ToolInspected(call.id, accesses=(place.access,))
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        name, first, limit = self._read_arguments(call)
+        place = relocate(context, call.name, name, inspected)
+        try:
+            status = os.stat(place.path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise ToolError(f"{place.shown} does not exist. Use glob to find files.") from None
+        if stat.S_ISDIR(status.st_mode):
+            return _list(place, context)
+        if not stat.S_ISREG(status.st_mode):
+            raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
+        if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
+            env_files(context.stage).learn_file(str(place.path))
+
+        if status.st_size <= _QUICK:
+            found = _read(place, first, limit)
+        else:
+            found = await trio.to_thread.run_sync(
+                _read, place, first, limit, abandon_on_cancel=True
+            )
+        if isinstance(found, Image):
+            return Outcome(f"{place.shown} ({found.media_type})", images=(found,))
+        lines, more = found
+        if not lines:
+            return Outcome(f"({place.shown} has no line {first})" if first > 1 else "(empty file)")
+        shown = context.stage.secrets.redact("\n".join(lines)).split("\n")
+        text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
+        rest = f"\n[More follows. Go on with offset={first + len(lines)}.]"
+        return Outcome(text + rest if more else text)
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= MAX_LINE else f"{line[:MAX_LINE]}[… the line goes on …]"
+
+
+def _list(place: Place, context: ToolContext) -> Outcome:
+    with os.scandir(place.path) as entries:
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+    more = [f"[… and {len(names) - 500:,} more …]"] if len(names) > 500 else []
+    listing = "\n".join([f"{place.shown} is a folder:", *names[:500], *more])
+    return Outcome(context.stage.secrets.redact(listing))
+
+
+def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], bool]:
+    """An image, or some lines and whether more follow."""
+    with open(place.path, "rb") as file:
+        start = file.read(4096)
+        if kind := _image_kind(start):
+            content = start + file.read(MAX_IMAGE)
+            if len(content) > MAX_IMAGE:
+                raise ToolError(f"{place.shown} is over {MAX_IMAGE:,} bytes. Make a smaller copy.")
+            return Image(f"image/{kind}", base64.b64encode(content).decode())
+        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if not wide and start.count(0) > max(len(start) // 100, 8):
+            raise ToolError(f"{place.shown} is a binary file. Use a command to look into it.")
+        file.seek(0)
+        encoding = "utf-16" if wide else "utf-8-sig"
+        with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
+            lines: list[str] = []
+            size = 0
+            for line in islice(_lines(text), first - 1, None):
+                if len(lines) == limit or size > MAX_CHARACTERS:
+                    return lines, True
+                lines.append(line)
+                size += min(len(line), MAX_LINE)
+            return lines, False
+
+
+def _lines(text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_LINE + _SLACK):
+        yield line.removesuffix("\n").removesuffix("\r")
+        while line and not line.endswith("\n"):
+            line = text.readline(1 << 20)
+
+
+def _image_kind(start: bytes) -> str | None:
+    if start.startswith(b"RIFF") and start[8:12] == b"WEBP":
+        return "webp"
+    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)

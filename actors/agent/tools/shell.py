@@ -1,0 +1,84 @@
+"""The `shell` tool."""
+
+from attrs import evolve
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.output import clipped
+from playbill.actors.agent.tools.paths import locate
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.process import run_command
+from playbill.actors.secrets import PLACEHOLDER
+from playbill.events.errors import UsageError
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.tools import Access, ToolInspected
+
+TIMEOUT = 120.0
+MAX_TIMEOUT = 3600.0
+MAX_COMMAND = 120_000
+"""Bytes. Linux takes no more than 128 KiB in one argument."""
+
+
+class Shell(Tool):
+    spec = ToolSpec(
+        "shell",
+        "Run a bash command and get its output and exit code. Each call starts afresh in the "
+        "working directory, with no terminal and no input. Long output is cut to its head and "
+        "tail. To read, search or change files, prefer the tools made for that.",
+        record(
+            {"command": field("string", "The command line.")},
+            {"timeout": field("number", f"Seconds until it is ended; {TIMEOUT:g} by default.")},
+        ),
+    )
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        from playbill.actors.agent.tools.shell_syntax import parse_script
+
+        arguments = Arguments.of(call, self.spec)
+        command = arguments.text("command")
+        arguments.number("timeout")
+        _check(command, context)
+        script = parse_script(command)
+        parts = dict.fromkeys(script.commands or [command.strip()])
+        accesses = [Access("run", part, doubt=script.doubt) for part in parts]
+        for kind, name in script.files:
+            access = locate(context, call.name, kind, name).access
+            accesses.append(evolve(access, doubt=script.doubt))
+        return ToolInspected(call.id, "write", tuple(accesses), command)
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        timeout = min(Arguments.of(call, self.spec).number("timeout") or TIMEOUT, MAX_TIMEOUT)
+        return await _execute(call, context, timeout)
+
+
+def _check(command: str, context: ToolContext) -> None:
+    if "\0" in command:
+        raise ToolError("A command cannot hold a NUL character.")
+    if len(command.encode(errors="replace")) > MAX_COMMAND:
+        raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Use write_file for long text.")
+    for match in PLACEHOLDER.finditer(command):
+        if context.stage.secrets.value_of(match[1]) is not None:
+            raise ToolError(
+                f"{match[0]} only stands for a secret, and the command would get that text and not "
+                "the value. Use the variable that holds it, or store it with set_env."
+            )
+
+
+async def _execute(call: ToolCall, context: ToolContext, timeout: float | None) -> Outcome:
+    try:
+        result = await run_command(
+            context.stage,
+            call.arguments["command"],
+            directory=context.directory,
+            env=context.spec.env,
+            timeout=timeout,
+            sandbox=context.sandboxed,
+            on_output=lambda text: context.print(call, text),
+        )
+    except UsageError as error:
+        raise ToolError(f"The command was not run. {error}") from None
+    if result.timed_out:
+        footer = f"[Timed out after {timeout:g} s. The command and its processes were ended.]"
+        return clipped(context, result.output, "timeout", footer=footer)
+    code = result.exit_code
+    footer = f"[exit code {code}]" if code or not result.output else ""
+    return clipped(context, result.output, "error" if code else "ok", footer=footer, exit_code=code)

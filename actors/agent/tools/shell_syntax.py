@@ -1,0 +1,211 @@
+"""Takes a command line apart with the bash grammar, so that every part of it can be judged."""
+
+import codecs
+import re
+import shlex
+from contextlib import suppress
+from functools import cache
+from typing import Literal
+
+import tree_sitter_bash
+from attrs import Factory, define
+from tree_sitter import Language, Node, Parser
+
+from playbill.actors.agent.rules import ASSIGNMENT, HIDDEN, WRAPPERS
+
+MAX_DEPTH = 5
+
+_SUBSTITUTION = "it has a substitution"
+_REDIRECTION = "it has a redirection"
+_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "su"}
+_HARMLESS = {"/dev/null", "/dev/stdout", "/dev/stderr"}
+_STATEMENTS = {"declaration_command", "unset_command", "test_command", "variable_assignments"}
+_DOUBTED = {
+    "command_substitution": _SUBSTITUTION,
+    "process_substitution": _SUBSTITUTION,
+    "arithmetic_expansion": _SUBSTITUTION,
+    "subscript": _SUBSTITUTION,
+    "((": _SUBSTITUTION,
+    "heredoc_redirect": _REDIRECTION,
+    "herestring_redirect": _REDIRECTION,
+    "function_definition": "it defines a function",
+    "for_statement": "it sets a variable in a loop",
+}
+
+
+@define
+class Script:
+    commands: list[str] = Factory(list)
+    """Each simple command, in one spelling whatever its quoting."""
+    files: list[tuple[Literal["read", "write"], str]] = Factory(list)
+    """Where it redirects to and from."""
+    doubt: str = ""
+
+    def suspect(self, doubt: str) -> None:
+        self.doubt = doubt if doubt == HIDDEN else self.doubt or doubt
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def parse_script(text: str) -> Script:
+    script = Script()
+    _scan(text, script, 0)
+    return script
+
+
+def _scan(text: str, script: Script, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        script.suspect(HIDDEN)
+        return
+    # The grammar splits words at these, and bash does not.
+    if re.search(r"[\x00-\x08\x0b-\x1f]", text):
+        script.suspect(HIDDEN)
+    if re.search(r"(?<![ \t])\\\n", text):
+        script.suspect("it breaks a line inside a word")
+        _scan(text.replace("\\\n", ""), script, depth + 1)
+    root = _parser().parse(text.encode(errors="replace")).root_node
+    if root.has_error:
+        script.suspect(HIDDEN)
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        _visit(node, script, depth)
+        stack += reversed(node.children)
+
+
+def _visit(node: Node, script: Script, depth: int) -> None:
+    kind = node.type
+    if kind in _DOUBTED:
+        script.suspect(_DOUBTED[kind])
+    if kind == "command":
+        _command(node, script, depth)
+    elif kind == "file_redirect":
+        _redirect(node, script)
+    elif kind in _STATEMENTS or (kind == "variable_assignment" and _stands_alone(node)):
+        script.commands.append(" ".join(_source(node).split()))
+    elif kind == "expansion" and not re.fullmatch(r"\$\{\w+\}", _source(node)):
+        script.suspect(_SUBSTITUTION)
+    if kind == "command_substitution" and "\\`" in _source(node):
+        script.suspect(HIDDEN)
+    elif kind in ("word", "regex", "string_content", "heredoc_body", "extglob_pattern"):
+        # The grammar misses some substitutions, such as backquotes in a here-document.
+        text = re.sub(r"\\.", "", _source(node))
+        if not _is_quoted_heredoc(node) and ("`" in text or ("$(" in text and not node.children)):
+            script.suspect(HIDDEN)
+
+
+def _stands_alone(node: Node) -> bool:
+    return node.parent is None or node.parent.type not in ("command", *_STATEMENTS)
+
+
+def _is_quoted_heredoc(node: Node) -> bool:
+    siblings = node.parent.children if node.parent and node.type == "heredoc_body" else []
+    starts = [_source(sibling) for sibling in siblings if sibling.type == "heredoc_start"]
+    return any(mark in start for start in starts for mark in "'\"\\")
+
+
+def _command(node: Node, script: Script, depth: int) -> None:
+    nodes = [child for child in node.named_children if not child.type.endswith("_redirect")]
+    # The grammar takes the arguments after a redirection for more of its targets.
+    for redirect in _redirects(node):
+        nodes += redirect.children_by_field_name("destination")[1:]
+        nodes += redirect.children_by_field_name("argument")
+    values = [_value(child) for child in nodes]
+    words = [_source(n) if v is None else v for n, v in zip(nodes, values, strict=True)]
+    script.commands.append(shlex.join(words))
+    start = next((i for i, n in enumerate(nodes) if n.type != "variable_assignment"), None)
+    if start is None:
+        return
+    if values[start] is None or (words[start] != "[" and re.search(r"[*?\[{]", words[start])):
+        script.suspect(HIDDEN)
+    wraps = words[start].rpartition("/")[2] in WRAPPERS
+    if wraps:
+        inner = (i for i in range(start + 1, len(words)) if not _is_option(words[i]))
+        if values[next(inner, start)] is None and not words[start].endswith("find"):
+            script.suspect(HIDDEN)
+    for index in range(start, len(words) if wraps else start + 1):
+        for text in _scripts_run(words[index].rpartition("/")[2], values[index + 1 :]):
+            if text is None:
+                script.suspect(HIDDEN)
+            else:
+                _scan(text, script, depth + 1)
+
+
+def _redirects(node: Node) -> list[Node]:
+    found = [child for child in node.children if child.type.endswith("_redirect")]
+    while node.parent and node.parent.type in ("pipeline", "list", "negated_command"):
+        if node.next_named_sibling is not None:
+            return found
+        node = node.parent
+    if node.parent and node.parent.type == "redirected_statement":
+        found += node.parent.children_by_field_name("redirect")
+    return found
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-") or word[:1].isdigit() or bool(ASSIGNMENT.match(word))
+
+
+def _scripts_run(name: str, arguments: list[str | None]) -> list[str | None]:
+    """The shell code that a command is given to run. None is code that cannot be seen."""
+    known = [argument for argument in arguments if argument is not None]
+    whole = len(known) == len(arguments)
+    if name in ("eval", "watch"):
+        return [" ".join(known) if whole else None]
+    if name == "trap":
+        return arguments[:1]
+    if name == "alias" or (name in ("source", ".") and arguments[:1] in ([None], ["/dev/stdin"])):
+        return [None]
+    if name in _SHELLS or name in ("env", "flock"):
+        flag = r"-\w*S|--split-string" if name == "env" else r"-\w*c\w*|--command"
+        for index, argument in enumerate(arguments):
+            if argument and re.fullmatch(flag, argument):
+                return [a for a in arguments[index + 1 :] if not (a or "").startswith("-")][:1] or [
+                    None
+                ]
+        files = [a for a in arguments if not (a or "").startswith("-")]
+        reads_input = "-s" in known or files[:1] in ([], [None], ["/dev/stdin"])
+        if name in _SHELLS and reads_input and "--version" not in known:
+            return [None]
+    return []
+
+
+def _redirect(node: Node, script: Script) -> None:
+    operator = next((child.type for child in node.children if not child.is_named), "")
+    targets = node.children_by_field_name("destination")
+    target = _value(targets[0]) if targets else "-"
+    if target in _HARMLESS or (
+        operator.rstrip("-").endswith("&") and re.fullmatch(r"\d+|-", target or "")
+    ):
+        return
+    script.suspect(_REDIRECTION)
+    if target:
+        script.files.append(("write" if ">" in operator else "read", target))
+
+
+def _source(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _value(node: Node) -> str | None:
+    """What the shell makes of a word, or None if that depends on an expansion."""
+    text = _source(node)
+    match node.type:
+        case "word" | "number" | "variable_name" | "=" | "+=" | "==" | "=~":
+            return re.sub(r"\\(.)", r"\1", text, flags=re.DOTALL)
+        case "raw_string":
+            return text[1:-1]
+        case "ansi_c_string":
+            with suppress(ValueError):
+                if not re.search(r"\\[^\\'abfnrtvx0-7]", text):
+                    decoded = codecs.decode(text[2:-1].encode(), "unicode_escape")
+                    return decoded.encode("latin-1").decode().partition("\0")[0]
+        case "string" if all(child.type == "string_content" for child in node.named_children):
+            return re.sub(r'\\([$`"\\])', r"\1", text[1:-1])
+        case "concatenation" | "command_name" | "variable_assignment":
+            parts = [_value(child) for child in node.children]
+            return None if None in parts else "".join(part or "" for part in parts)
+    return None

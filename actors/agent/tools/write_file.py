@@ -1,0 +1,40 @@
+"""The `write_file` tool."""
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.protocol import ToolError
+from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill.actors.secrets import Secrets
+from playbill.events.messages import ToolCall, ToolSpec
+
+
+class WriteFile(Rewriter):
+    spec = ToolSpec(
+        "write_file",
+        "Create a file, with any folders that it needs, or replace all of one. "
+        "To change part of a file, use edit_file.",
+        record(
+            {
+                "path": field("string", "Relative to the working directory, or absolute."),
+                "content": field("string", "The whole text of the file."),
+            }
+        ),
+    )
+
+    def path_of(self, call: ToolCall) -> str:
+        arguments = Arguments.of(call, self.spec)
+        arguments.text("content", blank=True)
+        return arguments.text("path")
+
+    def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        text: str = call.arguments["content"]
+        # The model is shown neither the byte order mark nor the line ends, so both are kept.
+        if "\r" not in text:
+            text = text.replace("\n", old.newline)
+        text = text.removeprefix("\ufeff") if old.mark else text
+        return restore_secrets(text, old, shown, secrets)
+
+    def on_conflict(self, shown: str) -> None:
+        raise ToolError(f"{shown} changed meanwhile, so nothing was written. Read it again.")
+
+    def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
+        return f"{'Created' if created else 'Wrote'} {shown}."

@@ -1,0 +1,289 @@
+"""Runs shell commands for a run, and ends every process that they start."""
+
+import codecs
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from playbill.actors.capture import Capture, LiveOutput
+from playbill.actors.env_files import env_files
+from playbill.actors.stage import Stage
+
+MARK = "PLAYBILL_LINEAGE"
+"""Names the runs and commands that a process descends from, so it is found wherever it goes."""
+
+GRACE = 1.0
+"""Seconds between SIGTERM and SIGKILL."""
+
+_WITHHELD = frozenset(
+    {
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CODEX_API_KEY",
+        "GEMINI_API_KEY",
+        "GOOGLE_API_KEY",
+        "OLLAMA_API_KEY",
+        "OPENAI_API_KEY",
+        "PLAYBILL_SIGNING_KEY",
+        "PLAYBILL_STORE",
+    }
+)
+_UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "MANPAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+}
+_CHUNK = 1 << 16
+
+
+@frozen
+class CommandResult:
+    exit_code: int
+    """128 plus the number of the signal, if one ended the command."""
+    output: str
+    """Both streams, free of secrets."""
+    stdout: str = ""
+    timed_out: bool = False
+    cut: bool = False
+    """Whether the middle of the output is missing."""
+
+
+def command_environ(stage: Stage, extras: Mapping[str, str]) -> dict[str, str]:
+    """The run's environment without the model's keys and ours, which `extras` may put back."""
+    environ = {
+        name: value
+        for name, value in stage.environ.items()
+        if name not in _WITHHELD and value != stage.home.store
+    }
+    environ |= _UNATTENDED
+    environ |= {name: stage.secrets.reveal(value) for name, value in extras.items()}
+    environ[MARK] = f"{stage.environ.get(MARK, '')} {stage.run.uid}".strip()
+    return environ
+
+
+async def run_command(
+    stage: Stage,
+    command: str,
+    *,
+    directory: Path,
+    env: Mapping[str, str] = {},
+    timeout: float | None = None,
+    sandbox: bool = False,
+    on_output: Callable[[str], None] | None = None,
+    apart: bool = False,
+) -> CommandResult:
+    """Run a command with no terminal and no input, until its shell exits.
+
+    A timeout or a cancellation ends its whole process tree. What it leaves running in the
+    background lives until the run stops. With `apart`, the result also has `stdout` alone.
+    Raises OSError if it cannot start, and UsageError if a sandbox is wanted and cannot be had.
+    """
+    if "\0" in command:
+        raise OSError("A command cannot hold a NUL character.")
+    if not directory.is_dir():
+        raise OSError(f"The folder {directory} does not exist.")
+    environ, token = command_environ(stage, env), os.urandom(8).hex()
+    environ |= {MARK: f"{environ[MARK]} {token}", "PWD": str(directory)}
+    # The trap keeps the shell from replacing itself, so a marked process heads the tree.
+    argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
+    if sandbox or stage.run.settings.sandbox:
+        from playbill.actors.sandbox import confine
+
+        argv = await confine(argv, stage, directory, environ)
+    known = env_files(stage)
+    await known.survey(directory, again=".env" in command)
+
+    output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
+    process, fds = await _start(argv, directory, environ, apart)
+    pipes = [_Pipe(fd, stage, directory, [output.add, live.add]) for fd in fds]
+    if apart:
+        pipes[0].sinks.append(stdout.add)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(live.keep_sending)
+            for pipe in pipes:
+                nursery.start_soon(pipe.pump)
+            # A background child can hold the pipe open for ever, so wait for the exit, not EOF.
+            with trio.move_on_after(float("inf") if timeout is None else timeout):
+                await process.wait()
+            nursery.cancel_scope.cancel()
+    finally:
+        if unfinished := process.returncode is None:
+            await _end_command(process, token)
+        for pipe in pipes:
+            pipe.finish()
+        if not unfinished and (_signal_group(process.pid, 0) or any(p.open for p in pipes)):
+            stage.nursery.start_soon(_outlive, process, token, pipes)
+        else:
+            for pipe in pipes:
+                os.close(pipe.fd)
+    await known.survey(directory, again=".env" in command)
+    code, redact = process.returncode or 0, stage.secrets.redact
+    code = 128 - code if code < 0 else code
+    return CommandResult(code, redact(output.text), redact(stdout.text), unfinished, output.cut)
+
+
+async def _start(
+    argv: list[str], directory: Path, environ: dict[str, str], apart: bool
+) -> tuple[trio.Process, list[int]]:
+    ends = [os.pipe() for _ in range(1 + apart)]
+    with ExitStack() as theirs, ExitStack() as ours:
+        for read, write in ends:
+            os.set_blocking(read, False)
+            theirs.callback(os.close, write)
+            ours.callback(os.close, read)
+        try:
+            process = await trio.lowlevel.open_process(
+                argv,
+                stdin=subprocess.DEVNULL,
+                stdout=ends[0][1],
+                stderr=ends[-1][1],
+                cwd=directory,
+                env=environ,
+                start_new_session=True,
+            )
+        except ValueError as error:
+            raise OSError(f"The command or its environment is not valid: {error}.") from None
+        ours.pop_all()
+    return process, [read for read, _ in ends]
+
+
+class _Pipe:
+    """One stream of a command, as text that is free of secrets."""
+
+    def __init__(
+        self, fd: int, stage: Stage, directory: Path, sinks: list[Callable[[str], None]]
+    ) -> None:
+        self.fd, self.sinks, self.open = fd, sinks, True
+        self._stage, self._directory = stage, directory
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""
+
+    async def pump(self) -> None:
+        while self.open:
+            await trio.lowlevel.wait_readable(self.fd)
+            self._read()
+
+    def finish(self) -> None:
+        """Take what was written before the exit. A child that goes on writing is not awaited."""
+        for _ in range(32):
+            if not self._read():
+                break
+        self._emit(self._stage.secrets.redact(self._held + self._decoder.decode(b"", True)))
+        self.sinks = []
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self.fd, _CHUNK)
+        except BlockingIOError:
+            return False
+        self.open = bool(chunk)
+        if chunk and self.sinks:
+            # The command may be printing a .env that it has only just made.
+            env_files(self._stage).learn_folder(self._directory)
+            text = self._held + self._decoder.decode(chunk)
+            safe, self._held = self._stage.secrets.split_stream(text)
+            self._emit(safe)
+        return self.open
+
+    def _emit(self, text: str) -> None:
+        for sink in self.sinks:
+            sink(text)
+
+
+async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> None:
+    """Keep the pipes of what a command left behind from filling, and end it with the run."""
+    try:
+        async with trio.open_nursery() as nursery:
+            for pipe in pipes:
+                nursery.start_soon(pipe.pump)
+        while _signal_group(process.pid, 0):
+            await trio.sleep(2)
+    except trio.Cancelled:
+        await _end_command(process, token)
+        raise
+    finally:
+        for pipe in pipes:
+            os.close(pipe.fd)
+
+
+async def _end_command(process: trio.Process, token: str) -> None:
+    with trio.CancelScope(shield=True):
+        await trio.to_thread.run_sync(_end_marked, token, process.pid)
+        _signal_group(process.pid, signal.SIGKILL)
+        await process.wait()
+
+
+def _signal_group(group: int, number: int) -> bool:
+    try:
+        os.killpg(group, number)
+    except OSError:
+        return False
+    return True
+
+
+async def end_orphans(run_uid: str) -> int:
+    """End the processes that an earlier holder of this run left on this machine, and count them."""
+    return await trio.to_thread.run_sync(_end_marked, run_uid)
+
+
+def _end_marked(token: str, session: int | None = None) -> int:
+    import time
+
+    import psutil
+
+    spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    sessions = set() if session is None else {session}
+    ended: set[psutil.Process] = set()
+
+    def living() -> list[psutil.Process]:
+        # A process that cleared its environment is known by its session or its parent.
+        places: dict[psutil.Process, tuple[int, int]] = {}
+        found: set[int] = set()
+        for pid in set(psutil.pids()) - spared:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    places[process] = (os.getsid(pid), process.ppid())
+                    if process in ended or token in process.environ().get(MARK, "").split():
+                        found.add(pid)
+                        sessions.update({places[process][0]} - {os.getsid(0), 0, 1})
+        while more := {
+            process.pid
+            for process, (sid, parent) in places.items()
+            if process.pid not in found and (sid in sessions or parent in found)
+        }:
+            found |= more
+        return [process for process in places if process.pid in found]
+
+    def gone(process: psutil.Process) -> bool:
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return True
+
+    for number in (signal.SIGTERM, *[signal.SIGKILL] * 5):
+        if not (processes := living()):
+            break
+        ended.update(processes)
+        # Stopped first, or a shell that sees its child die goes on to its next command.
+        for each in (signal.SIGSTOP, number, signal.SIGCONT):
+            for process in processes:
+                with suppress(psutil.Error):
+                    process.send_signal(each)
+        deadline = time.monotonic() + GRACE
+        while time.monotonic() < deadline and not all(map(gone, processes)):
+            time.sleep(0.01)
+    return len(ended)

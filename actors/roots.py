@@ -1,0 +1,17 @@
+"""Which folder counts as the workspace for work that starts in a given directory."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def root_of(workspace: Path, directory: Path) -> Path:
+    """The workspace, resolved, or the git worktree that stands in for it around `directory`."""
+    workspace, directory = Path(os.path.realpath(workspace)), Path(os.path.realpath(directory))
+    for folder in (directory, *directory.parents):
+        if folder == workspace:
+            return workspace
+        with suppress(OSError):
+            if b"/worktrees/" in (folder / ".git").read_bytes():
+                return workspace if workspace.is_relative_to(folder) else folder
+    return workspace

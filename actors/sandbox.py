@@ -1,0 +1,124 @@
+"""Confines commands with bubblewrap."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+import trio
+
+from playbill.actors.roots import root_of
+from playbill.actors.stage import Stage
+from playbill.events.errors import UsageError
+
+CREDENTIALS = (
+    ".aws .azure .cargo/credentials .cargo/credentials.toml .claude .claude.json .codex "
+    ".config/gcloud .config/gh .config/git/credentials .config/opencode .config/playbill .docker "
+    ".gemini .git-credentials .gnupg .kube .local/share/keyrings .local/share/opencode "
+    ".local/share/playbill .netrc .npmrc .password-store .pgpass .pypirc .ssh .terraform.d "
+    ".vault-token"
+)
+"""What a sandboxed command cannot see of the user's home folder."""
+
+_BASE = (
+    *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+
+
+def check_sandbox() -> str:
+    """The path of a bubblewrap that works here. Raises UsageError if there is none."""
+    if sys.platform != "linux":
+        raise UsageError("The sandbox needs Linux. Leave out --sandbox, or use a container.")
+    if (program := shutil.which("bwrap")) is None:
+        raise UsageError(
+            "The sandbox needs bubblewrap, and bwrap is not on PATH. "
+            "Install it (apt install bubblewrap), or leave out --sandbox."
+        )
+    return _tried(program)
+
+
+@cache
+def _tried(program: str) -> str:
+    try:
+        argv = [program, *_BASE, "/bin/sh", "-c", ":"]
+        trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+        if trial.returncode == 0:
+            return program
+        cause = " ".join(trial.stderr.decode(errors="replace").split())
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = str(error)
+    raise UsageError(
+        f"The sandbox does not work here ({cause or 'bwrap failed'}). "
+        "Allow unprivileged user namespaces, or leave out --sandbox."
+    )
+
+
+async def confine(
+    argv: list[str], stage: Stage, directory: Path, environ: Mapping[str, str]
+) -> list[str]:
+    """The command line that runs `argv` so that it can write only in the workspace."""
+    program = await trio.to_thread.run_sync(check_sandbox)
+    root = root_of(stage.workspace, directory)
+    # Services listen on sockets in these folders, and a read-only mount does not stop a connect.
+    mounts = [(Path(path), ["--tmpfs", path]) for path in _present("/tmp", "/var/tmp", "/run")]
+    if stage.run.settings.network:
+        mounts += [_bind("--ro-bind", Path(path)) for path in _present("/etc/resolv.conf")]
+    readable = [*_installs(environ), *_git_folder(root), *stage.run.settings.skills]
+    mounts += [_bind("--ro-bind", Path(path)) for path in _present(*readable)]
+    mounts.append(_bind("--bind", root))
+    # What is written to these runs later, outside the sandbox.
+    for name in (".git/hooks", ".git/config", ".playbill", ".mcp.json"):
+        mounts += [_bind("--ro-bind", root / name)] if _is_plain(root / name) else []
+    if _is_plain(root / ".git"):
+        mounts.append(_bind("--bind" if (root / ".git").is_dir() else "--ro-bind", root / ".git"))
+    hidden = [Path(path) for path in _present(*_private(stage))]
+    if root in hidden:
+        raise UsageError(f"The sandbox must hide {root}, so it cannot be the workspace.")
+    for path in hidden:
+        cover = ["--tmpfs"] if path.is_dir() else ["--ro-bind", "/dev/null"]
+        mounts.append((path, [*cover, str(path)]))
+    # A mount covers whatever was mounted below it, so outer folders go first.
+    mounts.sort(key=lambda mount: len(mount[0].parts))
+    options = [option for _, options in mounts for option in options]
+    options += ["--share-net"] if stage.run.settings.network else []
+    options += ["--setenv", "TMPDIR", "/tmp", "--chdir", os.path.realpath(directory)]
+    return [program, *_BASE, *options, "--", *argv]
+
+
+def _bind(option: str, path: Path) -> tuple[Path, list[str]]:
+    return path, [option, str(path), str(path)]
+
+
+def _present(*paths: str | Path) -> list[str]:
+    return list(dict.fromkeys(os.path.realpath(path) for path in paths if os.path.exists(path)))
+
+
+def _is_plain(path: Path) -> bool:
+    return path.exists() and os.path.realpath(path) == str(path)
+
+
+def _installs(environ: Mapping[str, str]) -> Iterator[Path]:
+    """Programs on PATH that the private /tmp would hide, such as a virtual environment."""
+    for entry in map(Path, environ.get("PATH", "").split(os.pathsep)):
+        if entry.is_relative_to("/tmp") and len(entry.parts) > 2:
+            yield entry.parent if (entry.parent / "pyvenv.cfg").exists() else entry
+
+
+def _git_folder(root: Path) -> Iterator[Path]:
+    """The repository that a worktree belongs to."""
+    if (root / ".git").is_file():
+        link = (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
+        if (folder := root / link).parent.name == "worktrees":
+            yield folder.parent.parent
+
+
+def _private(stage: Stage) -> Iterator[str | Path]:
+    yield from (stage.home.data, stage.home.config)
+    for home in {stage.environ.get("HOME"), os.path.expanduser("~")}:
+        yield from (Path(home, name) for name in CREDENTIALS.split() if home)
+    for name in ("PLAYBILL_SIGNING_KEY", "SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS"):
+        yield stage.environ.get(name, "")
