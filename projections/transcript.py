@@ -1,5 +1,6 @@
 """The conversation of a run, as a person reads it."""
 
+import json
 from collections import deque
 from collections.abc import Callable
 from itertools import chain, islice
@@ -7,13 +8,14 @@ from typing import Any
 
 from attrs import define, evolve
 
-from playbill.events import agent, files, requests, run, tools
+from playbill.events import agent, files, program, requests, run, tools
 from playbill.events.base import Json, Record
 from playbill.projections.entries import (
     AssistantEntry,
     Entry,
     NoticeEntry,
     RequestEntry,
+    StepEntry,
     ToolEntry,
     UserEntry,
 )
@@ -43,6 +45,7 @@ class Transcript:
         self._inputs: dict[str, Record] = {}
         self._streams: dict[str, _Slot] = {}
         self._calls: dict[str, _Slot] = {}
+        self._commands: dict[str, _Slot] = {}
         self._requests: dict[str, _Slot] = {}
 
     def evolve(self, record: Record) -> None:
@@ -58,9 +61,9 @@ class Transcript:
 
     def sources(self) -> set[int]:
         """The events whose fold, alone, gives this same transcript. A checkpoint stores these."""
-        unsettled = chain(self._streams.values(), self._calls.values(), self._requests.values())
+        unsettled = (self._streams, self._calls, self._commands, self._requests)
         found = {record.seq for record in self._inputs.values()}
-        for slot in chain(self._slots, unsettled):
+        for slot in chain(self._slots, *(slots.values() for slots in unsettled)):
             found.update(slot.sources, (seq for seq, _ in slot.passing))
         return found
 
@@ -168,6 +171,43 @@ class Transcript:
             slot.passing = ()
             _change(slot, record, status=event.status, output=event.output, exit_code=code)
 
+    def _begin_step(self, record: Record, event: program.StepStarted) -> None:
+        self._add(StepEntry(*_place(record), "started", event.title))
+
+    def _repeat_step(self, record: Record, event: program.StepRetried) -> None:
+        self._add(StepEntry(*_place(record), "repeated", f"attempt {event.attempt}"))
+
+    def _end_step(self, record: Record, event: program.StepFinished) -> None:
+        self._add(StepEntry(*_place(record), event.status, event.reason))
+
+    def _begin_command(
+        self, record: Record, event: program.CommandStarted | program.CallStarted
+    ) -> None:
+        arguments: dict[str, Json]
+        if isinstance(event, program.CommandStarted):
+            name, arguments = str(event.purpose), {"command": event.command}
+        else:
+            name, arguments = "call", {"name": event.target, "with": event.arguments}
+        entry = ToolEntry(*_place(record), f"step-{record.seq}", name, arguments, "running")
+        self._commands[record.actor] = self._add(entry)
+
+    def _print_command(self, record: Record, event: program.CommandPrinted) -> None:
+        if slot := self._commands.get(record.actor):
+            _print_to(slot, record, event.text)
+
+    def _end_command(self, record: Record, event: program.CommandFinished) -> None:
+        if slot := self._commands.pop(record.actor, None):
+            status = "ok" if event.status == "exited" else event.status
+            slot.passing = ()
+            _change(slot, record, status=status, output=event.output, exit_code=event.exit_code)
+
+    def _end_call(self, record: Record, event: program.CallFinished) -> None:
+        if slot := self._commands.pop(record.actor, None):
+            if event.status == "returned":
+                _change(slot, record, status="ok", output=json.dumps(event.value))
+            else:
+                _change(slot, record, status=event.status, output=event.error)
+
     def _ask(self, record: Record, event: requests.RequestOpened) -> None:
         if event.kind == "permission" and (slot := self._calls.get(event.call_id)):
             _change(slot, record, status="asking", preview=slot.entry.preview or event.detail)
@@ -258,6 +298,14 @@ _FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
     tools.ToolPrinted: Transcript._print,
     tools.ToolFinished: Transcript._finish,
     tools.ToolRefused: Transcript._finish,
+    program.StepStarted: Transcript._begin_step,
+    program.StepRetried: Transcript._repeat_step,
+    program.StepFinished: Transcript._end_step,
+    program.CommandStarted: Transcript._begin_command,
+    program.CommandPrinted: Transcript._print_command,
+    program.CommandFinished: Transcript._end_command,
+    program.CallStarted: Transcript._begin_command,
+    program.CallFinished: Transcript._end_call,
     requests.RequestOpened: Transcript._ask,
     requests.RequestAnswered: Transcript._settle,
     requests.RequestClosed: Transcript._settle,

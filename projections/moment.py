@@ -1,0 +1,107 @@
+"""A run at one event, frozen: all that a screen needs to draw it."""
+
+from collections.abc import Iterator, Mapping
+
+from attrs import frozen
+
+from playbill.events.base import Record
+from playbill.events.files import FileChange
+from playbill.events.messages import Usage
+from playbill.events.run import Failure, ProgramFinished
+from playbill.events.settings import Settings
+from playbill.events.tools import TaskItem
+from playbill.projections.entries import Entry
+from playbill.projections.run_state import Pending
+from playbill.projections.steps import StepTree, StepView
+from playbill.projections.usage import Sample
+
+CROWD = 12
+"""Of more siblings than this, an outline lists only the ones that matter now."""
+
+
+@frozen
+class AgentView:
+    parent: str
+    name: str
+    step: str
+    seq: int
+    status: str = "idle"
+    """`running` during a turn, `idle` between turns, or how the agent finished."""
+    doing: str = ""
+    since: str = ""
+    """When its turn began."""
+
+
+@frozen
+class Row:
+    """A step or an agent in the outline. Its text is not yet safe for a terminal."""
+
+    depth: int
+    label: str
+    status: str
+    progress: str = ""
+    note: str = ""
+    seq: int = 0
+    """Where it began in the log; 0 if it has not."""
+
+
+@frozen
+class Moment:
+    record: Record
+    exact: bool
+    """False for a sketch from the nearest events, while the log is still being indexed."""
+    program: str
+    status: str
+    reason: str
+    failure: Failure | None
+    settings: Settings
+    seconds: float
+    result: ProgramFinished | None
+    pending: tuple[Pending, ...]
+    queued: tuple[str, ...]
+    entries: tuple[Entry, ...]
+    outline: tuple[Row, ...]
+    working: tuple[AgentView, ...]
+    """The agents that are in a turn."""
+    tasks: tuple[TaskItem, ...]
+    changes: tuple[FileChange, ...]
+    usage: Usage
+    samples: tuple[Sample, ...]
+    context: tuple[int, int]
+    """Tokens in the context of the agent that spoke last, and its window."""
+
+    @property
+    def seq(self) -> int:
+        return self.record.seq
+
+
+def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
+    """The steps, with subagents under the step or agent that started them."""
+    offspring: dict[str, list[str]] = {}
+    for path, agent in agents.items():
+        offspring.setdefault(agent.parent, []).append(path)
+
+    def agent_rows(paths: list[str], depth: int) -> Iterator[Row]:
+        for place, path in enumerate(paths):
+            agent = agents[path]
+            busy = agent.status == "running"
+            if busy or place >= len(paths) - CROWD // 2:
+                note = agent.doing if busy else ""
+                yield Row(depth, agent.name or "agent", agent.status, "", note, agent.seq)
+                yield from agent_rows(offspring.get(path, []), depth + 1)
+
+    def step_rows(steps: list[StepView], depth: int) -> Iterator[Row]:
+        shown = steps
+        if depth and len(steps) > CROWD:
+            shown = [s for s in steps if s.status in ("running", "waiting")][: CROWD * 2]
+            shown += [s for s in steps if s.status in ("failed", "aborted")][:CROWD]
+        for step in shown:
+            note = step.activity if step.status == "running" else step.reason
+            yield Row(depth, step.label, step.status, step.progress, note, step.seq)
+            yield from step_rows(list(step.children.values()), depth + 1)
+            yield from agent_rows(offspring.get(step.agent, []) if step.agent else [], depth + 1)
+        if len(shown) < len(steps):
+            yield Row(depth, f"{len(steps) - len(shown):,} more", "success")
+
+    lone = [path for path in offspring.get("", []) if not agents[path].step]
+    return (*step_rows(list(tree.roots.values()), 0), *agent_rows(lone, 0))

@@ -1,0 +1,157 @@
+"""All the folds behind a screen, run together, and the checkpoints that let one start anywhere."""
+
+from collections.abc import Callable, Iterable
+
+import attrs
+from attrs import evolve, frozen
+
+from playbill.events import agent, requests, run
+from playbill.events.base import Record
+from playbill.events.tools import TasksUpdated
+from playbill.projections.moment import AgentView, Moment, outline
+from playbill.projections.run_state import Pending, RunState
+from playbill.projections.steps import StepTree, StepView
+from playbill.projections.text import one_line
+from playbill.projections.transcript import Transcript
+from playbill.projections.usage import UsageState
+
+WINDOW = 80
+"""Entries of the transcript in one moment."""
+
+attrs.resolve_types(StepView)
+
+
+@frozen
+class Checkpoint:
+    """A scene as small data. It names the events that hold text, and copies none of them."""
+
+    run: RunState
+    usage: UsageState
+    steps: StepTree
+    agents: dict[str, AgentView]
+    held: dict[str, int]
+    sources: list[int]
+
+
+class Scene:
+    """Its size follows the number of steps and changed files, not the length of the log."""
+
+    def __init__(self) -> None:
+        self._run = RunState()
+        self._usage = UsageState()
+        self._steps = StepTree()
+        self._transcript = Transcript(WINDOW)
+        self._agents: dict[str, AgentView] = {}
+        self._held: dict[str, Record] = {}
+        """Events that are shown whole, by their role."""
+
+    @property
+    def seq(self) -> int:
+        return self._run.seq
+
+    def evolve(self, record: Record) -> None:
+        self._run.evolve(record)
+        self._run.call_ids.clear()
+        self._usage.evolve(record)
+        self._steps.evolve(record)
+        self._transcript.evolve(record)
+        self._held["last"] = record
+        if type(record.event) in _WATCHED:
+            self._hold(record)
+            self._follow_agent(record)
+
+    def _hold(self, record: Record) -> None:
+        match event := record.event:
+            case requests.RequestOpened():
+                self._held[f"request {event.id}"] = record
+            case requests.RequestAnswered() | requests.RequestClosed():
+                self._held.pop(f"request {event.id}", None)
+            case run.InputReceived() if event.mode != "note":
+                self._held[f"input {event.id}"] = record
+            case agent.InputTaken():
+                self._held.pop(f"input {event.id}", None)
+            case run.ProgramFinished():
+                self._held["result"] = record
+            case run.RunResumed():
+                self._held.pop("result", None)
+            case TasksUpdated():
+                self._held["tasks"] = record
+
+    def _follow_agent(self, record: Record) -> None:
+        event, view = record.event, self._agents.get(record.actor)
+        if isinstance(event, agent.AgentPrompted):
+            spec = event.spec
+            name = spec.name or (one_line(event.text, 40) if spec.parent else "")
+            view = AgentView(spec.parent, name, event.step, record.seq)
+        elif view is None:
+            return
+        elif isinstance(event, agent.ModelCalled | agent.InputTaken):
+            if view.status != "running":
+                view = evolve(view, status="running", doing="", since=record.time)
+        elif isinstance(event, agent.AgentSignalled) and event.kind == "status":
+            view = evolve(view, doing=one_line(event.text))
+        elif isinstance(event, agent.TurnFinished):
+            view = evolve(view, status="idle")
+        elif isinstance(event, agent.AgentFinished):
+            view = evolve(view, status=event.status)
+        self._agents[record.actor] = view
+
+    def moment(self, *, exact: bool = True) -> Moment:
+        """The scene as it is now. At least one event must have been folded."""
+        state = self._run
+        held = [(r.actor, r.event) for role, r in self._held.items() if role != "last"]
+        events = [event for _, event in held]
+        return Moment(
+            record=self._held["last"],
+            exact=exact,
+            program=state.program,
+            status=state.status,
+            reason=state.reason,
+            failure=state.failure,
+            settings=state.settings,
+            seconds=state.seconds,
+            result=next((e for e in events if isinstance(e, run.ProgramFinished)), None),
+            pending=tuple(
+                Pending(actor, e) for actor, e in held if isinstance(e, requests.RequestOpened)
+            ),
+            queued=tuple(e.text or e.mode for e in events if isinstance(e, run.InputReceived)),
+            entries=tuple(self._transcript.entries),
+            outline=outline(self._steps, self._agents),
+            working=tuple(view for view in self._agents.values() if view.status == "running"),
+            tasks=next((e.tasks for e in events if isinstance(e, TasksUpdated)), ()),
+            changes=tuple(state.changes.values()),
+            usage=self._usage.total,
+            samples=tuple(self._usage.samples),
+            context=self._usage.fullness(),
+        )
+
+    def checkpoint(self) -> Checkpoint:
+        """It shares parts with the scene, so turn it into data before the next event."""
+        return Checkpoint(
+            evolve(self._run, pending={}, inputs={}, notes=[], result=None, base=None),
+            self._usage,
+            evolve(self._steps, steps={}),
+            self._agents,
+            {role: record.seq for role, record in self._held.items()},
+            sorted(self._transcript.sources()),
+        )
+
+    @classmethod
+    def restore(cls, saved: Checkpoint, fetch: Callable[[list[int]], Iterable[Record]]) -> "Scene":
+        """`fetch` reads the events with these ascending sequence numbers."""
+        records = {r.seq: r for r in fetch(sorted({*saved.sources, *saved.held.values()}))}
+        scene = cls()
+        scene._run, scene._usage, scene._agents = saved.run, saved.usage, saved.agents
+        scene._steps = evolve(saved.steps, steps={s.path: s for _, s in saved.steps.walk()})
+        scene._held = {role: records[seq] for role, seq in saved.held.items()}
+        for seq in saved.sources:
+            scene._transcript.evolve(records[seq])
+        return scene
+
+
+_WATCHED = {
+    *(requests.RequestOpened, requests.RequestAnswered, requests.RequestClosed),
+    *(run.InputReceived, run.ProgramFinished, run.RunResumed, TasksUpdated),
+    *(agent.AgentPrompted, agent.InputTaken, agent.ModelCalled, agent.AgentSignalled),
+    *(agent.TurnFinished, agent.AgentFinished),
+}
