@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -59,13 +59,31 @@ class Transcript:
     def recent(self, n: int) -> list[Entry]:
         return [slot.entry for slot in islice(reversed(self._slots), n)][::-1]
 
+    def drain(self, patience: int = 500) -> list[Entry]:
+        """Remove and return the leading entries that can no longer change, so exports can stream.
+
+        When more than `patience` wait behind an unsettled entry, the settled ones go ahead of it.
+        """
+        unsettled = {id(slot) for slot in self._unsettled()}
+        settled = []
+        while self._slots and id(self._slots[0]) not in unsettled:
+            settled.append(self._slots.popleft().entry)
+        if len(self._slots) > patience:
+            settled += [slot.entry for slot in self._slots if id(slot) not in unsettled]
+            kept = [slot for slot in self._slots if id(slot) in unsettled]
+            self._slots = deque(kept, self._slots.maxlen)
+        return settled
+
     def sources(self) -> set[int]:
         """The events whose fold, alone, gives this same transcript. A checkpoint stores these."""
-        unsettled = (self._streams, self._calls, self._commands, self._requests)
         found = {record.seq for record in self._inputs.values()}
-        for slot in chain(self._slots, *(slots.values() for slots in unsettled)):
+        for slot in chain(self._slots, self._unsettled()):
             found.update(slot.sources, (seq for seq, _ in slot.passing))
         return found
+
+    def _unsettled(self) -> Iterator[_Slot]:
+        for slots in (self._streams, self._calls, self._commands, self._requests):
+            yield from slots.values()
 
     def _add(self, entry: Entry, sources: list[int] | None = None) -> _Slot:
         slot = _Slot(entry, sources or [entry.seq])
