@@ -59,6 +59,34 @@ class FilesChanged(Event):
     """For an undo, the event whose files it brought back."""
 
 
+@stored_as("copy.opened")
+@frozen
+class CopyOpened(Event):
+    """An item of a fan-out got a copy of the workspace. What it does there is not recorded."""
+
+    item: str
+
+
+@stored_as("merge.started")
+@frozen
+class MergeStarted(Event):
+    """The item's changes to these files are about to be written to the workspace."""
+
+    item: str
+    paths: tuple[str, ...]
+
+
+@stored_as("merge.finished")
+@frozen
+class MergeFinished(Event):
+    """With any conflict, nothing was merged."""
+
+    item: str
+    changed: tuple[str, ...] = ()
+    conflicts: tuple[str, ...] = ()
+    message: str = ""
+
+
 # JSON has no spelling for a byte that is not UTF-8, so each borrows a private-use character.
 _TO_LOG = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _FROM_LOG = {logged: raw for raw, logged in _TO_LOG.items()}

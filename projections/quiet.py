@@ -13,6 +13,7 @@ from playbill.events.agent import (
     ModelReplied,
 )
 from playbill.events.base import Event, Record
+from playbill.events.files import CopyOpened, MergeFinished, MergeStarted
 from playbill.events.program import (
     CallFinished,
     CallStarted,
@@ -20,6 +21,7 @@ from playbill.events.program import (
     CommandStarted,
     ReportFinished,
     ReportStarted,
+    StepFinished,
 )
 from playbill.events.tools import ToolFinished, ToolInspected, ToolRefused, ToolStarted
 
@@ -31,20 +33,22 @@ _Reach = frozenset[str] | None
 class Writes:
     open: dict[tuple[str, str], _Reach] = Factory(dict)
     """By actor and call id."""
+    copies: dict[str, tuple[int, MergeFinished | None]] = Factory(dict)
+    """For each unfinished item with a copy of its own: where that was opened, and its merge."""
     _inspected: dict[tuple[str, str], _Reach] = Factory(dict)
     _delegated: set[str] = Factory(set)
     _folders: dict[str, str] = Factory(dict)
 
     def evolve(self, record: Record) -> None:
         if type(record.event) in _RELEVANT:
-            self._fold(record.actor, record.event)
+            self._fold(record.seq, record.actor, record.event)
 
     def reach(self) -> _Reach:
         """The files that the open effects may change; None for any."""
         known = [paths for paths in self.open.values() if paths is not None]
         return frozenset().union(*known) if known and len(known) == len(self.open) else None
 
-    def _fold(self, actor: str, event: Event) -> None:
+    def _fold(self, seq: int, actor: str, event: Event) -> None:
         match event:
             case ToolInspected(mode="write"):
                 self._inspected[actor, event.call_id] = self._reach_of(actor, event)
@@ -65,6 +69,15 @@ class Writes:
                 self.open[actor, ""] = None
             case ReportStarted() if event.file:
                 self.open[actor, ""] = frozenset({posixpath.normpath(event.file)})
+            case CopyOpened():
+                self.copies[event.item] = (seq, None)
+            case MergeStarted():
+                self.open[event.item, "merge"] = frozenset(event.paths)
+            case MergeFinished():
+                self.open.pop((event.item, "merge"), None)
+                self.copies[event.item] = (self.copies.get(event.item, (seq, None))[0], event)
+            case StepFinished():
+                self.copies.pop(actor, None)
             case ModelReplied(stop="partial"):
                 pass
             case (
@@ -91,16 +104,17 @@ _RELEVANT = frozenset[type](
     {ToolInspected, ToolStarted, ToolFinished, ToolRefused}
     | {AgentPrompted, AgentBriefed, ModelCalled, ModelReplied, ModelFailed}
     | {CommandStarted, CommandFinished, CallStarted, CallFinished, ReportStarted, ReportFinished}
+    | {CopyOpened, MergeStarted, MergeFinished, StepFinished}
 )
 
 
 def quiet_point(records: Iterable[Record], seq: int) -> int:
-    """The last event up to `seq` after which no write is in flight."""
+    """The last event up to `seq` after which no write is in flight, nor waits in a copy."""
     writes, quiet = Writes(), 0
     for record in records:
         if record.seq > seq:
             break
         writes.evolve(record)
-        if not writes.open:
+        if not writes.open and not writes.copies:
             quiet = record.seq
     return quiet

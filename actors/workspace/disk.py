@@ -2,15 +2,16 @@
 
 import hashlib
 import os
+import shutil
 import stat
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from playbill.actors.workspace.scanner import folders_of
 from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.files import FileMode
-from playbill.projections.patches import File
+from playbill.events.files import FileMode, FileVersion
+from playbill.projections.patches import File, object_id
 
 _INVISIBLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070)])
 """macOS ignores these in a name, so they could spell `.git`."""
@@ -145,3 +146,26 @@ def _fill(draft: Path, file: File, like: Path) -> None:
                 bits = bits | (bits & 0o444) >> 2 if runs else bits & 0o666
             os.fchmod(opened.fileno(), bits)
         opened.write(file.content)
+
+
+def is_version(file: File | None, version: FileVersion | None) -> bool:
+    if file is None or version is None:
+        return file is None and version is None
+    # Git may have given a committed file other line ends on the way out.
+    forms = {file.content} | (set() if version.content else {file.content.replace(b"\r\n", b"\n")})
+    digests = {object_id(content, like=version.digest) for content in forms}
+    return file.mode == version.mode and version.digest in digests
+
+
+def copy_files(source: Path, target: Path, paths: Iterable[str]) -> None:
+    """Copy files and links, with their modes and times, to where there are none."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        (target / path).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy2(source / path, target / path, follow_symlinks=False)
+
+
+def some_names(paths: Sequence[str], limit: int = 10) -> str:
+    more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
+    return ", ".join(paths[:limit]) + more

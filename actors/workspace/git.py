@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -156,12 +157,20 @@ class Repository:
         return files
 
     def clone(self, revision: str, target: Path, *, borrow: bool = False) -> None:
-        """Check a revision out in a new repository, which has none of this one's settings.
+        """Check a revision out in a new repository, with none of this one's hooks or filters.
 
         One that borrows this one's objects is quicker to make, and must not outlive it.
         """
         sharing = ["--shared"] if borrow else []
-        git(self.top, "clone", "--quiet", "--no-checkout", *sharing, "--", ".", str(target))
+        git(self.top, "clone", "--quiet", "-n", "--origin=origin", *sharing, "--", ".", str(target))
+        # A push from the copy goes where the original's would, and not into the original.
+        git(target, "remote", "remove", "origin")
+        if (url := ask_git(self.top, "config", "remote.origin.url")) is not None:
+            git(target, "remote", "add", "--", "origin", url)
+        for key in ("user.name", "user.email", "core.autocrlf", "core.eol"):
+            if (value := ask_git(self.top, "config", "--local", key)) is not None:
+                git(target, "config", "--", key, value)
         git(target, "reset", "--quiet", "--hard", revision)
-        # A push from the copy must not land in the original.
-        git(target, "config", "remote.origin.pushurl", os.devnull)
+        with suppress(OSError):
+            (target / ".git/info").mkdir(exist_ok=True)
+            (target / ".git/info/exclude").write_bytes(self.exclude_file.read_bytes())

@@ -6,7 +6,8 @@ person's doing, and what differs after is the effect's. A run that only reads co
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -66,7 +67,7 @@ class FileLedger:
 
 class Recorder:
     def __init__(self, journal: Journal, ledger: FileLedger, secrets: Secrets, home: Home) -> None:
-        self._journal, self._ledger, self._secrets, self._home = journal, ledger, secrets, home
+        self._journal, self.ledger, self._secrets, self._home = journal, ledger, secrets, home
         self._survey: Survey | None = None
         self._given_up = False
         self._inherited_secrets: set[str] = set()
@@ -110,11 +111,12 @@ class Recorder:
         The differences are the work of the actor `interrupted`, if one had a write in flight.
         Returns the paths that differ.
         """
-        if self._ledger.base is None:
+        if self.ledger.base is None:
             return []
         async with self._lock:
             found = await self._compare(None)
-            reach = self._ledger.writes.reach() if interrupted else frozenset()
+            interrupted = next((actor for actor, _ in self.ledger.writes.open), interrupted)
+            reach = self.ledger.writes.reach() if interrupted else frozenset()
             # With new rules, a file that was ignored cannot be told from one that was made.
             new_rules = any(os.path.basename(each.path) == ".gitignore" for each in found)
             own = {
@@ -127,6 +129,14 @@ class Recorder:
             if interrupted and changes:
                 self._journal.append(interrupted, FilesChanged(changes, shared=reach is None))
         return [logged_name(each.path) for each in found]
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Keep effects from starting meanwhile. Raises PlaybillError if one is running."""
+        async with self._lock:
+            if self.ledger.writes.open:
+                raise PlaybillError("A command or edit is running. Wait for it, or cancel it.")
+            yield
 
     async def fingerprint(self) -> str:
         """A digest of the files as they are now, the same in any clone with the same files."""
@@ -153,7 +163,7 @@ class Recorder:
         try:
             if self._survey is None:
                 self._survey = await self._start()
-            files = self._ledger.files
+            files = self.ledger.files
             found = await trio.to_thread.run_sync(self._survey.compare, files, only, skip)
         except PlaybillError as error:
             self._given_up = True
@@ -165,7 +175,7 @@ class Recorder:
     async def _start(self) -> "Survey":
         from playbill.actors.workspace.survey import Survey
 
-        base, files = self._ledger.base, self._ledger.files
+        base, files = self.ledger.base, self.ledger.files
         # The process that withheld these may have known secrets that this one does not.
         self._inherited_secrets = {p for p, v in files.items() if v and v.withheld == "secret"}
         revision, prefix = (base.revision, base.prefix) if base else (None, "")

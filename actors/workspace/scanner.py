@@ -119,9 +119,13 @@ class Scanner:
     ) -> _Listing:
         location = self._root + folder
         stamp, old = stamp_of(location), self._listings.get(folder)
-        if old and stamp and old.stamp == stamp and old.inherited == inherited:
-            if old.ignore_stamp is None or old.ignore_stamp == stamp_of(location + ".gitignore"):
-                return old
+        if (
+            old
+            and stamp
+            and (old.stamp, old.inherited) == (stamp, inherited)
+            and (old.ignore_stamp is None or old.ignore_stamp == stamp_of(location + ".gitignore"))
+        ):
+            return old
         ignore_stamp, rules = stamp_of(location + ".gitignore"), inherited
         if ignore_stamp and stat.S_ISREG(ignore_stamp[3]):
             rules += read_rules(Path(location, ".gitignore"), inside=folder)

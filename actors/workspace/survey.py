@@ -10,7 +10,7 @@ from pathlib import Path
 from attrs import define, evolve
 
 from playbill.actors.home import Home
-from playbill.actors.workspace.disk import mode_of, read_file
+from playbill.actors.workspace.disk import copy_files, mode_of, read_file, write_files
 from playbill.actors.workspace.git import Committed, GitError, Indexed, Repository
 from playbill.actors.workspace.ignore import read_rules
 from playbill.actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
@@ -77,7 +77,7 @@ class Survey:
         if barred:
             self._tree = {p: c for p, c in self._tree.items() if not self.scanner.is_barred(p)}
         self._seen: dict[str, Stamp] = {}
-        self._withheld: dict[str, Stamp] = {}
+        self._examined: dict[str, Stamp] = {}
         self._first = True
 
     def _read_revision(self, repository: Repository, revision: str | None) -> set[str]:
@@ -162,10 +162,9 @@ class Survey:
     ) -> Difference | None:
         mode, size = mode_of(stamp[3]), stamp[2]
         withheld = FileVersion(mode, stamp_digest(stamp), withheld="size")
-        last_stamp, self._withheld[path] = self._withheld.get(path, stamp), stamp
-        if before and before.withheld and (before.mode, before.digest) == (mode, withheld.digest):
-            if last_stamp == stamp:
-                return None
+        last_stamp, self._examined[path] = self._examined.get(path, stamp), stamp
+        if before and (before.mode, before.digest, last_stamp) == (mode, withheld.digest, stamp):
+            return None
         unveiled = before is None and self.scanner.was_ignored(path)
         difference = Difference(path, before, withheld, stamp=stamp, unveiled=unveiled)
         if size > min(MAX_FILE, room):
@@ -229,10 +228,27 @@ def fingerprint(root: Path, home: Home) -> str:
     files = {path: f"{each.mode} {each.digest}" for path, each in survey.committed().items()}
     for each in survey.compare({}, with_old=False):
         if each.after and each.stamp:
-            # A file too large to read counts by its size, which a clone keeps; its time it does not.
+            # A file too large to read counts by its size, which is the same in a clone.
             content = each.stamp[2] if each.after.withheld else each.after.digest
             files[each.path] = f"{each.after.mode} {content}"
         else:
             del files[each.path]
     listing = "".join(f"{path}\0{files[path]}\0" for path in sorted(files))
     return hashlib.sha256(os.fsencode(listing)).hexdigest()
+
+
+def copy_workspace(source: Path, target: Path, home: Home | None, *, borrow: bool = False) -> Path:
+    """Copy the files that are not ignored, with the repository if there is one. Returns the copy.
+
+    A copy that borrows from the repository holds all of it, so the workspace may be further down.
+    """
+    survey = Survey(source, home, None, "")
+    if not (survey.repository and survey.revision and (borrow or not survey.prefix)):
+        copy_files(survey.root, target, survey.scanner.scan())
+        return target
+    survey.repository.clone(survey.revision, target, borrow=borrow)
+    target /= survey.prefix
+    found = survey.compare({}, with_old=False)
+    write_files(target, {each.path: None for each in found})
+    copy_files(survey.root, target, (each.path for each in found if each.after))
+    return target

@@ -1,0 +1,59 @@
+"""`playbill diff`"""
+
+import sys
+
+import click
+
+from playbill.hosts.cli.context import stored_run
+from playbill.projections.changes import Changes
+from playbill.projections.patches import Patch
+from playbill.projections.quiet import Writes
+from playbill.projections.text import one_line, printable
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@click.command("diff")
+@click.argument("run")
+@click.argument("other", metavar="[OTHER_RUN]", required=False)
+def command(run: str, other: str | None) -> None:
+    """Print a run's changes to files as a patch, or compare two runs.
+
+    The patch leaves out what people changed while the run went on. With two runs, it shows where
+    they part and how their results differ.
+
+    \b
+    Examples:
+      playbill diff last | git -C ../clone apply
+      playbill diff r1 r1-fork
+    """
+    with stored_run(run, anywhere=True) as (store, info):
+        if other is not None:
+            from playbill.projections.comparison import compare
+
+            with stored_run(other, anywhere=True) as (_, second):
+                summary, patch = compare(store.records(info), store.records(second), store.blob)
+            click.echo(summary, nl=False)
+            _print(patch)
+            return
+        changes, writes = Changes(), Writes()
+        for record in store.records(info):
+            changes.evolve(record)
+            writes.evolve(record)
+        patch = changes.patch(store.blob)
+    _print(patch)
+    if writes.open:
+        click.echo("A write is in flight, so this is the quiet point before it.", err=True)
+    elif not patch.files:
+        click.echo(f"Run {info.id} leaves no file changed.", err=True)
+
+
+def _print(patch: Patch) -> None:
+    if sys.stdout.isatty():
+        # Spelling out the escape character shows colour codes, which `printable` would drop.
+        for line in printable(patch.text.replace("\x1b", "\\x1b")).splitlines():
+            click.secho(line, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
+    else:
+        click.echo(patch.data, nl=False)
+    for note in patch.notes:
+        click.echo(one_line(note, 1000), err=True)
