@@ -1,12 +1,14 @@
 """From a binding to its back end. Importing this loads neither trio nor an HTTP client."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from playbill.actors.agent.backends.vendors import VENDORS, check_url
+from playbill.actors.agent.backends.vendors import VENDORS
+from playbill.actors.credentials.addresses import check_url, origin
 from playbill.actors.home import Home
 from playbill.actors.reading import suggestion
 from playbill.events.errors import UsageError
@@ -68,6 +70,9 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
     for model, vendor in usual.items():
         if vendor.has_key(environ):
             return Binding(model), f"{vendor.key_variable(environ)} is set"
+    for model, vendor in usual.items():
+        if login := vendor.login(home):
+            return Binding(login.model or model), f"you are signed in to {origin(login.base_url)}"
 
     from playbill.actors.providers.registry import default_cli
 
@@ -85,18 +90,22 @@ def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = 
     backend, _ = split_model(binding)
     if (vendor := VENDORS.get(backend)) is None:
         return
-    url = vendor.base_url(binding.base_url, environ)
+    url = vendor.base_url(binding.base_url, environ, home)
     if vendor.needs_key(url) and not vendor.has_key(environ):
-        raise UsageError(
-            f"{binding.model} needs a key. Set {vendor.key_variables[0]}, or run "
-            f"`playbill login {vendor.account}`."
-        )
+        login = vendor.login(home)
+        if login is None or origin(login.base_url) != origin(url):
+            raise UsageError(vendor.no_key(binding.model))
 
 
 def is_priced(binding: Binding, home: Home | None = None) -> bool:
     """Whether replies will carry a cost, so that a budget in money can hold."""
     backend, name = split_model(binding)
-    return backend != "cli" or name.lower().startswith(("claude", "opencode"))
+    if (vendor := VENDORS.get(backend)) is None:
+        return backend == "script" or name.lower().startswith(("claude", "opencode"))
+    from playbill.actors.agent.backends.prices import listing_of
+
+    url = vendor.base_url(binding.base_url, os.environ, home)
+    return bool(listing_of(vendor, name, url, home).tiers)
 
 
 def open_backend(binding: Binding, stage: "Stage") -> "Backend":

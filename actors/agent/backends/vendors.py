@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from typing import Literal
-from urllib.parse import urlsplit
 
 from attrs import frozen
 
-from playbill.events.errors import UsageError
+from playbill.actors.credentials.addresses import check_url, origin
+from playbill.actors.credentials.vault import Login, Vault
+from playbill.actors.home import Home
 
 
 @frozen
@@ -29,14 +30,22 @@ class Vendor:
     def has_key(self, environ: Mapping[str, str]) -> bool:
         return bool(environ.get(self.key_variable(environ), "").strip())
 
-    def base_url(self, chosen: str | None, environ: Mapping[str, str]) -> str:
+    def base_url(self, chosen: str | None, environ: Mapping[str, str], home: Home | None) -> str:
         """Raises UsageError if it is no HTTP address."""
         if chosen:
             return check_url(chosen, "The base URL")
         for name in self.url_variables:
             if value := environ.get(name, "").strip():
                 return check_url(_ollama_host(value) if name == "OLLAMA_HOST" else value, name)
-        return self.url
+        login = None if self.has_key(environ) else self.login(home)
+        return login.base_url if login else self.url
+
+    def login(self, home: Home | None) -> Login | None:
+        return Vault(home).logins().get(self.account) if home else None
+
+    def no_key(self, model: str | None) -> str:
+        login = f"`playbill login {self.account}`"
+        return f"{model} needs a key. Set {self.key_variables[0]}, or run {login}."
 
     def needs_key(self, base_url: str) -> bool:
         """Only the vendor's own server is known to."""
@@ -55,7 +64,7 @@ VENDORS = {
         "anthropic",
         "claude-sonnet-5-5",
     ),
-    "openai-responses": Vendor("openai", "responses", *_OPENAI, "gpt-5.5"),
+    "openai-responses": Vendor("openai", "responses", *_OPENAI, "gpt-6.2-sol"),
     "openai": Vendor("openai", "chat", *_OPENAI),
     "gemini": Vendor(
         "gemini",
@@ -64,35 +73,13 @@ VENDORS = {
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"),
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "google",
-        "gemini-2.5-pro",
+        "gemini-3.8-flash",
     ),
     "ollama": Vendor(
         "ollama", "chat", "http://127.0.0.1:11434/v1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), None
     ),
 }
 """In the order in which a key that is present makes one the default."""
-
-
-def check_url(url: str, source: str) -> str:
-    url = url.strip()
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not url.isprintable() or " " in url:
-        raise UsageError(
-            f"{source} is not an HTTP address. Give one such as http://127.0.0.1:8080/v1."
-        )
-    return url.rstrip("/")
-
-
-def origin(url: str) -> str:
-    """Scheme, host and port: who receives what is sent to `url`."""
-    parts = urlsplit(url)
-    host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
-    usual = parts.port in (None, {"http": 80, "https": 443}.get(parts.scheme))
-    return f"{parts.scheme}://{host}" + ("" if usual else f":{parts.port}")
 
 
 def _ollama_host(value: str) -> str:

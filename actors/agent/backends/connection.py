@@ -1,0 +1,220 @@
+"""One HTTP exchange with a model server, over connections that a run shares."""
+
+import json
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from functools import cache
+from urllib.parse import urlsplit
+
+import httpx2
+import trio
+
+from playbill.actors.agent.backends.dialect import Reader
+from playbill.actors.agent.backends.failures import failure
+from playbill.actors.agent.backends.protocol import ModelError
+from playbill.actors.credentials.addresses import is_loopback, origin
+from playbill.actors.stage import Stage
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+
+STALL_VARIABLE = "PLAYBILL_STALL_TIMEOUT"
+STALL_SECONDS = 300.0
+CONNECT_SECONDS = 20.0
+LINGER_SECONDS = 1.0
+"""How long a finished reply waits for the end of its body, which lets the connection be reused."""
+MAX_REPLY = 128 * 1024 * 1024
+MAX_BODY = 16 * 1024 * 1024
+
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+
+class Connection:
+    """The transport is used without a client: no cookies, and no redirect that a key follows."""
+
+    def __init__(self, url: str, stage: Stage) -> None:
+        self._origin = origin(url)
+        self._stall = _stall_seconds(stage.environ)
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=50.0)
+        try:
+            self._transport = httpx2.AsyncHTTPTransport(
+                _trust() if url.startswith("https") else _no_trust(),
+                limits=limits,
+                proxy=_proxy(url, stage.environ),
+            )
+        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
+            raise UsageError(f"The proxy or certificate settings are unusable: {error}") from None
+        stage.nursery.start_soon(self._close_with_the_run)
+
+    async def _close_with_the_run(self) -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            with trio.move_on_after(1, shield=True):
+                await self._transport.aclose()
+
+    async def exchange(
+        self, url: httpx2.URL, headers: dict[str, str], body: tuple[bytes, ...], reader: Reader
+    ) -> None:
+        """Post a request and feed the answer to `reader`. Raises ModelError."""
+        fixed = {"host": url.netloc.decode(), "content-type": "application/json"}
+        fixed |= {"content-length": str(sum(map(len, body))), "user-agent": "playbill"}
+        timeouts = {"connect": CONNECT_SECONDS, "read": self._stall, "write": self._stall}
+        request = httpx2.Request(
+            "POST",
+            url,
+            headers=fixed | headers,
+            stream=_Parts(body),
+            extensions={"timeout": timeouts},
+        )
+        try:
+            response = await self._transport.handle_async_request(request)
+            response.request = request
+            try:
+                await _read(response, reader)
+            finally:
+                if not response.is_closed:
+                    with trio.CancelScope(shield=True):
+                        await response.aclose()
+        except (httpx2.HTTPError, OSError) as error:
+            if reader.stop is None:
+                raise self._lost(error) from None
+
+    def _lost(self, error: Exception) -> ModelError:
+        if isinstance(error, httpx2.ReadTimeout | httpx2.WriteTimeout):
+            waited = f"{self._stall:g} seconds ({STALL_VARIABLE})"
+            return ModelError("transient", f"{self._origin} stalled: nothing came for {waited}.")
+        cause = str(error).rstrip(".") or type(error).__name__
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            hopeless = "CERTIFICATE_VERIFY_FAILED" in cause or "WRONG_VERSION_NUMBER" in cause
+            return ModelError(
+                "permanent" if hopeless else "transient",
+                f"Cannot connect to {self._origin} ({cause}). Check the address, and that the "
+                "server is running.",
+            )
+        return ModelError("transient", f"The connection to {self._origin} broke: {cause}.")
+
+
+class _Parts(httpx2.AsyncByteStream):
+    def __init__(self, parts: tuple[bytes, ...]) -> None:
+        self._parts = iter(parts)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if (part := next(self._parts, None)) is None:
+            raise StopAsyncIteration
+        return part
+
+
+async def _read(response: httpx2.Response, reader: Reader) -> None:
+    status, kind = response.status_code, response.headers.get("content-type", "").lower()
+    if status == 200 and kind.startswith("text/event-stream"):
+        return await _read_events(response, reader)
+    content = bytearray()
+    with trio.CancelScope() as scope:
+        async for piece in response.aiter_bytes():
+            content += piece
+            if len(content) > MAX_BODY:
+                scope.cancel()
+    text = content.decode("utf-8-sig", "replace")
+    if status == 200 and text.lstrip().startswith(("data:", "event:", ":")):
+        headers = {"content-type": "text/event-stream"}
+        relabelled = httpx2.Response(200, headers=headers, text=text, request=response.request)
+        return await _read_events(relabelled, reader)
+    try:
+        data = json.loads(text)
+    except _MISSHAPEN:
+        data = text
+    if response.is_redirect:
+        moved = response.headers.get("location", "elsewhere")
+        raise ModelError("permanent", f"HTTP {status}: the server points to {moved}. Use that URL.")
+    if status != 200 or _is_error(data):
+        raise failure(status, data, response.headers)
+    try:
+        return reader.take_whole(data)
+    except _MISSHAPEN:
+        cut = not text or (isinstance(data, str) and text.startswith("{"))
+        raise ModelError(
+            "transient" if cut else "permanent",
+            f"Check the base URL and the back end, for this is no model's reply: {text!r}",
+        ) from None
+
+
+async def _read_events(response: httpx2.Response, reader: Reader) -> None:
+    # Cancelling unwinds the library's nested generators. Raising in the loop would leave them
+    # to the garbage collector.
+    problem: ModelError | None = None
+    size = 0
+    with trio.CancelScope() as scope:
+        async for event in httpx2.EventSource(response, MAX_BODY):
+            if problem or reader.done or not event.data.strip():
+                continue
+            try:
+                if (size := size + len(event.data)) > MAX_REPLY:
+                    raise ModelError("permanent", "The reply does not end. Try another model.")
+                _take(event, reader)
+            except ModelError as error:
+                problem = error
+                scope.cancel()
+            if reader.done:
+                scope.relative_deadline = LINGER_SECONDS
+    if problem:
+        raise problem
+
+
+def _take(event: httpx2.ServerSentEvent, reader: Reader) -> None:
+    try:
+        data = "[DONE]" if event.data.strip() == "[DONE]" else json.loads(event.data)
+        if event.event == "error" or _is_error(data):
+            raise failure(200, data)
+        reader.take(data)
+    except _MISSHAPEN:
+        if event.event not in ("ping", "keepalive"):
+            raise ModelError(
+                "transient", f"The server sent an event that cannot be read: {event.data!r}"
+            ) from None
+
+
+def _is_error(data: Json) -> bool:
+    if isinstance(data, list) and data:
+        data = data[0]
+    return isinstance(data, dict) and bool(
+        data.get("error") or "error" in (data.get("type"), data.get("object"))
+    )
+
+
+def _stall_seconds(environ: Mapping[str, str]) -> float:
+    try:
+        if (seconds := float(environ.get(STALL_VARIABLE, "").strip() or STALL_SECONDS)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
+
+
+def _proxy(url: str, environ: Mapping[str, str]) -> str | None:
+    def variable(name: str) -> str:
+        return environ.get(name) or environ.get(name.upper(), "")
+
+    parts = urlsplit(url)
+    proxy = variable(f"{parts.scheme}_proxy") or variable("all_proxy")
+    if not proxy or is_loopback(url):
+        return None
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    if proxy_bypass_environment(parts.netloc, {"no": variable("no_proxy")}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the system's certificates costs more than ten model calls do."""
+    return httpx2.create_ssl_context()
+
+
+@cache
+def _no_trust() -> ssl.SSLContext:
+    """For plain HTTP, where the transport would otherwise load certificates for nothing."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

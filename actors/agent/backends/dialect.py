@@ -1,0 +1,228 @@
+"""What the HTTP protocols share: a request body that grows, and a reply that is being read."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from hashlib import sha256
+from typing import ClassVar
+
+from playbill.actors.agent.backends.draft import tool_call
+from playbill.actors.agent.backends.protocol import ModelError, ModelRequest
+from playbill.events.agent import ModelReplied, Stop
+from playbill.events.base import Json
+from playbill.events.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+
+SEAL_AT = 64 * 1024
+NO_TEXT = "(empty)"
+
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+
+
+def dump(value: Json) -> bytes:
+    text = _to_json(value)
+    if "\\ud" in text:
+        # Half a surrogate pair is valid JSON, but vendors refuse it.
+        text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, separators=",:"))
+    return text.encode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def filled(text: str) -> str:
+    return text if text and not text.isspace() else NO_TEXT
+
+
+class Dialect(ABC):
+    """Writes the requests of one agent. Each message is encoded once, when it first appears.
+
+    Subclasses get a history that any vendor accepts: every call is directly followed by its
+    result, ids and names are portable, and opaque fields are this model's own.
+    """
+
+    path: ClassVar[str]
+    OPTIONAL: ClassVar[dict[str, str]]
+    """Features that a request can do without, each with a pattern for a server's refusal."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.refused: set[str] = set()
+        self._brief: tuple[str, tuple[ToolSpec, ...]] | None = None
+        self._ends: tuple[Message, Message] | None = None
+        self._count = 0
+        self._sealed, self._recent = b"", bytearray()
+        self._open: dict[str, ToolCall] = {}
+        self._opaque_sent = False
+        self._stale: list[Message] = []
+
+    @abstractmethod
+    def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
+        """`bearer` says whether the key is a token, where that is known."""
+
+    @abstractmethod
+    def reader(self, stream: Callable[[str, str], None]) -> "Reader": ...
+
+    @abstractmethod
+    def begin(self, request: ModelRequest) -> bytes:
+        """Forget all messages, and return what comes before the first."""
+
+    @abstractmethod
+    def encode(self, message: Message) -> bytes: ...
+
+    @abstractmethod
+    def end(self, request: ModelRequest) -> bytes:
+        """What comes after the last message. More messages may yet follow that one."""
+
+    def body(self, request: ModelRequest) -> tuple[bytes, ...]:
+        """The request, in parts. A long history is not copied for each call."""
+        messages = request.messages
+        if not self._continues(request):
+            self._brief, self._count = (request.system, request.tools), 0
+            self._open, self._opaque_sent = {}, False
+            self._sealed, self._recent = b"", bytearray(self.begin(request))
+        stale = set(map(id, self._stale)) if self._count == 0 else ()
+        for message in messages[self._count :]:
+            for valid in self._mend(message, "" if id(message) in stale else request.model):
+                self._recent += self.encode(valid)
+        self._count = len(messages)
+        self._ends = (messages[0], messages[-1]) if messages else None
+        if not messages or self._open or isinstance(messages[-1], AssistantMessage):
+            for valid in self._mend(UserMessage("Go on."), ""):
+                self._recent += self.encode(valid)
+            self._ends = None
+        if len(self._recent) > SEAL_AT:
+            self._sealed, self._recent = self._sealed + self._recent, bytearray()
+        rest = b"".join((self._recent, self.end(request)))
+        return (self._sealed, rest) if self._sealed else (rest,)
+
+    def relent(self, complaint: str, request: ModelRequest) -> str | None:
+        """Leave what the server refused out of later requests. Returns its name, or None."""
+        if self._opaque_sent and re.search("signature|thinking.? block|encrypted", complaint, re.I):
+            # Vendors bind reasoning to its text and to all before it, which compaction,
+            # redaction or another account changes.
+            self._stale, self._ends = list(request.messages), None
+            return "the earlier reasoning"
+        for feature, pattern in self.OPTIONAL.items():
+            if feature not in self.refused and re.search(pattern, complaint, re.I):
+                self.refused.add(feature)
+                self._ends = None
+                return feature
+        return None
+
+    def _continues(self, request: ModelRequest) -> bool:
+        messages = request.messages
+        return (
+            self._ends is not None
+            and self._count <= len(messages)
+            and messages[0] is self._ends[0]
+            and messages[self._count - 1] is self._ends[1]
+            and self._brief == (request.system, request.tools)
+        )
+
+    def _mend(self, message: Message, model: str) -> Iterator[Message]:
+        if isinstance(message, ToolResult):
+            if call := self._open.pop(message.call_id, None):
+                yield ToolResult(call.id, call.name, message.text, message.is_error, message.images)
+                return
+            message = UserMessage(f"Result of {message.name}:\n{message.text}", message.images)
+        for call in self._open.values():
+            yield ToolResult(call.id, call.name, "No result is recorded here.")
+        self._open = {}
+        if isinstance(message, AssistantMessage):
+            own = bool(model) and message.origin == model
+            self._open = {call.id: _portable(call, own) for call in message.calls}
+            calls = tuple(self._open.values())
+            opaque = message.opaque if own else None
+            self._opaque_sent |= bool(opaque or any(call.opaque for call in calls))
+            message = AssistantMessage(message.text, calls, message.thinking, opaque)
+        yield message
+
+
+def _portable(call: ToolCall, own: bool) -> ToolCall:
+    call_id = call.id
+    if not _PORTABLE_ID.fullmatch(call_id):
+        call_id = f"call_{sha256(call_id.encode(errors='replace')).hexdigest()[:24]}"
+    name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed"
+    return ToolCall(call_id, name, call.arguments, opaque=call.opaque if own else None)
+
+
+class OpenCall:
+    """A tool call whose arguments are still arriving."""
+
+    def __init__(self, call_id: Json = "", name: Json = "") -> None:
+        self.id, self.name = text_of(call_id), text_of(name)
+        self.arguments: list[str] = []
+        self.opaque: Json = None
+
+    def add(self, arguments: Json) -> None:
+        """Some servers send an object where the protocol has text."""
+        if arguments is not None and arguments != "":
+            self.arguments.append(arguments if isinstance(arguments, str) else _to_json(arguments))
+
+
+class Reader(ABC):
+    """Gathers one reply. Its methods raise ModelError, or whatever a wrong shape of data causes."""
+
+    def __init__(self, stream: Callable[[str, str], None]) -> None:
+        self._stream = stream
+        self.text: list[str] = []
+        self.thinking: list[str] = []
+        self.calls: list[OpenCall] = []
+        self.usage = Usage()
+        self.stop: Stop | None = None
+        """Set once the server has said why the reply ends."""
+        self.done = False
+        """Whether the stream's last event has come."""
+
+    @abstractmethod
+    def take(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def take_whole(self, reply: Json) -> None:
+        """Read the answer of a server that does not stream."""
+
+    @abstractmethod
+    def opaque(self) -> Json: ...
+
+    def say(self, text: Json = "", thinking: Json = "") -> None:
+        text, thinking = text_of(text), text_of(thinking)
+        if text or thinking:
+            self.text.append(text)
+            self.thinking.append(thinking)
+            self._stream(text, thinking)
+
+    def reply(self) -> ModelReplied:
+        if self.stop is None:
+            raise ModelError("transient", "The reply stopped before its end.")
+        calls = [tool_call(c.id, c.name, "".join(c.arguments), c.opaque) for c in self.calls]
+        if self.stop == "refusal":
+            calls.clear()
+        elif self.stop == "length" and calls and not calls[-1].arguments:
+            # The limit cut this call short, perhaps before its first argument.
+            calls.pop()
+        text, thinking = "".join(self.text), "".join(self.thinking)
+        message = AssistantMessage(text, tuple(calls), thinking, self.opaque())
+        return ModelReplied(message, self.usage, self.stop)
+
+
+def text_of(value: Json) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def count_of(counts: Json, *path: str) -> int:
+    for key in path:
+        counts = counts.get(key) if isinstance(counts, dict) else None
+    return int(counts) if isinstance(counts, int | float) and 0 < counts < 1e12 else 0

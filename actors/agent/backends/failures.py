@@ -1,0 +1,73 @@
+"""From what a model server says went wrong to what can be done about it."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from playbill.actors.agent.backends.protocol import ModelError
+from playbill.events.agent import FaultKind
+from playbill.events.base import Json
+
+_OVERFLOW = re.compile(
+    r"context.(length|window|size|limit)|maximum context|(prompt|input) (is )?too long"
+    r"|input token count.*exceeds|maximum prompt length|request_too_large"
+    r"|reduce the length of the messages|request too large for",
+    re.IGNORECASE,
+)
+_NO_MONEY = re.compile("insufficient_quota|billing_(error|hard_limit)|credit balance", re.I)
+_BAD_KEY = re.compile(
+    r"authentication_error|invalid.api.key|api.key (not valid|expired)|valid API key", re.I
+)
+_BUSY = re.compile("rate.limit|resource_exhausted|too many requests", re.IGNORECASE)
+_REFUSED = re.compile("invalid_(request|argument|prompt)|not_found|permission_|policy", re.I)
+
+
+def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) -> ModelError:
+    """Classify an error response, or with status 200 an error object in a stream."""
+    if isinstance(error, list) and error:
+        error = error[0]
+    if isinstance(error, dict) and error.get("error"):
+        error = error["error"]
+    fields = error if isinstance(error, dict) else {"message": error}
+    words = str(
+        fields.get("message") or fields.get("detail") or (json.dumps(error) if error else "")
+    )
+    clues = " ".join([words, *(str(fields.get(key)) for key in ("type", "code", "status"))])
+    code = str(fields.get("code"))
+    meant = int(code) if status == 200 and re.fullmatch("[45][0-9][0-9]", code) else status
+    lead = "The server reported an error" if status == 200 else f"HTTP {status}"
+    words = " ".join(words.split())
+    return ModelError(
+        _kind(meant, clues), f"{lead}: {words}" if words else lead, _retry_after(headers or {})
+    )
+
+
+def _kind(status: int, clues: str) -> FaultKind:
+    if status == 401 or (status < 500 and _BAD_KEY.search(clues)):
+        return "auth"
+    if status == 402 or _NO_MONEY.search(clues):
+        return "permanent"
+    # A request that alone exceeds the tokens allowed a minute gets 429, and no wait cures it.
+    if status == 413 or _OVERFLOW.search(clues):
+        return "overflow"
+    if status == 403:
+        return "auth"
+    if status == 429 or (status == 200 and _BUSY.search(clues)):
+        return "rate-limit"
+    if status == 200:
+        return "permanent" if _REFUSED.search(clues) else "transient"
+    return "transient" if status in (408, 409, 425) or status >= 500 else "permanent"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            if 0 <= (seconds := float(headers[name]) * unit) < 1e9:
+                return seconds
+    with suppress(KeyError, ValueError, OverflowError):
+        from email.utils import parsedate_to_datetime
+
+        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0.0)
+    return None

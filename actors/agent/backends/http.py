@@ -1,0 +1,125 @@
+"""A back end behind an HTTP API: its key, its request, its reply and the price."""
+
+from functools import cached_property
+from urllib.parse import urlsplit
+
+import httpx2
+from attrs import evolve
+
+from playbill.actors.agent.backends.anthropic_messages import Messages
+from playbill.actors.agent.backends.connection import Connection
+from playbill.actors.agent.backends.dialect import Dialect
+from playbill.actors.agent.backends.draft import Gauge
+from playbill.actors.agent.backends.openai_chat import Chat
+from playbill.actors.agent.backends.openai_responses import Responses
+from playbill.actors.agent.backends.prices import Listing, listing_of
+from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill.actors.agent.backends.vendors import Vendor
+from playbill.actors.credentials.addresses import origin
+from playbill.actors.stage import Stage
+from playbill.events.agent import ModelReplied
+from playbill.events.errors import PlaybillError, UsageError
+from playbill.events.messages import ToolResult
+from playbill.events.settings import Binding
+
+CONTEXT_WINDOW = 128_000
+LOCAL_CONTEXT_WINDOW = 32_768
+MAX_MESSAGE = 600
+
+DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "messages": Messages}
+
+
+class HttpBackend(Backend):
+    def __init__(self, vendor: Vendor, name: str, binding: Binding, stage: Stage) -> None:
+        self._vendor, self._name, self._binding, self._stage = vendor, name, binding, stage
+        self._dialect = DIALECTS[vendor.dialect](name)
+        self._base = vendor.base_url(binding.base_url, stage.environ, stage.home)
+        self._variable = vendor.key_variable(stage.environ)
+        self._origin = origin(self._base)
+        self._keyed = vendor.needs_key(self._base)
+        self._gauge = Gauge()
+        try:
+            self._url = httpx2.URL(_endpoint(vendor, self._base, self._dialect.path))
+        except httpx2.InvalidURL as error:
+            raise UsageError(f"The base URL {self._base} is unusable: {error}.") from None
+
+    @cached_property
+    def _listing(self) -> Listing:
+        return listing_of(self._vendor, self._name, self._base, self._stage.home)
+
+    def context_window(self) -> int:
+        usual = CONTEXT_WINDOW if self._vendor.prices else LOCAL_CONTEXT_WINDOW
+        return self._binding.context_window or self._listing.context_window or usual
+
+    async def call(self, request: ModelRequest, context: CallContext) -> ModelReplied:
+        key = await self._key()
+        try:
+            reply = await self._attempt(request, context, key)
+        except ModelError as error:
+            renewed = error.kind == "auth" and await self._key(stale=True) != key
+            raise self._explained(error, request, key, renewed) from None
+        usage = reply.usage
+        if not usage.input_tokens and not usage.output_tokens:
+            usage = self._gauge.estimate(request, reply.message)
+        return evolve(reply, usage=evolve(usage, cost=self._listing.cost(usage)))
+
+    async def _attempt(
+        self, request: ModelRequest, context: CallContext, key: str | None
+    ) -> ModelReplied:
+        stage = self._stage
+        connection = stage.shared((Connection, self._origin), lambda: Connection(self._base, stage))
+        # A gateway may want either header, and a saved sign-in does not say which.
+        bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
+        headers, body = self._dialect.headers(key, bearer), self._dialect.body(request)
+        reader = self._dialect.reader(context.stream)
+        await connection.exchange(self._url, headers, body, reader)
+        reply = reader.reply()
+        empty = reply.stop == "end" and not reply.message.text.strip() and not reply.message.calls
+        # After its tools have done the work a model may rightly have nothing to add.
+        if empty and not (request.messages and isinstance(request.messages[-1], ToolResult)):
+            raise ModelError("transient", "The model's reply was empty.")
+        return reply
+
+    async def _key(self, stale: bool = False) -> str | None:
+        account = self._vendor.account
+        try:
+            key = await self._stage.keys(account, self._variable, self._base, stale=stale)
+        except PlaybillError as error:
+            raise ModelError(
+                "auth" if isinstance(error, UsageError) else "transient", str(error)
+            ) from None
+        if not key and self._keyed:
+            raise ModelError("auth", self._vendor.no_key(self._binding.model))
+        if key and not (key.isascii() and key.isprintable()):
+            raise ModelError("auth", f"The key in {self._variable} has characters that no key has.")
+        return key
+
+    def _explained(
+        self, error: ModelError, request: ModelRequest, key: str | None, renewed: bool
+    ) -> ModelError:
+        # Redacted before it is cut, so that no half of a key is left.
+        words = self._stage.secrets.redact(str(error))
+        words = words if len(words) <= MAX_MESSAGE else f"{words[:MAX_MESSAGE]}…"
+        words += "" if words.endswith((".", "!", "?", "…")) else "."
+        if renewed:
+            return ModelError("transient", f"{words} The token was renewed.", 0.0)
+        if error.kind == "auth":
+            state = "refused the key. Check" if key else "wants a key. Set"
+            login = f"`playbill login {self._vendor.account}`"
+            words += f" {self._origin} {state} {self._variable}, or run {login}."
+        elif error.kind == "permanent" and words.startswith("HTTP 404"):
+            words += f" Check the model's name, and the base URL: the request went to {self._url}."
+        elif error.kind == "permanent" and (without := self._dialect.relent(str(error), request)):
+            return ModelError("transient", f"{words} Going on without {without}.", 0.0)
+        return ModelError(error.kind, words, error.retry_after)
+
+
+def _endpoint(vendor: Vendor, base: str, path: str) -> str:
+    """A base URL may be a bare host, or already end as the endpoint's path begins or ends."""
+    parts = urlsplit(base)
+    prefix = parts.path.rstrip("/").removesuffix(path)
+    if path.startswith("/v1/"):
+        prefix = prefix.removesuffix("/v1")
+    elif not prefix and vendor.account != "openai":
+        prefix = urlsplit(vendor.url).path
+    return parts._replace(path=prefix + path, fragment="").geturl()

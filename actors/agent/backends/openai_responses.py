@@ -1,0 +1,188 @@
+"""OpenAI Responses. The vendor stores nothing: encrypted reasoning travels in the history.
+
+A message's `opaque` lists the reply's output items in order. Calls are there without their
+arguments, and a lone text without its words, which the message itself holds.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+
+from playbill.actors.agent.backends.dialect import (
+    Dialect,
+    OpenCall,
+    Reader,
+    count_of,
+    data_url,
+    dump,
+    filled,
+    text_of,
+)
+from playbill.actors.agent.backends.failures import failure
+from playbill.actors.agent.backends.protocol import ModelRequest
+from playbill.events.base import Json
+from playbill.events.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage
+
+_REASONS = re.compile(r"(?!.*-chat)(o\d|gpt-[5-9]|gpt-\d\d|codex)")
+
+
+class Responses(Dialect):
+    path = "/responses"
+    OPTIONAL = {
+        "reasoning summaries": r"reasoning\.summary|reasoning summar|parameter.*'reasoning'",
+        "encrypted reasoning": "encrypted.content is not supported",
+    }
+
+    def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def reader(self, stream: Callable[[str, str], None]) -> Reader:
+        return ResponsesReader(stream)
+
+    def begin(self, request: ModelRequest) -> bytes:
+        head: dict[str, Json] = {"model": self.name, "stream": True, "store": False}
+        if _REASONS.match(self.name):
+            if "encrypted reasoning" not in self.refused:
+                head["include"] = ["reasoning.encrypted_content"]
+            if "reasoning summaries" not in self.refused:
+                head["reasoning"] = {"summary": "auto"}
+        if request.system:
+            head["instructions"] = request.system
+        for tool in request.tools:
+            # Strict mode, the default here, would make every optional argument required.
+            spec = {"type": "function", "name": tool.name, "strict": False}
+            spec |= {"description": tool.description, "parameters": tool.parameters}
+            head.setdefault("tools", []).append(spec)
+        self._comma = b""
+        return dump({**head, "input": []})[:-2]
+
+    def encode(self, message: Message) -> bytes:
+        before, self._comma = self._comma, b","
+        if isinstance(message, AssistantMessage):
+            return before + b",".join(map(dump, _output(message)))
+        content = _content(message.text, message.images)
+        if isinstance(message, ToolResult):
+            result = {"call_id": message.call_id, "output": content}
+            return before + dump({"type": "function_call_output", **result})
+        return before + dump({"role": "user", "content": content})
+
+    def end(self, request: ModelRequest) -> bytes:
+        return b"]}"
+
+
+def _content(text: str, images: tuple[Image, ...]) -> Json:
+    if not images:
+        return filled(text)
+    words = [{"type": "input_text", "text": text}] if text.strip() else []
+    pictures = [{"type": "input_image", "image_url": data_url(i), "detail": "auto"} for i in images]
+    return pictures + words
+
+
+def _output(message: AssistantMessage) -> Iterator[Json]:
+    calls = list(reversed(message.calls))
+    said = False
+    reasoning: list[Json] = []
+    for item in message.opaque if isinstance(message.opaque, list) else ():
+        if item["type"] == "reasoning":
+            reasoning.append(item)
+            continue
+        if item["type"] == "message":
+            item, said = _said(message.text) | item, True
+        elif calls:
+            item = item | _called(calls.pop())
+        else:
+            break
+        # Reasoning is refused without the item that it led to.
+        yield from reasoning
+        yield item
+        reasoning = []
+    if not said and (message.text or not message.calls):
+        yield _said(filled(message.text))
+    yield from map(_called, reversed(calls))
+
+
+def _said(text: str) -> dict[str, Json]:
+    part = {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "message", "role": "assistant", "content": [part]}
+
+
+def _called(call: ToolCall) -> dict[str, Json]:
+    fields = {"call_id": call.id, "name": call.name, "arguments": dump(call.arguments).decode()}
+    return {"type": "function_call", **fields}
+
+
+class ResponsesReader(Reader):
+    """Deltas are only shown. The reply is made of finished items."""
+
+    def __init__(self, stream: Callable[[str, str], None]) -> None:
+        super().__init__(stream)
+        self._items: list[Json] = []
+        self._arguments: dict[Json, list[str]] = {}
+        self._layout: list[Json] = []
+
+    def take(self, event: Json) -> None:
+        match text_of(event.get("type")).removeprefix("response."):
+            case "output_text.delta" | "refusal.delta":
+                self.say(event.get("delta"))
+            case "reasoning_summary_text.delta" | "reasoning_text.delta":
+                self.say(thinking=event.get("delta"))
+            case "reasoning_summary_part.added" if any(self.thinking):
+                self.say(thinking="\n\n")
+            case "function_call_arguments.delta":
+                self._arguments.setdefault(event.get("item_id"), []).append(event["delta"])
+            case "output_item.done":
+                self._items.append(event["item"])
+            case "completed" | "failed" | "done":
+                self.take_whole(event["response"])
+            case "incomplete":
+                self.take_whole({**event["response"], "status": "incomplete"})
+
+    def take_whole(self, reply: Json) -> None:
+        if reply.get("error") or reply.get("status") in ("failed", "cancelled"):
+            raise failure(200, reply.get("error") or "The server gave up on the reply.")
+        if self.done:
+            return
+        self.done, self.stop = True, "end"
+        if reply.get("status") == "incomplete":
+            reason = (reply.get("incomplete_details") or {}).get("reason")
+            self.stop = "refusal" if reason == "content_filter" else "length"
+        counts = reply.get("usage")
+        self.usage = Usage(
+            count_of(counts, "input_tokens"),
+            count_of(counts, "output_tokens"),
+            count_of(counts, "input_tokens_details", "cached_tokens"),
+            count_of(counts, "input_tokens_details", "cache_write_tokens"),
+        )
+        items = max(self._items, reply.get("output") or [], key=len)
+        texts = [item for item in items if item.get("type") == "message"]
+        if words := "\n\n".join(_words(item.get("content")) for item in texts):
+            self.text = [words]
+        for item in items:
+            self._take_item(item, lone=len(texts) == 1)
+
+    def opaque(self) -> Json:
+        needed = any(item["type"] == "reasoning" or "phase" in item for item in self._layout)
+        return self._layout if needed else None
+
+    def _take_item(self, item: Json, lone: bool) -> None:
+        match item.get("type"):
+            case "reasoning":
+                if not any(self.thinking):
+                    self.thinking = [_words(item.get("summary") or item.get("content"))]
+                # With nothing stored, the server could not look one up by its id alone.
+                if item.get("encrypted_content") or item.get("content"):
+                    self._layout.append({k: v for k, v in item.items() if v is not None})
+            case "message":
+                if any(part.get("type") == "refusal" for part in item.get("content") or ()):
+                    self.stop = "refusal"
+                self._keep(item, "status", "phase", *(() if lone else ("content",)))
+            case "function_call":
+                self.calls.append(call := OpenCall(item.get("call_id"), item.get("name")))
+                call.add(item.get("arguments") or "".join(self._arguments.get(item.get("id"), ())))
+                self._keep(item)
+
+    def _keep(self, item: Json, *keys: str) -> None:
+        self._layout.append({key: item[key] for key in ("type", "id", *keys) if item.get(key)})
+
+
+def _words(parts: Json) -> str:
+    return "".join(text_of(part.get("text") or part.get("refusal")) for part in parts or ())
