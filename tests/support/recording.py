@@ -1,0 +1,79 @@
+"""A run that is nothing but a real store, journal and recorder, driven by hand."""
+
+from pathlib import Path
+from uuid import uuid4
+
+from playbill.actors.home import Home
+from playbill.actors.journal import Journal
+from playbill.actors.secrets import Secrets
+from playbill.actors.workspace.recorder import FileLedger, Recorder
+from playbill.actors.workspace.restore import restore_files
+from playbill.actors.workspace.undo import undo_files
+from playbill.events.base import HOST
+from playbill.events.files import FilesChanged
+from playbill.events.program import CommandFinished, CommandStarted
+from playbill.events.run import RunConfigured, RunStarted
+from playbill.events.settings import Settings
+from playbill.events.store.rows import RunInfo
+from playbill.projections.changes import Changes
+from playbill.projections.run_state import RunState
+from tests.support.folders import write
+
+
+class Recording:
+    def __init__(self, store, workspace, resumes=None):
+        self.store, self.workspace, self.secrets = store, workspace, Secrets()
+        self.home = Home(Path(store.name).parent, Path(store.name).parent, store.name)
+        run, ledger, uid = RunState(), FileLedger(), uuid4().hex
+
+        def fold(record):
+            run.evolve(record)
+            ledger.evolve(record)
+
+        info = resumes or RunInfo(uid, uid, str(workspace), "", 0, {})
+        for record in store.records(info):
+            fold(record)
+        self.journal = Journal(store, info, run, fold, self.secrets, creates=resumes is None)
+        self.files = Recorder(self.journal, ledger, self.secrets, self.home)
+        settings = Settings(str(workspace))
+        opening = RunStarted(uid, uid, "", settings, 1, 1, "0")
+        self.journal.append(HOST, RunConfigured(settings, "test") if resumes else opening)
+
+    async def resumed(self, workspace=None):
+        await self.journal.flush()
+        return Recording(self.store, workspace or self.workspace, self.journal.info)
+
+    async def begin(self, actor="step", paths=None):
+        self.journal.append(actor, CommandStarted("a command"))
+        return await self.files.begin(paths)
+
+    async def end(self, watch, actor="step"):
+        await self.files.end(watch, actor, CommandFinished("exited", 0))
+        await self.journal.flush()
+        return self.journal.run.seq
+
+    async def effect(self, change):
+        """Record a command that writes these files, or calls this function. Returns its seq."""
+        watch = await self.begin()
+        change() if callable(change) else write(self.workspace, change)
+        return await self.end(watch)
+
+    def records(self):
+        return list(self.store.records(self.journal.info))
+
+    def changed(self, cause="effect"):
+        events = [r.event for r in self.records() if isinstance(r.event, FilesChanged)]
+        return [[change.path for change in e.changes] for e in events if e.cause == cause]
+
+    def patch(self):
+        changes = Changes()
+        for record in self.records():
+            changes.evolve(record)
+        return changes.patch(self.store.blob)
+
+    async def undo(self, to=None, turn=False):
+        return await undo_files(self.journal, self.workspace, to, turn=turn)
+
+    def restore(self, target, upto=None, fork=False):
+        info = self.journal.info
+        return restore_files(self.store, info, upto or info.head, target, fork=fork)
