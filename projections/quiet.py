@@ -23,6 +23,7 @@ from playbill.events.program import (
     ReportStarted,
     StepFinished,
 )
+from playbill.events.run import RunFinished
 from playbill.events.tools import ToolFinished, ToolInspected, ToolRefused, ToolStarted
 
 _Reach = frozenset[str] | None
@@ -42,6 +43,11 @@ class Writes:
     def evolve(self, record: Record) -> None:
         if type(record.event) in _RELEVANT:
             self._fold(record.seq, record.actor, record.event)
+
+    @property
+    def unrecorded(self) -> bool:
+        """Whether an open effect may have changed files that the log does not show."""
+        return any(paths is None or paths for paths in self.open.values())
 
     def reach(self) -> _Reach:
         """The files that the open effects may change; None for any."""
@@ -69,6 +75,9 @@ class Writes:
                 self.open[actor, ""] = None
             case ReportStarted() if event.file:
                 self.open[actor, ""] = frozenset({posixpath.normpath(event.file)})
+            case RunFinished():
+                # A writer that stops in good order has recorded what its commands left.
+                self.open = {key: paths or frozenset() for key, paths in self.open.items()}
             case CopyOpened():
                 self.copies[event.item] = (seq, None)
             case MergeStarted():
@@ -104,7 +113,7 @@ _RELEVANT = frozenset[type](
     {ToolInspected, ToolStarted, ToolFinished, ToolRefused}
     | {AgentPrompted, AgentBriefed, ModelCalled, ModelReplied, ModelFailed}
     | {CommandStarted, CommandFinished, CallStarted, CallFinished, ReportStarted, ReportFinished}
-    | {CopyOpened, MergeStarted, MergeFinished, StepFinished}
+    | {CopyOpened, MergeStarted, MergeFinished, StepFinished, RunFinished}
 )
 
 

@@ -114,6 +114,7 @@ class Recorder:
         if self.ledger.base is None:
             return []
         async with self._lock:
+            self._open.clear()
             found = await self._compare(None)
             interrupted = next((actor for actor, _ in self.ledger.writes.open), interrupted)
             reach = self.ledger.writes.reach() if interrupted else frozenset()

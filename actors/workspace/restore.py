@@ -40,8 +40,6 @@ def restore_files(
         raise UsageError(f"{target} is not a folder.")
     # A bundle's word for where its workspace was must not make us read that folder.
     source = Path(info.workspace).resolve() if info.workspace else None
-    if fork and target == source:
-        return [f"The fork shares {target} with its parent, with the files as they are now."]
     tree, writes = FileTree(), Writes()
     for record in store.records(info):
         if record.seq <= upto:
@@ -64,7 +62,7 @@ def restore_files(
         if isinstance(error, OSError):
             raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from None
         raise
-    if writes.open:
+    if writes.unrecorded:
         notes.append(
             f"A write was in flight at event {upto}, so the files are those of the quiet point "
             "before it."

@@ -12,7 +12,7 @@ from attrs import define, evolve
 from playbill.actors.home import Home
 from playbill.actors.workspace.disk import copy_files, mode_of, read_file, write_files
 from playbill.actors.workspace.git import Committed, GitError, Indexed, Repository
-from playbill.actors.workspace.ignore import read_rules
+from playbill.actors.workspace.ignore import IgnoreRules, read_rules
 from playbill.actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
 from playbill.events.files import FileVersion
 from playbill.events.signing import KEY_FILE
@@ -49,7 +49,7 @@ def own_paths(root: Path, home: Home) -> set[str]:
         if folder == root:
             store = Path(home.store).name
             paths |= {store + end for end in ("", "-wal", "-shm", "-journal")}
-            paths |= {KEY_FILE, "leases/", "worktrees/", "copies/", "reports/"}
+            paths |= {KEY_FILE, "leases/", "worktrees/", "copies/", "forks/", "reports/"}
         elif folder.is_relative_to(root):
             paths.add(f"{folder.relative_to(root)}/")
     return paths
@@ -66,7 +66,7 @@ class Survey:
         self._index: dict[str, Indexed] = {}
         self._index_time = 0
         barred = own_paths(root, home) if home else set()
-        rules = []
+        rules: list[IgnoreRules] = []
         if repository:
             fits = revision is not None and prefix == self.prefix and repository.has(revision)
             barred |= self._read_revision(repository, revision if fits else repository.head())

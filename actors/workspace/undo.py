@@ -58,7 +58,7 @@ def _put_back(
     for record in store.records(info):
         changes.evolve(record)
         writes.evolve(record)
-    if writes.open:
+    if writes.unrecorded:
         notes.append(
             "The run stopped during a write, and the log does not know what that changed. "
             f"`playbill resume {info.id}` records it."

@@ -42,7 +42,7 @@ def command(run: str, other: str | None) -> None:
             writes.evolve(record)
         patch = changes.patch(store.blob)
     _print(patch)
-    if writes.open:
+    if writes.unrecorded:
         click.echo("A write is in flight, so this is the quiet point before it.", err=True)
     elif not patch.files:
         click.echo(f"Run {info.id} leaves no file changed.", err=True)
