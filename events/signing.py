@@ -65,6 +65,9 @@ class SigningKey:
     def sign(self, message: bytes) -> str:
         return b64encode(self._key.sign(message)).decode()
 
+    def seal(self, uid: str, seq: int, hash: str) -> "Seal":
+        return Seal(uid, seq, hash, self.public, self.sign(_sealed(uid, seq, hash)))
+
 
 @frozen
 class Seal:
@@ -107,8 +110,7 @@ def _sealed(uid: str, seq: int, hash: str) -> bytes:
 
 def seal_head(home_data: Path, environ: Mapping[str, str], uid: str, seq: int, hash: str) -> str:
     """Sign the head of a run, as text for the store. Raises UsageError if there can be no key."""
-    key = signing_key(home_data, environ)
-    return Seal(uid, seq, hash, key.public, key.sign(_sealed(uid, seq, hash))).text
+    return signing_key(home_data, environ).seal(uid, seq, hash).text
 
 
 def check_signing_key(environ: Mapping[str, str]) -> None:

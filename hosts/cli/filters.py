@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import click
 from attrs import astuple, evolve, frozen
 
-from playbill.actors.listing import status_of
+from playbill.actors.listing import status_of, summary_of
 from playbill.events.base import Json
 from playbill.events.codec import decode
 from playbill.events.errors import UsageError
@@ -92,7 +92,10 @@ def moment(text: str, option: str, *, end_of_day: bool = False) -> str:
 
 def select_runs(store: Store, filters: Filters) -> list[RunInfo]:
     """The runs that pass, newest first. Only `touched` reads logs, after the other filters."""
-    runs = store.runs()
+    runs = [
+        info if info.summary else evolve(info, summary=summary_of(store, info))
+        for info in store.runs()
+    ]
     if filters.since:
         runs = [info for info in runs if info.created >= filters.since]
     if filters.until:

@@ -1,0 +1,77 @@
+"""The lines of `events.jsonl`: event records that also carry the bytes that were hashed."""
+
+import json
+from collections.abc import Callable
+from json.encoder import encode_basestring_ascii as quoted
+
+from playbill.events.base import Json
+from playbill.events.bundle.manifest import without_repeats
+from playbill.events.chain import SALT_BYTES, Entry
+from playbill.events.evidence import Envelope
+
+_compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_parse = json.JSONDecoder().decode
+
+
+def _opening(run: str, event: Entry | Envelope) -> str:
+    return (
+        f'{{"run":{quoted(run)},"seq":{event.seq},"time":{quoted(event.time)},'
+        f'"actor":{quoted(event.actor)},"type":{quoted(event.type)},'
+    )
+
+
+def full_line(run: str, entry: Entry, load_blob: Callable[[str], bytes]) -> str:
+    payload = entry.payload.decode()
+    plain = payload.isascii() and '"$' not in payload and "\n" not in payload
+    data = payload if plain else _compact(_restored(payload, load_blob))
+    return (
+        f'{_opening(run, entry)}"data":{data},"hash":"{entry.hash}","format":{entry.format},'
+        f'"salt":"{entry.salt.hex()}","payload":{quoted(payload)}}}\n'
+    )
+
+
+def bare_line(run: str, event: Entry | Envelope, digest: str) -> str:
+    return (
+        f'{_opening(run, event)}"data":null,"hash":"{event.hash}","format":{event.format},'
+        f'"digest":"{digest}"}}\n'
+    )
+
+
+def _restored(payload: str, load_blob: Callable[[str], bytes]) -> Json:
+    fields = _parse(payload)
+    fields.pop("$blobs", None)
+    for path, blob_id in reversed(fields.pop("$moved", ())):
+        holder = fields
+        for key in path[:-1]:
+            holder = holder[key]
+        holder[path[-1]] = _parse(load_blob(blob_id).decode())
+    return fields
+
+
+def read_line(line: str) -> Entry | tuple[Envelope, str]:
+    """The entry, or the envelope and digest of one left out. Raises one of UNREADABLE."""
+    fields = _parse(line)
+    seq, time, actor = fields["seq"], fields["time"], fields["actor"]
+    name, format, hashed = fields["type"], fields["format"], fields["hash"]
+    if not type(seq) is type(format) is int:
+        raise TypeError("seq and format are integers")
+    if not type(time) is type(actor) is type(name) is type(hashed) is str:
+        raise TypeError("time, actor, type and hash are text")
+    if "payload" not in fields:
+        return Envelope(seq, time, actor, name, format, hashed), bytes.fromhex(
+            fields["digest"]
+        ).hex()
+    salt = bytes.fromhex(fields["salt"])
+    # With a salt of any length, bytes could pass between it and the payload under one digest.
+    if len(salt) != SALT_BYTES:
+        raise ValueError("the salt has the wrong length")
+    return Entry(seq, time, actor, name, format, salt, fields["payload"].encode(), hashed)
+
+
+def says_the_same(line: str, expected: str) -> bool:
+    """Whether two lines differ at most in spacing, escapes and the order of keys."""
+    return line == expected or _canonical(line) == _canonical(expected)
+
+
+def _canonical(line: str) -> str:
+    return json.dumps(json.loads(line, object_pairs_hook=without_repeats), sort_keys=True)

@@ -1,0 +1,222 @@
+"""Checks a run's history against its hashes and seals, wherever the history is kept."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from playbill.events.base import FORMAT, Record
+from playbill.events.chain import GENESIS, Entry, link, payload_digest
+from playbill.events.codec import blob_ids, decode
+from playbill.events.errors import StoreError, UsageError
+from playbill.events.run import RunFinished, RunForked, RunStarted
+from playbill.events.signing import PublicKey, Seal
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading JSON of the wrong shape may raise."""
+
+
+class Damaged(StoreError):
+    """The history is not what was written. `seq` is the first event that cannot be trusted."""
+
+    def __init__(self, seq: int | None, problem: str) -> None:
+        super().__init__(f"Damaged at event {seq}: {problem}." if seq else f"Damaged: {problem}.")
+        self.seq, self.problem = seq, problem
+
+
+class Envelope(NamedTuple):
+    """What is left of an event whose payload was left out."""
+
+    seq: int
+    time: str
+    actor: str
+    type: str
+    format: int
+    hash: str
+
+
+class ChainCheck:
+    """Takes a history's events in order, and raises Damaged at the first that does not fit."""
+
+    def __init__(self, seals: Sequence[Seal]) -> None:
+        self.seq, self.hash = 0, GENESIS
+        self._identity: tuple[str, str] | None = None
+        self._sealed = 0
+        self._seals = sorted(seals, key=lambda seal: -seal.seq)
+
+    def take(self, event: Entry | Envelope, digest: str) -> None:
+        seq = self.seq + 1
+        if event.seq != seq:
+            raise Damaged(seq, f"it is missing or out of place; number {event.seq} stands there")
+        hashed = link(self.hash, seq, event.time, event.actor, event.type, event.format, digest)
+        if hashed != event.hash:
+            raise Damaged(seq, "it does not match its hash, so it was edited or put in")
+        if event.format > FORMAT:
+            raise UsageError(
+                f"Event {seq} is in format {event.format}, and this Playbill reads up to format "
+                f"{FORMAT}. Upgrade Playbill."
+            )
+        if (seq == 1) != (event.type == RunStarted.TYPE):
+            raise Damaged(seq, "a log has one run.started, which comes first")
+        if isinstance(event, Entry) and (seq == 1 or event.type == RunForked.TYPE):
+            self._identify(event)
+        self.seq, self.hash = seq, hashed
+        while self._seals and self._seals[-1].seq <= seq:
+            self._check_seal(self._seals.pop())
+        if event.type == RunFinished.TYPE and self._sealed != seq:
+            raise Damaged(
+                self._sealed + 1, f"the seal of events {self._sealed + 1} to {seq} is gone"
+            )
+
+    def _identify(self, entry: Entry) -> None:
+        try:
+            fields = json.loads(entry.payload)
+            self._identity = fields["id"], fields["uid"]
+            follows = entry.seq == 1 or fields["parent_hash"] == self.hash
+        except UNREADABLE:
+            raise Damaged(entry.seq, "it does not name its run") from None
+        if not follows:
+            raise Damaged(
+                entry.seq, "the fork was made from another history than the one before it"
+            )
+
+    def _check_seal(self, seal: Seal) -> None:
+        first = min(self._sealed + 1, self.seq)
+        if not seal.genuine:
+            raise Damaged(first, f"the seal of events {first} to {self.seq} has a bad signature")
+        if (seal.seq, seal.hash) != (self.seq, self.hash):
+            problem = f"events {first} to {self.seq} are not those that were signed"
+            raise Damaged(first, f"the chain was rewritten; {problem}")
+        self._sealed = self.seq
+
+    def finish(self, events: int, run: tuple[str, str] | None) -> None:
+        """`events` is how many there should have been, `run` the id and uid they should name."""
+        expected = max(events, self._seals[0].seq if self._seals else 1)
+        if self.seq < expected:
+            problem = f"the tail is cut; the log ends at {self.seq} of {expected} events"
+            raise Damaged(self.seq + 1, problem)
+        if self.seq > events:
+            raise Damaged(events + 1, f"it was added after the last of {events} events")
+        if run and self._identity != run:
+            raise Damaged(1, "the log is that of another run")
+
+
+class History(ABC):
+    """One run's events, its fork ancestry included, with their blobs and seals."""
+
+    id: str
+    uid: str
+    events: int
+    head = ""
+    """The last event's hash, once `checked` has ended."""
+    withheld = 0
+    """How many events have their payload left out."""
+    exporter: PublicKey | None = None
+
+    @abstractmethod
+    def seals(self) -> Sequence[Seal]:
+        """In order of the event that they sign. Unchecked until `checked` has ended."""
+
+    @abstractmethod
+    def checked(self) -> Iterator[Entry]:
+        """Each event that has its payload. Raises Damaged; only the end proves it all whole."""
+
+    @abstractmethod
+    def records(self) -> Iterator[Record]: ...
+
+    @abstractmethod
+    def blob(self, blob_id: str) -> bytes: ...
+
+
+class StoredHistory(History):
+    """A run in a store, as it stood when this was made: a live run may go on meanwhile."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self._store, self._info = store, info
+        self.id, self.uid, self.events = info.id, info.uid, info.head
+        self._seals = store.seals(info.uid)
+        # The catalogue could hide a tail by understating the head, so look past it.
+        try:
+            beyond = next(store.entries(info, info.head, info.head + 1), None) is not None
+        except StoreError:
+            beyond = True
+        if store.head(info.uid) > info.head:
+            self._seals, beyond = [row for row in self._seals if row[0] <= info.head], False
+        self._upto = None if beyond else info.head
+        self._seals += self._inherited_seals()
+        self._blob = lru_cache(maxsize=8)(self._read_blob)
+
+    def _inherited_seals(self) -> Iterator[tuple[int, str]]:
+        info, upto, seen = self._info, self._info.parent_seq, {self.uid}
+        while info.parent_uid and (parent := self._store.run(info.parent_uid)):
+            if parent.uid in seen:
+                raise Damaged(1, "the catalogue makes the run its own ancestor")
+            yield from (row for row in self._store.seals(parent.uid) if row[0] <= upto)
+            seen.add(parent.uid)
+            info, upto = parent, min(upto, parent.parent_seq)
+
+    def seals(self) -> Sequence[Seal]:
+        seals = []
+        for seq, text in sorted(set(self._seals)):
+            try:
+                seals.append(Seal.parse(text))
+            except UNREADABLE:
+                raise Damaged(seq, "its seal cannot be read") from None
+        return seals
+
+    def checked(self) -> Iterator[Entry]:
+        check = ChainCheck(self.seals())
+        try:
+            for entry in self._store.entries(self._info, 0, self._upto):
+                check.take(entry, payload_digest(entry.salt, entry.payload))
+                for blob_id in blob_ids(entry.payload):
+                    try:
+                        self._blob(blob_id)
+                    except StoreError:
+                        raise Damaged(entry.seq, f"its blob {blob_id} is changed or gone") from None
+                yield entry
+        except Damaged:
+            raise
+        except (StoreError, *UNREADABLE) as error:
+            raise Damaged(check.seq + 1, f"it cannot be read ({error})") from None
+        check.finish(self.events, (self.id, self.uid))
+        self.head = check.hash
+
+    def records(self) -> Iterator[Record]:
+        for entry in self._store.entries(self._info, 0, self._upto):
+            yield decode(self.id, entry, self._store.blob)
+
+    def blob(self, blob_id: str) -> bytes:
+        return self._blob(blob_id)
+
+    def _read_blob(self, blob_id: str) -> bytes:
+        content = self._store.blob(blob_id)
+        if sha256(content).hexdigest() != blob_id:
+            raise StoreError(f"The blob {blob_id} is damaged. `playbill verify` names its event.")
+        return content
+
+
+def signers(history: History) -> list[PublicKey]:
+    """Everyone who signed some of the history, in order."""
+    keys = [seal.key for seal in history.seals()] + [history.exporter]
+    return [key for key in dict.fromkeys(keys) if key]
+
+
+def check_pins(history: History, pinned: Sequence[PublicKey]) -> None:
+    """Raise Damaged unless every event is signed, and by pinned keys alone."""
+    sealed = 0
+    for seal in history.seals():
+        if seal.key not in pinned:
+            problem = f"signed by {seal.key.fingerprint}, which is not a pinned key"
+            raise Damaged(min(sealed + 1, seal.seq), f"events up to {seal.seq} are {problem}")
+        sealed = seal.seq
+    if history.exporter and history.exporter not in pinned:
+        signer = history.exporter.fingerprint
+        raise Damaged(None, f"the bundle is signed by {signer}, which is not a pinned key")
+    if sealed < history.events and not history.exporter:
+        problem = f"no pinned key has signed events {sealed + 1} to {history.events}"
+        raise Damaged(sealed + 1, f"{problem}; the run is live, or crashed, or was tampered with")

@@ -1,0 +1,47 @@
+"""`playbill import`."""
+
+from pathlib import Path
+
+import click
+
+from playbill.actors.importing import check_readable, import_bundle
+from playbill.events.bundle.reading import open_bundle
+from playbill.events.errors import StoreError
+from playbill.events.signing import PublicKey
+from playbill.events.store.opening import open_store
+from playbill.hosts.cli.bundle_options import key_option, size_option
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.evidence import examine
+from playbill.projections.text import count, one_line
+
+
+@click.command("import")
+@click.argument("path", metavar="BUNDLE", type=click.Path(path_type=Path))
+@key_option
+@size_option
+def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
+    """Verify a bundle and bring its run in, to inspect, resume or fork.
+
+    The run brings no authority: no endpoint, grant, MCP server or folder.
+
+    \b
+    Example:
+      playbill import run.zip --key ci.pub
+    """
+    with open_bundle(path, limit) as bundle:
+        verdict = examine(bundle, pinned)
+        if verdict.damage:
+            raise StoreError(f"{one_line(next(verdict.lines()), 400)} Nothing was imported.")
+        check_readable(bundle)
+        with open_store(home().store) as store:
+            imported = import_bundle(store, bundle)
+    info, added = imported.info, imported.added
+    if not added:
+        click.echo(f"Run {info.id} is already here, with every event of the bundle.")
+        return
+    done = "Imported" if added == info.head else "Fast-forwarded"
+    click.echo(f"{done} run {info.id}: {count(added, 'event')}, {info.summary['status']}.")
+    for signer in verdict.signers:
+        click.echo(f"Signed by {signer}")
+    click.echo(f"Look with `playbill show {info.id}`.")
+    click.echo(f"Go on, in a clone, with `playbill resume {info.id} -C DIR --restore`.")

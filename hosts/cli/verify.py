@@ -1,0 +1,101 @@
+"""`playbill verify`."""
+
+import json
+from collections.abc import Iterable
+from tempfile import SpooledTemporaryFile
+
+import click
+from attrs import asdict
+
+from playbill.events.chain import Entry
+from playbill.events.codec import decode
+from playbill.events.errors import StoreError
+from playbill.events.evidence import Damaged
+from playbill.events.signing import PublicKey
+from playbill.hosts.cli.bundle_options import key_option, size_option
+from playbill.hosts.cli.evidence import Verdict, examine, open_history
+from playbill.projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
+from playbill.projections.text import one_line
+
+
+@click.command("verify")
+@click.argument("name", metavar="RUN|BUNDLE")
+@key_option
+@size_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(name: str, pinned: list[PublicKey], limit: int, as_json: bool) -> None:
+    """Check, offline, that a run's record has not been altered.
+
+    Exits 0 if it is intact, and 1 after naming the first damaged event.
+
+    \b
+    Example:
+      playbill verify run.zip --key ci.pub
+    """
+    fold, spell = Decisions(), _approval_json if as_json else _approval_line
+    # Approvals wait on disk for the verdict: those of a damaged run must not be shown as fact.
+    with (
+        open_history(name, limit) as history,
+        SpooledTemporaryFile(1 << 18, "w+", encoding="utf-8") as approvals,
+    ):
+
+        def visit(entry: Entry) -> None:
+            if entry.type in DECIDING_TYPES:
+                try:
+                    decision = fold.evolve(decode(history.id, entry, history.blob))
+                except StoreError:
+                    raise Damaged(entry.seq, f"it is not a valid {entry.type}") from None
+                if decision and decision.outcome in ("approved", "answered"):
+                    approvals.write(spell(decision) + "\n")
+
+        verdict = examine(history, pinned, visit)
+        approvals.seek(0)
+        (_print_json if as_json else _print_text)(verdict, () if verdict.damage else approvals)
+    if verdict.damage:
+        raise SystemExit(1)
+
+
+def _approval_line(d: Decision) -> str:
+    given = f"{d.outcome} by {one_line(d.by, 80) or 'an unnamed answerer'}"
+    about = one_line(f"{d.kind} in {d.actor}: {d.subject}", 160)
+    answer = f" ({one_line(d.answer, 80)})" if d.answer else ""
+    evidence = f" [{one_line(d.evidence, 300)}]" if d.evidence else ""
+    return f"  event {d.seq}  {one_line(d.time[:19])}Z  {given}{evidence}  {about}{answer}"
+
+
+def _approval_json(decision: Decision) -> str:
+    return json.dumps(asdict(decision))
+
+
+def _print_text(verdict: Verdict, approvals: Iterable[str]) -> None:
+    for line in verdict.lines():
+        click.echo(one_line(line, 400))
+    number = 0
+    for number, line in enumerate(approvals, 1):
+        if number == 1:
+            click.echo("Approvals and answers, as asserted by the signer:")
+        print(line, end="")
+    if not number and not verdict.damage:
+        click.echo("No approvals are shown." if verdict.withheld else "No approvals were given.")
+
+
+def _print_json(verdict: Verdict, approvals: Iterable[str]) -> None:
+    damage = verdict.damage
+    signers = [
+        {"fingerprint": s.key.fingerprint, "pinned": s.pinned, "ours": s.ours}
+        for s in verdict.signers
+    ]
+    fields = {
+        "run": verdict.run,
+        "intact": damage is None,
+        "damage": damage and {"seq": damage.seq, "problem": damage.problem},
+        "events": verdict.events,
+        "signed_events": verdict.sealed,
+        "withheld": verdict.withheld,
+        "head": verdict.head or None,
+        "signers": signers,
+    }
+    print(f'{json.dumps(fields)[:-1]}, "approvals": [', end="")
+    for number, line in enumerate(approvals):
+        print(", " * (number > 0) + line.rstrip(), end="")
+    print("]}")

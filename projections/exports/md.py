@@ -1,0 +1,117 @@
+"""A summary for a pull request or a CI job, short enough for a GitHub comment.
+
+The run's text appears only in code spans and blocks, where it cannot link, mention or mark up.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from playbill.projections.exports.decisions import Decision, Decisions
+from playbill.projections.exports.overview import Overview, change_size
+from playbill.projections.exports.subject import Piece, Subject, duration
+from playbill.projections.text import count, head_and_tail, money, one_line, printable
+
+ROWS = 40
+_STANDING = ("rule", "--yes")
+
+
+def render(subject: Subject) -> Iterator[Piece]:
+    overview, fold = Overview(subject), Decisions()
+    listed: list[Decision] = []
+    decided = routine = 0
+    for record in subject.records:
+        overview.evolve(record)
+        if (decision := fold.evolve(record)) is None:
+            continue
+        if (decision.kind, decision.outcome) == ("permission", "approved") and (
+            decision.by in _STANDING
+        ):
+            routine += 1
+        else:
+            decided += 1
+            listed = [*listed[1 - ROWS :], decision]
+    pending = list(fold.pending())
+    blocks = [
+        f"## Run {_code(subject.id)} of {_code(overview.program)}: {_word(overview.status)}",
+        _block(overview.problem, 2000),
+        "\n".join(f"- **{label}:** {_code(value, 200)}" for label, value in overview.facts()),
+        _section("Result", _block(overview.result, 6000)),
+        _section("Steps", _steps(overview)),
+        _section("Files changed", _files(overview)),
+        _section("Decisions", _decisions(pending + listed, len(pending) + decided, routine)),
+        _section("Verification", _block("\n".join(subject.verification().lines), 4000)),
+    ]
+    yield 0, "\n\n".join(filter(None, blocks)) + "\n\n"
+
+
+def _steps(overview: Overview) -> str:
+    spent = overview.usage_by_step()
+    outline = list(overview.steps.walk())
+    shown = [step for depth, step in outline if not depth or step.status == "failed"]
+    rows = [
+        (
+            _code(step.path),
+            f"{step.status} {step.progress}".strip(),
+            "" if step.seconds is None else duration(step.seconds),
+            f"{used.input_tokens + used.output_tokens:,}" if used else "",
+            money(used.cost) if used else "",
+        )
+        for step in (shown if len(outline) > ROWS else [step for _, step in outline])
+        for used in [spent.get(step.path)]
+    ]
+    return _table(("Step", "Status", "Time", "Tokens", "Cost"), rows, len(outline))
+
+
+def _files(overview: Overview) -> str:
+    files = overview.patch().files
+    rows = [(_code(file.path), change_size(file)) for file in files]
+    return _table(("File", "Lines"), rows, len(files))
+
+
+def _decisions(decisions: Sequence[Decision], total: int, routine: int) -> str:
+    rows = [
+        (
+            str(d.seq),
+            f"{d.kind} {_code(d.subject)}",
+            f"{d.outcome} {_code(d.answer)}".strip(),
+            f"{_code(d.by, 60)} {_code(d.evidence, 200)}".strip(),
+        )
+        for d in decisions
+    ]
+    table = _table(("Event", "Request", "Decision", "By"), rows, total)
+    granted = f"{count(routine, 'permission')} granted by rule or `--yes`." if routine else ""
+    return f"{table}\n\n{granted}".strip()
+
+
+def _section(title: str, body: str) -> str:
+    return body and f"### {title}\n\n{body}"
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> str:
+    if not rows:
+        return ""
+    shown = rows[:ROWS]
+    cells = ([cell.replace("|", "\\|") for cell in row] for row in shown)
+    lines = [f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *cells)]
+    more = f"\n\nAnd {total - len(shown):,} more." if total > len(shown) else ""
+    return "\n".join(lines) + more
+
+
+def _word(status: str) -> str:
+    return f"**{status}**" if status.isalpha() else _code(status)
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str, width: int = 100) -> str:
+    line = one_line(text, width)
+    fence, pad = _fence(line, 1), " " * ("`" in line)
+    return line and f"{fence}{pad}{line}{pad}{fence}"
+
+
+def _block(text: str, limit: int) -> str:
+    text = head_and_tail(printable(text.strip()), limit)
+    fence = _fence(text, 3)
+    return text and f"{fence}text\n{text}\n{fence}"

@@ -1,0 +1,56 @@
+"""What an export is given, and what it gives."""
+
+import json
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import TypeAlias
+
+from attrs import frozen
+
+from playbill.events.base import Record
+
+Piece: TypeAlias = tuple[int, str]
+"""Text for a numbered section. The file is each section's pieces, the lowest section first.
+
+So one pass can put a summary above a transcript, or group turns by agent, while whoever writes
+the file keeps the waiting sections on disk.
+"""
+
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@frozen
+class Verification:
+    intact: bool
+    lines: tuple[str, ...]
+    """The verdict first, then who signed."""
+
+
+@frozen
+class Subject:
+    id: str
+    uid: str
+    records: Iterable[Record]
+    """Read once."""
+    load_blob: Callable[[str], bytes]
+    verification: Callable[[], Verification]
+    """To be called once the records are read."""
+    content: bool = True
+    """False when the records have had their content taken out."""
+    unfinished: str = "running"
+    """The status of the run if its log has no ending: the log cannot tell a crash."""
+
+
+def seconds_between(start: str, end: str) -> float:
+    return max((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds(), 0.0)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def clock(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC"
