@@ -114,7 +114,7 @@ def path_matches(pattern: str, path: str, *, denying: bool) -> bool:
 
 def glob_matches(pattern: str, path: str) -> bool:
     """`*` stays within a name, `**` spans folders, and `{a,b}` is either."""
-    names = path.split("/")
+    names = [] if path == "." else path.split("/")
     return any(_walk(parts, names) for parts in _globs(pattern))
 
 

@@ -2,10 +2,20 @@
 
 from fnmatch import fnmatchcase
 
+from playbill.actors.agent.tools.ask import Ask
 from playbill.actors.agent.tools.edit_file import EditFile
+from playbill.actors.agent.tools.env import CheckEnv, SetEnv
+from playbill.actors.agent.tools.glob import Glob
+from playbill.actors.agent.tools.grep import Grep
+from playbill.actors.agent.tools.mcp_config import servers_of
 from playbill.actors.agent.tools.protocol import Tool, ToolContext
 from playbill.actors.agent.tools.read_file import ReadFile
+from playbill.actors.agent.tools.schedule import Schedule
 from playbill.actors.agent.tools.shell import Shell
+from playbill.actors.agent.tools.skills import LoadSkill, skills_of
+from playbill.actors.agent.tools.spawn_agent import SpawnAgent
+from playbill.actors.agent.tools.subagents import kinds_of
+from playbill.actors.agent.tools.update_tasks import UpdateTasks
 from playbill.actors.agent.tools.write_file import WriteFile
 from playbill.events.settings import AgentSpec
 
@@ -16,9 +26,33 @@ def offers(spec: AgentSpec, name: str) -> bool:
 
 
 async def toolbox(context: ToolContext) -> dict[str, Tool]:
-    tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell()]
-    return {tool.spec.name: tool for tool in tools if offers(context.spec, tool.spec.name)}
+    """Starts the run's MCP servers, if this agent may use any."""
+    spec, offered = context.spec, list[str]()
+    tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell(), Grep(), Glob()]
+    tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv(), LoadSkill(), SpawnAgent(offered)]
+    tools += [] if spec.parent else [Schedule()]
+    if _may_use_mcp(spec) and (servers := servers_of(context.stage)):
+        from playbill.actors.agent.tools.mcp_tools import mcp_tools
+
+        tools += await mcp_tools(context, servers)
+    box = {tool.spec.name: tool for tool in tools if offers(spec, tool.spec.name)}
+    offered += box
+    return box
+
+
+def _may_use_mcp(spec: AgentSpec) -> bool:
+    return spec.tools is None or any(name.startswith(("mcp", "*")) for name in spec.tools)
 
 
 async def prompt_sections(context: ToolContext) -> list[str]:
-    return []
+    sections = []
+    if offers(context.spec, "load_skill") and (skills := skills_of(context.stage)):
+        lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
+        sections.append(
+            f"# Skills\nWhen one fits the task, call load_skill before you start.{lines}"
+        )
+    if offers(context.spec, "spawn_agent"):
+        kinds = kinds_of(context.stage).values()
+        lines = "".join(f"\n- {kind.name}: {kind.description}" for kind in kinds)
+        sections.append(f"# Kinds of subagent{lines}")
+    return sections

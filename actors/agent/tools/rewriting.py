@@ -87,7 +87,7 @@ class Rewriter(Tool):
         readable = judge("read_file", [reading], context.rules).outcome
         if judge(call.name, [place.access], context.rules).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
-        before = _load(place, context)
+        before = load(place, context)
         old, secrets = Document.decode(before), context.stage.secrets
         try:
             new = self.rewrite(call, old, place.shown, secrets)
@@ -104,7 +104,7 @@ class Rewriter(Tool):
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         # Parallel agents may edit one file, and neither edit may be lost.
         async with context.stage.shared(Rewriter, trio.Lock):
-            before = _load(place, context)
+            before = load(place, context)
             if inspected.memo and inspected.memo["before"] != _digest(before):
                 self.on_conflict(place.shown)
             old = Document.decode(before)
@@ -122,7 +122,7 @@ class Rewriter(Tool):
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         with suppress(OSError):
             _draft(place.path).unlink()
-        memo, now = inspected.memo or {}, _digest(_load(place, context))
+        memo, now = inspected.memo or {}, _digest(load(place, context))
         if now == memo.get("after"):
             return Outcome(self.report(call, place.shown, created=not memo["before"]))
         if now == memo.get("before"):
@@ -152,7 +152,7 @@ def _learn(place: Place, context: ToolContext) -> None:
         env_files(context.stage).learn_file(str(place.path))
 
 
-def _load(place: Place, context: ToolContext) -> bytes | None:
+def load(place: Place, context: ToolContext) -> bytes | None:
     try:
         status = os.stat(place.path)
     except FileNotFoundError:

@@ -1,7 +1,12 @@
 """The `shell` tool."""
 
+from collections.abc import Callable
+from functools import partial
+
+import trio
 from attrs import evolve
 
+from playbill.actors.agent.background import MAX_JOBS, Job, attend, background_of, closing
 from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.output import clipped
 from playbill.actors.agent.tools.paths import locate
@@ -11,9 +16,11 @@ from playbill.actors.secrets import PLACEHOLDER
 from playbill.events.errors import UsageError
 from playbill.events.messages import ToolCall, ToolSpec
 from playbill.events.tools import Access, ToolInspected
+from playbill.events.triggers import JobPrinted, JobStarted
 
 TIMEOUT = 120.0
-MAX_TIMEOUT = 3600.0
+BACKGROUND_TIMEOUT = 600.0
+MAX_TIMEOUT = 86_400.0
 MAX_COMMAND = 120_000
 """Bytes. Linux takes no more than 128 KiB in one argument."""
 
@@ -26,7 +33,14 @@ class Shell(Tool):
         "tail. To read, search or change files, prefer the tools made for that.",
         record(
             {"command": field("string", "The command line.")},
-            {"timeout": field("number", f"Seconds until it is ended; {TIMEOUT:g} by default.")},
+            {
+                "timeout": field("number", f"Seconds until it is ended; {TIMEOUT:g} by default."),
+                "background": field(
+                    "boolean",
+                    "Go on now, and get the result as a message. The timeout is then "
+                    f"{BACKGROUND_TIMEOUT:g} by default.",
+                ),
+            },
         ),
     )
 
@@ -36,6 +50,8 @@ class Shell(Tool):
         arguments = Arguments.of(call, self.spec)
         command = arguments.text("command")
         arguments.number("timeout")
+        if arguments.flag("background") and context.spec.parent:
+            raise ToolError("A subagent cannot leave work in the background.")
         _check(command, context)
         script = parse_script(command)
         parts = dict.fromkeys(script.commands or [command.strip()])
@@ -46,8 +62,48 @@ class Shell(Tool):
         return ToolInspected(call.id, "write", tuple(accesses), command)
 
     async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
-        timeout = min(Arguments.of(call, self.spec).number("timeout") or TIMEOUT, MAX_TIMEOUT)
-        return await _execute(call, context, timeout)
+        arguments, stage = Arguments.of(call, self.spec), context.stage
+        timeout = min(arguments.number("timeout") or 0, MAX_TIMEOUT)
+        if not arguments.flag("background"):
+            return await _execute(call, context, timeout or TIMEOUT, partial(context.print, call))
+        jobs = background_of(stage).jobs
+        if len(jobs) >= MAX_JOBS:
+            raise ToolError(f"{MAX_JOBS} background jobs are open, which is the limit.")
+        context.log(JobStarted(call.id, "command", call.arguments["command"][:200]))
+        work = (call, context, timeout or BACKGROUND_TIMEOUT, jobs[call.id], attend(stage, call.id))
+        stage.nursery.start_soon(_execute_job, *work)
+        return _left_running(call)
+
+    async def recover(
+        self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
+    ) -> Outcome:
+        if call.id in background_of(context.stage).jobs_started:
+            return _left_running(call)
+        return await super().recover(call, inspected, printed, context)
+
+
+def _left_running(call: ToolCall) -> Outcome:
+    return Outcome(
+        f"Job {call.id} runs in the background, and its result will come as a message. To wait "
+        "for it, end your turn. The schedule tool shows its output, and cancels it."
+    )
+
+
+async def _execute_job(
+    call: ToolCall, context: ToolContext, timeout: float, job: Job, scope: trio.CancelScope
+) -> None:
+    stage, outcome = context.stage, Outcome("It was cancelled.", "cancelled")
+    await stage.journal.flush()
+    watch = await stage.files.begin()
+    with scope:
+        try:
+            outcome = await _execute(
+                call, context, timeout, lambda text: context.log(JobPrinted(call.id, text))
+            )
+        except (ToolError, OSError) as error:
+            outcome = Outcome(str(error), "error")
+    await stage.files.end(watch, job.owner, *closing(stage, job, outcome), call_id=call.id)
+    stage.wake_all()
 
 
 def _check(command: str, context: ToolContext) -> None:
@@ -63,7 +119,9 @@ def _check(command: str, context: ToolContext) -> None:
             )
 
 
-async def _execute(call: ToolCall, context: ToolContext, timeout: float | None) -> Outcome:
+async def _execute(
+    call: ToolCall, context: ToolContext, timeout: float, show: Callable[[str], None]
+) -> Outcome:
     try:
         result = await run_command(
             context.stage,
@@ -72,7 +130,7 @@ async def _execute(call: ToolCall, context: ToolContext, timeout: float | None) 
             env=context.spec.env,
             timeout=timeout,
             sandbox=context.sandboxed,
-            on_output=lambda text: context.print(call, text),
+            on_output=show,
         )
     except UsageError as error:
         raise ToolError(f"The command was not run. {error}") from None

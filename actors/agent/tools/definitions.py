@@ -1,0 +1,106 @@
+"""Reads the Markdown files, each with a YAML header, that define skills and subagents."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import frozen
+
+from playbill.actors.reading import read_text
+from playbill.actors.stage import Stage
+from playbill.events.base import HOST, Json
+from playbill.events.errors import UsageError
+from playbill.events.run import RunNoted
+
+MAX_BYTES = 200_000
+MAX_DESCRIPTION = 1024
+
+T = TypeVar("T")
+
+_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_PROSE = re.compile(r"^(description:[ \t]+)([^\s\"'|>].*: .*)$", re.MULTILINE)
+
+
+@frozen
+class Definition:
+    path: Path
+    name: str
+    description: str
+    body: str
+    header: Json
+
+
+@frozen
+class Shelf:
+    """A folder of definitions."""
+
+    folder: Path
+    boundary: Path | None = None
+    """For what an untrusted workspace ships: the folder that its links may not leave."""
+
+
+def read_definition(path: Path, default_name: str) -> Definition:
+    """Raises UsageError, naming the file and the cause."""
+    import yaml
+
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file.")
+    if (parts := _HEADER.match(read_text(path, MAX_BYTES))) is None:
+        raise UsageError(f"{path} has no header. Start it with name and description between ---.")
+    # A colon in a plain description is not YAML, yet is common, and other agents take it.
+    source = _PROSE.sub(lambda m: m[1] + "'" + m[2].replace("'", "''") + "'", parts[1])
+    try:
+        header = yaml.load(source, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 2}" if mark else ""
+        cause = getattr(error, "problem", None) or " ".join(str(error).split())
+        raise UsageError(f"{path}{where}: the header is not valid YAML ({cause}).") from None
+    if not isinstance(header, dict):
+        raise UsageError(f"{path}: the header must hold `key: value` lines.")
+    name, description = header.get("name") or default_name, header.get("description")
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise UsageError(f"{path}: the name must be at most 64 letters, digits and hyphens.")
+    if not isinstance(description, str) or not description.strip():
+        raise UsageError(f"{path}: the header needs a description, which says when to use it.")
+    description = " ".join(description.split())[:MAX_DESCRIPTION]
+    return Definition(path, name, description, parts[2].strip(), header)
+
+
+def shelves(stage: Stage, kind: str) -> list[Shelf]:
+    """The usual folders for `skills` or `agents`. The first to have a name gives it."""
+    boundary = None if stage.run.settings.trusted else stage.workspace.resolve()
+    shared = (".agents", ".claude") if kind == "skills" else (".claude",)
+    project = [Shelf(stage.workspace / name / kind, boundary) for name in (".playbill", *shared)]
+    user = [Shelf(stage.home.config / kind)]
+    if home := stage.environ.get("HOME"):
+        user += [Shelf(Path(home, name, kind)) for name in shared]
+    # What a stranger's repository ships may not take the place of the user's own.
+    return user + project if boundary else project + user
+
+
+def gather(
+    stage: Stage,
+    places: Iterable[Shelf],
+    files: Callable[[Path], list[Path]],
+    read: Callable[[Path, Shelf], T],
+) -> Iterator[T]:
+    """What can be read. For each file that cannot, the person gets a warning."""
+    for shelf in places:
+        for path in files(shelf.folder) if os.path.isdir(shelf.folder) else ():
+            try:
+                if shelf.boundary and not Path(os.path.realpath(path)).is_relative_to(
+                    shelf.boundary
+                ):
+                    raise UsageError(f"{path} links out of a workspace that is not trusted.")
+                yield read(path, shelf)
+            except (UsageError, OSError) as error:
+                warn_once(stage, f"Skipped: {error}")
+
+
+def warn_once(stage: Stage, text: str) -> None:
+    if text not in (said := stage.shared(warn_once, set[str])):
+        said.add(text)
+        stage.journal.append(HOST, RunNoted(text, "warning"))

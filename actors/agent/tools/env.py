@@ -1,0 +1,165 @@
+"""The `check_env` and `set_env` tools, which handle a .env file without showing its values."""
+
+import json
+import os
+import re
+from io import StringIO
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.ask import UNAVAILABLE
+from playbill.actors.agent.tools.paths import locate, relocate
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.agent.tools.rewriting import Document, Rewriter, load
+from playbill.actors.env_files import SECRET_NOTE, is_env_file
+from playbill.actors.process import command_environ
+from playbill.actors.secrets import PLACEHOLDER, Secrets
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.requests import Question, RequestAnswered
+from playbill.events.tools import ToolInspected
+
+_PATH = field("string", "The file; .env by default.")
+
+
+class CheckEnv(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "check_env",
+        "Find out which variables are set, in a .env file or the environment. Gives no values.",
+        record(
+            {},
+            {
+                "names": field("array", "By default, all in the file.", items={"type": "string"}),
+                "path": _PATH,
+            },
+        ),
+    )
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        path = Arguments.of(call, self.spec).text("path", ".env")
+        return ToolInspected(call.id, accesses=(locate(context, call.name, "read", path).access,))
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        from dotenv.parser import parse_stream
+
+        arguments = Arguments.of(call, self.spec)
+        place = relocate(context, call.name, arguments.text("path", ".env"), inspected)
+        lines = parse_stream(StringIO(Document.decode(load(place, context)).text))
+        # A line with no `=` may be a stray piece of a secret, and is no name.
+        held = {line.key: bool(line.value) for line in lines if line.key and line.value is not None}
+        environ = command_environ(context.stage, context.spec.env)
+
+        def state(name: str) -> str:
+            if held.get(name):
+                return f"set in {place.shown}"
+            if environ.get(name):
+                return "set in the environment"
+            return f"empty in {place.shown}" if name in held else "missing"
+
+        asked = arguments.items("names", required=False) or arguments.items("keys", required=False)
+        report = "\n".join(f"{name}: {state(name)}" for name in map(str, asked or held))
+        return Outcome(report or f"{place.shown} sets no variables.")
+
+
+class SetEnv(Rewriter):
+    new_mode = 0o600
+    spec = ToolSpec(
+        "set_env",
+        "Set variables in a .env file, and keep the rest of it. A [REDACTED:name] placeholder in "
+        "a value is stored as the secret that it stands for.",
+        record(
+            {
+                "values": field(
+                    "object", "Names to values.", additionalProperties={"type": "string"}
+                )
+            },
+            {"path": _PATH},
+        ),
+    )
+
+    def path_of(self, call: ToolCall) -> str:
+        return Arguments.of(call, self.spec).text("path", ".env")
+
+    def _values(self, call: ToolCall) -> dict[str, str]:
+        values = Arguments.of(call, self.spec).mapping("values")
+        for name, value in values.items():
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
+                raise ToolError(f"{name!r} is no name for a variable. Use letters, digits and _.")
+            if not isinstance(value, str | int | float) or "\0" in str(value):
+                raise ToolError(f"The value of {name} must be text.")
+        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        place = locate(context, call.name, "write", self.path_of(call))
+        if not is_env_file(os.path.basename(place.path)):
+            raise ToolError(f"{place.shown} is no file for secrets, such as .env or .env.local.")
+        preview = "\n".join(f"{name}={value}" for name, value in self._values(call).items())
+        return ToolInspected(call.id, "write", (place.access,), preview)
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        secrets = context.stage.secrets
+        lost = {
+            name: Question(name, f"Enter {name}, to store it as {variable}.", sensitive=True)
+            for variable, value in self._values(call).items()
+            for name in PLACEHOLDER.findall(value)
+            if secrets.value_of(name) is None
+        }
+        if lost:
+            # A sensitive answer is in no log, so it is gone once its process is.
+            answer = await context.ask(call, tuple(lost.values()))
+            for name in lost:
+                given = answer.values.get(name) if isinstance(answer, RequestAnswered) else None
+                if not given or PLACEHOLDER.search(value := secrets.reveal(str(given))):
+                    raise ToolError(f"{name} is not known, so nothing was written. {UNAVAILABLE}")
+                secrets.add(name, value)
+        return await super().run(call, inspected, context)
+
+    async def recover(
+        self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
+    ) -> Outcome:
+        return await self.run(call, inspected, context)
+
+    def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        from dotenv.parser import parse_stream
+
+        values, newline = self._values(call), old.newline
+        text, done = "", set()
+
+        def assign(name: str, start: str) -> str:
+            value = secrets.reveal(values[name])
+            (plain := Secrets()).learn({name: value})
+            unmarked = value != values[name] and not plain.found_in(value)
+            noted = text.rstrip().endswith(SECRET_NOTE)
+            note = SECRET_NOTE + newline if unmarked and not noted else ""
+            return f"{note}{start}{name}={_quoted(value)}"
+
+        for line in parse_stream(StringIO(old.text, newline="")):
+            source = line.original.string
+            if line.key in values:
+                bare = source.strip()
+                before, _, after = source.partition(bare)
+                start = "export " if bare.startswith("export ") else ""
+                remark = re.search(r"\s+#[^\"'\n]*$", bare)
+                source = before + assign(line.key, start) + (remark[0] if remark else "") + after
+                done.add(line.key)
+            text += source
+        for name in [name for name in values if name not in done]:
+            text += newline if text and not text.endswith("\n") else ""
+            text += assign(name, "") + newline
+        return text
+
+    def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
+        advice = " The file is new: make sure that git ignores it." if created else ""
+        return f"Set {', '.join(self._values(call))} in {shown}.{advice}"
+
+
+def _quoted(value: str) -> str:
+    """A spelling that a shell and the dotenv libraries all read as this text."""
+    if re.fullmatch(r"[\w@%+=:,./-]*", value):
+        return value
+    if not re.search(r"['\r]|\\\\|\\$", value):
+        return f"'{value}'"
+    if re.search(r"[$`]", value):
+        raise ToolError(
+            "That mix of quotes and $ or ` has no spelling that is safe in a .env file."
+        )
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", value).replace("\r", r"\r") + '"'

@@ -1,0 +1,91 @@
+"""The `grep` tool."""
+
+import json
+import os
+import re
+import sys
+import warnings
+from pathlib import Path
+
+import trio
+
+from playbill.actors.agent.rules import glob_matches
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.listing import readable_files, shown_path
+from playbill.actors.agent.tools.output import clipped
+from playbill.actors.agent.tools.paths import locate, relocate
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.env_files import env_files, is_env_file
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.tools import ToolInspected
+
+MAX_MATCHES = 200
+MAX_LINE = 300
+TIMEOUT = 20
+
+
+class Grep(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "grep",
+        "Search files for a regular expression, less those that git ignores. "
+        "Gives path:line:text for each matching line.",
+        record(
+            {"pattern": field("string", "In Python's syntax; start with (?i) to ignore case.")},
+            {
+                "path": field("string", "A file or folder; the working directory by default."),
+                "glob": field("string", "Only files with such names, as in *.py."),
+            },
+        ),
+    )
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        arguments = Arguments.of(call, self.spec)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                re.compile(arguments.text("pattern", blank=True))
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ToolError(f"The pattern is not valid: {error}. Escape ( and [ with \\.") from None
+        place = locate(context, call.name, "read", arguments.text("path", "."))
+        return ToolInspected(call.id, accesses=(place.access,))
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        arguments = Arguments.of(call, self.spec)
+        base = relocate(context, call.name, arguments.text("path", "."), inspected)
+        only = arguments.text("glob", "")
+        if base.path.is_file():
+            paths = [str(base.path)]
+        elif base.path.is_dir():
+            paths = await readable_files(
+                context, call.name, base, lambda path: not only or glob_matches(f"**/{only}", path)
+            )
+        else:
+            raise ToolError(f"{base.shown} is no file or folder.")
+        found = await _search(call.arguments["pattern"], paths)
+        for path in {path for path, _, _ in found}:
+            if any(is_env_file(os.path.basename(name)) for name in (path, os.path.realpath(path))):
+                env_files(context.stage).learn_file(path)
+        lines = []
+        for path, number, text in found[:MAX_MATCHES]:
+            text = context.stage.secrets.redact(text)
+            cut = text if len(text) <= MAX_LINE else f"{text[:MAX_LINE]}…"
+            lines.append(f"{shown_path(context, path)}:{number}:{cut}")
+        footer = "[More lines match. Narrow the search.]" if len(found) > MAX_MATCHES else ""
+        return clipped(context, "\n".join(lines) or "No matches.", footer=footer)
+
+
+async def _search(pattern: str, paths: list[str]) -> list[tuple[str, int, str]]:
+    request = {"pattern": pattern, "paths": paths, "limit": MAX_MATCHES + 1, "seconds": TIMEOUT + 5}
+    with trio.move_on_after(TIMEOUT):
+        worker = await trio.run_process(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("grep_worker.py"))],
+            stdin=json.dumps(request).encode(),
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+            start_new_session=True,
+        )
+        if worker.returncode:
+            raise ToolError(f"The search failed: {worker.stderr.decode(errors='replace')[-200:]}")
+        return [(path, number, text) for path, number, text in json.loads(worker.stdout)]
+    raise ToolError(f"The search took over {TIMEOUT} s. Use a simpler pattern or a smaller path.")

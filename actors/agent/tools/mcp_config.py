@@ -1,0 +1,124 @@
+"""Which MCP servers a run has."""
+
+import os
+import re
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from attrs import field, frozen
+
+from playbill.actors.agent.tools.definitions import warn_once
+from playbill.actors.home import Home
+from playbill.actors.reading import parse_json, read_text
+from playbill.actors.stage import Stage
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+
+TIMEOUT = 120.0
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_NO_SDK = "MCP servers need the mcp extra: pip install 'playbill[mcp]'."
+
+
+@frozen
+class ServerConfig:
+    name: str
+    transport: str
+    command: str = ""
+    args: tuple[str, ...] = field(default=(), repr=False)
+    env: dict[str, str] = field(factory=dict, repr=False)
+    url: str = field(default="", repr=False)
+    headers: dict[str, str] = field(factory=dict, repr=False)
+    timeout: float = TIMEOUT
+
+
+def read_servers(
+    workspace: Path, home: Home, environ: Mapping[str, str], *, trusted: bool
+) -> dict[str, ServerConfig]:
+    """The user's servers, and a trusted workspace's. Raises UsageError with file and cause."""
+    servers: dict[str, ServerConfig] = {}
+    for path in [home.config / "mcp.json", *([workspace / ".mcp.json"] if trusted else [])]:
+        if os.path.isfile(path) and (text := read_text(path)).strip():
+            data = parse_json(text, path)
+            if not isinstance(data, dict) or (data and "mcpServers" not in data):
+                raise UsageError(f'{path} must be an object with the key "mcpServers".')
+            servers |= parse_servers(data.get("mcpServers", {}), str(path), environ)
+    return servers
+
+
+def parse_servers(data: Json, source: str, environ: Mapping[str, str]) -> dict[str, ServerConfig]:
+    if not isinstance(data, dict):
+        raise UsageError(f'{source}: "mcpServers" must map names to servers.')
+    servers = {
+        name: _server(name, entry, f'{source}, server "{name}"', environ)
+        for name, entry in data.items()
+        if not (isinstance(entry, dict) and entry.get("disabled") is True)
+    }
+    if servers and find_spec("mcp") is None:
+        raise UsageError(f"{source}: {_NO_SDK}")
+    return servers
+
+
+def _server(name: str, entry: Json, where: str, environ: Mapping[str, str]) -> ServerConfig:
+    if not isinstance(entry, dict):
+        raise UsageError(f'{where} must be an object with a "command" or a "url".')
+
+    def substitute(match: re.Match[str]) -> str:
+        if (value := environ.get(match[1]) or match[2]) is None and match[1] not in environ:
+            raise UsageError(f"{where}: {match[1]} is not set. Set it, or write ${{{match[1]}:-}}.")
+        return value or ""
+
+    def text(key: str, value: Json) -> str:
+        if type(value) not in (str, int, float) or "\0" in str(value):
+            raise UsageError(f'{where}: "{key}" must hold text.')
+        return _VARIABLE.sub(substitute, str(value))
+
+    def table(key: str) -> dict[str, str]:
+        if not isinstance(values := entry.get(key) or {}, dict):
+            raise UsageError(f'{where}: "{key}" must map names to text.')
+        return {name: text(key, value) for name, value in values.items()}
+
+    timeout = entry.get("timeout", TIMEOUT)
+    if type(timeout) not in (int, float) or not 0 < timeout < 1e9:
+        raise UsageError(f'{where}: "timeout" must be a number of seconds.')
+    transport = entry.get("type") or ("http" if "url" in entry else "stdio")
+    if transport in ("http", "streamable-http", "sse"):
+        if not (url := text("url", entry.get("url", ""))).startswith(("http://", "https://")):
+            raise UsageError(f'{where}: "url" must start with http:// or https://.')
+        return ServerConfig(name, transport, url=url, headers=table("headers"), timeout=timeout)
+    if transport != "stdio":
+        raise UsageError(f'{where}: "type" must be stdio, http or sse.')
+    if not (command := text("command", entry.get("command", "")).strip()):
+        raise UsageError(f'{where} needs a "command" or a "url".')
+    if not isinstance(args := entry.get("args") or [], list):
+        raise UsageError(f'{where}: "args" must be a list.')
+    arguments = tuple(text("args", argument) for argument in args)
+    return ServerConfig(name, transport, command, arguments, table("env"), timeout=timeout)
+
+
+def add_servers(stage: Stage, servers: Mapping[str, ServerConfig]) -> None:
+    """Give a run its host's own servers, before its agents start. They are not logged."""
+    stage.shared(add_servers, dict[str, ServerConfig]).update(servers)
+
+
+def servers_of(stage: Stage) -> dict[str, ServerConfig]:
+    settings = stage.run.settings
+
+    def find() -> dict[str, ServerConfig]:
+        if not settings.trusted and os.path.exists(stage.workspace / ".mcp.json"):
+            warn_once(
+                stage,
+                "The servers in .mcp.json were not started, because this workspace is not "
+                "trusted. Use --trust, or `playbill trust`.",
+            )
+        try:
+            return read_servers(
+                stage.workspace, stage.home, stage.environ, trusted=settings.trusted
+            )
+        except UsageError as error:
+            warn_once(stage, f"No MCP server was started. {error}")
+            return {}
+
+    found = stage.shared((servers_of, settings.workspace, settings.trusted), find)
+    return found | stage.shared(add_servers, dict[str, ServerConfig])

@@ -1,0 +1,150 @@
+"""Connections to MCP servers, through the official SDK. They last as long as the run."""
+
+import importlib
+import logging
+import os
+import tempfile
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, TextIO
+
+import trio
+
+from playbill.actors.agent.tools.mcp_config import ServerConfig
+from playbill.actors.agent.tools.protocol import ToolError
+from playbill.actors.process import MARK, command_environ
+from playbill.actors.stage import Stage
+from playbill.events.base import Json
+
+if TYPE_CHECKING:
+    from mcp import Client, types
+
+START_TIMEOUT = 60.0
+MAX_TOOLS = 500
+
+_INHERITED = (
+    *("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "TZ", "USER", MARK),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE"),
+)
+
+# With no handler, the SDK's warnings would be printed into the user's terminal.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class Connection:
+    """One server. If it dies, the next call starts it again."""
+
+    def __init__(self, stage: Stage, config: ServerConfig) -> None:
+        self._stage, self.config = stage, config
+        self._client: Client | None = None
+        self._lock, self._hold = trio.Lock(), trio.CancelScope()
+        self.tools: list[types.Tool] = []
+        self.fault = ""
+        """Why it is not running."""
+        stage.secrets.learn(config.env)
+        for name, value in config.headers.items():
+            variable = name.replace("-", "_").upper().replace("AUTHORIZATION", "AUTH")
+            stage.secrets.learn({variable: value.rpartition(" ")[2]})
+
+    async def open(self) -> "Client | None":
+        async with self._lock:
+            if self._client is None:
+                # The import takes most of a second, which would stall every other actor.
+                await trio.to_thread.run_sync(importlib.import_module, "mcp")
+                ready, self._hold = trio.Event(), trio.CancelScope()
+                self._stage.nursery.start_soon(self._serve, ready, self._hold)
+                try:
+                    await ready.wait()
+                except trio.Cancelled:
+                    self._hold.cancel()
+                    raise
+            return self._client
+
+    async def call(self, name: str, arguments: dict[str, Json]) -> "types.CallToolResult":
+        """Raises ToolError if the server hangs, dies or refuses."""
+        if (client := await self.open()) is None:
+            raise ToolError(f"The MCP server {self.config.name} is not running: {self.fault}")
+        from mcp import MCPError, types
+
+        try:
+            with trio.fail_after(self.config.timeout):
+                return await client.call_tool(name, arguments)
+        except trio.TooSlowError:
+            cause = f"did not answer in {self.config.timeout:g} s"
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
+                raise ToolError(f"The MCP server {self.config.name} refused: {error}") from None
+            cause = f"failed ({_explain(error)})"
+        if self._client is client:
+            self._client = None
+            self._hold.cancel()
+        raise ToolError(
+            f"The MCP server {self.config.name} {cause}. The call may have had its effect."
+        )
+
+    async def _serve(self, ready: trio.Event, hold: trio.CancelScope) -> None:
+        client, patience = None, min(START_TIMEOUT, max(self.config.timeout, 20))
+        fault = f"it did not answer in {patience:g} s"
+        with tempfile.TemporaryFile("w+", errors="replace") as complaints:
+            try:
+                with hold:
+                    hold.deadline = trio.current_time() + patience
+                    async with AsyncExitStack() as stack:
+                        client = await self._connect(stack, complaints)
+                        self.tools = await _list_tools(client)
+                        hold.deadline, self._client = float("inf"), client
+                        ready.set()
+                        await trio.sleep_forever()
+            except Exception as error:
+                fault = _explain(error)
+            finally:
+                if self._client is client:
+                    self._client = None
+                size = os.fstat(complaints.fileno()).st_size
+                said = os.pread(complaints.fileno(), 20_000, max(size - 20_000, 0))
+                last_words = self._stage.secrets.redact(said.decode(errors="replace"))[-300:]
+                self.fault = " ".join(f"{fault}. {last_words}".split())
+                ready.set()
+
+    async def _connect(self, stack: AsyncExitStack, complaints: TextIO) -> "Client":
+        from mcp import Client, StdioServerParameters, stdio_client
+
+        config = self.config
+        if config.transport == "stdio":
+            environ = command_environ(self._stage, {})
+            parameters = StdioServerParameters(
+                command=config.command,
+                args=list(config.args),
+                env={name: environ[name] for name in _INHERITED if name in environ} | config.env,
+                cwd=self._stage.workspace,
+            )
+            transport = stdio_client(parameters, complaints)
+        elif config.transport == "sse":
+            from mcp.client.sse import sse_client
+
+            transport = sse_client(config.url, config.headers)
+        else:
+            import httpx2
+            from mcp.client.streamable_http import streamable_http_client
+
+            http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(30, read=None))
+            await stack.enter_async_context(http)
+            transport = streamable_http_client(
+                config.url, http_client=http, keep_open_on_network_error=True
+            )
+        return await stack.enter_async_context(Client(transport, validate_tool_results=False))
+
+
+async def _list_tools(client: "Client") -> "list[types.Tool]":
+    tools, cursor = [], None
+    while client.server_capabilities.tools is not None and len(tools) < MAX_TOOLS:
+        page = await client.list_tools(cursor=cursor)
+        tools += page.tools
+        if not (cursor := page.next_cursor):
+            break
+    return tools[:MAX_TOOLS]
+
+
+def _explain(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error).rstrip(".") or type(error).__name__

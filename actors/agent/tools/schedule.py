@@ -1,0 +1,95 @@
+"""The `schedule` tool."""
+
+from datetime import datetime
+
+from playbill.actors.agent.background import background_of, cancel, schedule
+from playbill.actors.agent.timers import first_tick, local_zone, zone_named
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.events.errors import UsageError
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.tools import Access, ToolInspected
+from playbill.events.triggers import Scheduled
+
+_ACTIONS = ("set", "list", "cancel")
+
+
+class Schedule(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "schedule",
+        "Have a prompt sent to you later, once (delay or at) or repeatedly (cron); then end your "
+        "turn. The run goes on while a timer or background job is open. `list` shows them, with "
+        "each command's output so far, and `cancel` ends one.",
+        record(
+            {},
+            {
+                "action": field("string", "The default is set.", enum=list(_ACTIONS)),
+                "prompt": field("string", "What you will be told."),
+                "delay": field("number", "Seconds from now."),
+                "at": field("string", "17:30, or an ISO date and time."),
+                "cron": field("string", "Minute, hour, day, month and weekday."),
+                "timezone": field("string", "Such as Europe/Paris; the user's by default."),
+                "id": field("string", "The timer or job to cancel."),
+            },
+        ),
+    )
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        arguments = Arguments.of(call, self.spec)
+        if arguments.choice("action", _ACTIONS) != "set":
+            return ToolInspected(call.id, "alone")
+        zone, cron, at, delay = _timing(arguments, context)
+        try:
+            due = first_tick(datetime.now().astimezone(), zone, cron, at, delay)
+        except UsageError as error:
+            raise ToolError(str(error)) from None
+        timer = Scheduled("", arguments.text("prompt"), due.isoformat(), cron or "", zone)
+        return ToolInspected(call.id, "alone", (Access("use"),), _describe(timer))
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        # No checkpoint comes between the event and the result, so they commit together, and a
+        # call that a crash interrupted has done nothing.
+        arguments, stage, agent = Arguments.of(call, self.spec), context.stage, context.agent
+        try:
+            match arguments.choice("action", _ACTIONS):
+                case "list":
+                    return Outcome("\n".join(_open_work(context).values()) or "Nothing is open.")
+                case "cancel":
+                    if (name := arguments.text("id")) not in _open_work(context):
+                        raise ToolError(f"You have no open timer or job {name!r}.")
+                    cancel(stage, name, agent)
+                    return Outcome(f"Cancelled {name}.")
+            zone, cron, at, delay = _timing(arguments, context)
+            prompt = arguments.text("prompt")
+            timer = schedule(
+                stage, prompt, cron=cron, at=at, delay=delay, zone=zone, to=agent, by=agent
+            )
+        except UsageError as error:
+            raise ToolError(str(error)) from None
+        return Outcome(f"Set {timer.id}: {_describe(timer)}")
+
+
+def _timing(
+    arguments: Arguments, context: ToolContext
+) -> tuple[str, str | None, str | None, float | None]:
+    zone = arguments.text("timezone", "") or local_zone(context.stage.environ)
+    cron, at = arguments.text("cron", "") or None, arguments.text("at", "") or None
+    delay = arguments.number("delay")
+    return zone, cron, at, None if (cron or at) and not delay else delay
+
+
+def _describe(timer: Scheduled) -> str:
+    due = datetime.fromisoformat(timer.due).astimezone(zone_named(timer.zone))
+    when = f"on `{timer.cron}`, next at" if timer.cron else "once, at"
+    return f"{when} {due:%Y-%m-%d %H:%M:%S} ({timer.zone}): {timer.prompt}"
+
+
+def _open_work(context: ToolContext) -> dict[str, str]:
+    background = background_of(context.stage)
+    timers = [timer for timer in background.timers.values() if timer.to in ("", context.agent)]
+    return {timer.id: f"{timer.id}: {_describe(timer)}" for timer in timers} | {
+        name: f"{name}: {job.started.kind} {job.started.title}\n{job.printed[-2000:]}".strip()
+        for name, job in background.jobs.items()
+        if job.owner == context.agent
+    }

@@ -1,0 +1,177 @@
+"""Agent Skills: finding them, fetching them, and the `load_skill` tool."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.definitions import (
+    Definition,
+    Shelf,
+    gather,
+    read_definition,
+    shelves,
+)
+from playbill.actors.agent.tools.paths import locate
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.env_files import env_files
+from playbill.actors.home import Home
+from playbill.actors.reading import read_text, suggestion
+from playbill.actors.stage import Stage
+from playbill.events.errors import UsageError
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.tools import Access, ToolInspected
+
+MAX_FILE = 200_000
+
+_GIT_URL = re.compile(r"(?:https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
+
+
+def skill_files(folder: Path) -> list[Path]:
+    """The folder's own skill, or else those of a collection."""
+    for pattern in ("SKILL.md", "*/SKILL.md", "skills/*/SKILL.md"):
+        if found := sorted(folder.glob(pattern)):
+            return found
+    return []
+
+
+def skills_of(stage: Stage) -> dict[str, Definition]:
+    settings = stage.run.settings
+
+    def find() -> dict[str, Definition]:
+        places = [*(Shelf(Path(folder)) for folder in settings.skills), *shelves(stage, "skills")]
+        found: dict[str, Definition] = {}
+        for skill in gather(stage, places, skill_files, lambda path, _: _read(path)):
+            found.setdefault(skill.name, skill)
+        return found
+
+    return stage.shared((skills_of, settings.workspace, settings.skills, settings.trusted), find)
+
+
+def _read(path: Path) -> Definition:
+    return read_definition(path, path.parent.name)
+
+
+def resolve_skill(source: str, home: Home) -> str:
+    """The folder for a `--skill`: a path, or a git URL with an optional `#ref`. Blocks.
+
+    Raises UsageError unless it holds skills, all of them sound.
+    """
+    if fetched := _GIT_URL.match(source):
+        folder = _clone(source, home)
+    else:
+        folder = Path(os.path.realpath(os.path.expanduser(source)))
+        if not os.path.exists(folder):
+            raise UsageError(f"The skill {source} does not exist. Give a folder or a git URL.")
+        folder = folder.parent if folder.name == "SKILL.md" else folder
+    if not (files := skill_files(folder)):
+        raise UsageError(f"{_public(source)} has no SKILL.md, at its top or in its folders.")
+    for path in files:
+        if fetched and not path.resolve().is_relative_to(folder.resolve()):
+            raise UsageError(f"{path} links out of its repository.")
+        _read(path)
+    return str(folder)
+
+
+def _public(url: str) -> str:
+    return re.sub(r"(?<=://)[^/@]*@", "", url)
+
+
+def _clone(source: str, home: Home) -> Path:
+    """Each revision has a folder of its own, so a run keeps the text that it started with."""
+    url, _, ref = source.partition("#")
+    cache = home.data / "fetched-skills"
+    environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
+
+    def git(folder: Path, *arguments: str) -> str:
+        return subprocess.run(
+            ["git", "-C", str(folder), *arguments],
+            env=environ | {"GIT_TERMINAL_PROMPT": "0"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=120,
+            check=True,
+        ).stdout
+
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            draft = Path(scratch, "draft")
+            git(Path(scratch), "init", "--quiet", draft.name)
+            git(draft, "fetch", "--quiet", "--depth=1", "--", url, ref or "HEAD")
+            git(draft, "checkout", "--quiet", "FETCH_HEAD")
+            revision = sha256(git(draft, "rev-parse", "HEAD").encode()).hexdigest()[:16]
+            name = re.sub(r"\W+", "-", url.rstrip("/").rpartition("/")[2].removesuffix(".git"))
+            folder = cache / revision / (name or "skill")
+            shutil.rmtree(draft / ".git")
+            folder.parent.mkdir(exist_ok=True)
+            try:
+                draft.rename(folder)
+            except OSError:
+                if not folder.is_dir():
+                    raise
+            return folder
+    except subprocess.CalledProcessError as error:
+        cause = error.stderr.strip().partition("\n")[0]
+    except subprocess.TimeoutExpired:
+        cause = "git took too long"
+    except OSError as error:
+        cause = str(error)
+    raise UsageError(_public(f"Cannot fetch the skill {source}: {cause}"))
+
+
+class LoadSkill(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "load_skill",
+        "Load the instructions of one of the listed skills, or a file that comes with it.",
+        record(
+            {"name": field("string", "The skill's name.")},
+            {"file": field("string", "A path in the skill's folder.")},
+        ),
+    )
+
+    def _find(self, call: ToolCall, context: ToolContext) -> tuple[Definition, Path | None]:
+        arguments, skills = Arguments.of(call, self.spec), skills_of(context.stage)
+        if (name := arguments.text("name")) not in skills:
+            hint = suggestion(name, list(skills)) or "There are no skills."
+            raise ToolError(f"There is no skill {name!r}. {hint}")
+        if not (file := arguments.text("file", "")):
+            return skills[name], None
+        folder = skills[name].path.parent.resolve()
+        if not ((path := (folder / file).resolve()).is_relative_to(folder) and path.is_file()):
+            raise ToolError(f"The skill {name} has no file {file}.")
+        return skills[name], path
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        _, file = self._find(call, context)
+        if file is None:
+            return ToolInspected(call.id)
+        # A skill's own files need no permission wherever they are, but deny rules hold.
+        target = locate(context, call.name, "read", str(file)).access.target
+        return ToolInspected(call.id, accesses=(Access("read", target),))
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        skill, file = self._find(call, context)
+        folder = skill.path.parent
+        if file:
+            env_files(context.stage).learn_folder(file.parent)
+            try:
+                return Outcome(read_text(file, MAX_FILE))
+            except UsageError as error:
+                raise ToolError(str(error)) from None
+        inner = (path.relative_to(folder) for path in islice(folder.rglob("*"), 1000))
+        others = sorted(
+            str(path)
+            for path in inner
+            if (folder / path).is_file() and not re.match(r"\.|SKILL\.md$", str(path))
+        )
+        listing = f"\n\nIts other files, in {folder}: {', '.join(others[:100])}" if others else ""
+        return Outcome(f"# Skill: {skill.name}\n{skill.body}{listing}")

@@ -1,0 +1,161 @@
+"""The `spawn_agent` tool. A child is an agent like any other, at `<parent>/<call id>`."""
+
+import traceback
+
+from attrs import evolve
+
+from playbill.actors.actor import Crash
+from playbill.actors.agent.background import MAX_JOBS, Job, attend, closing
+from playbill.actors.agent.cast import Cast
+from playbill.actors.agent.tools.arguments import Arguments, field, record
+from playbill.actors.agent.tools.output import clipped
+from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill.actors.agent.tools.subagents import GENERAL, Kind, child_spec, kinds_of
+from playbill.actors.reading import suggestion
+from playbill.actors.stage import Stage
+from playbill.events.agent import AgentPrompted, TurnCancelled
+from playbill.events.errors import Fenced, StoreError, UsageError
+from playbill.events.messages import ToolCall, ToolSpec
+from playbill.events.requests import RequestClosed
+from playbill.events.run import ActorCrashed
+from playbill.events.tools import ToolInspected
+from playbill.events.triggers import JobStarted
+
+MAX_DEPTH = 3
+MAX_AT_ONCE = 16
+MAX_IN_ALL = 200
+"""The last two count all the descendants of one top-level agent."""
+
+
+class SpawnAgent(Tool):
+    repeatable = True
+    spec = ToolSpec(
+        "spawn_agent",
+        "Give a task to a subagent, and get its report. It sees nothing of this conversation, so "
+        "say all that it needs. Several calls in one turn run in parallel, in the same files. "
+        "Use it for large, separate pieces of work.",
+        record(
+            {"prompt": field("string", "The task, and what to report.")},
+            {
+                "agent": field("string", "One of the listed kinds; general by default."),
+                "background": field("boolean", "Go on now, and get the report as a message."),
+            },
+        ),
+    )
+
+    def __init__(self, offered: list[str]) -> None:
+        """`offered` names the parent's tools, which are the most that a child can have."""
+        self._offered = offered
+
+    def _kind(self, call: ToolCall, context: ToolContext) -> Kind:
+        kinds = kinds_of(context.stage)
+        if (name := Arguments.of(call, self.spec).text("agent", GENERAL.name)) not in kinds:
+            raise ToolError(f"There is no kind of agent {name!r}. {suggestion(name, list(kinds))}")
+        return kinds[name]
+
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        arguments = Arguments.of(call, self.spec)
+        arguments.text("prompt")
+        self._kind(call, context)
+        if arguments.flag("background") and context.spec.parent:
+            raise ToolError("A subagent cannot leave work in the background.")
+        return ToolInspected(call.id, "agent")
+
+    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+        stage, path = context.stage, f"{context.agent}/{call.id}"
+        cast, arguments = _cast(stage), Arguments.of(call, self.spec)
+        in_background = arguments.flag("background")
+        # After a resume the child is in the log already, and goes on from there.
+        if path not in cast.agents:
+            _check_limits(cast, context.agent, in_background)
+            stage.journal.append(path, self._prompt(call, context))
+            if in_background:
+                context.log(JobStarted(call.id, "agent", arguments.text("prompt")[:200]))
+                follow_in_background(stage, cast.background.jobs[call.id])
+        if in_background:
+            return Outcome(
+                f"Subagent {call.id} works in the background, and its report will come as a "
+                "message. To wait for it, end your turn."
+            )
+        return await _follow(stage, path)
+
+    def _prompt(self, call: ToolCall, context: ToolContext) -> AgentPrompted:
+        from playbill.actors.agent.backends.choose import check_binding
+
+        kind, binding = (
+            self._kind(call, context),
+            _cast(context.stage).agents[context.agent].binding,
+        )
+        spec = child_spec(kind, context.agent, context.spec, self._offered, binding)
+        if kind.model and spec.binding:
+            try:
+                spec = evolve(spec, binding=check_binding(spec.binding))
+            except UsageError as error:
+                raise ToolError(f"The agent {kind.name} cannot run. {error}") from None
+        return AgentPrompted(call.arguments["prompt"], spec)
+
+
+def _cast(stage: Stage) -> Cast:
+    return stage.shared(Cast, lambda: Cast(stage.run))
+
+
+def _check_limits(cast: Cast, parent: str, in_background: bool) -> None:
+    top, depth = cast.agents[parent], 1
+    while top.parent:
+        top, depth = top.parent, depth + 1
+    family = [path for path in cast.agents if path.startswith(f"{top.path}/")]
+    if depth > MAX_DEPTH:
+        raise ToolError(f"Subagents may nest {MAX_DEPTH} deep. Do this work yourself.")
+    if len(family) >= MAX_IN_ALL:
+        raise ToolError(f"The limit of {MAX_IN_ALL} subagents is reached. Do this work yourself.")
+    if sum(path in cast.background.active for path in family) >= MAX_AT_ONCE:
+        raise ToolError(f"{MAX_AT_ONCE} subagents are at work, which is the limit. Wait for one.")
+    if in_background and len(cast.background.jobs) >= MAX_JOBS:
+        raise ToolError(f"{MAX_JOBS} background jobs are open, which is the limit. Wait for one.")
+
+
+def follow_in_background(stage: Stage, job: Job) -> None:
+    async def follow() -> None:
+        outcome = await _follow(stage, job.child)
+        stage.journal.append(job.owner, *closing(stage, job, outcome))
+        stage.wake_all()
+
+    attend(stage, job.started.call_id)
+    stage.nursery.start_soon(follow)
+
+
+async def _follow(stage: Stage, path: str) -> Outcome:
+    from playbill.actors.agent.entry import work
+
+    child = _cast(stage).agents[path]
+    parent = child.parent
+    assert parent
+    # A cancellation that came before the child had a mailbox.
+    if parent.turn and parent.turn.cancelled and child.turn and not child.turn.cancelled:
+        stage.journal.append(path, TurnCancelled(parent.path), *_unanswered(stage, path))
+    context = ToolContext(stage, parent.path, parent.spec)
+    try:
+        finished = await work(stage, path)
+    except Crash as crash:
+        cause: BaseException = crash.__cause__ or crash
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, StoreError | Fenced):
+            raise cause from None
+        error = f"{type(cause).__name__}: {cause}"
+        trace = "".join(traceback.format_exception(cause))
+        stage.journal.append(path, *_unanswered(stage, path), ActorCrashed(error, trace))
+        return Outcome(f"The subagent crashed, perhaps with its work half done. {error}", "error")
+    if finished.status == "success":
+        return clipped(context, finished.text or "(The subagent ended with no report.)")
+    cancelled = child.last_turn is not None and child.last_turn.status == "cancelled"
+    text = f"The subagent {finished.status}: {finished.error}\n{finished.text}".strip()
+    return clipped(context, text, "cancelled" if cancelled else "error")
+
+
+def _unanswered(stage: Stage, path: str) -> list[RequestClosed]:
+    return [
+        RequestClosed(request_id, "cancelled")
+        for request_id, pending in stage.run.pending.items()
+        if f"{pending.actor}/".startswith(f"{path}/")
+    ]
