@@ -8,6 +8,9 @@ from eventsourcing.persistence import StoredEvent
 from playbill.events.base import Json
 from playbill.events.chain import SALT_BYTES, Entry
 
+_parse = json.JSONDecoder().raw_decode
+"""Twice as fast as `json.loads` on text as short as an envelope."""
+
 
 @frozen
 class RunInfo:
@@ -61,7 +64,7 @@ def to_stored(uid: str, entry: Entry) -> StoredEvent:
 def from_stored(stored: StoredEvent) -> Entry:
     state, start = bytes(stored.state), 32 + SALT_BYTES
     end = state.index(b"\n", start)
-    format, time, actor = json.loads(state[start:end].decode())
+    format, time, actor = _parse(state[start:end].decode())[0]
     salt, payload, hashed = state[32:start], state[end + 1 :], state[:32].hex()
     return Entry(
         stored.originator_version, time, actor, stored.topic, format, salt, payload, hashed
