@@ -74,6 +74,14 @@ class ProgramEntered(Event):
     inputs: dict[str, Json] = Factory(dict)
 
 
+@stored_as("program.left")
+@frozen
+class ProgramLeft(Event):
+    """The program that a step called has done its steps."""
+
+    outputs: dict[str, Json] = Factory(dict)
+
+
 @stored_as("step.started")
 @frozen
 class StepStarted(Event):
@@ -84,7 +92,25 @@ class StepStarted(Event):
     """The author's title; for an item of a fan-out, the item in a few words."""
     items: tuple[Json, ...] | None = None
     """What a fan-out goes over. Each item is then a step of its own."""
+    parallel: int = 1
+    isolated: bool = False
+    """Whether each item works in a copy of the workspace."""
     attempts: int = 1
+
+
+@stored_as("step.isolated")
+@frozen
+class StepIsolated(Event):
+    """The item works in this folder. With an error, no copy could be made."""
+
+    folder: str = ""
+    error: str = ""
+
+
+@stored_as("step.merging")
+@frozen
+class StepMerging(Event):
+    """The item is done, so its changes go back to the workspace. `MergeFinished` answers."""
 
 
 @stored_as("step.retried")
@@ -108,14 +134,14 @@ class StepFinished(Event):
 @stored_as("command.started")
 @frozen
 class CommandStarted(Event):
+    """A placeholder in the command or in `env` stands for the real secret when it runs."""
+
     command: str
     purpose: Literal["run", "check"] = "run"
     dir: str = ""
     env: dict[str, str] = Factory(dict)
     timeout: float | None = None
     sandbox: bool = False
-    secrets: tuple[str, ...] = ()
-    """The names of the placeholders that stand for real values when it runs."""
 
 
 @stored_as("command.printed")
@@ -135,6 +161,8 @@ class CommandFinished(Event):
     exit_code: int | None = None
     output: str = ""
     """With the status `error`, why the command could not start."""
+    stdout: str | None = None
+    """Given only where it differs from `output`, which has both streams."""
     truncated: bool = False
 
 
@@ -148,7 +176,6 @@ class CallStarted(Event):
     env: dict[str, str] = Factory(dict)
     timeout: float | None = None
     sandbox: bool = False
-    secrets: tuple[str, ...] = ()
 
 
 @stored_as("call.finished")

@@ -1,0 +1,48 @@
+"""The process in which a `call` step's function runs. It imports nothing of Playbill's.
+
+Its order comes in the environment. Its reply is one JSON object on stdout, so whatever the
+function prints goes to stderr.
+"""
+
+import inspect
+import itertools
+import json
+import os
+import pkgutil
+import sys
+import traceback
+
+
+def _reply() -> str:
+    pieces = (os.environ.pop(f"PLAYBILL_CALL_{number}", "") for number in itertools.count())
+    target, arguments, sys.path[:] = json.loads(
+        bytes.fromhex("".join(itertools.takewhile(bool, pieces)))
+    )
+    try:
+        function = pkgutil.resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        return json.dumps({"error": f"cannot be imported: {error}."})
+    value = function(**arguments)
+    if inspect.iscoroutine(value):
+        import asyncio
+
+        value = asyncio.run(value)
+    try:
+        return json.dumps({"value": value}, allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        return json.dumps({"error": f"returned something that is not JSON: {error}."})
+
+
+def main() -> None:
+    with os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace") as replies:
+        os.dup2(2, 1)
+        try:
+            replies.write(_reply())
+        except Exception as error:
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            where = "" if last.filename == __file__ else f" ({last.filename}, line {last.lineno})"
+            replies.write(json.dumps({"error": f"raised {error!r}{where}."}))
+
+
+if __name__ == "__main__":
+    main()

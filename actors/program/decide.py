@@ -1,0 +1,177 @@
+"""What a program does next. It reads no clock, file, network or random source.
+
+A step begins, makes attempts until its check passes, and finishes. What one attempt does is up
+to the step's kind. A group, a fan-out or a called program is busy while it has active children,
+and only those are visited, so a decision costs the same at the first item as at the last.
+
+Every text here reaches the log, so changing one changes behaviour: see BEHAVIOUR.
+"""
+
+from attrs import frozen
+
+from playbill.actors.actor import Decided, Intent, Look
+from playbill.actors.program import closing
+from playbill.actors.program.kinds import agent, effects, flow, requests
+from playbill.actors.program.kinds.protocol import Kind
+from playbill.actors.program.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
+from playbill.actors.program.language.templates import as_text, references_of
+from playbill.actors.program.language.uses import reads_project
+from playbill.actors.program.node import Node, Outcome
+from playbill.actors.program.scope import Scope, StepError
+from playbill.actors.program.secrecy import AGAIN, Forgotten
+from playbill.actors.program.state import ProgramState
+from playbill.events import program as events
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import Json, Record
+from playbill.events.requests import RequestOpened
+from playbill.events.run import ProgramFinished
+from playbill.projections.text import count, one_line
+
+_KINDS: dict[str, Kind] = {
+    "run": effects.run,
+    "call": effects.call,
+    "agent": agent.agent,
+    "follow-up": agent.follow_up,
+    "ask": requests.ask,
+    "gate": requests.gate,
+    "program": flow.program,
+    "stop": flow.stop,
+    "fail": flow.fail,
+}
+_DECISIONS = frozenset[type](
+    {events.ProgramEntered, events.ProgramLeft, ProgramFinished, events.ReportStarted}
+    | {events.StepStarted, events.StepRetried, events.StepMerging, events.StepFinished}
+    | {events.CommandStarted, events.CallStarted}
+)
+
+
+@frozen
+class Detect(Look):
+    """Find out what kind of project the workspace holds."""
+
+
+@frozen
+class Isolate(Look):
+    """Give an item its own copy of the workspace."""
+
+    node: Node
+
+
+def decides(state: ProgramState, record: Record) -> bool:
+    """Whether this record must have come from `decide`."""
+    event = record.event
+    if isinstance(event, AgentPrompted):
+        return bool(event.step)
+    if isinstance(event, RequestOpened):
+        return record.actor in state.tree.nodes
+    return type(event) in _DECISIONS
+
+
+def decide(state: ProgramState) -> Intent | None:
+    root = state.tree.root
+    if state.loaded is None or state.finished or root.flight:
+        return None
+    if not state.entered:
+        return _enter(state, state.loaded)
+    return _first(state, root) if root.active else closing.close(state)
+
+
+def _enter(state: ProgramState, loaded: events.ProgramLoaded) -> Intent:
+    top, *others = state.programs
+    if not state.project and (reads_project(top, loaded.inputs) or any(map(reads_project, others))):
+        return Detect()
+    try:
+        return flow.enter(Scope(state, state.tree.root), top, loaded.inputs)
+    except StepError as error:
+        return closing.failed(Outcome("failed", str(error), seq=state.run.seq))
+
+
+def _first(state: ProgramState, parent: Node) -> Intent | None:
+    for node in parent.active.values():
+        if intent := _advance(state, node):
+            return intent
+    return None
+
+
+def _advance(state: ProgramState, node: Node) -> Intent | None:
+    if node.flight:
+        return requests.InspectGate(node) if node.stale and node.step.kind == "gate" else None
+    if node.started and node.in_copy and not (node.folder or node.outcome):
+        return Isolate(node)
+    if node.started and node.active:
+        return _first(state, node)
+    try:
+        next_ = _work(Scope(state, node)) if node.started else _begin(Scope(state, node))
+    except StepError as error:
+        next_ = Outcome("failed", str(error))
+    except Forgotten as need:
+        request_id = state.run.next_request_id
+        again = RequestOpened(request_id, "question", (need.question,), True, detail=AGAIN)
+        return Decided(node.path, again)
+    if isinstance(next_, Outcome):
+        return Decided(node.path, events.StepFinished(next_.status, next_.reason))
+    return next_
+
+
+def _begin(scope: Scope) -> Intent | Outcome:
+    node, step = scope.node, scope.node.step
+    # A condition that reads the item is asked of each item, and any other once for them all.
+    per_item = step.for_each is not None and any(
+        reference[0] in ("item", "index") for reference in references_of(step.when)
+    )
+    if step.when and per_item == (node.index is not None) and not scope.value("when", step.when):
+        return Outcome("skipped")
+    if node.fans_out:
+        started = events.StepStarted(
+            step.kind,
+            step.title,
+            items=node.items if node.items is not None and node.children else _items(scope),
+            parallel=scope.count("parallel", step.parallel, MAX_PARALLEL),
+            isolated=bool(scope.data("worktree", step.worktree)),
+        )
+        return Decided(node.path, started)
+    title = step.title if node.index is None else one_line(as_text(node.item), 60)
+    attempts = scope.count("attempts", step.attempts, MAX_ATTEMPTS)
+    return Decided(node.path, events.StepStarted(step.kind, title, attempts=attempts))
+
+
+def _items(scope: Scope) -> tuple[Json, ...]:
+    over = scope.node.step.for_each
+    items = scope.value("for_each", over) if isinstance(over, str) else scope.data("for_each", over)
+    if not isinstance(items, list | None):
+        raise StepError(f'"for_each" must give a list, not {one_line(repr(items), 60)}.')
+    if len(items or ()) > MAX_ITEMS:
+        raise StepError(f'"for_each" gives more than the limit of {MAX_ITEMS:,} items.')
+    return tuple(items or ())
+
+
+def _work(scope: Scope) -> Intent | Outcome:
+    node = scope.node
+    next_ = node.outcome or _KINDS[node.step.kind](scope)
+    if not isinstance(next_, Outcome) or node.fans_out:
+        return next_
+    if next_.status == "success" and node.step.loops and not node.merged:
+        next_ = _check(scope)
+    done = isinstance(next_, Outcome) and next_.status in ("success", "stopped")
+    if done and node.in_copy and not node.merged:
+        return Decided(node.path, events.StepMerging())
+    return next_
+
+
+def _check(scope: Scope) -> Intent | Outcome:
+    node, step = scope.node, scope.node.step
+    if step.until and node.check is None:
+        return effects.start_command(scope, "until", step.until)
+    if node.check and (node.check.status, node.check.exit_code) != ("exited", 0):
+        command = one_line(scope.text("until", step.until), 200)
+        reason, more = f"The check `{command}` {effects.ending_of(node.check)}.", ""
+        if node.check.status == "error":
+            return Outcome("failed", reason)
+        more = effects.last_words(node.check)
+    elif step.until_expr and not scope.value("until_expr", step.until_expr):
+        reason, more = f"The condition `{one_line(step.until_expr, 200)}` does not hold.", ""
+    else:
+        return Outcome()
+    if node.attempt < node.attempts:
+        return Decided(node.path, events.StepRetried(node.attempt + 1, reason))
+    return Outcome("failed", f"Gave up after {count(node.attempts, 'attempt')}. {reason}{more}")

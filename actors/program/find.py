@@ -1,0 +1,106 @@
+"""Where programs are found: the project, the user's folder, installed packages, and our own."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from attrs import frozen
+
+from playbill.actors.home import Home
+from playbill.actors.reading import suggestion
+from playbill.events.errors import UsageError
+
+BUILT_IN = Path(__file__).parent / "builtin"
+ENTRY_POINTS = "playbill.programs"
+
+
+@frozen
+class Found:
+    name: str
+    origin: str
+    """`project`, `user`, `built-in` or `package`."""
+    path: Path | None
+    error: str = ""
+    """Why a package's program has no path."""
+
+
+@frozen
+class Shelves:
+    """The places to look, for one workspace."""
+
+    workspace: Path
+    home: Home
+    trusted: bool
+
+    def _folders(self) -> list[tuple[str, Path]]:
+        project = self.workspace / ".playbill" / "programs"
+        return [
+            ("project", project),
+            ("user", self.home.config / "programs"),
+            ("built-in", BUILT_IN),
+        ]
+
+    def all(self) -> list[Found]:
+        """Every program, also the hidden and the untrusted, with the one that wins first."""
+        found = [
+            Found(path.stem, origin, path)
+            for origin, folder in self._folders()
+            for path in sorted(folder.glob("*.toml"))
+        ]
+        return found + list(_installed())
+
+    def locate(self, name: str, beside: Path | None = None) -> Path:
+        """The file of a program. One that another names is first sought in the folder `beside`."""
+        if name.endswith(".toml") or "/" in name:
+            return self._by_path(name, beside)
+        folders = self._folders() if beside is None else [("beside", beside), *self._folders()]
+        withheld = None
+        for origin, folder in folders:
+            if _is_file(path := folder / f"{name}.toml"):
+                if origin != "project" or self.trusted:
+                    return path
+                withheld = path
+        for found in _installed(name):
+            if found.path is None:
+                raise UsageError(found.error)
+            return found.path
+        if withheld:
+            raise UsageError(
+                f"{withheld} comes with this workspace, which is not trusted. Read it, then "
+                "pass --trust or run `playbill trust`."
+            )
+        known = list(dict.fromkeys(found.name for found in self.all()))
+        raise UsageError(f'There is no program "{name}". {suggestion(name, known)}')
+
+    def _by_path(self, name: str, beside: Path | None) -> Path:
+        path = Path(name).expanduser()
+        if beside is not None:
+            return beside / path
+        return (
+            self.workspace / path
+            if not _is_file(path) and _is_file(self.workspace / path)
+            else path
+        )
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def _installed(name: str | None = None) -> Iterator[Found]:
+    """An entry point names a path, or a function that returns one."""
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=ENTRY_POINTS):
+        if name in (None, point.name):
+            try:
+                target = point.load()
+                found = Found(point.name, "package", Path(target() if callable(target) else target))
+            except Exception as error:
+                message = (
+                    f'The entry point {point.value} gives no path for "{point.name}": {error!r}.'
+                )
+                found = Found(point.name, "package", None, message)
+            yield found

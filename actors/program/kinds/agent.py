@@ -1,0 +1,144 @@
+"""`agent`: a prompt for an agent, and what the step makes of its answer."""
+
+from attrs import evolve
+
+from playbill.actors.actor import Decided, Intent
+from playbill.actors.agent.rules import path_matches
+from playbill.actors.program.language.model import AbortCase, AgentOptions
+from playbill.actors.program.language.templates import references_in
+from playbill.actors.program.node import Node, Outcome
+from playbill.actors.program.scope import Scope, StepError
+from playbill.events.agent import AgentFinished, AgentPrompted
+from playbill.events.settings import AgentSpec, Binding, Budget, Rules
+
+_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
+_AGAIN = "Find the cause and put it right. The check runs again after your next reply."
+
+
+def agent(scope: Scope) -> Intent | Outcome:
+    node, step = scope.node, scope.node.step
+    if isinstance(node.ending, AgentFinished):
+        return _judge(scope, node.ending)
+    earlier = node.frame.find(step.continues) if step.continues else None
+    path = earlier.agent if earlier and earlier.agent else f"{node.path}/agent"
+    spec = _spec(scope, earlier.prompted.spec.binding if earlier and earlier.prompted else None)
+    return Decided(path, AgentPrompted(_prompt(scope), spec, step=node.path))
+
+
+def follow_up(scope: Scope) -> Intent | Outcome:
+    """The agent takes the queued messages itself, so the prompt is empty."""
+    node = scope.node
+    if isinstance(node.ending, AgentFinished):
+        return _judge(scope, node.ending)
+    if scope.state.last_prompt:
+        path, last = scope.state.last_prompt
+        spec = evolve(last.spec, schema=None)
+    else:
+        path, spec = f"{node.path}/agent", _spec(scope, None)
+    return Decided(path, AgentPrompted("", spec, step=node.path))
+
+
+def _prompt(scope: Scope) -> str:
+    node, source = scope.node, scope.node.step.body
+    if node.model_failed and node.prompted:
+        return ""
+    if node.attempt > 1 and all(found[0] != "previous" for found in references_in(source)):
+        return f"{node.complaint}\n\n{_AGAIN}"
+    text = scope.text("agent", source).strip()
+    if node.attempt > 1 and node.previous:
+        output = node.previous["check"].get("output", "")
+        text += "" if output[-200:] in text else f"\n\n{node.complaint}"
+    if not text and not node.step.converse:
+        raise StepError("The prompt is empty.")
+    return str(scope.state.secrecy.current(text))
+
+
+def _programs(scope: Scope) -> list[Scope]:
+    """A scope for each program that the step is in, the outermost first."""
+    callers = [node for node in scope.node.lineage() if node.called]
+    return [Scope(scope.state, node, node.called) for node in reversed(callers)]
+
+
+def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
+    step, setting, programs = scope.node.step, scope.setting(), _programs(scope)
+    spec = AgentSpec(dir=setting.dir, env=setting.env, sandbox=setting.sandbox)
+    for each in programs:
+        spec = _narrowed(spec, each, each.frame.program.options)
+    spec = _narrowed(evolve(spec, binding=binding or spec.binding), scope, step.options)
+    rules, notes = spec.rules, [spec.instructions]
+    if patterns := scope.texts("protect", step.protect):
+        # A rule cannot spare a file, so with an exception only the check afterwards applies.
+        if not any(pattern.startswith("!") for pattern in patterns):
+            rules += Rules(deny=tuple(f"edit_file({pattern})" for pattern in patterns))
+        notes.append(f"Do not change, add or delete these files: {', '.join(patterns)}")
+    if cases := [case.match for each in programs for case in each.frame.program.aborts]:
+        lines = "\n".join(f"[ABORT] {match}" for match in dict.fromkeys(cases))
+        notes.append(f"If one of these holds, stop and reply with its line:\n{lines}")
+    instructions = "\n".join(filter(None, notes))
+    return evolve(
+        spec, rules=rules, instructions=instructions, schema=step.schema, converse=step.converse
+    )
+
+
+def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec:
+    """Rules add up. Of a model, a set of tools or a budget, the innermost counts."""
+    if options == AgentOptions():
+        return spec
+    model, url = scope.text("model", options.model), scope.text("base_url", options.base_url)
+    binding, own = spec.binding, scope.state.run.settings.binding
+    if model or url:
+        model = model or (binding or own).model or ""
+        # The run's endpoint serves its own back end only: another vendor's key must not go there.
+        same = model.partition("/")[0] == (own.model or "").partition("/")[0]
+        window = own.context_window if model == own.model else None
+        binding = Binding(model, url or (own.base_url if same else None), window)
+    allow, deny = scope.texts("allow", options.allow), scope.texts("deny", options.deny)
+    standing = [f"- {rule.strip()}" for rule in scope.texts("rules", options.rules)]
+    return evolve(
+        spec,
+        binding=binding,
+        tools=spec.tools if options.tools is None else scope.texts("tools", options.tools),
+        without=spec.without + scope.texts("without", options.without),
+        rules=spec.rules + Rules(allow, deny, read_only=options.read_only),
+        budget=options.budget or spec.budget or Budget(),
+        instructions="\n".join(filter(None, [spec.instructions, *standing])),
+    )
+
+
+def _judge(scope: Scope, finished: AgentFinished) -> Outcome:
+    if changed := protected_changes(scope):
+        names = ", ".join(changed[:10]) + (", …" if len(changed) > 10 else "")
+        return Outcome(
+            "failed", f"Protected files were changed: {names}. Put them back, then resume."
+        )
+    if finished.status != "aborted":
+        return Outcome(finished.status, finished.error)
+    for each in reversed(_programs(scope)):
+        if case := _case_for(finished.error, each.frame.program.aborts):
+            return Outcome("aborted", each.text("abort", case.message).strip())
+    return Outcome("aborted", finished.error or "The agent gave up.")
+
+
+def _case_for(marker: str, cases: tuple[AbortCase, ...]) -> AbortCase | None:
+    said = " ".join(marker.casefold().split())
+    return next((case for case in cases if " ".join(case.match.casefold().split()) in said), None)
+
+
+def protected_changes(scope: Scope) -> list[str]:
+    node: Node = scope.node
+    patterns = scope.texts("protect", node.step.protect) if node.touched else ()
+    return [
+        path
+        for path in sorted(node.touched)
+        if path not in scope.state.generated
+        and not any(part in _CACHES for part in path.split("/"))
+        and _covers(patterns, path)
+    ]
+
+
+def _covers(patterns: tuple[str, ...], path: str) -> bool:
+    """As in .gitignore, the last pattern that matches counts, and `!` spares."""
+    for pattern in reversed(patterns):
+        if path_matches(pattern.removeprefix("!"), path, denying=True):
+            return not pattern.startswith("!")
+    return False

@@ -1,0 +1,39 @@
+"""`program`, `stop` and `fail`: steps that only steer."""
+
+from playbill.actors.actor import Decided, Intent
+from playbill.actors.program.language.inputs import InputError, resolve
+from playbill.actors.program.language.model import Program
+from playbill.actors.program.language.templates import TemplateError
+from playbill.actors.program.node import Frame, Outcome
+from playbill.actors.program.scope import Scope, StepError
+from playbill.events.base import Json
+from playbill.events.program import ProgramEntered, ProgramLeft
+
+
+def enter(scope: Scope, called: Program, given: dict[str, Json]) -> Decided:
+    node = scope.node
+    context = Scope(scope.state, node, Frame(called, {}, caller=node)).context
+    try:
+        inputs = resolve(called, given, context, top=node.parent is None)
+    except (InputError, TemplateError) as error:
+        raise StepError(f"The program cannot begin: {error}.") from None
+    return Decided(node.path, ProgramEntered(inputs))
+
+
+def program(scope: Scope) -> Intent | Outcome:
+    node = scope.node
+    if node.ending:
+        return Outcome()
+    if node.called is None:
+        called = scope.state.programs[node.step.link]
+        return enter(scope, called, scope.data("with", node.step.arguments))
+    outputs = Scope(scope.state, node, node.called).data("outputs", node.called.program.outputs)
+    return Decided(node.path, ProgramLeft(outputs))
+
+
+def stop(scope: Scope) -> Outcome:
+    return Outcome("stopped", scope.text("stop", scope.node.step.body).strip())
+
+
+def fail(scope: Scope) -> Outcome:
+    return Outcome("failed", scope.text("fail", scope.node.step.body).strip())

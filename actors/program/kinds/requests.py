@@ -1,0 +1,66 @@
+"""`ask` and `gate`: steps that wait for a person."""
+
+from attrs import frozen
+
+from playbill.actors.actor import Decided, Intent, Look
+from playbill.actors.program.language.templates import as_text
+from playbill.actors.program.language.uses import is_tested
+from playbill.actors.program.node import Node, Outcome
+from playbill.actors.program.scope import Scope, StepError
+from playbill.events.base import Json
+from playbill.events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
+
+
+@frozen
+class InspectGate(Look):
+    """Find what an approval would be bound to."""
+
+    node: Node
+
+
+def ask(scope: Scope) -> Intent | Outcome:
+    node = scope.node
+    if node.ending:
+        return Outcome()
+    questions = tuple(_question(scope, table) for table in node.step.body)
+    parks = any(question.default is None for question in questions)
+    request_id = scope.state.run.next_request_id
+    return Decided(node.path, RequestOpened(request_id, "question", questions, parks, node.step.id))
+
+
+def _question(scope: Scope, table: Json) -> Question:
+    kind, default = table["kind"], scope.data("ask", table.get("default"))
+    options = tuple(dict.fromkeys(scope.texts("ask", table.get("options"))))
+    if kind in ("single", "multi") and not options:
+        raise StepError(f"The question {table['id']} has no options to choose from.")
+    if default is not None and kind == "multi":
+        default = [as_text(each) for each in (default if isinstance(default, list) else [default])]
+    elif default is not None and kind != "confirm":
+        default = as_text(default)
+    prompt = scope.text("ask", table["prompt"])
+    return Question(table["id"], prompt, kind, options, table.get("sensitive", False), default)
+
+
+def gate(scope: Scope) -> Intent | Outcome:
+    node, step = scope.node, scope.node.step
+    if isinstance(node.ending, RequestClosed):
+        return Outcome("skipped", "Nobody was there to confirm it.")
+    if isinstance(answer := node.ending, RequestAnswered) and not answer.approved:
+        if is_tested(step, scope.frame.program):
+            return Outcome()
+        who = f" by {answer.by}" if answer.by else ""
+        return Outcome("aborted", f"The gate was declined{who}. {answer.reason}".strip())
+    if node.inspected is None or node.stale:
+        return InspectGate(node)
+    if node.ending:
+        return Outcome()
+    question = Question(step.id, scope.text("gate", step.body), "confirm")
+    request = RequestOpened(
+        scope.state.run.next_request_id,
+        "gate",
+        (question,),
+        step.required,
+        step.id,
+        detail=node.inspected.changes,
+    )
+    return Decided(node.path, request)

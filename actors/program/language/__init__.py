@@ -1,0 +1,1 @@
+"""The language of program files: their keys, their templates and their checks."""

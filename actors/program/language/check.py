@@ -1,0 +1,240 @@
+"""Finds, before anything runs, the faults that lie between keys: wrong names and references."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from attrs import evolve, frozen
+
+from playbill.actors.program.language import keys, uses
+from playbill.actors.program.language.inputs import InputError, convert
+from playbill.actors.program.language.model import AgentOptions, Program, Step, every_step
+from playbill.actors.program.language.parse import Place
+from playbill.actors.program.language.templates import (
+    Reference,
+    TemplateError,
+    is_template,
+    references_in,
+    references_of,
+)
+from playbill.actors.reading import suggestion
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+
+_ALWAYS = ("inputs", "steps", "project", "program_dir", "flags", "previous", "attempt")
+_EVERY_RESULT = ("skipped", "failed", "error", "attempts")
+_RESULTS = {
+    "run": ("output", "stdout", "lines", "exit_code"),
+    "agent": ("text", "data"),
+    "ask": ("answers",),
+    "gate": ("approved", "by"),
+    "call": ("value",),
+    "stop": (),
+    "fail": (),
+}
+
+
+@frozen
+class _Sight:
+    """What a template at one place can read."""
+
+    programs: Sequence[Program]
+    program: Program
+    steps: Mapping[str, Step]
+    in_item: bool = False
+    own: frozenset[str] = frozenset()
+    """The steps that can be continued: those that no other item of a parallel step shares."""
+
+
+def check(program: Program, programs: Sequence[Program]) -> None:
+    """Raise UsageError at the first fault. `programs` are all those of the run."""
+    place = Place(program.file)
+    sight = _Sight(programs, program, {})
+    _check_inputs(program, place, sight)
+    _check_options(program.options, place)
+    own = uses.option_templates(program.options) | {"abort": [c.message for c in program.aborts]}
+    _check_templates(own, place, sight)
+    for health in program.health:
+        _check_step(health, place, sight)
+    for required in program.requires:
+        _check_arguments(required, place / '"requires"', programs, programs[0].inputs)
+        sight = _after(required, sight)
+    for step in program.steps:
+        sight = _check_step(step, place, sight)
+    _check_templates(uses.closing_templates(program), place, sight)
+
+
+def _check_inputs(program: Program, place: Place, sight: _Sight) -> None:
+    for count, (name, wanted) in enumerate(program.inputs.items()):
+        earlier = evolve(program, inputs=dict(list(program.inputs.items())[:count]))
+        here = place / f'input "{name}"'
+        _check_templates({"default": wanted.default}, here, evolve(sight, program=earlier))
+        if wanted.default not in (None, "") and not any(references_in(wanted.default)):
+            try:
+                convert(wanted, wanted.default)
+            except InputError as error:
+                raise (here / '"default"').error(f"{error}.") from None
+
+
+def _after(step: Step, sight: _Sight) -> _Sight:
+    seen = {step.id: step}
+    if step.for_each is None:
+        for inner in step.steps:
+            seen |= _after(inner, evolve(sight, steps={})).steps
+    return evolve(sight, steps={**sight.steps, **seen}, own=sight.own | set(seen))
+
+
+def _check_step(step: Step, file: Place, outer: _Sight) -> _Sight:
+    """Returns what the next step can read."""
+    place, sight = file / f'step "{step.id}"', outer
+    templates, expressions = uses.step_templates(step), uses.step_expressions(step)
+    _check_templates(
+        {k: templates.pop(k) for k in ("for_each", "parallel", "worktree")}, place, sight
+    )
+    _check_key("for_each", partial(references_of, expressions["for_each"]), place, sight)
+    single = evolve(step, for_each=None)
+    if step.for_each is not None:
+        sight = evolve(sight, in_item=True, own=sight.own if step.parallel == 1 else frozenset())
+    _check_key("when", partial(references_of, step.when), place, sight)
+    until = templates.pop("until")
+    _check_templates(templates, place, sight)
+    _check_options(step.options, place)
+    if step.continues:
+        _check_continue(step, place, sight)
+    if step.schema is not None:
+        _check_schema(step.schema, place)
+    if step.kind == "ask":
+        _check_defaults(step, place)
+    if step.kind == "program":
+        _check_arguments(step, place, sight.programs, step.arguments)
+    # Inside a group, the group's name is good for its item and its finished steps.
+    sight = evolve(sight, steps={**sight.steps, step.id: single})
+    for inner in step.steps:
+        sight = _check_step(inner, file, sight)
+    _check_templates({"until": until}, place, sight)
+    _check_key("until_expr", partial(references_of, step.until_expr), place, sight)
+    return _after(step, outer)
+
+
+def _check_templates(templates: Mapping[str, Json], place: Place, sight: _Sight) -> None:
+    for key, value in templates.items():
+        _check_key(key, partial(references_in, value), place, sight)
+
+
+def _check_key(
+    key: str, find: Callable[[], Iterable[Reference]], place: Place, sight: _Sight
+) -> None:
+    try:
+        references = sorted(find())
+    except TemplateError as error:
+        raise place.error(f'the template in "{key}" is wrong: {error}.') from None
+    for reference in references:
+        if fault := _fault(reference, sight):
+            raise place.error(f'"{key}" reads {".".join(reference)}, but {fault}')
+
+
+def _unknown(name: str, known: Iterable[str], what: str) -> str:
+    known = list(known)
+    return "" if name in known else f'{what} "{name}". {suggestion(name, known)}'
+
+
+def _fault(reference: Reference, sight: _Sight) -> str:
+    root, *rest = reference
+    if root in ("item", "index"):
+        return "" if sight.in_item else 'there is no "for_each" here.'
+    if root not in _ALWAYS or not rest:
+        return _unknown(root, (*_ALWAYS, "item"), "templates have no")
+    if root == "inputs":
+        return _unknown(rest[0], sight.program.inputs, "the program declares no input")
+    if root == "project":
+        return _unknown(rest[0], keys.PROJECT, "the project has no")
+    if root != "steps":
+        return ""
+    if rest[0] in sight.steps:
+        return _field_fault(sight.steps[rest[0]], rest[1:], sight)
+    if any(step.id == rest[0] for step in every_step(sight.program.steps)):
+        return (
+            f'step "{rest[0]}" has no result there. Read the last attempt as "previous", '
+            'and the steps of a fan-out through its "items".'
+        )
+    return _unknown(rest[0], sight.steps, "there is no step")
+
+
+def _field_fault(step: Step, fields: list[str], sight: _Sight) -> str:
+    if not fields or fields[0] in _EVERY_RESULT or (sight.in_item and fields[0] == "item"):
+        return ""
+    known: Iterable[str]
+    if step.for_each is not None:
+        known = ("items",)
+    elif step.kind == "steps":
+        inner = {each.id: each for each in step.steps}
+        if fields[0] in inner:
+            return _field_fault(inner[fields[0]], fields[1:], sight)
+        known = (*inner, "steps")
+    elif step.kind == "program":
+        known = (*sight.programs[step.link].outputs, "outputs")
+    elif step.kind == "ask" and fields[0] == "answers" and fields[1:]:
+        return _unknown(fields[1], (each["id"] for each in step.body), "there is no question")
+    elif step.kind == "agent" and fields[0] == "data" and step.schema is None:
+        return f'step "{step.id}" has no "schema".'
+    else:
+        known = _RESULTS[step.kind]
+    return _unknown(fields[0], known, f'step "{step.id}" gives no')
+
+
+def _check_continue(step: Step, place: Place, sight: _Sight) -> None:
+    agents = [n for n, s in sight.steps.items() if s.kind == "agent" and s.for_each is None]
+    if fault := _unknown(step.continues, agents, "there is no earlier, single agent step"):
+        raise place.error(f'"continue" is wrong: {fault}')
+    if step.continues not in sight.own:
+        raise place.error('"continue" is wrong: parallel items cannot share one conversation.')
+
+
+def _check_schema(schema: Json, place: Place) -> None:
+    import jsonschema
+
+    try:
+        jsonschema.validators.validator_for(schema).check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise place.error(f'"schema" is no JSON Schema: {error.message}.') from None
+
+
+def _check_defaults(step: Step, place: Place) -> None:
+    for question in step.body:
+        default, options = question.get("default"), question.get("options", [])
+        if default is None or any(references_in([default, options])):
+            continue
+        chosen = default if question["kind"] == "multi" and isinstance(default, list) else [default]
+        if options and any(each not in options for each in chosen):
+            raise place.error(f'the "default" of question {question["id"]} is not in its options.')
+        if question["kind"] == "confirm" and not isinstance(default, bool):
+            raise place.error(f'the "default" of question {question["id"]} must be true or false.')
+
+
+def _check_arguments(
+    step: Step, place: Place, programs: Sequence[Program], given: Iterable[str]
+) -> None:
+    called = programs[step.link]
+    for name, value in step.arguments.items():
+        if fault := _unknown(name, called.inputs, f"{called.name} has no input"):
+            raise place.error(f'"with" is wrong: {fault}')
+        if not any(references_in(value)) and not is_template(value):
+            try:
+                convert(called.inputs[name], value)
+            except InputError as error:
+                raise place.error(f'"with" is wrong: {error}.') from None
+    for name, wanted in called.inputs.items():
+        if wanted.default is None and name not in given:
+            how = 'in "with"' if given is step.arguments else "as an input of the same name"
+            raise place.error(f'{called.name} requires the input "{name}". Give it {how}.')
+
+
+def _check_options(options: AgentOptions, place: Place) -> None:
+    for key, rules in (("allow", options.allow), ("deny", options.deny)):
+        for rule in rules:
+            if not is_template(rule):
+                from playbill.actors.agent.permissions import check_rule
+
+                try:
+                    check_rule(rule)
+                except UsageError as error:
+                    raise (place / f'"{key}"').error(str(error)) from None

@@ -1,0 +1,253 @@
+"""Every key of a program file, in one table that both the parser and the JSON Schema read."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from attrs import frozen
+
+from playbill.actors.program.language.model import MAX_ATTEMPTS, MAX_PARALLEL
+from playbill.events.base import Json
+
+NAME = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
+
+
+@frozen
+class Shape:
+    """A kind of value: in words, for an error, and as a JSON Schema."""
+
+    words: str
+    schema: Json
+
+    def fits(self, value: Json) -> bool:
+        return _fits(self.schema, value)
+
+
+@frozen
+class Key:
+    shape: Shape
+    help: str
+    required: bool = False
+
+
+_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "object": (dict,),
+}
+
+
+def _fits(schema: Json, value: Json) -> bool:
+    """The few keywords that the shapes below use: importing jsonschema would slow every start."""
+    if "anyOf" in schema:
+        return any(_fits(choice, value) for choice in schema["anyOf"])
+    if "enum" in schema:
+        return value in schema["enum"]
+    if "type" in schema and type(value) not in _TYPES[schema["type"]]:
+        return False
+    if isinstance(value, list):
+        return len(value) >= schema.get("minItems", 0) and all(
+            _fits(schema.get("items", {}), item) for item in value
+        )
+    if isinstance(value, dict):
+        return all(_fits(schema.get("additionalProperties", {}), item) for item in value.values())
+    if isinstance(value, str):
+        return bool(re.search(schema.get("pattern", "").replace("$", r"\Z"), value))
+    low, high = schema.get("minimum", -math.inf), schema.get("maximum", math.inf)
+    return bool(low <= value <= high and value > schema.get("exclusiveMinimum", -math.inf))
+
+
+def _either(words: str, *choices: Json) -> Shape:
+    return Shape(words, {"anyOf": list(choices)})
+
+
+def _one_of(*words: str) -> Shape:
+    return Shape("one of " + ", ".join(f'"{word}"' for word in words), {"enum": list(words)})
+
+
+def _count(most: int) -> Shape:
+    number = {"type": "integer", "minimum": 1, "maximum": most}
+    return _either(f"a whole number from 1 to {most}, or a template", number, _TEMPLATE)
+
+
+_STRING, _BOOLEAN, _TABLE = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+_FILLED = {"type": "string", "pattern": r"\S"}
+_TEMPLATE = {"type": "string", "pattern": r"\{\{"}
+_STRINGS = {"type": "array", "items": _STRING}
+_SCALAR = {"anyOf": [_STRING, {"type": "number"}, _BOOLEAN]}
+
+ANY = Shape("a value", {})
+TEXT = Shape("text", _STRING)
+FILLED = Shape("text that is not empty", _FILLED)
+FLAG = Shape("true or false", _BOOLEAN)
+TEXTS = _either("a list of texts", _STRINGS, _STRING)
+TABLE = Shape("a table", _TABLE)
+TABLES = Shape(
+    "a list of tables that is not empty", {"type": "array", "items": _TABLE, "minItems": 1}
+)
+TABLE_OR_TABLES = _either("a table or a list of tables", _TABLE, TABLES.schema)
+ID = Shape('a name of at most 64 letters, digits, "_" and "-"', {"type": "string", "pattern": NAME})
+EXPRESSION = _either("an expression", _FILLED, _BOOLEAN)
+POSITIVE = Shape("a number above 0", {"type": "number", "exclusiveMinimum": 0})
+WHOLE = Shape("a whole number above 0", {"type": "integer", "minimum": 1})
+
+Keys = Mapping[str, Key]
+
+BUDGET: Keys = {
+    "calls": Key(WHOLE, "Model calls."),
+    "tokens": Key(WHOLE, "Input and output tokens."),
+    "cost": Key(POSITIVE, "US dollars."),
+    "seconds": Key(POSITIVE, "Time."),
+}
+
+AGENT_OPTIONS: Keys = {
+    "model": Key(TEXT, "BACKEND/NAME. If empty, the run's model."),
+    "base_url": Key(TEXT, "Where to reach that model."),
+    "rules": Key(TEXTS, "Standing rules, added to the system prompt."),
+    "allow": Key(TEXTS, "Permission rules that grant, such as edit_file(src/**)."),
+    "deny": Key(TEXTS, "Permission rules that refuse. They beat every grant."),
+    "tools": Key(TEXTS, "Names or globs of the only tools on offer."),
+    "without": Key(TEXTS, "Names or globs of tools to leave out."),
+    "read_only": Key(FLAG, "Refuse whatever could change something."),
+    "budget": Key(TABLE, "Limits for each agent. At one, the run waits."),
+}
+
+_IDEMPOTENT = Key(FLAG, "A resume may repeat it after a crash, without asking.")
+
+KINDS: Mapping[str, Keys] = {
+    "run": {
+        "run": Key(FILLED, "A shell command. Values are quoted unless marked raw.", True),
+        "ok_codes": Key(
+            _either(
+                'a list of exit codes, or "any"',
+                {"type": "array", "items": {"type": "integer"}, "minItems": 1},
+                {"enum": ["any"]},
+            ),
+            "Exit codes that do not fail the step. Default: [0].",
+        ),
+        "idempotent": _IDEMPOTENT,
+    },
+    "agent": {
+        "agent": Key(TEXT, "The prompt of an agent run.", True),
+        "schema": Key(TABLE, "A JSON Schema for the answer, which becomes `data`."),
+        "continue": Key(ID, "An earlier agent step whose conversation goes on."),
+        "protect": Key(TEXTS, "Globs of files that must not change."),
+        "converse": Key(FLAG, "Wait for further messages while a frontend is attached."),
+        **AGENT_OPTIONS,
+    },
+    "ask": {"ask": Key(TABLES, "Questions for a person.", True)},
+    "gate": {
+        "gate": Key(FILLED, "What a person is asked to approve.", True),
+        "required": Key(FLAG, "With nobody to answer, the run waits."),
+    },
+    "program": {
+        "program": Key(FILLED, "A program's name, or a .toml path from this file.", True),
+        "with": Key(TABLE, "That program's inputs."),
+    },
+    "steps": {"steps": Key(TABLES, "A group of steps, to repeat or fan out as one.", True)},
+    "call": {
+        "call": Key(
+            Shape('"module:function"', {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}),
+            "A Python function that returns JSON.",
+            True,
+        ),
+        "with": Key(TABLE, "Its keyword arguments."),
+        "idempotent": _IDEMPOTENT,
+    },
+    "stop": {"stop": Key(TEXT, "End the run as a success, for this reason.", True)},
+    "fail": {"fail": Key(FILLED, "Fail the run, with this message.", True)},
+}
+
+STEP: Keys = {
+    "id": Key(ID, "The step's name in templates, logs and answers."),
+    "title": Key(TEXT, "What views show in place of the id."),
+    "when": Key(EXPRESSION, "Skip the step unless this is true."),
+    "for_each": Key(
+        _either("an expression or a list", _FILLED, {"type": "array"}),
+        "Do the step once for each item.",
+    ),
+    "parallel": Key(_count(MAX_PARALLEL), "How many items are in work at once."),
+    "keep_going": Key(FLAG, "Try every item, even after one has failed."),
+    "worktree": Key(
+        _either("true, false or a template", _BOOLEAN, _TEMPLATE),
+        "Give each item a git worktree of its own, and merge it back.",
+    ),
+    "env": Key(
+        Shape("a table of texts", {"type": "object", "additionalProperties": _SCALAR}),
+        "Environment variables for the step's commands.",
+    ),
+    "dir": Key(TEXT, "The folder to work in, relative to the workspace."),
+    "sandbox": Key(FLAG, "Commands may write only in the workspace, and have no network."),
+    "until": Key(FILLED, "Repeat the step until this command exits with 0."),
+    "until_expr": Key(EXPRESSION, "Repeat the step until this is true."),
+    "attempts": Key(_count(MAX_ATTEMPTS), "How often to try before failing. Default: 3."),
+    "timeout": Key(POSITIVE, "Seconds for each of the step's own commands, calls and checks."),
+}
+
+QUESTION: Keys = {
+    "id": Key(ID, "Its name in `answers`.", True),
+    "prompt": Key(FILLED, "The question.", True),
+    "kind": Key(
+        _one_of("text", "single", "multi", "confirm"), "Default: single if it has options."
+    ),
+    "options": Key(TEXTS, "The choices."),
+    "sensitive": Key(FLAG, "The answer reaches neither the model nor the log."),
+    "default": Key(ANY, "The answer when nobody is there."),
+}
+
+INPUT: Keys = {
+    "type": Key(
+        _one_of("string", "integer", "number", "boolean", "list", "json"),
+        "Default: the type of the default, else string.",
+    ),
+    "description": Key(TEXT, "What it is for."),
+    "default": Key(ANY, "Without one, the input is required. It may be a template."),
+    "required": Key(FLAG, "False makes an input with no default optional."),
+    "choices": Key(Shape("a list", {"type": "array", "minItems": 1}), "The only values allowed."),
+}
+
+HEALTH: Keys = {
+    "run": Key(FILLED, "A command that must exit with 0.", True),
+    "message": Key(TEXT, "What to tell the person if it does not."),
+    "when": STEP["when"],
+    "timeout": Key(POSITIVE, "Seconds. Default: 60."),
+}
+
+ABORT: Keys = {
+    "match": Key(FILLED, "Words that the agent's abort marker contains.", True),
+    "message": Key(FILLED, "What to tell the person.", True),
+}
+
+REPORT: Keys = {
+    "name": Key(
+        Shape("a plain file name", {"type": "string", "pattern": r"^\w[\w.-]*$"}),
+        "Its file name in Playbill's own folder. Default: report.md.",
+    ),
+    "text": Key(TEXT, "Its content.", True),
+    "file": Key(TEXT, "A path in the workspace to write it to instead."),
+}
+
+PROJECT: Keys = {
+    "language": Key(TEXT, "Such as python."),
+    "framework": Key(TEXT, "Such as django."),
+    "package_manager": Key(TEXT, "Such as uv."),
+    "test_command": Key(TEXT, "Such as pytest -q."),
+}
+
+PROGRAM: Keys = {
+    "description": Key(TEXT, "One line for `playbill programs`."),
+    "tags": Key(TEXTS, "Recorded with each run."),
+    "inputs": Key(TABLE, "What `--set` may give."),
+    "outputs": Key(TABLE, "What the program gives to its caller."),
+    "requires": Key(TEXTS, "Programs that run first, once in a run."),
+    "health": Key(TABLE_OR_TABLES, "Commands that must succeed before any model is called."),
+    "abort": Key(TABLE_OR_TABLES, "Messages for the reasons why an agent may give up."),
+    "project": Key(TABLE, "Values in place of what is detected."),
+    "report": Key(TABLE_OR_TABLES, "Files to write when the run ends."),
+    "outro": Key(TEXT, "Last words after a success."),
+    "step": Key(TABLES, "The steps, in order.", True),
+    **AGENT_OPTIONS,
+}

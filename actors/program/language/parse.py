@@ -1,0 +1,328 @@
+"""From a program file's text to a `Program`. Each error names the file, the step and the key."""
+
+import math
+import re
+from collections.abc import Mapping
+from datetime import date, time
+
+from attrs import frozen
+
+from playbill.actors.program.language import keys
+from playbill.actors.program.language.model import (
+    MAX_DEPTH,
+    MAX_STEPS,
+    AbortCase,
+    AgentOptions,
+    Input,
+    Program,
+    Report,
+    Step,
+    every_step,
+)
+from playbill.actors.reading import parse_toml, suggestion
+from playbill.events.base import HOST, Json
+from playbill.events.errors import UsageError
+from playbill.events.program import PROGRAM, ProgramLoaded, ProgramSource
+from playbill.events.settings import Budget
+
+_MAX_NESTING = 100
+_INFERRED = {bool: "boolean", int: "integer", float: "number", list: "list", dict: "json"}
+_EMPTY: dict[str, Json] = {"boolean": False, "integer": 0, "number": 0, "list": [], "json": {}}
+_NEEDS = {
+    "parallel": ("for_each",),
+    "keep_going": ("for_each",),
+    "worktree": ("for_each",),
+    "attempts": ("until", "until_expr"),
+}
+
+
+@frozen
+class Place:
+    """Where in a file an error is."""
+
+    text: str
+
+    def __truediv__(self, part: str) -> "Place":
+        return Place(f"{self.text}, {part}")
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self.text}: {message}".rstrip())
+
+    def table(self, table: Json, known: keys.Keys) -> dict[str, Json]:
+        """The table, once its keys and the shapes of its values are right."""
+        if not isinstance(table, dict):
+            raise self.error("this must be a table.")
+        for name, value in table.items():
+            if name not in known:
+                raise self.error(f'unknown key "{name}". {suggestion(name, list(known))}')
+            if not known[name].shape.fits(value):
+                raise self.error(f'"{name}" must be {known[name].shape.words}.')
+        for name, key in known.items():
+            if key.required and name not in table:
+                raise self.error(f'the key "{name}" is missing.')
+        return table
+
+
+def parse_all(loaded: ProgramLoaded) -> tuple[Program, ...]:
+    """The run's programs; the first is the top one, with the caller's overlay."""
+    return tuple(
+        parse(source, {} if index else loaded.overlay)
+        for index, source in enumerate(loaded.sources)
+    )
+
+
+def parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
+    place = Place(source.file)
+    data = plain_data(parse_toml(source.text, source.file), place)
+    if "step" not in data and not set(data) - set(keys.PROGRAM):
+        raise place.error("there are no steps. Add a [[step]] table.")
+    place.table(data, keys.PROGRAM)
+    if overlay:
+        place = Place(f"{source.file} with its overlay")
+        place.table(_overlaid(data, overlay, place), keys.PROGRAM)
+    requires = tuple(
+        Step(required_id(name), "program", name, link=source.links.get(name, 0))
+        for name in dict.fromkeys(_texts(data.get("requires")))
+    )
+    taken = {step.id for step in requires}
+    steps = _steps(data["step"], place, source.links, taken, 1)
+    if len(every_step(steps)) > MAX_STEPS:
+        raise place.error(f"more than the limit of {MAX_STEPS:,} steps.")
+    if reserved := {HOST, PROGRAM} & {step.id for step in steps}:
+        raise (place / f'step "{min(reserved)}"').error('the log uses this "id". Choose another.')
+    inputs = {name: _input(name, table, place) for name, table in data.get("inputs", {}).items()}
+    return Program(
+        source.name,
+        source.file,
+        steps,
+        description=data.get("description", ""),
+        tags=_texts(data.get("tags")),
+        inputs=inputs
+        if "message" in inputs
+        else inputs | {"message": Input("message", default="")},
+        outputs=data.get("outputs", {}),
+        requires=requires,
+        health=_health(_tables(data, "health", keys.HEALTH, place)),
+        aborts=tuple(AbortCase(**case) for case in _tables(data, "abort", keys.ABORT, place)),
+        options=_options(data, place),
+        project=(place / "project").table(data.get("project", {}), keys.PROJECT),
+        reports=_reports(_tables(data, "report", keys.REPORT, place), place),
+        outro=data.get("outro", ""),
+    )
+
+
+def required_id(name: str) -> str:
+    """The id under which later steps see a required program."""
+    return re.sub(r"[^\w-]", "_", name.rpartition("/")[2].removesuffix(".toml"))
+
+
+def plain_data(value: Json, place: Place, depth: int = 0) -> Json:
+    """A copy that the log can hold: JSON has no dates and no infinities."""
+    if depth > _MAX_NESTING:
+        raise place.error(f"values are nested deeper than the limit of {_MAX_NESTING}.")
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item, place, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_data(item, place, depth + 1) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise place.error(f"{value} is not a number that a program can use.")
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def _overlaid(data: dict[str, Json], overlay: Mapping[str, Json], place: Place) -> dict[str, Json]:
+    """Lay a caller's settings over the file's. `steps` holds tables by step id."""
+    patches = overlay.get("steps", {})
+    if not isinstance(patches, dict) or not all(isinstance(p, dict) for p in patches.values()):
+        raise place.error('"steps" must be a table of tables, by step id.')
+    tables, ids = list(data["step"]), []
+    for table in tables:
+        if keys.TABLES.fits(table.get("steps")):
+            tables.extend(table["steps"])
+        if isinstance(name := table.get("id"), str):
+            ids.append(name)
+            _merge(table, patches.get(name, {}))
+    for name in patches:
+        if name not in ids:
+            raise place.error(f'there is no step "{name}". {suggestion(name, ids)}')
+    _merge(data, {key: value for key, value in overlay.items() if key != "steps"})
+    return data
+
+
+def _merge(table: dict[str, Json], patch: Mapping[str, Json]) -> None:
+    for key, value in patch.items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            _merge(table[key], value)
+        else:
+            table[key] = value
+
+
+def _texts(value: Json) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _expression(value: Json) -> str:
+    return str(value).lower() if isinstance(value, bool) else value or ""
+
+
+def _tables(data: Json, name: str, known: keys.Keys, place: Place) -> list[dict[str, Json]]:
+    found = data.get(name, [])
+    return [
+        (place / f"{name} {number}").table(table, known)
+        for number, table in enumerate([found] if isinstance(found, dict) else found, 1)
+    ]
+
+
+def _health(tables: list[dict[str, Json]]) -> tuple[Step, ...]:
+    return tuple(
+        Step(
+            f"health.{number}",
+            "run",
+            table["run"],
+            when=_expression(table.get("when")),
+            timeout=table.get("timeout", 60),
+            idempotent=True,
+            advice=table.get("message") or "A health check failed.",
+        )
+        for number, table in enumerate(tables, 1)
+    )
+
+
+def _reports(tables: list[dict[str, Json]], place: Place) -> tuple[Report, ...]:
+    reports = tuple(Report(**{"name": "report.md"} | table) for table in tables)
+    if len({(report.name, report.file) for report in reports}) < len(reports):
+        raise (place / "report").error('two reports have the same "name". Give each its own.')
+    return reports
+
+
+def _input(name: str, table: Json, place: Place) -> Input:
+    place /= f'input "{name}"'
+    if not keys.ID.fits(name):
+        raise place.error(f"its name must be {keys.ID.words}.")
+    table = place.table(table if isinstance(table, dict) else {"default": table}, keys.INPUT)
+    default = table.get("default")
+    kind = table.get("type") or _INFERRED.get(type(default), "string")
+    if table.get("required") and default is not None:
+        raise place.error('it is "required", so it cannot have a "default".')
+    if table.get("required") is False and default is None:
+        default = _EMPTY.get(kind, "")
+    return Input(name, kind, table.get("description", ""), default, tuple(table.get("choices", ())))
+
+
+def _options(table: Json, place: Place) -> AgentOptions:
+    budget = (place / "budget").table(table.get("budget", {}), keys.BUDGET)
+    return AgentOptions(
+        model=table.get("model", ""),
+        base_url=table.get("base_url", ""),
+        rules=_texts(table.get("rules")),
+        allow=_texts(table.get("allow")),
+        deny=_texts(table.get("deny")),
+        tools=_texts(table["tools"]) if "tools" in table else None,
+        without=_texts(table.get("without")),
+        read_only=table.get("read_only", False),
+        budget=Budget(**budget) if budget else None,
+    )
+
+
+def _steps(
+    tables: list[Json], file: Place, links: Mapping[str, int], outer: set[str], depth: int
+) -> tuple[Step, ...]:
+    """`outer` holds the ids of the enclosing levels, which a template here can also see."""
+    ids: dict[str, Json] = {}
+    for number, table in enumerate(tables, 1):
+        name = table.get("id", f"step{number}" + (f"_{depth}" if depth > 1 else ""))
+        if not keys.ID.fits(name):
+            raise (file / f"step {number} ({name!r})").error(f'"id" must be {keys.ID.words}.')
+        if name in ids or name in outer:
+            raise (file / f'step "{name}"').error('duplicate "id". Give each step its own.')
+        ids[name] = table
+    taken = outer | set(ids)
+    return tuple(_step(name, table, file, links, taken, depth) for name, table in ids.items())
+
+
+def _kind(table: Json, place: Place) -> str:
+    kinds = [name for name in table if name in keys.KINDS]
+    if len(kinds) > 1:
+        raise place.error(f'it has both "{kinds[0]}" and "{kinds[1]}". Make them two steps.')
+    own = {**keys.STEP, **(keys.KINDS[kinds[0]] if kinds else {})}
+    for name in table:
+        if name in own:
+            continue
+        owners = [kind for kind, known in keys.KINDS.items() if name in known]
+        if not owners:
+            known = list(own) + ([] if kinds else list(keys.KINDS))
+            raise place.error(f'unknown key "{name}". {suggestion(name, known)}')
+        if kinds:
+            raise place.error(
+                f'"{name}" is for {" and ".join(owners)} steps, not {kinds[0]} steps.'
+            )
+    if not kinds:
+        raise place.error(f"it does nothing. Give it one of the keys {', '.join(keys.KINDS)}.")
+    place.table(table, own)
+    return str(kinds[0])
+
+
+def _step(
+    name: str, table: Json, file: Place, links: Mapping[str, int], taken: set[str], depth: int
+) -> Step:
+    place = file / f'step "{name}"'
+    if depth > MAX_DEPTH:
+        raise place.error(f'"steps" are nested deeper than the limit of {MAX_DEPTH}.')
+    kind = _kind(table, place)
+    for key, needs in _NEEDS.items():
+        if key in table and not any(need in table for need in needs):
+            raise place.error(f'"{key}" needs "' + '" or "'.join(needs) + '".')
+    for variable in table.get("env", ()):
+        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+            raise place.error(f'"env" has {variable!r}, which is no name for a variable.')
+    body, codes = table[kind], table.get("ok_codes", [0])
+    if kind == "agent" and not (body.strip() or table.get("converse")):
+        raise place.error('"agent" must be a prompt that is not empty.')
+    if kind == "ask":
+        _questions(body, place)
+    loops = "until" in table or "until_expr" in table
+    return Step(
+        name,
+        kind,
+        "" if kind == "steps" else body,
+        title=table.get("title", ""),
+        when=_expression(table.get("when")),
+        for_each=table.get("for_each"),
+        parallel=table.get("parallel", 1),
+        keep_going=table.get("keep_going", False),
+        worktree=table.get("worktree", False),
+        env={key: str(_expression(v) or v) for key, v in table.get("env", {}).items()},
+        dir=table.get("dir", ""),
+        sandbox=table.get("sandbox", False),
+        until=table.get("until", ""),
+        until_expr=_expression(table.get("until_expr")),
+        attempts=table.get("attempts", 3 if loops else 1),
+        timeout=table.get("timeout"),
+        ok_codes=None if codes == "any" else tuple(codes),
+        idempotent=table.get("idempotent", False),
+        options=_options(table, place),
+        schema=table.get("schema"),
+        continues=table.get("continue", ""),
+        protect=_texts(table.get("protect")),
+        converse=table.get("converse", False),
+        required=table.get("required", False),
+        arguments=table.get("with", {}),
+        steps=_steps(body, file, links, taken, depth + 1) if kind == "steps" else (),
+        link=links.get(body, 0) if kind == "program" else 0,
+    )
+
+
+def _questions(tables: list[Json], step: Place) -> None:
+    seen: set[str] = set()
+    for number, table in enumerate(tables, 1):
+        place = step / f'"ask", question {table.get("id", number)}'
+        place.table(table, keys.QUESTION)
+        if table["id"] in seen:
+            raise place.error('duplicate "id". Give each question its own.')
+        seen.add(table["id"])
+        kind = table.setdefault("kind", "single" if "options" in table else "text")
+        if (kind in ("single", "multi")) != bool(table.get("options")):
+            raise place.error('"options" go with the kinds single and multi, which need them.')
+        if table.get("sensitive") and (kind != "text" or "default" in table):
+            raise place.error('a "sensitive" question is of the kind text, and has no default.')

@@ -1,0 +1,185 @@
+"""Templates and expressions. They are pure, and what they insert is never expanded again.
+
+Most templates only insert dotted names. Those are handled here, so that the usual start and
+the usual replay do not pay for Jinja.
+"""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import TypeAlias
+
+from attrs import frozen
+
+from playbill.actors.reading import suggestion
+from playbill.events.base import Json
+
+MAX_TEXT = 8 * 1024 * 1024
+
+Context: TypeAlias = Mapping[str, Json]
+Reference: TypeAlias = tuple[str, ...]
+"""A name and the keys that follow it, such as `("steps", "test", "output")`."""
+
+_DOTTED = r"(?!(?:true|false|none|True|False|None)\b)[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*"
+_INSERTION = re.compile(rf"\{{\{{\s*({_DOTTED})\s*(\|\s*raw\s*)?\}}\}}")
+_SOLE = re.compile(r"\s*\{\{(?![#+-])((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
+
+
+class TemplateError(Exception):
+    """A template cannot be compiled or filled in. The message is for the program's author."""
+
+
+class Sparse(dict[str, Json]):
+    """A table whose missing keys read as empty, such as the result of a skipped step."""
+
+
+class Raw(str):
+    """Text that goes into a command as it is."""
+
+
+@frozen
+class Compiled:
+    run: Callable[[Context], Json]
+    references: frozenset[Reference]
+
+
+def is_template(text: Json) -> bool:
+    return isinstance(text, str) and ("{{" in text or "{%" in text)
+
+
+def as_data(value: Json) -> Json:
+    """The value as plain JSON data."""
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [as_data(item) for item in value]
+    if type(value).__name__.endswith("Undefined"):
+        return str(value) or None
+    raise TemplateError(f"a {type(value).__name__} is no value that a template can give")
+
+
+def as_text(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    data = as_data(value)
+    return "" if data is None or value == Sparse() and type(value) is Sparse else _json(data)
+
+
+def _json(data: Json) -> str:
+    return json.dumps(data, ensure_ascii=False)
+
+
+def as_words(value: Json) -> str:
+    """What a value leaves in a command until `quoting.splice` sees the quotes around it."""
+    if isinstance(value, Raw):
+        return value.replace("\0", "")
+    words = value if isinstance(value, list | tuple) else [value]
+    return " ".join(f"\0{as_text(word).encode(errors='replace').hex()}\0" for word in words)
+
+
+def look_up(holder: Json, key: str, name: str) -> Json:
+    if isinstance(holder, Mapping) and key in holder:
+        return holder[key]
+    if isinstance(holder, Sparse):
+        return Sparse()
+    known = list(holder) if isinstance(holder, Mapping) else []
+    raise TemplateError(f'{name} has no "{key}". {suggestion(key, known)}'.rstrip(". "))
+
+
+def _follow(reference: Reference, context: Context) -> Json:
+    value: Json = context
+    name = "the template"
+    for key in reference:
+        value, name = look_up(value, key, name), key
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _template(source: str, shell: bool) -> Compiled:
+    parts = _INSERTION.split(source)
+    literals = parts[::3]
+    if any(is_template(literal) for literal in literals):
+        from playbill.actors.program.language.jinja import compile_template
+
+        return compile_template(source, shell)
+    references = [tuple(name.split(".")) for name in parts[1::3]]
+    shows = [
+        as_words if shell and not raw else _unmarked if shell else as_text for raw in parts[2::3]
+    ]
+
+    def run(context: Context) -> str:
+        pieces = [literals[0]]
+        for reference, show, literal in zip(references, shows, literals[1:], strict=True):
+            pieces += show(_follow(reference, context)), literal
+        return "".join(pieces)
+
+    return Compiled(run, frozenset(references))
+
+
+def _unmarked(value: Json) -> str:
+    return as_words(Raw(as_text(value)))
+
+
+@lru_cache(maxsize=4096)
+def _expression(source: str) -> Compiled:
+    source = (sole[1] if (sole := _SOLE.fullmatch(source)) else source).strip()
+    if re.fullmatch(_DOTTED, source):
+        reference = tuple(source.split("."))
+        return Compiled(lambda context: _follow(reference, context), frozenset([reference]))
+    from playbill.actors.program.language.jinja import compile_expression
+
+    return compile_expression(source)
+
+
+def render(source: str, context: Context, *, shell: bool = False) -> str:
+    if not is_template(source):
+        return source
+    text: str = _template(source, shell).run(context)
+    if len(text) > MAX_TEXT:
+        raise TemplateError(f"it gives more than the limit of {MAX_TEXT:,} characters")
+    return text
+
+
+def evaluate(source: str, context: Context) -> Json:
+    """An expression's value, as plain data. It may be written with or without braces."""
+    value = _expression(source).run(context)
+    return None if type(value) is Sparse and not value else as_data(value)
+
+
+def fill(value: Json, context: Context) -> Json:
+    """Data with its templates filled in. A text that is one `{{ … }}` keeps its value's type."""
+    if isinstance(value, dict):
+        return {key: fill(item, context) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [fill(item, context) for item in value]
+    if not is_template(value):
+        return value
+    return evaluate(value, context) if _SOLE.fullmatch(value) else render(value, context)
+
+
+def fill_texts(sources: Json, context: Context) -> tuple[str, ...]:
+    """A list of texts. An entry that gives a list adds its items; an empty one adds nothing."""
+    filled = fill([sources] if isinstance(sources, str) else sources, context)
+    values = (item for value in filled for item in (value if isinstance(value, list) else [value]))
+    return tuple(text for value in values if (text := as_text(value)).strip())
+
+
+def references_in(value: Json) -> Iterator[Reference]:
+    """What the templates in this data read. Raises if one does not compile."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from references_in(item)
+    elif is_template(value):
+        yield from _template(value, False).references
+
+
+def references_of(expression: str) -> frozenset[Reference]:
+    return _expression(expression).references if expression else frozenset()

@@ -1,0 +1,80 @@
+"""What the templates of a step, or of a whole program, read."""
+
+from collections.abc import Collection, Iterator
+
+from playbill.actors.program.language.model import AgentOptions, Program, Step, every_step
+from playbill.actors.program.language.templates import Reference, references_in, references_of
+from playbill.events.base import Json
+
+
+def option_templates(options: AgentOptions) -> dict[str, Json]:
+    return {
+        "model": options.model,
+        "base_url": options.base_url,
+        "rules": options.rules,
+        "allow": options.allow,
+        "deny": options.deny,
+        "tools": options.tools,
+        "without": options.without,
+    }
+
+
+def step_templates(step: Step) -> dict[str, Json]:
+    """A step's templates, by key."""
+    return {
+        step.kind: "" if step.kind in ("program", "call") else step.body,
+        "for_each": step.for_each if isinstance(step.for_each, list) else None,
+        "parallel": step.parallel,
+        "worktree": step.worktree,
+        "attempts": step.attempts,
+        "env": step.env,
+        "dir": step.dir,
+        "until": step.until,
+        "message": step.advice,
+        "protect": step.protect,
+        "with": step.arguments,
+        **option_templates(step.options),
+    }
+
+
+def step_expressions(step: Step) -> dict[str, str]:
+    over = step.for_each if isinstance(step.for_each, str) else ""
+    return {"when": step.when, "for_each": over, "until_expr": step.until_expr}
+
+
+def closing_templates(program: Program) -> dict[str, Json]:
+    """The templates that are filled in once the steps are done."""
+    return {
+        "outputs": program.outputs,
+        "report": [(report.text, report.file) for report in program.reports],
+        "outro": program.outro,
+    }
+
+
+def step_references(step: Step) -> Iterator[Reference]:
+    yield from references_in(step_templates(step))
+    for expression in step_expressions(step).values():
+        yield from references_of(expression)
+
+
+def reads_project(program: Program, given: Collection[str] = ()) -> bool:
+    """Whether detection is needed. The default of an input that is given does not count."""
+    defaults = [each.default for name, each in program.inputs.items() if name not in given]
+    messages = [case.message for case in program.aborts]
+    own = [defaults, messages, option_templates(program.options), closing_templates(program)]
+    found = set(references_in(own))
+    for step in every_step(program.health + program.steps):
+        found.update(step_references(step))
+    return any(reference[0] == "project" for reference in found)
+
+
+def is_tested(gate: Step, program: Program) -> bool:
+    """Whether a step looks at this gate's answer, so that a refusal need not end the run."""
+    for step in every_step(program.steps):
+        conditions = references_of(step.when) | references_of(step.until_expr)
+        for reference in step_references(step):
+            if reference[0] == "steps" and gate.id in reference[1:]:
+                rest = reference[reference.index(gate.id, 1) + 1 :]
+                if "approved" in rest or (reference in conditions and "skipped" not in rest):
+                    return True
+    return False

@@ -1,0 +1,174 @@
+"""Reads a program and all that it reaches, checks them, and makes the event that holds them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from attrs import asdict, evolve
+
+from playbill.actors.home import Home
+from playbill.actors.program.find import Shelves
+from playbill.actors.program.language import inputs, keys
+from playbill.actors.program.language.check import check
+from playbill.actors.program.language.model import (
+    MAX_DEPTH,
+    MAX_FILE_BYTES,
+    MAX_PROGRAMS,
+    Program,
+    every_step,
+)
+from playbill.actors.program.language.parse import Place, parse, parse_all, plain_data
+from playbill.actors.program.language.templates import Sparse, TemplateError, references_in
+from playbill.actors.program.prelude import with_preludes
+from playbill.actors.reading import read_text, suggestion
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+from playbill.events.program import PlannedStep, ProgramLoaded, ProgramSource
+
+
+def load_program(
+    name_or_path: str | os.PathLike[str],
+    *,
+    workspace: Path,
+    home: Home,
+    trusted: bool = False,
+    values: Mapping[str, Json] | None = None,
+    message: str | None = None,
+    overlay: Mapping[str, Json] | None = None,
+) -> ProgramLoaded:
+    """Blocking. Raises UsageError for any fault in a file or a value."""
+    shelves = Shelves(Path(workspace), home, trusted)
+    loaded = read_program(name_or_path, shelves, overlay or {})
+    given = dict(values or {}) | ({"message": message} if message else {})
+    return _with_values(loaded, given, shelves.workspace)
+
+
+def reload_program(
+    path: str | os.PathLike[str] | None,
+    previous: ProgramLoaded,
+    *,
+    workspace: Path,
+    home: Home,
+    trusted: bool = False,
+    values: Mapping[str, Json] | None = None,
+) -> ProgramLoaded:
+    """Another file, or with no path the same program, with the earlier values under `values`."""
+    shelves = Shelves(Path(workspace), home, trusted)
+    loaded = previous if path is None else read_program(path, shelves, previous.overlay)
+    declared = parse(loaded.sources[0], loaded.overlay).inputs
+    kept = {name: value for name, value in previous.inputs.items() if name in declared}
+    kept |= {f"project.{name}": value for name, value in previous.project.items()}
+    return _with_values(loaded, kept | dict(values or {}), None)
+
+
+def read_program(
+    name_or_path: str | os.PathLike[str], shelves: Shelves, overlay: Mapping[str, Json]
+) -> ProgramLoaded:
+    """The checked program, as yet with no values."""
+    path = shelves.locate(name_or_path) if isinstance(name_or_path, str) else Path(name_or_path)
+    closure = _Closure(shelves, plain_data(overlay, Place("The overlay")))
+    closure.add(path, ())
+    loaded = ProgramLoaded(path.stem, tuple(closure.sources), overlay=closure.overlay)
+    programs = parse_all(loaded)
+    for program in programs:
+        check(program, programs)
+    _check_depth(programs, 0, {})
+    top = with_preludes(programs)[0]
+    return evolve(
+        loaded,
+        description=top.description,
+        tags=top.tags,
+        converses=any(step.converse for each in programs for step in every_step(each.steps)),
+        plan=tuple(PlannedStep(step.id, step.kind, step.title) for step in top.steps),
+    )
+
+
+class _Closure:
+    def __init__(self, shelves: Shelves, overlay: dict[str, Json]) -> None:
+        self.shelves, self.overlay = shelves, overlay
+        self.sources: list[ProgramSource] = []
+        self._places: dict[str, int] = {}
+
+    def add(self, path: Path, callers: tuple[Path, ...]) -> int:
+        if "\0" in str(path):
+            raise UsageError(f"{str(path)!r} is no file name.")
+        identity = os.path.realpath(path)
+        if any(identity == os.path.realpath(caller) for caller in callers):
+            cycle = " -> ".join(each.stem for each in (*callers, path))
+            raise UsageError(f"the programs form a cycle: {cycle}.")
+        if identity in self._places:
+            return self._places[identity]
+        if len(self.sources) == MAX_PROGRAMS:
+            raise UsageError(f"more than the limit of {MAX_PROGRAMS} programs are reached.")
+        if len(callers) > MAX_DEPTH:
+            raise UsageError(f"programs are nested deeper than the limit of {MAX_DEPTH}.")
+        source = ProgramSource(path.stem, os.path.abspath(path), read_text(path, MAX_FILE_BYTES))
+        index = self._places[identity] = len(self.sources)
+        self.sources.append(source)
+        program = parse(source, {} if index else self.overlay)
+        for step in every_step(program.requires + program.steps):
+            if step.kind == "program" and step.body not in source.links:
+                key = '"requires"' if step in program.requires else f'step "{step.id}", "program"'
+                try:
+                    called = self.shelves.locate(step.body, Path(source.file).parent)
+                    source.links[step.body] = self.add(called, (*callers, path))
+                except UsageError as error:
+                    named = str(error).startswith(tuple(each.file for each in self.sources))
+                    raise error if named else (Place(source.file) / key).error(str(error)) from None
+        return index
+
+
+def _check_depth(programs: Sequence[Program], index: int, known: dict[int, int]) -> int:
+    """How many programs deep this one goes, by its longest chain."""
+    if index not in known:
+        steps = every_step(programs[index].steps)
+        links = {step.link for step in steps if step.kind == "program"}
+        known[index] = max((1 + _check_depth(programs, link, known) for link in links), default=0)
+        if known[index] > MAX_DEPTH:
+            message = f"programs are nested deeper than the limit of {MAX_DEPTH}."
+            raise Place(programs[index].file).error(message)
+    return known[index]
+
+
+def _with_values(
+    loaded: ProgramLoaded, values: Mapping[str, Json], workspace: Path | None
+) -> ProgramLoaded:
+    program, place = parse(loaded.sources[0], loaded.overlay), Place(loaded.name)
+    given, project = {}, {}
+    try:
+        for name, value in plain_data(values, place).items():
+            field = name.removeprefix("project.")
+            if field != name and field in keys.PROJECT:
+                project[field] = str(value)
+            elif name not in program.inputs:
+                known = (
+                    [f"project.{key}" for key in keys.PROJECT] if "." in name else program.inputs
+                )
+                raise place.error(f'there is no input "{name}". {suggestion(name, list(known))}')
+            elif value is not None:
+                given[name] = inputs.convert(program.inputs[name], value)
+        for name, wanted in program.inputs.items():
+            if wanted.default is None and name not in given:
+                raise inputs.missing(wanted, top=True)
+        if workspace is not None:
+            _try_defaults(program, given, program.project | project, workspace)
+    except (inputs.InputError, TemplateError) as error:
+        raise place.error(f"{error}.") from None
+    return evolve(loaded, inputs=given, project=project)
+
+
+def _try_defaults(
+    program: Program, given: Mapping[str, Json], project: Mapping[str, str], workspace: Path
+) -> None:
+    """An input that detection cannot supply is bad usage, to be told before a run exists."""
+    defaults = [each.default for name, each in program.inputs.items() if name not in given]
+    roots = {reference[0] for reference in references_in(defaults)}
+    if "project" in roots and "flags" not in roots and workspace.is_dir():
+        from playbill.actors.program.detect import detect
+
+        context = {
+            "project": asdict(detect(workspace)) | dict(project),
+            "program_dir": os.path.dirname(program.file),
+            "steps": Sparse(),
+        }
+        inputs.resolve(program, given, context, top=True)

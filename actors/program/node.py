@@ -1,0 +1,235 @@
+"""The tree of steps that a run has reached, and how it moves on, revives and is replaced."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from attrs import Factory, define, frozen
+
+from playbill.actors.program.language.model import Program, Step
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import Event, Json
+from playbill.events.files import FileChange
+from playbill.events.program import CommandFinished, GateInspected, StepStatus
+
+Fields: TypeAlias = dict[str, Json]
+FOLLOW_UP = "follow-up."
+BAD = ("failed", "aborted")
+_GRAVITY = {"success": 0, "skipped": 0, "stopped": 1, "aborted": 2, "failed": 3}
+
+
+@frozen
+class Outcome:
+    """How an attempt or a step ended, and at which step and event that was settled."""
+
+    status: StepStatus = "success"
+    reason: str = ""
+    step: str = ""
+    seq: int = 0
+
+
+@define(eq=False)
+class Frame:
+    """One call of a program, or one item in it: the steps that its templates can name."""
+
+    program: Program
+    inputs: dict[str, Json]
+    outer: "Frame | None" = None
+    caller: "Node | None" = None
+    nodes: dict[str, "Node"] = Factory(dict)
+
+    def find(self, name: str) -> "Node | None":
+        return self.nodes.get(name) or (self.outer.find(name) if self.outer else None)
+
+
+@define(eq=False)
+class Node:
+    step: Step
+    path: str
+    parent: "Node | None"
+    frame: Frame
+    """What the step's own templates see."""
+    index: int | None = None
+    """Set for an item of a fan-out."""
+
+    started: bool = False
+    ended: Outcome | None = None
+    result: Fields | None = None
+    """Kept once the step has ended, so that it is put together only once."""
+
+    items: tuple[Json, ...] | None = None
+    parallel: int = 1
+    isolated: bool = False
+    called: Frame | None = None
+    """For a `program` step that has been entered."""
+    children: dict[str, "Node"] = Factory(dict)
+    active: dict[str, "Node"] = Factory(dict)
+    cursor: int = 0
+    trouble: Outcome | None = None
+
+    attempt: int = 1
+    attempts: int = 1
+    previous: Fields | None = None
+    complaint: str = ""
+    """Why the last attempt did not pass, in words for an agent."""
+    flight: Event | None = None
+    """The intent whose result is awaited."""
+    ending: Event | None = None
+    """The event that ended this attempt's own work."""
+    outcome: Outcome | None = None
+    check: CommandFinished | None = None
+    seq: int = 0
+    """The latest result that the step got."""
+    printed: str = ""
+    interrupted: str | None = None
+    """The output of an effect whose outcome is unknown."""
+
+    agent: str = ""
+    prompted: AgentPrompted | None = None
+    model_failed: bool = False
+    touched: dict[str, FileChange] = Factory(dict)
+    """For a step that protects files, its net changes."""
+
+    inspected: GateInspected | None = None
+    stale: bool = False
+    """The run was resumed since the gate looked at the files."""
+
+    folder: str = ""
+    merged: bool = False
+
+    @property
+    def item(self) -> Json:
+        assert self.parent and self.parent.items is not None and self.index is not None
+        return self.parent.items[self.index]
+
+    @property
+    def fans_out(self) -> bool:
+        return self.step.for_each is not None and self.index is None
+
+    @property
+    def in_copy(self) -> bool:
+        return self.index is not None and self.parent is not None and self.parent.isolated
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return self.called.program.steps if self.called else self.step.steps
+
+    def lineage(self) -> Iterator["Node"]:
+        """This node, then those above it."""
+        node: Node | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def descendants(self) -> Iterator["Node"]:
+        for child in self.children.values():
+            yield child
+            yield from child.descendants()
+
+
+@define
+class Tree:
+    root: Node
+    nodes: dict[str, Node] = Factory(dict)
+
+    def adopt(self, parent: Node, step: Step, index: int | None = None) -> Node:
+        if index is None:
+            path = step.id if parent is self.root else f"{parent.path}/{step.id}"
+            frame = parent.called or parent.frame
+        else:
+            path, outer = f"{parent.path}[{index}]", parent.frame
+            frame = Frame(outer.program, outer.inputs, outer, outer.caller)
+        if path not in parent.children:
+            parent.children[path] = self.nodes[path] = Node(step, path, parent, frame, index)
+        child = parent.children[path]
+        child.frame.nodes[step.id] = child
+        return child
+
+    def refill(self, node: Node) -> None:
+        """Make the next children active. With none left to do, the node's own work is over."""
+        total = len(node.steps if node.items is None else node.items)
+        goes_on = node.trouble is None or (
+            node.items is not None and node.step.keep_going and node.trouble.status in BAD
+        )
+        if not goes_on:
+            node.active = {path: child for path, child in node.active.items() if child.started}
+        while goes_on and node.cursor < total and len(node.active) < node.parallel:
+            if node.items is None:
+                child = self.adopt(node, node.steps[node.cursor])
+            else:
+                child = self.adopt(node, node.step, node.cursor)
+            node.cursor += 1
+            if child.ended is None:
+                node.active[child.path] = child
+        # A called program still has its outputs to give.
+        if not node.active and (node.trouble or not node.called or node is self.root):
+            node.outcome = node.trouble or Outcome()
+
+    def end(self, node: Node, outcome: Outcome) -> None:
+        node.ended = outcome
+        parent = node.parent
+        assert parent
+        parent.active.pop(node.path, None)
+        if _GRAVITY[outcome.status] > _GRAVITY[(parent.trouble or Outcome()).status]:
+            parent.trouble = outcome
+        self.refill(parent)
+
+    def clear(self, node: Node) -> None:
+        """Forget an attempt, so that the next begins afresh."""
+        for child in list(node.children.values()):
+            self.drop(child)
+        node.cursor, node.trouble, node.called, node.interrupted = 0, None, None, None
+        node.ending = node.outcome = node.check = node.inspected = None
+
+    def drop(self, node: Node) -> None:
+        assert node.parent
+        for each in (node, *node.descendants()):
+            del self.nodes[each.path]
+            if each.frame.nodes.get(each.step.id) is each:
+                del each.frame.nodes[each.step.id]
+        del node.parent.children[node.path]
+        node.parent.active.pop(node.path, None)
+
+    def revive(self, node: Node) -> None:
+        """Give a failed step fresh attempts. What succeeded inside it stays done."""
+        bad = [each for each in node.children.values() if each.ended and each.ended.status in BAD]
+        if node is not self.root:
+            node.started, node.ended, node.result, node.attempt = False, None, None, 1
+            if node.in_copy:
+                # Its copy is gone from the run, and the work with it.
+                node.folder, node.merged, node.model_failed = "", False, False
+                node.previous, node.complaint, node.touched = None, "", {}
+            if node.in_copy or not (bad or node.called and node.outcome is None):
+                self.clear(node)
+                return
+        for child in bad:
+            self.revive(child)
+        stopped = (each.ended for each in node.children.values() if each.ended)
+        node.trouble = next((each for each in stopped if each.status == "stopped"), None)
+        node.outcome = None
+        if node.items is None:
+            node.active |= {child.path: child for child in bad}
+        else:
+            node.cursor = 0
+
+    def rebind(self, node: Node, programs: tuple[Program, ...]) -> None:
+        """Lay an edited program over the tree. A step keeps its place by its path and kind."""
+        if node.called:
+            node.called.program = programs[node.step.link]
+        steps = {step.id: step for step in (node.steps if node.items is None else [node.step])}
+        for child in list(node.children.values()):
+            old = child.step
+            new = old if old.id.startswith(FOLLOW_UP) else steps.get(old.id)
+            same = new and (new.kind, new.for_each is None) == (old.kind, old.for_each is None)
+            if new and same and (child.started or child.ended or child.children or child.touched):
+                child.step, child.frame.program = new, (node.called or node.frame).program
+                self.rebind(child, programs)
+            else:
+                self.drop(child)
+        if node.ended is None and (node.items is not None or node.steps):
+            ends = (child.ended for child in node.children.values() if child.ended)
+            worst = max(ends, key=lambda end: _GRAVITY[end.status], default=Outcome())
+            node.trouble = worst if _GRAVITY[worst.status] else None
+            node.active = {path: each for path, each in node.active.items() if each.started}
+            node.cursor, node.outcome = 0, None
+            if node.started:
+                self.refill(node)

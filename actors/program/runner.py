@@ -1,0 +1,81 @@
+"""The actor that performs what a program decides. One runner serves the whole step tree."""
+
+from functools import partial
+
+import trio
+
+from playbill.actors.actor import Actor, Decided, Effect, Intent, Look
+from playbill.actors.agent import entry
+from playbill.actors.program import performing
+from playbill.actors.program.decide import Detect, Isolate, decide
+from playbill.actors.program.kinds.requests import InspectGate
+from playbill.actors.program.node import Node
+from playbill.actors.program.state import ProgramState
+from playbill.actors.stage import Stage
+from playbill.events import program as events
+from playbill.events.agent import AgentPrompted
+from playbill.events.program import PROGRAM
+from playbill.events.requests import RequestClosed, RequestOpened
+
+
+class Runner(Actor):
+    def __init__(self, stage: Stage, state: ProgramState) -> None:
+        super().__init__(stage, PROGRAM)
+        self.state = state
+
+    @property
+    def done(self) -> bool:
+        return self.state.finished
+
+    def decide(self) -> Intent | None:
+        return decide(self.state)
+
+    async def look(self, look: Look) -> None:
+        match look:
+            case Detect():
+                from playbill.actors.program.detect import detect
+
+                found = await trio.to_thread.run_sync(detect, self.stage.workspace)
+                self.stage.journal.append(PROGRAM, found)
+            case InspectGate(node):
+                await performing.inspect_gate(self.stage, node)
+            case Isolate(node):
+                await performing.isolate(self.stage, node)
+
+    def effect_of(self, decided: Decided) -> Effect | None:
+        event = decided.event
+        node = self.state.node_at(event.step if isinstance(event, AgentPrompted) else decided.path)
+        return self._effect(node) if node and node.flight else None
+
+    def unfinished(self) -> list[Effect]:
+        stage = self.stage
+        for request_id in self.state.abandoned:
+            if pending := stage.run.pending.get(request_id):
+                stage.journal.append(pending.actor, RequestClosed(request_id, "withdrawn"))
+        for node in list(self.state.flying.values()):
+            if isinstance(node.flight, events.CommandStarted):
+                stage.journal.append(
+                    node.path, events.CommandFinished("unknown", None, node.printed)
+                )
+            elif isinstance(node.flight, events.CallStarted):
+                stage.journal.append(node.path, events.CallFinished("unknown"))
+        return [self._effect(node) for node in self.state.flying.values()]
+
+    def _effect(self, node: Node) -> Effect:
+        """The log holds the intent free of secrets, so the effect starts from the folded one."""
+        stage = self.stage
+        match node.flight:
+            case AgentPrompted():
+                return partial(
+                    performing.within_copy, stage, node, partial(entry.work, stage, node.agent)
+                )
+            case RequestOpened(id=request_id):
+                return partial(stage.settlement, request_id)
+            case events.CommandStarted() as command:
+                return partial(performing.run, stage, node, command)
+            case events.CallStarted() as call:
+                return partial(performing.call, stage, node, call)
+            case events.ReportStarted() as report:
+                return partial(performing.write_report, stage, report)
+            case _:
+                return partial(performing.merge, stage, node)

@@ -1,0 +1,120 @@
+"""Fills in one step's templates from the state of the run."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import TypeVar
+
+from attrs import asdict, frozen
+
+from playbill.actors.program.language import templates
+from playbill.actors.program.language.quoting import render_command
+from playbill.actors.program.language.templates import Context, Sparse, TemplateError
+from playbill.actors.program.node import Frame, Node
+from playbill.actors.program.results import Results
+from playbill.actors.program.secrecy import disarm, names_in
+from playbill.actors.program.state import ProgramState
+from playbill.events.base import Json
+from playbill.events.program import ProjectDetected
+
+T = TypeVar("T")
+_UNDETECTED = ProjectDetected()
+
+
+class StepError(Exception):
+    """The step cannot go on. The message is its reason for failing."""
+
+
+@frozen
+class Setting:
+    """Where a step's commands run."""
+
+    dir: str
+    env: dict[str, str]
+    sandbox: bool
+
+
+class Scope:
+    def __init__(self, state: ProgramState, node: Node, frame: Frame | None = None) -> None:
+        """With a `frame`, for the templates of the program that the node calls."""
+        self.state, self.node, self.frame = state, node, frame or node.frame
+
+    @cached_property
+    def context(self) -> Context:
+        return self._context(disarmed=False)
+
+    def _context(self, *, disarmed: bool) -> Context:
+        state, frame = self.state, self.frame
+        assert state.loaded
+        project = asdict(state.project or _UNDETECTED, recurse=False) | frame.program.project
+        context = {
+            "inputs": frame.inputs,
+            "steps": Results(frame, state.tree.root.called or frame, disarmed),
+            "project": project | state.programs[0].project | state.loaded.project,
+            "program_dir": os.path.dirname(frame.program.file),
+            "flags": Sparse(state.run.settings.flags),
+        }
+        for node in self.node.lineage():
+            if node is frame.caller or node.parent is None:
+                break
+            if node.index is not None and "item" not in context:
+                context |= {"item": node.item, "index": node.index}
+            if node.step.loops and not node.fans_out and "previous" not in context:
+                previous = node.previous or {}
+                previous = Sparse(disarm(previous) if disarmed else previous)
+                context |= {"previous": previous, "attempt": node.attempt}
+        return {"previous": Sparse(), "attempt": 1} | context
+
+    def _use(self, key: str, fill: Callable[[Context], T], *, armed: bool = False) -> T:
+        """With `armed`, the value may reach a command, which would reveal its placeholders."""
+        try:
+            value = fill(self.context)
+            if armed and names_in(value):
+                value = disarm(fill(self._context(disarmed=True)), self.state.secrecy.granted)
+        except TemplateError as error:
+            raise StepError(f'The template in "{key}" failed: {error}.') from None
+        return value
+
+    def text(self, key: str, source: str) -> str:
+        if not templates.is_template(source):
+            return source
+        return self._use(key, partial(templates.render, source))
+
+    def texts(self, key: str, sources: Json) -> tuple[str, ...]:
+        return self._use(key, partial(templates.fill_texts, sources)) if sources else ()
+
+    def data(self, key: str, value: Json) -> Json:
+        if not isinstance(value, str | list | dict):
+            return value
+        return self._use(key, partial(templates.fill, value), armed=True)
+
+    def value(self, key: str, expression: str) -> Json:
+        return self._use(key, partial(templates.evaluate, expression), armed=True)
+
+    def command(self, key: str, source: str) -> str:
+        command = self._use(key, partial(render_command, source), armed=True)
+        if not command.strip():
+            raise StepError(f'The command in "{key}" is empty.')
+        return str(self.state.secrecy.current(command))
+
+    def count(self, key: str, value: int | str, most: int) -> int:
+        text = templates.as_text(self.data(key, value)).strip()
+        if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= most):
+            raise StepError(f'"{key}" must be a whole number from 1 to {most}, not {text!r}.')
+        return int(text)
+
+    def setting(self) -> Setting:
+        """A step has the `dir`, `env` and `sandbox` of those around it, under its own."""
+        folder, directory, sandbox = "", "", False
+        env: dict[str, str] = {}
+        for node in reversed(list(self.node.lineage())):
+            step = node.step
+            folder, sandbox = node.folder or folder, sandbox or step.sandbox
+            if (step.dir or step.env) and not node.fans_out:
+                scope = self if node is self.node else Scope(self.state, node)
+                directory = scope.text("dir", step.dir) or directory
+                filled = scope.data("env", step.env)
+                env |= {name: templates.as_text(value) for name, value in filled.items()}
+        directory = posixpath.join(folder, directory) if directory else folder
+        return Setting(directory, self.state.secrecy.current(env), sandbox)

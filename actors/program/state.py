@@ -1,0 +1,327 @@
+"""The runner's state, as a fold of the run's events. It fills in no template."""
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import evolve
+
+from playbill.actors.program.language.model import Program, Step
+from playbill.actors.program.language.parse import parse_all
+from playbill.actors.program.node import BAD, FOLLOW_UP, Frame, Node, Outcome, Tree
+from playbill.actors.program.prelude import with_preludes
+from playbill.actors.program.results import command_fields, result_of
+from playbill.actors.program.secrecy import AGAIN, Secrecy
+from playbill.events import program as events
+from playbill.events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
+from playbill.events.base import Event, Record
+from playbill.events.files import FileChange, FilesChanged, MergeFinished
+from playbill.events.program import PROGRAM
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill.events.run import ProgramFinished, RunConfigured, RunResumed, RunStarted
+from playbill.projections.run_state import RunState
+from playbill.projections.text import head_and_tail
+
+FEEDBACK = 12_000
+"""How much of a failed check's output an agent is shown."""
+
+_WORK = (events.CommandStarted, events.CallStarted, events.ReportStarted, events.StepMerging)
+
+
+class ProgramState:
+    """Folds in place. Until a `ProgramLoaded` there is nothing to decide."""
+
+    def __init__(self, run: RunState) -> None:
+        self.run = run
+        self.loaded: events.ProgramLoaded | None = None
+        self.programs: tuple[Program, ...] = ()
+        nothing = Frame(Program("", "", ()), {})
+        self.tree = Tree(Node(Step(PROGRAM, "program"), PROGRAM, None, nothing, started=True))
+        self.entered = False
+        self.project: events.ProjectDetected | None = None
+        self.secrecy = Secrecy()
+        self.finished = False
+        self.flying: dict[str, Node] = {}
+        """The nodes that await a result, by path."""
+        self.reports: list[events.ReportFinished] = []
+        self.last_prompt: tuple[str, AgentPrompted] | None = None
+        """The agent to which a follow-up goes."""
+        self.followed: set[str] = set()
+        self.abandoned: list[str] = []
+        """Requests of steps that a replaced program no longer has."""
+        self.generated: set[str] = set()
+        """Files that the program's own commands made, such as a test run's caches."""
+        self._agents: dict[str, Node] = {}
+        self._guards: dict[str, Node] = {}
+        self._asking: dict[str, str] = {}
+
+    @property
+    def working(self) -> bool:
+        """Whether an effect of the runner's own is in flight."""
+        return self.writing is not None
+
+    @property
+    def writing(self) -> str | None:
+        return next((p for p, node in self.flying.items() if isinstance(node.flight, _WORK)), None)
+
+    def node_at(self, path: str) -> Node | None:
+        return self.tree.root if path == PROGRAM else self.tree.nodes.get(path)
+
+    def evolve(self, record: Record) -> None:
+        kind = type(record.event)
+        if fold := _RUN_FOLDS.get(kind):
+            fold(self, record, record.event)
+        elif (step_fold := _STEP_FOLDS.get(kind)) and (node := self._node_for(record)):
+            node.seq = node.seq if kind is events.StepFinished else record.seq
+            step_fold(self, node, record.event)
+
+    def _node_for(self, record: Record) -> Node | None:
+        if isinstance(record.event, Settlement) and (path := self._asking.pop(record.event.id, "")):
+            return self.node_at(path)
+        if isinstance(record.event, RequestOpened) and self.node_at(record.actor):
+            self._asking[record.event.id] = record.actor
+        if record.actor.startswith(FOLLOW_UP) and type(record.event) is events.StepStarted:
+            root = self.tree.root
+            node = root.active[record.actor] = self.tree.adopt(root, follow_up(record.actor))
+            root.outcome = None
+            self.followed.update(self.run.inputs)
+            return node
+        return self.node_at(record.actor)
+
+    def _load(self, record: Record, event: events.ProgramLoaded) -> None:
+        self.loaded, self.programs = event, with_preludes(parse_all(event))
+        self.entered = self.finished = False
+        self.secrecy.grant([event.inputs, event.overlay, [each.text for each in event.sources]])
+        self._revive()
+        self.reports = []
+        if self.tree.root.called:
+            self.tree.rebind(self.tree.root, self.programs)
+        for path, node in list(self.flying.items()):
+            if self.node_at(path) is not node:
+                self.abandoned += [node.flight.id] if isinstance(node.flight, RequestOpened) else []
+                self._land(node)
+
+    def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
+        self.secrecy.grant(event.settings.flags)
+
+    def _resume(self, record: Record, event: RunResumed) -> None:
+        self._configure(record, event)
+        self.secrecy.forget()
+        if self.finished:
+            self._revive()
+            self.reports = [] if any(each.error for each in self.reports) else self.reports
+        self.finished = False
+        stack = [self.tree.root]
+        while stack:
+            node = stack.pop()
+            node.stale = node.inspected is not None
+            stack += node.active.values()
+
+    def _revive(self) -> None:
+        root = self.tree.root
+        if root.outcome and root.outcome.status in BAD:
+            self.tree.revive(root)
+            self.reports = []
+
+    def _conclude(self, record: Record, event: ProgramFinished) -> None:
+        self.finished = True
+
+    def _detect(self, record: Record, event: events.ProjectDetected) -> None:
+        self.project = event
+
+    def _prompt(self, record: Record, event: AgentPrompted) -> None:
+        if not (event.step and (node := self.node_at(event.step))):
+            return
+        node.agent, node.prompted, self._agents[record.actor] = record.actor, event, node
+        self._fly(node, event)
+        if node.step.protect:
+            self._guards[node.path] = node
+        # A reviewer is no one to follow up with, if there is an agent that can act.
+        acts = not event.spec.rules.read_only
+        if "[" not in record.actor and (
+            acts or not self.last_prompt or self.last_prompt[1].spec.rules.read_only
+        ):
+            self.last_prompt = record.actor, event
+
+    def _hear_model(self, record: Record, event: ModelFailed | ModelReplied) -> None:
+        if node := self._agents.get(record.actor):
+            node.model_failed = isinstance(event, ModelFailed)
+
+    def _hear_agent(self, record: Record, event: AgentFinished) -> None:
+        if (node := self._agents.pop(record.actor, None)) and node.flight:
+            node.ending, node.seq = event, record.seq
+            node.model_failed &= event.status == "failed"
+            self._land(node)
+
+    def _change(self, record: Record, event: FilesChanged) -> None:
+        by_command = self.node_at(record.actor) is not None and record.actor in self.flying
+        if by_command and not isinstance(self.flying[record.actor].flight, events.StepMerging):
+            self.generated.update(each.path for each in event.changes if each.before is None)
+        for node in self._guards.values():
+            own = event.cause == "effect" and node.ended is None
+            own &= record.actor == node.path or f"{record.actor}/".startswith(f"{node.agent}/")
+            for change in event.changes:
+                if event.cause == "outside":
+                    node.touched.pop(change.path, None)
+                elif own or change.path in node.touched:
+                    before = node.touched.pop(change.path, change).before
+                    if (before and before.digest) != (change.after and change.after.digest):
+                        node.touched[change.path] = FileChange(change.path, before, change.after)
+
+    def _fly(self, node: Node, event: Event) -> None:
+        node.flight, self.flying[node.path] = event, node
+
+    def _land(self, node: Node) -> Event | None:
+        self.flying.pop(node.path, None)
+        flight, node.flight = node.flight, None
+        return flight
+
+    def _enter(self, node: Node, event: events.ProgramEntered) -> None:
+        if node.called:
+            # Items hold the same table, so a replaced program's inputs reach them too.
+            node.called.inputs.clear()
+            node.called.inputs.update(event.inputs)
+        else:
+            caller = node if node.parent else None
+            node.called = Frame(self.programs[node.step.link], dict(event.inputs), caller=caller)
+        self.entered = True
+        self.tree.refill(node)
+
+    def _leave(self, node: Node, event: events.ProgramLeft) -> None:
+        node.ending = event
+
+    def _start(self, node: Node, event: events.StepStarted) -> None:
+        node.started, node.attempts = True, event.attempts
+        node.items, node.parallel, node.isolated = event.items, event.parallel, event.isolated
+        self._open(node)
+
+    def _open(self, node: Node) -> None:
+        if node.items is not None or node.steps:
+            self.tree.refill(node)
+
+    def _retry(self, node: Node, event: events.StepRetried) -> None:
+        self._remember(node, event.reason)
+        self.tree.clear(node)
+        node.attempt = event.attempt
+        self._open(node)
+
+    def _remember(self, node: Node, reason: str) -> None:
+        checked = command_fields(node.check) if node.check else {}
+        node.previous = checked | result_of(node) | {"check": checked, "attempt": node.attempt}
+        output = head_and_tail(checked.get("output", ""), FEEDBACK)
+        node.complaint = f"{reason} Its output:\n\n{output}" if output else reason
+
+    def _finish(self, node: Node, event: events.StepFinished) -> None:
+        self._land(node)
+        cause = node.outcome if node.outcome and node.outcome.status == event.status else None
+        if cause is None or not cause.step:
+            cause = Outcome(event.status, event.reason, node.path, node.seq or self.run.seq)
+        if event.status not in BAD:
+            self._guards.pop(node.path, None)
+        self.tree.end(node, cause)
+
+    def _isolate(self, node: Node, event: events.StepIsolated) -> None:
+        node.folder = event.folder
+        if event.error:
+            node.outcome, node.active = Outcome("failed", event.error), {}
+
+    def _merge(self, node: Node, event: MergeFinished) -> None:
+        self._land(node)
+        node.merged = True
+        if event.message:
+            node.outcome = Outcome("failed", event.message)
+
+    def _print(self, node: Node, event: events.CommandPrinted) -> None:
+        node.printed += event.text
+
+    def _command(self, node: Node, event: events.CommandFinished) -> None:
+        started, node.printed = self._land(node), ""
+        checking = isinstance(started, events.CommandStarted) and started.purpose == "check"
+        if event.status == "unknown":
+            node.interrupted = None if checking or node.step.idempotent else event.output
+        elif checking:
+            node.check = event
+        else:
+            node.ending = event
+
+    def _call(self, node: Node, event: events.CallFinished) -> None:
+        self._land(node)
+        if event.status == "unknown":
+            node.interrupted = None if node.step.idempotent else ""
+        else:
+            node.ending = event
+
+    def _report(self, node: Node, event: events.ReportFinished) -> None:
+        self._land(node)
+        self.reports.append(event)
+
+    def _inspect(self, node: Node, event: events.GateInspected) -> None:
+        if node.inspected and node.inspected.digest != event.digest:
+            node.ending = None
+        node.inspected, node.stale = event, False
+
+    def _settle(self, node: Node, event: Settlement) -> None:
+        request = node.flight
+        if not isinstance(request, RequestOpened) or request.id != event.id:
+            return
+        self._land(node)
+        if isinstance(event, RequestClosed):
+            if event.reason == "withdrawn":
+                return
+            if event.reason == "cancelled" or request.parks:
+                node.outcome = Outcome("aborted", "The request was closed without an answer.")
+                return
+        else:
+            self.secrecy.hear(request, event)
+        given = event if isinstance(event, RequestAnswered) else RequestAnswered(event.id)
+        if request.kind == "interrupted":
+            node.interrupted = None
+            node.outcome = _AFTER_INTERRUPTION.get(str(given.values.get(request.questions[0].id)))
+        elif request.kind == "gate":
+            node.ending = event
+        elif request.detail != AGAIN:
+            defaults = {question.id: question.default for question in request.questions}
+            node.ending = evolve(given, values=defaults | given.values)
+
+
+def follow_up(name: str) -> Step:
+    return Step(name, "follow-up", title="Follow-up")
+
+
+_AFTER_INTERRUPTION = {
+    "skip": Outcome("skipped", "It was interrupted, and the answer was to skip it."),
+    "fail": Outcome("failed", "It was interrupted, and the answer was to fail it."),
+}
+_RUN_FOLDS: dict[type, Callable[[ProgramState, Record, Any], None]] = {
+    RunStarted: ProgramState._configure,
+    RunConfigured: ProgramState._configure,
+    RunResumed: ProgramState._resume,
+    events.ProgramLoaded: ProgramState._load,
+    events.ProjectDetected: ProgramState._detect,
+    ProgramFinished: ProgramState._conclude,
+    AgentPrompted: ProgramState._prompt,
+    ModelFailed: ProgramState._hear_model,
+    ModelReplied: ProgramState._hear_model,
+    AgentFinished: ProgramState._hear_agent,
+    FilesChanged: ProgramState._change,
+}
+_STEP_FOLDS: dict[type, Callable[[ProgramState, Node, Any], None]] = {
+    events.ProgramEntered: ProgramState._enter,
+    events.ProgramLeft: ProgramState._leave,
+    events.StepStarted: ProgramState._start,
+    events.StepRetried: ProgramState._retry,
+    events.StepFinished: ProgramState._finish,
+    events.StepIsolated: ProgramState._isolate,
+    events.StepMerging: ProgramState._fly,
+    MergeFinished: ProgramState._merge,
+    events.CommandStarted: ProgramState._fly,
+    events.CommandPrinted: ProgramState._print,
+    events.CommandFinished: ProgramState._command,
+    events.CallStarted: ProgramState._fly,
+    events.CallFinished: ProgramState._call,
+    events.ReportStarted: ProgramState._fly,
+    events.ReportFinished: ProgramState._report,
+    events.GateInspected: ProgramState._inspect,
+    RequestOpened: ProgramState._fly,
+    RequestAnswered: ProgramState._settle,
+    RequestClosed: ProgramState._settle,
+}
