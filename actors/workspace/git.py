@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 from attrs import frozen
 
@@ -17,6 +17,7 @@ _SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "mainte
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MODES: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
+_TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
 _INDEX_ENTRY = re.compile(
     r"\d+ (\w+) 0\t([^\0]*)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+)"
 )
@@ -57,19 +58,11 @@ def ask_git(folder: Path, *arguments: str) -> str | None:
         return None
 
 
-class Committed(NamedTuple):
-    mode: FileMode
-    digest: str
-    size: int
+Committed: TypeAlias = tuple[FileMode, str]
+"""Mode and object id."""
 
-
-class Indexed(NamedTuple):
-    """What git last saw of a file in the work tree."""
-
-    digest: str
-    ctime: int
-    mtime: int
-    size: int
+Indexed: TypeAlias = tuple[str, int, int, int]
+"""What git last saw of a file in the work tree: object id, ctime, mtime and size."""
 
 
 @frozen
@@ -107,34 +100,34 @@ class Repository:
 
     def tree(self, revision: str) -> tuple[dict[str, Committed], set[str]]:
         """The files of a revision, and its submodules."""
-        files, submodules = {}, set()
-        listing = os.fsdecode(git(self.folder, "ls-tree", "-r", "-l", "-z", revision))
-        for line in listing.split("\0")[:-1]:
-            details, _, path = line.partition("\t")
-            mode, kind, digest, size = details.split()
-            if kind != "blob":
-                submodules.add(path)
-            elif size.isdigit():
-                files[path] = Committed(_MODES.get(mode, "file"), digest, int(size))
+        entries = _TREE_ENTRY.findall(os.fsdecode(git(self.folder, "ls-tree", "-rz", revision)))
+        files = {path: (_MODES.get(mode, "file"), digest) for mode, digest, path in entries}
+        submodules = {path for mode, _, path in entries if mode == "160000"}
+        for path in submodules:
+            del files[path]
         return files, submodules
 
     def index(self) -> dict[str, Indexed]:
         """The tracked files that no filter rewrites. `git status` would run the filters."""
         listing = ask_git(self.folder, "ls-files", "--stage", "--debug", "-z", ":(attr:!filter)")
         return {
-            path: Indexed(digest, int(cs) * 10**9 + int(cn), int(ms) * 10**9 + int(mn), int(size))
+            path: (digest, int(cs) * 10**9 + int(cn), int(ms) * 10**9 + int(mn), int(size))
             for digest, path, cs, cn, ms, mn, size in _INDEX_ENTRY.findall(listing or "")
         }
 
+    def sizes(self, digests: Iterable[str]) -> dict[str, int]:
+        rows = map(bytes.split, self._batch("--batch-check", digests).splitlines())
+        return {row[0].decode(): int(row[2]) for row in rows if len(row) == 3}
+
+    def _batch(self, option: str, digests: Iterable[str]) -> bytes:
+        wanted = "".join(f"{digest}\n" for digest in set(digests) if _OBJECT_ID.fullmatch(digest))
+        with suppress(GitError):
+            return git(self.folder, "cat-file", option, stdin=wanted.encode()) if wanted else b""
+        return b""
+
     def contents(self, digests: Iterable[str]) -> dict[str, bytes]:
         """Those of the blobs that the repository has."""
-        wanted = "".join(f"{digest}\n" for digest in set(digests) if _OBJECT_ID.fullmatch(digest))
-        try:
-            output = (
-                git(self.folder, "cat-file", "--batch", stdin=wanted.encode()) if wanted else b""
-            )
-        except GitError:
-            return {}
+        output = self._batch("--batch", digests)
         found, position = {}, 0
         while position < len(output):
             end = output.index(b"\n", position)

@@ -23,7 +23,6 @@ from playbill.actors.workspace.disk import (
     some_names,
     write_files,
 )
-from playbill.actors.workspace.scanner import Scanner
 from playbill.actors.workspace.survey import Survey, copy_workspace
 from playbill.events.base import HOST
 from playbill.events.errors import PlaybillError
@@ -101,7 +100,7 @@ def _make(workspace: Path, folder: Path, home: Home) -> None:
         draft.mkdir(parents=True)
         copy = copy_workspace(workspace, draft / "work", home, borrow=True)
         (draft / "workspace").symlink_to(copy.relative_to(draft))
-        copy_files(copy, draft / "base", Survey(copy, None, None, "").scanner.scan())
+        copy_files(copy, draft / "base", Survey(copy, None).scanner.scan())
         draft.rename(folder)
     except OSError as error:
         raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
@@ -114,7 +113,7 @@ def _edits(folder: Path) -> list[Edit]:
         for parent, folders, files in os.walk(base)
         for name in (*files, *(f for f in folders if os.path.islink(os.path.join(parent, f))))
     }
-    scanner: Scanner = Survey(work, None, None, "").scanner
+    scanner = Survey(work, None).scanner
     scanner.keep(paths)
     pairs = (
         Edit(path, read_inside(base, path), read_inside(work, path))

@@ -179,8 +179,7 @@ class Recorder:
         base, files = self.ledger.base, self.ledger.files
         # The process that withheld these may have known secrets that this one does not.
         self._inherited_secrets = {p for p, v in files.items() if v and v.withheld == "secret"}
-        revision, prefix = (base.revision, base.prefix) if base else (None, "")
-        survey = await trio.to_thread.run_sync(Survey, self._root(), self._home, revision, prefix)
+        survey = await trio.to_thread.run_sync(Survey, self._root(), self._home, base, True)
         if base and base.revision is None:
             survey.forget_revision()
         elif base is None or base.revision != survey.revision:

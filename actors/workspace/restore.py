@@ -127,9 +127,9 @@ def _check_out(info: RunInfo, base: FilesBased, source: Path | None, target: Pat
         return
     check_path(base.prefix.removesuffix("/"))
     files, _ = evolve(repository, folder=repository.top).tree(f"{base.revision}:{base.prefix}")
-    contents = repository.contents(file.digest for file in files.values())
-    found = {path: file for path, file in files.items() if file.digest in contents}
-    write_files(target, {path: File(f.mode, contents[f.digest]) for path, f in found.items()})
+    contents = repository.contents(digest for _, digest in files.values())
+    found = {p: File(mode, contents[d]) for p, (mode, d) in files.items() if d in contents}
+    write_files(target, found)
 
 
 def _check_base(info: RunInfo, base: FilesBased, target: Path) -> None:

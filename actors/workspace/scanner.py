@@ -1,6 +1,7 @@
 """Lists a folder's files as git would see them, quickly enough to do around every command.
 
-A scan costs one `lstat` for each file. A folder is listed again only when it has changed.
+A folder is listed again only when it has changed. Each file costs one `lstat`, unless inotify
+vouches that nothing in its folder was written.
 """
 
 import os
@@ -11,12 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from attrs import frozen
+from attrs import Factory, define
 
 from playbill.actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
+from playbill.actors.workspace.inotify import Inotify
 from playbill.events.errors import PlaybillError
 
 MAX_UNTRACKED = 50_000
+WATCH_FROM = 1000
 
 Stamp: TypeAlias = tuple[int, int, int, int, int]
 """ctime, mtime, size, mode and inode. No program can set a ctime, so no edit keeps a stamp."""
@@ -50,7 +53,20 @@ def folders_of(path: str) -> Iterable[str]:
         end = path.find("/", end + 1)
 
 
-@frozen
+def _stamps_of(files: Iterable[tuple[str, bytes]]) -> tuple[dict[str, Stamp], bool]:
+    """The stamps of the files that exist, and whether any has a second hard link."""
+    stamps, linked = {}, False
+    for path, location in files:
+        try:
+            s = os.lstat(location)
+        except OSError:
+            continue
+        stamps[path] = (s.st_ctime_ns, s.st_mtime_ns, s.st_size, s.st_mode, s.st_ino)
+        linked = linked or s.st_nlink > 1
+    return stamps, linked
+
+
+@define
 class _Listing:
     """Folders end in a slash, and the root is the empty string."""
 
@@ -61,13 +77,24 @@ class _Listing:
     files: list[tuple[str, bytes]]
     folders: list[str]
     ignored: set[str]
+    stamps: dict[str, Stamp] = Factory(dict)
+    watch: int | None = None
 
 
 class Scanner:
     def __init__(
-        self, root: Path, rules: tuple[IgnoreRules, ...], barred: Collection[str] = ()
+        self,
+        root: Path,
+        rules: tuple[IgnoreRules, ...],
+        barred: Collection[str] = (),
+        repeats: bool = False,
     ) -> None:
-        """`barred` names files and folders that are never listed, tracked or not."""
+        """`barred` names files and folders that are never listed, tracked or not.
+
+        With `repeats`, many scans will follow, so a large folder is worth watching.
+        """
+        self._repeats = repeats
+        self._inotify: Inotify | None = None
         self._root, self._rules, self._barred = os.path.join(root, ""), rules, barred
         self._kept: set[str] = set()
         self._listings: dict[str, _Listing] = {}
@@ -90,20 +117,21 @@ class Scanner:
     def scan(self, only: Collection[str] | None = None) -> dict[str, Stamp]:
         """The files that are there now: all of them, or those among `only`."""
         way = None if only is None else {folder for path in only for folder in folders_of(path)}
+        if self._inotify:
+            self._inotify.poll()
+        elif self._repeats and len(self._kept) > WATCH_FROM:
+            self._inotify = Inotify()
         found: dict[str, Stamp] = {}
-        now, lstat = time.time_ns(), os.lstat
-        self._unveiled = set()
-        waiting = [("", self._rules, False)]
+        now, self._unveiled = time.time_ns(), set()
+        waiting, gone = [("", self._rules, False)], set(self._listings)
         while waiting:
             folder, rules, hidden = waiting.pop()
             listing = self._listing(folder, rules, hidden, now)
-            for path, location in listing.files:
-                if only is None or path in only:
-                    try:
-                        s = lstat(location)
-                    except OSError:
-                        continue
-                    found[path] = (s.st_ctime_ns, s.st_mtime_ns, s.st_size, s.st_mode, s.st_ino)
+            gone.discard(folder)
+            if only is None:
+                found.update(self._stamps(folder, listing))
+            else:
+                found.update(_stamps_of(file for file in listing.files if file[0] in only)[0])
             if len(found) > len(self._kept) + MAX_UNTRACKED:
                 raise TooManyFiles(
                     f"{self._root} holds over {MAX_UNTRACKED:,} files that git neither tracks "
@@ -112,7 +140,20 @@ class Scanner:
             for inner in listing.folders:
                 if way is None or inner in way:
                     waiting.append((inner, listing.rules, inner in listing.ignored))
+        for folder in gone if only is None else ():
+            del self._listings[folder]
         return found
+
+    def _stamps(self, folder: str, listing: _Listing) -> dict[str, Stamp]:
+        if self._inotify:
+            if self._inotify.is_clean(listing.watch):
+                return listing.stamps
+            listing.watch = self._inotify.watch(self._root + folder)
+        listing.stamps, linked = _stamps_of(listing.files)
+        if linked:
+            # A write by a file's other name is reported to that name's folder.
+            listing.watch = None
+        return listing.stamps
 
     def _listing(
         self, folder: str, inherited: tuple[IgnoreRules, ...], hidden: bool, now: int

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import chain, filterfalse
 from pathlib import Path
 
 from attrs import define, evolve
@@ -14,7 +15,7 @@ from playbill.actors.workspace.disk import copy_files, mode_of, read_file, write
 from playbill.actors.workspace.git import Committed, GitError, Indexed, Repository
 from playbill.actors.workspace.ignore import IgnoreRules, read_rules
 from playbill.actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
-from playbill.events.files import FileVersion
+from playbill.events.files import FilesBased, FileVersion
 from playbill.events.signing import KEY_FILE
 from playbill.projections.patches import object_id
 
@@ -56,8 +57,10 @@ def own_paths(root: Path, home: Home) -> set[str]:
 
 
 class Survey:
-    def __init__(self, root: Path, home: Home | None, revision: str | None, prefix: str) -> None:
-        """Compare with `revision` if the folder has it, and else with its own HEAD, if any."""
+    def __init__(
+        self, root: Path, home: Home | None, base: FilesBased | None = None, repeats: bool = False
+    ) -> None:
+        """Compare with the base's revision if the folder has it, and else with its own HEAD."""
         self.root = root = root.resolve()
         self.repository = repository = Repository.around(root)
         self.revision: str | None = None
@@ -68,11 +71,12 @@ class Survey:
         barred = own_paths(root, home) if home else set()
         rules: list[IgnoreRules] = []
         if repository:
-            fits = revision is not None and prefix == self.prefix and repository.has(revision)
+            revision = base.revision if base and base.prefix == self.prefix else None
+            fits = revision is not None and repository.has(revision)
             barred |= self._read_revision(repository, revision if fits else repository.head())
             for file, way in repository.ignore_files():
                 rules += read_rules(file, above=way)
-        self.scanner = Scanner(root, tuple(rules), barred)
+        self.scanner = Scanner(root, tuple(rules), barred, repeats)
         self.scanner.keep([*self._tree, *self._index])
         if barred:
             self._tree = {p: c for p, c in self._tree.items() if not self.scanner.is_barred(p)}
@@ -95,7 +99,7 @@ class Survey:
         self.revision, self._tree = None, {}
 
     def committed(self) -> dict[str, FileVersion]:
-        return {path: FileVersion(file.mode, file.digest) for path, file in self._tree.items()}
+        return {path: FileVersion(*file) for path, file in self._tree.items()}
 
     def compare(
         self,
@@ -113,16 +117,19 @@ class Survey:
             self.scanner.keep(path for path, version in logged.items() if version)
             self._first = False
         now = time.time_ns()
-        present, seen = self.scanner.scan(only), self._seen
-        known = self._tree.keys() | logged.keys() if only is None else only
+        seen = self._seen
+        present = self.scanner.scan(only)
+        known = chain(self._tree, logged) if only is None else only
         found = []
-        for path in known - present.keys():
+        for path in set(filterfalse(present.__contains__, known)):
             seen.pop(path, None)
             if path not in skip and (before := self._known(path, logged)):
                 found.append(Difference(path, before))
         room = MAX_TOTAL
-        suspects = [(s[2], p, s) for p, s in present.items() if seen.get(p) != s and p not in skip]
+        suspects = [(s[2], p, s) for p, s in present.items() if seen.get(p) != s]
         for _, path, stamp in sorted(suspects):
+            if path in skip:
+                continue
             if not self._git_vouches(path, stamp, logged):
                 try:
                     difference = self._examine(path, stamp, self._known(path, logged), room)
@@ -144,7 +151,7 @@ class Survey:
         if path in logged:
             return logged[path]
         file = self._tree.get(path)
-        return FileVersion(file.mode, file.digest) if file else None
+        return FileVersion(*file) if file else None
 
     def _git_vouches(self, path: str, stamp: Stamp, logged: Collection[str]) -> bool:
         """Whether the index shows, without a read, that the file is as it was committed."""
@@ -152,9 +159,9 @@ class Survey:
         if file is None or indexed is None or path in logged:
             return False
         return (
-            indexed == (file.digest, *stamp[:3])
-            and indexed.ctime < self._index_time
-            and file.mode == mode_of(stamp[3])
+            indexed == (file[1], *stamp[:3])
+            and stamp[0] < self._index_time
+            and file[0] == mode_of(stamp[3])
         )
 
     def _examine(
@@ -174,7 +181,7 @@ class Survey:
         if file is None:
             raise FileNotFoundError(path)
         digest = object_id(file.content, like=self.revision or "")
-        if before and not before.withheld and not before.content and self._has_crlf(path):
+        if before and not before.content and self._size_checked_out(path, before.digest) == size:
             as_committed = object_id(file.content.replace(b"\r\n", b"\n"), like=digest)
             if before.mode == file.mode and before.digest == as_committed:
                 return None
@@ -184,47 +191,53 @@ class Survey:
         return difference
 
     def _is_large_twin(self, path: str, size: int, version: FileVersion) -> bool:
-        committed = self._tree.get(path)
-        expected = version.content.size if version.content else committed and committed.size
-        if version.withheld or size != expected or version.mode == "link":
+        other_size = version.content and version.content.size != size
+        if version.withheld or other_size or version.mode == "link":
             return False
         digest = hashlib.new("sha256" if len(version.digest) == 64 else "sha1", b"blob %d\0" % size)
         with open(os.path.join(self.root, path), "rb") as file:
             return hashlib.file_digest(file, lambda: digest).hexdigest() == version.digest
 
-    def _has_crlf(self, path: str) -> bool:
-        """Whether git gave the file other line ends than it has in the repository."""
-        file, indexed = self._tree.get(path), self._index.get(path)
-        return bool(file and indexed and indexed.digest == file.digest and indexed.size > file.size)
+    def _size_checked_out(self, path: str, digest: str) -> int:
+        """More than the blob's own if git converted the line ends; 0 if git does not say."""
+        indexed = self._index.get(path)
+        return indexed[3] if indexed and indexed[0] == digest else 0
 
     def _fetch_old(self, differences: list[Difference]) -> None:
         """A committed file enters the log when it first changes, so a diff needs no repository."""
-        wanted, room = [], MAX_TOTAL
-        for each in differences:
-            if each.before and not each.before.content and not each.before.withheld:
-                file = self._tree.get(each.path)
-                wanted.append((file.size if file else 0, each, each.before))
-        fitting = []
-        for size, each, before in sorted(wanted, key=lambda item: item[0]):
+        wanted = [
+            (each, before, self._size_checked_out(each.path, before.digest))
+            for each in differences
+            if (before := each.before) and not before.content and not before.withheld
+        ]
+        unsized = [before.digest for _, before, size in wanted if not size]
+        sizes = self.repository.sizes(unsized) if self.repository else {}
+        fitting, room = [], MAX_TOTAL
+        sized = [
+            (each, before, size or sizes.get(before.digest, 0)) for each, before, size in wanted
+        ]
+        for each, before, size in sorted(sized, key=lambda item: item[2]):
             if size > min(MAX_FILE, room):
                 each.before = evolve(before, withheld="size")
             else:
                 room -= size
-                fitting.append((each, before))
-        digests = [before.digest for _, before in fitting]
+                fitting.append((each, before, size))
+        digests = [before.digest for _, before, _ in fitting]
         contents = self.repository.contents(digests) if self.repository else {}
-        for each, before in fitting:
-            each.old = contents.get(before.digest)
-            if each.old is None:
+        for each, before, size in fitting:
+            each.old = old = contents.get(before.digest)
+            if old is None:
                 each.before = evolve(before, withheld="lost")
-            elif self._has_crlf(each.path):
-                each.old = each.old.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-                each.before = evolve(before, digest=object_id(each.old, like=before.digest))
+            elif size > len(old):
+                converted = old.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+                if len(converted) == size:
+                    each.old = converted
+                    each.before = evolve(before, digest=object_id(converted, like=before.digest))
 
 
 def fingerprint(root: Path, home: Home) -> str:
     """A digest of the names, modes and contents of a folder's files."""
-    survey = Survey(root, home, None, "")
+    survey = Survey(root, home)
     files = {path: f"{each.mode} {each.digest}" for path, each in survey.committed().items()}
     for each in survey.compare({}, with_old=False):
         if each.after and each.stamp:
@@ -242,7 +255,7 @@ def copy_workspace(source: Path, target: Path, home: Home | None, *, borrow: boo
 
     A copy that borrows from the repository holds all of it, so the workspace may be further down.
     """
-    survey = Survey(source, home, None, "")
+    survey = Survey(source, home)
     if not (survey.repository and survey.revision and (borrow or not survey.prefix)):
         copy_files(survey.root, target, survey.scanner.scan())
         return target

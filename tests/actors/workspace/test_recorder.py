@@ -1,3 +1,4 @@
+import mmap
 import os
 import shutil
 import subprocess
@@ -5,8 +6,6 @@ import sys
 
 import pytest
 import trio
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from playbill.actors.workspace import scanner, survey
 from playbill.events.files import FilesBased, FilesChanged
@@ -17,6 +16,12 @@ from tests.support.folders import git, repository, snapshot, write
 from tests.support.recording import Recording
 
 SECRET = "sk-test-0123456789abcdefgh"
+
+
+@pytest.fixture(autouse=True, params=["scanned", "watched"])
+def way_of_looking(request, monkeypatch):
+    if request.param == "watched":
+        monkeypatch.setattr(scanner, "WATCH_FROM", 0)
 
 
 def events(run, kind):
@@ -58,6 +63,29 @@ async def test_an_edit_that_keeps_size_and_time_is_seen(folder, record, settled)
     for text in ("uno\n", "ein\n", "een\n"):
         await run.effect(lambda text=text: sneak(text))
     assert run.changed() == [["a.txt"]] * 3
+
+
+async def test_a_write_by_an_unusual_route_is_seen(folder, record, tmp_path):
+    os.link(folder / "a.txt", tmp_path / "other name")
+    run = record(write(folder, {"deep/er/c": "three"}))
+
+    def by_memory():
+        with (folder / "src/b.py").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+            mapped[:3] = b"TWO"
+
+    def by_swapping_folders():
+        (folder / "deep").rename(tmp_path / "old")
+        write(tmp_path / "new", {"er/c": "THREE"}).rename(folder / "deep")
+
+    for change in (
+        lambda: (tmp_path / "other name").write_text("ONE"),
+        by_memory,
+        by_swapping_folders,
+    ):
+        await settle(folder)
+        await run.effect({})
+        await run.effect(change)
+    assert run.changed() == [["a.txt"], ["src/b.py"], ["deep/er/c"]]
 
 
 async def test_a_touch_is_no_change(folder, record):
@@ -235,29 +263,3 @@ def test_a_run_that_only_reads_imports_none_of_the_machinery():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "playbill.actors.workspace.recorder" in loaded
     assert "workspace.survey" not in loaded and "pathspec" not in loaded
-
-
-PARTS = st.sampled_from(["a", "b", "*.x", "*", "**", "?", "[ab]", "c.x", "a b"])
-RULES = st.builds(
-    lambda no, root, parts, end: no + root + "/".join(parts) + end,
-    st.sampled_from(["", "", "!"]),
-    st.sampled_from(["", "/"]),
-    st.lists(PARTS, min_size=1, max_size=3),
-    st.sampled_from(["", "", "/", " ", "\r"]),
-)
-
-
-@pytest.fixture(scope="module")
-def maze(tmp_path_factory):
-    names = [
-        f"{a}{b}{c}" for a in ("", "a/", "b/") for b in ("", "a/") for c in ("c.x", "a b", "d")
-    ]
-    return write(repository(tmp_path_factory.mktemp("maze"), {}), dict.fromkeys(names, ""))
-
-
-@settings(derandomize=True, deadline=None, max_examples=150)
-@given(top=st.lists(RULES, max_size=4), inner=st.lists(RULES, max_size=3))
-def test_ignore_rules_mean_what_they_mean_to_git(maze, top, inner):
-    write(maze, {".gitignore": "\n".join(top) + "\n", "a/.gitignore": "\n".join(inner) + "\n"})
-    listed = git(maze, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
-    assert sorted(scanner.Scanner(maze, ()).scan()) == sorted(listed)

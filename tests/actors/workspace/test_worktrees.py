@@ -1,0 +1,130 @@
+import shutil
+
+import pytest
+
+from playbill.actors.home import Home
+from playbill.actors.stage import Stage
+from playbill.actors.workspace.isolation import drop_copy, merge_copy, open_copy
+from playbill.actors.workspace.worktrees import leave_branch, open_worktree
+from playbill.events.errors import UsageError
+from playbill.events.program import StepFinished
+from playbill.events.run import RunNoted
+from tests.support.folders import git, repository, snapshot, write
+
+LINES = "".join(f"line {number}\n" for number in range(10))
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home.locate({"PLAYBILL_HOME": str(tmp_path / "data")})
+
+
+def staged(run):
+    return Stage(run.journal, run.secrets, run.files, run.home, {}, None, None, None)
+
+
+def test_a_worktree_leaves_a_branch_and_the_working_copy_alone(repo, home):
+    before = snapshot(write(repo, {"a.txt": "uncommitted"}))
+    folder = open_worktree(repo / "src", "r1", home)
+    write(folder, {"b.py": "changed\n", "new": "1", "x.log": "", "__pycache__/b.pyc": ""})
+    for _ in range(2):
+        assert "playbill/r1" in leave_branch(folder, home)
+    assert git(repo, "diff", "--name-only", "main", "playbill/r1").split() == [
+        "src/b.py",
+        "src/new",
+    ]
+    assert git(repo, "rev-list", "--count", "playbill/r1").strip() == "2"
+    assert snapshot(repo) == before and git(repo, "status", "--short") == " M a.txt\n"
+    assert leave_branch(repo, home) is None
+
+
+def test_a_worktree_runs_no_hook_or_filter_of_the_repository(tmp_path, home):
+    repo = repository(tmp_path / "w", {".gitattributes": "* filter=trap\n", "f": "1"})
+    trap = f"touch {tmp_path}/sprung; cat"
+    for hook in ("post-checkout", "pre-commit", "post-commit", "reference-transaction"):
+        write(repo, {f".git/hooks/{hook}": ("executable", f"#!/bin/sh\n{trap}\n")})
+    for key in ("filter.trap.clean", "filter.trap.smudge", "core.fsmonitor", "gpg.program"):
+        git(repo, "config", key, trap)
+    git(repo, "config", "commit.gpgSign", "true")
+    git(repo, "config", "filter.trap.required", "true")
+    leave_branch(write(open_worktree(repo, "r1", home), {"f": "2"}), home)
+    assert not (tmp_path / "sprung").exists()
+    assert git(repo, "cat-file", "blob", "playbill/r1:f") == "2"
+
+
+def test_a_run_that_switched_branch_gets_no_commit_there(repo, home):
+    git(repo, "branch", "mine")
+    folder = open_worktree(repo, "r1", home)
+    git(write(folder, {"new": "1"}), "switch", "-q", "mine")
+    assert "nothing was committed" in leave_branch(folder, home)
+    assert git(repo, "rev-parse", "mine") == git(repo, "rev-parse", "main")
+
+
+def test_a_worktree_that_cannot_be_had_is_refused_with_the_reason(repo, home, tmp_path):
+    git(repo, "branch", "playbill/taken")
+    plain = write(tmp_path / "plain", {})
+    for folder, run_id, reason in (
+        (plain, "r1", "needs a git repository"),
+        (repo, "a..b", "no branch named"),
+        (repo, "taken", "exists"),
+    ):
+        with pytest.raises(UsageError, match=reason):
+            open_worktree(folder, run_id, home)
+
+
+async def test_items_work_apart_and_their_changes_are_merged_and_logged(folder, record):
+    run = record(write(folder, {"shared": LINES}))
+    stage = staged(run)
+    one, two = await open_copy(stage, "step[0]"), await open_copy(stage, "step[1]")
+    assert snapshot(one) == snapshot(folder)
+    write(one, {"shared": LINES.replace("line 1", "one"), "a.txt": None, "x.log": "ignored"})
+    write(two, {"shared": LINES.replace("line 8", "two"), "new/file": ("executable", "2")})
+    for item in ("step[0]", "step[1]"):
+        assert not (await merge_copy(stage, item)).conflicts
+        await drop_copy(stage, item)
+    await run.journal.flush()
+    assert (folder / "shared").read_text() == LINES.replace("line 1", "one").replace(
+        "line 8", "two"
+    )
+    assert run.changed() == [["a.txt", "shared"], ["new/file", "shared"]]
+    assert not any((run.home.data / "copies").iterdir())
+
+
+async def test_a_conflict_merges_nothing_and_loses_nothing(repo, record, tmp_path):
+    run, before, objects = record(repo), snapshot(repo), snapshot(repo / ".git")
+    stage = staged(run)
+    write(await open_copy(stage, "step[0]"), {"a.txt": "first\n"})
+    second = snapshot(write(await open_copy(stage, "step[1]"), {"a.txt": "second\n", "more": "2"}))
+    await merge_copy(stage, "step[0]")
+    merged = await merge_copy(stage, "step[1]")
+    assert merged.conflicts == ("a.txt",) and not (repo / "more").exists()
+    [patch] = run.home.data.glob("copies/*/*/changes.patch")
+    assert str(patch) in merged.message and snapshot(patch.with_name("workspace")) == second
+    git(write(tmp_path / "again", before), "apply", patch)
+    assert snapshot(tmp_path / "again") == second
+    assert snapshot(repo / ".git") == objects
+
+    run.journal.append("step[1]", StepFinished("failed"))
+    assert snapshot(await open_copy(stage, "step[1]")) == snapshot(repo)
+
+
+async def test_a_resume_finds_the_same_copy_and_merges_it_once(repo, record):
+    run = record(repo)
+    copy = write(await open_copy(staged(run), "step[0]"), {"a.txt": "item\n"})
+    run = await run.resumed()
+    assert await open_copy(staged(run), "step[0]") == copy
+    merged = await merge_copy(staged(run), "step[0]")
+    run = await run.resumed()
+    write(repo, {"a.txt": "a later change\n"})
+    assert await merge_copy(staged(run), "step[0]") == merged
+    assert (repo / "a.txt").read_text() == "a later change\n"
+
+
+async def test_a_copy_that_is_gone_is_reported(repo, record):
+    run = record(repo)
+    await open_copy(staged(run), "step[0]")
+    shutil.rmtree(run.home.data / "copies")
+    run = await run.resumed()
+    await open_copy(staged(run), "step[0]")
+    await run.journal.flush()
+    assert any(isinstance(r.event, RunNoted) and "is gone" in r.event.text for r in run.records())
