@@ -51,6 +51,8 @@ class ProgramLoaded(Event):
     tags: tuple[str, ...] = ()
     converses: bool = False
     """Whether a step waits for further messages."""
+    needs_model: bool = False
+    """Whether an agent step has no model of its own, and so uses the run's."""
     plan: tuple[PlannedStep, ...] = ()
     """The top-level steps, so that a view can show what is to come."""
 

@@ -18,7 +18,12 @@ from playbill.actors.program.language.model import (
     every_step,
 )
 from playbill.actors.program.language.parse import Place, parse, parse_all, plain_data
-from playbill.actors.program.language.templates import Sparse, TemplateError, references_in
+from playbill.actors.program.language.templates import (
+    Sparse,
+    TemplateError,
+    is_template,
+    references_in,
+)
 from playbill.actors.program.prelude import with_preludes
 from playbill.actors.reading import read_text, suggestion
 from playbill.events.base import Json
@@ -79,8 +84,20 @@ def read_program(
         description=top.description,
         tags=top.tags,
         converses=any(step.converse for each in programs for step in every_step(each.steps)),
+        needs_model=_open(top.options.model) and any(map(_needs_model, programs)),
         plan=tuple(PlannedStep(step.id, step.kind, step.title) for step in top.steps),
     )
+
+
+def _needs_model(program: Program) -> bool:
+    agents = (step for step in every_step(program.steps) if step.kind == "agent")
+    own = (step.options.model or program.options.model for step in agents if not step.continues)
+    return any(map(_open, own))
+
+
+def _open(model: str) -> bool:
+    """Whether this may come out empty, which means the run's own model."""
+    return not model or is_template(model)
 
 
 class _Closure:

@@ -115,7 +115,7 @@ async def call(stage: Stage, node: Node, started: events.CallStarted) -> None:
             _revealed(stage, started.arguments),
             [*search, str(stage.workspace)],
         ]
-        # Hex, so that it is not sought for placeholders; in pieces, as a variable's size is limited.
+        # Hex hides it from the search for placeholders, and one variable's size is limited.
         text = json.dumps(order).encode().hex()
         env = {
             f"PLAYBILL_CALL_{at // 100_000}": text[at : at + 100_000]

@@ -48,7 +48,7 @@ class Scope:
         state, frame = self.state, self.frame
         assert state.loaded
         project = asdict(state.project or _UNDETECTED, recurse=False) | frame.program.project
-        context = {
+        context: dict[str, Json] = {
             "inputs": frame.inputs,
             "steps": Results(frame, state.tree.root.called or frame, disarmed),
             "project": project | state.programs[0].project | state.loaded.project,
