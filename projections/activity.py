@@ -1,0 +1,61 @@
+"""Whether a run is at work, or waits for the person's next message."""
+
+from attrs import Factory, define
+
+from playbill.events.agent import (
+    AgentFinished,
+    AgentPrompted,
+    InputTaken,
+    ModelCalled,
+    ModelReplied,
+    TurnFinished,
+)
+from playbill.events.base import Record
+from playbill.events.program import ProgramLoaded
+from playbill.projections.run_state import RunState
+
+
+@define
+class Activity:
+    """Folds a run from its first event, `run` included."""
+
+    run: RunState = Factory(RunState)
+    converses: bool = False
+    """Whether it is a conversation, which a message takes up again after it has ended."""
+    _stays: dict[str, bool] = Factory(dict)
+    """For each top-level agent at work, whether it waits for more input after every turn."""
+    _resting: set[str] = Factory(set)
+    _spoken: set[str] = Factory(set)
+    _cut_short: set[str] = Factory(set)
+
+    @property
+    def wants_message(self) -> bool:
+        run = self.run
+        between_turns = bool(self._resting) and not (run.inputs or run.pending)
+        return between_turns and run.settings.listening and run.status == "running"
+
+    def evolve(self, record: Record) -> None:
+        self.run.evolve(record)
+        actor = record.actor
+        match event := record.event:
+            case ProgramLoaded():
+                self.converses = event.converses
+            case AgentPrompted() if not event.spec.parent:
+                self._stays[actor] = event.spec.converse
+                has_work = event.text or event.images or actor in self._cut_short
+                self._rest(actor, event.spec.converse and not has_work)
+            case InputTaken() | ModelCalled() | ModelReplied():
+                self._spoken.add(actor)
+                self._rest(actor, False)
+            case TurnFinished() if actor in self._stays:
+                steered = event.status == "cancelled" and self.run.settings.attended
+                self._rest(actor, self._stays[actor] or steered)
+            case AgentFinished():
+                self._rest(actor, False)
+                self._stays.pop(actor, None)
+                self._cut_short.discard(actor)
+                if event.status != "success" and actor in self._spoken:
+                    self._cut_short.add(actor)
+
+    def _rest(self, actor: str, resting: bool) -> None:
+        (self._resting.add if resting else self._resting.discard)(actor)
