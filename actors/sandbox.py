@@ -23,6 +23,9 @@ CREDENTIALS = (
 )
 """What a sandboxed command cannot see of the user's home folder."""
 
+_SCRATCH = ("/tmp", "/var/tmp", "/run")
+"""Each command gets these empty, and what it puts there is gone when it ends."""
+
 _BASE = (
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL"),
     *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
@@ -63,11 +66,12 @@ async def confine(
     """The command line that runs `argv` so that it can write only in the workspace."""
     program = await trio.to_thread.run_sync(check_sandbox)
     root = root_of(stage.workspace, directory)
-    # Services listen on sockets in these folders, and a read-only mount does not stop a connect.
-    mounts = [(Path(path), ["--tmpfs", path]) for path in _present("/tmp", "/var/tmp", "/run")]
+    mounts = [(Path(path), ["--tmpfs", path]) for path in _present(*_SCRATCH)]
     if stage.run.settings.network:
         mounts += [_bind("--ro-bind", Path(path)) for path in _present("/etc/resolv.conf")]
-    readable = [*_installs(environ), *_git_folder(root), *stage.run.settings.skills]
+    readable = [*_installs(environ), *_git_folder(root), *map(Path, stage.run.settings.skills)]
+    # In the private /tmp, a write beside the workspace would seem to work and then be lost.
+    readable += [root.parent] if _is_scratch(root.parent) else []
     mounts += [_bind("--ro-bind", Path(path)) for path in _present(*readable)]
     mounts.append(_bind("--bind", root))
     # What is written to these runs later, outside the sandbox.
@@ -76,6 +80,13 @@ async def confine(
     if _is_plain(root / ".git"):
         mounts.append(_bind("--bind" if (root / ".git").is_dir() else "--ro-bind", root / ".git"))
     hidden = [Path(path) for path in _present(*_private(stage))]
+    mounts = [mount for mount in mounts if mount[0] not in hidden]
+    hidden += [
+        socket
+        for socket in _sockets()
+        if not socket.is_relative_to(root)
+        and (not _is_scratch(socket) or any(map(socket.is_relative_to, readable)))
+    ]
     if root in hidden:
         raise UsageError(f"The sandbox must hide {root}, so it cannot be the workspace.")
     for path in hidden:
@@ -84,6 +95,7 @@ async def confine(
     # A mount covers whatever was mounted below it, so outer folders go first.
     mounts.sort(key=lambda mount: len(mount[0].parts))
     options = [option for _, options in mounts for option in options]
+    options += [word for path in hidden if path.is_dir() for word in ("--remount-ro", str(path))]
     options += ["--share-net"] if stage.run.settings.network else []
     options += ["--setenv", "TMPDIR", "/tmp", "--chdir", os.path.realpath(directory)]
     return [program, *_BASE, *options, "--", *argv]
@@ -101,10 +113,21 @@ def _is_plain(path: Path) -> bool:
     return path.exists() and os.path.realpath(path) == str(path)
 
 
+def _is_scratch(path: Path) -> bool:
+    return any(Path(folder) in path.parents for folder in _SCRATCH)
+
+
+def _sockets() -> list[Path]:
+    """Where services listen. A read-only mount does not stop a connection to them."""
+    rows = (line.split(maxsplit=7) for line in Path("/proc/net/unix").read_bytes().splitlines())
+    names = {os.fsdecode(row[7]) for row in rows if len(row) > 7 and row[7].startswith(b"/")}
+    return [Path(path) for path in _present(*names)]
+
+
 def _installs(environ: Mapping[str, str]) -> Iterator[Path]:
     """Programs on PATH that the private /tmp would hide, such as a virtual environment."""
     for entry in map(Path, environ.get("PATH", "").split(os.pathsep)):
-        if entry.is_relative_to("/tmp") and len(entry.parts) > 2:
+        if _is_scratch(entry):
             yield entry.parent if (entry.parent / "pyvenv.cfg").exists() else entry
 
 

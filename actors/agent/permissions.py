@@ -87,7 +87,7 @@ def check_rule(text: str) -> None:
             f"The rule {text!r} is not valid. Write TOOL or TOOL(PATTERN), "
             "such as shell(git log *) or edit_file(src/**)."
         )
-    if not rule.tool.startswith("mcp__") and not any(map(rule.names, TOOL_NAMES)):
+    if not rule.tool.startswith(("mcp_", "mcp*", "cli_")) and not any(map(rule.names, TOOL_NAMES)):
         hint = suggestion(rule.tool.lower(), list(TOOL_NAMES))
         raise UsageError(f"The rule {text!r} names no tool. {hint}")
     if rule.pattern is not None and not any(map(rule.names, _TAKE_PATTERNS)):

@@ -62,7 +62,7 @@ class Ask(Tool):
 def _question(item: Json) -> Question:
     fields = Arguments(item, "a question")
     name, options = fields.text("id"), fields.items("options", required=False)
-    kind = "single" if options and not fields.raw("kind") else fields.choice("kind", _KINDS)
+    kind = fields.choice("kind", ("single", "multi", "text") if options else _KINDS)
     if any(isinstance(option, dict | list) for option in options):
         raise ToolError(f"The options of {name!r} must be strings.")
     if kind != "text" and not options:

@@ -3,22 +3,17 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, TypeAlias
+from pathlib import Path
 
 import trio
 
 from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.tools.paths import Place, access_to, within, workspace_root
 from playbill.actors.agent.tools.protocol import ToolContext, ToolError
+from playbill.actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
 from playbill.events.settings import Rules
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
 MAX_FILES = 200_000
-
-_Ignores: TypeAlias = "tuple[tuple[str, GitIgnoreSpec], ...]"
-"""Each set of ignore rules with its folder, the innermost first."""
 
 
 async def readable_files(
@@ -39,7 +34,7 @@ async def readable_files(
 
     def find() -> list[str]:
         found = []
-        for seen, entry in enumerate(_walk(start, _inherited(root, start))):
+        for seen, entry in enumerate(_walk(Path(start), Path(root))):
             if seen >= MAX_FILES:
                 raise ToolError(f"{base.shown} has over {MAX_FILES:,} files. Search a part of it.")
             if wanted(within(start, entry.path) or "") and readable(entry.path, entry.is_symlink()):
@@ -53,54 +48,44 @@ def shown_path(context: ToolContext, path: str) -> str:
     return within(os.path.realpath(context.directory), path) or path
 
 
-def _walk(start: str, inherited: _Ignores) -> Iterator[os.DirEntry[str]]:
-    folders = [(start, inherited)]
+def _walk(start: Path, root: Path) -> Iterator[os.DirEntry[str]]:
+    folders = [(str(start), "", _inherited(start, root))]
     while folders:
-        folder, ignores = folders.pop()
-        ignores = _rules_in(folder, ".gitignore") + ignores
+        folder, way, rules = folders.pop()
+        rules += read_rules(Path(folder, ".gitignore"), inside=way)
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if entry.name == ".git" or _ignored(entry.path + "/" * is_folder, ignores):
+                path = way + entry.name + "/" * is_folder
+                if entry.name == ".git" or is_ignored(rules, path):
                     continue
                 if is_folder:
-                    folders.append((entry.path, ignores))
-                elif os.path.isfile(entry):
+                    folders.append((entry.path, path, rules))
+                elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry):
                     yield entry
 
 
-def _inherited(root: str, start: str) -> _Ignores:
+def _inherited(start: Path, root: Path) -> tuple[IgnoreRules, ...]:
     """The rules of the folders above. None hold in an ignored folder that is asked for by name."""
-    ignores: _Ignores = ()
-    folder = start
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            # With no repository, the rules of folders above the workspace are not its own.
-            ignores = tuple(rules for rules in ignores if within(root, rules[0]))
-            break
-        folder = os.path.dirname(folder)
-        ignores += _rules_in(folder, ".gitignore")
-    ignores += _rules_in(folder, ".git/info/exclude")
-    return () if _ignored(start + "/", ignores) else ignores
+    lineage = [start, *start.parents]
+    top = next((folder for folder in lineage if os.path.exists(folder / ".git")), None)
+    top = top or (root if root in lineage else start)
+
+    def rules_for(place: Path) -> tuple[IgnoreRules, ...]:
+        above = [folder for folder in reversed(place.parents) if folder.is_relative_to(top)]
+        files = [(top, ".git/info/exclude"), *((folder, ".gitignore") for folder in above)]
+        return tuple(
+            rules
+            for folder, name in files
+            for rules in read_rules(folder / name, above=_way(folder, place))
+        )
+
+    for folder in lineage[: lineage.index(top)]:
+        own = read_rules(folder.parent / ".gitignore")
+        if is_ignored(rules_for(folder.parent) + own, f"{folder.name}/"):
+            return ()
+    return rules_for(start)
 
 
-def _rules_in(folder: str, name: str) -> _Ignores:
-    if not os.path.isfile(path := os.path.join(folder, name)):
-        return ()
-    from pathspec import GitIgnoreSpec
-
-    patterns = []
-    with suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
-        for line in file.read(1 << 20).splitlines():
-            # Git passes over a line that it cannot read.
-            with suppress(ValueError):
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return ((folder, GitIgnoreSpec(patterns)),)
-
-
-def _ignored(path: str, ignores: _Ignores) -> bool:
-    for folder, rules in ignores:
-        inner = within(folder, path)
-        if inner and (verdict := rules.check_file(inner).include) is not None:
-            return verdict
-    return False
+def _way(folder: Path, place: Path) -> str:
+    return "".join(f"{name}/" for name in place.relative_to(folder).parts)

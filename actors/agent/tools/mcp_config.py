@@ -97,11 +97,6 @@ def _server(name: str, entry: Json, where: str, environ: Mapping[str, str]) -> S
     return ServerConfig(name, transport, command, arguments, table("env"), timeout=timeout)
 
 
-def add_servers(stage: Stage, servers: Mapping[str, ServerConfig]) -> None:
-    """Give a run its host's own servers, before its agents start. They are not logged."""
-    stage.shared(add_servers, dict[str, ServerConfig]).update(servers)
-
-
 def servers_of(stage: Stage) -> dict[str, ServerConfig]:
     settings = stage.run.settings
 
@@ -112,13 +107,13 @@ def servers_of(stage: Stage) -> dict[str, ServerConfig]:
                 "The servers in .mcp.json were not started, because this workspace is not "
                 "trusted. Use --trust, or `playbill trust`.",
             )
+        servers: dict[str, ServerConfig] = {}
         try:
-            return read_servers(
-                stage.workspace, stage.home, stage.environ, trusted=settings.trusted
-            )
+            servers |= parse_servers(dict(stage.mcp_servers), "mcp_servers", stage.environ)
+            own = read_servers(stage.workspace, stage.home, stage.environ, trusted=settings.trusted)
+            servers = own | servers
         except UsageError as error:
-            warn_once(stage, f"No MCP server was started. {error}")
-            return {}
+            warn_once(stage, f"Some MCP servers were not started. {error}")
+        return servers
 
-    found = stage.shared((servers_of, settings.workspace, settings.trusted), find)
-    return found | stage.shared(add_servers, dict[str, ServerConfig])
+    return stage.shared((servers_of, settings.workspace, settings.trusted), find)

@@ -135,7 +135,8 @@ class Connection:
 
 
 async def _list_tools(client: "Client") -> "list[types.Tool]":
-    tools, cursor = [], None
+    tools: list[types.Tool] = []
+    cursor = None
     while client.server_capabilities.tools is not None and len(tools) < MAX_TOOLS:
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
