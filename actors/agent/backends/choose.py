@@ -101,7 +101,7 @@ def is_priced(binding: Binding, home: Home | None = None) -> bool:
     """Whether replies will carry a cost, so that a budget in money can hold."""
     backend, name = split_model(binding)
     if (vendor := VENDORS.get(backend)) is None:
-        return backend == "script" or name.lower().startswith(("claude", "opencode"))
+        return True
     from playbill.actors.agent.backends.prices import listing_of
 
     url = vendor.base_url(binding.base_url, os.environ, home)

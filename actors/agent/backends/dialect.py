@@ -26,6 +26,7 @@ SEAL_AT = 64 * 1024
 NO_TEXT = "(empty)"
 
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
+_to_unicode_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
@@ -34,7 +35,7 @@ def dump(value: Json) -> bytes:
     text = _to_json(value)
     if "\\ud" in text:
         # Half a surrogate pair is valid JSON, but vendors refuse it.
-        text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False, separators=",:"))
+        text = _SURROGATE.sub("\ufffd", _to_unicode_json(value))
     return text.encode()
 
 

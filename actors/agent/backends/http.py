@@ -37,6 +37,7 @@ class HttpBackend(Backend):
         self._variable = vendor.key_variable(stage.environ)
         self._origin = origin(self._base)
         self._keyed = vendor.needs_key(self._base)
+        self._renewed = False
         self._gauge = Gauge()
         try:
             self._url = httpx2.URL(_endpoint(vendor, self._base, self._dialect.path))
@@ -56,8 +57,9 @@ class HttpBackend(Backend):
         try:
             reply = await self._attempt(request, context, key)
         except ModelError as error:
-            renewed = error.kind == "auth" and await self._key(stale=True) != key
+            renewed = error.kind == "auth" and await self._renew(key)
             raise self._explained(error, request, key, renewed) from None
+        self._renewed = False
         usage = reply.usage
         if not usage.input_tokens and not usage.output_tokens:
             usage = self._gauge.estimate(request, reply.message)
@@ -79,6 +81,13 @@ class HttpBackend(Backend):
         if empty and not (request.messages and isinstance(request.messages[-1], ToolResult)):
             raise ModelError("transient", "The model's reply was empty.")
         return reply
+
+    async def _renew(self, refused: str | None) -> bool:
+        """Whether there is another key to try. If a new one is refused too, more will not help."""
+        if await self._key() != refused:
+            return True
+        self._renewed = not self._renewed and await self._key(stale=True) != refused
+        return self._renewed
 
     async def _key(self, stale: bool = False) -> str | None:
         account = self._vendor.account

@@ -14,7 +14,7 @@ from playbill.actors.agent.backends.dialect import (
 )
 from playbill.actors.agent.backends.draft import tool_call
 from playbill.actors.agent.backends.protocol import ModelError, ModelRequest
-from playbill.events.agent import Stop
+from playbill.events.agent import ModelReplied, Stop
 from playbill.events.base import Json
 from playbill.events.messages import AssistantMessage, Image, Message, ToolResult, Usage
 
@@ -107,6 +107,12 @@ class ChatReader(Reader):
         self._at_index: dict[object, OpenCall] = {}
         self._kept: dict[str, Json] = {}
         self._refused = False
+        self._echoes: list[OpenCall] = []
+        """Calls that began as a repeat of a finished one's name. Only arguments make them real."""
+
+    def reply(self) -> ModelReplied:
+        self.calls = [call for call in self.calls if call.arguments or call not in self._echoes]
+        return super().reply()
 
     def take_whole(self, reply: Json) -> None:
         choice = reply["choices"][0]
@@ -169,17 +175,19 @@ class ChatReader(Reader):
             call = self.calls[-1]
         if call and name and call.name:
             renamed = name != call.name and bool(call_id or call.arguments or arguments)
-            again = bool(arguments or call_id != call.id or not call_id) and _is_whole(call, True)
-            if renamed or again or (call_id and call.id and call_id != call.id):
+            if renamed or (call_id and call.id and call_id != call.id):
                 call = None
+            elif call.arguments and _is_whole(call):
+                self._echoes.append(call := OpenCall())
+                self.calls.append(call)
         if call is None:
             self.calls.append(call := OpenCall())
         return call
 
 
-def _is_whole(call: OpenCall, needs_arguments: bool = False) -> bool:
+def _is_whole(call: OpenCall) -> bool:
     if not call.arguments:
-        return not needs_arguments
+        return True
     closed = call.arguments[-1].rstrip().endswith("}")
     return closed and tool_call("", "", "".join(call.arguments)).broken is None
 

@@ -55,9 +55,18 @@ def listing_of(vendor: Vendor, name: str, url: str, home: Home | None) -> Listin
         return Listing(tiers=((0, 0, 0, 0, 0),))
     if is_loopback(url) and not _HOSTED.match(name.rpartition("/")[2]):
         return Listing()
-    query = vendor.prices, name, "" if is_loopback(url) or vendor.needs_key(url) else url
+    elsewhere = not is_loopback(url) and not vendor.needs_key(url)
+    return _listing((vendor.prices, name, url if elsewhere else ""), home)
+
+
+def cost_of(name: str, usage: Usage, home: Home | None) -> float | None:
+    """At the list price of whichever vendor makes the model."""
+    return _listing(("", name, ""), home).cost(usage)
+
+
+def _listing(query: tuple[str, str, str], home: Home | None) -> Listing:
     if query not in _known or _known[query][0] < time.time():
-        path = home and home.data / "cache" / "prices" / _file_name(query)
+        path = home.data / "cache" / "prices" / _file_name(query) if home else None
         _known[query] = (path and _load(path)) or _save(path, *_look_up(*query))
     return _known[query][1]
 
@@ -93,7 +102,7 @@ def _look_up(provider: str, name: str, url: str) -> tuple[float, Listing]:
     # A known host has its own prices. Any other is taken to pass on the vendor's.
     bare = name.rpartition("/")[2]
     guesses = [(name, None, url)] if url else []
-    for ref, provider_id, api_url in [*guesses, (bare, provider, None), (bare, None, None)]:
+    for ref, provider_id, api_url in [*guesses, (bare, provider or None, None), (bare, None, None)]:
         with suppress(LookupError):
             _, model = get_snapshot().find_provider_model(ref, None, provider_id, api_url)
             tiers = _tiers(model.get_prices(datetime.now(UTC)))
