@@ -51,7 +51,7 @@ class Vault:
     def secret(self, name: str) -> str | None:
         login = self.logins().get(name)
         if login is None or login.secret is not None:
-            return login and login.secret
+            return login.secret if login else None
         import keyring
 
         try:

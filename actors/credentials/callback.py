@@ -1,0 +1,94 @@
+"""Where the browser lands after a sign-in, and what is made of the address that it lands on."""
+
+import queue
+import socketserver
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from hmac import compare_digest
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import parse_qsl, urlsplit
+
+from playbill.events.errors import UsageError
+
+PATH = "/callback"
+POLL = 0.1
+
+
+class Callback:
+    """Listens on loopback for the one answer that carries `state`."""
+
+    def __init__(self, port: int, state: str) -> None:
+        self._state = state
+        self._landed: queue.SimpleQueue[str] = queue.SimpleQueue()
+        try:
+            self._server = _Server(port, self._land)
+        except (OSError, OverflowError) as error:
+            raise UsageError(f"Cannot listen on port {port} for the sign-in: {error}.") from None
+        self.url = f"http://127.0.0.1:{self._server.server_address[1]}{PATH}"
+        threading.Thread(target=self._server.serve_forever, args=(POLL,), daemon=True).start()
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def poll(self, pasted: str | None) -> str | None:
+        """The code, from what was pasted or from the browser. Raises UsageError on a refusal."""
+        if pasted := (pasted or "").strip().strip("'\""):
+            if "code=" not in pasted and "error=" not in pasted:
+                return pasted
+            if not self._is_ours(pasted):
+                raise UsageError("That address belongs to another sign-in. Start again.")
+            return _code(pasted)
+        with suppress(queue.Empty):
+            return _code(self._landed.get(timeout=POLL))
+        return None
+
+    def _is_ours(self, address: str) -> bool:
+        state = _fields(address).get("state", "")
+        return compare_digest(state.encode(errors="replace"), self._state.encode())
+
+    def _land(self, address: str) -> tuple[int, str]:
+        if urlsplit(address).path != PATH or not self._is_ours(address):
+            return 400, "This is not the sign-in that the terminal is waiting for."
+        self._landed.put(address)
+        return 200, "You can close this page, and go back to the terminal."
+
+
+def _fields(address: str) -> dict[str, str]:
+    return dict(parse_qsl(address.partition("#")[0].rpartition("?")[2]))
+
+
+def _code(address: str) -> str:
+    fields = _fields(address)
+    if "error" in fields or "code" not in fields:
+        reason = fields.get("error_description") or fields.get("error") or "no code came back"
+        raise UsageError(f"The sign-in was refused: {reason!r}.")
+    return fields["code"]
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, port: int, land: Callable[[str], tuple[int, str]]) -> None:
+        self.land = land
+        super().__init__(("127.0.0.1", port), _Page)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Browsers open connections that they never use."""
+
+
+class _Page(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        status, text = self.server.land(self.path)
+        self.send_response(status)
+        self.send_header("Content-Type", "text/plain; charset=utf-8")
+        self.send_header("Cache-Control", "no-store")
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, format: str, *args: object) -> None:
+        """The address holds the code."""

@@ -1,0 +1,133 @@
+"""`playbill doctor`: what this machine has of what runs need. It shows no secret."""
+
+import json
+import os
+import platform
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Literal
+
+import click
+from attrs import asdict, frozen
+
+from playbill.actors.agent.backends import choose
+from playbill.actors.agent.backends.vendors import VENDORS, Vendor
+from playbill.actors.credentials.addresses import origin
+from playbill.actors.credentials.vault import Vault
+from playbill.actors.home import Home
+from playbill.actors.preferences import read_preferences
+from playbill.actors.providers.registry import survey_clis
+from playbill.actors.sandbox import check_sandbox
+from playbill.events.errors import PlaybillError
+from playbill.events.settings import Binding
+from playbill.events.store.opening import open_store
+from playbill.hosts.cli.context import home
+
+Status = Literal["ok", "absent", "problem"]
+EXTRAS = {"mcp": "mcp", "fleet": "procrastinate"}
+_COLOURS = {"ok": "green", "absent": None, "problem": "red"}
+
+
+@frozen
+class Finding:
+    topic: str
+    status: Status
+    detail: str
+
+
+@click.command("doctor")
+@click.option("--json", "as_json", is_flag=True, help="Print an array of findings.")
+def command(as_json: bool) -> None:
+    """Show the home, the store, and which keys, vendor CLIs and tools are usable.
+
+    No model server is contacted. The exit code is 1 if something that is set up is broken.
+
+    \b
+    Example:
+      playbill doctor
+    """
+    findings = list(_examine(home()))
+    if as_json:
+        click.echo(json.dumps([asdict(finding) for finding in findings], indent=2))
+    else:
+        width = max(len(finding.topic) for finding in findings)
+        for finding in findings:
+            status = click.style(f"{finding.status:7}", fg=_COLOURS[finding.status])
+            click.echo(f"{finding.topic:{width}}  {status}  {finding.detail}")
+    if any(finding.status == "problem" for finding in findings):
+        raise SystemExit(1)
+
+
+def _examine(home: Home) -> Iterator[Finding]:
+    yield Finding("playbill", "ok", f"{version('playbill')} on Python {platform.python_version()}")
+    yield Finding("home", "ok", str(home.data))
+    yield _checked("settings", partial(_settings, home))
+    yield _checked("store", partial(_store, home))
+    yield _checked("model", partial(_model, home))
+    for name, vendor in VENDORS.items():
+        if name == vendor.account and vendor.prices:
+            yield _checked(f"{name} key", partial(_key, vendor, home))
+    for cli in survey_clis():
+        detail = f"{cli.path}, signed in by {', '.join(cli.credentials)}"
+        if not cli.usable:
+            detail = f"{cli.path}. {cli.hint}" if cli.path else cli.hint
+        yield Finding(f"cli/{cli.name}", "ok" if cli.usable else "absent", detail)
+    git = shutil.which("git")
+    yield Finding("git", "ok" if git else "absent", git or "Install git to work in repositories.")
+    yield _checked("sandbox", lambda: ("ok", check_sandbox()), "absent")
+    for extra, module in EXTRAS.items():
+        if find_spec(module):
+            yield Finding(extra, "ok", "installed")
+        else:
+            yield Finding(extra, "absent", f"Install playbill[{extra}] to use it.")
+
+
+def _checked(
+    topic: str, look: Callable[[], tuple[Status, str]], bad: Status = "problem"
+) -> Finding:
+    try:
+        return Finding(topic, *look())
+    except PlaybillError as error:
+        return Finding(topic, bad, str(error))
+
+
+def _settings(home: Home) -> tuple[Status, str]:
+    read_preferences(path := home.config / "settings.toml")
+    return ("ok", str(path)) if os.path.exists(path) else ("absent", f"{path} is optional.")
+
+
+def _store(home: Home) -> tuple[Status, str]:
+    with open_store(home.store) as store:
+        count = len(store.runs())
+    place = "PostgreSQL" if "://" in home.store else home.store
+    return "ok", f"{place}, {count:,} run{'' if count == 1 else 's'}"
+
+
+def _model(home: Home) -> tuple[Status, str]:
+    preferences = read_preferences(home.config / "settings.toml")
+    binding, reason = preferences.binding, "it is in the settings"
+    if not binding.model or os.environ.get("PLAYBILL_MODEL", "").strip():
+        try:
+            found, reason = choose.default_binding(os.environ, home)
+        except PlaybillError as error:
+            return "absent", str(error)
+        binding = Binding(found.model, binding.base_url)
+    choose.check_key(choose.check_binding(binding), os.environ, home)
+    return "ok", f"{binding.model}: {reason}"
+
+
+def _key(vendor: Vendor, home: Home) -> tuple[Status, str]:
+    url = origin(vendor.base_url(None, os.environ, home))
+    if vendor.has_key(os.environ):
+        return "ok", f"{vendor.key_variable(os.environ)}, for {url}"
+    if (login := vendor.login(home)) is None:
+        return "absent", f"Set {vendor.key_variables[0]}, or run `playbill login {vendor.account}`."
+    vault = Vault(home)
+    if vault.secret(vendor.account) is None:
+        return "problem", f"The keyring has lost it. Run `playbill login {vendor.account}`."
+    kind = f"signed in at {login.issuer}" if login.issuer else "saved"
+    place = "the keyring" if login.secret is None else vault.path
+    return "ok", f"{kind}, in {place}, for {origin(login.base_url)}"

@@ -1,0 +1,132 @@
+"""`playbill login`: save a key or sign in to a gateway, or forget either."""
+
+import os
+import sys
+
+import click
+from attrs import evolve
+
+from playbill.actors.agent.backends.choose import check_binding
+from playbill.actors.agent.backends.vendors import VENDORS, Vendor
+from playbill.actors.credentials.addresses import check_url, origin
+from playbill.actors.credentials.oauth import OAuthSession, check_secure
+from playbill.actors.credentials.vault import Login, Vault
+from playbill.actors.reading import decode_text
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+from playbill.hosts.cli.context import home
+
+ACCOUNTS = {vendor.account: vendor for vendor in VENDORS.values()}
+MAX_KEY = 16 * 1024
+
+
+@click.command("login")
+@click.argument("backend", required=False, type=click.Choice(list(ACCOUNTS)))
+@click.option("--base-url", metavar="URL", help="The only server that gets this key or token.")
+@click.option("--model", metavar="BACKEND/NAME", help="The model to use when none is named.")
+@click.option("--issuer", metavar="URL", help="Sign in by OAuth at this issuer.")
+@click.option("--client-id", metavar="ID", help="The client that the issuer knows you by.")
+@click.option(
+    "--client-secret", envvar="PLAYBILL_CLIENT_SECRET", show_envvar=True, help="If it has one."
+)
+@click.option("--scope", default="", help="Default: openid offline_access.")
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="For the callback.")
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@click.option("--key", "ask_key", is_flag=True, help="Save a key in place of an OAuth sign-in.")
+@click.option("--logout", is_flag=True, help="Forget this sign-in, or with no back end all.")
+def command(
+    backend: str | None,
+    base_url: str | None,
+    model: str | None,
+    issuer: str | None,
+    client_id: str | None,
+    client_secret: str | None,
+    scope: str,
+    port: int,
+    no_browser: bool,
+    ask_key: bool,
+    logout: bool,
+) -> None:
+    """Save an API key, or sign in to a model gateway by OAuth.
+
+    A key is asked for, or read from stdin. A second OAuth sign-in needs no options.
+
+    \b
+    Examples:
+      playbill login anthropic
+      playbill login openai --issuer https://id.example.com --client-id playbill \\
+          --base-url https://gateway.example.com/v1 --model openai/NAME
+      playbill login --logout
+    """
+    vault = Vault(home())
+    if logout:
+        return _log_out(vault, backend)
+    saved = {name: login for name, login in vault.logins().items() if name in ACCOUNTS}
+    name = backend or _implied(saved, model, issuer)
+    vendor, old = ACCOUNTS[name], saved.get(name, Login())
+    if issuer or ask_key or not old.issuer:
+        old = Login()
+    login = Login(
+        check_url(base_url, "--base-url") if base_url else old.base_url,
+        check_binding(Binding(model)).model or "" if model else old.model,
+        check_secure(issuer, "--issuer") if issuer else old.issuer,
+        client_id or old.client_id,
+        scope or old.scope,
+    )
+    if login.issuer or login.client_id:
+        if not (login.issuer and login.client_id and login.base_url):
+            raise UsageError("An OAuth sign-in needs --issuer, --client-id and --base-url.")
+        from playbill.hosts.sign_in import sign_in_at_terminal
+
+        check_secure(login.base_url, "--base-url")
+        session = OAuthSession(vault, name, login)
+        place = sign_in_at_terminal(session, port, client_secret, browser=not no_browser)
+    else:
+        login = evolve(login, base_url=vendor.base_url(login.base_url, os.environ, None))
+        key = _read_key(name)
+        with vault.locked():
+            place = vault.save(name, login, key)
+    click.echo(f"Saved in {place}. It is sent only to {origin(login.base_url)}.")
+    return _warn_if_shadowed(vendor)
+
+
+def _implied(saved: dict[str, Login], model: str | None, issuer: str | None) -> str:
+    if vendor := VENDORS.get((model or "").partition("/")[0]):
+        return vendor.account
+    if issuer:
+        return "openai"
+    if len(signed := [name for name, login in saved.items() if login.issuer]) == 1:
+        return signed[0]
+    if not sys.stdin.isatty():
+        raise UsageError(f"Name a back end: playbill login {'|'.join(ACCOUNTS)}.")
+    return str(click.prompt("Back end", type=click.Choice(list(ACCOUNTS)), err=True))
+
+
+def _read_key(name: str) -> str:
+    if sys.stdin.isatty():
+        key = str(click.prompt(f"API key for {name} (hidden)", hide_input=True, err=True))
+    else:
+        key = decode_text(sys.stdin.buffer.read(MAX_KEY + 2), "The key")
+    key = key.strip()
+    if not 0 < len(key) <= MAX_KEY or not (key.isascii() and key.isprintable()) or " " in key:
+        raise UsageError("That is no key, and nothing was saved. Give the key alone, on one line.")
+    return key
+
+
+def _warn_if_shadowed(vendor: Vendor) -> None:
+    if vendor.has_key(os.environ):
+        variable = vendor.key_variable(os.environ)
+        click.echo(f"{variable} is set, and comes first. Unset it to use this sign-in.", err=True)
+
+
+def _log_out(vault: Vault, backend: str | None) -> None:
+    chosen = {name: login for name, login in vault.logins().items() if backend in (None, name)}
+    for name, login in chosen.items():
+        if login.issuer:
+            OAuthSession(vault, name, login).sign_out()
+        else:
+            with vault.locked():
+                vault.forget(name)
+        click.echo(f"Forgot the sign-in for {name}.")
+    if not chosen:
+        click.echo("There is no sign-in to forget.")
