@@ -88,8 +88,14 @@ class NoticeEntry(_Placed):
 
 
 Entry: TypeAlias = UserEntry | AssistantEntry | ToolEntry | RequestEntry | StepEntry | NoticeEntry
+Key: TypeAlias = tuple[int, str]
 
 _SUBJECTS = ("command", "pattern", "path", "file_path", "name", "prompt", "query", "url")
+
+
+def key_of(entry: Entry) -> Key:
+    """What stays the same as an entry changes."""
+    return entry.seq, entry.call_id if isinstance(entry, ToolEntry) else entry.kind
 
 
 def call_subject(arguments: dict[str, Json], width: int = 100) -> str:

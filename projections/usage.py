@@ -36,7 +36,7 @@ class UsageState:
     """Tokens in each agent's conversation at its last reply; 0 just after a compaction."""
     windows: dict[str, int] = Factory(dict)
     latest: str = ""
-    """The top-level agent that was briefed or replied last."""
+    """The top-level agent that replied last."""
     samples: list[Sample] = Factory(list)
     """One for every `stride` replies; the stride doubles so that there are at most SAMPLES."""
     stride: int = 1
@@ -54,7 +54,7 @@ class UsageState:
                 self.subagents.add(actor)
         elif isinstance(event, AgentBriefed):
             self.windows[actor] = event.context_window
-            self._attend(actor)
+            self.latest = self.latest or actor
         elif isinstance(event, ContextCompacted):
             self.context[actor] = 0
         elif isinstance(event, RunForked):
@@ -66,10 +66,6 @@ class UsageState:
         actor = actor or self.latest
         return self.context.get(actor, 0), self.windows.get(actor, 0)
 
-    def _attend(self, actor: str) -> None:
-        if actor not in self.subagents:
-            self.latest = actor
-
     def _spend(self, record: Record, usage: Usage) -> None:
         actor = record.actor
         self.total += usage
@@ -78,7 +74,8 @@ class UsageState:
             self.by_step[step] = self.by_step.get(step, Usage()) + usage
         if usage.input_tokens:
             self.context[actor] = usage.input_tokens + usage.output_tokens
-        self._attend(actor)
+        if actor not in self.subagents:
+            self.latest = actor
         if self.replies % self.stride == 0:
             spent = self.total.input_tokens + self.total.output_tokens
             cost, context = self.total.cost or 0.0, self.context.get(actor, 0)

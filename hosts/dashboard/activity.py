@@ -1,0 +1,81 @@
+"""What the run is doing now, and what waits in its queue."""
+
+from datetime import UTC, datetime
+
+from rich.text import Text
+
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.pane import Pane, duration, spread
+from playbill.projections.entries import AssistantEntry, ToolEntry, describe_call
+from playbill.projections.text import count, one_line
+
+_SPINNER = "◐◓◑◒"
+TICK = 0.5
+"""Slow enough that a long wait costs next to no CPU."""
+
+
+class Activity(Pane):
+    answers = True
+    """False while another frontend is the one that answers."""
+    _turns = 0
+
+    def on_mount(self) -> None:
+        self._timer = self.set_interval(TICK, self._tick, pause=True)
+
+    def _tick(self) -> None:
+        self._turns += 1
+        self.show(self.view)
+
+    def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
+        moment, muted = view.moment, palette.muted
+        doing, since = _doing(view) if view.status == "running" else ("", "")
+        spins = bool(doing) and view.live and not moment.pending
+        if timer := getattr(self, "_timer", None):
+            (timer.resume if spins else timer.pause)()
+        if not moment.exact:
+            left = Text.assemble((f"Indexing the log: {view.indexed / view.head:.0%}", muted))
+            hint = ""
+        elif moment.pending:
+            asked = one_line(moment.pending[0].request.questions[0].prompt, 200)
+            left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
+            hint = "f2 to answer" if self.answers else "another frontend is answering"
+        elif doing:
+            now = datetime.now(UTC) if view.live else datetime.fromisoformat(moment.record.time)
+            took = duration((now - datetime.fromisoformat(since)).total_seconds())
+            left = Text.assemble((f"{_SPINNER[self._turns % 4]} ", palette.accent), doing)
+            hint = f"{took} · esc to interrupt" if moment.working and view.live else took
+        else:
+            left, hint = Text.assemble((_AT_REST.get(view.status, ""), muted)), ""
+        hint = hint if view.live or not moment.pending else ""
+        queued = [f"↳ queued: {one_line(text, 200)}" for text in moment.queued[:3]]
+        queued += [f"↳ and {len(moment.queued) - 3} more"] * (len(moment.queued) > 3)
+        return [
+            spread(left, Text.assemble((hint, muted)), width),
+            *(Text.assemble((line, muted)) for line in queued),
+        ]
+
+
+_AT_REST = {
+    "crashed": "The process that ran this has gone. f5 resumes the run.",
+    "aborted": "f5 resumes the run.",
+    "failed": "f5 tries again from where it failed.",
+    "waiting": "f5 resumes the run.",
+    "queued": "Waiting for a worker.",
+}
+
+
+def _doing(view: View) -> tuple[str, str]:
+    """Words for the work under way, and when it began."""
+    working, entries = view.moment.working, view.moment.entries
+    calls = [e for e in entries if isinstance(e, ToolEntry) and e.status == "running"]
+    since = min((agent.since for agent in working), default=calls[0].time if calls else "")
+    if len(working) > 1:
+        return f"{count(len(working), 'agent')} at work", since
+    if calls:
+        return describe_call(calls[-1].name, calls[-1].arguments, 200), since
+    if not working:
+        return "", ""
+    last = entries[-1] if entries else None
+    writing = isinstance(last, AssistantEntry) and last.state == "streaming" and last.text
+    return working[0].doing or ("Writing" if writing else "Thinking"), since

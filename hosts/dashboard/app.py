@@ -1,0 +1,75 @@
+"""The Textual application: it moves between the list of runs and one run."""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+
+from textual.app import App, SystemCommand
+from textual.binding import Binding
+from textual.screen import Screen
+
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.help_screen import HelpScreen
+from playbill.hosts.dashboard.palette import DARK, LIGHT, starting_theme
+from playbill.hosts.dashboard.run_screen import RunScreen
+from playbill.hosts.dashboard.runs_screen import RunsScreen
+
+INTERRUPTED = 130
+
+
+class Dashboard(App[int]):
+    """Returns an exit code if it was interrupted, and None if the person quit."""
+
+    CSS_PATH = ["app.tcss", "run_screen.tcss", "runs_screen.tcss", "dialog.tcss"]
+    BINDINGS = [
+        Binding("ctrl+c", "interrupt", show=False, priority=True),
+        Binding("f1", "keys", "Keys", tooltip="Show every key"),
+        Binding("ctrl+p", "command_palette", "Palette", show=False, priority=True),
+        Binding("ctrl+q", "quit", "Quit", show=False, priority=True, tooltip="Leave the dashboard"),
+    ]
+
+    def __init__(self, desk: Desk, opened: RunInfo | None = None) -> None:
+        super().__init__()
+        self.desk, self._opened = desk, opened
+        self._running_on: asyncio.AbstractEventLoop | None = None
+        self._interrupted = 0
+        self.title = desk.name
+        self.animation_level = "none"
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = starting_theme(desk.environ)
+
+    def on_mount(self) -> None:
+        self._running_on, opened = asyncio.get_running_loop(), self._opened
+        if self._interrupted:
+            self.exit(self._interrupted)
+        self.push_screen(RunScreen(self.desk, opened) if opened else RunsScreen(self.desk))
+
+    def exit_soon(self, code: int) -> None:
+        """Safe in a signal handler, and before the loop runs."""
+        self._interrupted = code
+        if self._running_on and not self._running_on.is_closed():
+            self._running_on.call_soon_threadsafe(self.exit, code)
+
+    def on_open(self, message: Open) -> None:
+        self.switch_screen(RunScreen(self.desk, message.info))
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        """Whatever has a key on this screen can be found by name too."""
+        for node, binding, enabled, tooltip in screen.active_bindings.values():
+            if enabled and tooltip and binding.description:
+                run = partial(self.run_action, binding.action, node)
+                yield SystemCommand(binding.description, f"{tooltip} ({binding.key})", run)
+        other = LIGHT if self.current_theme.dark else DARK
+        switch = partial(setattr, self, "theme", other.name)
+        yield SystemCommand("Dark theme" if other.dark else "Light theme", "Switch colours", switch)
+
+    def action_interrupt(self) -> None:
+        self.exit(INTERRUPTED)
+
+    def action_runs(self) -> None:
+        self.switch_screen(RunsScreen(self.desk))
+
+    def action_keys(self) -> None:
+        self.push_screen(HelpScreen())

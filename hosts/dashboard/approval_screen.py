@@ -1,0 +1,77 @@
+"""Asks for a permission, or to pass a gate, showing exactly what is at stake."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Footer, Input, OptionList
+from textual.widgets.option_list import Option
+
+from playbill.actors.host.frames import Reply
+from playbill.hosts.dashboard.dialog import Dialog, plain
+from playbill.hosts.dashboard.lines import Line, diff, fill, is_diff, prose, span, verbatim
+from playbill.hosts.dashboard.pager import Pager
+from playbill.hosts.dashboard.palette import Palette
+from playbill.projections.run_state import Pending
+from playbill.projections.text import one_line
+
+
+class ApprovalScreen(Dialog[Reply]):
+    AUTO_FOCUS = "OptionList"
+    BINDINGS = [
+        Binding("y", "choose('yes')", "Yes"),
+        Binding("a", "choose('always')", "Always"),
+        Binding("n", "choose('no')", "No"),
+        Binding("r", "choose('reason')", "Reason"),
+        Binding("escape", "close", "Later"),
+    ]
+
+    def __init__(self, pending: Pending) -> None:
+        super().__init__(classes="request")
+        self.request, self._actor = pending.request, pending.actor
+
+    def compose(self) -> ComposeResult:
+        kind, rules = self.request.kind, self.request.always
+        yes, no = ("Allow once", "Deny") if kind == "permission" else ("Approve", "Decline")
+        choices = [("y", "yes", yes)]
+        if rules:
+            choices += [("a", "always", f"Always allow in this project: {', '.join(rules)}")]
+        choices += [("n", "no", no), ("r", "reason", f"{no}, and say why")]
+        with Vertical(classes="box") as box:
+            box.border_title = kind.capitalize()
+            box.border_subtitle = plain(one_line(self._actor))
+            yield Pager(self._at_stake)
+            yield OptionList(
+                *(
+                    Option(Content.assemble((f"{key}  ", "bold"), plain(words)), name)
+                    for key, name, words in choices
+                )
+            )
+            yield Input(placeholder="The reason, or what to do instead", classes="hidden")
+        yield Footer()
+
+    def _at_stake(self, width: int, palette: Palette) -> list[Line]:
+        """Nothing of the command or diff is left out, however long it is."""
+        prompt, detail = self.request.questions[0].prompt, self.request.detail
+        lines = prose(prompt, width, "bold", 4000)
+        if is_diff(detail):
+            return [*lines, [], *diff(detail, width, palette, headers=True, longest=None)]
+        rows = verbatim(detail, width - 2, palette.link, None) if detail else []
+        shaded = [fill([span(" "), *row], width, f"on {palette.shade}") for row in rows]
+        return [*lines, [], *shaded] if rows else lines
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return parameters != ("always",) or bool(self.request.always)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.action_choose(event.option.id or "")
+
+    def action_choose(self, choice: str) -> None:
+        if choice == "reason":
+            self.query_one(OptionList).display = False
+            self.set_focus(self.query_one(Input).remove_class("hidden"))
+        else:
+            self.finish(Reply(self.request.id, choice != "no", always=choice == "always"))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.finish(Reply(self.request.id, False, reason=event.value.strip()))

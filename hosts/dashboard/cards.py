@@ -1,0 +1,196 @@
+"""How each entry of a transcript looks, folded and unfolded."""
+
+import json
+
+from rich.text import Text
+
+from playbill.hosts.dashboard.lines import (
+    Line,
+    clip,
+    diff,
+    diff_counts,
+    fill,
+    indent,
+    is_diff,
+    prose,
+    span,
+    verbatim,
+)
+from playbill.hosts.dashboard.markdown import markdown
+from playbill.hosts.dashboard.palette import Palette
+from playbill.projections.entries import (
+    AssistantEntry,
+    Entry,
+    NoticeEntry,
+    RequestEntry,
+    StepEntry,
+    ToolEntry,
+    UserEntry,
+    call_subject,
+    describe_answer,
+)
+from playbill.projections.text import count, head_and_tail, one_line
+
+FOLDED = 16_000
+UNFOLDED = 100_000
+"""Characters shown of one text. The log keeps the rest."""
+_QUIET = {"read_file", "grep", "glob", "update_tasks", "load_skill", "ask", "check_env"}
+_TROUBLE = {"error", "timeout", "cancelled", "unknown", "denied", "invalid"}
+
+
+def card(entry: Entry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    match entry:
+        case UserEntry():
+            return _user(entry, width, palette, unfolded)
+        case AssistantEntry():
+            return _assistant(entry, width, palette, unfolded)
+        case ToolEntry():
+            return _tool(entry, width, palette, unfolded)
+        case RequestEntry():
+            return _request(entry, width, palette, unfolded)
+        case StepEntry():
+            return _step(entry, width, palette)
+        case NoticeEntry():
+            return _notice(entry, width, palette, unfolded)
+
+
+def _head(lines: list[Line], most: int | None, palette: Palette) -> list[Line]:
+    if most is None or len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], [span("… more", f"italic {palette.muted}")]]
+
+
+def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    typed = entry.origin == "person"
+    ink = palette.text if typed else palette.muted
+    lines = prose(entry.text.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
+    lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
+    if entry.images:
+        lines.append([span(f"[{count(entry.images, 'image')}]", palette.link)])
+    sign = span("❯ ", f"bold {palette.accent if typed else palette.muted}")
+    return [fill(line, width, f"on {palette.shade}") for line in indent(lines, sign)]
+
+
+def _assistant(entry: AssistantEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    streaming, aside = entry.state == "streaming", f"italic {palette.muted}"
+    lines: list[Line] = []
+    if entry.thinking and unfolded:
+        lines = prose(entry.thinking.strip(), width - 2, aside)
+    elif entry.thinking and streaming and not entry.text:
+        lines = prose(entry.thinking[-600:].strip(), width - 2, aside)[-3:]
+    elif entry.thinking:
+        lines = [clip(Text.assemble((f"Thought: {one_line(entry.thinking)}", aside)), width - 2)]
+    text = entry.text
+    if streaming and len(text) > FOLDED:
+        # Cutting in strides keeps the cached blocks in use while the reply grows.
+        text = "… " + text[(len(text) // 4000 - 3) * 4000 :]
+    elif not streaming:
+        text = head_and_tail(text, UNFOLDED if unfolded else FOLDED)
+    lines += markdown(text, width - 2, palette, streaming=streaming)
+    if entry.state == "cut":
+        lines.append([span("(cut short)", aside)])
+    return indent(lines, span("  "))
+
+
+def _tool(entry: ToolEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    glyph, colour = palette.mark(
+        "error" if entry.exit_code and entry.status == "ok" else entry.status
+    )
+    outcome = _outcome(entry, palette)
+    title = Text.assemble(
+        (f"{glyph} ", colour),
+        (one_line(entry.name, 40), "bold"),
+        (f" {call_subject(entry.arguments, 300)}", palette.link),
+    )
+    head = clip(title, width - outcome.cell_len) + clip(outcome, width)
+    inner = width - 4
+    body = _whole(entry, inner, palette) if unfolded else _gist(entry, inner, palette)
+    bar = span("  │ ", palette.faint)
+    return [head, *indent(body, bar, bar)]
+
+
+def _outcome(entry: ToolEntry, palette: Palette) -> Text:
+    colour = palette.mark(entry.status)[1]
+    if entry.exit_code:
+        return Text.assemble((f"  exit {entry.exit_code}", palette.bad))
+    if entry.status in _TROUBLE or entry.status == "asking":
+        words = {"asking": "needs permission", "unknown": "outcome unknown"}
+        return Text.assemble((f"  {words.get(entry.status, entry.status)}", colour))
+    if is_diff(entry.preview):
+        added, removed = diff_counts(entry.preview)
+        return Text.assemble((f"  +{added}", palette.good), (f" -{removed}", palette.bad))
+    if entry.status == "ok" and entry.name in ("read_file", "grep", "glob"):
+        lines = entry.output.rstrip("\n").count("\n") + 1
+        return Text.assemble((f"  {count(lines, 'line')}", palette.muted))
+    return Text()
+
+
+def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
+    if is_diff(entry.preview) and entry.status not in _TROUBLE:
+        start = "\n".join(entry.preview[:FOLDED].split("\n")[:20])
+        return _head(diff(start, width, palette, longest=300), 12, palette)
+    output = entry.output.rstrip()
+    if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
+        return []
+    lines = output[-4000:].split("\n")[-4:]
+    shown = [row for line in lines for row in verbatim(line, width, palette.muted, width * 2)]
+    if (hidden := output.count("\n") + 1 - len(lines)) > 0:
+        shown.insert(0, [span(f"… {count(hidden, 'earlier line')}", f"italic {palette.muted}")])
+    return shown
+
+
+def _whole(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
+    if is_diff(entry.preview):
+        lines = diff(head_and_tail(entry.preview, UNFOLDED), width, palette)
+    else:
+        given = entry.preview or json.dumps(entry.arguments, ensure_ascii=False)
+        lines = verbatim(head_and_tail(given, FOLDED), width, palette.link)
+    if decided := entry.permission:
+        verb = "Allowed" if decided.granted else "Denied"
+        why = f": {decided.reason}" if decided.reason else ""
+        lines += prose(f"{verb} by {decided.by}{why}", width, f"italic {palette.muted}")
+    if entry.output.strip():
+        lines += verbatim(head_and_tail(entry.output, UNFOLDED), width, palette.muted)
+    return lines
+
+
+def _request(entry: RequestEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    request = entry.request
+    asked = "\n".join(question.prompt for question in request.questions)
+    lines = prose(asked, width - 2, "bold", 3000)
+    if unfolded and request.detail:
+        lines += verbatim(head_and_tail(request.detail, FOLDED), width - 2, palette.muted)
+    colour = palette.link if entry.settlement else palette.warn
+    answer = indent(prose(describe_answer(entry), width - 4, colour), span("↳ ", palette.muted))
+    return indent(lines + answer, span("? ", f"bold {palette.warn}"))
+
+
+def _step(entry: StepEntry, width: int, palette: Palette) -> list[Line]:
+    glyph, colour = palette.mark(entry.status)
+    opens = entry.status in ("started", "repeated")
+    words = entry.detail or ("" if opens else entry.status)
+    title = Text.assemble(
+        (f"{glyph} ", colour),
+        (one_line(entry.actor), f"bold {colour}" if opens else colour),
+        (f"  {one_line(words, 200)}" if words else "", palette.muted),
+    )
+    if opens:
+        title.append(" " + "─" * max(width - title.cell_len - 1, 0), palette.faint)
+    elif entry.status == "failed" and title.cell_len > width:
+        why = indent(prose(entry.detail, width - 2, palette.muted, 2000), span("  "))
+        return [clip(title[: len(one_line(entry.actor)) + 2], width), *why]
+    return [clip(title, width)]
+
+
+def _notice(entry: NoticeEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
+    if entry.topic == "outro":
+        return indent(markdown(head_and_tail(entry.text, FOLDED), width - 2, palette), span("  "))
+    glyph, colour = {
+        "info": ("·", palette.muted),
+        "warning": ("!", palette.warn),
+        "error": ("✗", palette.bad),
+    }[entry.level]
+    lines = prose(entry.text.rstrip(), width - 2, colour, UNFOLDED if unfolded else 6000)
+    if entry.detail and unfolded:
+        lines += prose(entry.detail.rstrip(), width - 2, palette.muted)
+    return indent(lines, span(f"{glyph} ", f"bold {colour}"))

@@ -1,0 +1,56 @@
+"""What the run had done to its files, at one moment."""
+
+import asyncio
+from collections.abc import Sequence
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.widgets import Footer
+
+from playbill.events.errors import PlaybillError
+from playbill.events.files import FileChange
+from playbill.hosts.dashboard.dialog import Dialog, plain
+from playbill.hosts.dashboard.lines import diff
+from playbill.hosts.dashboard.pager import Pager
+from playbill.projections.changes import Load, patch_of
+from playbill.projections.text import head_and_tail, one_line
+
+
+class ChangesScreen(Dialog[None]):
+    AUTO_FOCUS = "Pager"
+    BINDINGS = [
+        Binding("left", "turn(-1)", "Other file", key_display="←→", priority=True),
+        Binding("right", "turn(1)", show=False, priority=True),
+        Binding("escape,q", "close", "Close"),
+    ]
+
+    def __init__(self, changes: Sequence[FileChange], load: Load, path: str | None) -> None:
+        super().__init__(classes="sheet")
+        self._changes, self._load = changes, load
+        self._place = next((at for at, change in enumerate(changes) if change.path == path), 0)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="box"):
+            yield Pager()
+        yield Footer()
+
+    def on_mount(self) -> None:
+        self.action_turn(0)
+
+    def action_turn(self, step: int) -> None:
+        self._place = (self._place + step) % len(self._changes)
+        self._read(self._changes[self._place])
+
+    @work(exclusive=True)
+    async def _read(self, change: FileChange) -> None:
+        try:
+            patch = await asyncio.to_thread(patch_of, [change], self._load)
+            text = head_and_tail("\n".join([*patch.notes, patch.text]), 400_000)
+        except PlaybillError as error:
+            text = str(error)
+        box = self.query_one(".box")
+        box.border_title = plain(one_line(change.path, 200))
+        box.border_subtitle = f"file {self._place + 1} of {len(self._changes)}"
+        self.query_one(Pager).show(lambda width, palette: diff(text, width, palette))

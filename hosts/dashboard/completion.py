@@ -1,0 +1,70 @@
+"""Completes `/commands` and `@files` in typed text."""
+
+import heapq
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from attrs import frozen
+
+MOST = 8
+MOST_FILES = 50_000
+_MENTION = re.compile(r"(?:^|\s)(@\S*)$")
+_SKIPPED = {"node_modules", "__pycache__", "venv", "target"}
+
+
+@frozen
+class Completion:
+    replaces: int
+    """Characters before the cursor."""
+    text: str
+    about: str = ""
+
+
+def complete(before: str, commands: Mapping[str, str], files: Sequence[str]) -> list[Completion]:
+    """What may follow `before`, the text up to the cursor, best first."""
+    if re.fullmatch(r"/\w*", before):
+        fitting = [name for name in commands if name.startswith(before[1:])]
+        return [Completion(len(before), f"/{name}", commands[name]) for name in fitting]
+    if not (mention := _MENTION.search(before[-300:])):
+        return []
+    wanted = mention[1][1:].lower()
+    # Each gap excludes the letter after it, so a miss takes linear time.
+    loose = re.compile("".join(f"[^{re.escape(c)}]*{re.escape(c)}" for c in wanted), re.IGNORECASE)
+    fitting = [path for path in files if wanted in path.lower()]
+    fitting = fitting or [path for path in files if loose.match(path)]
+
+    def rank(path: str) -> tuple[bool, bool, int]:
+        name = path.rpartition("/")[2].lower()
+        return not name.startswith(wanted), wanted not in name or path[0] == ".", len(path)
+
+    best = heapq.nsmallest(MOST, fitting[:5000], key=rank)
+    return [Completion(len(mention[1]), f'@"{p}"' if " " in p else f"@{p}") for p in best]
+
+
+def workspace_files(workspace: Path) -> list[str]:
+    """What git tracks or would track; outside a repository, what is not hidden."""
+    # A repository's own config could name a program to run as its file monitor.
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
+    try:
+        listed = subprocess.run(
+            command, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, timeout=10
+        ).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        listed = b""
+    paths = os.fsdecode(listed).split("\0")[:-1] if listed else _walk(workspace)
+    return [path for path in islice(paths, MOST_FILES) if path.isprintable()]
+
+
+def _walk(workspace: Path) -> list[str]:
+    found: list[str] = []
+    for folder, folders, names in os.walk(workspace):
+        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _SKIPPED)
+        prefix = os.path.relpath(folder, workspace)
+        found += [name if prefix == "." else f"{prefix}/{name}" for name in sorted(names)]
+        if len(found) >= MOST_FILES:
+            break
+    return found

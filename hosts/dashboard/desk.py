@@ -1,0 +1,80 @@
+"""What the screens can do to runs: start them, resume them, and send them commands."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+
+from attrs import Factory, evolve, frozen
+from textual.message import Message
+
+from playbill.actors.home import Home
+from playbill.actors.host.commands import COMMANDS
+from playbill.actors.host.frames import Command, Inject, Submit
+from playbill.actors.host.remote import RemoteLink
+from playbill.actors.listing import status_of
+from playbill.actors.orders import ProgramInput
+from playbill.actors.program.find import Shelves
+from playbill.events.settings import Binding
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.engine import DashboardPort, Engine
+
+
+class Open(Message):
+    """Show this run."""
+
+    def __init__(self, info: RunInfo) -> None:
+        super().__init__()
+        self.info = info
+
+
+@frozen
+class Desk:
+    """Its coroutines are for asyncio, and raise PlaybillError when something is refused."""
+
+    name: str
+    home: Home
+    environ: Mapping[str, str]
+    store: Store
+    engine: Engine
+    program: str | None = None
+    """The only program that a wizard starts."""
+    binding: Binding | None = None
+    typed: list[str] = Factory(list)
+    """What the up arrow recalls. It is never saved, because it has not been redacted."""
+
+    def commands(self) -> dict[str, str]:
+        return {name: command.about for name, command in COMMANDS.items()} | {"quit": "Leave"}
+
+    def programs(self) -> dict[str, str]:
+        """What can be started here, by name."""
+        if self.program:
+            return {Path(self.program).stem: self.program}
+        return {found.name: found.name for found in Shelves(Path.cwd(), self.home, True).all()}
+
+    def remember(self, texts: Iterable[str]) -> None:
+        self.typed[:] = dict.fromkeys([*self.typed, *texts])
+
+    async def host(self, program: str | None, orders: ProgramInput) -> RunInfo:
+        """Start, resume or fork a run in this process."""
+        orders = evolve(orders, home=self.home, environ=self.environ)
+        link = await asyncio.wrap_future(self.engine.host(program, orders))
+        return (await asyncio.to_thread(self.store.named, link.run_id))[0]
+
+    async def deliver(self, info: RunInfo, command: Command | None) -> None:
+        """Send a command to a run, wherever it lives. None, or a message, resumes a stopped one."""
+        if port := self.engine.port(info):
+            if command:
+                await self._send(port.link.result().send, command)
+            return
+        latest = await asyncio.to_thread(self.store.run, info.uid)
+        status = await asyncio.to_thread(status_of, self.store, latest or info)
+        if command:
+            await self._send(RemoteLink(self.store, info, DashboardPort.name).send, command)
+        wakes = command is None or isinstance(command, Submit | Inject)
+        if wakes and status not in ("running", "queued"):
+            await self.host(None, ProgramInput(resume=info.id))
+
+    async def _send(self, send: Callable[[Command], Awaitable[None]], command: Command) -> None:
+        await asyncio.wrap_future(self.engine.call(partial(send, command)))

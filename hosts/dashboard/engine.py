@@ -1,0 +1,135 @@
+"""Hosts the dashboard's runs under trio, on a thread where no repaint can stall them."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from playbill.actors.credentials.protocol import CredentialsProvider
+from playbill.actors.host.frames import Command, Snapshot
+from playbill.actors.host.port import Link
+from playbill.actors.orders import ProgramInput
+from playbill.events.errors import PlaybillError
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.api import ProgramOutcome, run_program
+
+T = TypeVar("T")
+GRACE = 15.0
+"""Seconds that runs get to stop in good order."""
+
+
+class DashboardPort:
+    """The dashboard's attachment to a run that this process hosts.
+
+    The screens read the log itself, so a frame only tells them when to look.
+    """
+
+    name = "dashboard"
+
+    def __init__(self, tell: Callable[[bool], None]) -> None:
+        self._tell = tell
+        self.link: Future[Link] = Future()
+        self.live = False
+        self.over = False
+
+    async def serve(self, link: Link) -> None:
+        self.link.set_result(link)
+        try:
+            async for frame in link.frames():
+                if isinstance(frame, Snapshot):
+                    self.live = frame.live
+                self._tell(isinstance(frame, Snapshot))
+        finally:
+            self.over = True
+            self._tell(True)
+
+
+class Engine:
+    """A context manager. Its methods are for the main thread, and none blocks but `stop`."""
+
+    def __init__(self, credentials: CredentialsProvider | None = None) -> None:
+        self._credentials = credentials
+        self._ports: list[DashboardPort] = []
+        self._ready: Future[tuple[trio.lowlevel.TrioToken, trio.Nursery]] = Future()
+        self._thread = threading.Thread(target=trio.run, args=[self._serve], daemon=True)
+        self.outcomes: list[tuple[DashboardPort, Future[ProgramOutcome]]] = []
+        self.on_news: Callable[[bool], None] = lambda standing_changed: None
+        """Called from the engine's thread when a run has moved on."""
+
+    def __enter__(self) -> "Engine":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        token, nursery = self._ready.result()
+        token.run_sync_soon(nursery.cancel_scope.cancel)
+        self._thread.join(GRACE)
+
+    async def _serve(self) -> None:
+        async with trio.open_nursery() as nursery:
+            self._ready.set_result((trio.lowlevel.current_trio_token(), nursery))
+            await trio.sleep_forever()
+
+    def call(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
+        """Start `work` under trio. Cancelling the future does not stop it."""
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+
+        async def settle() -> None:
+            try:
+                future.set_result(await work())
+            except Exception as error:
+                future.set_exception(error)
+
+        token, nursery = self._ready.result()
+        token.run_sync_soon(nursery.start_soon, settle)
+        return future
+
+    def new_port(self) -> DashboardPort:
+        self._ports.append(port := DashboardPort(lambda changed: self.on_news(changed)))
+        return port
+
+    def host(self, program: str | None, orders: ProgramInput) -> Future[Link]:
+        """Start, resume or fork a run. The future fails if the run is refused."""
+        port = self.new_port()
+        outcome = self.call(
+            partial(run_program, program, orders, credentials=self._credentials, frontends=[port])
+        )
+
+        def report(done: Future[ProgramOutcome]) -> None:
+            if not port.link.done():
+                refusal = PlaybillError("The run stopped before it could be shown.")
+                port.link.set_exception(done.exception() or refusal)
+
+        port.link.set_running_or_notify_cancel()
+        outcome.add_done_callback(report)
+        self.outcomes.append((port, outcome))
+        return port.link
+
+    def _attached(self) -> list[DashboardPort]:
+        return [p for p in self._ports if p.link.done() and not (p.link.exception() or p.over)]
+
+    def port(self, info: RunInfo) -> DashboardPort | None:
+        """The attachment to this run, for as long as this process hosts it."""
+        return next((p for p in self._attached() if p.link.result().run_id == info.id), None)
+
+    def answers(self, info: RunInfo) -> bool:
+        """False while another frontend of this process is first in line."""
+        port = self.port(info)
+        return port is None or port.live
+
+    def stop(self, command: Command) -> None:
+        """Send the command to every run that is hosted here, and wait for them to end."""
+
+        async def send(link: Link) -> None:
+            with suppress(PlaybillError):
+                await link.send(command)
+
+        wait([port.link for port, _ in self.outcomes], GRACE)
+        for port in self._attached():
+            self.call(partial(send, port.link.result()))
+        wait([outcome for _, outcome in self.outcomes], GRACE)

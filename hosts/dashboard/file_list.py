@@ -1,0 +1,35 @@
+"""The files that the run has changed."""
+
+from rich.text import Text
+from textual.message import Message
+
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.pane import Pane, heading
+from playbill.projections.text import one_line
+
+MOST = 30
+
+
+class FileList(Pane):
+    class Chosen(Message):
+        def __init__(self, path: str | None) -> None:
+            super().__init__()
+            self.path = path
+
+    def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
+        if not (changes := view.moment.changes):
+            return []
+        lines = [heading("Files", f"{len(changes):,}", width, palette)]
+        for change in changes[-MOST:]:
+            sign = ("M ", palette.link) if change.before else ("A ", palette.good)
+            path = one_line(change.path, 400)
+            path = path if len(path) <= width - 2 else "…" + path[3 - width :]
+            lines.append(Text.assemble(sign if change.after else ("D ", palette.bad), path))
+        if len(changes) > MOST:
+            lines.append(Text.assemble((f"  {len(changes) - MOST:,} more", palette.muted)))
+        return [*lines, Text()]
+
+    def chosen(self, view: View, x: int, y: int) -> None:
+        listed = view.moment.changes[-MOST:]
+        self.post_message(self.Chosen(listed[y - 1].path if 1 <= y <= len(listed) else None))

@@ -1,0 +1,41 @@
+"""The fleet at a glance: its queue, workers, spend and batches. Hidden where there is none."""
+
+import asyncio
+from contextlib import suppress
+from importlib import import_module
+
+from textual import work
+from textual.content import Content
+from textual.widgets import Static
+
+from playbill.events.errors import PlaybillError
+from playbill.events.store.base import Store
+from playbill.projections.text import one_line
+
+
+class FleetPanel(Static):
+    def __init__(self, store: Store) -> None:
+        super().__init__(classes="hidden")
+        self._store = store
+
+    def on_mount(self) -> None:
+        self._watch_fleet()
+
+    @work
+    async def _watch_fleet(self) -> None:
+        try:
+            status = await asyncio.to_thread(import_module, "playbill.hosts.fleet.status")
+        except ImportError:
+            return
+        shown = None
+        while True:
+            with suppress(PlaybillError):
+                if (facts := await asyncio.to_thread(status.glance, self._store)) != shown:
+                    shown = facts
+                    self.set_class(not facts, "hidden")
+                    self.update(Content("\n").join(_line(*fact) for fact in facts))
+            await asyncio.sleep(2)
+
+
+def _line(label: str, value: str) -> Content:
+    return Content.assemble((f"{one_line(label, 24):<10} ", "$text-muted"), one_line(value, 200))

@@ -1,0 +1,172 @@
+"""Reads one run on a thread of its own, so that neither the store nor a fold delays a key."""
+
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from attrs import frozen
+
+from playbill.events.errors import PlaybillError, StoreError
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.timeline import Timeline
+from playbill.projections.entries import Entry
+from playbill.projections.moment import Moment
+
+FRAME = 0.06
+"""Seconds between two views of a run that is moving."""
+POLL = 0.2
+LONGEST_PAUSE = 2.0
+"""Playing skips the rest of a longer gap between two events."""
+
+
+@frozen
+class View:
+    moment: Moment
+    head: int
+    held: bool
+    """Whether a live process writes the run."""
+    live: bool
+    """Whether the moment is the latest, and stays so."""
+    indexed: int
+    playing: bool
+
+    @property
+    def status(self) -> str:
+        crashed = self.live and self.moment.status == "running" and not self.held
+        return "crashed" if crashed else self.moment.status
+
+
+@frozen
+class Earlier:
+    """The entries just before `first`; none if that is where the transcript begins."""
+
+    first: Entry
+    entries: tuple[Entry, ...]
+
+
+class Follower:
+    """Tells `show` what to draw whenever that changes. Its methods return at once."""
+
+    def __init__(
+        self, store: Store, info: RunInfo, show: Callable[[View | Earlier | PlaybillError], object]
+    ) -> None:
+        self._store, self._info, self._show = store, info, show
+        self._wake = threading.Event()
+        self._lock = threading.Lock()
+        self._thread = threading.Thread(target=self._follow, name="follower", daemon=True)
+        self._closed = False
+        self._position: int | None = None
+        self._speed = 0.0
+        self._due = 0.0
+        self._hops = 0
+        self._first: Entry | None = None
+
+    @property
+    def position(self) -> int | None:
+        """The event that was asked for last; None for the live end."""
+        return self._position
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self._thread.join(5)
+
+    def poke(self) -> None:
+        """Look at the store now: it has something new."""
+        self._wake.set()
+
+    def seek(self, seq: int | None) -> None:
+        with self._lock:
+            self._position, self._speed = seq, 0.0
+        self._wake.set()
+
+    def hop(self, entries: int) -> None:
+        """Move to where the next entry of the transcript begins, or the one before."""
+        with self._lock:
+            self._hops += entries
+        self._wake.set()
+
+    def play(self, speed: float) -> None:
+        """Move on by the log's own clock, times `speed`. 0 pauses."""
+        with self._lock:
+            self._speed, self._due = speed, time.monotonic()
+        self._wake.set()
+
+    def read_before(self, first: Entry) -> None:
+        self._first = first
+        self._wake.set()
+
+    def _follow(self) -> None:
+        timeline, shown, failed = None, None, ""
+        while not self._closed:
+            self._wake.clear()
+            try:
+                timeline = timeline or Timeline(self._store, self._info)
+                view = self._look(timeline, shown)
+                if view != shown:
+                    self._show(shown := view)
+                    if view.playing or (view.live and view.held):
+                        time.sleep(FRAME)
+                if first := self._first:
+                    self._first = None
+                    self._show(Earlier(first, timeline.before(first)))
+                if timeline.indexed < view.head:
+                    self._index(timeline, view.head)
+                elif not view.playing:
+                    self._wake.wait(POLL)
+                else:
+                    self._wake.wait(FRAME)
+            except PlaybillError as error:
+                if str(error) != failed:
+                    failed = str(error)
+                    self._show(error)
+                self._wake.wait(1)
+        if timeline:
+            timeline.save()
+
+    def _index(self, timeline: Timeline, head: int) -> None:
+        deadline = time.monotonic() + POLL
+        while timeline.indexed < head and time.monotonic() < deadline and not self._wake.is_set():
+            timeline.index(head)
+
+    def _look(self, timeline: Timeline, shown: View | None) -> View:
+        # In this order, a writer that ends between the two reads is not taken for a crash.
+        held = self._store.is_held(self._info.uid)
+        head = self._store.head(self._info.uid)
+        if not head:
+            raise StoreError(f"Run {self._info.id} is no longer in the store.")
+        if self._speed and shown:
+            self._play_on(shown.moment, head)
+        with self._lock:
+            hops, self._hops, position = self._hops, 0, self._position
+        if hops and position:
+            position = self._position = timeline.hop(position, hops, head)
+        seq = head if position is None else max(1, min(position, head))
+        if shown and shown.moment.seq == seq and (shown.moment.exact or timeline.indexed < seq):
+            moment = shown.moment
+        else:
+            moment = timeline.at(seq)
+        if not held and moment.status == "running" and position is None:
+            held = self._store.is_held(self._info.uid)
+        return View(moment, head, held, position is None, timeline.indexed, self._speed > 0)
+
+    def _play_on(self, moment: Moment, head: int) -> None:
+        with self._lock:
+            if not self._speed or self._position != moment.seq:
+                return
+            seq, clock = moment.seq, datetime.fromisoformat(moment.record.time)
+            now = time.monotonic()
+            for entry in self._store.entries(self._info, seq, min(seq + 1000, head)):
+                then = datetime.fromisoformat(entry.time)
+                gap = min(max((then - clock).total_seconds(), 0.0), LONGEST_PAUSE) / self._speed
+                if self._due + gap > now:
+                    break
+                seq, clock, self._due = entry.seq, then, self._due + gap
+            self._position = seq
+            if seq >= head:
+                self._speed = 0.0

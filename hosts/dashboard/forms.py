@@ -1,0 +1,137 @@
+"""The dashboard's forms: what each asks, and what it then does."""
+
+import asyncio
+import math
+import os
+import shlex
+from pathlib import Path
+
+from attrs import evolve
+
+from playbill.actors.host.frames import Abort
+from playbill.actors.orders import ProgramInput
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding, Budget
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.desk import Desk
+from playbill.hosts.dashboard.form_screen import Field, FormScreen
+
+
+def start_form(desk: Desk) -> FormScreen[RunInfo]:
+    programs = desk.programs()
+
+    async def start(given: dict[str, str]) -> RunInfo:
+        orders = ProgramInput(
+            given["folder"] or None,
+            _inputs(given["inputs"]),
+            Binding(given["model"]) if given["model"] else desk.binding,
+            message=given["message"] or None,
+        )
+        return await desk.host(given["program"], orders)
+
+    first = programs.get("chat") or next(iter(programs.values()))
+    fields = [
+        Field("program", "Program", first, choices=list(programs.items())),
+        Field("message", "Message", hint="What to do; a chat can start without one"),
+        Field("inputs", "Inputs", hint="NAME=VALUE …"),
+        Field("folder", "Folder", hint="The current folder"),
+        Field("model", "Model", hint="BACKEND/NAME; by default as in your settings"),
+    ]
+    return FormScreen("New run", "It runs for as long as this dashboard is open.", fields, start)
+
+
+def fork_form(desk: Desk, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
+    async def fork(given: dict[str, str]) -> RunInfo:
+        orders = ProgramInput(
+            given["folder"] or None,
+            binding=Binding(given["model"]) if given["model"] else None,
+            message=given["message"] or None,
+            resume=info.id,
+            fork_at=given["at"] or seq,
+        )
+        return await desk.host(None, orders)
+
+    fields = [
+        Field("message", "Message", hint="What to do differently, if anything"),
+        Field("model", "Model", hint="The same"),
+        Field("folder", "Folder", hint="A new one, with the files as they were then"),
+        Field("at", "At", str(seq), "An event number or a step"),
+    ]
+    about = f"A new run goes on from there. {info.id} and its files stay as they are."
+    return FormScreen("Fork", about, fields, fork)
+
+
+def export_form(desk: Desk, info: RunInfo) -> FormScreen[str]:
+    from playbill.hosts.cli.export import FORMATS, export_run
+
+    async def export(given: dict[str, str]) -> str:
+        stem = "".join(c if c.isalnum() or c in "._-" else "_" for c in info.id)
+        name = given["file"] or stem + FORMATS[given["format"]].suffix
+        if os.path.lexists(path := Path(os.path.expanduser(name))):
+            raise UsageError(f"{path} exists already. Give another name.")
+        latest = await asyncio.to_thread(desk.store.run, info.uid) or info
+        await asyncio.to_thread(export_run, desk.store, latest, given["format"], path)
+        return str(path.absolute())
+
+    fields = [
+        Field("format", "Format", "html", choices=[(name, name) for name in FORMATS]),
+        Field("file", "File", hint="Named after the run, in the current folder"),
+    ]
+    return FormScreen("Export", f"Write {info.id} to a file.", fields, export)
+
+
+def cancel_form(desk: Desk, info: RunInfo) -> FormScreen[None]:
+    async def cancel(given: dict[str, str]) -> None:
+        await desk.deliver(info, Abort(given["reason"] or "cancelled"))
+
+    fields = [Field("reason", "Reason", hint="For the log, if you like")]
+    return FormScreen("Cancel a run", f"Abort {info.id}? It can be resumed.", fields, cancel)
+
+
+def budget_form(desk: Desk, info: RunInfo, budget: Budget, why: str) -> FormScreen[RunInfo]:
+    limits = {
+        "max_calls": ("Calls", budget.calls),
+        "max_tokens": ("Tokens", budget.tokens),
+        "max_cost": ("Dollars", budget.cost),
+        "timeout": ("Seconds", budget.seconds),
+    }
+
+    async def resume(given: dict[str, str]) -> RunInfo:
+        def whole(name: str) -> int | None:
+            return math.ceil(_number(given[name])) if name in given else None
+
+        cost = _number(given["max_cost"]) if "max_cost" in given else None
+        orders = ProgramInput(resume=info.id, max_cost=cost, timeout=whole("timeout"))
+        orders = evolve(orders, max_calls=whole("max_calls"), max_tokens=whole("max_tokens"))
+        return await desk.host(None, orders)
+
+    fields = [Field(name, label, str(now)) for name, (label, now) in limits.items() if now]
+    fields = fields or [Field("max_calls", "Calls", hint="In all, for the whole run")]
+    return FormScreen("Resume with a larger budget", why, fields, resume)
+
+
+def go_to_form(head: int) -> FormScreen[int]:
+    async def go(given: dict[str, str]) -> int:
+        return int(_number(given["event"]))
+
+    return FormScreen("Go to", f"The run has events 1 to {head:,}.", [Field("event", "Event")], go)
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(text.replace(",", "").removeprefix("$"))
+    except ValueError:
+        number = 0
+    if not 0 < number < math.inf:
+        raise UsageError(f"Give a number above 0, not {text!r}.")
+    return number
+
+
+def _inputs(text: str) -> dict[str, str]:
+    try:
+        pairs = [word.partition("=") for word in shlex.split(text)]
+    except ValueError as error:
+        raise UsageError(f"Inputs: {error}.") from None
+    if not all(name and equals for name, equals, _ in pairs):
+        raise UsageError('Write inputs as NAME=VALUE, such as test="pytest -q".')
+    return {name: value for name, _, value in pairs}

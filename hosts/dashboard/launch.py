@@ -1,0 +1,114 @@
+"""Opens the dashboard in this terminal, and turns the way it closed into an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from concurrent.futures import wait
+from contextlib import contextmanager
+from types import FrameType
+
+from playbill.actors.credentials.protocol import CredentialsProvider
+from playbill.actors.home import Home
+from playbill.actors.host.frames import Abort, Shutdown
+from playbill.actors.orders import ProgramInput
+from playbill.actors.session import surroundings
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+from playbill.events.store.opening import open_store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.app import Dashboard
+from playbill.hosts.dashboard.desk import Desk
+from playbill.hosts.dashboard.engine import Engine
+from playbill.hosts.dashboard.farewell import farewell
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EXIT_CODES = {"success": 0, "waiting": 3}
+
+
+def run_in_dashboard(
+    program: str | None,
+    orders: ProgramInput,
+    *,
+    title: str = "playbill",
+    credentials: CredentialsProvider | None = None,
+) -> int:
+    """Start, resume or fork a run, and show it.
+
+    A run that is refused raises before the terminal is taken over.
+    """
+    _need_terminal(title)
+    home, environ = surroundings(orders)
+    with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
+        opening = engine.host(program, orders)
+        while not (opening.done() or caught):
+            wait([opening], 0.05)
+        if not opening.done():
+            return 128 + caught[0]
+        info = store.named(opening.result().run_id)[0]
+        only = program if title != "playbill" else None
+        desk = Desk(title, home, environ, store, engine, only, orders.binding)
+        code = _show(desk, info, caught)
+        status = (store.run(info.uid) or info).summary.get("status")
+        return code or _EXIT_CODES.get(status, 1)
+
+
+def open_dashboard(
+    home: Home,
+    run: RunInfo | None = None,
+    *,
+    title: str = "playbill",
+    program: str | None = None,
+    credentials: CredentialsProvider | None = None,
+    binding: Binding | None = None,
+) -> int:
+    """Show one stored run, or the list of them all."""
+    _need_terminal(title)
+    with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
+        desk = Desk(title, home, dict(os.environ), store, engine, program, binding)
+        return _show(desk, run, caught)
+
+
+def _need_terminal(title: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError(
+            f"The dashboard needs a terminal. Without one, use `{title} runs`, "
+            f"`{title} events RUN --follow`, or the option --ci."
+        )
+
+
+class _Caught(list[int]):
+    """The signals that have come, and the application that they end."""
+
+    app: Dashboard | None = None
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        self.append(number)
+        if len(self) > 1 and number == signal.SIGINT and self.app is None:
+            raise KeyboardInterrupt
+        if self.app:
+            # Textual restores the terminal only if it ends by its own loop.
+            self.app.exit_soon(128 + number)
+
+
+@contextmanager
+def _catching() -> Iterator[_Caught]:
+    caught = _Caught()
+    before = {number: signal.signal(number, caught) for number in _SIGNALS}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
+    caught.app = app = Dashboard(desk, info)
+    try:
+        code = 128 + caught[0] if caught else app.run() or app.return_code or 0
+    finally:
+        caught.app = None
+    names = {128 + number: signal.Signals(number).name for number in _SIGNALS}
+    desk.engine.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
+    farewell(desk)
+    return code

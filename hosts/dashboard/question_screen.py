@@ -1,0 +1,106 @@
+"""Asks a request's questions, one after another."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.widget import Widget
+from textual.widgets import Footer, Input, OptionList, SelectionList
+
+from playbill.actors.host.frames import Reply
+from playbill.events.base import Json
+from playbill.events.requests import Question
+from playbill.hosts.dashboard.dialog import Dialog, caption, plain
+from playbill.hosts.dashboard.lines import Line, prose, verbatim
+from playbill.hosts.dashboard.pager import Pager
+from playbill.hosts.dashboard.palette import Palette
+from playbill.projections.run_state import Pending
+from playbill.projections.text import one_line
+
+_TITLES = {"interrupted": "Interrupted step"}
+
+
+class Choices(SelectionList[int]):
+    BINDINGS = [
+        Binding("space", "select", "Tick"),
+        Binding("enter", "screen.ticked", "Done"),
+    ]
+
+
+class QuestionScreen(Dialog[Reply]):
+    AUTO_FOCUS = ".answer"
+    BINDINGS = [
+        Binding("escape", "close", "Later"),
+        Binding("shift+tab", "back", "Previous question"),
+    ]
+
+    def __init__(self, pending: Pending) -> None:
+        super().__init__(classes="request")
+        self.request, self._actor = pending.request, pending.actor
+        self._values: dict[str, Json] = {}
+        self._place = 0
+
+    @property
+    def _question(self) -> Question:
+        return self.request.questions[self._place]
+
+    def compose(self) -> ComposeResult:
+        title, total = _TITLES.get(self.request.kind, "Question"), len(self.request.questions)
+        with Vertical(classes="box") as box:
+            box.border_title = f"{title} {self._place + 1} of {total}" if total > 1 else title
+            box.border_subtitle = plain(one_line(self._actor))
+            yield Pager(self._asked)
+            yield self._field(self._question).add_class("answer")
+            if self._question.sensitive:
+                yield caption("The answer is kept from the model and from the log.", "hint")
+        yield Footer()
+
+    def _asked(self, width: int, palette: Palette) -> list[Line]:
+        lines = prose(self._question.prompt, width, "bold")
+        detail = self.request.detail
+        return lines + (verbatim(detail, width, palette.muted) if detail else [])
+
+    def _field(self, question: Question) -> Widget:
+        given = self._values.get(question.id, question.default)
+        if question.kind == "text":
+            value = "" if given is None else plain(str(given), 10_000).plain
+            return Input(value, placeholder="Your answer", password=question.sensitive)
+        if question.kind == "multi":
+            ticked = given if isinstance(given, list | tuple) else ()
+            return Choices(*((plain(o), at, o in ticked) for at, o in enumerate(question.options)))
+        confirms = question.kind == "confirm"
+        options = OptionList(*map(plain, ("Yes", "No") if confirms else question.options))
+        if given in (values := _values_of(question)):
+            options.highlighted = values.index(given)
+        return options
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back" or self._place > 0
+
+    async def on_input_submitted(self, event: Input.Submitted) -> None:
+        await self._answer(event.value)
+
+    async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        await self._answer(_values_of(self._question)[event.option_index])
+
+    async def action_ticked(self) -> None:
+        ticked = sorted(self.query_one(Choices).selected)
+        self.call_later(self._answer, [self._question.options[at] for at in ticked])
+
+    def action_back(self) -> None:
+        self.call_later(self._turn_to, self._place - 1)
+
+    async def _answer(self, value: Json) -> None:
+        self._values[self._question.id] = value
+        if self._place + 1 == len(self.request.questions):
+            self.finish(Reply(self.request.id, self._values))
+        else:
+            await self._turn_to(self._place + 1)
+
+    async def _turn_to(self, place: int) -> None:
+        self._place = place
+        await self.recompose()
+        self.set_focus(self.query_one(".answer"))
+
+
+def _values_of(question: Question) -> tuple[Json, ...]:
+    return (True, False) if question.kind == "confirm" else question.options

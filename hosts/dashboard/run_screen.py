@@ -1,0 +1,332 @@
+"""One run: its transcript, its panes and its input, live or at any moment of its past."""
+
+import time
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.screen import Screen
+from textual.widgets import Footer, OptionList
+
+from playbill.actors.host.frames import Cancel, Command, Inject, Reply, Submit
+from playbill.events.errors import PlaybillError
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.activity import Activity
+from playbill.hosts.dashboard.approval_screen import ApprovalScreen
+from playbill.hosts.dashboard.changes_screen import ChangesScreen
+from playbill.hosts.dashboard.composer import Completions, Composer
+from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.file_list import FileList
+from playbill.hosts.dashboard.follower import Earlier, Follower, View
+from playbill.hosts.dashboard.forms import budget_form, export_form, fork_form, go_to_form
+from playbill.hosts.dashboard.inspector_screen import InspectorScreen
+from playbill.hosts.dashboard.outro_screen import OutroScreen
+from playbill.hosts.dashboard.question_screen import QuestionScreen
+from playbill.hosts.dashboard.scrubber import Scrubber, Seek
+from playbill.hosts.dashboard.sidebar import Sidebar
+from playbill.hosts.dashboard.title_bar import TitleBar
+from playbill.hosts.dashboard.transcript_view import TranscriptView
+from playbill.projections.entries import UserEntry
+from playbill.projections.text import one_line
+
+TYPING_PAUSE = 1.0
+"""A request waits this long after a key, so that typing cannot answer it by accident."""
+WIDE = 100
+
+_WELCOME = (
+    "",
+    "What shall we work on?",
+    "",
+    "  @ attaches a file     ! runs a command     / lists commands",
+    "  shift+tab plans without changing anything     f1 shows all keys",
+)
+
+
+class Seen(Message):
+    def __init__(self, news: View | Earlier | PlaybillError) -> None:
+        super().__init__()
+        self.news = news
+
+
+class RunScreen(Screen[None]):
+    AUTO_FOCUS = "Composer"
+    BINDINGS = [
+        Binding("escape", "interrupt", show=False),
+        Binding("ctrl+t", "past", "Time travel", tooltip="Step through the log, inspect, fork"),
+        Binding("ctrl+g", "changes", "Diff", tooltip="What the run has changed"),
+        Binding("ctrl+o", "unfold", "Unfold", tooltip="Show or fold every call in full"),
+        Binding("ctrl+r", "app.runs", "Runs", tooltip="List all runs"),
+        Binding(
+            "ctrl+b", "sidebar", "Side panes", show=False, tooltip="Steps, tasks, files, usage"
+        ),
+        Binding("shift+tab", "plan", "Plan mode", show=False, tooltip="Turn read-only on or off"),
+        Binding("f2", "answer", "Answer", show=False, tooltip="Answer the open request"),
+        Binding("f3", "fork", "Fork", show=False, tooltip="Begin a new run from this moment"),
+        Binding("f4", "export", "Export", show=False, tooltip="Write this run to a file"),
+        Binding("f5", "resume", "Resume", show=False, tooltip="Go on from where it stopped"),
+        Binding("pageup", "page(-1)", show=False, priority=True),
+        Binding("pagedown", "page(1)", show=False, priority=True),
+    ]
+
+    def __init__(self, desk: Desk, info: RunInfo) -> None:
+        super().__init__()
+        self.desk, self.info = desk, info
+        self.view: View | None = None
+        self._follower = Follower(desk.store, info, lambda news: self.post_message(Seen(news)))
+        self._transcript = TranscriptView()
+        self._choices = Completions()
+        self._composer = Composer(self._choices, desk.commands(), desk.typed)
+        self._scrubber, self._activity, self._sidebar = Scrubber(), Activity(), Sidebar()
+        self._title = TitleBar()
+        self._asking: ApprovalScreen | QuestionScreen | None = None
+        self._put_off: set[str] = set()
+        self._sidebar_wanted: bool | None = None
+        self._owes_outro = desk.engine.port(info) is not None
+
+    def compose(self) -> ComposeResult:
+        yield self._title
+        with Horizontal(id="body"):
+            yield self._transcript
+            yield self._sidebar
+        yield self._activity
+        yield self._choices
+        yield self._composer
+        yield self._scrubber
+        yield Footer(show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self.desk.engine.on_news = self._hear
+        self._follower.start()
+
+    def on_unmount(self) -> None:
+        self._follower.close()
+
+    def _hear(self, standing_changed: bool) -> None:
+        self._follower.poke()
+        if standing_changed and self.view:
+            self.call_later(self._redraw)
+
+    def on_seen(self, message: Seen) -> None:
+        news = message.news
+        if isinstance(news, Earlier):
+            self._transcript.prepend(news.first, news.entries)
+        elif isinstance(news, PlaybillError):
+            self._complain(news)
+        else:
+            before, self.view = self.view, news
+            if before is None:
+                typed = (e for e in news.moment.entries if isinstance(e, UserEntry))
+                self.desk.remember(entry.text for entry in typed if entry.origin == "person")
+            if before is None or before.moment is not news.moment:
+                jumped = not (before and before.live and news.live)
+                self._transcript.show(news.moment.entries, jumped=jumped)
+            self._redraw()
+
+    def _redraw(self) -> None:
+        if (view := self.view) is None:
+            return
+        settings = view.moment.settings
+        self._activity.answers = self.desk.engine.answers(self.info)
+        for pane in (self._title, self._activity, self._scrubber, self._sidebar):
+            pane.show(view)
+        talks = view.live and settings.listening and view.status == "running"
+        self._transcript.empty = [Text(line, "dim") for line in _WELCOME] if talks else []
+        self._composer.dress(settings, view.status, busy=bool(view.moment.working))
+        self._fit()
+        self._attend()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        stepped = self.view is not None and len(self.view.moment.outline) > 1
+        fits = self.size.width >= WIDE or (stepped and self.size.width >= 76)
+        self._sidebar.display = fits if self._sidebar_wanted is None else self._sidebar_wanted
+        self._sidebar.set_class(self.size.width < WIDE, "narrow")
+
+    def on_screen_resume(self) -> None:
+        self._attend()
+
+    def _attend(self) -> None:
+        """Open or close what the present calls for: a request's dialog, or the outro."""
+        if (view := self.view) is None or not view.live:
+            return
+        waiting = {p.request.id: p for p in view.moment.pending if p.request.kind != "budget"}
+        if self._asking and self._asking.request.id not in waiting:
+            self._asking.finish(None)
+        if not self.is_active or self.has_class("past"):
+            return
+        if (typing := self._composer.typed_at + TYPING_PAUSE - time.monotonic()) > 0:
+            if waiting or (self._owes_outro and view.status != "running"):
+                self.set_timer(typing + 0.05, self._attend)
+            return
+        pending = next((p for name, p in waiting.items() if name not in self._put_off), None)
+        if view.status == "running":
+            self._owes_outro = True
+        if pending and self._activity.answers and view.status in ("running", "waiting"):
+            approves = pending.request.kind in ("permission", "gate")
+            self._asking = ApprovalScreen(pending) if approves else QuestionScreen(pending)
+            self._put_off.add(pending.request.id)
+            self.app.push_screen(self._asking, self._answered)
+        elif self._owes_outro and view.status not in ("running", "queued", "crashed"):
+            self._owes_outro = False
+            self.app.push_screen(OutroScreen(view.moment), self._after_outro)
+
+    def _answered(self, reply: Reply | None) -> None:
+        self._asking = None
+        if reply:
+            self._send(reply)
+
+    def _after_outro(self, choice: str | None) -> None:
+        if choice == "quit":
+            self.app.exit()
+        elif choice:
+            self.call_later(self.action_changes if choice == "changes" else self.action_past)
+
+    @work(group="commands")
+    async def _send(self, command: Command | None) -> None:
+        try:
+            await self.desk.deliver(self.info, command)
+        except PlaybillError as error:
+            self._complain(error)
+            if isinstance(command, Submit | Inject) and not self._composer.text:
+                self._composer.put(command.text)
+        self._follower.poke()
+
+    def _complain(self, error: PlaybillError) -> None:
+        self.notify(one_line(str(error), 600), severity="error", timeout=10, markup=False)
+
+    def on_composer_submitted(self, message: Composer.Submitted) -> None:
+        self._transcript.follow()
+        if message.text in ("/quit", "/exit"):
+            self.app.exit()
+        else:
+            self._send(Inject(message.text) if message.steers else Submit(message.text))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._composer.accept(event.option_index)
+
+    def on_transcript_view_needs_earlier(self, message: TranscriptView.NeedsEarlier) -> None:
+        self._follower.read_before(message.first)
+
+    def on_file_list_chosen(self, message: FileList.Chosen) -> None:
+        self.action_changes(message.path)
+
+    def on_seek(self, message: Seek) -> None:
+        self._seek(message.seq)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not (self.has_class("past") and action in ("past", "plan", "answer", "resume"))
+
+    def action_interrupt(self) -> None:
+        if self.view and self.view.status == "running":
+            self._send(Cancel())
+
+    def action_plan(self) -> None:
+        if self.view and self.view.status == "running":
+            self._send(Submit("/plan"))
+
+    def action_answer(self) -> None:
+        self._put_off.clear()
+        self._composer.typed_at = 0.0
+        if not self._raise_budget():
+            self._attend()
+
+    def _raise_budget(self) -> bool:
+        """A budget is not answered: the run is resumed with a larger one."""
+        moment = self.view.moment if self.view and self.view.status == "waiting" else None
+        if not (moment and any(p.request.kind == "budget" for p in moment.pending)):
+            return False
+        self.app.push_screen(
+            budget_form(self.desk, self.info, moment.settings.budget, moment.reason)
+        )
+        return True
+
+    def action_resume(self) -> None:
+        if self.view and self.view.status != "running" and not self._raise_budget():
+            self._put_off.clear()
+            self._send(None)
+
+    def action_page(self, direction: int) -> None:
+        self._transcript.move(direction * max(self._transcript.size.height - 3, 1))
+
+    def action_unfold(self) -> None:
+        self._transcript.fold_all()
+
+    def action_sidebar(self) -> None:
+        self._sidebar_wanted = not self._sidebar.display
+        self._fit()
+
+    def action_changes(self, path: str | None = None) -> None:
+        if self.view and (changes := self.view.moment.changes):
+            self.app.push_screen(ChangesScreen(changes, self.desk.store.blob, path))
+        else:
+            self.notify("No file has been changed so far.")
+
+    def action_export(self) -> None:
+        self.app.push_screen(export_form(self.desk, self.info), self._exported)
+
+    def _exported(self, path: str | None) -> None:
+        if path:
+            self.notify(f"Wrote {one_line(path, 300)}", markup=False)
+
+    def action_fork(self) -> None:
+        if self.view:
+            self.app.push_screen(fork_form(self.desk, self.info, self._seq), self._forked)
+
+    def _forked(self, fork: RunInfo | None) -> None:
+        if fork:
+            self.post_message(Open(fork))
+
+    def action_inspect(self) -> None:
+        if self.view:
+            inspector = InspectorScreen(self.desk.store, self.info, self._seq, self.view.head)
+            self._follower.play(0)
+            self.app.push_screen(inspector, lambda _: self._seek(inspector.seq))
+
+    @property
+    def _seq(self) -> int:
+        return self._follower.position or (self.view.moment.seq if self.view else 1)
+
+    def _seek(self, seq: int | None) -> None:
+        if self.view and seq is not None:
+            self._follower.seek(max(1, min(seq, self.view.head)))
+            if not self.has_class("past"):
+                self.add_class("past").set_focus(self._scrubber)
+
+    def action_past(self) -> None:
+        self._seek(self._seq)
+
+    def action_present(self) -> None:
+        self._follower.seek(None)
+        self.remove_class("past").set_focus(self._composer)
+
+    def action_step(self, events: int) -> None:
+        self._seek(self._seq + events)
+
+    def action_travel(self, share: float) -> None:
+        self._seek(round(share * self.view.head) if self.view else None)
+
+    def action_hop(self, direction: int) -> None:
+        self._seek(self._seq)
+        self._follower.hop(direction)
+
+    def action_go_to(self) -> None:
+        if self.view:
+            self.app.push_screen(go_to_form(self.view.head), self._seek)
+
+    def action_play(self) -> None:
+        if self.view and self.view.playing:
+            self._follower.play(0)
+        elif self.view:
+            self._seek(1 if self._seq >= self.view.head else self._seq)
+            self._follower.play(self._scrubber.speed)
+
+    def action_pace(self, factor: float) -> None:
+        self._scrubber.speed = min(max(self._scrubber.speed * factor, 1 / 64), 4096)
+        self._scrubber.show(self.view)
+        if self.view and self.view.playing:
+            self._follower.play(self._scrubber.speed)

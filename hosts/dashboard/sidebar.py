@@ -1,0 +1,24 @@
+"""The panes beside the transcript."""
+
+from textual.app import ComposeResult
+from textual.containers import Vertical, VerticalScroll
+
+from playbill.hosts.dashboard.file_list import FileList
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.pane import Pane
+from playbill.hosts.dashboard.step_tree import StepPane
+from playbill.hosts.dashboard.task_list import TaskList
+from playbill.hosts.dashboard.usage_pane import UsagePane
+
+
+class Sidebar(Vertical):
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False):
+            yield StepPane()
+            yield TaskList()
+            yield FileList()
+        yield UsagePane()
+
+    def show(self, view: View) -> None:
+        for pane in self.query(Pane):
+            pane.show(view)

@@ -1,0 +1,43 @@
+"""The steps and subagents of a run, with their progress."""
+
+from rich.text import Text
+
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.pane import Pane, heading, spread
+from playbill.hosts.dashboard.scrubber import Seek
+from playbill.projections.text import one_line
+
+
+class StepPane(Pane):
+    """A click on a step travels to where it began."""
+
+    _starts: list[int] = []
+
+    def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
+        rows, self._starts = view.moment.outline, [0]
+        if not rows:
+            return []
+        top = [row.status for row in rows if row.depth == 0]
+        done = sum(status in ("success", "skipped", "stopped") for status in top)
+        stepped = bool(view.moment.program)
+        figure = f"{done}/{len(top)}" if stepped and len(top) > 1 else ""
+        lines = [heading("Steps" if stepped else "Agents", figure, width, palette)]
+        for row in rows:
+            cut_off = row.status == "running" and view.status != "running"
+            glyph, colour = palette.mark("cancelled" if cut_off else row.status)
+            inks = {"running": "bold", "waiting": "bold", "pending": palette.muted}
+            ink = inks.get(row.status, palette.muted if row.status == "skipped" else "")
+            margin = "  " * row.depth
+            label = Text.assemble(margin, (f"{glyph} ", colour), (one_line(row.label), ink))
+            progress = row.progress.replace("attempt ", "↻ ")
+            lines.append(spread(label, Text.assemble((progress, palette.muted)), width))
+            if row.note and row.status in ("running", "failed") and not cut_off:
+                note = f"{margin}  {one_line(row.note)}"
+                lines.append(Text.assemble((note, f"italic {palette.muted}")))
+            self._starts += [row.seq] * (len(lines) - len(self._starts))
+        return [*lines, Text()]
+
+    def chosen(self, view: View, x: int, y: int) -> None:
+        if y < len(self._starts) and self._starts[y]:
+            self.post_message(Seek(self._starts[y]))

@@ -1,0 +1,158 @@
+"""Gives a run at any of its events, quickly, from checkpoints that the store keeps."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from attrs import evolve
+
+from playbill.events.base import Record
+from playbill.events.codec import decode, from_data, to_data
+from playbill.events.errors import StoreError
+from playbill.events.messages import Usage
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.projections.entries import Entry, key_of
+from playbill.projections.moment import Moment
+from playbill.projections.scene import Checkpoint, Scene
+from playbill.projections.transcript import Transcript
+
+STRIDE = 400
+"""Events between two checkpoints."""
+PAGE = 10
+"""Checkpoints in one snapshot of the store, which saves a commit for each."""
+REACH = 5 * STRIDE
+"""Further than this from a checkpoint, a moment is a sketch until the index gets there."""
+VERSION = 1
+"""Raise it when a fold of the scene changes, so that old checkpoints are ignored."""
+
+
+class Timeline:
+    """Blocks, and belongs to one thread. Any of its snapshots may be deleted at any time."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self._store, self._info = store, info
+        self._front = Scene()
+        """The furthest fold: it makes the checkpoints, and then follows the live run."""
+        self._cursor = Scene()
+        self._unsaved: dict[int, list[bytes]] = {}
+        self._page: tuple[int, list[bytes]] = (-1, [])
+        pages = 0
+        while len(lines := self._lines(pages)) == PAGE:
+            pages += 1
+        self._front = self._restore(pages * PAGE + len(lines)) or Scene()
+
+    @property
+    def indexed(self) -> int:
+        return self._front.seq
+
+    def index(self, head: int) -> None:
+        """Fold on towards `head`, by one stride at most."""
+        number = self._front.seq // STRIDE + 1
+        self._advance(self._front, min(head, number * STRIDE))
+        if self._front.seq == number * STRIDE:
+            page, place = divmod(number - 1, PAGE)
+            data = to_data(self._front.checkpoint())
+            line = json.dumps(data, separators=(",", ":"), default=sorted).encode()
+            self._unsaved[page] = [*self._lines(page)[:place], line]
+            if place == PAGE - 1:
+                self.save()
+
+    def save(self) -> None:
+        """Store new checkpoints. If the store takes none, they stay in memory."""
+        with suppress(StoreError):
+            for page, lines in list(self._unsaved.items()):
+                self._store.set_snapshot(self._info.uid, _key(page), b"\n".join(lines))
+                self._page = page, self._unsaved.pop(page)
+
+    def at(self, seq: int) -> Moment:
+        """The run just after this event."""
+        if seq > self._front.seq + REACH:
+            return self._sketch(seq)
+        while self._front.seq < seq:
+            self.index(seq)
+        if seq == self._front.seq:
+            return self._front.moment()
+        if not seq - seq % STRIDE <= self._cursor.seq <= seq:
+            restored = self._restore(seq // STRIDE)
+            if restored is None:
+                self._front = Scene()
+                return self.at(seq)
+            self._cursor = restored
+        self._advance(self._cursor, seq)
+        return self._cursor.moment()
+
+    def before(self, first: Entry) -> tuple[Entry, ...]:
+        """Some of the entries that come just before this one."""
+        # A little later their calls have ended, which is how a reader expects to find them.
+        for seq in (min(first.seq + 40, self._store.head(self._info.uid)), first.seq):
+            entries = self.at(seq).entries
+            keys = [key_of(entry) for entry in entries]
+            if key_of(first) in keys[1:]:
+                return entries[: keys.index(key_of(first))]
+        return self.at(first.seq - 1).entries if first.seq > 1 else ()
+
+    def hop(self, seq: int, entries: int, head: int) -> int:
+        """The event that begins the entry so many entries after `seq`, or before it."""
+        if entries < 0:
+            starts = sorted({entry.seq for entry in self.at(seq).entries if entry.seq < seq})
+            return starts[max(len(starts) + entries, 0)] if starts else 1
+        ahead, upto = Transcript(), min(seq + REACH, head)
+        # A reply that is under way must not be taken for a new one.
+        for record in self._store.records(self._info, max(seq - STRIDE, 0), upto):
+            ahead.evolve(record)
+            if record.seq > seq and any(entry.seq == record.seq for entry in ahead.recent(1)):
+                entries -= 1
+                if not entries:
+                    return record.seq
+        return upto
+
+    def _advance(self, scene: Scene, seq: int) -> None:
+        if scene.seq < seq:
+            for record in self._store.records(self._info, scene.seq, seq):
+                scene.evolve(record)
+        if scene.seq < seq:
+            raise StoreError(f"Event {scene.seq + 1} of run {self._info.id} is not in the store.")
+
+    def _sketch(self, seq: int) -> Moment:
+        scene, info = Scene(), self._store.run(self._info.uid) or self._info
+        opening = self._store.records(info, 0, 20)
+        for record in chain(opening, self._store.records(info, seq - STRIDE, seq)):
+            scene.evolve(record)
+        spent = from_data(info.summary.get("usage", {}) if seq == info.head else {}, Usage)
+        return evolve(scene.moment(exact=False), usage=spent, outline=(), changes=(), samples=())
+
+    def _lines(self, page: int) -> list[bytes]:
+        if page in self._unsaved:
+            return self._unsaved[page]
+        if self._page[0] != page:
+            content = None
+            with suppress(StoreError):
+                content = self._store.snapshot(self._info.uid, _key(page))
+            self._page = page, content.split(b"\n") if content else []
+        return self._page[1]
+
+    def _restore(self, number: int) -> Scene | None:
+        """The scene at checkpoint `number`; None if that is missing or unreadable."""
+        if number == 0:
+            return Scene()
+        page, place = divmod(number - 1, PAGE)
+        try:
+            saved = from_data(json.loads(self._lines(page)[place]), Checkpoint)
+            return Scene.restore(saved, self._fetch) if saved.run.seq == number * STRIDE else None
+        except (ValueError, LookupError, TypeError):
+            return None
+
+    def _fetch(self, seqs: list[int]) -> Iterator[Record]:
+        wanted, start = set(seqs), 0
+        for place, seq in enumerate(seqs):
+            if place + 1 == len(seqs) or seqs[place + 1] - seq > 16:
+                for entry in self._store.entries(self._info, seqs[start] - 1, seq):
+                    if entry.seq in wanted:
+                        yield decode(self._info.id, entry, self._store.blob)
+                start = place + 1
+
+
+def _key(page: int) -> str:
+    return f"scene/{VERSION}/{page}"

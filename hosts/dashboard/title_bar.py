@@ -1,0 +1,33 @@
+"""The top line of a run's screen."""
+
+from rich.text import Text
+
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.pane import Pane, duration, spread
+from playbill.projections.text import money, one_line
+
+
+class TitleBar(Pane):
+    def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
+        moment = view.moment
+        glyph, colour = palette.mark(status := view.status)
+        if status == "running" and moment.pending:
+            (glyph, colour), status = palette.mark("waiting"), "needs you"
+        left = Text.assemble(
+            (one_line(self.app.title), f"bold {palette.accent}"),
+            (f"  {one_line(moment.program or 'agent', 24)}", "bold"),
+            (f"  {one_line(moment.record.run, 28)}", palette.muted),
+            (f"  {glyph} {status}", colour),
+        )
+        facts = [one_line(moment.settings.binding.model or "", 200)]
+        if facts[0].startswith("script/"):
+            facts[0] = "script/" + facts[0].rpartition("/")[2]
+        held, window = moment.context
+        facts += [f"{held / window:.0%} context"] if held and window else []
+        facts += [money(moment.usage.cost)] if moment.usage.cost is not None else []
+        facts += [duration(moment.seconds)] if view.status != "running" and moment.exact else []
+        while facts and left.cell_len + len(" · ".join(facts)) + 2 > width:
+            facts.pop(0)
+        right = Text.assemble((" · ".join(filter(None, facts)), palette.muted))
+        return [spread(left, right, width)]
