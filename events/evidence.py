@@ -13,7 +13,7 @@ from playbill.events.codec import blob_ids, decode
 from playbill.events.errors import StoreError, UsageError
 from playbill.events.run import RunFinished, RunForked, RunStarted
 from playbill.events.signing import PublicKey, Seal
-from playbill.events.store.base import Store
+from playbill.events.store.base import PAGE, Store
 from playbill.events.store.rows import RunInfo
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -122,8 +122,11 @@ class History(ABC):
         """In order of the event that they sign. Unchecked until `checked` has ended."""
 
     @abstractmethod
-    def checked(self) -> Iterator[Entry]:
-        """Each event that has its payload. Raises Damaged; only the end proves it all whole."""
+    def checked(self) -> Iterator[tuple[Entry, list[str]]]:
+        """Each event that has its payload, with the ids of its blobs.
+
+        Raises Damaged. Only reaching the end proves the history whole.
+        """
 
     @abstractmethod
     def records(self) -> Iterator[Record]: ...
@@ -142,7 +145,7 @@ class StoredHistory(History):
         # The catalogue could hide a tail by understating the head, so look past it.
         try:
             beyond = next(store.entries(info, info.head, info.head + 1), None) is not None
-        except StoreError:
+        except (StoreError, *UNREADABLE):
             beyond = True
         if store.head(info.uid) > info.head:
             self._seals, beyond = [row for row in self._seals if row[0] <= info.head], False
@@ -168,23 +171,35 @@ class StoredHistory(History):
                 raise Damaged(seq, "its seal cannot be read") from None
         return seals
 
-    def checked(self) -> Iterator[Entry]:
+    def checked(self) -> Iterator[tuple[Entry, list[str]]]:
         check = ChainCheck(self.seals())
         try:
-            for entry in self._store.entries(self._info, 0, self._upto):
+            for entry in self._entries():
                 check.take(entry, payload_digest(entry.salt, entry.payload))
-                for blob_id in blob_ids(entry.payload):
+                for blob_id in (blobs := blob_ids(entry.payload)):
                     try:
                         self._blob(blob_id)
                     except StoreError:
                         raise Damaged(entry.seq, f"its blob {blob_id} is changed or gone") from None
-                yield entry
+                yield entry, blobs
         except Damaged:
             raise
         except (StoreError, *UNREADABLE) as error:
             raise Damaged(check.seq + 1, f"it cannot be read ({error})") from None
         check.finish(self.events, (self.id, self.uid))
         self.head = check.hash
+
+    def _entries(self) -> Iterator[Entry]:
+        seq = 0
+        try:
+            for entry in self._store.entries(self._info, 0, self._upto):
+                yield entry
+                seq = entry.seq
+        except (StoreError, *UNREADABLE):
+            # One bad row fails its whole page, so go on singly to find which it is.
+            for after in range(seq, seq + PAGE):
+                yield from self._store.entries(self._info, after, after + 1)
+            raise
 
     def records(self) -> Iterator[Record]:
         for entry in self._store.entries(self._info, 0, self._upto):

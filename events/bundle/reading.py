@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from hashlib import sha256
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path
+from typing import cast
 
 from playbill.events.base import Record
 from playbill.events.bundle.lines import bare_line, full_line, read_line, says_the_same
@@ -99,7 +100,7 @@ class Bundle(History):
     def seals(self) -> Sequence[Seal]:
         return self.manifest.seals
 
-    def checked(self) -> Iterator[Entry]:
+    def checked(self) -> Iterator[tuple[Entry, list[str]]]:
         check, withheld = ChainCheck(self.seals()), 0
         unused = {name for name in self._archive.NameToInfo if name.startswith(BLOBS)} - {BLOBS}
         for seq, raw in enumerate(self._lines(), 1):
@@ -108,7 +109,7 @@ class Bundle(History):
                 found = read_line(line)
                 if isinstance(found, Entry):
                     check.take(found, payload_digest(found.salt, found.payload))
-                    for blob_id in blob_ids(found.payload):
+                    for blob_id in (blobs := blob_ids(found.payload)):
                         self._check_blob(seq, blob_id, unused)
                     expected = self._expected(found, len(raw))
                 else:
@@ -120,7 +121,7 @@ class Bundle(History):
             except UNREADABLE:
                 raise Damaged(seq, "its line is not an event record") from None
             if isinstance(found, Entry):
-                yield found
+                yield found, blobs
             elif withheld > self.withheld:
                 raise Damaged(seq, "a payload was removed after the bundle was signed")
         check.finish(self.events, None if self.withheld else (self.id, self.uid))
@@ -157,7 +158,7 @@ class Bundle(History):
     def _lines(self) -> Iterator[bytes]:
         count = 0
         try:
-            with self._archive.open(EVENTS) as member, BufferedReader(member, 65536) as file:
+            with BufferedReader(cast(RawIOBase, self._archive.open(EVENTS)), 65536) as file:
                 while line := file.readline(self._longest + 1):
                     count += 1
                     if len(line) > self._longest:

@@ -9,7 +9,6 @@ from typing import IO
 from playbill.events.bundle.lines import bare_line, full_line
 from playbill.events.bundle.manifest import BLOBS, EVENTS, MANIFEST, Manifest, write_manifest
 from playbill.events.chain import Entry, payload_digest
-from playbill.events.codec import blob_ids
 from playbill.events.evidence import History
 from playbill.events.requests import RequestAnswered
 from playbill.events.run import RunFinished
@@ -28,9 +27,9 @@ def write_bundle(history: History, file: IO[bytes], key: SigningKey, *, content:
         tempfile.TemporaryFile() as lines,
     ):
         archive.mkdir(BLOBS, mode=0o755)
-        for entry in history.checked():
+        for entry, blobs in history.checked():
             if content or _holds_no_content(entry):
-                for blob_id in blob_ids(entry.payload):
+                for blob_id in blobs:
                     _add_blob(archive, history, blob_id)
                 line = full_line(history.id, entry, history.blob)
             else:

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 from attrs import frozen
 
+from playbill.events.base import Record
 from playbill.events.bundle.reading import MAX_EXPANDED, open_bundle
 from playbill.events.chain import Entry
-from playbill.events.errors import UsageError
+from playbill.events.codec import decode
+from playbill.events.errors import StoreError, UsageError
 from playbill.events.evidence import Damaged, History, StoredHistory, check_pins, signers
 from playbill.events.signing import PublicKey, existing_key
 from playbill.hosts.cli.context import home, stored_run
@@ -89,13 +92,45 @@ def examine(
 ) -> Verdict:
     """Check the whole history. `visit` sees each event that has passed so far."""
     try:
-        for entry in history.checked():
+        for entry, _ in history.checked():
             if visit:
                 visit(entry)
         if pinned:
             check_pins(history, pinned)
     except Damaged as damage:
         return Verdict(history.id, history.events, damage)
+    return _intact(history, pinned)
+
+
+class Examination:
+    """Verifies a history in the pass that reads it, for a report that states the verdict."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._damage: Damaged | None = None
+
+    def records(self) -> Iterator[Record]:
+        """Past any damage, as many as can still be read."""
+        history, seq = self._history, 0
+        try:
+            for entry, _ in history.checked():
+                yield decode(history.id, entry, history.blob)
+                seq = entry.seq
+        except Damaged as damage:
+            self._damage = damage
+            if not seq:
+                raise
+            with suppress(StoreError):
+                yield from islice(history.records(), seq, None)
+
+    def verdict(self) -> Verdict:
+        """Once the records are read."""
+        if self._damage:
+            return Verdict(self._history.id, self._history.events, self._damage)
+        return _intact(self._history, ())
+
+
+def _intact(history: History, pinned: Sequence[PublicKey]) -> Verdict:
     ours = _our_key()
     found = tuple(Signer(key, key in pinned, key == ours) for key in signers(history))
     seals = history.seals()

@@ -21,7 +21,7 @@ from playbill.events.store.base import Store
 from playbill.events.store.opening import find_run, open_store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.cli.context import home
-from playbill.hosts.cli.evidence import examine, names_bundle
+from playbill.hosts.cli.evidence import Examination, names_bundle
 from playbill.hosts.cli.export_output import Collector, assemble, destination
 from playbill.hosts.cli.filters import Filters, filter_options, select_runs
 from playbill.projections.exports import csv
@@ -38,13 +38,15 @@ class _Format:
     joins: bool = False
     """Whether several runs can share one file."""
     header: str = ""
+    verifies: bool = False
+    """Whether it states a verdict, and so may ask its subject for one."""
 
 
 FORMATS = {
     "bundle": _Format(".zip"),
     "jsonl": _Format(".jsonl", joins=True),
-    "html": _Format(".html"),
-    "md": _Format(".md", joins=True),
+    "html": _Format(".html", verifies=True),
+    "md": _Format(".md", joins=True, verifies=True),
     "csv": _Format(".csv", joins=True, header=csv.HEADER),
     "atif": _Format(".atif.json"),
     "otlp": _Format(".otlp.json", joins=True),
@@ -160,16 +162,17 @@ def _stored(store: Store, runs: list[RunInfo]) -> Iterator[_Source]:
         )
 
 
-def _subject(source: _Source, content: bool) -> Subject:
-    history = source.history
+def _subject(source: _Source, format: str, content: bool) -> Subject:
+    history, examination = source.history, Examination(source.history)
 
     def verification() -> Verification:
-        verdict = examine(history)
+        verdict = examination.verdict()
         return Verification(verdict.damage is None, tuple(verdict.lines()))
 
-    records = history.records() if content else map(without_content, history.records())
+    records = examination.records() if FORMATS[format].verifies else history.records()
+    shown = records if content else map(without_content, records)
     return Subject(
-        history.id, history.uid, records, history.blob, verification, content, source.unfinished
+        history.id, history.uid, shown, history.blob, verification, content, source.unfinished
     )
 
 
@@ -181,7 +184,7 @@ def _write(sources: Iterator[_Source], path: Path | None, format: str, content: 
                 _write_bundle(source.history, file, content)
             else:
                 render = import_module(f"playbill.projections.exports.{format}").render
-                assemble(render(_subject(source, content)), file)
+                assemble(render(_subject(source, format, content)), file)
 
 
 def _write_bundle(history: History, file: IO[bytes], content: bool) -> None:
@@ -194,5 +197,6 @@ def _write_bundle(history: History, file: IO[bytes], content: bool) -> None:
 def _send(sources: Iterator[_Source], collector: Collector, content: bool) -> None:
     from playbill.projections.exports.otlp import requests
 
-    sent = collector.send(r for source in sources for r in requests(_subject(source, content)))
+    subjects = (_subject(source, "otlp", content) for source in sources)
+    sent = collector.send(request for subject in subjects for request in requests(subject))
     click.echo(f"Sent {count(sent, 'span')} to {collector.name}", err=True)

@@ -39,7 +39,7 @@ def command(
     if older_than is None and not (names or filters):
         older_than = DEFAULT_AGE
     with open_store(home().store) as store:
-        named = [find_run(store, name, Path.cwd(), anywhere=False) for name in names]
+        named = [find_run(store, name, Path().resolve(), anywhere=False) for name in names]
         removed = 0
         for result in prune(store, named or _select(store, filters, older_than), dry_run=dry_run):
             removed += not result.kept_because

@@ -46,7 +46,8 @@ th, td { padding: .35rem .9rem .35rem 0; border-bottom: 1px solid var(--line); t
   vertical-align: top }
 th { overflow-wrap: normal }
 tr, article.step, article.notice { break-inside: avoid }
-.bars td:nth-child(3), .decisions td:first-child, .milestones td:not(:last-child) {
+.bars td:is(:nth-child(2), :nth-child(3)),
+.decisions td:first-child, .milestones td:not(:last-child) {
   width: 1%; white-space: nowrap }
 .bars td:last-child { width: 40%; padding-right: 0; vertical-align: middle }
 .bars i { display: block; min-width: 3px; height: .6rem; border-radius: 2px;

@@ -34,7 +34,7 @@ def render(subject: Subject) -> Iterator[Piece]:
     blocks = [
         f"## Run {_code(subject.id)} of {_code(overview.program)}: {_word(overview.status)}",
         _block(overview.problem, 2000),
-        "\n".join(f"- **{label}:** {_code(value, 200)}" for label, value in overview.facts()),
+        "\n".join(f"- **{label}:** {_fact(label, value)}" for label, value in overview.facts()),
         _section("Result", _block(overview.result, 6000)),
         _section("Steps", _steps(overview)),
         _section("Files changed", _files(overview)),
@@ -42,6 +42,11 @@ def render(subject: Subject) -> Iterator[Piece]:
         _section("Verification", _block("\n".join(subject.verification().lines), 4000)),
     ]
     yield 0, "\n\n".join(filter(None, blocks)) + "\n\n"
+
+
+def _fact(label: str, value: str) -> str:
+    figures = label in ("Running time", "Work", "Tokens", "Cost")
+    return value if figures else _code(value, 200)
 
 
 def _steps(overview: Overview) -> str:

@@ -5,7 +5,9 @@ Ids come from the run's uid and sequence numbers, so exporting again gives the s
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from hashlib import sha256
+from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import Factory, define
 
@@ -237,7 +239,7 @@ class _Tracer:
             status = f',"status":{{"code":2,"message":{to_json(message)}}}'
         parent = f'"parentSpanId":"{span.parent}",' if span.parent else ""
         return (
-            f'{{"traceId":"{self._trace}","spanId":"{span.id}",{parent}"name":{to_json(span.name)},'
+            f'{{"traceId":"{self._trace}","spanId":"{span.id}",{parent}"name":{quoted(span.name)},'
             f'"kind":{span.kind},"startTimeUnixNano":"{_nanos(span.start)}",'
             f'"endTimeUnixNano":"{_nanos(max(span.start, self._time))}",'
             f'"attributes":{attributes_text(span.attributes)}{status}}}'
@@ -251,7 +253,7 @@ def attributes_text(attributes: Attributes) -> str:
 
 def _value(value: str | int | float | list[str]) -> str:
     if isinstance(value, str):
-        return f'{{"stringValue":{to_json(value)}}}'
+        return f'{{"stringValue":{quoted(value)}}}'
     if isinstance(value, bool):
         return f'{{"boolValue":{to_json(value)}}}'
     if isinstance(value, int):
@@ -273,5 +275,6 @@ def _parts(message: AssistantMessage) -> list[Json]:
     ]
 
 
+@lru_cache(maxsize=8)
 def _nanos(time: str) -> int:
     return (datetime.fromisoformat(time) - _EPOCH) // _MICROSECOND * 1000
