@@ -1,15 +1,17 @@
 """`playbill watch`."""
 
+from pathlib import Path
+
 import click
 
-from playbill.hosts.cli.context import home, stored_run
+from playbill.hosts.cli.context import folder_option, home, identity, stored_run
 
 
 @click.command("watch")
-@click.argument("name", metavar="RUN", default="last")
-@click.pass_context
-def command(context: click.Context, name: str) -> None:
-    """Open a run in the dashboard, live or finished, whichever process it belongs to.
+@click.argument("run", default="last")
+@folder_option
+def command(run: str, folder: Path | None) -> int:
+    """Open RUN in the dashboard, live or finished, whichever process holds it.
 
     Leaving does not stop a run of another process.
 
@@ -17,7 +19,7 @@ def command(context: click.Context, name: str) -> None:
     Example:
       playbill watch last
     """
-    from playbill.hosts.dashboard.launch import open_dashboard
+    with stored_run(run, folder=folder) as (_, info):
+        from playbill.hosts.dashboard.launch import open_dashboard
 
-    with stored_run(name, anywhere=True) as (_, info):
-        context.exit(open_dashboard(home(), info))
+        return open_dashboard(home(), info, identity())

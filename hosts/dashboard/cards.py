@@ -63,8 +63,11 @@ def _head(lines: list[Line], most: int | None, palette: Palette) -> list[Line]:
 def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
     typed = entry.origin == "person"
     ink = palette.text if typed else palette.muted
-    lines = prose(entry.text.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
+    said, *attached = [entry.text] if unfolded else entry.text.split('\n\n<file path="')
+    lines = prose(said.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
     lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
+    for path in (part.partition('"')[0] for part in attached[:10]):
+        lines.append([span(one_line(f"+ {path}", width - 3), palette.link)])
     if entry.images:
         lines.append([span(f"[{count(entry.images, 'image')}]", palette.link)])
     sign = span("❯ ", f"bold {palette.accent if typed else palette.muted}")

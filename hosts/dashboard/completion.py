@@ -27,8 +27,8 @@ class Completion:
 def complete(before: str, commands: Mapping[str, str], files: Sequence[str]) -> list[Completion]:
     """What may follow `before`, the text up to the cursor, best first."""
     if re.fullmatch(r"/\w*", before):
-        fitting = [name for name in commands if name.startswith(before[1:])]
-        return [Completion(len(before), f"/{name}", commands[name]) for name in fitting]
+        fitting = [name for name in commands if name.startswith(before)]
+        return [Completion(len(before), name, commands[name]) for name in fitting]
     if not (mention := _MENTION.search(before[-300:])):
         return []
     wanted = mention[1][1:].lower()

@@ -15,6 +15,7 @@ from playbill.actors.host.remote import RemoteLink
 from playbill.actors.listing import status_of
 from playbill.actors.orders import ProgramInput
 from playbill.actors.program.find import Shelves
+from playbill.events.errors import UsageError
 from playbill.events.settings import Binding
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
@@ -45,7 +46,11 @@ class Desk:
     """What the up arrow recalls. It is never saved, because it has not been redacted."""
 
     def commands(self) -> dict[str, str]:
-        return {name: command.about for name, command in COMMANDS.items()} | {"quit": "Leave"}
+        return {name: use.description for name, use in COMMANDS.items()} | {"/quit": "Leave"}
+
+    def reword(self, text: str) -> str:
+        """Hints name the command that the person typed."""
+        return text.replace("`playbill ", f"`{self.name} ")
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
@@ -70,11 +75,21 @@ class Desk:
             return
         latest = await asyncio.to_thread(self.store.run, info.uid)
         status = await asyncio.to_thread(status_of, self.store, latest or info)
+        if isinstance(command, Submit) and status != "running" and _is_command(command.text):
+            raise UsageError(
+                "That command needs a run that is going on, and f5 resumes this one. "
+                f"`playbill undo {info.id}` puts back its files."
+            )
         if command:
-            await self._send(RemoteLink(self.store, info, DashboardPort.name).send, command)
+            link = RemoteLink(self.store, info, DashboardPort.name, self.home)
+            await self._send(link.send, command)
         wakes = command is None or isinstance(command, Submit | Inject)
         if wakes and status not in ("running", "queued"):
             await self.host(None, ProgramInput(resume=info.id))
 
     async def _send(self, send: Callable[[Command], Awaitable[None]], command: Command) -> None:
         await asyncio.wrap_future(self.engine.call(partial(send, command)))
+
+
+def _is_command(text: str) -> bool:
+    return text.startswith("!") or text.partition(" ")[0] in COMMANDS

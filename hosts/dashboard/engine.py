@@ -9,13 +9,14 @@ from typing import TypeVar
 
 import trio
 
-from playbill.actors.credentials.protocol import CredentialsProvider
+from playbill.actors.credentials.provider import CredentialsProvider
 from playbill.actors.host.frames import Command, Snapshot
 from playbill.actors.host.port import Link
 from playbill.actors.orders import ProgramInput
 from playbill.events.errors import PlaybillError
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.api import ProgramOutcome, run_program
+from playbill.hosts.api import run_program
+from playbill.hosts.results import ProgramOutcome
 
 T = TypeVar("T")
 GRACE = 15.0
@@ -67,7 +68,7 @@ class Engine:
     def __exit__(self, *raised: object) -> None:
         token, nursery = self._ready.result()
         token.run_sync_soon(nursery.cancel_scope.cancel)
-        self._thread.join(GRACE)
+        self._thread.join(2)
 
     async def _serve(self) -> None:
         async with trio.open_nursery() as nursery:

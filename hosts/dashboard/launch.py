@@ -8,15 +8,16 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from types import FrameType
 
-from playbill.actors.credentials.protocol import CredentialsProvider
+from playbill.actors.credentials.provider import CredentialsProvider
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Abort, Shutdown
 from playbill.actors.orders import ProgramInput
 from playbill.actors.session import surroundings
 from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
 from playbill.events.store.opening import open_store
 from playbill.events.store.rows import RunInfo
+from playbill.hosts.cli.context import identity
+from playbill.hosts.cli.identity import Identity
 from playbill.hosts.dashboard.app import Dashboard
 from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.engine import Engine
@@ -46,23 +47,15 @@ def run_in_dashboard(
         if not opening.done():
             return 128 + caught[0]
         info = store.named(opening.result().run_id)[0]
-        only = program if title != "playbill" else None
-        desk = Desk(title, home, environ, store, engine, only, orders.binding)
+        desk = Desk(title, home, environ, store, engine, identity().program, orders.binding)
         code = _show(desk, info, caught)
         status = (store.run(info.uid) or info).summary.get("status")
         return code or _EXIT_CODES.get(status, 1)
 
 
-def open_dashboard(
-    home: Home,
-    run: RunInfo | None = None,
-    *,
-    title: str = "playbill",
-    program: str | None = None,
-    credentials: CredentialsProvider | None = None,
-    binding: Binding | None = None,
-) -> int:
+def open_dashboard(home: Home, run: RunInfo | None = None, who: Identity | None = None) -> int:
     """Show one stored run, or the list of them all."""
+    title, program, credentials, binding = who or Identity()
     _need_terminal(title)
     with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
         desk = Desk(title, home, dict(os.environ), store, engine, program, binding)

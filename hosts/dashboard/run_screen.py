@@ -2,6 +2,7 @@
 
 import time
 
+from attrs import evolve
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -29,7 +30,7 @@ from playbill.hosts.dashboard.scrubber import Scrubber, Seek
 from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
-from playbill.projections.entries import UserEntry
+from playbill.projections.entries import Entry, NoticeEntry, UserEntry
 from playbill.projections.text import one_line
 
 TYPING_PAUSE = 1.0
@@ -122,8 +123,13 @@ class RunScreen(Screen[None]):
                 self.desk.remember(entry.text for entry in typed if entry.origin == "person")
             if before is None or before.moment is not news.moment:
                 jumped = not (before and before.live and news.live)
-                self._transcript.show(news.moment.entries, jumped=jumped)
+                self._transcript.show([*map(self._reword, news.moment.entries)], jumped=jumped)
             self._redraw()
+
+    def _reword(self, entry: Entry) -> Entry:
+        if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
+            return evolve(entry, text=self.desk.reword(entry.text))
+        return entry
 
     def _redraw(self) -> None:
         if (view := self.view) is None:
@@ -197,7 +203,9 @@ class RunScreen(Screen[None]):
         self._follower.poke()
 
     def _complain(self, error: PlaybillError) -> None:
-        self.notify(one_line(str(error), 600), severity="error", timeout=10, markup=False)
+        self.notify(
+            one_line(self.desk.reword(str(error)), 600), severity="error", timeout=10, markup=False
+        )
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         self._transcript.follow()

@@ -197,7 +197,12 @@ class RunsScreen(Screen[None]):
             await deed
             self._open(then_open)
         except PlaybillError as error:
-            self.notify(one_line(str(error), 600), severity="error", timeout=10, markup=False)
+            self.notify(
+                one_line(self.desk.reword(str(error)), 600),
+                severity="error",
+                timeout=10,
+                markup=False,
+            )
 
 
 _RIGHT = ("Cost", "Age")
