@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import trio
 
-from playbill.actors.credentials.provider import CredentialsProvider
+from playbill.actors.credentials.protocol import CredentialsProvider
 from playbill.actors.host.frames import Command, Snapshot
 from playbill.actors.host.port import Link
 from playbill.actors.orders import ProgramInput

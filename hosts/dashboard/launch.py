@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from contextlib import contextmanager
 from types import FrameType
 
-from playbill.actors.credentials.provider import CredentialsProvider
+from playbill.actors.credentials.protocol import CredentialsProvider
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Abort, Shutdown
 from playbill.actors.orders import ProgramInput
