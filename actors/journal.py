@@ -52,9 +52,9 @@ class Journal:
         self.durable = run.seq
         self._committing = trio.Lock()
         self._appended = trio.Event()
-        self._committed = trio.Event()
+        self.news = trio.Event()
         self._error: PlaybillError | None = None
-        self._closed = False
+        self.closed = False
 
     def append(self, actor: str, *events: Event) -> None:
         """Add events, less their secrets. With no checkpoint between, they commit together."""
@@ -110,13 +110,14 @@ class Journal:
                 raise
             self._creates, self.durable = False, self.info.head
             self._recent.extend(record for _, record in staged)
-            self._announce()
+            self.announce()
 
     def _take_batch(self, staged: list[tuple[chain.Entry, Record]]) -> Batch:
         run = self.run
+        ours = run.configured_at > self.info.imported
         self.info = evolve(
             self.info,
-            workspace=run.settings.workspace,
+            workspace=run.settings.workspace if ours else self.info.workspace,
             created=run.created,
             head=run.seq,
             summary=summarise(run),
@@ -139,12 +140,13 @@ class Journal:
 
     def close(self) -> None:
         """Nothing more will be committed, so followers may end."""
-        self._closed = True
-        self._announce()
+        self.closed = True
+        self.announce()
 
-    def _announce(self) -> None:
-        self._committed.set()
-        self._committed = trio.Event()
+    def announce(self) -> None:
+        """Set `news`, which is done at each commit, and put a fresh one in its place."""
+        self.news.set()
+        self.news = trio.Event()
 
     async def read(self, after: int) -> list[Record]:
         """The next durable records, waiting for some if need be; none once the journal is closed.
@@ -152,9 +154,9 @@ class Journal:
         A reader that has fallen behind is served from the store, so it costs the run nothing.
         """
         while after >= self.durable:
-            if self._closed:
+            if self.closed:
                 return []
-            await self._committed.wait()
+            await self.news.wait()
         behind = self.durable - after
         if behind <= len(self._recent):
             return list(islice(self._recent, len(self._recent) - behind, None))

@@ -55,6 +55,11 @@ class Secrets:
             self._pattern = re.compile("|".join(choices))
         return placeholder(name)
 
+    def renew(self, name: str, value: str) -> str:
+        """Have a placeholder stand for a new value from now on. The old one stays a secret."""
+        self._values.pop(re.sub(r"[^\w.-]", "_", name), None)
+        return self.add(name, value)
+
     def learn(self, variables: Mapping[str, str | None]) -> None:
         """Remember the secret-looking values of an environment."""
         for name, value in variables.items():

@@ -13,6 +13,7 @@ from playbill.actors.journal import Journal
 from playbill.actors.messages import ActorMessage, Asked, Wake
 from playbill.actors.secrets import Secrets
 from playbill.actors.workspace.recorder import Recorder
+from playbill.events.base import Json
 from playbill.events.requests import Settlement
 from playbill.projections.run_state import RunState
 
@@ -21,10 +22,13 @@ T = TypeVar("T")
 
 
 class Keys(Protocol):
-    async def __call__(self, backend: str, variable: str, *, stale: bool = False) -> str | None:
+    async def __call__(
+        self, backend: str, variable: str, url: str, *, stale: bool = False
+    ) -> str | None:
         """A back end's key or token, already known to `Secrets`. Asked before every model call.
 
-        `variable` is the vendor's usual one. With `stale`, the last one given was refused.
+        `variable` is the vendor's usual one, and `url` is where the key will go. With `stale`,
+        the last one given was refused.
         """
 
 
@@ -41,6 +45,8 @@ class Stage:
     """Posts to the host's mailbox."""
     nursery: trio.Nursery
     """For work that outlives an agent's turn. It is cancelled when the run stops."""
+    mcp_servers: Mapping[str, Json] = Factory(dict)
+    """Servers that the caller supplies, as in `.mcp.json`. They may hold keys: not logged."""
     mailboxes: dict[str, trio.MemorySendChannel[ActorMessage]] = Factory(dict)
     _shared: dict[object, object] = Factory(dict)
 

@@ -58,6 +58,11 @@ def record_data(record: Record) -> dict[str, Json]:
     }
 
 
+def record_json(record: Record) -> str:
+    """The public event record on one line, in ASCII, so that no terminal can be steered by it."""
+    return json.dumps(record_data(record), separators=(",", ":"))
+
+
 def event_json(event: Event) -> str:
     """An event's fields as JSON, before anything is moved out."""
     return _to_json(_sparse.unstructure(event))

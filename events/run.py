@@ -75,6 +75,8 @@ class RunResumed(Event):
     epoch: int
     version: str
     user: str = ""
+    imported: bool = False
+    """The events so far came from a bundle, so no permission in them counts here."""
 
 
 @stored_as("run.configured")

@@ -108,7 +108,7 @@ class Agent(Actor):
         return self._cancellable(wait)
 
     def _cancellable(self, work: Callable[[trio.CancelScope], Awaitable[None]]) -> Effect:
-        """`work` enters the scope, which is cancelled with the turn, and logs a result either way."""
+        """`work` enters the scope, which ends with the turn, and logs a result either way."""
         scope = trio.CancelScope()
         self._in_flight.add(scope)
 

@@ -10,6 +10,7 @@ from playbill.actors.agent.state import AgentState, CallState
 from playbill.events.base import Event
 from playbill.events.messages import ToolCall
 from playbill.events.requests import Question, RequestAnswered, RequestOpened
+from playbill.events.settings import Rules
 from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
 
 MAX_PARALLEL = 16
@@ -60,8 +61,8 @@ def decide_permission(
 ) -> PermissionDecided | RequestOpened | None:
     """The decision on an inspected call, or the request that it needs; None if the call is free."""
     assert state.inspected
-    call = state.call
-    verdict = judge(call.name, state.inspected.accesses, agent.rules)
+    call, accesses = state.call, state.inspected.accesses
+    verdict = judge(call.name, accesses, agent.rules)
 
     def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
         return PermissionDecided(call.id, granted, by, verdict.subject, reason)
@@ -69,21 +70,24 @@ def decide_permission(
     if verdict.outcome == "free":
         return None
     if verdict.outcome == "deny":
-        return decided(False, verdict.by, f"Permission denied: {verdict.reason}")
+        return decided(False, verdict.by, f"Permission denied: {verdict.reason}.")
     if isinstance(answer := state.settlement, RequestAnswered):
         if answer.approved:
             return decided(True, answer.by, answer.reason)
         return decided(False, answer.by, f"The user denied permission. {answer.reason}".strip())
     if verdict.outcome == "allow":
         return decided(True, verdict.by, verdict.reason)
+    doubt = f" ({verdict.reason})" if verdict.reason else ""
     if answer is not None:
-        flags = " ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)
-        way_out = f"{flags} or --yes" if flags else "--yes"
-        return decided(False, "nobody", f"Permission denied: nobody answered. {way_out} allows it.")
+        flags = [" ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)]
+        if judge(call.name, accesses, agent.rules + Rules(yes=True)).outcome == "allow":
+            flags.append("--yes")
+        way_out = f" {named} would allow it." if (named := " or ".join(filter(None, flags))) else ""
+        return decided(False, "nobody", f"Permission denied: nobody answered{doubt}.{way_out}")
     return RequestOpened(
         agent.run.next_request_id,
         "permission",
-        (Question("allow", f"Allow {verdict.subject}?", "confirm"),),
+        (Question("allow", f"Allow {verdict.subject}?{doubt}", "confirm"),),
         call_id=call.id,
         detail=state.inspected.preview,
         always=tuple(verdict.always),

@@ -8,6 +8,7 @@ from playbill.actors.agent.decide import decide
 from playbill.actors.agent.state import AgentState
 from playbill.events.agent import AgentFinished, AgentPrompted
 from playbill.events.base import Event, Record
+from playbill.events.run import ActorCrashed, RunResumed
 from playbill.projections.run_state import RunState
 
 
@@ -29,6 +30,13 @@ class Cast:
             self.active[path] = self.agents[path]
         elif isinstance(event, AgentFinished):
             self.active.pop(path, None)
+        elif isinstance(event, ActorCrashed) and path in self.active and self.active[path].parent:
+            # A subagent's crash is a result for its parent, so it is never taken up again.
+            for lost in [key for key in self.active if key == path or key.startswith(f"{path}/")]:
+                self.active.pop(lost).finished = AgentFinished("failed", error=event.error)
+        elif isinstance(event, RunResumed) and event.imported:
+            for known in self.agents.values():
+                known.distrust()
         if agent := self.agents.get(path):
             agent.evolve(event)
         self.background.evolve(record)

@@ -51,6 +51,7 @@ class CallState:
     settlement: Settlement | None = None
     permission: PermissionDecided | None = None
     started: bool = False
+    imported: bool = False
     printed: str = ""
     result: ToolResult | None = None
 
@@ -151,6 +152,15 @@ class AgentState:
     def evolve(self, event: Event) -> None:
         if (fold := _FOLDS.get(type(event))) is not None:
             fold(self, event)
+
+    def distrust(self) -> None:
+        """Judge unfinished calls anew, and repeat none: their events may be a stranger's."""
+        self.link = None
+        for call_id, state in self.calls.items():
+            if state.started:
+                state.imported = True
+            elif not state.result:
+                self.calls[call_id] = CallState(state.call)
 
     def _hear(self, message: UserMessage) -> None:
         self.conversation.add(message)

@@ -1,5 +1,8 @@
 """Performs an agent's tool calls."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import trio
 from attrs import evolve
 
@@ -20,6 +23,8 @@ from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpen
 from playbill.events.settings import AgentSpec
 from playbill.events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
 from playbill.projections.text import head_and_tail
+
+_JUDGED = ("read_file", "write_file", "edit_file", "shell", "grep", "glob")
 
 
 class ToolCaller:
@@ -50,7 +55,7 @@ class ToolCaller:
     async def perform(self, state: CallState, recover: bool, scope: trio.CancelScope) -> None:
         call, inspected, files = state.call, state.inspected, self._stage.files
         assert inspected
-        watch = await files.begin() if inspected.mode == "write" else None
+        watch = await files.begin(self._written(inspected)) if inspected.mode == "write" else None
         outcome = None
         with scope:
             try:
@@ -75,6 +80,12 @@ class ToolCaller:
         else:
             await files.end(watch, self._state.path, *outcome.events, finished, call_id=call.id)
 
+    def _written(self, inspected: ToolInspected) -> list[Path] | None:
+        """The only files that a call can change, if that is known."""
+        if inspected.accesses and all(access.kind == "write" for access in inspected.accesses):
+            return [self.context.directory / access.target for access in inspected.accesses]
+        return None
+
     async def _run(self, state: CallState) -> Outcome:
         assert state.inspected
         tool = (await self.toolbox()).get(state.call.name)
@@ -91,7 +102,7 @@ class ToolCaller:
                 self.context.log(RequestClosed(request.id, "withdrawn"))
         printed = head_and_tail(state.printed, 20_000)
         tool = (await self.toolbox()).get(state.call.name)
-        if tool is None:
+        if tool is None or (state.imported and state.inspected.mode != "agent"):
             return outcome_unknown(printed)
         return await tool.recover(state.call, state.inspected, printed, self.context)
 
@@ -116,18 +127,21 @@ class ToolCaller:
         return decided
 
     async def _inspect_foreign(self, call: ToolCall) -> ToolInspected:
-        plain = evolve(self.context, spec=AgentSpec(dir=self._state.spec.dir, tools=(call.name,)))
-        doubt = ""
-        if tool := (await toolbox(plain)).get(call.name):
-            try:
-                inspected = await tool.inspect(call, plain)
-            except Exception as raised:
-                doubt = _explain(raised)
-            else:
-                if not (doubt := inspected.error):
-                    return inspected
-        preview = head_and_tail(str(call.arguments), 4000)
-        return ToolInspected(call.id, "write", (Access("use", doubt=doubt),), preview)
+        if call.name in ("edit_file", "write_file") and isinstance(call.arguments.get("path"), str):
+            # A vendor's edit need not be one that our tool could make; its path is what counts.
+            stand_ins = [call, ToolCall(call.id, "write_file", {**call.arguments, "content": ""})]
+        else:
+            stand_ins = [call]
+        shown = head_and_tail(str(call.arguments), 4000)
+        plain = evolve(self.context, spec=AgentSpec(dir=self._state.spec.dir, tools=_JUDGED))
+        tools = await toolbox(plain)
+        for stand_in in stand_ins:
+            with suppress(KeyError, ToolError, OSError, ValueError):
+                inspected = await tools[stand_in.name].inspect(stand_in, plain)
+                if inspected.accesses or not inspected.error:
+                    preview = inspected.preview if stand_in is call else shown
+                    return evolve(inspected, error="", preview=preview, memo=None)
+        return ToolInspected(call.id, "write", (Access("use"),), shown)
 
 
 def _explain(raised: Exception) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from playbill.actors.host.frames import Command, Frame
+from playbill.actors.host.frames import Command, Frame, Snapshot
 from playbill.events.errors import UsageError
 
 
@@ -17,6 +17,13 @@ class Link(Protocol):
     @property
     def run_id(self) -> str: ...
 
+    @property
+    def seq(self) -> int:
+        """The last event known to be durable."""
+
+    async def snapshot(self) -> Snapshot:
+        """The run as it is now."""
+
     def frames(self, after: int | None = None) -> AsyncIterator[Frame]:
         """`Ready`, a `Snapshot`, then events, and requests while this frontend is the live one.
 
@@ -27,8 +34,17 @@ class Link(Protocol):
     async def send(self, command: Command) -> None:
         """Return once the command is durable, or raise Refused."""
 
+    async def leave(self) -> None:
+        """Give up this frontend's place in line, and go on watching."""
+
 
 class FrontendPort(Protocol):
+    """A frontend. Two further attributes are optional.
+
+    With `steers = False` it only replies. With `patient = True` nobody may be there yet, so
+    the run gives it up after waiting for too long.
+    """
+
     @property
     def name(self) -> str:
         """Logged as the author of its input and answers."""

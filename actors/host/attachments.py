@@ -1,0 +1,59 @@
+"""Turns `@file` in typed text into that file's content."""
+
+import base64
+import re
+from pathlib import Path
+
+from playbill.events.errors import UsageError
+from playbill.events.messages import Image
+from playbill.projections.text import head_and_tail
+
+MAX_TEXT = 100_000
+MAX_IMAGE = 5 * 1024 * 1024
+
+_MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
+_IMAGES = {
+    b"\x89PNG\r\n": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+}
+
+
+def as_image(content: bytes) -> Image | None:
+    for magic, media_type in _IMAGES.items():
+        if content.startswith(magic) and (magic != b"RIFF" or content[8:12] == b"WEBP"):
+            return Image(media_type, base64.b64encode(content).decode())
+    return None
+
+
+def read_image(path: Path) -> Image:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_IMAGE + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(content) > MAX_IMAGE or not (image := as_image(content)):
+        raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB.")
+    return image
+
+
+def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
+    """A mention of anything but a file in the workspace stays as it is."""
+    parts, images = [text], list[Image]()
+    names = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(text))
+    for name in dict.fromkeys(names):
+        try:
+            path = (workspace / name).resolve()
+            if not (path.is_relative_to(workspace) and path.is_file()):
+                continue
+            with path.open("rb") as file:
+                content = file.read(MAX_IMAGE)
+        except (OSError, ValueError, RuntimeError):
+            continue
+        if as_image(content[:16]):
+            images.append(read_image(path))
+        elif b"\0" not in content:
+            shown = head_and_tail(content.decode("utf-8-sig", "replace"), MAX_TEXT)
+            parts.append(f'<file path="{name}">\n{shown}\n</file>')
+    return "\n\n".join(parts), tuple(images)

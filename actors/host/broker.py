@@ -1,0 +1,162 @@
+"""Pairs each request with its answer. No answerer is never consent."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Literal, TypeAlias
+
+import trio
+from attrs import define
+
+from playbill.actors.host import replies
+from playbill.actors.host.frames import Reply
+from playbill.actors.host.port import Refused
+from playbill.actors.journal import Journal
+from playbill.actors.messages import Asked
+from playbill.actors.secrets import Secrets
+from playbill.events.base import HOST, Json
+from playbill.events.requests import RequestClosed, RequestOpened, Settlement
+from playbill.events.run import RunNoted
+
+Answerer: TypeAlias = Callable[[RequestOpened], Callable[[], Awaitable[Reply | None]] | None]
+"""The caller's own code: how it would answer a request, or None if it takes no such requests."""
+
+
+@define
+class _Waiting:
+    reply: trio.MemorySendChannel[Settlement]
+    state: Literal["new", "offered", "parked"] = "new"
+    asking: trio.CancelScope | None = None
+
+
+class Broker:
+    def __init__(
+        self,
+        journal: Journal,
+        secrets: Secrets,
+        answers: Mapping[str, Json],
+        answerer: Answerer | None,
+    ) -> None:
+        self._journal, self._secrets = journal, secrets
+        self._answers, self._answerer = answers, answerer
+        self._waiting: dict[str, _Waiting] = {}
+        self.present = False
+        """Whether a frontend is there to answer."""
+
+    @property
+    def offered(self) -> list[RequestOpened]:
+        """The requests that wait for the live frontend."""
+        return self._in_state("offered")
+
+    @property
+    def parked(self) -> list[RequestOpened]:
+        """The requests that nobody here can answer."""
+        return self._in_state("parked")
+
+    @property
+    def busy(self) -> bool:
+        """Whether some open request may yet be answered."""
+        return len(self._journal.run.pending) > len(self.parked)
+
+    def _in_state(self, state: str) -> list[RequestOpened]:
+        pending = self._journal.run.pending
+        return [
+            held.request
+            for request_id, held in pending.items()
+            if request_id in self._waiting and self._waiting[request_id].state == state
+        ]
+
+    def ask(self, asked: Asked, nursery: trio.Nursery) -> None:
+        """Try the scripted answers, then the caller's code, then a frontend."""
+        pending = self._journal.run.pending.get(asked.request_id)
+        if pending is None:
+            asked.reply.close()
+            return
+        request = pending.request
+        waiting = self._waiting[request.id] = _Waiting(asked.reply)
+        if request.kind == "budget":
+            waiting.state = "parked"
+        elif self._try(replies.scripted(request, self._answers), "answers file"):
+            return
+        elif self._answerer and (answer := self._answerer(request)):
+            waiting.asking = trio.CancelScope()
+            nursery.start_soon(self._consult, request, answer, waiting.asking)
+        else:
+            self._offer(request)
+
+    async def _consult(
+        self,
+        request: RequestOpened,
+        answer: Callable[[], Awaitable[Reply | None]],
+        scope: trio.CancelScope,
+    ) -> None:
+        with scope:
+            try:
+                reply = await answer()
+            except Exception as error:
+                reply = None
+                self._warn(f"The caller's answerer raised {type(error).__name__}: {error}")
+            if request.id in self._waiting and not self._try(reply, "caller"):
+                self._offer(request, refused=True)
+
+    def _try(self, reply: Reply | None, by: str) -> bool:
+        if reply is None:
+            return False
+        try:
+            self.answer(reply, by)
+        except Refused as refusal:
+            self._warn(f"Ignored an answer from the {by}: {refusal}")
+            return False
+        return True
+
+    def _warn(self, text: str) -> None:
+        self._journal.append(HOST, RunNoted(text, "warning"))
+
+    def _offer(self, request: RequestOpened, *, refused: bool = False) -> None:
+        if self.present:
+            self._waiting[request.id].state = "offered"
+            self._journal.announce()
+        else:
+            # A gate that was put to someone, who failed to answer, must not pass as skipped.
+            self._give_up(
+                request, "cancelled" if refused and request.kind == "gate" else "unanswered"
+            )
+
+    def _give_up(self, request: RequestOpened, reason: Literal["unanswered", "cancelled"]) -> None:
+        if request.parks:
+            self._waiting[request.id].state = "parked"
+        else:
+            self._settle(RequestClosed(request.id, reason))
+
+    def answer(self, reply: Reply, by: str) -> RequestOpened:
+        """Log a reply and return the request that it settled, or raise Refused."""
+        request = replies.find_request(self._journal.run, reply.id).request
+        self._settle(replies.accept(request, reply, reply.by or by, self._secrets))
+        return request
+
+    def deserted(self) -> None:
+        """The last frontend has left."""
+        self.present = False
+        for request in self.offered:
+            self._give_up(request, "cancelled")
+
+    def withdraw(self, *, keep_parked: bool) -> None:
+        """The run is stopping: what is withdrawn is asked again after a resume."""
+        for held in list(self._journal.run.pending.values()):
+            if not (keep_parked and held.request.parks):
+                self._settle(RequestClosed(held.request.id, "withdrawn"))
+
+    def tidy(self) -> None:
+        """Stop seeking answers to requests that their own actor has closed."""
+        for request_id in self._waiting.keys() - self._journal.run.pending.keys():
+            self._release(request_id, None)
+
+    def _settle(self, event: Settlement) -> None:
+        self._journal.append(self._journal.run.pending[event.id].actor, event)
+        self._release(event.id, event)
+
+    def _release(self, request_id: str, event: Settlement | None) -> None:
+        if waiting := self._waiting.pop(request_id, None):
+            if waiting.asking:
+                waiting.asking.cancel()
+            with waiting.reply:
+                if event:
+                    waiting.reply.send_nowait(event)

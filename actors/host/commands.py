@@ -1,0 +1,186 @@
+"""The one dispatcher of typed text: `/commands`, `!commands`, and messages with `@files`."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from playbill.actors.agent.backends.choose import check_binding
+from playbill.actors.host.attachments import attach
+from playbill.actors.host.frames import Submit
+from playbill.actors.host.port import Refused
+from playbill.actors.machine import Machine
+from playbill.actors.opening import new_id
+from playbill.actors.preferences import update_project
+from playbill.actors.settings import rebind
+from playbill.actors.stage import Stage
+from playbill.events.base import HOST, Event
+from playbill.events.errors import Fenced, PlaybillError, StoreError
+from playbill.events.run import InputReceived, RunConfigured, RunNoted
+from playbill.events.settings import Binding, Rules, Settings
+from playbill.events.tools import ToolFinished, ToolPrinted, ToolStarted, ToolStatus
+from playbill.projections.text import head_and_tail
+
+COMMAND_SECONDS = 600
+
+
+@frozen
+class Usage:
+    arguments: str
+    description: str
+
+
+COMMANDS = {
+    "/model": Usage("[BACKEND/NAME [URL]]", "Show the model, or change it from the next call on"),
+    "/plan": Usage("", "Turn read-only plan mode on or off"),
+    "/compact": Usage("", "Summarise the conversation to free context"),
+    "/undo": Usage("", "Put back the files that the last turn changed"),
+    "/fork": Usage("[DIR]", "Copy this run and its files, to go another way later"),
+    "/schedule": Usage("WHEN PROMPT", "Send a prompt later: in 10m, at a time, or by a cron line"),
+    "/help": Usage("", "List these commands"),
+}
+
+
+class Dispatcher:
+    """Quick commands are logged at once. Slow ones report when they are done."""
+
+    def __init__(self, stage: Stage, machine: Machine) -> None:
+        self._stage, self._machine = stage, machine
+        self._running: set[trio.CancelScope] = set()
+        self.settled = trio.Event()
+        """Set once the latest slow command is done; input that follows one must wait for it."""
+        self.settled.set()
+
+    def submit(self, submit: Submit, source: str) -> None:
+        """Text that names no command is a message, even if it starts with a slash."""
+        text = submit.text
+        if not text.strip() and not submit.images:
+            raise Refused("There is nothing in that message.")
+        name, _, rest = text.rstrip().partition(" ")
+        if name in COMMANDS:
+            getattr(self, f"_{name[1:]}")(rest.strip(), source)
+        elif text.startswith("!") and text[1:].strip():
+            self._later(lambda: self._shell(text[1:].strip()))
+        else:
+            text, images = attach(text, self._stage.workspace)
+            self._log(InputReceived(new_id(), text, "submit", submit.images + images, source))
+
+    def always_allow(self, rules: tuple[str, ...], by: str) -> None:
+        if rules:
+            settings = self._stage.run.settings
+            self._configure(evolve(settings, rules=settings.rules + Rules(allow=rules)), by)
+            try:
+                update_project(self._stage.home, self._stage.workspace, allow=rules)
+            except PlaybillError as error:
+                self._log(RunNoted(f"Granted for this run only. {error}", "warning"))
+
+    def cancel_commands(self) -> None:
+        for scope in self._running:
+            scope.cancel()
+
+    def _log(self, *events: Event) -> None:
+        self._stage.journal.append(HOST, *events)
+
+    def _configure(self, settings: Settings, by: str) -> None:
+        self._log(RunConfigured(settings, by))
+
+    def _later(self, work: Callable[[], Awaitable[None]]) -> None:
+        async def report() -> None:
+            try:
+                await work()
+            except (StoreError, Fenced):
+                raise
+            except PlaybillError as error:
+                self._log(RunNoted(str(error), "warning"))
+            finally:
+                done.set()
+
+        self.settled = done = trio.Event()
+        self._stage.nursery.start_soon(report)
+
+    def _help(self, _: str, source: str) -> None:
+        lines = [
+            f"{name} {u.arguments}".strip() + f": {u.description}" for name, u in COMMANDS.items()
+        ]
+        lines += ["!COMMAND: Run it yourself; the agent sees the output", "@FILE: Attach a file"]
+        self._log(RunNoted("\n".join(lines)))
+
+    def _model(self, arguments: str, source: str) -> None:
+        settings = self._stage.run.settings
+        if arguments:
+            model, _, url = arguments.partition(" ")
+            binding = check_binding(rebind(settings.binding, Binding(model, url.strip() or None)))
+            self._configure(settings := evolve(settings, binding=binding), source)
+        self._log(RunNoted(f"The model is {settings.binding.model}."))
+
+    def _plan(self, _: str, source: str) -> None:
+        settings = self._stage.run.settings
+        rules = evolve(settings.rules, read_only=not settings.rules.read_only)
+        self._configure(evolve(settings, rules=rules), source)
+        state = "on: the agent can only read" if rules.read_only else "off"
+        self._log(RunNoted(f"Plan mode is {state}."))
+
+    def _compact(self, _: str, source: str) -> None:
+        if not any(agent.replies for agent in self._machine.cast.active.values()):
+            raise Refused("There is no conversation to compact yet.")
+        self._log(InputReceived(new_id(), "/compact", "compact", source=source))
+
+    def _schedule(self, arguments: str, source: str) -> None:
+        from playbill.actors.agent.background import parse_schedule, schedule
+
+        schedule(self._stage, **parse_schedule(arguments), by=source)
+
+    def _undo(self, _: str, source: str) -> None:
+        from playbill.actors.workspace.undo import undo_live
+
+        async def undo() -> None:
+            text = "\n".join(await undo_live(self._stage))
+            told = f"The user undid the last turn's changes to files.\n{text}"
+            self._log(RunNoted(text), InputReceived(new_id(), told, "note", source=source))
+
+        self._later(undo)
+
+    def _fork(self, folder: str, source: str) -> None:
+        from playbill.actors.session import fork_aside
+
+        stage = self._stage
+
+        async def fork() -> None:
+            await stage.journal.flush()
+            target = stage.workspace.parent / Path(folder).expanduser() if folder else None
+            run = await fork_aside(stage.journal.info, target, stage.home, stage.environ)
+            where = f"Forked as {run.id}, in {run.settings.workspace}."
+            self._log(RunNoted(f"{where} `playbill resume {run.id} -m TEXT` goes on there."))
+
+        self._later(fork)
+
+    async def _shell(self, command: str) -> None:
+        from playbill.actors.process import run_command
+
+        stage, call_id = self._stage, f"user_{new_id()}"
+        self._log(ToolStarted(call_id, "shell", {"command": command}))
+        await stage.journal.flush()
+        watch = await stage.files.begin()
+        status: ToolStatus = "cancelled"
+        output, code = "", None
+        with trio.CancelScope() as scope, ExitStack() as cleanup:
+            self._running.add(scope)
+            cleanup.callback(self._running.discard, scope)
+            try:
+                done = await run_command(
+                    stage,
+                    command,
+                    directory=stage.workspace,
+                    timeout=COMMAND_SECONDS,
+                    on_output=lambda text: self._log(ToolPrinted(call_id, text)),
+                )
+                output, code = head_and_tail(done.output, 30_000), done.exit_code
+                status = "timeout" if done.timed_out else "error" if code else "ok"
+            except (OSError, PlaybillError) as error:
+                status, output = "error", str(error)
+        told = f"The user ran a command ({status}).\n$ {command}\n{output}"
+        finished = ToolFinished(call_id, "shell", status, output, exit_code=code)
+        note = InputReceived(new_id(), told, "note", source="!")
+        await stage.files.end(watch, HOST, finished, note, call_id=call_id)

@@ -1,0 +1,182 @@
+"""Reaches a run from outside its writer: the store carries events out and commands in."""
+
+import os
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from playbill.actors.home import Home
+from playbill.actors.host import replies, wire
+from playbill.actors.host.attachments import attach
+from playbill.actors.host.frames import (
+    Abort,
+    Command,
+    Frame,
+    Inject,
+    Ready,
+    Reply,
+    Snapshot,
+    Submit,
+)
+from playbill.actors.host.line import snapshot_of
+from playbill.actors.host.port import Refused
+from playbill.actors.journal import Journal
+from playbill.actors.listing import fold_run, tail
+from playbill.actors.opening import new_id
+from playbill.actors.secrets import Secrets
+from playbill.actors.session import RECENT_ENTRIES, amend
+from playbill.events.base import HOST, Record
+from playbill.events.errors import RunHeld
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.run import InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill.events.store.base import Store
+from playbill.events.store.rows import Letter, RunInfo
+from playbill.projections.run_state import RunState
+from playbill.projections.transcript import Transcript
+
+PATIENCE = 15.0
+"""Seconds to wait for a live writer to log a command. After that it stays in the inbox."""
+
+
+class RemoteLink:
+    """A Link to a run of any process, or of none."""
+
+    def __init__(self, store: Store, info: RunInfo, name: str, home: Home | None = None) -> None:
+        self._store, self._info, self._name, self._home = store, info, name, home
+        self.seq = info.head
+
+    @property
+    def run_id(self) -> str:
+        return self._info.id
+
+    async def snapshot(self) -> Snapshot:
+        return await trio.to_thread.run_sync(self._fold)
+
+    def _fold(self) -> Snapshot:
+        held = self._store.is_held(self._info.uid)
+        run, transcript = RunState(), Transcript(limit=RECENT_ENTRIES)
+        for record in self._store.records(self._info):
+            run.evolve(record)
+            transcript.evolve(record)
+        if run.status == "running" and not held and not self._store.is_held(run.uid):
+            run.status = "crashed"
+        self.seq = run.seq
+        return snapshot_of(run, transcript, live=False)
+
+    async def frames(self, after: int | None = None) -> AsyncIterator[Frame]:
+        snapshot = await self.snapshot()
+        yield Ready()
+        yield snapshot
+        async for records in follow(
+            self._store, self._info, snapshot.seq if after is None else after
+        ):
+            self.seq = max(self.seq, records[-1].seq)
+            ended = (
+                r.event for r in records if isinstance(r.event, RequestAnswered | RequestClosed)
+            )
+            settled = {event.id for event in ended}
+            for record in records:
+                yield record
+                event, is_news = record.event, record.seq > snapshot.seq
+                if is_news and isinstance(event, RequestOpened) and event.id not in settled:
+                    yield event
+
+    async def send(self, command: Command) -> None:
+        store, info = self._store, self._info
+        run = await trio.to_thread.run_sync(fold_run, store, info)
+        live = await trio.to_thread.run_sync(store.is_held, info.uid)
+        command = _vetted(command, run, live)
+        body = {"command": wire.command_data(command), "source": self._name}
+        letter = Letter(new_id(), self._without_secrets(body, run))
+        await trio.to_thread.run_sync(store.post, info.uid, letter)
+        with trio.move_on_after(PATIENCE):
+            await self._see_it_logged(letter)
+            if isinstance(command, Reply):
+                await trio.to_thread.run_sync(self._check_answered, command, run.seq)
+
+    async def leave(self) -> None:
+        """It has no place in line to give up."""
+
+    def _without_secrets(self, body: object, run: RunState) -> object:
+        secrets = Secrets()
+        secrets.learn(os.environ)
+        secrets.learn_env_files(Path(run.settings.workspace))
+        return secrets.redact_data(body)
+
+    async def _see_it_logged(self, letter: Letter) -> None:
+        store, info = self._store, self._info
+        while any(
+            letter.id == left.id for left in await trio.to_thread.run_sync(store.inbox, info.uid)
+        ):
+            try:
+                async with amend(store, info, self._home) as journal:
+                    for left in await trio.to_thread.run_sync(store.inbox, info.uid):
+                        _log_unattended(journal, left)
+            except RunHeld:
+                await trio.sleep(0.05)
+
+    def _check_answered(self, reply: Reply, after: int) -> None:
+        author = reply.by or self._name
+        for record in self._store.records(self._info, after):
+            event = record.event
+            if isinstance(event, RequestAnswered) and (event.id, event.by) == (reply.id, author):
+                return
+        raise Refused(f"The request {reply.id} was settled before this answer arrived.")
+
+
+def _vetted(command: Command, run: RunState, live: bool) -> Command:
+    """Refuse now what the writer would, so that the sender hears of it."""
+    if isinstance(command, Reply):
+        request = replies.find_request(run, command.id).request
+        replies.accept(request, command, "", Secrets())
+        if any(question.sensitive for question in request.questions):
+            raise Refused(
+                f"{request.id} asks for a secret, which is never stored. Give it to the process "
+                f"that runs: `playbill resume {run.id}` in a terminal, or with --answers FILE."
+            )
+        return evolve(command, id=request.id)
+    if isinstance(command, Abort):
+        if run.status in ("success", "failed", "aborted") and not live:
+            raise Refused(f"Run {run.id} has already stopped ({run.status}).")
+    elif isinstance(command, Submit | Inject):
+        if not command.text.strip():
+            raise Refused("There is nothing in that message.")
+    elif not live:
+        raise Refused(f"Run {run.id} is not running.")
+    return command
+
+
+def _log_unattended(journal: Journal, letter: Letter) -> None:
+    """Log a command to a run with no writer. A resume acts on it."""
+    run = journal.run
+    command, source = wire.parse_command(letter.body["command"]), letter.body["source"]
+    journal.consume(letter.id)
+    try:
+        match command:
+            case Submit(text, images):
+                text, more = attach(text, Path(run.settings.workspace))
+                journal.append(HOST, InputReceived(new_id(), text, "submit", images + more, source))
+            case Inject(text):
+                journal.append(HOST, InputReceived(new_id(), text, "inject", (), source))
+            case Reply():
+                held = replies.find_request(run, command.id)
+                answered = replies.accept(held.request, command, command.by or source, Secrets())
+                journal.append(held.actor, answered)
+            case Abort(reason) if run.status not in ("success", "failed", "aborted"):
+                for held in list(run.pending.values()):
+                    journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
+                journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason=reason))
+    except Refused as refusal:
+        journal.append(HOST, RunNoted(f"Refused, from {source}: {refusal}", "warning"))
+
+
+async def follow(store: Store, info: RunInfo, after: int) -> AsyncIterator[list[Record]]:
+    """A run's records as they become durable, until it has no writer and is not queued."""
+    read, limiter = partial(tail, store, info), trio.CapacityLimiter(1)
+    while (records := await trio.to_thread.run_sync(read, after, limiter=limiter)) is not None:
+        if records:
+            yield records
+            after = records[-1].seq

@@ -1,0 +1,41 @@
+"""What is true of a stored run right now, which takes the lease as well as the log."""
+
+from playbill.events.base import Json, Record
+from playbill.events.store.base import PAGE, Store
+from playbill.events.store.rows import RunInfo
+from playbill.projections.run_state import RunState, summarise
+
+
+def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> RunState:
+    run = RunState()
+    for record in store.records(info, upto=upto):
+        run.evolve(record)
+    return run
+
+
+def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
+    """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
+    summary: dict[str, Json] = info.summary
+    if not summary:
+        summary = summarise(fold_run(store, info, info.head))
+        store.set_summary(info.uid, info.head, summary)
+    if summary["status"] != "running" or store.is_held(info.uid):
+        return summary
+    # It may have finished since its row was read.
+    latest = store.run(info.uid)
+    if latest and latest.head != info.head:
+        return summary_of(store, latest)
+    return summary | {"status": "crashed"}
+
+
+def status_of(store: Store, info: RunInfo) -> str:
+    return str(summary_of(store, info)["status"])
+
+
+def tail(store: Store, info: RunInfo, after: int) -> list[Record] | None:
+    """The next records, after a short wait for some; None if the run has nobody to write more."""
+    if store.wait(info.uid, after, 0.25):
+        return list(store.records(info, after, after + PAGE))
+    latest = store.run(info.uid)
+    queued = latest and (latest.summary or {}).get("status") == "queued"
+    return [] if queued or store.is_held(info.uid) or store.head(info.uid) > after else None

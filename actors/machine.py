@@ -1,0 +1,57 @@
+"""Every fold that deciding needs, for one run. Running, resuming and replaying all use this."""
+
+from collections.abc import Iterable
+
+from playbill.actors.agent.cast import Cast
+from playbill.actors.program.decide import decide
+from playbill.actors.program.state import ProgramState
+from playbill.actors.workspace.recorder import FileLedger
+from playbill.events.base import Record
+from playbill.events.program import ProgramLoaded
+from playbill.projections.run_state import RunState
+from playbill.projections.transcript import Transcript
+
+LONE_AGENT = "agent"
+"""The path of the agent in a run that has no program."""
+
+
+class Machine:
+    def __init__(self, transcript: Transcript | None = None) -> None:
+        self.run = RunState()
+        self.cast = Cast(self.run)
+        self.program = ProgramState(self.run)
+        self.files = FileLedger()
+        self.loaded: ProgramLoaded | None = None
+        self.transcript = transcript
+
+    def evolve(self, record: Record) -> None:
+        self.cast.evolve(record)
+        self.run.evolve(record)
+        self.program.evolve(record)
+        self.files.evolve(record)
+        if self.transcript is not None:
+            self.transcript.evolve(record)
+        if isinstance(record.event, ProgramLoaded):
+            self.loaded = record.event
+
+    def fold(self, records: Iterable[Record]) -> "Machine":
+        for record in records:
+            self.evolve(record)
+        return self
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether nothing will happen until an answer or some input arrives."""
+        if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
+            return False
+        return self.cast.at_rest and bool(self.loaded or self.cast.active)
+
+    @property
+    def writing(self) -> str | None:
+        """An actor with an effect in flight that may change files."""
+        for agent in self.cast.active.values():
+            begun = (c.inspected for c in agent.calls.values() if c.started and not c.result)
+            delegating = agent.calling and agent.brief and agent.brief.delegated
+            if delegating or any(call and call.mode == "write" for call in begun):
+                return agent.path
+        return self.program.writing if self.loaded else None

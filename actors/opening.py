@@ -1,0 +1,282 @@
+"""Opens a run for writing: a new one, a resumed one or a fork.
+
+Everything that can be refused is checked here, before the first event is appended. It blocks.
+"""
+
+import getpass
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from pathlib import Path
+
+from attrs import Factory, define, evolve, frozen
+
+from playbill.actors.home import Home
+from playbill.actors.machine import LONE_AGENT, Machine
+from playbill.actors.orders import DEFAULT_BINDING, ProgramInput
+from playbill.actors.program.load import load_program, reload_program
+from playbill.actors.settings import Settler, existing_folder
+from playbill.actors.version import VERSION
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import BEHAVIOUR, HOST, Event
+from playbill.events.errors import RunHeld, UsageError
+from playbill.events.program import PROGRAM, ProgramLoaded
+from playbill.events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted
+from playbill.events.settings import Settings
+from playbill.events.store.base import Store
+from playbill.events.store.opening import find_run
+from playbill.events.store.rows import RunInfo
+
+
+@frozen
+class Audience:
+    """What the run's frontends mean for it."""
+
+    listening: bool = False
+    attended: bool = False
+    has_credentials: bool = False
+    """Whether keys come from somewhere other than the environment and the home."""
+
+
+@define
+class Opening:
+    """A run whose lease is held, and the events with which it starts or goes on."""
+
+    info: RunInfo
+    machine: Machine
+    creates: bool
+    events: list[tuple[str, Event]] = Factory(list)
+    """Empty if there is nothing to do."""
+    crashed: bool = False
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def user_name() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return f"uid {os.getuid()}"
+
+
+def hold(store: Store, info: RunInfo, leases: ExitStack) -> RunInfo:
+    """Take a run's lease, and return its row as it is once nobody else can write."""
+    lease = store.acquire(info.uid)
+    if lease is None:
+        raise RunHeld(
+            f"Run {info.id} is held by another live process. "
+            f"`playbill watch {info.id}` follows it, and `playbill cancel {info.id}` stops it."
+        )
+    leases.callback(lease.release)
+    return store.run(info.uid) or info
+
+
+@frozen
+class Opener:
+    store: Store
+    home: Home
+    environ: Mapping[str, str]
+    orders: ProgramInput
+    audience: Audience
+    machine: Machine
+    leases: ExitStack
+
+    def open(self, program: str | AgentPrompted | None) -> Opening:
+        """`program` is a name or a path, the prompt of a lone agent, or None to keep the run's."""
+        settler = Settler(self.orders, self.home, self.environ)
+        if self.orders.resume is None:
+            if self.orders.fork_at is not None or self.orders.restore:
+                raise UsageError("`fork_at` and `restore` need `resume`, the run to go on from.")
+            return self._start(program or "task", settler)
+        assert not isinstance(program, AgentPrompted)
+        here = Path(self.orders.install_dir or ".").expanduser().resolve()
+        forks = self.orders.fork_at is not None
+        info = find_run(
+            self.store, self.orders.resume, Path.cwd() if forks else here, anywhere=forks
+        )
+        return self._fork(info, program, settler) if forks else self._resume(info, program, settler)
+
+    def _start(self, program: str | AgentPrompted, settler: Settler) -> Opening:
+        orders = self.orders
+        workspace = existing_folder(Path(orders.install_dir or "."))
+        settings = settler.fresh(workspace)
+        work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
+        loaded = work if isinstance(work, ProgramLoaded) else None
+        settings = settler.with_model(
+            settings,
+            needed=loaded.needs_model if loaded else True,
+            check_key=not self.audience.has_credentials,
+        )
+        settings, info = self._ready(settings), self._claim_name(workspace)
+        if orders.worktree:
+            from playbill.actors.workspace.worktrees import open_worktree
+
+            settings = evolve(settings, workspace=str(open_worktree(workspace, info.id, self.home)))
+        name, tags = (loaded.name, loaded.tags) if loaded else ("", ())
+        tags = tuple(dict.fromkeys((*tags, *orders.tags)))
+        started = RunStarted(
+            info.id, info.uid, name, settings, BEHAVIOUR, 1, VERSION, user_name(), tags
+        )
+        events: list[tuple[str, Event]] = [(HOST, started)]
+        events += [(HOST, note) for note in settler.notes]
+        if orders.images:
+            images = tuple(orders.images)
+            events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
+        events.append((PROGRAM if loaded else LONE_AGENT, work))
+        return Opening(info, self.machine, True, events)
+
+    def _load(self, program: str, settings: Settings) -> ProgramLoaded:
+        return load_program(
+            program,
+            workspace=Path(settings.workspace),
+            home=self.home,
+            trusted=settings.trusted,
+            values=dict(self.orders.values),
+            message=self.orders.message,
+            overlay=dict(self.orders.overlay),
+        )
+
+    def _ready(self, settings: Settings) -> Settings:
+        if settings.sandbox:
+            from playbill.actors.sandbox import check_sandbox
+
+            check_sandbox()
+        workspace = Path(settings.workspace)
+        if (self.home.config / "mcp.json").exists() or (workspace / ".mcp.json").exists():
+            from playbill.actors.agent.tools.mcp_config import read_servers
+
+            read_servers(workspace, self.home, self.environ, trusted=settings.trusted)
+        audience = self.audience
+        return evolve(settings, listening=audience.listening, attended=audience.attended)
+
+    def _claim_name(self, workspace: Path) -> RunInfo:
+        name = self.orders.run_id
+        if name is None:
+            name = f"{datetime.now():%m%d}-{new_id()[:8]}"
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or name in ("last", ".", ".."):
+            raise UsageError(
+                f"{name!r} cannot be a run id. Use up to 100 letters, digits, '.', '_' and '-', "
+                "and not the word 'last'."
+            )
+        if any(found.id == name for found in self.store.named(name)):
+            raise UsageError(
+                f"The run id {name!r} is taken. Choose another, or `playbill resume {name}`."
+            )
+        return hold(self.store, RunInfo(new_id(), name, str(workspace), "", 0, {}), self.leases)
+
+    def _resume(self, info: RunInfo, program: str | None, settler: Settler) -> Opening:
+        orders, machine = self.orders, self.machine
+        if orders.run_id not in (None, info.id):
+            raise UsageError(
+                "A resumed run keeps its id. `playbill fork` makes a run with another."
+            )
+        if orders.worktree:
+            raise UsageError(
+                "--worktree is for a new run; a resumed one stays where its files are."
+            )
+        info = hold(self.store, info, self.leases)
+        run = self._fold(info, info.head).run
+        converses = self.audience.listening and machine.loaded and machine.loaded.converses
+        wanted = orders.message or orders.restore or program or run.inputs or converses
+        if run.status == "success" and not wanted and not self.store.inbox(info.uid):
+            return Opening(info, machine, False)
+        imported = run.configured_at <= info.imported
+        folder = Path(orders.install_dir or ("." if imported else run.settings.workspace))
+        if not folder.expanduser().exists() and not (orders.install_dir or orders.restore):
+            raise UsageError(
+                f"The workspace of run {info.id}, {folder}, is gone. If it moved, name it with -C; "
+                "to rebuild its files in another clone, add --restore."
+            )
+        workspace = folder.expanduser().resolve() if orders.restore else existing_folder(folder)
+        if orders.restore and imported and not orders.install_dir:
+            raise UsageError(
+                "Name the folder in which to restore an imported run's files, with -C."
+            )
+        events = self._going_on(workspace, program, settler, imported)
+        if orders.restore:
+            events[1:1] = self._restore(info, info.head, workspace, fork=False)
+        return Opening(info, machine, False, events, crashed=run.status != "success")
+
+    def _fork(self, parent: RunInfo, program: str | None, settler: Settler) -> Opening:
+        assert self.orders.fork_at is not None
+        seq = fork_point(self.store, parent, self.orders.fork_at, settler.notes)
+        run = self._fold(parent, seq).run
+        info = self._claim_name(Path())
+        info = evolve(info, parent_uid=parent.uid, parent_seq=seq, head=seq)
+        folder = self.orders.install_dir or self.home.data / "forks" / info.id
+        workspace = Path(folder).expanduser().resolve()
+        forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
+        events = self._going_on(workspace, program, settler, run.configured_at <= parent.imported)
+        events[1:1] = self._restore(parent, seq, workspace, fork=True)
+        return Opening(info, self.machine, True, [(HOST, forked), *events])
+
+    def _fold(self, info: RunInfo, upto: int) -> Machine:
+        from playbill.actors.replay import check_behaviour
+
+        self.machine.fold(self.store.records(info, upto=upto))
+        check_behaviour(self.machine)
+        return self.machine
+
+    def _going_on(
+        self, workspace: Path, program: str | None, settler: Settler, imported: bool
+    ) -> list[tuple[str, Event]]:
+        orders, run, loaded = self.orders, self.machine.run, self.machine.loaded
+        settings = settler.continued(run.settings, workspace, imported=imported)
+        if orders.binding not in (None, DEFAULT_BINDING) or not settings.binding.model:
+            settings = settler.with_model(settings, needed=False, check_key=False)
+        settings = self._ready(settings)
+        resumed = RunResumed(settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported)
+        events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in settler.notes)]
+        if program or orders.values:
+            if loaded is None:
+                raise UsageError(f"Run {run.id} is a lone agent, so it has no program or inputs.")
+            reloaded = reload_program(
+                program,
+                loaded,
+                workspace=workspace,
+                home=self.home,
+                trusted=settings.trusted,
+                values=dict(orders.values),
+            )
+            events.append((PROGRAM, reloaded))
+        if orders.message:
+            given = InputReceived(new_id(), orders.message, "inject", tuple(orders.images), "-m")
+            events.append((HOST, given))
+        return events
+
+    def _restore(
+        self, info: RunInfo, upto: int, workspace: Path, *, fork: bool
+    ) -> list[tuple[str, Event]]:
+        from playbill.actors.workspace.restore import restore_files
+
+        notes = restore_files(self.store, info, upto, workspace, fork=fork, home=self.home)
+        return [(HOST, RunNoted(note)) for note in notes]
+
+
+def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:
+    """The last event that a fork inherits."""
+    from playbill.projections.quiet import quiet_point
+    from playbill.projections.steps import seq_before
+
+    if isinstance(at, int) or (at.isascii() and at.isdigit()):
+        seq: int | None = int(at)
+    else:
+        seq = seq_before(store.records(parent, upto=parent.head), at)
+    if seq is None:
+        raise UsageError(
+            f"Run {parent.id} never reached a step {at!r}. `playbill show` lists its steps."
+        )
+    if not 1 <= seq <= parent.head:
+        raise UsageError(f"Run {parent.id} has events 1 to {parent.head}, so none at {seq}.")
+    # A run is nothing without its program or its first prompt.
+    records = store.records(parent, upto=parent.head)
+    first = next((r.seq for r in records if r.actor != HOST), parent.head)
+    wanted = max(seq, first)
+    quiet = quiet_point(store.records(parent, upto=wanted), wanted)
+    if quiet != wanted:
+        text = f"Files were being changed at event {wanted}, so the fork starts from event {quiet}."
+        notes.append(RunNoted(text))
+    return quiet

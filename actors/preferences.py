@@ -1,0 +1,118 @@
+"""Settings files, and what the person has said about each project."""
+
+import fcntl
+import json
+import os
+from hashlib import sha256
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from playbill.actors.agent.permissions import check_rule
+from playbill.actors.home import Home
+from playbill.actors.reading import parse_json, parse_toml, read_text, suggestion
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding, Budget, Rules
+
+_NUMBER = (int, float)
+_KEYS: dict[str, tuple[tuple[type, ...], str]] = {
+    "model": ((str,), 'text such as "openai/NAME"'),
+    "base_url": ((str,), "a URL"),
+    "context_window": ((int,), "a whole number"),
+    "allow": ((list,), 'a list of rules such as ["shell(git log *)"]'),
+    "deny": ((list,), 'a list of rules such as ["shell(rm *)"]'),
+    "sandbox": ((bool,), "true or false"),
+    "max_calls": ((int,), "a whole number"),
+    "max_tokens": ((int,), "a whole number"),
+    "max_cost": (_NUMBER, "a number"),
+    "timeout": (_NUMBER, "a number"),
+}
+
+
+@frozen
+class Preferences:
+    """One `settings.toml`."""
+
+    path: Path
+    binding: Binding = Binding()
+    rules: Rules = Rules()
+    budget: Budget = Budget()
+    sandbox: bool = False
+
+    def narrowed(self) -> "Preferences":
+        """The part that can only hold a run back, which needs no trust."""
+        return evolve(self, binding=Binding(), rules=Rules(deny=self.rules.deny), budget=Budget())
+
+
+def read_preferences(path: Path) -> Preferences:
+    if not path.is_file():
+        return Preferences(path)
+    data = parse_toml(read_text(path), path)
+    for key, value in data.items():
+        _check(path, key, value)
+    return Preferences(
+        path,
+        Binding(data.get("model"), data.get("base_url"), data.get("context_window")),
+        Rules(tuple(data.get("allow", ())), tuple(data.get("deny", ()))),
+        Budget(*(data.get(key) for key in ("max_calls", "max_tokens", "max_cost", "timeout"))),
+        data.get("sandbox", False),
+    )
+
+
+def _check(path: Path, key: str, value: Json) -> None:
+    if key not in _KEYS:
+        raise UsageError(f'{path}: unknown key "{key}". {suggestion(key, list(_KEYS))}')
+    types, wanted = _KEYS[key]
+    rules = value if isinstance(value, list) else []
+    if type(value) not in types or not all(isinstance(rule, str) for rule in rules):
+        raise UsageError(f'{path}: "{key}" must be {wanted}.')
+    if type(value) in _NUMBER and not 0 < value < float("inf"):
+        raise UsageError(f'{path}: "{key}" must be more than 0.')
+    for rule in rules:
+        try:
+            check_rule(rule)
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
+
+
+@frozen
+class Project:
+    """Kept in the person's home, where a cloned repository cannot write."""
+
+    trusted: bool = False
+    allow: tuple[str, ...] = ()
+
+
+def read_project(home: Home, workspace: Path) -> Project:
+    path = _project_file(home, workspace)
+    if not path.is_file():
+        return Project()
+    data = parse_json(read_text(path), path)
+    allow = data.get("allow", []) if isinstance(data, dict) else None
+    if not isinstance(allow, list) or not all(isinstance(rule, str) for rule in allow):
+        raise UsageError(f"{path} is damaged. Delete it to forget this project's grants.")
+    return Project(data.get("trusted") is True, tuple(allow))
+
+
+def update_project(
+    home: Home, workspace: Path, *, trusted: bool | None = None, allow: tuple[str, ...] = ()
+) -> None:
+    """Add rules, or set the trust. Withdrawing the trust forgets the rules too."""
+    path = _project_file(home, workspace)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            old = Project() if trusted is False else read_project(home, workspace)
+            rules = list(dict.fromkeys(old.allow + allow))
+            data = {"path": str(workspace), "trusted": trusted or old.trusted, "allow": rules}
+            draft = path.with_suffix(".new")
+            draft.write_text(json.dumps(data, indent=2) + "\n")
+            draft.replace(path)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _project_file(home: Home, workspace: Path) -> Path:
+    return home.data / "projects" / f"{sha256(os.fsencode(workspace)).hexdigest()[:24]}.json"

@@ -1,0 +1,141 @@
+"""Replay: the real `decide` against recorded results, with no effect of any kind."""
+
+import json
+from collections.abc import Iterable, Iterator
+from difflib import unified_diff
+
+from attrs import evolve, frozen
+
+from playbill.actors.actor import Decided, Intent, Look
+from playbill.actors.agent import decide as agent
+from playbill.actors.agent.backends.protocol import ModelRequest
+from playbill.actors.agent.model_calls import model_request
+from playbill.actors.machine import Machine
+from playbill.actors.program import decide as runner
+from playbill.events.agent import AgentPrompted, ModelCalled
+from playbill.events.base import BEHAVIOUR, Json, Record
+from playbill.events.codec import to_data
+from playbill.events.errors import UsageError
+from playbill.events.program import ProgramLoaded
+
+
+@frozen
+class Divergence:
+    seq: int
+    actor: str
+    diff: str
+
+
+@frozen
+class Replayed:
+    events: int
+    decisions: int
+    divergence: Divergence | None = None
+
+    @property
+    def identical(self) -> bool:
+        return self.divergence is None
+
+
+def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> Replayed:
+    """Check that each logged decision is the one made now, from the events before it.
+
+    With `program`, the runner is given that in place of the recorded one.
+    """
+    machine, decisions = Machine(), 0
+    for record in records:
+        check_behaviour(machine)
+        if program and isinstance(record.event, ProgramLoaded):
+            record = evolve(record, event=evolve(program, inputs=record.event.inputs))
+        try:
+            checked, intent = _expected(machine, record)
+            if checked and not _same(intent, record):
+                divergence = Divergence(record.seq, record.actor, _diff(record, intent))
+                return Replayed(record.seq, decisions, divergence)
+            machine.evolve(record)
+        except (AssertionError, LookupError, AttributeError, TypeError, ValueError):
+            problem = f"Nothing that was decided before it accounts for this {record.event.TYPE}."
+            return Replayed(record.seq, decisions, Divergence(record.seq, record.actor, problem))
+        decisions += checked
+    return Replayed(machine.run.seq, decisions)
+
+
+def check_behaviour(machine: Machine) -> None:
+    if machine.run.behaviour > BEHAVIOUR:
+        raise UsageError(
+            f"Run {machine.run.id} has behaviour version {machine.run.behaviour}, and this "
+            f"Playbill knows up to {BEHAVIOUR}. Upgrade Playbill."
+        )
+
+
+def _expected(machine: Machine, record: Record) -> tuple[bool, Intent | None]:
+    """Whether the record is a decision, and if so what its actor decides now."""
+    state = machine.cast.agents.get(record.actor)
+    if state and not isinstance(record.event, AgentPrompted):
+        if not agent.decides(state, record.event):
+            return False, None
+        intent = machine.cast.decide(state)
+        if intent is None or isinstance(intent, Look):
+            return True, intent
+        return True, Decided(record.actor, intent)
+    if machine.loaded and runner.decides(machine.program, record):
+        return True, runner.decide(machine.program)
+    return False, None
+
+
+def _same(intent: Intent | None, record: Record) -> bool:
+    if not isinstance(intent, Decided) or intent.path != record.actor:
+        return False
+    if intent.event == record.event:
+        return True
+    # Free-form data comes back from the log as JSON, in which a tuple is a list.
+    mine, theirs = json.dumps(to_data(intent.event)), json.dumps(to_data(record.event))
+    return intent.event.TYPE == record.event.TYPE and mine == theirs
+
+
+def _diff(record: Record, intent: Intent | None) -> str:
+    recorded = _lines(Decided(record.actor, record.event))
+    return "\n".join(unified_diff(recorded, _lines(intent), "recorded", "replayed", lineterm=""))
+
+
+def _lines(intent: Intent | None) -> list[str]:
+    if intent is None:
+        return ["(waits, with nothing to decide)"]
+    if isinstance(intent, Look):
+        return [f"(first looks something up: {type(intent).__name__})"]
+    return [f"{intent.event.TYPE} at {intent.path}", *_fields("", to_data(intent.event))]
+
+
+def _fields(name: str, value: Json) -> Iterator[str]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _fields(f"{name}.{key}" if name else key, item)
+    elif isinstance(value, str) and "\n" in value:
+        yield from (f"  {name}: | {line}" for line in value.splitlines())
+    else:
+        yield f"  {name}: {json.dumps(value, ensure_ascii=False)}"
+
+
+@frozen
+class ModelView:
+    """What one model call was shown."""
+
+    seq: int
+    actor: str
+    request: ModelRequest
+
+
+def model_view(records: Iterable[Record], actor: str | None = None) -> ModelView | None:
+    """The last model call among the records, of this agent if it made one."""
+    machine = Machine()
+    latest: dict[str | None, tuple[Record, ModelRequest, int]] = {}
+    for record in records:
+        machine.evolve(record)
+        if isinstance(record.event, ModelCalled):
+            request = model_request(machine.cast.agents[record.actor])
+            latest[None] = latest[record.actor] = (record, request, len(request.messages))
+    if not latest:
+        return None
+    record, request, count = latest.get(actor) or latest[None]
+    shown = evolve(request, messages=tuple(request.messages[:count]))
+    return ModelView(record.seq, record.actor, shown)

@@ -1,0 +1,124 @@
+"""One process's hold on a run, from taking the lease to letting it go."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from playbill.actors.home import Home
+from playbill.actors.journal import Journal
+from playbill.actors.listing import fold_run
+from playbill.actors.machine import Machine
+from playbill.actors.opening import Audience, Opener, hold
+from playbill.actors.orders import ProgramInput
+from playbill.actors.secrets import Secrets
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import HOST
+from playbill.events.errors import UsageError
+from playbill.events.run import RunFinished, RunOutcome
+from playbill.events.signing import check_signing_key, seal_head
+from playbill.events.store.base import Store
+from playbill.events.store.opening import open_store
+from playbill.events.store.rows import RunInfo
+from playbill.projections.run_state import RunState
+from playbill.projections.transcript import Transcript
+
+RECENT_ENTRIES = 50
+"""How much of the transcript a snapshot carries."""
+
+
+@frozen
+class Session:
+    orders: ProgramInput
+    home: Home
+    environ: Mapping[str, str]
+    secrets: Secrets
+    machine: Machine
+    journal: Journal
+    leases: ExitStack
+    first_seq: int
+    """The first event of this session; past the end of the log if there is nothing to do."""
+    crashed: bool
+    """Whether the last writer may have left processes behind."""
+
+
+def surroundings(orders: ProgramInput) -> tuple[Home, Mapping[str, str]]:
+    environ = dict(os.environ if orders.environ is None else orders.environ)
+    if isinstance(orders.home, Home):
+        return orders.home, environ
+    chosen = {"PLAYBILL_HOME": os.fspath(orders.home)} if orders.home else {}
+    return Home.locate(environ | chosen), environ
+
+
+@asynccontextmanager
+async def open_session(
+    program: str | AgentPrompted | None,
+    orders: ProgramInput,
+    audience: Audience,
+    secrets: Secrets,
+    *,
+    shown: bool,
+) -> AsyncIterator[Session]:
+    """Open a run and append its first events, which the caller flushes.
+
+    If it is `shown` to frontends, the machine keeps the recent transcript too.
+    """
+    home, environ = surroundings(orders)
+    secrets.learn(environ)
+    check_signing_key(environ)
+    machine = Machine(Transcript(limit=RECENT_ENTRIES) if shown else None)
+    with ExitStack() as stores, ExitStack() as leases:
+        store = await trio.to_thread.run_sync(stores.enter_context, open_store(home.store))
+        opener = Opener(store, home, environ, orders, audience, machine, leases)
+        opening = await trio.to_thread.run_sync(opener.open, program)
+        first_seq = machine.run.seq + 1
+        journal = Journal(
+            store, opening.info, machine.run, machine.evolve, secrets, creates=opening.creates
+        )
+        for _, event in opening.events[:2]:
+            if settings := getattr(event, "settings", None):
+                secrets.learn_env_files(Path(settings.workspace))
+                secrets.learn({"base_url": settings.binding.base_url})
+        for actor, event in opening.events:
+            journal.append(actor, event)
+        yield Session(
+            orders, home, environ, secrets, machine, journal, leases, first_seq, opening.crashed
+        )
+
+
+async def fork_aside(
+    parent: RunInfo, folder: Path | None, home: Home, environ: Mapping[str, str]
+) -> RunState:
+    """Fork a run at its head, and leave the fork waiting."""
+    orders = ProgramInput(folder, resume=parent.id, fork_at=parent.head, home=home, environ=environ)
+    async with open_session(None, orders, Audience(), Secrets(), shown=False) as session:
+        session.journal.append(HOST, RunFinished(RunOutcome.WAITING, reason="It was just forked."))
+        sign(session.journal, home, environ)
+        await session.journal.flush()
+    return session.machine.run
+
+
+@asynccontextmanager
+async def amend(store: Store, info: RunInfo, home: Home | None = None) -> AsyncIterator[Journal]:
+    """Append to a run that has no writer, without resuming it. Raises RunHeld if it has one."""
+    with ExitStack() as leases:
+        info = await trio.to_thread.run_sync(hold, store, info, leases)
+        run = await trio.to_thread.run_sync(fold_run, store, info)
+        secrets = Secrets()
+        secrets.learn(os.environ)
+        journal = Journal(store, info, run, run.evolve, secrets, creates=False)
+        yield journal
+        if run.seq > info.head:
+            sign(journal, home or Home.locate(os.environ), os.environ)
+        await journal.flush()
+
+
+def sign(journal: Journal, home: Home, environ: Mapping[str, str]) -> None:
+    """Sign the head of the chain, in the commit that holds it."""
+    run = journal.run
+    # The events matter more than their signature, whose absence `verify` reports.
+    with suppress(UsageError):
+        journal.seal(seal_head(home.data, environ, run.uid, run.seq, run.hash))

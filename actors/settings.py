@@ -1,0 +1,160 @@
+"""Works out a run's settings from the caller's orders, the settings files and the log."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import astuple, evolve
+
+from playbill.actors.agent.backends import choose
+from playbill.actors.agent.permissions import check_rule
+from playbill.actors.home import Home
+from playbill.actors.orders import ProgramInput
+from playbill.actors.preferences import Preferences, read_preferences, read_project
+from playbill.events.errors import UsageError
+from playbill.events.run import RunNoted
+from playbill.events.settings import Binding, Budget, Rules, Settings
+
+_SHIPPED = (".playbill/settings.toml", ".playbill/programs", ".playbill/agents", ".mcp.json")
+
+
+def existing_folder(folder: Path) -> Path:
+    resolved = folder.expanduser().resolve()
+    if not resolved.is_dir():
+        what = "is not a folder" if resolved.exists() else "does not exist"
+        raise UsageError(f"The workspace {folder} {what}. Name a folder with -C.")
+    return resolved
+
+
+def rebind(old: Binding, new: Binding | None) -> Binding:
+    """`new` on top of `old`. An endpoint never carries over to another vendor, with its key."""
+    if new is None:
+        return old
+    model = new.model or old.model
+
+    def vendor(name: str | None) -> str:
+        return (name or "").partition("/")[0].removesuffix("-responses")
+
+    same_vendor = not old.model or vendor(model) == vendor(old.model)
+    same_model = not old.model or model == old.model
+    return Binding(
+        model,
+        new.base_url or (old.base_url if same_vendor else None),
+        new.context_window or (old.context_window if same_model else None),
+    )
+
+
+class Settler:
+    """Gathers what the person should be told in `notes`."""
+
+    def __init__(self, orders: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
+        self._orders, self._home, self._environ = orders, home, environ
+        self._model_source = ""
+        self.notes: list[RunNoted] = []
+
+    def fresh(self, workspace: Path) -> Settings:
+        """From the settings files and the orders."""
+        project = read_project(self._home, workspace)
+        trusted = self._orders.trust or project.trusted
+        settings = Settings(str(workspace), rules=Rules(allow=project.allow), trusted=trusted)
+        users = read_preferences(self._home.config / "settings.toml")
+        for preferences in (users, self._workspace_preferences(workspace, trusted)):
+            settings = evolve(
+                settings,
+                binding=rebind(settings.binding, preferences.binding),
+                rules=settings.rules + preferences.rules,
+                budget=_over(settings.budget, preferences.budget),
+                sandbox=settings.sandbox or preferences.sandbox,
+            )
+            if preferences.binding.model:
+                self._model_source = f"it is set in {preferences.path}"
+        if named := self._environ.get("PLAYBILL_MODEL", "").strip():
+            settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
+            self._model_source = "PLAYBILL_MODEL names it"
+        return self._ordered(settings)
+
+    def continued(self, logged: Settings, workspace: Path, *, imported: bool) -> Settings:
+        """From the log and the orders. Of an imported run, only what grants nothing is kept."""
+        if not imported:
+            trusted = logged.trusted or read_project(self._home, workspace).trusted
+            return self._ordered(evolve(logged, workspace=str(workspace), trusted=trusted))
+        local = self.fresh(workspace)
+        binding = Binding(logged.binding.model, None, logged.binding.context_window)
+        if (binding.model or "").startswith("script/") and local.binding.model:
+            binding = Binding()
+        ordered = self._orders.binding
+        return evolve(
+            local,
+            binding=rebind(rebind(local.binding, binding), ordered),
+            rules=local.rules + Rules(deny=logged.rules.deny, read_only=logged.rules.read_only),
+            budget=_over(logged.budget, local.budget),
+            sandbox=local.sandbox or logged.sandbox,
+            flags={**logged.flags, **local.flags},
+        )
+
+    def _workspace_preferences(self, workspace: Path, trusted: bool) -> Preferences:
+        path = workspace / _SHIPPED[0]
+        if path.parent == self._home.config:
+            return Preferences(path)
+        if trusted:
+            return read_preferences(path)
+        if shipped := [name for name in _SHIPPED if (workspace / name).exists()]:
+            text = f"Not trusted, so not used: {', '.join(shipped)}. --trust or `playbill trust`"
+            self.notes.append(RunNoted(f"{text} accepts them.", "warning"))
+        return read_preferences(path).narrowed()
+
+    def _ordered(self, settings: Settings) -> Settings:
+        orders = self._orders
+        if isinstance(orders.allow, str) or isinstance(orders.deny, str):
+            raise UsageError("`allow` and `deny` take a list of rules, not one string.")
+        for rule in (*orders.allow, *orders.deny):
+            check_rule(rule)
+        budget = Budget(orders.max_calls, orders.max_tokens, orders.max_cost, orders.timeout)
+        if not all(limit is None or 0 <= limit < float("inf") for limit in astuple(budget)):
+            raise UsageError("A budget must be a number, and not negative.")
+        if orders.binding and orders.binding.model:
+            self._model_source = ""
+        rules = Rules(tuple(orders.allow), tuple(orders.deny), orders.yes, orders.plan)
+        return evolve(
+            settings,
+            binding=rebind(settings.binding, orders.binding),
+            rules=settings.rules + rules,
+            budget=_over(settings.budget, budget),
+            sandbox=settings.sandbox or orders.sandbox,
+            network=settings.network or orders.network,
+            trusted=settings.trusted or orders.trust,
+            skills=tuple(dict.fromkeys(settings.skills + self._skills())),
+            flags={**settings.flags, **orders.flags},
+        )
+
+    def _skills(self) -> tuple[str, ...]:
+        if not self._orders.skills:
+            return ()
+        from playbill.actors.agent.tools.skills import resolve_skill
+
+        return tuple(resolve_skill(source, self._home) for source in self._orders.skills)
+
+    def with_model(self, settings: Settings, *, needed: bool, check_key: bool) -> Settings:
+        """Check the model; if one is needed and none is named, choose one and say why."""
+        binding = settings.binding
+        if not binding.model:
+            try:
+                found, self._model_source = choose.default_binding(self._environ, self._home)
+            except UsageError:
+                if needed:
+                    raise
+                return settings
+            binding = rebind(found, binding)
+        binding = choose.check_binding(binding)
+        if needed and check_key:
+            choose.check_key(binding, self._environ, self._home)
+        if needed and self._model_source:
+            self.notes.append(RunNoted(f"Using {binding.model}: {self._model_source}."))
+        if settings.budget.cost is not None and not choose.is_priced(binding, self._home):
+            text = f"{binding.model} has no known price, so --max-cost cannot stop this run."
+            self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
+        return evolve(settings, binding=binding)
+
+
+def _over(old: Budget, new: Budget) -> Budget:
+    pairs = zip(astuple(old), astuple(new), strict=True)
+    return Budget(*(before if after is None else after for before, after in pairs))

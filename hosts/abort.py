@@ -1,0 +1,41 @@
+"""A way to stop a run from anywhere."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class AbortSignal:
+    """Abort it from any thread or task. Its runs cancel their questions and end as `aborted`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._reason: str | None = None
+        self._listeners: list[Callable[[str], None]] = []
+
+    @property
+    def aborted(self) -> bool:
+        return self._reason is not None
+
+    @property
+    def reason(self) -> str | None:
+        return self._reason
+
+    def abort(self, reason: object = "aborted") -> None:
+        with self._lock:
+            if self._reason is None:
+                self._reason = str(reason)
+                for listener in self._listeners:
+                    listener(self._reason)
+
+    @contextmanager
+    def _listening(self, listener: Callable[[str], None]) -> Iterator[None]:
+        with self._lock:
+            self._listeners.append(listener)
+            if self._reason is not None:
+                listener(self._reason)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)

@@ -1,0 +1,155 @@
+"""A calm account of a run in plain lines, for logs, pipes and screen readers."""
+
+import shlex
+from collections.abc import Iterator
+
+from playbill.events import agent, program, requests, run, tools
+from playbill.events.base import HOST, Event, Record
+from playbill.events.messages import ToolCall
+from playbill.hosts.results import ProgramOutcome
+from playbill.projections.entries import describe_call
+from playbill.projections.text import count, money, one_line, printable
+
+TAIL_LINES = 8
+NAMED_FILES = 12
+
+
+class Account:
+    def __init__(self) -> None:
+        self._calls: dict[str, ToolCall] = {}
+
+    def lines(self, record: Record) -> list[str]:
+        """Safe for a terminal. Other people's text never starts a line, so it can forge none."""
+        place = record.actor.removesuffix("/agent")
+        prefix = "  " if place in (HOST, program.PROGRAM) else f"[{one_line(place, 60)}] "
+        told = "\n".join(self._tell(record.event))
+        lines = [f"{prefix}{line}".rstrip() for line in printable(told).split("\n")] if told else []
+        if isinstance(record.event, run.RunStarted | run.RunResumed):
+            return [_heading(record.run, record.event)]
+        return lines
+
+    def _tell(self, event: Event) -> Iterator[str]:
+        match event:
+            case agent.ModelReplied(message):
+                self._calls.update((call.id, call) for call in message.calls)
+                if message.text.strip():
+                    yield message.text.strip()
+            case tools.ToolStarted(call_id, name, arguments):
+                self._calls.pop(call_id, None)
+                yield f"> {describe_call(name, arguments)}"
+            case tools.ToolFinished(call_id, _, status, output) if call_id.startswith("user_"):
+                yield output.rstrip()
+            case tools.ToolFinished(_, name, status, output) if status != "ok":
+                yield f"  {name}: {status}"
+                yield from _tail(output)
+            case tools.ToolRefused(call_id, name, _, output):
+                call = self._calls.pop(call_id, None)
+                yield f"> {describe_call(name, call.arguments if call else {})}"
+                yield f"  {one_line(output, 400)}"
+            case agent.ModelFailed(kind, message) if kind != "cancelled":
+                yield f"The model call failed ({kind}): {one_line(message, 400)}"
+            case agent.ModelCalled(attempt=attempt, delay=delay) if attempt > 1:
+                yield f"Trying again{f' in {delay:g} s' if delay else ''} (attempt {attempt})."
+            case agent.ContextCompacted():
+                yield "The conversation was summarised to free context."
+            case agent.TurnFinished("cancelled"):
+                yield "The turn was cancelled."
+            case tools.TasksUpdated(tasks):
+                done = sum(task.status == "completed" for task in tasks)
+                now = [task.text for task in tasks if task.status == "in_progress"]
+                yield f"  {done} of {len(tasks)} done{f'; now: {one_line(now[0])}' if now else ''}"
+            case _:
+                yield from _tell_of_run(event)
+
+
+def _tell_of_run(event: Event) -> Iterator[str]:
+    match event:
+        case program.StepStarted(_, title, items) if items is not None:
+            yield f"{title or 'Started'}: {count(len(items), 'item')}"
+        case program.StepStarted(_, title) if title:
+            yield title
+        case program.StepRetried(attempt):
+            yield f"Attempt {attempt}"
+        case program.StepFinished(status, reason):
+            word = "Done" if status == "success" else status.capitalize()
+            yield f"{word}: {one_line(reason, 300)}" if reason else word
+        case program.CommandStarted(command):
+            yield f"$ {one_line(command, 200)}"
+        case program.CommandFinished(status, code, output) if code != 0:
+            yield from _tail(output)
+            word = "outcome unknown" if status == "unknown" else status
+            yield f"  exit {code}" if status == "exited" else f"  {word}"
+        case program.CallStarted(target):
+            yield f"> {target}"
+        case requests.RequestOpened(_, "question" | "gate" | "interrupted", questions):
+            yield from (f"? {one_line(question.prompt, 300)}" for question in questions)
+        case requests.RequestAnswered(_, values, by):
+            yield f"  {one_line(by)} answered: {one_line(', '.join(map(str, values.values())))}"
+        case run.RunForked(parent=parent, parent_seq=seq):
+            yield f"Forked from {parent} at event {seq}."
+        case run.RunNoted(text, level):
+            yield f"Warning: {text}" if level == "warning" else text
+        case run.ActorCrashed(error):
+            yield error
+        case run.ProgramFinished(outro=outro) if outro:
+            yield outro
+
+
+def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:
+    what = (
+        f"Run {run_id}: {event.program or 'agent'}"
+        if isinstance(event, run.RunStarted)
+        else f"Resuming {run_id}"
+    )
+    model = event.settings.binding.model
+    return one_line(
+        f"{what} in {event.settings.workspace}{f', with {model}' if model else ''}", 400
+    )
+
+
+def _tail(output: str) -> list[str]:
+    lines = output[-4000:].strip().split("\n")[-TAIL_LINES:]
+    return [f"  | {line[:200]}" for line in lines if line.strip()]
+
+
+def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:
+    """The last words: outcome, changed files, tokens, cost and run id, and how to go on."""
+    snapshot, failure = outcome.snapshot, outcome.failure
+    why = failure.message if failure else outcome.reason
+    where = f" in step {failure.step}" if failure and failure.step else ""
+    files, usage = snapshot.changed_files, snapshot.usage
+    more = f", and {len(files) - NAMED_FILES} more" if len(files) > NAMED_FILES else ""
+    spent = f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
+    rows = [
+        ("Outcome", f"{outcome.outcome}{where}{f': {why}' if why else ''}"),
+        ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else "no files"),
+        ("Report", str(outcome.artifacts.report_file or "")),
+        ("Tokens", f"{spent}, over {count(snapshot.calls, 'model call')}"),
+        ("Cost", money(usage.cost if snapshot.calls else 0.0).removeprefix("cost ")),
+        ("Run", outcome.run_id),
+        *(("Next", f"{command} {hint}") for hint in next_steps(outcome)),
+    ]
+    return ["", *(f"{name + ':':<9}{one_line(text, 1000)}" for name, text in rows if text)]
+
+
+def next_steps(outcome: ProgramOutcome) -> list[str]:
+    if outcome.outcome == "success":
+        return []
+    hints, resume = [], f"resume {outcome.run_id}"
+    for request in outcome.snapshot.pending:
+        if request.kind == "budget":
+            flag = request.questions[0].prompt.rpartition("(")[2].rstrip(").")
+            resume = f"resume {outcome.run_id} {flag} LARGER"
+        elif any(question.sensitive for question in request.questions):
+            resume += " --answers FILE"
+        else:
+            pairs = (_answer_hint(request, question) for question in request.questions)
+            hints.append(f"answer {outcome.run_id} {' '.join(pairs)}")
+    return [*hints[:5], resume]
+
+
+def _answer_hint(request: requests.RequestOpened, question: requests.Question) -> str:
+    if request.kind == "question":
+        return f"{shlex.quote(question.id)}=VALUE"
+    value = "true" if question.kind == "confirm" else "|".join(question.options)
+    return f"{request.id}={value}"

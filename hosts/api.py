@@ -1,0 +1,186 @@
+"""Running programs and agents from Python."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from attrs import Factory, field, frozen
+
+from playbill.actors.host.port import FrontendPort
+from playbill.actors.opening import Audience
+from playbill.actors.orders import ProgramInput as ProgramInput
+from playbill.actors.secrets import Secrets
+from playbill.actors.session import open_session, sign
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import HOST, Json, Record
+from playbill.events.errors import UsageError
+from playbill.events.messages import Image
+from playbill.events.run import RunQueued
+from playbill.events.settings import AgentSpec, Binding
+from playbill.hosts.abort import AbortSignal
+from playbill.hosts.answerers import Interaction, Workflow
+from playbill.hosts.callers import block_on, run_for_caller
+from playbill.hosts.engine import Engine, Observer
+from playbill.hosts.results import (
+    EventRecord,
+    ProgramOutcome,
+    ProgramProgress,
+    RunResult,
+    event_record,
+)
+from playbill.projections.steps import StepTree
+
+if TYPE_CHECKING:
+    from playbill.actors.credentials.protocol import CredentialsProvider
+
+
+async def run_program(
+    program: str | os.PathLike[str] | None,
+    input: ProgramInput | None = None,
+    *,
+    credentials: "CredentialsProvider | None" = None,
+    interaction: Interaction | None = None,
+    workflow: Workflow | None = None,
+    on_progress: Callable[[ProgramProgress], object] | None = None,
+    signal: AbortSignal | None = None,
+    frontends: Sequence[FrontendPort] = (),
+    watchers: Sequence[FrontendPort] = (),
+    _observer: Observer | None = None,
+) -> ProgramOutcome:
+    """Run a program, by name or path, under trio or asyncio. With `input.resume` it may be None.
+
+    A run that fails is an outcome. Bad input raises UsageError before anything runs; a run
+    held by another process, RunHeld; a store that cannot commit, StoreError. If the call is
+    cancelled, the run is first logged as aborted.
+
+    `on_progress` gets every event in order before the call returns, on the caller's own
+    thread, and cannot slow or break the run. `frontends` and `watchers` run under trio, in
+    the run's loop; if that is the caller's, `on_progress` moves to a worker thread.
+    """
+    if on_progress:
+        steps = StepTree()
+
+        def report(record: Record) -> None:
+            steps.evolve(record)
+            step = steps.step_of(record.actor)
+            on_progress(
+                ProgramProgress(record.run, step.path if step else None, event_record(record))
+            )
+
+        _observer = partial(_report_each, report)
+    engine = Engine(
+        None if program is None else os.fspath(program),
+        input or ProgramInput(),
+        credentials,
+        interaction,
+        workflow,
+        _observer,
+        signal,
+        frontends,
+        watchers,
+    )
+    return await run_for_caller(engine.run, apart=bool(on_progress and not (frontends or watchers)))
+
+
+def _report_each(report: Callable[[Record], object], records: list[Record]) -> None:
+    for record in records:
+        try:
+            report(record)
+        except Exception:
+            logging.getLogger("playbill").exception("on_progress raised; the run goes on")
+
+
+@frozen
+class RunConfig:
+    """What a lone agent is to do, and what it may do."""
+
+    prompt: str
+    binding: Binding | None = None
+    instructions: str = field(default="", kw_only=True)
+    """Standing rules for the system prompt."""
+    tools: Sequence[str] | None = field(default=None, kw_only=True)
+    """The only tools on offer, from TOOL_NAMES; by default all."""
+    schema: Json = field(default=None, kw_only=True)
+    """A JSON Schema for the answer, which is then the result's `data`."""
+    yes: bool = field(default=False, kw_only=True)
+    allow: Sequence[str] = field(default=(), kw_only=True)
+    deny: Sequence[str] = field(default=(), kw_only=True)
+    sandbox: bool = field(default=False, kw_only=True)
+    max_calls: int | None = field(default=None, kw_only=True)
+    max_tokens: int | None = field(default=None, kw_only=True)
+    max_cost: float | None = field(default=None, kw_only=True)
+    timeout: float | None = field(default=None, kw_only=True)
+
+
+@frozen
+class RunInput:
+    """Where a lone agent works."""
+
+    directory: str | os.PathLike[str] | None = None
+    images: Sequence[Image] = field(default=(), kw_only=True)
+    run_id: str | None = field(default=None, kw_only=True)
+    answers: Mapping[str, Json] = field(default=Factory(dict), kw_only=True, repr=False)
+    home: str | os.PathLike[str] | None = field(default=None, kw_only=True)
+    environ: Mapping[str, str] | None = field(default=None, kw_only=True, repr=False)
+
+
+async def run_agent(
+    config: RunConfig,
+    input: RunInput | None = None,
+    *,
+    credentials: "CredentialsProvider | None" = None,
+    interaction: Interaction | None = None,
+    on_progress: Callable[[EventRecord], object] | None = None,
+    signal: AbortSignal | None = None,
+) -> RunResult:
+    """Run one agent with no program. It is a run like any other; see `run_program`."""
+    where = input or RunInput()
+    if not config.prompt.strip():
+        raise UsageError("The prompt is empty. Say what the agent should do.")
+    tools = None if config.tools is None else tuple(config.tools)
+    spec = AgentSpec(tools=tools, schema=config.schema, instructions=config.instructions)
+    orders = ProgramInput(
+        where.directory,
+        binding=config.binding,
+        run_id=where.run_id,
+        answers=where.answers,
+        home=where.home,
+        environ=where.environ,
+        yes=config.yes,
+        allow=config.allow,
+        deny=config.deny,
+        sandbox=config.sandbox,
+        max_calls=config.max_calls,
+        max_tokens=config.max_tokens,
+        max_cost=config.max_cost,
+        timeout=config.timeout,
+    )
+    observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
+    prompted = AgentPrompted(config.prompt, spec, tuple(where.images))
+    engine = Engine(prompted, orders, credentials, interaction, None, observer, signal)
+    outcome = await run_for_caller(engine.run, apart=on_progress is not None)
+    return outcome.run_results[0]
+
+
+def run_program_sync(
+    program: str | os.PathLike[str] | None, input: ProgramInput | None = None, **options: Any
+) -> ProgramOutcome:
+    """`run_program`, blocking. Async callbacks run under trio."""
+    return block_on(partial(run_program, program, input, **options))
+
+
+def run_agent_sync(config: RunConfig, input: RunInput | None = None, **options: Any) -> RunResult:
+    """`run_agent`, blocking. Async callbacks run under trio."""
+    return block_on(partial(run_agent, config, input, **options))
+
+
+async def queue_program(program: str, input: ProgramInput, queued: RunQueued) -> str:
+    """Log a new run for a worker to take up, and return its id. It needs no key here."""
+    audience = Audience(has_credentials=True)
+    async with open_session(program, input, audience, Secrets(), shown=False) as session:
+        session.journal.append(HOST, queued)
+        sign(session.journal, session.home, session.environ)
+        await session.journal.flush()
+    return session.journal.info.id

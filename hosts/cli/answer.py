@@ -1,0 +1,67 @@
+"""`playbill answer`."""
+
+from pathlib import Path
+
+import click
+from attrs import evolve
+
+from playbill.actors.host import replies
+from playbill.actors.host.frames import Reply
+from playbill.actors.listing import fold_run
+from playbill.actors.secrets import Secrets
+from playbill.events.errors import UsageError
+from playbill.events.requests import RequestOpened
+from playbill.hosts.cli.context import folder_option, stored_run
+from playbill.hosts.cli.options import pairs
+from playbill.hosts.cli.steering import deliver, what_follows
+
+
+@click.command("answer")
+@click.argument("run")
+@click.argument("answers", nargs=-1, required=True, metavar="ID=VALUE...")
+@click.option("--by", default="", metavar="NAME", help="Who answers; by default your user name.")
+@click.option("--evidence", default="", metavar="URL", help="Where the decision was made.")
+@folder_option
+def command(
+    run: str, answers: tuple[str, ...], by: str, evidence: str, folder: Path | None
+) -> None:
+    """Answer what RUN waits for. ID is a request, question or step id.
+
+    A gate or a permission takes true or false; a multiple choice, values with commas between.
+
+    \b
+    Example:
+      playbill answer last ship=true --by dana --evidence https://example.com/review/7
+    """
+    given = pairs(answers, "answer")
+    with stored_run(run, anywhere=False, folder=folder) as (store, info):
+        requests = [held.request for held in fold_run(store, info).pending.values()]
+        for reply in _replies(requests, given, info.id):
+            deliver(store, info, evolve(reply, by=by, evidence=evidence))
+        print(f"Answered.{what_follows(store, info)}")
+
+
+def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) -> list[Reply]:
+    """Check every answer before any is sent."""
+    chosen: dict[str, RequestOpened] = {}
+    for name in given:
+        fitting = [r for r in requests if name in (r.id, r.step, *(q.id for q in r.questions))]
+        if len(fitting) != 1:
+            listed = "; ".join(map(_names, fitting or requests)) or "nothing"
+            problem = "fits several requests, so use a request id" if fitting else "is not open"
+            raise UsageError(f"{name!r} {problem}. Run {run_id} waits for: {listed}.")
+        chosen[fitting[0].id] = fitting[0]
+    found = []
+    for request in chosen.values():
+        reply = replies.scripted(request, given)
+        if reply is None:
+            needed = " ".join(f"{question.id}=VALUE" for question in request.questions)
+            raise UsageError(f"Answer the questions of {request.id} together: {needed}.")
+        replies.accept(request, reply, "", Secrets())
+        found.append(reply)
+    return found
+
+
+def _names(request: RequestOpened) -> str:
+    questions = ", ".join(question.id for question in request.questions)
+    return f"{request.id} ({request.kind} {request.step or questions})"

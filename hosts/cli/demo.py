@@ -1,0 +1,91 @@
+"""`playbill demo`."""
+
+import json
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill.actors.opening import new_id
+from playbill.actors.reading import parse_json, read_text
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.launch import host_options, launch, uses_dashboard
+from playbill.hosts.cli.options import program_input, run_options
+
+SAMPLE = Path(__file__).parent.parent / "demo"
+PACE = 0.06
+"""Seconds for each word."""
+NEXT = {
+    "show {run}": "its steps, cost and changed files",
+    "diff {run}": "the fix, as a patch",
+    "replay {run}": "make every decision again, offline",
+    "verify {run}": "check the signed hash chain",
+    "export {run} --format html -o demo.html": "a page for a reviewer",
+    "watch {run}": "scrub through it in the dashboard",
+    "undo {run}": "put the bug back",
+}
+
+
+@click.command("demo")
+@run_options
+@host_options
+def command(**options: Any) -> int:
+    """Run the real `fix-tests` on a copy of a small project with a bug in it.
+
+    The tools, the tests and the log are real. The model's turns come from a script, unless
+    you name a model.
+
+    \b
+    Examples:
+      playbill demo
+      playbill demo --model anthropic/claude-sonnet-4-5
+    """
+    orders = program_input(**options)
+    folder = _copy_sample(options["folder"])
+    run_id = orders.run_id or f"demo-{new_id()[:6]}"
+    binding, report = orders.binding, sys.stderr if options["as_json"] else sys.stdout
+    print(f"The demo fixes the tests of a sample project, copied to {folder}.", file=report)
+    if not options["model"]:
+        binding = Binding(f"script/{_script(paced=uses_dashboard(options))}")
+        print("The model's turns come from a script; --model makes them live.\n", file=report)
+    test = f"{shlex.quote(sys.executable)} -B -m unittest"
+    values = {"test": test, **orders.values}
+    orders = evolve(orders, install_dir=folder, values=values, binding=binding, run_id=run_id)
+    code = launch("fix-tests", orders, options)
+    program = "playbill" if shutil.which("playbill") else _as_started()
+    print("\nTry next:", file=report)
+    hints = {f"{program} {hint.format(run=run_id)}": why for hint, why in NEXT.items()}
+    for hint, why in hints.items():
+        print(f"  {hint:<{max(map(len, hints))}}  # {why}", file=report)
+    return code
+
+
+def _copy_sample(target: Path | None) -> Path:
+    folder = target or Path(tempfile.mkdtemp(prefix="playbill-demo-")) / "sample"
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. The demo copies its sample there.")
+    skip = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(SAMPLE / "project", folder, ignore=skip, dirs_exist_ok=True)
+    return folder.resolve()
+
+
+def _script(*, paced: bool) -> Path:
+    """The script, slowed down if someone is watching. It stays in the home, for a resume."""
+    source = SAMPLE / "script.json"
+    script = parse_json(read_text(source), source) | {"pace": PACE if paced else 0}
+    path = home().data / f"demo{'-paced' * paced}.json"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.write_text(json.dumps(script))
+    return path
+
+
+def _as_started() -> str:
+    started = sys.argv[0]
+    return f"{sys.executable} -m playbill" if started.endswith(".py") else shlex.quote(started)

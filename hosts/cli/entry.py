@@ -1,0 +1,164 @@
+"""The `playbill` command. It imports a command's module only to run it, so it starts quickly."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any, NoReturn
+
+import click
+
+from playbill.events.errors import PlaybillError
+from playbill.hosts.cli.identity import Identity
+
+SECTIONS = {
+    "Run": {
+        "demo": "Watch a bundled sample get fixed; needs no key",
+        "run": "Run a program",
+        "resume": "Go on with a run after a crash, a stop or its end",
+        "fork": "Start a new run from a point in another",
+        "programs": "List the programs",
+        "check": "Validate a program file without running it",
+    },
+    "Steer": {
+        "watch": "Open a run in the dashboard",
+        "answer": "Answer a run's question, permission or gate",
+        "send": "Send a message to a run",
+        "cancel": "Stop a run",
+        "undo": "Put back the files that a run changed",
+    },
+    "Look back": {
+        "runs": "List runs",
+        "show": "Show the state of a run, now or at any event",
+        "events": "Print a run's events",
+        "diff": "Print a run's changes as a patch, or compare two runs",
+        "replay": "Check offline that a run would decide the same again",
+        "export": "Write a run as a bundle, a page, a table or a trace",
+        "verify": "Check that a run or a bundle is unaltered",
+        "import": "Bring in a run from a bundle",
+        "prune": "Remove old runs",
+    },
+    "Serve": {
+        "serve": "Serve the web client",
+        "stdio": "Speak frames on stdin and stdout",
+        "acp": "Be an Agent Client Protocol agent, for editors",
+        "submit": "Queue runs for a fleet",
+        "worker": "Take queued runs",
+        "fleet": "Show the queue, the workers and the batches",
+    },
+    "Set up": {
+        "doctor": "Show what is set up, and what is missing",
+        "login": "Store a key, or sign in",
+        "trust": "Accept a workspace's own settings, programs and servers",
+        "key": "Print the public signing key",
+    },
+}
+COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        # Importing makes no garbage worth collecting, and what it makes lives to the end.
+        gc.disable()
+        command: click.Command = import_module(f"playbill.hosts.cli.{module}").command
+        gc.freeze()
+        gc.enable()
+        return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from playbill.actors.reading import suggestion
+
+            raise click.UsageError(
+                f"No such command {args[0]!r}. {suggestion(args[0], [*COMMANDS])}"
+            )
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:<8}", summary) for name, summary in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> Any:
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
+
+
+def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from playbill.actors.version import VERSION
+
+        click.echo(f"playbill {VERSION}")
+        ctx.exit()
+
+
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.option(
+    "--version", is_flag=True, expose_value=False, callback=_print_version, help="Show the version."
+)
+@click.pass_context
+def group(ctx: click.Context) -> int | None:
+    """Run coding agents as programs, and keep every run as an append-only log.
+
+    With no command, open the dashboard.
+
+    \b
+    Example:
+      playbill run fix-tests -C some/repo --model anthropic/claude-sonnet-4-5
+    """
+    if ctx.invoked_subcommand:
+        return None
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise click.UsageError("The dashboard needs a terminal. Name a command, such as `runs`.")
+    from playbill.hosts.cli.context import home
+    from playbill.hosts.dashboard.launch import open_dashboard
+
+    return open_dashboard(home())
+
+
+def main(identity: Identity | None = None, arguments: list[str] | None = None) -> NoReturn:
+    """Run a command and exit. A command returns its exit code, or raises PlaybillError."""
+    identity = identity or Identity()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = group.main(arguments, identity.name, standalone_mode=False, obj=identity)
+        sys.stdout.flush()
+    except click.UsageError as error:
+        path = error.ctx.command_path if error.ctx else identity.name
+        code = _complain(identity, f"{error.format_message()} See `{path} --help`.", 2)
+    except click.ClickException as error:
+        code = _complain(identity, error.format_message(), 2)
+    except PlaybillError as error:
+        code = _complain(identity, str(error), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    except OSError as error:
+        code = _complain(identity, f"{error.strerror or error}: {error.filename or 'output'}.", 1)
+    sys.exit(code if isinstance(code, int) else 0)
+
+
+def _complain(identity: Identity, message: str, code: int) -> int:
+    from playbill.projections.text import printable
+
+    message = message.replace("`playbill ", f"`{identity.name} ")
+    print(f"{identity.name}: {printable(message)}", file=sys.stderr)
+    return code

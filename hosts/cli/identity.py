@@ -1,0 +1,12 @@
+"""Who the command says it is. A wizard is the same command line under another name."""
+
+from typing import Any, NamedTuple
+
+
+class Identity(NamedTuple):
+    name: str = "playbill"
+    program: str | None = None
+    """What `run` runs when no program is named."""
+    credentials: Any = None
+    binding: Any = None
+    """The model to use when none is named."""

@@ -1,0 +1,99 @@
+"""Chooses the frontends for `run`, `resume` and `fork`, and runs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill.actors.host.port import FrontendPort
+from playbill.actors.orders import ProgramInput
+from playbill.events.errors import UsageError
+from playbill.hosts.cli.context import home, identity
+from playbill.hosts.cli.options import option, with_options
+from playbill.hosts.headless import run_headless
+
+host_options = with_options(
+    (
+        option("--ci", is_flag=True, help="Headless; implied when stdout is no terminal."),
+        option("--no-tui", is_flag=True, help="Talk on plain stdin and stdout."),
+        option("--json", "as_json", is_flag=True, help="Print only event records, one a line."),
+        option("--partial-control", is_flag=True, help="Take replies on a control socket."),
+        option("--full-control", is_flag=True, help="Take any command on a control socket."),
+        option("--control-socket", type=click.Path(path_type=Path), help="Where to listen."),
+        option(
+            "--control-timeout",
+            type=click.FloatRange(min=0),
+            default=3600.0,
+            metavar="SECONDS",
+            help="How long to wait for remote control; an hour by default.",
+        ),
+        option(
+            "--frontend", metavar="COMMAND", help="Start this as a frontend that speaks frames."
+        ),
+        option("--serve", is_flag=True, help="Also serve this run to a browser."),
+    )
+)
+
+
+def uses_dashboard(options: dict[str, Any]) -> bool:
+    others = ("ci", "no_tui", "as_json", "frontend", "partial_control", "full_control")
+    asked_otherwise = any(options[name] for name in (*others, "control_socket", "serve"))
+    return not asked_otherwise and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def is_steered(options: dict[str, Any]) -> bool:
+    """Whether someone will be able to send the first message."""
+    steering = ("no_tui", "frontend", "full_control", "serve")
+    return uses_dashboard(options) or any(options[name] for name in steering)
+
+
+def launch(program: str | None, orders: ProgramInput, options: dict[str, Any]) -> int:
+    """Run with the values of `host_options`, and return the exit code."""
+    who = identity()
+    if options["ci"] and options["no_tui"]:
+        raise UsageError("--ci is headless and --no-tui is interactive. Choose one.")
+    if options["no_tui"] and str(options.get("message_file")) == "-":
+        raise UsageError("--no-tui needs stdin for itself. Give the message with -m.")
+    orders = evolve(orders, control_timeout=options["control_timeout"])
+    if uses_dashboard(options):
+        from playbill.hosts.dashboard.launch import run_in_dashboard
+
+        return run_in_dashboard(program, orders, title=who.name, credentials=who.credentials)
+    drawn = options["no_tui"] or (options["frontend"] and sys.stdout.isatty())
+    return run_headless(
+        program,
+        orders,
+        as_json=options["as_json"],
+        narrate=not drawn,
+        frontends=_frontends(options),
+        credentials=who.credentials,
+        command=who.name,
+    )
+
+
+def _frontends(options: dict[str, Any]) -> list[FrontendPort]:
+    """In the order in which they get to answer."""
+    ports: list[FrontendPort] = []
+    if options["frontend"]:
+        from playbill.hosts.stdio import ChildFrontend
+
+        ports.append(ChildFrontend(options["frontend"]))
+    if options["no_tui"]:
+        from playbill.hosts.plain import PlainFrontend
+
+        ports.append(PlainFrontend(sys.stderr if options["as_json"] else sys.stdout))
+    if options["serve"]:
+        from playbill.hosts.web.listener import WebFrontend
+
+        ports.append(web := WebFrontend(home=home()))
+        print(f"Serving this run at {web.url}", file=sys.stderr, flush=True)
+    if options["partial_control"] and options["full_control"]:
+        raise UsageError("Choose --partial-control or --full-control, not both.")
+    if options["partial_control"] or options["full_control"] or options["control_socket"]:
+        from playbill.hosts.web.control import ControlSocket
+
+        ports.append(socket := ControlSocket(options["control_socket"], options["full_control"]))
+        print(f"Control socket: {socket.path}", file=sys.stderr, flush=True)
+    return ports

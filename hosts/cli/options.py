@@ -1,0 +1,128 @@
+"""The options of the commands that run something, and the orders that they amount to."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from playbill.actors.orders import ProgramInput
+from playbill.actors.reading import MAX_BYTES, decode_text, parse_json, parse_toml, read_text
+from playbill.actors.settings import rebind
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+from playbill.events.settings import Binding
+from playbill.hosts.cli.context import home, identity
+
+_PATH = click.Path(path_type=Path)
+_COUNT, _AMOUNT = click.IntRange(min=0), click.FloatRange(min=0)
+option = click.option
+
+_RUN_OPTIONS = (
+    option("-m", "--message", metavar="TEXT", help="What to do."),
+    option("--message-file", type=_PATH, metavar="FILE", help="The same from a file; - is stdin."),
+    option("--image", "images", type=_PATH, multiple=True, help="A picture to go with it."),
+    option("-C", "--dir", "folder", type=_PATH, metavar="DIR", help="The workspace."),
+    option("--model", metavar="BACKEND/NAME", help="Such as openai/NAME or cli/claude."),
+    option("--base-url", metavar="URL", help="Where the model is served."),
+    option("--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="Its size."),
+    option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
+    option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
+    option("--answers", type=_PATH, metavar="FILE", help="Scripted answers, JSON or TOML."),
+    option("--run-id", metavar="ID", help="Choose the run's id."),
+    option("--tag", "tags", metavar="TAG", multiple=True, help="A label to filter runs by."),
+    option("--yes", is_flag=True, help="Grant permission requests; deny rules still win."),
+    option("--allow", metavar="RULE", multiple=True, help="Such as 'shell(git log *)'."),
+    option("--deny", metavar="RULE", multiple=True, help="Such as 'edit_file(tests/**)'."),
+    option("--plan", is_flag=True, help="Let the agent read, and change nothing."),
+    option("--trust", is_flag=True, help="Accept the workspace's settings, programs and servers."),
+    option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
+    option("--network", is_flag=True, help="Let sandboxed commands use the network."),
+    option("--worktree", is_flag=True, help="Work in a fresh git worktree, and leave a branch."),
+    option("--skill", "skills", metavar="PATH|URL", multiple=True, help="Offer this skill."),
+    option("--max-calls", type=_COUNT, metavar="N", help="A budget of model calls."),
+    option("--max-tokens", type=_COUNT, metavar="N", help="A budget of tokens."),
+    option("--max-cost", type=_AMOUNT, metavar="USD", help="A budget of money."),
+    option("--timeout", type=_AMOUNT, metavar="SECONDS", help="A budget of time."),
+)
+
+_PASSED_ON = (
+    *("run_id", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
+    *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
+)
+
+
+def with_options(options: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for each in reversed(options):
+            command = each(command)
+        return command
+
+    return decorate
+
+
+run_options = with_options(_RUN_OPTIONS)
+
+
+def program_input(**options: Any) -> ProgramInput:
+    """Orders from the values of `run_options`. Any other keyword is ignored."""
+    binding = Binding(options["model"], options["base_url"], options["context_window"])
+    images = []
+    if options["images"]:
+        from playbill.actors.host.attachments import read_image
+
+        images = [read_image(path) for path in options["images"]]
+    return ProgramInput(
+        options["folder"],
+        pairs(options["values"], "--set"),
+        binding,
+        message=_message(options["message"], options["message_file"]),
+        images=images,
+        flags=pairs(options["flags"], "--flag"),
+        answers=_answers(options["answers"]) if options["answers"] else {},
+        home=home(),
+        **{name: options[name] for name in _PASSED_ON},
+    )
+
+
+def default_model(orders: ProgramInput) -> Binding | None:
+    """A wizard's own model, under whatever the options say."""
+    chosen = identity().binding
+    return rebind(chosen, orders.binding) if chosen else orders.binding
+
+
+def pairs(given: tuple[str, ...], where: str) -> dict[str, str]:
+    found = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not (equals and name.strip()):
+            raise UsageError(f"{where} takes NAME=VALUE, not {pair!r}.")
+        found[name.strip()] = value
+    return found
+
+
+def _message(text: str | None, file: Path | None) -> str | None:
+    if file is not None:
+        if text is not None:
+            raise UsageError("Give the message once: with -m, or with --message-file.")
+        if str(file) == "-":
+            content = sys.stdin.buffer.read(MAX_BYTES + 1)
+            if len(content) > MAX_BYTES:
+                raise UsageError(f"The message is larger than the limit of {MAX_BYTES:,} bytes.")
+            text = decode_text(content, "The message on stdin").strip()
+        else:
+            text = read_text(file).strip()
+    if text is not None and not text.strip():
+        raise UsageError(f"The message{f' in {file}' if file else ''} is empty. Say what to do.")
+    return text
+
+
+def _answers(path: Path) -> dict[str, Json]:
+    text = read_text(path)
+    suffix = path.suffix.lower()
+    is_json = suffix == ".json" or (suffix != ".toml" and text.lstrip().startswith("{"))
+    answers = parse_json(text, path) if is_json else parse_toml(text, path)
+    if not isinstance(answers, dict):
+        raise UsageError(f'{path} must map question or step ids to values, as {{"ship": true}}.')
+    return answers

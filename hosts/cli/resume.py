@@ -1,0 +1,27 @@
+"""`playbill resume`."""
+
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill.hosts.cli.launch import host_options, launch
+from playbill.hosts.cli.options import program_input, run_options
+
+
+@click.command("resume")
+@click.argument("run")
+@click.option("--restore", is_flag=True, help="First rebuild the run's files in this clone.")
+@run_options
+@host_options
+def command(run: str, restore: bool, **options: Any) -> int:
+    """Go on with RUN after a crash, a signal, a stop or a failure; with -m, after its end.
+
+    What you do not give comes from the log, credentials aside.
+
+    \b
+    Examples:
+      playbill resume last
+      playbill resume 1225-3f -m "Now add a test for it" --max-cost 5
+    """
+    return launch(None, evolve(program_input(**options), resume=run, restore=restore), options)

@@ -1,0 +1,29 @@
+"""`playbill run`."""
+
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill.hosts.cli.context import identity
+from playbill.hosts.cli.launch import host_options, is_steered, launch
+from playbill.hosts.cli.options import default_model, program_input, run_options
+
+
+@click.command("run")
+@click.argument("program", required=False)
+@run_options
+@host_options
+def command(program: str | None, **options: Any) -> int:
+    """Run PROGRAM, a name or a .toml file. The default is `task`, or with no message, `chat`.
+
+    \b
+    Examples:
+      playbill run -m "Add a --verbose flag" --allow 'edit_file(src/**)'
+      playbill run fix-tests -C some/repo --set test="pytest -q" --ci
+    """
+    orders = program_input(**options)
+    program = program or identity().program or "task"
+    if program == "task" and not orders.message and not orders.values and is_steered(options):
+        program = "chat"
+    return launch(program, evolve(orders, binding=default_model(orders)), options)

@@ -1,0 +1,26 @@
+"""`playbill send`."""
+
+from pathlib import Path
+
+import click
+
+from playbill.actors.host.frames import Inject, Submit
+from playbill.hosts.cli.context import folder_option, stored_run
+from playbill.hosts.cli.steering import deliver, what_follows
+
+
+@click.command("send")
+@click.argument("run")
+@click.argument("text")
+@click.option("--now", is_flag=True, help="Join the running turn instead of waiting for its end.")
+@folder_option
+def command(run: str, text: str, now: bool, folder: Path | None) -> None:
+    """Put a message in the input queue of RUN, wherever it runs.
+
+    \b
+    Example:
+      playbill send last "Leave the public API alone" --now
+    """
+    with stored_run(run, anywhere=False, folder=folder) as (store, info):
+        deliver(store, info, Inject(text) if now else Submit(text))
+        print(f"Sent.{what_follows(store, info)}")

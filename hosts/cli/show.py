@@ -1,0 +1,119 @@
+"""`playbill show`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from playbill.actors.listing import status_of
+from playbill.events.base import Json
+from playbill.events.codec import to_data
+from playbill.events.errors import UsageError
+from playbill.events.messages import AssistantMessage, ToolResult
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.cli.context import folder_option, stored_run
+from playbill.projections.run_state import RunState, describe
+from playbill.projections.steps import StepTree
+from playbill.projections.text import count, money, one_line, printable
+
+SHOWN_STEPS = 60
+
+
+@click.command("show")
+@click.argument("run")
+@click.option("--at", type=int, metavar="SEQ", help="At this event, with what the model saw.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object.")
+@folder_option
+def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> None:
+    """Show the state of RUN: its steps, what it spent and changed, and what it waits for.
+
+    \b
+    Examples:
+      playbill show last
+      playbill show last --at 42
+    """
+    with stored_run(run, folder=folder) as (store, info):
+        if at is not None and not 1 <= at <= info.head:
+            raise UsageError(f"Run {info.id} has events 1 to {info.head}, so none at {at}.")
+        state, steps, actor = RunState(), StepTree(), ""
+        for record in store.records(info, upto=at):
+            state.evolve(record)
+            steps.evolve(record)
+            actor = record.actor
+        shown = describe(state) | {"id": info.id, "steps": _steps(steps)}
+        if at is not None:
+            shown["model_saw"] = _model_saw(store, info, at, actor)
+        elif state.status == "running" and status_of(store, info) == "crashed":
+            shown["status"] = "crashed"
+    print(json.dumps(shown) if as_json else printable("\n".join(_lines(shown))))
+
+
+def _steps(steps: StepTree) -> list[Json]:
+    return [
+        {"path": step.path, "depth": depth, "status": step.status, "reason": step.reason}
+        for depth, step in steps.walk()
+    ]
+
+
+def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:
+    from playbill.actors.replay import model_view
+
+    view = model_view(store.records(info, upto=at), actor)
+    if view is None:
+        return None
+    roles: dict[type, str] = {AssistantMessage: "assistant", ToolResult: "tool"}
+    request = view.request
+    return {
+        "seq": view.seq,
+        "actor": view.actor,
+        "model": request.model,
+        "system": request.system,
+        "tools": [to_data(tool) for tool in request.tools],
+        "messages": [{"role": roles.get(type(m), "user"), **to_data(m)} for m in request.messages],
+    }
+
+
+def _lines(run: dict[str, Json]) -> Iterator[str]:
+    usage, failure = run["usage"], run["failure"]
+    why = f"{failure['message']} (event {failure['seq']})" if failure else run["reason"]
+    rows = {
+        "Run": run["id"] + (f", forked from {run['parent']}" if run["parent"] else ""),
+        "Program": run["program"] or "none (a lone agent)",
+        "Status": f"{run['status']}: {why}" if why else run["status"],
+        "Workspace": run["workspace"],
+        "Model": run["model"] or "none",
+        "Started": f"{run['created']}; {count(run['events'], 'event')} in {run['seconds']:.1f} s",
+        "Tokens": f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out, "
+        f"over {count(run['calls'], 'model call')}",
+        "Cost": money(usage["cost"]) if usage["priced"] or not run["calls"] else "unknown",
+        "Changed": ", ".join(run["files"]) or "no files",
+    }
+    yield from (f"{name + ':':<11}{one_line(text, 2000)}" for name, text in rows.items())
+    if steps := run["steps"]:
+        yield "\nSteps"
+        for step in steps[:SHOWN_STEPS]:
+            name = "  " * (step["depth"] + 1) + step["path"].rpartition("/")[2]
+            yield f"{name:<30} {step['status']}  {one_line(step['reason'])}".rstrip()
+        if len(steps) > SHOWN_STEPS:
+            yield f"  and {len(steps) - SHOWN_STEPS} more; --json has them all"
+    for request in run["pending"]:
+        yield f"\nWaiting for {request['id']} ({request['kind']})"
+        for question in request["questions"]:
+            options = f" [{', '.join(question['options'])}]" if question["options"] else ""
+            yield f"  {question['id']}: {question['prompt']}{options}"
+        yield from (f"  | {line}" for line in request["detail"].splitlines())
+    if saw := run.get("model_saw"):
+        yield from _request_lines(saw)
+
+
+def _request_lines(saw: dict[str, Json]) -> Iterator[str]:
+    yield f"\nWhat {saw['model']} saw at event {saw['seq']} ({saw['actor']})"
+    yield f"\n--- system\n{saw['system']}"
+    yield f"\n--- tools\n{', '.join(tool['name'] for tool in saw['tools'])}"
+    for message in saw["messages"]:
+        yield f"\n--- {message['role']} {message.get('name', '')}".rstrip()
+        yield from filter(None, [message["text"]])
+        yield from (f"{c['name']} {json.dumps(c['arguments'])}" for c in message.get("calls", ()))
+        yield from (f"({image['media_type']})" for image in message.get("images", ()))

@@ -1,0 +1,23 @@
+"""What `answer`, `send` and `cancel` share."""
+
+import trio
+
+from playbill.actors.host.frames import Command
+from playbill.actors.host.remote import RemoteLink
+from playbill.actors.listing import status_of
+from playbill.actors.opening import user_name
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.cli.context import home, identity
+
+
+def deliver(store: Store, info: RunInfo, command: Command) -> None:
+    trio.run(RemoteLink(store, info, user_name(), home()).send, command)
+
+
+def what_follows(store: Store, info: RunInfo) -> str:
+    """How the run will come to act on what it was sent."""
+    latest = store.run(info.uid) or info
+    if status_of(store, latest) in ("running", "queued"):
+        return ""
+    return f" `{identity().name} resume {info.id}` goes on."

@@ -1,0 +1,113 @@
+"""Takes one run from orders to outcome. Every way in to Playbill ends up here."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import trio
+from attrs import evolve, frozen
+
+from playbill.actors.credentials.keys import make_keys
+from playbill.actors.host.host import Host
+from playbill.actors.host.line import is_patient, steers
+from playbill.actors.host.port import FrontendPort
+from playbill.actors.opening import Audience
+from playbill.actors.orders import ProgramInput
+from playbill.actors.secrets import Secrets
+from playbill.actors.session import Session, open_session, surroundings
+from playbill.events.agent import AgentPrompted
+from playbill.events.base import Record
+from playbill.events.run import RunFinished, RunOutcome
+from playbill.hosts.abort import AbortSignal
+from playbill.hosts.answerers import CallerAnswers, Interaction, Workflow
+from playbill.hosts.callers import Caller
+from playbill.hosts.results import ProgramOutcome, program_outcome
+
+Observer: TypeAlias = Callable[[list[Record]], None]
+"""A plain function that is given every new record, in batches. It may be slow."""
+
+BATCH_SECONDS = 0.02
+
+
+@frozen
+class _Credentials:
+    """A caller's provider, whose methods run where the caller expects them to."""
+
+    provider: Any
+    caller: Caller
+
+    def __getattr__(self, name: str) -> Callable[[str], Awaitable[Any]]:
+        return partial(self.caller.ask, getattr(self.provider, name))
+
+
+@frozen
+class Engine:
+    program: str | AgentPrompted | None
+    orders: ProgramInput
+    credentials: Any = None
+    interaction: Interaction | None = None
+    workflow: Workflow | None = None
+    observer: Observer | None = None
+    signal: AbortSignal | None = None
+    frontends: Sequence[FrontendPort] = ()
+    watchers: Sequence[FrontendPort] = ()
+
+    async def run(self, caller: Caller, cancelled: AbortSignal) -> ProgramOutcome:
+        provider: Any = self.credentials and _Credentials(self.credentials, caller)
+        secrets, orders = Secrets(), self.orders
+        home, environ = surroundings(orders)
+        keys_for = partial(make_keys, provider, environ=environ, home=home, secrets=secrets)
+        keys = keys_for(Path(self.program).stem) if isinstance(self.program, str) else None
+        if keys and (named := await keys.named_secrets()):
+            orders = evolve(orders, flags={**orders.flags, "credentials": named})
+        steering = [port for port in self.frontends if steers(port)]
+        attended = not all(map(is_patient, steering))
+        audience = Audience(bool(steering), attended, provider is not None)
+        shown = bool(self.frontends or self.watchers)
+        async with open_session(self.program, orders, audience, secrets, shown=shown) as session:
+            if keys is None:
+                # Only the log knows which program is being resumed.
+                keys = keys_for(session.machine.run.program)
+                await keys.named_secrets()
+            answerer = CallerAnswers(caller, self.interaction, self.workflow)
+            host = Host(session, keys, answerer, self.frontends, self.watchers)
+            await self._host(host, session, caller, cancelled)
+            return program_outcome(session.machine)
+
+    async def _host(
+        self, host: Host, session: Session, caller: Caller, cancelled: AbortSignal
+    ) -> None:
+        token = trio.lowlevel.current_trio_token()
+
+        def stop(reason: str) -> None:
+            host.stop(RunFinished(RunOutcome.ABORTED, reason=reason))
+
+        failure = None
+        with ExitStack() as listening:
+            for signal in filter(None, (self.signal, cancelled)):
+                listening.enter_context(signal._listening(lambda r: token.run_sync_soon(stop, r)))
+                if signal.reason is not None:
+                    stop(signal.reason)
+            async with trio.open_nursery() as nursery:
+                if self.observer:
+                    nursery.start_soon(_observe, session, self.observer, caller)
+                try:
+                    await host.run()
+                except Exception as error:
+                    # Raised outside the nursery, so that the caller is not handed a group.
+                    failure = error
+                finally:
+                    session.journal.close()
+        if failure:
+            raise failure
+
+
+async def _observe(session: Session, observer: Observer, caller: Caller) -> None:
+    journal, after = session.journal, session.first_seq - 1
+    while records := await journal.read(after):
+        await caller.notify(partial(observer, records))
+        after = records[-1].seq
+        if not journal.closed and journal.durable - after < 100:
+            await trio.sleep(BATCH_SECONDS)

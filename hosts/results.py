@@ -1,0 +1,123 @@
+"""What the Python entry points give back: frozen data, never a live store."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import frozen
+
+from playbill.actors.agent.state import AgentState
+from playbill.actors.machine import Machine
+from playbill.events.base import Json, Record
+from playbill.events.codec import record_data
+from playbill.events.messages import Usage
+from playbill.events.requests import RequestOpened
+from playbill.events.run import Failure, RunOutcome
+
+
+@frozen
+class EventRecord:
+    """An event as `playbill events` prints it. Fields can also be read as keys."""
+
+    run: str
+    seq: int
+    time: str
+    actor: str
+    type: str
+    data: Mapping[str, Json]
+    hash: str
+
+    def __getitem__(self, name: str) -> Json:
+        if name not in self.__match_args__:
+            raise KeyError(name)
+        return getattr(self, name)
+
+
+def event_record(record: Record) -> EventRecord:
+    return EventRecord(**record_data(record))
+
+
+@frozen
+class ProgramProgress:
+    run_id: str
+    step_id: str | None
+    """The path of the step that the event belongs to; None for the run as a whole."""
+    event: EventRecord
+
+
+@frozen
+class RunSnapshot:
+    """The run's totals at the moment it stopped."""
+
+    events: int
+    calls: int
+    usage: Usage
+    changed_files: tuple[str, ...]
+    pending: tuple[RequestOpened, ...]
+    workspace: Path
+
+
+@frozen
+class RunResult:
+    """What one agent came to."""
+
+    run_id: str
+    outcome: RunOutcome
+    text: str
+    data: Json
+    failure: Failure | None
+    snapshot: RunSnapshot
+    step_id: str | None = None
+
+
+@frozen
+class Artifacts:
+    report_file: Path | None = None
+
+
+@frozen
+class ProgramOutcome:
+    run_id: str
+    program_id: str
+    outcome: RunOutcome
+    run_results: tuple[RunResult, ...]
+    """One for each agent that a step ran, in the order of their start."""
+    artifacts: Artifacts
+    failure: Failure | None
+    reason: str
+    outputs: Mapping[str, Json]
+    snapshot: RunSnapshot
+
+
+def program_outcome(machine: Machine) -> ProgramOutcome:
+    run = machine.run
+    outcome = RunOutcome(run.status)
+    pending = tuple(held.request for held in run.pending.values())
+    workspace = Path(run.settings.workspace)
+    snapshot = RunSnapshot(
+        run.seq, run.calls, run.usage, tuple(sorted(run.changes)), pending, workspace
+    )
+
+    def result_of(agent: AgentState) -> RunResult:
+        step, ended = agent.path.rpartition("/")[0] or None, agent.finished
+        if ended is None:
+            return RunResult(run.id, outcome, agent.text, None, run.failure, snapshot, step)
+        failure = None if ended.status == "success" else Failure(step, run.seq, ended.error)
+        return RunResult(
+            run.id, RunOutcome(ended.status), ended.text, ended.data, failure, snapshot, step
+        )
+
+    results = tuple(result_of(agent) for agent in machine.cast.agents.values() if not agent.parent)
+    ended = run.result if run.result and run.result.outcome == outcome else None
+    report = workspace / ended.report_file if ended and ended.report_file else None
+    outputs = ended.outputs if ended else {}
+    return ProgramOutcome(
+        run.id,
+        run.program,
+        outcome,
+        results,
+        Artifacts(report),
+        run.failure,
+        run.reason,
+        outputs,
+        snapshot,
+    )

@@ -1,0 +1,5 @@
+"""`python -m playbill`."""
+
+from playbill.hosts.cli.entry import main
+
+main()

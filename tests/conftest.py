@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.cli import Cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+KEPT = ("PATH", "TMPDIR", "PYTHONPYCACHEPREFIX", "PYTEST_", "PLAYBILL_TEST_")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path_factory):
+    """No test sees the keys, settings or runs of the machine that it runs on."""
+    for name in list(os.environ):
+        if not name.startswith(KEPT):
+            monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PLAYBILL_HOME", str(home / "playbill"))
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+
+
+@pytest.fixture
+def cli(clean_environment, tmp_path):
+    """The real command, with a home and a workspace. Every run that it made is then replayed."""
+    command = Cli(tmp_path)
+    yield command
+    command.close()
