@@ -115,8 +115,8 @@ class ClaudeDialogue(Dialogue):
             case "control_request":
                 yield _asked(message.text("request_id"), message.child("request"))
             case "result" if self._turn.resume:
-                # The cost of a resumed conversation includes its earlier turns.
-                yield evolve(_result(message), cost=None)
+                # The totals of a resumed conversation include its earlier turns.
+                yield evolve(_result(message), tokens=_tokens(message.child("usage")), cost=None)
             case _:
                 yield from self._parser.read(message)
 
@@ -181,6 +181,16 @@ def _tokens(usage: Fields) -> Tokens:
     return Tokens(fresh + read + write, usage.count("output_tokens"), read, write)
 
 
+def _total(result: Fields) -> Tokens:
+    """Only the figures by model include subagents."""
+    total = Tokens()
+    for usage in map(Fields, result.child("modelUsage").raw.values()):
+        read, write = usage.count("cacheReadInputTokens"), usage.count("cacheCreationInputTokens")
+        fresh = usage.count("inputTokens")
+        total += Tokens(fresh + read + write, usage.count("outputTokens"), read, write)
+    return total if total.input else _tokens(result.child("usage"))
+
+
 def _result(message: Fields) -> Result:
     # An API error still has the subtype "success".
     success = message.text("subtype") == "success" and message.get("is_error") is not True
@@ -190,7 +200,7 @@ def _result(message: Fields) -> Result:
         text=text if success else "",
         error="" if success else text or flatten(message.get("errors")) or message.text("subtype"),
         status=message.count("api_error_status") or None,
-        tokens=_tokens(message.child("usage")),
+        tokens=_total(message),
         cost=message.number("total_cost_usd"),
         data=message.get("structured_output"),
     )

@@ -183,8 +183,8 @@ class CodexDialogue(rpc.RpcDialogue):
             return rpc.respond(request_id, {"action": action, "content": None, "_meta": None})
 
         match method:
-            case "item/commandExecution/requestApproval" if command := params.text("command"):
-                yield Ask(_command(item_id, command), decide)
+            case "item/commandExecution/requestApproval" if params.text("command"):
+                yield Ask(_command(item_id, params), decide)
             case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval":
                 call = self._items.calls.get(item_id)
                 yield Ask(call, decide) if call else decide(False, "")
@@ -207,7 +207,7 @@ def _call(item: Fields) -> ToolCall | None:
     item_id = item.text("id")
     match _kind(item):
         case "commandexecution":
-            return _command(item_id, item.text("command"))
+            return _command(item_id, item)
         case "filechange":
             changes = item.children("changes")
             actions = tuple(action for change in changes for action in _changes(change))
@@ -225,8 +225,10 @@ def _call(item: Fields) -> ToolCall | None:
     return None
 
 
-def _command(item_id: str, command: str) -> ToolCall:
-    return ToolCall(item_id, "Bash", {"command": command}, (Action("run", _script(command)),))
+def _command(item_id: str, item: Fields) -> ToolCall:
+    command = item.text("command")
+    action = Action("run", _script(command), folder=item.text("cwd"))
+    return ToolCall(item_id, "Bash", {"command": command}, (action,))
 
 
 def _script(command: str) -> str:

@@ -137,10 +137,14 @@ class GeminiDialogue(AcpDialogue):
         match tool.text("kind"):
             case _ if mcp:
                 actions = [Action("mcp", f"{mcp.text('server_name')}__{mcp.text('tool_name')}")]
+            case _ if name.startswith("mcp_") and tool.text("status") == "pending":
+                # Only the request that follows names the server.
+                return None
             case _ if name in _NOTES:
                 actions = [Action("note", name)]
             case "execute":
-                actions = [Action("run", title)]
+                folder = re.match(r"\[in (.*?)\](?: |$)", flatten(tool.get("content")))
+                actions = [Action("run", title, folder=folder[1] if folder else "")]
             case "edit":
                 actions = [_change(diff) for diff in diffs] or [Action("edit", p) for p in paths]
             case "read":

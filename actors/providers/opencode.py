@@ -244,7 +244,7 @@ def _actions(name: str, given: Fields) -> Iterator[Action]:
     path = given.text("filePath", "path")
     match name:
         case "bash":
-            yield Action("run", given.text("command"))
+            yield Action("run", given.text("command"), folder=given.text("workdir"))
         case "read":
             yield Action("read", path)
         case "write":
@@ -262,6 +262,9 @@ def _actions(name: str, given: Fields) -> Iterator[Action]:
             yield Action("find", path, pattern=given.text("pattern"))
         case "todowrite" | "invalid":
             yield Action("note", name)
+        # Opencode calls an MCP tool SERVER_TOOL, and none of its own has an underscore.
+        case _ if "_" in name and name not in ("external_directory", "doom_loop"):
+            yield Action("mcp", name.replace("_", "__", 1))
 
 
 def _tokens(tokens: Fields) -> Tokens:

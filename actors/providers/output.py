@@ -21,6 +21,8 @@ class Action:
     pattern: str = ""
     old: str = ""
     new: str = ""
+    #: Where a command runs, if the model said.
+    folder: str = ""
 
 
 @frozen

@@ -1,0 +1,144 @@
+"""A vendor's agent CLI as a back end. One call is one invocation, and a whole turn."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from playbill.actors.agent.backends import cli_terms
+from playbill.actors.agent.backends.cli_turn import TurnLog
+from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill.actors.process import command_environ
+from playbill.actors.providers.command import Image, RequestError, Turn
+from playbill.actors.providers.failures import Failure
+from playbill.actors.providers.registry import adapter_named
+from playbill.actors.providers.supervise import STALL, supervise
+from playbill.events.agent import FaultKind, ModelReplied
+from playbill.events.errors import UsageError
+from playbill.events.messages import AssistantMessage, Message, UserMessage
+from playbill.events.settings import Binding
+from playbill.projections.text import head_and_tail, one_line
+
+STALL_VARIABLE = "PLAYBILL_CLI_STALL"
+
+CONTEXT_WINDOW = 200_000
+"""For display only: the CLI compacts its own conversation."""
+
+MAX_TRANSCRIPT = 300_000
+MAX_RESULT = 2_000
+
+
+class CliBackend(Backend):
+    delegated = True
+
+    def __init__(self, binding: Binding) -> None:
+        name, _, model = (binding.model or "").removeprefix("cli/").partition("/")
+        try:
+            self._adapter = adapter_named(name)
+        except RequestError as error:
+            raise UsageError(str(error)) from None
+        self._model = model or None
+        self._instructed = ""
+
+    def context_window(self) -> int:
+        return CONTEXT_WINDOW
+
+    async def call(self, request: ModelRequest, context: CallContext) -> ModelReplied:
+        if context.tools.sandboxed:
+            raise ModelError(
+                "permanent",
+                f"{self._adapter.title} runs its own commands, so it cannot be held in the "
+                "sandbox. Use an API back end for this step, or drop the sandbox.",
+            )
+        outcome = await self._invoke(request, context, request.conversation)
+        if isinstance(outcome, Failure) and outcome.cause == "lost-conversation":
+            outcome = await self._invoke(request, context, None)
+        if isinstance(outcome, Failure):
+            raise ModelError(_fault_kind(outcome), one_line(outcome.message, 1500))
+        self._instructed = request.system
+        return outcome
+
+    async def _invoke(
+        self, request: ModelRequest, context: CallContext, conversation: str | None
+    ) -> ModelReplied | Failure:
+        stage = context.tools.stage
+        keys = {k: v for k, v in stage.environ.items() if k in self._adapter.credential_keys}
+        env = keys | command_environ(stage, context.tools.spec.env)
+        turn = self._turn(request, context, conversation)
+        log = TurnLog(self._adapter.title, request.model, context)
+        try:
+            ending = await supervise(self._adapter, turn, env, log, _stall(env))
+        except RequestError as error:
+            untrusted = error.code == "untrusted-workspace"
+            way_out = " If you trust this workspace, pass --trust." if untrusted else ""
+            raise ModelError("permanent", f"{error}{way_out}") from None
+        except BaseException:
+            log.close(None)
+            raise
+        finally:
+            log.drop_unstarted()
+        if ending.failure:
+            log.close(ending.result)
+            return ending.failure
+        assert ending.result
+        return log.reply(ending.result)
+
+    def _turn(self, request: ModelRequest, context: CallContext, conversation: str | None) -> Turn:
+        news = request.messages[request.seen if conversation else 0 :]
+        prompt = _prompt(news)
+        # A conversation keeps the instructions that it began with.
+        if conversation and request.system != self._instructed:
+            prompt = f"{request.system}\n\n{prompt}"
+        images = (i for message in news if isinstance(message, UserMessage) for i in message.images)
+        return Turn(
+            prompt=prompt,
+            cwd=str(context.tools.directory.resolve()),
+            model=self._model,
+            resume=conversation,
+            instructions=request.system,
+            images=tuple(Image(image.media_type, image.data) for image in images),
+            trusted=context.tools.stage.run.settings.trusted,
+            guarded=cli_terms.guarded(context.tools),
+        )
+
+
+def _prompt(news: Sequence[Message]) -> str:
+    """The messages that the CLI has not seen. It takes no history, so that becomes a transcript."""
+    split = len(news)
+    while split and isinstance(news[split - 1], UserMessage):
+        split -= 1
+    asked = "\n\n".join(message.text for message in news[split:]) or "Go on with the task."
+    if not split:
+        return asked
+    story = head_and_tail("\n\n".join(map(_retell, news[:split])), MAX_TRANSCRIPT)
+    return (
+        "You are taking over a conversation. Its tool calls have been made already, so do not "
+        f"repeat them.\n\n<transcript>\n{story}\n</transcript>\n\n{asked}"
+    )
+
+
+def _retell(message: Message) -> str:
+    if isinstance(message, UserMessage):
+        return f"User: {message.text}"
+    if isinstance(message, AssistantMessage):
+        calls = (head_and_tail(f"[{c.name} {c.arguments}]", MAX_RESULT) for c in message.calls)
+        return "\n".join([f"Assistant: {message.text}", *calls])
+    label = "Error from" if message.is_error else "Result of"
+    return f"{label} {message.name}: {head_and_tail(message.text, MAX_RESULT)}"
+
+
+def _fault_kind(failure: Failure) -> FaultKind:
+    if failure.category == "auth":
+        return "auth"
+    # Another try is a whole new invocation, which is worth it only for a fault known to pass.
+    if not failure.retryable or failure.cause != "reported" or failure.kind == "unknown-retryable":
+        return "permanent"
+    return "rate-limit" if failure.category == "rate-limit" else "transient"
+
+
+def _stall(env: Mapping[str, str]) -> float:
+    try:
+        seconds = float(env.get(STALL_VARIABLE) or STALL)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
+    return seconds

@@ -1,0 +1,79 @@
+"""A vendor's tool calls in the terms of our tools, for which rules and constraints are written."""
+
+import os
+import shlex
+from pathlib import Path
+
+from playbill.actors.agent.rules import parse_rule
+from playbill.actors.agent.tools.catalog import offers
+from playbill.actors.agent.tools.protocol import ToolContext
+from playbill.actors.providers.output import Action, ActionKind
+from playbill.actors.providers.output import ToolCall as VendorCall
+from playbill.events.base import Json
+from playbill.events.messages import ToolCall
+
+_OUR_TOOLS: dict[ActionKind, tuple[str, ...]] = {
+    "run": ("shell",),
+    "read": ("read_file",),
+    "write": ("write_file", "edit_file"),
+    "edit": ("edit_file", "write_file"),
+    "search": ("grep", "read_file"),
+    "find": ("glob",),
+}
+READS: frozenset[ActionKind] = frozenset({"read", "search", "find", "note"})
+
+
+def our_call(call_id: str, action: Action, vendor: VendorCall, directory: Path) -> ToolCall:
+    arguments: dict[str, Json]
+    match action.kind:
+        case "run":
+            elsewhere = os.path.realpath(directory / action.folder) != os.path.realpath(directory)
+            move = f"cd {shlex.quote(action.folder)} && " if elsewhere else ""
+            arguments = {"command": move + action.target}
+        case "read":
+            arguments = {"path": action.target}
+        case "write":
+            arguments = {"path": action.target, "content": action.new}
+        case "edit":
+            arguments = {"path": action.target, "old": action.old, "new": action.new}
+        case "search":
+            arguments = {"pattern": action.pattern, "path": action.target or "."}
+        case "find":
+            folder = "" if action.pattern.startswith("/") else action.target.rstrip("/")
+            arguments = {"pattern": f"{folder}/{action.pattern}" if folder else action.pattern}
+        case "mcp":
+            return ToolCall(call_id, f"mcp__{action.target}", dict(vendor.input))
+        case _:
+            return ToolCall(call_id, f"cli__{action.target}", dict(vendor.input))
+    return ToolCall(call_id, _OUR_TOOLS[action.kind][0], arguments)
+
+
+def constraint(call: ToolCall, action: Action, context: ToolContext) -> str | None:
+    """Why the step forbids this call, whatever the permission rules say of it."""
+    if not offers(context.spec, call.name):
+        return f"This step does not have the tool {call.name}."
+    # Our own searches leave out the files that a rule hides. A vendor's cannot be made to.
+    if action.kind in ("search", "find") and _ruled(action.kind, context):
+        return "A deny rule hides some files, so this search is not allowed. Read files one by one."
+    return None
+
+
+def guarded(context: ToolContext) -> frozenset[ActionKind]:
+    """The kinds of action of which at least some are forbidden."""
+    spec, rules = context.spec, context.rules
+    kinds = {
+        kind
+        for kind, names in _OUR_TOOLS.items()
+        if not offers(spec, names[0]) or _ruled(kind, context)
+    }
+    bans = (*spec.without, *rules.deny)
+    if spec.tools is not None or any(ban.lstrip().startswith(("mcp", "*")) for ban in bans):
+        kinds.add("mcp")
+    if rules.read_only:
+        kinds |= {"run", "write", "edit", "mcp"}
+    return frozenset(kinds)
+
+
+def _ruled(kind: ActionKind, context: ToolContext) -> bool:
+    rules = filter(None, map(parse_rule, context.rules.deny))
+    return any(rule.names(name) for rule in rules for name in _OUR_TOOLS[kind])

@@ -1,0 +1,186 @@
+"""Turns what a vendor CLI does into our events as it happens, and answers its requests."""
+
+from typing import Literal
+
+from attrs import define, evolve
+
+from playbill.actors.agent.backends import cli_terms
+from playbill.actors.agent.backends.prices import cost_of
+from playbill.actors.agent.backends.protocol import CallContext, ModelError
+from playbill.actors.providers import output as vendor
+from playbill.events.agent import ModelLinked, ModelReplied, Stop
+from playbill.events.messages import AssistantMessage, ToolCall, Usage
+from playbill.events.tools import PermissionDecided, ToolFinished, ToolRefused, ToolStarted
+from playbill.projections.text import head_and_tail, one_line
+
+MAX_OUTPUT = 30_000
+
+
+@define
+class _Call:
+    """A vendor's call, as one of ours for each thing that it does: a patch may touch many files."""
+
+    source: vendor.ToolCall
+    parts: list[tuple[ToolCall, vendor.Action]]
+    judged: bool = False
+    objection: str | None = None
+
+
+class TurnLog:
+    """The `Supervisor` of one invocation."""
+
+    def __init__(self, title: str, origin: str, context: CallContext) -> None:
+        self._title, self._origin, self._context = title, origin, context
+        self._log = context.tools.log
+        self._calls: dict[str, _Call] = {}
+        self._conversation = self._model = ""
+        self._text = self._thinking = ""
+        self._spent = vendor.Tokens()
+        self._logged = Usage()
+
+    async def observe(self, output: vendor.Output) -> None:
+        match output:
+            case vendor.Opened(conversation, model):
+                self._conversation, self._model = conversation, model.rpartition("/")[2]
+            case vendor.Text(text):
+                self._link()
+                self._text += text
+                self._context.stream(text, "")
+            case vendor.Thinking(text):
+                self._thinking += text
+                self._context.stream("", text)
+            case vendor.Retrying(error, status):
+                cause = one_line(f"{status or ''} {error}")
+                self._context.stream("", f"[{self._title} is retrying: {cause}]\n")
+            case vendor.Spent(tokens):
+                self._spent += tokens
+            case vendor.ToolCall():
+                self._announce(output)
+            case vendor.ToolResult() if call := self._calls.pop(output.id, None):
+                await self._finish(call, output)
+
+    async def objection(self, source: vendor.ToolCall) -> str | None:
+        call = self._announce(source)
+        if call.judged and call.source.actions != source.actions:
+            # One vendor call asks for something new, as when input is typed into a running command.
+            await self._finish(self._calls.pop(source.id), vendor.ToolResult(source.id, ""))
+        elif call.source.actions != source.actions:
+            self._refuse(self._calls.pop(source.id), "The CLI revised this call.", "cancelled")
+        call = self._announce(source)
+        if not call.judged:
+            if reason := self._context.spent():
+                raise ModelError("interrupted", reason)
+            call.objection = await self._judge(call)
+            call.judged = True
+            if call.objection is None:
+                self._start(call)
+            else:
+                self._refuse(call, call.objection, "denied")
+            await self._context.tools.stage.journal.flush()
+        return call.objection
+
+    def reply(self, result: vendor.Result) -> ModelReplied:
+        self._link()
+        self._text = self._text or result.text
+        return self._message((), "end", result)
+
+    def close(self, result: vendor.Result | None) -> None:
+        """Log what a turn that did not succeed had said and spent."""
+        last = self._message((), "partial", result)
+        if last.message.text or last.usage.input_tokens or last.usage.output_tokens:
+            self._log(last)
+
+    def drop_unstarted(self) -> None:
+        """The agent closes the calls that began; those that did not are known only here."""
+        for call in self._calls.values():
+            if not call.judged:
+                self._refuse(call, "The turn ended before this call was allowed.", "cancelled")
+        self._calls.clear()
+
+    def _link(self) -> None:
+        # Not before the model has spoken: until then the CLI may not have saved the prompt, and
+        # the link says that it has.
+        if self._conversation:
+            self._log(ModelLinked(self._conversation))
+            self._conversation = ""
+
+    def _announce(self, source: vendor.ToolCall) -> _Call:
+        if source.id not in self._calls:
+            self._link()
+            tools = self._context.tools
+            stem = f"call_{tools.stage.run.hash[:16]}"
+            actions = source.actions or (vendor.Action("other", source.name),)
+            parts = [
+                (cli_terms.our_call(f"{stem}_{number}", action, source, tools.directory), action)
+                for number, action in enumerate(actions)
+            ]
+            self._calls[source.id] = _Call(source, parts)
+            self._log(self._message(tuple(ours for ours, _ in parts), "partial"))
+        return self._calls[source.id]
+
+    async def _judge(self, call: _Call) -> str | None:
+        for ours, action in call.parts:
+            if action.kind == "note":
+                continue
+            if reason := cli_terms.constraint(ours, action, self._context.tools):
+                self._log(PermissionDecided(ours.id, False, "rule", ours.name, reason))
+                return reason
+            decided = await self._context.permit(ours)
+            if not decided.granted:
+                return decided.reason
+        return None
+
+    def _start(self, call: _Call) -> None:
+        self._log(*(ToolStarted(ours.id, ours.name, ours.arguments) for ours, _ in call.parts))
+
+    def _refuse(self, call: _Call, reason: str, status: Literal["denied", "cancelled"]) -> None:
+        self._log(*(ToolRefused(ours.id, ours.name, status, reason) for ours, _ in call.parts))
+
+    async def _finish(self, call: _Call, result: vendor.ToolResult) -> None:
+        if call.objection is not None:
+            return
+        output = head_and_tail(self._context.tools.stage.secrets.redact(result.content), MAX_OUTPUT)
+        kinds = {action.kind for _, action in call.parts}
+        if not call.judged:
+            self._start(call)
+        *others, last = (
+            ToolFinished(ours.id, ours.name, "error" if result.is_error else "ok", output)
+            for ours, _ in call.parts
+        )
+        self._log(*others)
+        if kinds <= cli_terms.READS:
+            self._log(last)
+        else:
+            await self._context.finish(last)
+        # An error without a request is a call that the CLI itself turned down.
+        if not (call.judged or result.is_error) and kinds & cli_terms.guarded(self._context.tools):
+            raise ModelError(
+                "permanent",
+                f"{self._title} used {call.source.name} without asking, so it cannot enforce this "
+                "step's tool constraints. Remove the grant from its own settings, or use another "
+                "back end.",
+            )
+
+    def _message(
+        self, calls: tuple[ToolCall, ...], stop: Stop, result: vendor.Result | None = None
+    ) -> ModelReplied:
+        self._context.forget()
+        message = AssistantMessage(self._text, calls, self._thinking, origin=self._origin)
+        self._text = self._thinking = ""
+        return ModelReplied(message, self._unlogged(result), stop)
+
+    def _unlogged(self, result: vendor.Result | None) -> Usage:
+        """What was spent since the last message. The CLI's own totals have the last word."""
+        total, logged = (result and result.tokens) or self._spent, self._logged
+        usage = Usage(
+            max(total.input - logged.input_tokens, 0),
+            max(total.output - logged.output_tokens, 0),
+            max(total.cache_read - logged.cache_read_tokens, 0),
+            max(total.cache_write - logged.cache_write_tokens, 0),
+        )
+        if result and result.cost is not None:
+            usage = evolve(usage, cost=max(result.cost - (logged.cost or 0.0), 0.0))
+        elif usage.input_tokens or usage.output_tokens:
+            usage = evolve(usage, cost=cost_of(self._model, usage, self._context.tools.stage.home))
+        self._logged += usage
+        return usage
