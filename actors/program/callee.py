@@ -41,7 +41,10 @@ def main() -> None:
         except Exception as error:
             last = traceback.extract_tb(error.__traceback__)[-1]
             where = "" if last.filename == __file__ else f" ({last.filename}, line {last.lineno})"
-            replies.write(json.dumps({"error": f"raised {error!r}{where}."}))
+            said = f"raised {type(error).__name__}{where}: {error}"
+            # Our own errors are written for the person, and need no place.
+            plain = type(error).__module__.startswith("playbill.")
+            replies.write(json.dumps({"error": f"failed: {error}" if plain else said}))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from playbill.actors.program.language.model import (
     MAX_FILE_BYTES,
     MAX_PROGRAMS,
     Program,
+    anchored,
     every_step,
 )
 from playbill.actors.program.language.parse import Place, parse, parse_all, plain_data
@@ -23,12 +24,14 @@ from playbill.actors.program.language.templates import (
     TemplateError,
     is_template,
     references_in,
+    render,
 )
 from playbill.actors.program.prelude import with_preludes
 from playbill.actors.reading import read_text, suggestion
 from playbill.events.base import Json
 from playbill.events.errors import UsageError
 from playbill.events.program import PlannedStep, ProgramLoaded, ProgramSource
+from playbill.events.settings import Binding
 
 
 def load_program(
@@ -45,7 +48,9 @@ def load_program(
     shelves = Shelves(Path(workspace), home, trusted)
     loaded = read_program(name_or_path, shelves, overlay or {})
     given = dict(values or {}) | ({"message": message} if message else {})
-    return _with_values(loaded, given, shelves.workspace)
+    loaded = _with_values(loaded, given, shelves.workspace)
+    check_models(loaded, shelves.workspace)
+    return loaded
 
 
 def reload_program(
@@ -98,6 +103,30 @@ def _needs_model(program: Program) -> bool:
 def _open(model: str) -> bool:
     """Whether this may come out empty, which means the run's own model."""
     return not model or is_template(model)
+
+
+def check_models(loaded: ProgramLoaded, workspace: Path) -> None:
+    """Refuse a step's model that could never work, where the inputs alone tell which it is."""
+    for index, program in enumerate(parse_all(loaded)):
+        known = {} if index else loaded.inputs
+        places = [(Place(program.file), program.options)]
+        places += [
+            (Place(program.file) / f'step "{s.id}"', s.options) for s in every_step(program.steps)
+        ]
+        for place, options in places:
+            try:
+                model, url = (
+                    render(t, {"inputs": known}) for t in (options.model, options.base_url)
+                )
+            except TemplateError:
+                continue
+            if model or url:
+                from playbill.actors.agent.backends.choose import check_binding
+
+                try:
+                    check_binding(Binding(anchored(model, str(workspace)) or None, url or None))
+                except UsageError as error:
+                    raise (place / '"model"').error(str(error)) from None
 
 
 class _Closure:

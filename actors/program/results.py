@@ -47,6 +47,11 @@ def result_of(node: Node, *, disarmed: bool = False) -> Fields:
     }
     if node.index is not None:
         fields["item"] = node.item
+    if node.step.loops and node.ended is None:
+        # A step with a loop of its own reaches the last attempt of its group this way.
+        fields["previous"] = Sparse(
+            disarm(node.previous or {}) if disarmed else node.previous or {}
+        )
     if disarmed:
         fields["error"] = disarm(fields["error"])
     if status != "success" or (node.ended is None and node.outcome is None and not node.ending):

@@ -13,7 +13,7 @@ from playbill.actors.program.language.quoting import render_command
 from playbill.actors.program.language.templates import Context, Sparse, TemplateError
 from playbill.actors.program.node import Frame, Node
 from playbill.actors.program.results import Results
-from playbill.actors.program.secrecy import disarm, names_in
+from playbill.actors.program.secrecy import disarm, disarmed_in, names_in
 from playbill.actors.program.state import ProgramState
 from playbill.events.base import Json
 from playbill.events.program import ProjectDetected
@@ -53,6 +53,7 @@ class Scope:
             "steps": Results(frame, state.tree.root.called or frame, disarmed),
             "project": project | state.programs[0].project | state.loaded.project,
             "program_dir": os.path.dirname(frame.program.file),
+            "changed_files": state.run.changes.keys(),
             "flags": Sparse(state.run.settings.flags),
         }
         for node in self.node.lineage():
@@ -96,7 +97,16 @@ class Scope:
         command = self._use(key, partial(render_command, source), armed=True)
         if not command.strip():
             raise StepError(f'The command in "{key}" is empty.')
-        return str(self.state.secrecy.current(command))
+        return str(self.for_process(key, command))
+
+    def for_process(self, key: str, data: Json) -> Json:
+        """Filled-in data as a command or a call may get it. Raises Forgotten."""
+        for name in disarmed_in(data):
+            raise StepError(
+                f'"{key}" takes text from which the secret {name} was removed, and would use a '
+                "placeholder for it. Pass a secret through a file, the environment or an input."
+            )
+        return self.state.secrecy.current(data)
 
     def count(self, key: str, value: int | str, most: int) -> int:
         text = templates.as_text(self.data(key, value)).strip()
@@ -117,4 +127,4 @@ class Scope:
                 filled = scope.data("env", step.env)
                 env |= {name: templates.as_text(value) for name, value in filled.items()}
         directory = posixpath.join(folder, directory) if directory else folder
-        return Setting(directory, self.state.secrecy.current(env), sandbox)
+        return Setting(directory, self.for_process("env", env), sandbox)

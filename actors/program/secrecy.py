@@ -5,6 +5,7 @@ could name any secret in its reply, and have a later command hand it over.
 """
 
 import json
+import re
 from collections.abc import Callable, Container
 
 from attrs import Factory, define
@@ -41,6 +42,10 @@ def disarm(data: Json, but: Container[str] = ()) -> Json:
     return _substitute(
         data, lambda name: placeholder(name) if name in but else f"[redacted:{name}]"
     )
+
+
+def disarmed_in(data: Json) -> list[str]:
+    return re.findall(r"\[redacted:([\w.-]+)\]", json.dumps(data))
 
 
 @define

@@ -206,7 +206,8 @@ class ProgramState:
 
     def _remember(self, node: Node, reason: str) -> None:
         checked = command_fields(node.check) if node.check else {}
-        node.previous = checked | result_of(node) | {"check": checked, "attempt": node.attempt}
+        own = {key: value for key, value in result_of(node).items() if key != "previous"}
+        node.previous = checked | own | {"check": checked, "attempt": node.attempt}
         output = head_and_tail(checked.get("output", ""), FEEDBACK)
         node.complaint = f"{reason} Its output:\n\n{output}" if output else reason
 

@@ -4,12 +4,15 @@ from attrs import evolve
 
 from playbill.actors.actor import Decided, Intent
 from playbill.actors.agent.rules import path_matches
-from playbill.actors.program.language.model import AbortCase, AgentOptions
+from playbill.actors.program.language.model import AbortCase, AgentOptions, anchored
 from playbill.actors.program.language.templates import references_in
 from playbill.actors.program.node import Node, Outcome
 from playbill.actors.program.scope import Scope, StepError
 from playbill.events.agent import AgentFinished, AgentPrompted
 from playbill.events.settings import AgentSpec, Binding, Budget, Rules
+
+ONE_MODEL = "playbill.one_model"
+"""A flag under which every step uses the run's model, so that a test reaches no real one."""
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _AGAIN = "Find the cause and put it right. The check runs again after your next reply."
@@ -86,8 +89,8 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
         return spec
     model, url = scope.text("model", options.model), scope.text("base_url", options.base_url)
     binding, own = spec.binding, scope.state.run.settings.binding
-    if model or url:
-        model = model or (binding or own).model or ""
+    if (model or url) and not scope.state.run.settings.flags.get(ONE_MODEL):
+        model = anchored(model, scope.state.run.settings.workspace) or (binding or own).model or ""
         # The run's endpoint serves its own back end only: another vendor's key must not go there.
         same = model.partition("/")[0] == (own.model or "").partition("/")[0]
         window = own.context_window if model == own.model else None

@@ -52,7 +52,7 @@ def call(scope: Scope) -> Intent | Outcome:
         return Outcome() if finished.status == "returned" else Outcome("failed", finished.error)
     if node.interrupted is not None:
         return _ask_what_now(scope, step.body)
-    arguments = scope.state.secrecy.current(scope.data("with", step.arguments))
+    arguments = scope.for_process("with", scope.data("with", step.arguments))
     at = scope.setting()
     return Decided(
         node.path, CallStarted(step.body, arguments, at.dir, at.env, step.timeout, at.sandbox)

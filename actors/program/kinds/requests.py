@@ -37,8 +37,8 @@ def _question(scope: Scope, table: Json) -> Question:
         default = [as_text(each) for each in (default if isinstance(default, list) else [default])]
     elif default is not None and kind != "confirm":
         default = as_text(default)
-    prompt = scope.text("ask", table["prompt"])
-    return Question(table["id"], prompt, kind, options, table.get("sensitive", False), default)
+    name, prompt = scope.text("ask", table["id"]), scope.text("ask", table["prompt"])
+    return Question(name, prompt, kind, options, table.get("sensitive", False), default)
 
 
 def gate(scope: Scope) -> Intent | Outcome:

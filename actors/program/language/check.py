@@ -1,10 +1,12 @@
 """Finds, before anything runs, the faults that lie between keys: wrong names and references."""
 
+import fnmatch
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from attrs import evolve, frozen
 
+from playbill.actors.agent.tools.names import TOOL_NAMES
 from playbill.actors.program.language import keys, uses
 from playbill.actors.program.language.inputs import InputError, convert
 from playbill.actors.program.language.model import AgentOptions, Program, Step, every_step
@@ -20,8 +22,17 @@ from playbill.actors.reading import suggestion
 from playbill.events.base import Json
 from playbill.events.errors import UsageError
 
-_ALWAYS = ("inputs", "steps", "project", "program_dir", "flags", "previous", "attempt")
-_EVERY_RESULT = ("skipped", "failed", "error", "attempts")
+_ALWAYS = (
+    "inputs",
+    "steps",
+    "project",
+    "program_dir",
+    "flags",
+    "previous",
+    "attempt",
+    "changed_files",
+)
+_EVERY_RESULT = ("skipped", "failed", "error", "attempts", "previous")
 _RESULTS = {
     "run": ("output", "stdout", "lines", "exit_code"),
     "agent": ("text", "data"),
@@ -173,7 +184,10 @@ def _field_fault(step: Step, fields: list[str], sight: _Sight) -> str:
     elif step.kind == "program":
         known = (*sight.programs[step.link].outputs, "outputs")
     elif step.kind == "ask" and fields[0] == "answers" and fields[1:]:
-        return _unknown(fields[1], (each["id"] for each in step.body), "there is no question")
+        ids = [each["id"] for each in step.body]
+        return (
+            "" if any(map(is_template, ids)) else _unknown(fields[1], ids, "there is no question")
+        )
     elif step.kind == "agent" and fields[0] == "data" and step.schema is None:
         return f'step "{step.id}" has no "schema".'
     else:
@@ -229,6 +243,13 @@ def _check_arguments(
 
 
 def _check_options(options: AgentOptions, place: Place) -> None:
+    for key, names in (("tools", options.tools or ()), ("without", options.without)):
+        for name in names:
+            foreign = is_template(name) or name.startswith(("mcp__", "cli__"))
+            if not (foreign or fnmatch.filter(TOOL_NAMES, name)):
+                raise place.error(
+                    f'"{key}" is wrong: {_unknown(name, TOOL_NAMES, "there is no tool")}'
+                )
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):

@@ -25,7 +25,7 @@ from playbill.actors.program.language.templates import (
     as_words,
 )
 from playbill.events.base import Json
-from playbill.projections.text import head_and_tail
+from playbill.projections.text import head_and_tail, printable
 
 MAX_WORK = 1_000_000
 """Loop turns, and items of lists that were built, in one rendering."""
@@ -102,6 +102,13 @@ def _tojson(value: Json, indent: int | None = None) -> str:
     return json.dumps(as_data(value), indent=indent and min(indent, 8), ensure_ascii=False)
 
 
+def _markdown(text: Json) -> str:
+    """Text that opens no HTML tag, link, image or table cell. Simple code spans are kept."""
+    pieces = re.split(r"((?<![`\\])`[^`<\[|\n]+`(?!`))", printable(as_text(text)))
+    pieces[::2] = (re.sub(r"[\\<\[|]", r"\\\g<0>", piece) for piece in pieces[::2])
+    return "".join(pieces)
+
+
 _OWN_FILTERS: dict[str, Callable[..., Json]] = {
     "raw": lambda value: Raw(as_text(value)),
     "string": as_text,
@@ -114,6 +121,7 @@ _OWN_FILTERS: dict[str, Callable[..., Json]] = {
     "lines": lambda text: [line for line in as_text(text).splitlines() if line.strip()],
     "clip": lambda text, limit=12_000: head_and_tail(as_text(text), limit),
     "literal": lambda text: re.sub(r"[[*?{]", r"[\g<0>]", as_text(text)),
+    "markdown": _markdown,
     "_bounded": _bounded,
     "_counted": _counted,
     "_text": as_text,
@@ -224,7 +232,8 @@ def _compile(source: str, shell: bool) -> tuple[jinja2.Template, frozenset[Refer
             if used.name not in environment.filters:
                 raise TemplateError(f'there is no filter "{used.name}"')
         bounded = _Bounds().visit(environment.parse(source)).set_environment(environment)
-        free = meta.find_undeclared_variables(bounded)
+        own = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+        free = meta.find_undeclared_variables(bounded) - own
         references = frozenset(found for found in _references(tree) if found[0] in free)
         return environment.from_string(bounded), references
     except jinja2.TemplateSyntaxError as error:

@@ -188,7 +188,7 @@ STEP: Keys = {
 }
 
 QUESTION: Keys = {
-    "id": Key(ID, "Its name in `answers`.", True),
+    "id": Key(_either(ID.words, ID.schema, _TEMPLATE), "Its name in `answers`.", True),
     "prompt": Key(FILLED, "The question.", True),
     "kind": Key(
         _one_of("text", "single", "multi", "confirm"), "Default: single if it has options."

@@ -1,5 +1,7 @@
 """A parsed program. Templates stay as their source text until a step needs them."""
 
+import posixpath
+
 from attrs import Factory, frozen
 
 from playbill.events.base import Json
@@ -113,3 +115,9 @@ class Program:
 def every_step(steps: tuple[Step, ...]) -> list[Step]:
     """These steps and those in their groups, in the order of the file."""
     return [each for step in steps for each in (step, *every_step(step.steps))]
+
+
+def anchored(model: str, workspace: str) -> str:
+    """A script's path is relative to the workspace, like any other in a program."""
+    backend, _, name = model.strip().partition("/")
+    return f"script/{posixpath.join(workspace, name)}" if backend == "script" else model.strip()

@@ -7,7 +7,7 @@ the usual replay do not pay for Jinja.
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, KeysView, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -59,7 +59,7 @@ def as_data(value: Json) -> Json:
         return value
     if isinstance(value, Mapping):
         return {str(key): as_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple | range | KeysView):
         return [as_data(item) for item in value]
     if type(value).__name__.endswith("Undefined"):
         return str(value) or None
@@ -81,7 +81,7 @@ def as_words(value: Json) -> str:
     """What a value leaves in a command until `quoting.splice` sees the quotes around it."""
     if isinstance(value, Raw):
         return value.replace("\0", "")
-    words = value if isinstance(value, list | tuple) else [value]
+    words = value if isinstance(value, list | tuple | KeysView) else [value]
     return " ".join(f"\0{as_text(word).encode(errors='replace').hex()}\0" for word in words)
 
 

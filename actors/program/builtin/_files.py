@@ -1,0 +1,73 @@
+"""The functions that the built-in programs call. Each runs in the workspace."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from playbill.actors.agent.rules import path_matches
+from playbill.actors.reading import read_text
+from playbill.events.errors import UsageError
+
+_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
+
+
+def matching(patterns: list[str]) -> list[str]:
+    """The files that the globs cover, less those that git ignores. `!GLOB` leaves some out."""
+
+    def covered(name: str) -> bool:
+        hits = (p for p in reversed(patterns) if path_matches(p.lstrip("!"), name, denying=False))
+        return not next(hits, "!").startswith("!")
+
+    if found := sorted(name for name in set(_files()) if covered(name) and os.path.isfile(name)):
+        return found
+    raise UsageError(f"No file matches {', '.join(patterns)}.")
+
+
+def _files() -> list[str]:
+    try:
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        found = subprocess.run(listing, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        foreign = {".git", ".venv", "node_modules", "__pycache__"}
+        return [str(path) for path in Path().rglob("*") if not foreign & set(path.parts)]
+    return os.fsdecode(found).split("\0")
+
+
+def checklist(path: str) -> list[str]:
+    """The items of a Markdown list, or else every line that is no heading."""
+    lines = read_text(Path(path).expanduser()).splitlines()
+    listed = any(map(_BULLET.match, lines))
+    items: list[str] = []
+    for line in lines:
+        if bullet := _BULLET.match(line):
+            items.append(line[bullet.end() :].strip())
+        elif listed and items and line[:1].isspace():
+            items[-1] = f"{items[-1]} {line.strip()}".strip()
+        elif not listed and not line.lstrip().startswith("#"):
+            items.append(line.strip())
+    if items := [item for item in items if item]:
+        return items
+    raise UsageError(f"{path} holds no items. Write one a line.")
+
+
+def skill(path: str) -> dict[str, str]:
+    given = Path(path).expanduser()
+    file = given / "SKILL.md" if given.is_dir() else given
+    if not (text := read_text(file).strip()):
+        raise UsageError(f"{file} is empty.")
+    return {"file": str(file), "folder": str(file.resolve().parent), "text": text}
+
+
+def unset(names: list[str]) -> list[str]:
+    """Those of the variables that .env does not give a value."""
+    from io import StringIO
+
+    from dotenv import dotenv_values
+
+    for name in names:
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise UsageError(f"{name!r} is no name for a variable.")
+    text = read_text(Path(".env")) if os.path.isfile(".env") else ""
+    known = dotenv_values(stream=StringIO(text), interpolate=False)
+    return [name for name in dict.fromkeys(names) if not known.get(name)]

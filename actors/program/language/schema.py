@@ -1,0 +1,47 @@
+"""The JSON Schema of a program file, for editors."""
+
+from playbill.actors.program.language import keys
+from playbill.events.base import Json
+
+
+def _table(known: keys.Keys, **refined: Json) -> Json:
+    properties = {
+        name: {"description": key.help} | refined.get(name, key.shape.schema)
+        for name, key in known.items()
+    }
+    required = [name for name, key in known.items() if key.required]
+    closed = {"type": "object", "properties": properties, "additionalProperties": False}
+    return closed | ({"required": required} if required else {})
+
+
+def _list_of(item: Json) -> Json:
+    return {"type": "array", "items": item, "minItems": 1}
+
+
+def _one_or_more(known: keys.Keys) -> Json:
+    return {"anyOf": [_table(known), _list_of(_table(known))]}
+
+
+def program_schema() -> Json:
+    steps, budget = _list_of({"$ref": "#/definitions/step"}), _table(keys.BUDGET)
+    known = dict(keys.STEP)
+    for own in keys.KINDS.values():
+        known |= {name: keys.Key(key.shape, key.help) for name, key in own.items()}
+    step = _table(known, steps=steps, budget=budget, ask=_list_of(_table(keys.QUESTION)))
+    step["oneOf"] = [
+        {"required": [kind], "propertyNames": {"enum": [*keys.STEP, *own]}}
+        for kind, own in keys.KINDS.items()
+    ]
+    an_input = {"anyOf": [_table(keys.INPUT), {"not": {"type": "object"}}]}
+    program = _table(
+        keys.PROGRAM,
+        step=steps,
+        budget=budget,
+        inputs={"type": "object", "additionalProperties": an_input},
+        project=_table(keys.PROJECT),
+        health=_one_or_more(keys.HEALTH),
+        abort=_one_or_more(keys.ABORT),
+        report=_one_or_more(keys.REPORT),
+    )
+    heading = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "Playbill program"}
+    return heading | program | {"definitions": {"step": step}}

@@ -1,0 +1,43 @@
+"""`playbill check`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from playbill.actors.program.language.model import every_step
+from playbill.actors.program.language.parse import parse_all
+from playbill.actors.program.language.schema import program_schema
+from playbill.actors.program.load import check_models, read_program
+from playbill.hosts.cli.programs import shelves_of, trust_option, workspace_option
+from playbill.projections.text import count, one_line
+
+
+@click.command("check")
+@click.argument("files", metavar="FILE...", nargs=-1)
+@workspace_option
+@trust_option
+@click.option("--schema", is_flag=True, help="Print the JSON Schema of program files, for editors.")
+def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> None:
+    """Validate program files, and the programs that they call, without running anything.
+
+    The first fault is exit 2, with its file, step and key.
+
+    \b
+    Examples:
+      playbill check release.toml
+      playbill check --schema > program.schema.json
+    """
+    if schema:
+        click.echo(json.dumps(program_schema(), indent=2))
+        return
+    if not files:
+        raise click.UsageError("Name a program file, such as release.toml.")
+    shelves = shelves_of(folder, trust)
+    for file in files:
+        loaded = read_program(Path(file) if Path(file).is_file() else file, shelves, {})
+        check_models(loaded, folder)
+        top, *others = parse_all(loaded)
+        calls = f"; uses {', '.join(each.name for each in others)}" if others else ""
+        steps = count(len(every_step(top.steps)), "step")
+        click.echo(one_line(f"{file}: ok ({steps}{calls})", 1000))

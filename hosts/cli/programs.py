@@ -1,0 +1,119 @@
+"""`playbill programs`"""
+
+import json
+from pathlib import Path
+
+import click
+
+from playbill.actors.preferences import read_project
+from playbill.actors.program.find import Found, Shelves
+from playbill.actors.program.language.model import MAX_FILE_BYTES, Program
+from playbill.actors.program.language.parse import parse
+from playbill.actors.program.language.templates import as_text
+from playbill.actors.reading import read_text
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+from playbill.events.program import ProgramSource
+from playbill.hosts.cli.context import home
+from playbill.projections.text import one_line
+
+workspace_option = click.option(
+    "-C",
+    "--dir",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    default=".",
+    help="The workspace.",
+)
+trust_option = click.option("--trust", is_flag=True, help="Accept the workspace's own programs.")
+
+
+def shelves_of(folder: Path, trust: bool) -> Shelves:
+    return Shelves(folder, home(), trust or read_project(home(), folder).trusted)
+
+
+@click.command("programs")
+@click.argument("name", required=False)
+@workspace_option
+@trust_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
+    """List the programs, or with a NAME describe one and its inputs.
+
+    They come from the workspace's .playbill/programs/, your own programs/ folder, Playbill
+    itself and installed packages, in that order.
+
+    \b
+    Examples:
+      playbill programs
+      playbill programs review
+    """
+    shelves = shelves_of(folder, trust)
+    if name is not None:
+        path = shelves.locate(name)
+        program = _read(path)
+        click.echo(json.dumps(_describe(program), indent=2) if as_json else _sheet(program))
+        return
+    rows: list[dict[str, Json]] = []
+    for found in shelves.all():
+        hidden = any(row["name"] == found.name and row["status"] != "untrusted" for row in rows)
+        untrusted = found.origin == "project" and not shelves.trusted
+        rows.append(_row(found, "untrusted" if untrusted else "hidden" if hidden else "ready"))
+    if as_json:
+        click.echo(json.dumps(rows, indent=2))
+        return
+    width = max(len(one_line(row["name"], 40)) for row in rows)
+    for row in rows:
+        note = "" if row["status"] == "ready" else f"({row['status']}) "
+        about = one_line(row["error"] or row["description"], 300)
+        click.echo(
+            f"{one_line(row['name'], 40):{width}}  {row['origin']:8}  {note}{about}".rstrip()
+        )
+
+
+def _read(path: Path) -> Program:
+    return parse(ProgramSource(path.stem, str(path), read_text(path, MAX_FILE_BYTES)), {})
+
+
+def _row(found: Found, status: str) -> dict[str, Json]:
+    row = {"name": found.name, "origin": found.origin, "status": status, "error": ""}
+    try:
+        if found.path is None:
+            raise UsageError(found.error)
+        return row | _describe(_read(found.path)) | {"name": found.name}
+    except UsageError as error:
+        return row | {"status": "invalid", "error": str(error), "description": ""}
+
+
+def _describe(program: Program) -> dict[str, Json]:
+    inputs = {
+        name: {
+            "type": each.type,
+            "description": each.description,
+            "required": each.default is None,
+            "default": each.default,
+            "choices": list(each.choices),
+        }
+        for name, each in program.inputs.items()
+    }
+    return {
+        "name": program.name,
+        "file": program.file,
+        "description": program.description,
+        "tags": list(program.tags),
+        "inputs": inputs,
+        "outputs": list(program.outputs),
+    }
+
+
+def _sheet(program: Program) -> str:
+    lines = [f"{program.name}: {program.description}".rstrip(": "), program.file]
+    lines = [*(one_line(line, 300) for line in lines), ""]
+    for name, each in program.inputs.items():
+        value = "|".join(map(as_text, each.choices)) or each.type.upper()
+        lines.append("  " + one_line("-m TEXT" if name == "message" else f"--set {name}={value}"))
+        default = as_text(each.default) if each.default not in ("", []) else ""
+        need = "(required)" if each.default is None else default and f"(default: {default})"
+        if about := one_line(f"{each.description} {need}", 400):
+            lines.append(f"      {about}")
+    return "\n".join(lines)
