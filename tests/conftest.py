@@ -30,3 +30,12 @@ def cli(clean_environment, tmp_path):
     command = Cli(tmp_path)
     yield command
     command.close()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where every outside program is meant to be installed, a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("PLAYBILL_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report

@@ -90,7 +90,7 @@ class RemoteLink:
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
         command = _vetted(command, run, live)
         body = {"command": wire.command_data(command), "source": self._name}
-        letter = Letter(new_id(), self._without_secrets(body, run))
+        letter = Letter(new_id(), self._without_secrets(body))
         await trio.to_thread.run_sync(store.post, info.uid, letter)
         with trio.move_on_after(PATIENCE):
             await self._see_it_logged(letter)
@@ -100,10 +100,11 @@ class RemoteLink:
     async def leave(self) -> None:
         """It has no place in line to give up."""
 
-    def _without_secrets(self, body: object, run: RunState) -> object:
+    def _without_secrets(self, body: object) -> object:
         secrets = Secrets()
         secrets.learn(os.environ)
-        secrets.learn_env_files(Path(run.settings.workspace))
+        if self._info.workspace:
+            secrets.learn_env_files(Path(self._info.workspace))
         return secrets.redact_data(body)
 
     async def _see_it_logged(self, letter: Letter) -> None:
@@ -157,7 +158,9 @@ def _log_unattended(journal: Journal, letter: Letter) -> None:
     try:
         match command:
             case Submit(text, images):
-                text, more = attach(text, Path(run.settings.workspace))
+                # An imported run's row names no folder, whatever its log says.
+                folder = journal.info.workspace
+                text, more = attach(text, Path(folder)) if folder else (text, ())
                 journal.append(HOST, InputReceived(new_id(), text, "submit", images + more, source))
             case Inject(text):
                 journal.append(HOST, InputReceived(new_id(), text, "inject", (), source))

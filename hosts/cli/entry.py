@@ -127,7 +127,7 @@ def group(ctx: click.Context) -> int | None:
     from playbill.hosts.cli.context import home
     from playbill.hosts.dashboard.launch import open_dashboard
 
-    return open_dashboard(home())
+    return open_dashboard(home(), None, ctx.obj)
 
 
 def main(identity: Identity | None = None, arguments: list[str] | None = None) -> NoReturn:
