@@ -122,7 +122,7 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return AgentTold(_INTERRUPTED, "interrupted")
     if agent.owes_reply and agent.notes_seen < len(agent.run.notes):
         return AgentTold(agent.run.notes[agent.notes_seen].text, "note")
-    if not turn.attempts and (reason := _over_budget(agent)):
+    if not turn.attempts and (reason := over_budget(agent)):
         question = Question("budget", reason, "confirm")
         return RequestOpened(agent.run.next_request_id, "budget", (question,), parks=True)
     delay = 0.0
@@ -137,16 +137,17 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
     return ModelCalled(model, digest, count, "turn", turn.attempts + 1, delay)
 
 
-def _over_budget(agent: AgentState) -> str:
+def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
+    """Why the agent must stop, if it must. A call in flight was within the limit on calls."""
     run = agent.run
-    if reason := _spent(run.settings.budget, run.calls, run.usage):
+    if reason := _spent(run.settings.budget, 0 if mid_call else run.calls, run.usage):
         return f"The run {reason}."
     spender: AgentState | None = agent
     while spender:
         # Resuming with another budget lifts a step's own, which has no flag of its own.
         if agent.stopped_under in (None, run.settings.budget):
             budget = spender.spec.budget
-            if reason := _spent(budget, spender.model_calls, spender.usage):
+            if reason := _spent(budget, 0 if mid_call else spender.model_calls, spender.usage):
                 return f"The step {reason}."
             if budget.seconds is not None and run.seconds - spender.since >= budget.seconds:
                 return f"The step has used its {budget.seconds:g} seconds (--timeout)."

@@ -1,11 +1,14 @@
 """Performs an agent's model calls."""
 
+from functools import partial
+
 import trio
 from attrs import evolve
 
 from playbill.actors.agent import compaction
 from playbill.actors.agent.backends.choose import open_backend
 from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill.actors.agent.decide import over_budget
 from playbill.actors.agent.state import AgentState
 from playbill.actors.agent.tool_calls import ToolCaller
 from playbill.actors.agent.tools.protocol import outcome_unknown
@@ -89,10 +92,23 @@ class ModelCaller:
         watch = await files.begin() if state.brief.delegated else None
         stream = _Stream(self._stage, state.path)
         result: Event = ModelFailed("cancelled", "The turn was cancelled.")
+
+        async def finish(finished: ToolFinished) -> None:
+            nonlocal watch
+            # While another call runs there must be no moment at which nothing watches.
+            if watch is None or len(state.vendor_calls) > 1:
+                return self._tools.context.log(finished)
+            with trio.CancelScope(shield=True):
+                await files.end(watch, state.path, finished, call_id=finished.call_id)
+                watch = await files.begin()
+
         with scope:
             if state.calling.delay:
                 await trio.sleep(state.calling.delay)
-            context = CallContext(self._tools.context, stream.add, self._tools.permit, stream.drop)
+            tools, spent = self._tools, partial(over_budget, state, mid_call=True)
+            context = CallContext(
+                tools.context, stream.add, tools.permit, stream.drop, finish, spent
+            )
             try:
                 result = self._own(await self.backend().call(model_request(state), context))
             except ModelError as error:

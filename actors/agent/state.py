@@ -189,7 +189,7 @@ class AgentState:
         self.notes_seen += event.why == "note"
         self.turn.nudges += event.why in ("repair", "length")
         if event.why == "interrupted":
-            self.turn.fault = None
+            self.turn.fault, self.turn.attempts = None, 0
 
     def _took(self, event: InputTaken) -> None:
         taken = self.run.inputs[event.id]

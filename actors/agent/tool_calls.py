@@ -7,6 +7,7 @@ import trio
 from attrs import evolve
 
 from playbill.actors.agent.calls import decide_permission
+from playbill.actors.agent.rules import HIDDEN
 from playbill.actors.agent.state import AgentState, CallState
 from playbill.actors.agent.tools.catalog import toolbox
 from playbill.actors.agent.tools.protocol import (
@@ -141,7 +142,9 @@ class ToolCaller:
                 if inspected.accesses or not inspected.error:
                     preview = inspected.preview if stand_in is call else shown
                     return evolve(inspected, error="", preview=preview, memo=None)
-        return ToolInspected(call.id, "write", (Access("use"),), shown)
+        # What could not be inspected cannot be checked against a deny rule's pattern either.
+        doubt = HIDDEN if call.name in tools else ""
+        return ToolInspected(call.id, "write", (Access("use", doubt=doubt),), shown)
 
 
 def _explain(raised: Exception) -> str:

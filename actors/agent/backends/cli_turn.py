@@ -148,7 +148,7 @@ class TurnLog:
             for ours, _ in call.parts
         )
         self._log(*others)
-        if kinds <= cli_terms.READS:
+        if kinds <= cli_terms.READS or self._context.finish is None:
             self._log(last)
         else:
             await self._context.finish(last)

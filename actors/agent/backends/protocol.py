@@ -10,7 +10,7 @@ from playbill.actors.agent.tools.protocol import ToolContext
 from playbill.events.agent import FaultKind, ModelReplied
 from playbill.events.base import Json
 from playbill.events.messages import Message, ToolCall, ToolSpec
-from playbill.events.tools import PermissionDecided
+from playbill.events.tools import PermissionDecided, ToolFinished
 
 
 class ModelError(Exception):
@@ -51,6 +51,10 @@ class CallContext:
     """For a delegating back end: judge a call, put in terms of our tools, and log the decision."""
     forget: Callable[[], None] = lambda: None
     """Drop streamed pieces that are not logged yet. Call it before logging a partial reply."""
+    finish: Callable[[ToolFinished], Awaitable[None]] | None = None
+    """For a delegating back end: log the end of a call, together with what it changed."""
+    spent: Callable[[], str] = lambda: ""
+    """Why a delegated turn must stop for its budget, if it must. Raise it as `interrupted`."""
 
 
 class Backend(ABC):
