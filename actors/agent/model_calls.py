@@ -97,7 +97,8 @@ class ModelCaller:
             nonlocal watch
             # While another call runs there must be no moment at which nothing watches.
             if watch is None or len(state.vendor_calls) > 1:
-                return self._tools.context.log(finished)
+                self._tools.context.log(finished)
+                return
             with trio.CancelScope(shield=True):
                 await files.end(watch, state.path, finished, call_id=finished.call_id)
                 watch = await files.begin()
