@@ -37,7 +37,8 @@ class Callback:
         if pasted := (pasted or "").strip().strip("'\""):
             if "code=" not in pasted and "error=" not in pasted:
                 return pasted
-            if not self._is_ours(pasted):
+            # Some issuers leave the state out of a refusal.
+            if "error" not in _fields(pasted) and not self._is_ours(pasted):
                 raise UsageError("That address belongs to another sign-in. Start again.")
             return _code(pasted)
         with suppress(queue.Empty):

@@ -46,7 +46,7 @@ class _Source:
                 EARLY, (credentials.expires_at - time.time()) / 2
             )
         for name, value in credentials.secrets.items():
-            self._secrets.add(name, value)
+            self._secrets.renew(name, value)
         if credentials.api_key:
             self._secrets.add("api_key", credentials.api_key)
 
@@ -90,7 +90,7 @@ class RunKeys:
     async def named_secrets(self) -> dict[str, str]:
         """The placeholder for each secret that the provider names."""
         given = await self._given.get() if self._given else Credentials()
-        return {name: self._secrets.add(name, value) for name, value in given.secrets.items()}
+        return {name: self._secrets.renew(name, value) for name, value in given.secrets.items()}
 
     async def keep_fresh(self) -> None:
         """Renew the provider's secrets as they expire, so that a late step gets a live token."""
@@ -146,9 +146,3 @@ async def _resolve(ask: Callable[[], object]) -> Credentials:
     raise UsageError(
         "A credentials provider must return Credentials, a key, or a mapping of names to text."
     )
-
-
-async def named_secrets(
-    provider: CredentialsProvider | None, program_id: str, secrets: Secrets
-) -> dict[str, str]:
-    return await RunKeys(provider, program_id, {}, Home.locate({}), secrets).named_secrets()

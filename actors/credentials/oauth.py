@@ -62,26 +62,28 @@ class OAuthSession:
         from playbill.actors.credentials.callback import Callback
 
         state, verifier = token_urlsafe(24), token_urlsafe(48)
-        with self._client(client_secret) as (client, issuer):
-            with closing(Callback(port, state)) as callback:
-                client.redirect_uri = callback.url
+        with closing(Callback(port, state)) as callback:
+            with self._client(client_secret) as (client, issuer):
                 address, _ = client.create_authorization_url(
                     issuer["authorization_endpoint"],
                     state,
                     verifier,
+                    redirect_uri=callback.url,
                     scope=self._login.scope or SCOPE,
                     nonce=token_urlsafe(16),
                 )
-                show(address)
-                deadline = time.monotonic() + WAIT_SECONDS
-                while (code := callback.poll(pasted())) is None:
-                    if time.monotonic() > deadline:
-                        raise SignedOut("The sign-in was not finished in ten minutes.")
+            show(address)
+            deadline = time.monotonic() + WAIT_SECONDS
+            while (code := callback.poll(pasted())) is None:
+                if time.monotonic() > deadline:
+                    raise SignedOut("The sign-in was not finished in ten minutes.")
+        with self._client(client_secret) as (client, issuer):
             granted = client.fetch_token(
                 issuer["token_endpoint"],
                 grant_type="authorization_code",
                 code=code,
                 code_verifier=verifier,
+                redirect_uri=callback.url,
             )
             tokens = _tokens(granted, None, client_secret)
         with self._vault.locked():

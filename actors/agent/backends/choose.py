@@ -30,7 +30,7 @@ def split_model(binding: Binding) -> tuple[str, str]:
             f"Unknown back end {backend!r} in the model {model!r}. A model is BACKEND/NAME, such "
             f"as openai/gpt-5.5. {suggestion(backend, BACKENDS)}"
         )
-    if not name.strip():
+    if not name.strip() or "\0" in name:
         wanted = "FILE" if backend == "script" else "NAME"
         raise UsageError(f"The model {model!r} is incomplete. Write {backend}/{wanted}.")
     return backend, name
@@ -48,7 +48,7 @@ def check_binding(binding: Binding) -> Binding:
     if backend == "script":
         from playbill.actors.agent.backends.script import read_script
 
-        path = Path(name).expanduser().absolute()
+        path = Path(os.path.realpath(os.path.expanduser(name)))
         read_script(path)
         name = str(path)
     elif backend == "cli":
