@@ -26,12 +26,13 @@ class Interview:
         heading = _HEADINGS.get(request.kind, "Question")
         if len(request.questions) > 1:
             heading += f" {len(self._answers) + 1} of {len(request.questions)}"
-        detail = [] if self._answers else request.detail.splitlines()
+        told = self._answers or f"({request.detail})" in question.prompt
+        detail = [] if told else [f"  {line}" for line in request.detail.splitlines()]
         options = [f"{number}. {option}" for number, option in enumerate(question.options, 1)]
         return [f"{heading}: {question.prompt}", *detail, *options, self._advice()]
 
     def take(self, text: str) -> Reply | None:
-        """The reply, once this was the last answer. Raises Refused for text that answers nothing."""
+        """The reply, once this was the last answer. Raises Refused for what is no answer."""
         question, text = self.question, text.strip()
         always, reason = False, ""
         if not text and question.default is not None:

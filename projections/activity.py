@@ -10,8 +10,10 @@ from playbill.events.agent import (
     ModelReplied,
     TurnFinished,
 )
-from playbill.events.base import Record
+from playbill.events.base import HOST, Record
 from playbill.events.program import ProgramLoaded
+from playbill.events.run import RunResumed
+from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.projections.run_state import RunState
 
 
@@ -25,13 +27,15 @@ class Activity:
     _stays: dict[str, bool] = Factory(dict)
     """For each top-level agent at work, whether it waits for more input after every turn."""
     _resting: set[str] = Factory(set)
+    _own_calls: set[str] = Factory(set)
+    """Commands that the person runs."""
     _spoken: set[str] = Factory(set)
     _cut_short: set[str] = Factory(set)
 
     @property
     def wants_message(self) -> bool:
         run = self.run
-        between_turns = bool(self._resting) and not (run.inputs or run.pending)
+        between_turns = bool(self._resting) and not (run.inputs or run.pending or self._own_calls)
         return between_turns and run.settings.listening and run.status == "running"
 
     def evolve(self, record: Record) -> None:
@@ -50,6 +54,12 @@ class Activity:
             case TurnFinished() if actor in self._stays:
                 steered = event.status == "cancelled" and self.run.settings.attended
                 self._rest(actor, self._stays[actor] or steered)
+            case ToolStarted() if actor == HOST:
+                self._own_calls.add(event.call_id)
+            case ToolFinished():
+                self._own_calls.discard(event.call_id)
+            case RunResumed():
+                self._own_calls.clear()
             case AgentFinished():
                 self._rest(actor, False)
                 self._stays.pop(actor, None)

@@ -1,0 +1,1 @@
+"""Playbill as an Agent Client Protocol agent, for editors."""

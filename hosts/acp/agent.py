@@ -1,0 +1,172 @@
+"""The methods that an editor calls, in version 1 of the Agent Client Protocol."""
+
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from playbill.actors.host.commands import COMMANDS
+from playbill.actors.opening import new_id
+from playbill.actors.orders import ProgramInput
+from playbill.actors.version import VERSION
+from playbill.events.base import Json
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.acp.content import read_prompt
+from playbill.hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError, member
+from playbill.hosts.acp.session import Session
+from playbill.hosts.offer import Offer
+
+PROTOCOL_VERSION = 1
+PAGE = 100
+
+
+class Agent:
+    def __init__(self, peer: Peer, store: Store, offer: Offer, nursery: trio.Nursery) -> None:
+        self._peer, self._store, self._nursery = peer, store, nursery
+        self._offer = offer
+        self._sessions: dict[str, Session] = {}
+        self._forms = False
+        self.methods: dict[str, Method] = {
+            "initialize": self._initialize,
+            "session/new": self._new,
+            "session/load": partial(self._load, replay=True),
+            "session/resume": partial(self._load, replay=False),
+            "session/list": self._list,
+            "session/prompt": self._prompt,
+            "session/cancel": self._cancel,
+            "session/close": self._close,
+        }
+
+    async def close(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for session in self._sessions.values():
+                nursery.start_soon(session.close)
+
+    async def _initialize(self, call: Call) -> Json:
+        # The protocol has us name our version whatever was asked for; the client then decides.
+        member(call.params, "protocolVersion", int)
+        abilities = member(call.params, "clientCapabilities", dict, {})
+        self._forms = member(abilities, "elicitation", dict, {}).get("form") is not None
+        return {
+            "protocolVersion": PROTOCOL_VERSION,
+            "agentInfo": {"name": "playbill", "title": "Playbill", "version": VERSION},
+            "agentCapabilities": {
+                "loadSession": True,
+                "promptCapabilities": {"image": True, "embeddedContext": True},
+                "sessionCapabilities": {"list": {}, "resume": {}, "close": {}},
+            },
+            "authMethods": [],
+        }
+
+    async def _new(self, call: Call) -> Json:
+        session_id = self._offer.orders.run_id or f"acp-{new_id()[:8]}"
+        if session_id in self._sessions:
+            raise RpcError(INVALID_PARAMS, f"The run id {session_id!r} is taken.")
+        offer = evolve(self._offer, orders=evolve(self._orders_for(call), run_id=session_id))
+        session = self._open(session_id, offer, call)
+        # Any other program would set to work at once, so it starts with the first prompt.
+        if (await trio.to_thread.run_sync(offer.describe, offer.program)).converses:
+            await session.go_live()
+        self._sessions[session_id] = session
+        return {"sessionId": session_id}
+
+    async def _load(self, call: Call, *, replay: bool) -> Json:
+        session_id, orders = member(call.params, "sessionId", str), self._orders_for(call)
+        found = await trio.to_thread.run_sync(self._store.runs)
+        info = next((info for info in found if info.id == session_id), None)
+        if info is None:
+            raise RpcError(NOT_FOUND, f"There is no run {session_id[:100]!r}.")
+        if not self._belongs(info, Path(orders.install_dir or "")):
+            place = info.workspace or "another machine"
+            raise RpcError(INVALID_PARAMS, f"Run {info.id} belongs to {place}. Open it there.")
+        if earlier := self._sessions.pop(session_id, None):
+            await earlier.close()
+        session = self._open(session_id, evolve(self._offer, orders=orders), call)
+        await session.catch_up(shown=replay)
+        self._sessions[session_id] = session
+        return {}
+
+    async def _list(self, call: Call) -> Json:
+        folder, cursor = (member(call.params, name, str, "") for name in ("cwd", "cursor"))
+        runs = [info for info in await trio.to_thread.run_sync(self._store.runs) if info.workspace]
+        if folder:
+            runs = [info for info in runs if Path(info.workspace) == Path(folder).resolve()]
+        if cursor:
+            runs = [info for info in runs if info.created < cursor]
+        sessions = [
+            {
+                "sessionId": info.id,
+                "cwd": info.workspace,
+                "title": f"{info.summary.get('program') or 'agent'} {info.id}",
+                "updatedAt": info.summary.get("updated"),
+            }
+            for info in runs[:PAGE]
+        ]
+        more = {"nextCursor": runs[PAGE - 1].created} if len(runs) > PAGE else {}
+        return {"sessions": sessions, **more}
+
+    async def _prompt(self, call: Call) -> Json:
+        session = self._session(call)
+        return {
+            "stopReason": await session.prompt(read_prompt(member(call.params, "prompt", list)))
+        }
+
+    async def _cancel(self, call: Call) -> Json:
+        self._session(call).cancel()
+        return {}
+
+    async def _close(self, call: Call) -> Json:
+        session = self._sessions.pop(self._session(call).id)
+        session.cancel()
+        await session.close()
+        return {}
+
+    def _session(self, call: Call) -> Session:
+        session_id = member(call.params, "sessionId", str)
+        if session_id not in self._sessions:
+            raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
+        return self._sessions[session_id]
+
+    def _open(self, session_id: str, offer: Offer, call: Call) -> Session:
+        session = Session(
+            session_id, offer, self._peer, self._store, self._nursery, forms=self._forms
+        )
+
+        async def announce() -> None:
+            await session.tell(_commands())
+            session.announced.set()
+
+        call.afterwards.append(announce)
+        return session
+
+    def _orders_for(self, call: Call) -> ProgramInput:
+        folder = Path(member(call.params, "cwd", str))
+        if not folder.is_absolute() or "\0" in str(folder):
+            raise RpcError(INVALID_PARAMS, '"cwd" must be an absolute path.')
+        servers = dict(map(_server, member(call.params, "mcpServers", list, [])))
+        return evolve(self._offer.orders, install_dir=folder.resolve(), mcp_servers=servers)
+
+    def _belongs(self, info: RunInfo, folder: Path) -> bool:
+        """A fork or a worktree lives in Playbill's own folder, and opens from any project."""
+        workspace = Path(info.workspace)
+        return workspace == folder or workspace.is_relative_to(self._offer.home.data.resolve())
+
+
+def _server(server: Json) -> tuple[str, Json]:
+    variables = member(server, "env", list, [])
+    return member(server, "name", str), {
+        "command": member(server, "command", str),
+        "args": member(server, "args", list, []),
+        "env": {member(each, "name", str): member(each, "value", str) for each in variables},
+    }
+
+
+def _commands() -> dict[str, Json]:
+    listed = [
+        {"name": name.lstrip("/"), "description": about.description}
+        | ({"input": {"hint": about.arguments}} if about.arguments else {})
+        for name, about in COMMANDS.items()
+    ]
+    return {"sessionUpdate": "available_commands_update", "availableCommands": listed}

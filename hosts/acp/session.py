@@ -1,0 +1,250 @@
+"""An editor's session: one run, of which the editor is the frontend."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import trio
+from attrs import evolve
+
+from playbill.actors.host.frames import Abort, Cancel, Command, Reply, Shutdown, Submit
+from playbill.actors.host.port import Link, Refused
+from playbill.actors.orders import ProgramInput
+from playbill.events.base import Json, Record
+from playbill.events.errors import PlaybillError
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.store.base import Store
+from playbill.hosts.acp import asking
+from playbill.hosts.acp.content import fenced
+from playbill.hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
+from playbill.hosts.acp.updates import EDITOR, Update, Updates, chunk
+from playbill.hosts.api import run_program
+from playbill.hosts.interview import Interview
+from playbill.hosts.offer import Offer
+
+
+class Session:
+    """The run is live only from its start, or a prompt, on: loading one takes no lease."""
+
+    name = EDITOR
+
+    def __init__(
+        self,
+        session_id: str,
+        offer: Offer,
+        peer: Peer,
+        store: Store,
+        nursery: trio.Nursery,
+        *,
+        forms: bool,
+    ) -> None:
+        self.id, self._offer = session_id, offer
+        self._peer, self._store, self._nursery, self._forms = peer, store, nursery, forms
+        self._updates = Updates(store.blob)
+        self._run = self._updates.activity.run
+        self._link: Link | None = None
+        self._hosting = self._cancelled = False
+        self._error: PlaybillError | None = None
+        self._asking: dict[str, trio.CancelScope] = {}
+        self._interviews: dict[str, Interview] = {}
+        """Questions that an editor without forms is asked in the conversation."""
+        self._changed, self._starting = trio.Event(), trio.StrictFIFOLock()
+        self.announced = trio.Event()
+        """Set once the editor knows the session's id. No update comes before."""
+
+    async def catch_up(self, *, shown: bool) -> None:
+        """Fold what the log has beyond what this session has seen."""
+        for info in await trio.to_thread.run_sync(self._store.named, self.id):
+            records = self._store.records(info, self._run.seq) if info.id == self.id else iter(())
+            while page := await trio.to_thread.run_sync(list, islice(records, 200)):
+                for record in page:
+                    updates = self._updates.of(record, history=True)
+                    await self.tell(*(updates if shown else ()))
+
+    async def go_live(self, first: Submit | None = None) -> bool:
+        """Start or resume the run if need be. True if `first` went in as its message."""
+        async with self._starting:
+            if self._link and self._run.status == "running":
+                return False
+            await self._until(lambda: not self._hosting)
+            await self.catch_up(shown=True)
+            resumes = self._run.seq > 0
+            orders = _resumption(self._offer.orders, self.id) if resumes else self._offer.orders
+            given = first if not (resumes and self._updates.activity.converses) else None
+            if given:
+                orders = evolve(orders, message=given.text, images=given.images)
+            self._hosting, self._error, seen = True, None, self._run.seq
+            self._nursery.start_soon(self._host, None if resumes else self._offer.program, orders)
+            await self._until(lambda: self._link is not None or not self._hosting)
+            if self._error:
+                raise self._error
+            if seen:
+                await self._until(lambda: self._run.seq > seen or not self._hosting)
+            return given is not None
+
+    async def _host(self, program: str | None, orders: ProgramInput) -> None:
+        try:
+            await run_program(
+                program, orders, credentials=self._offer.credentials, frontends=[self]
+            )
+        except PlaybillError as error:
+            self._error = error
+        finally:
+            self._link, self._hosting = None, False
+            self._interviews.clear()
+            self._notify()
+
+    async def serve(self, link: Link) -> None:
+        self._link = link
+        self._notify()
+        await self.announced.wait()
+        async with trio.open_nursery() as nursery:
+            async for frame in link.frames(self._run.seq):
+                if isinstance(frame, Record):
+                    await self.tell(*self._updates.of(frame, history=False))
+                    self._forget_if_settled(frame)
+                elif isinstance(frame, RequestOpened):
+                    self._asking[frame.id] = trio.CancelScope()
+                    nursery.start_soon(self._ask, frame, self._asking[frame.id])
+                self._notify()
+            nursery.cancel_scope.cancel()
+
+    async def prompt(self, submit: Submit) -> str:
+        """Return ACP's stop reason once the run waits for the person again, or has stopped."""
+        self._cancelled, self._updates.last_turn = False, None
+        if self._interviews:
+            await self._answer(submit.text)
+        elif not await self.go_live(submit):
+            if self._link is None:
+                raise RpcError(INTERNAL_ERROR, self._why_stopped())
+            await self._link.send(submit)
+        landed = self._link.seq if self._link else 0
+        while not self._at_rest(landed):
+            changed = self._changed
+            # A cancel may overtake the turn that it is meant for, so it is repeated.
+            if self._cancelled:
+                await self._interrupt()
+            await changed.wait()
+        return self._stop_reason()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._notify()
+
+    async def close(self) -> None:
+        self.announced.set()
+        await self._until(lambda: self._link is not None or not self._hosting)
+        await self._send(Shutdown())
+        await self._until(lambda: not self._hosting)
+
+    async def tell(self, *updates: Update) -> None:
+        for update in updates:
+            await self._peer.notify("session/update", {"sessionId": self.id, "update": update})
+
+    def _at_rest(self, landed: int) -> bool:
+        waits = self._updates.activity.wants_message or bool(self._interviews)
+        return not self._hosting or (waits and self._run.seq >= landed)
+
+    def _stop_reason(self) -> str:
+        run, turn = self._run, self._updates.last_turn
+        if self._cancelled or (turn and turn.status == "cancelled"):
+            return "cancelled"
+        if self._error:
+            raise self._error
+        if self._updates.last_stop == "refusal" and turn:
+            return "refusal"
+        if run.status == "failed" or (run.status == "running" and turn and turn.status == "failed"):
+            raise RpcError(
+                INTERNAL_ERROR, turn.error if turn and turn.error else self._why_stopped()
+            )
+        return "max_turn_requests" if run.status == "waiting" else "end_turn"
+
+    def _why_stopped(self) -> str:
+        run = self._run
+        return run.failure.message if run.failure else run.reason or f"Run {self.id} has stopped."
+
+    async def _interrupt(self) -> None:
+        # A cancel ends an agent's turn only, and a program may be at a command or a gate.
+        parked = any(held.request.parks for held in self._run.pending.values())
+        await self._send(Cancel() if self._updates.activity.converses and not parked else Abort())
+
+    async def _ask(self, request: RequestOpened, scope: trio.CancelScope) -> None:
+        place: dict[str, Json] = {"sessionId": self.id}
+        with scope:
+            if asking.is_confirmation(request):
+                params = asking.permission_params(
+                    request, self._updates.call_fields(request.call_id)
+                )
+                result = await self._peer.call("session/request_permission", place | params)
+                reply = asking.permission_reply(request, result)
+            elif self._forms and not _is_sensitive(request):
+                params = asking.form_params(request)
+                result = await self._peer.call("elicitation/create", place | params)
+                reply = asking.form_reply(request, result)
+            else:
+                return await self._interview(Interview(request))
+            if reply is None:
+                self.cancel()
+                await self._interrupt()
+            elif problem := await self._send(reply):
+                await self._interview(Interview(request), problem)
+        return None
+
+    async def _interview(self, interview: Interview, problem: str = "") -> None:
+        request = interview.request
+        lines = [problem, *interview.lines(), "Or type /cancel."]
+        if _is_sensitive(request):
+            # What is typed here stays in the editor's own history.
+            how = f"playbill answer {self.id} {request.questions[0].id}=VALUE"
+            advice = "The answer is secret, so give it in a terminal, or type /cancel."
+            lines = [*(question.prompt for question in request.questions), advice, how]
+        await self.tell(chunk("\n\n" + fenced("\n".join(filter(None, lines))) + "\n"))
+        if request.id in self._run.pending:
+            self._interviews[request.id] = interview
+        self._notify()
+
+    async def _answer(self, text: str) -> None:
+        interview = self._interviews.pop(next(iter(self._interviews)))
+        if text.strip() == "/cancel":
+            return self.cancel()
+        reply: Reply | None = None
+        try:
+            reply = None if _is_sensitive(interview.request) else interview.take(text)
+        except Refused:
+            return await self._interview(interview, "That is no answer to this question.")
+        if reply is None:
+            await self._interview(interview)
+        elif problem := await self._send(reply):
+            await self._interview(Interview(interview.request), problem)
+        return None
+
+    def _forget_if_settled(self, record: Record) -> None:
+        if isinstance(record.event, RequestAnswered | RequestClosed):
+            self._interviews.pop(record.event.id, None)
+            if scope := self._asking.pop(record.event.id, None):
+                scope.cancel()
+
+    async def _send(self, command: Command) -> str:
+        """Returns why the command was refused, if it was."""
+        try:
+            if self._link:
+                await self._link.send(command)
+        except PlaybillError as error:
+            return str(error)
+        return ""
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+
+def _resumption(orders: ProgramInput, run_id: str) -> ProgramInput:
+    """The editor's options hold for an earlier run too, less those that are for new runs only."""
+    return evolve(orders, resume=run_id, run_id=None, install_dir=None, values={}, worktree=False)
+
+
+def _is_sensitive(request: RequestOpened) -> bool:
+    return any(question.sensitive for question in request.questions)

@@ -1,0 +1,219 @@
+"""A run's events as ACP session updates. Loading a session and living it use this same fold."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from attrs import Factory, define
+
+from playbill.events import agent, program, run, tools
+from playbill.events.base import Event, Json, Record
+from playbill.events.files import FileChange, FilesChanged, FileVersion
+from playbill.hosts.acp.content import fenced, text_block
+from playbill.projections.activity import Activity
+from playbill.projections.entries import describe_call
+from playbill.projections.steps import StepTree
+
+Update: TypeAlias = dict[str, Json]
+
+EDITOR = "editor"
+MAX_DIFF = 512 * 1024
+MAX_DIFFS = 50
+PRINTED = 8000
+KINDS = {
+    "read_file": "read",
+    "load_skill": "read",
+    "write_file": "edit",
+    "edit_file": "edit",
+    "set_env": "edit",
+    "grep": "search",
+    "glob": "search",
+    "shell": "execute",
+    "run": "execute",
+    "update_tasks": "think",
+    "spawn_agent": "think",
+}
+_STEP_STATUS = {"pending": "pending", "running": "in_progress", "waiting": "in_progress"}
+
+
+def chunk(text: str, kind: str = "agent_message") -> Update:
+    return {"sessionUpdate": f"{kind}_chunk", "content": text_block(text)}
+
+
+def shown(text: str, language: str = "") -> dict[str, Json]:
+    """Text as a tool call's content."""
+    return {"type": "content", "content": text_block(fenced(text, language))}
+
+
+@define
+class _Call:
+    fields: Update
+    printed: str = ""
+    diffs: list[Json] = Factory(list)
+
+
+@define
+class Updates:
+    blob: Callable[[str], bytes]
+    activity: Activity = Factory(Activity)
+    last_turn: agent.TurnFinished | None = None
+    last_stop: agent.Stop = "end"
+    _steps: StepTree = Factory(StepTree)
+    _calls: dict[str, _Call] = Factory(dict)
+    _commands: dict[str, str] = Factory(dict)
+    """By step path, the id given to its latest command."""
+    _windows: dict[str, int] = Factory(dict)
+    _subagents: set[str] = Factory(set)
+    _streamed: dict[str, tuple[int, int]] = Factory(dict)
+    _compacting: set[str] = Factory(set)
+
+    def call_fields(self, call_id: str) -> Update | None:
+        """How an open call was announced."""
+        return self._calls[call_id].fields if call_id in self._calls else None
+
+    def of(self, record: Record, *, history: bool) -> list[Update]:
+        """Fold the record. Outside `history`, what was typed in the editor is not sent back."""
+        said = self._said(record.event, history)
+        self.activity.evolve(record)
+        self._steps.evolve(record)
+        echo = [chunk(said, "user_message")] if said else []
+        return [*echo, *self._talk(record), *self._work(record), *self._plan(record)]
+
+    def _said(self, event: Event, history: bool) -> str:
+        if isinstance(event, program.ProgramLoaded) and history:
+            return str(event.inputs.get("message", ""))
+        if isinstance(event, agent.InputTaken):
+            taken = self.activity.run.inputs[event.id]
+            if taken.mode != "compact" and (history or taken.source != EDITOR):
+                return taken.text
+        return ""
+
+    def _talk(self, record: Record) -> Iterator[Update]:
+        actor = record.actor
+        quiet = actor in self._subagents or actor in self._compacting
+        match event := record.event:
+            case agent.AgentPrompted() if event.spec.parent:
+                self._subagents.add(actor)
+            case agent.AgentBriefed():
+                self._windows[actor] = event.context_window
+            case agent.ModelCalled():
+                compacts = event.purpose == "compact"
+                (self._compacting.add if compacts else self._compacting.discard)(actor)
+                if any(self._streamed.pop(actor, ())):
+                    yield chunk("\n\n")
+            case agent.ModelStreamed() if not quiet:
+                thought, said = self._streamed.get(actor, (0, 0))
+                self._streamed[actor] = thought + len(event.thinking), said + len(event.text)
+                yield from _pieces(event.thinking, event.text)
+            case agent.ModelReplied() if not quiet:
+                thought, said = self._streamed.pop(actor, (0, 0))
+                self.last_stop = event.stop
+                yield from _pieces(event.message.thinking[thought:], event.message.text[said:])
+                yield from self._usage(actor, event)
+            case agent.TurnFinished() if actor not in self._subagents:
+                self.last_turn = event
+                self._streamed.pop(actor, None)
+            case agent.ContextCompacted() if actor not in self._subagents:
+                yield chunk("\n\nCompacted the conversation.\n\n")
+            case run.RunNoted():
+                yield chunk(
+                    fenced(event.text) + "\n" if "\n" in event.text else f"{event.text}\n\n"
+                )
+            case run.ProgramFinished() if event.outro:
+                yield chunk(f"\n\n{event.outro}\n")
+
+    def _usage(self, actor: str, event: agent.ModelReplied) -> Iterator[Update]:
+        used, cost = event.usage.input_tokens, self.activity.run.usage.cost
+        if used and actor in self._windows:
+            yield {
+                "sessionUpdate": "usage_update",
+                "used": used + event.usage.output_tokens,
+                "size": self._windows[actor],
+                **({} if cost is None else {"cost": {"amount": cost, "currency": "USD"}}),
+            }
+
+    def _work(self, record: Record) -> Iterator[Update]:
+        command = self._commands.get(record.actor, "")
+        match event := record.event:
+            case agent.ModelReplied():
+                for call in event.message.calls:
+                    yield self._open(call.id, call.name, call.arguments, "pending")
+            case tools.ToolStarted() if event.call_id in self._calls:
+                yield _change(event.call_id, status="in_progress")
+            case tools.ToolStarted():
+                yield self._open(event.call_id, event.name, event.arguments, "in_progress")
+            case program.CommandStarted():
+                command = self._commands[record.actor] = f"command-{record.seq}"
+                yield self._open(command, "run", {"command": event.command}, "in_progress")
+            case tools.ToolPrinted():
+                yield from self._print(event.call_id, event.text)
+            case program.CommandPrinted():
+                yield from self._print(command, event.text)
+            case FilesChanged(cause="effect") if cause := self._calls.get(event.call_id or command):
+                cause.diffs += filter(None, map(self._diff, event.changes[:MAX_DIFFS]))
+            case tools.ToolFinished() | tools.ToolRefused():
+                yield from self._close(event.call_id, event.status == "ok", event.output)
+            case program.CommandFinished():
+                yield from self._close(command, event.exit_code == 0, event.output)
+
+    def _open(self, call_id: str, name: str, arguments: dict[str, Json], status: str) -> Update:
+        path = arguments.get("path")
+        fields = {
+            "toolCallId": call_id,
+            "title": describe_call(name, arguments),
+            "kind": KINDS.get(name, "other"),
+            "rawInput": arguments,
+            "locations": [{"path": self._absolute(path)}] if isinstance(path, str) else [],
+        }
+        self._calls[call_id] = _Call(fields)
+        return {"sessionUpdate": "tool_call", "status": status} | fields
+
+    def _print(self, call_id: str, text: str) -> Iterator[Update]:
+        if call := self._calls.get(call_id):
+            call.printed = (call.printed + text)[-PRINTED:]
+            yield _change(call_id, content=[shown(call.printed)])
+
+    def _close(self, call_id: str, worked: bool, output: str) -> Iterator[Update]:
+        if call := self._calls.pop(call_id, None):
+            content = [*call.diffs, *([shown(output)] if output.strip() else [])]
+            yield _change(call_id, status="completed" if worked else "failed", content=content)
+
+    def _diff(self, change: FileChange) -> Json:
+        old, new = self._text(change.before), self._text(change.after)
+        if old is None or new is None:
+            return None
+        path = self._absolute(change.path)
+        return {"type": "diff", "path": path, "oldText": change.before and old, "newText": new}
+
+    def _text(self, version: FileVersion | None) -> str | None:
+        if version is None:
+            return ""
+        if version.content is None or version.content.size > MAX_DIFF:
+            return None
+        content = self.blob(version.content.id)
+        return None if b"\0" in content else content.decode(errors="replace")
+
+    def _absolute(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.activity.run.settings.workspace, path))
+
+    def _plan(self, record: Record) -> Iterator[Update]:
+        event, steps = record.event, self._steps.roots
+        if isinstance(event, tools.TasksUpdated) and record.actor not in self._subagents:
+            items: list[tuple[str, str]] = [(task.text, task.status) for task in event.tasks]
+        elif isinstance(event, program.StepStarted | program.StepFinished) and len(steps) > 1:
+            items = [(s.label, _STEP_STATUS.get(s.status, "completed")) for s in steps.values()]
+        else:
+            return
+        entries = [{"content": text, "priority": "medium", "status": s} for text, s in items]
+        yield {"sessionUpdate": "plan", "entries": entries}
+
+
+def _pieces(thinking: str, text: str) -> Iterator[Update]:
+    if thinking:
+        yield chunk(thinking, "agent_thought")
+    if text:
+        yield chunk(text)
+
+
+def _change(call_id: str, **fields: Json) -> Update:
+    return {"sessionUpdate": "tool_call_update", "toolCallId": call_id} | fields

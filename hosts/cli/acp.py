@@ -1,0 +1,52 @@
+"""`playbill acp`."""
+
+from typing import Any
+
+import click
+import trio
+
+from playbill.actors.host.wire import MAX_FRAME
+from playbill.events.store.opening import open_store
+from playbill.hosts.acp.agent import Agent
+from playbill.hosts.acp.rpc import Peer
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.options import run_options
+from playbill.hosts.cli.serving import offer_of, until_signalled
+from playbill.hosts.pipes import LineReader, Writer, private_stdio
+
+FAREWELL = 15.0
+"""Seconds for runs to stop, which is more than they need unless the editor has stalled."""
+
+
+@click.command("acp")
+@click.argument("program", required=False)
+@run_options
+def command(program: str | None, **options: Any) -> int:
+    """Be an Agent Client Protocol agent on stdin and stdout. An editor starts this.
+
+    Each session is a run of PROGRAM, by default `chat`, in the editor's folder.
+
+    \b
+    Example:
+      npx acpx --agent "playbill acp" exec "What does this project do?"
+    """
+    offer = offer_of(program, options)
+    with open_store(home().store) as store, private_stdio() as (incoming, outgoing):
+
+        async def serve(stop: trio.Event) -> None:
+            peer = Peer(LineReader(incoming, MAX_FRAME), Writer(outgoing))
+
+            async def listen() -> None:
+                await peer.serve(agent.methods, nursery)
+                stop.set()
+
+            async with trio.open_nursery() as nursery:
+                agent = Agent(peer, store, offer, nursery)
+                nursery.start_soon(listen)
+                await stop.wait()
+                nursery.cancel_scope.deadline = trio.current_time() + FAREWELL
+                await agent.close()
+                await peer.answered()
+                nursery.cancel_scope.cancel()
+
+        return until_signalled(serve)

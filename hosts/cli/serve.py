@@ -1,0 +1,53 @@
+"""`playbill serve`."""
+
+import sys
+from typing import Any
+
+import click
+import trio
+from attrs import evolve
+
+from playbill.events.store.opening import open_store
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.options import run_options
+from playbill.hosts.cli.serving import offer_of, until_signalled
+from playbill.hosts.headless import write_lines
+from playbill.hosts.web.listener import Listener, hosting
+
+
+@click.command("serve")
+@click.argument("program", required=False)
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option("--public-url", metavar="URL", help="The address of your own tunnel or proxy.")
+@click.option(
+    "--control-timeout",
+    type=click.FloatRange(min=0),
+    default=3600.0,
+    metavar="SECONDS",
+    help="How long a run waits for the browser; an hour by default.",
+)
+@run_options
+def command(
+    program: str | None, port: int, public_url: str | None, control_timeout: float, **options: Any
+) -> int:
+    """Serve the web client on loopback. The first line of output is its URL, with a token.
+
+    PROGRAM, by default `chat`, and the options are for the runs that the browser starts.
+
+    \b
+    Examples:
+      playbill serve
+      playbill serve --port 8400 --public-url https://box.example.net
+    """
+    offer = offer_of(program, options)
+    offer = evolve(offer, orders=evolve(offer.orders, control_timeout=control_timeout))
+    offer.describe(offer.program)
+    with open_store(home().store) as store:
+        listener = Listener(port, public_url)
+
+        async def serve(stop: trio.Event) -> None:
+            async with hosting(listener, store, offer):
+                write_lines(sys.stdout, filter(None, (listener.url, listener.public_url)))
+                await stop.wait()
+
+        return until_signalled(serve)

@@ -1,0 +1,43 @@
+"""`playbill stdio`."""
+
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill.events.errors import UsageError
+from playbill.hosts.cli.context import identity
+from playbill.hosts.cli.options import default_model, program_input, run_options
+from playbill.hosts.headless import run_headless
+from playbill.hosts.pipes import private_stdio
+from playbill.hosts.stdio import StdioFrontend
+
+
+@click.command("stdio")
+@click.argument("program", required=False)
+@click.option("--resume", metavar="RUN", help="Go on with this run, in place of starting one.")
+@run_options
+def command(program: str | None, resume: str | None, **options: Any) -> int:
+    """Run PROGRAM, by default `chat`, with frames on stdout and commands on stdin.
+
+    Each is one line of JSON. The end of stdin is a disconnect.
+
+    \b
+    Example:
+      echo '{"text": "What does this project do?"}' | playbill stdio
+    """
+    if str(options["message_file"]) == "-":
+        raise UsageError("stdio needs stdin for commands. Give the message with -m.")
+    who, orders = identity(), evolve(program_input(**options), resume=resume)
+    if resume is None:
+        program = program or who.program or "chat"
+        orders = evolve(orders, binding=default_model(orders))
+    with private_stdio() as descriptors:
+        return run_headless(
+            program,
+            orders,
+            narrate=False,
+            conclude=False,
+            frontends=[StdioFrontend(*descriptors)],
+            credentials=who.credentials,
+        )

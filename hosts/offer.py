@@ -1,0 +1,61 @@
+"""What a host of many runs can start, and with which options."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from playbill.actors.home import Home
+from playbill.actors.orders import ProgramInput
+from playbill.actors.preferences import read_project
+from playbill.actors.program.find import Shelves
+from playbill.actors.program.language.model import Input
+from playbill.actors.program.language.parse import parse
+from playbill.actors.program.load import read_program
+from playbill.actors.session import surroundings
+from playbill.actors.settings import existing_folder
+from playbill.events.errors import UsageError
+
+
+@frozen
+class Described:
+    name: str
+    description: str
+    converses: bool
+    inputs: tuple[Input, ...]
+
+
+@frozen
+class Offer:
+    """Its methods block."""
+
+    program: str
+    orders: ProgramInput
+    credentials: Any = None
+
+    @property
+    def home(self) -> Home:
+        return surroundings(self.orders)[0]
+
+    @property
+    def workspace(self) -> Path:
+        return existing_folder(Path(self.orders.install_dir or "."))
+
+    def describe(self, program: str) -> Described:
+        """Raises UsageError for a program that is missing or faulty."""
+        loaded = read_program(program, self._shelves(), self.orders.overlay)
+        inputs = parse(loaded.sources[0], loaded.overlay).inputs
+        return Described(program, loaded.description, loaded.converses, tuple(inputs.values()))
+
+    def programs(self) -> dict[str, Described]:
+        """By name, every one that is sound and trusted."""
+        found = {}
+        for name in sorted({self.program, *(each.name for each in self._shelves().all())}):
+            with suppress(UsageError):
+                found[name] = self.describe(name)
+        return found
+
+    def _shelves(self) -> Shelves:
+        home, workspace = self.home, self.workspace
+        return Shelves(workspace, home, self.orders.trust or read_project(home, workspace).trusted)

@@ -1,0 +1,190 @@
+"""A frontend of plain lines on stdin and stdout, which a screen reader can follow.
+
+Nothing is redrawn, coloured or animated. Each message is written once, whole.
+"""
+
+import json
+import os
+import sys
+import termios
+from contextlib import suppress
+from typing import TextIO
+
+import trio
+
+from playbill.actors.host.frames import Abort, Cancel, Command, Inject, Snapshot, Submit
+from playbill.actors.host.port import Link, Refused
+from playbill.actors.host.wire import MAX_FRAME, OVERSIZED, parse_command
+from playbill.events.base import Record
+from playbill.events.errors import PlaybillError
+from playbill.events.requests import RequestOpened
+from playbill.events.run import RunResumed, RunStarted
+from playbill.hosts.account import Account
+from playbill.hosts.interview import Interview
+from playbill.hosts.pipes import LineReader, Writer
+from playbill.projections.activity import Activity
+from playbill.projections.text import printable
+
+_COMMAND_KEYS = {"kind", "text", "confirmed"}
+
+
+class PlainFrontend:
+    """A FrontendPort that leaves at the end of its input, and yet tells the rest of the run."""
+
+    name = "terminal"
+
+    def __init__(self, output: TextIO | None = None, keyboard: TextIO | None = None) -> None:
+        output = output or sys.stdout
+        output.flush()
+        self._keyboard = (keyboard or sys.stdin).fileno()
+        self._writer = Writer(output.fileno(), output.encoding)
+        self._echoes = _echoes(self._keyboard)
+        self._activity, self._account = Activity(), Account()
+        self._interviews: dict[str, Interview] = {}
+        self._prompted: object = None
+        """What the last prompt on the screen asks for."""
+        self._on_prompt = self._live = False
+        self._changed, self._listening = trio.Event(), trio.CancelScope()
+
+    async def serve(self, link: Link) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._show, link)
+            try:
+                await self._listen(link)
+            finally:
+                self._live = False
+                if self._echoes:
+                    _set_echo(self._keyboard, True)
+            await link.leave()
+
+    async def _listen(self, link: Link) -> None:
+        lines = LineReader(self._keyboard, MAX_FRAME)
+        scripted, landed = not os.isatty(self._keyboard), 0
+        with self._listening:
+            while not self._live:
+                await self._changed.wait()
+            async for line in lines:
+                self._on_prompt = self._on_prompt and not self._echoes
+                try:
+                    await self._take(link, line, landed if scripted else None)
+                except PlaybillError as error:
+                    self._prompted = None
+                    await self._say(str(error))
+                scripted, landed = lines.has_more, link.seq
+                await self._prompt(landed)
+
+    async def _show(self, link: Link) -> None:
+        """Write the account, from where this process took the run up, until the run stops."""
+        opening, first = list[str](), None
+        async for frame in link.frames(0):
+            if isinstance(frame, Snapshot):
+                first = frame.seq if first is None else first
+                self._live = frame.live
+            elif isinstance(frame, RequestOpened):
+                self._interviews[frame.id] = Interview(frame)
+            elif isinstance(frame, Record) and first is not None:
+                self._activity.evolve(frame)
+                if isinstance(frame.event, RunStarted | RunResumed):
+                    opening.clear()
+                # A request is put to the person in full, by its interview.
+                if not (self._live and isinstance(frame.event, RequestOpened)):
+                    opening += self._account.lines(frame)
+                if frame.seq >= first:
+                    await self._say(*opening)
+                    opening.clear()
+            await self._prompt(link.seq)
+            self._changed.set()
+            self._changed = trio.Event()
+        self._listening.cancel()
+
+    @property
+    def _interview(self) -> Interview | None:
+        pending = self._activity.run.pending
+        self._interviews = {key: each for key, each in self._interviews.items() if key in pending}
+        return next(iter(self._interviews.values()), None)
+
+    async def _take(self, link: Link, line: bytes, after: int | None) -> None:
+        """A line of a script waits until the run, past event `after`, asks for something."""
+        if len(line) > MAX_FRAME:
+            raise Refused(OVERSIZED)
+        text = line.decode(errors="replace").lstrip("\ufeff")
+        command = _explicit(text)
+        while after is not None and not isinstance(command, Cancel | Abort | Inject):
+            if self._activity.run.seq >= after and (
+                self._interview or self._activity.wants_message
+            ):
+                break
+            await self._changed.wait()
+        interview, self._prompted = self._interview, None
+        busy = not self._activity.wants_message
+        if interview and interview.question.sensitive and self._echoes:
+            await self._write("\n")
+        if interview and command is None:
+            try:
+                command = interview.take(text)
+            except Refused:
+                # In a script, the next message is no attempt at an answer, and must not be lost.
+                if after is None or not self._activity.converses or not text.strip():
+                    raise
+                command = Submit(text)
+        elif command is None and text.strip():
+            command = parse_command({"text": text})
+        if command:
+            await link.send(command)
+        if busy and isinstance(command, Submit) and not command.text.startswith(("/", "!")):
+            await self._say("Queued for the next turn.")
+
+    async def _prompt(self, head: int) -> None:
+        if not self._live or self._activity.run.seq < head:
+            return
+        interview = self._interview
+        wanted = (interview.request.id, interview.question) if interview else None
+        wanted = wanted or (self._activity.wants_message and "message")
+        if self._echoes:
+            _set_echo(self._keyboard, not (interview and interview.question.sensitive))
+        news, self._prompted = wanted != self._prompted, wanted
+        if interview and news:
+            await self._say(*interview.lines())
+        if wanted and (news or not self._on_prompt):
+            self._on_prompt = True
+            await self._write("Answer: " if interview else "You: ")
+
+    async def _say(self, *lines: str) -> None:
+        if lines:
+            start, self._on_prompt = "\n" if self._on_prompt else "", False
+            await self._write(start + "".join(f"{printable(line)}\n" for line in lines))
+
+    async def _write(self, text: str) -> None:
+        with suppress(trio.BrokenResourceError):
+            await self._writer.write(text)
+
+
+def _explicit(text: str) -> Command | None:
+    """The command in a line that is a frame, a shorthand or one of this frontend's own words."""
+    word, _, rest = text.strip().partition(" ")
+    if word == "/cancel" and not rest:
+        return Cancel()
+    if word == "/inject":
+        return parse_command({"kind": "inject", "data": {"text": rest}})
+    if not word.startswith("{"):
+        return None
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return parse_command(data) if _COMMAND_KEYS & data.keys() else None
+
+
+def _set_echo(fd: int, on: bool) -> None:
+    with suppress(termios.error):
+        modes = termios.tcgetattr(fd)
+        if bool(modes[3] & termios.ECHO) != on:
+            modes[3] ^= termios.ECHO
+            termios.tcsetattr(fd, termios.TCSANOW, modes)
+
+
+def _echoes(fd: int) -> bool:
+    try:
+        return bool(termios.tcgetattr(fd)[3] & termios.ECHO)
+    except termios.error:
+        return False

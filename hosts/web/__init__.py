@@ -1,0 +1,1 @@
+"""Frontends over HTTP: the web client, its WebSocket and the control socket."""

@@ -1,0 +1,97 @@
+"""Who may reach the web listener: the token's holder, by a known name, from our own page."""
+
+import hmac
+import secrets
+from urllib.parse import urlsplit
+
+from attrs import field, frozen
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from playbill.events.errors import UsageError
+from playbill.hosts.web.responses import error_response
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+@frozen
+class Place:
+    """A scheme, host and port, compared as a browser compares origins."""
+
+    scheme: str
+    host: str
+    port: int
+
+    @classmethod
+    def of(cls, url: str) -> "Place | None":
+        try:
+            parts = urlsplit(url)
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+        except ValueError:
+            return None
+        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+            return None
+        return cls(parts.scheme, parts.hostname, port)
+
+
+def check_public_url(url: str) -> str:
+    """The address of a tunnel or proxy, ending in a slash."""
+    url = url.strip()
+    if Place.of(url) is None or "?" in url or "#" in url:
+        raise UsageError(
+            f"--public-url {url!r} is no web address. Give one such as https://box.example.net."
+        )
+    return url.rstrip("/") + "/"
+
+
+@frozen
+class Admission:
+    public: Place | None = None
+    token: str = field(factory=lambda: secrets.token_urlsafe(24), repr=False)
+
+    def refusal(self, connection: HTTPConnection) -> tuple[int, str] | None:
+        """The status and the reason, unless the request may pass."""
+        headers = connection.headers
+        host = Place.of(f"http://{headers.get('host', '')}")
+        # Any port will do: a tunnel may change it, and only the name can be rebound.
+        if not host or host.host not in (*LOOPBACK, self.public and self.public.host):
+            return 403, "This Host is not served. Behind a proxy, start with --public-url."
+        if "origin" in headers:
+            own = [self.public, host if host.host in LOOPBACK else None]
+            if Place.of(headers["origin"]) not in filter(None, own):
+                return 403, "This Origin is not served. Behind a proxy, start with --public-url."
+        if connection.scope["path"].startswith("/static/"):
+            return None
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        given = connection.query_params.get("token", bearer)
+        if not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):
+            return 401, "The token is missing or wrong. Open the URL that Playbill printed."
+        return None
+
+
+@frozen
+class Guard:
+    app: ASGIApp
+    admission: Admission
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(HEADERS)
+            await send(message)
+
+        refusal = self.admission.refusal(HTTPConnection(scope))
+        if refusal is None:
+            await self.app(scope, receive, send_guarded)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await error_response(*refusal)(scope, receive, send_guarded)

@@ -1,0 +1,230 @@
+"""The runs behind the web listener: those that it hosts, and those of other processes."""
+
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import trio
+from attrs import evolve, frozen
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+
+from playbill.actors.host.frames import (
+    Command,
+    Frame,
+    Inject,
+    Ready,
+    Reply,
+    Shutdown,
+    Snapshot,
+    Submit,
+)
+from playbill.actors.host.port import Link, Refused
+from playbill.actors.host.remote import RemoteLink
+from playbill.actors.listing import status_of
+from playbill.actors.orders import ProgramInput
+from playbill.events.base import Json, Record
+from playbill.events.errors import PlaybillError, RunHeld, UsageError
+from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.store.base import Store
+from playbill.events.store.opening import find_run
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.api import run_program
+from playbill.hosts.offer import Offer
+from playbill.hosts.web.feed import Feed
+from playbill.hosts.web.view import View
+
+NAME = "web"
+
+
+class Hub:
+    """Reaches one run, whose link it is given. Every browser acts as the same frontend."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.links: dict[str, Link] = {}
+
+    async def find(self, name: str) -> RunInfo:
+        try:
+            return await trio.to_thread.run_sync(self._find, name)
+        except UsageError as error:
+            raise HTTPException(404, str(error)) from None
+
+    def _find(self, name: str) -> RunInfo:
+        [own] = self.links
+        info = find_run(self.store, own if name == "last" else name, Path(), anywhere=True)
+        if info.id != own:
+            raise UsageError(f"This address serves run {own} only. `playbill serve` serves all.")
+        return info
+
+    async def reach(self, connection: HTTPConnection) -> "_Run":
+        return _Run(self, await self.find(connection.path_params["run"]))
+
+    def link(self, info: RunInfo) -> Link:
+        return self.links[info.id]
+
+    async def send(self, info: RunInfo, command: Command) -> None:
+        await self.link(info).send(command)
+
+    def frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
+        return self.link(info).frames(after)
+
+
+class HostingHub(Hub):
+    """Reaches every run in the store, and hosts those that it starts or resumes."""
+
+    def __init__(self, store: Store, offer: Offer, nursery: trio.Nursery) -> None:
+        super().__init__(store)
+        self.offer, self._nursery = offer, nursery
+        self._resuming = trio.Lock()
+        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+        self._closed = False
+
+    def _find(self, name: str) -> RunInfo:
+        return find_run(self.store, name, self.offer.workspace, anywhere=True)
+
+    def link(self, info: RunInfo) -> Link:
+        return self.links.get(info.id) or RemoteLink(self.store, info, NAME, self.offer.home)
+
+    async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
+        """Return the id of a new run, once it is live."""
+        own = self.offer.orders
+        if program == self.offer.program:
+            values = {**own.values, **values}
+        orders = evolve(own, message=message, values=values)
+        run_id: str = await self._nursery.start(self._host, program, orders)
+        return run_id
+
+    async def resume(self, info: RunInfo) -> None:
+        """Go on under the run's own settings: this server's options are for new runs."""
+        if info.imported >= info.head or not info.workspace:
+            raise Refused(f"Run {info.id} was imported. Resume it in a terminal, in your folder.")
+        own = self.offer.orders
+        orders = ProgramInput(resume=info.id, home=own.home, control_timeout=own.control_timeout)
+        async with self._resuming:
+            if info.id not in self.links:
+                await self._nursery.start(self._host, None, orders)
+
+    async def send(self, info: RunInfo, command: Command) -> None:
+        """A reply or a message to a run that has stopped makes it go on, here."""
+        if not isinstance(command, Reply | Submit | Inject) or not await self._stopped(info):
+            return await self.link(info).send(command)
+        if isinstance(command, Reply) and not await self._is_secret(info, command):
+            await self.link(info).send(command)
+            try:
+                if await self._stopped(info):
+                    await self.resume(info)
+            except RunHeld:
+                pass
+            except PlaybillError as error:
+                raise Refused(f"The answer is logged, but the run cannot go on: {error}") from None
+            return None
+        await self.resume(info)
+        return await self.link(info).send(command)
+
+    async def _stopped(self, info: RunInfo) -> bool:
+        def status() -> str:
+            return status_of(self.store, self.store.run(info.uid) or info)
+
+        return await trio.to_thread.run_sync(status) not in ("running", "queued")
+
+    async def _is_secret(self, info: RunInfo, reply: Reply) -> bool:
+        """The log keeps no secret answer, so only a live run can take one."""
+        pending = (await self.link(info).snapshot()).pending
+        return any(q.sensitive for each in pending if each.id == reply.id for q in each.questions)
+
+    async def frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
+        """One unbroken series of events, however often the run stops, and wherever it goes on."""
+        if hosted := self.links.get(info.id):
+            async for frame in hosted.frames(after):
+                yield frame
+                if isinstance(frame, Record) or (isinstance(frame, Snapshot) and after is None):
+                    after = frame.seq
+            known = after or 0
+        else:
+            # The inbox takes commands from anyone, so here the browser always may answer.
+            snapshot = evolve(await self.link(info).snapshot(), live=True)
+            yield Ready()
+            yield snapshot
+            known = snapshot.seq
+        cursor = known if after is None else after
+        feed = self._feeds.setdefault(info.uid, Feed(self.store, evolve(info, head=known)))
+        while not self._closed:
+            records = await feed.read(cursor)
+            for record in records:
+                yield record
+                cursor = record.seq
+            for request in _still_open(each for each in records if each.seq > known):
+                yield request
+
+    async def close(self) -> None:
+        """Have every hosted run stop, in a state from which it can be resumed."""
+        self._closed = True
+        for link in list(self.links.values()):
+            try:
+                await link.send(Shutdown())
+            except PlaybillError:
+                continue
+
+    async def _host(
+        self, program: str | None, orders: ProgramInput, task_status: trio.TaskStatus[str]
+    ) -> None:
+        if self._closed:
+            raise Refused("The server is stopping.")
+        seat = _Seat(self, task_status)
+        try:
+            await run_program(program, orders, credentials=self.offer.credentials, frontends=[seat])
+        except PlaybillError:
+            # Once the run is live its log tells what went wrong, and the others must go on.
+            if not seat.taken:
+                raise
+
+
+def _still_open(records: Iterable[Record]) -> list[RequestOpened]:
+    requests = {}
+    for event in (record.event for record in records):
+        if isinstance(event, RequestOpened):
+            requests[event.id] = event
+        elif isinstance(event, RequestAnswered | RequestClosed):
+            requests.pop(event.id, None)
+    return list(requests.values())
+
+
+class _Seat:
+    """The browsers' place in a hosted run's line. It outlasts connections, which phones drop."""
+
+    name = NAME
+    patient = True
+
+    def __init__(self, hub: HostingHub, task_status: trio.TaskStatus[str]) -> None:
+        self._hub, self._task_status = hub, task_status
+        self.taken = False
+
+    async def serve(self, link: Link) -> None:
+        links = self._hub.links
+        links[link.run_id], self.taken = link, True
+        self._task_status.started(link.run_id)
+        try:
+            async for _ in link.frames():
+                pass
+        finally:
+            if links.get(link.run_id) is link:
+                del links[link.run_id]
+
+
+@frozen
+class _Run:
+    hub: Hub
+    info: RunInfo
+
+    def frames(self, after: int | None) -> AsyncIterator[Frame]:
+        return self.hub.frames(self.info, after)
+
+    async def state(self) -> dict[str, Json]:
+        return (await self.hub.link(self.info).snapshot()).state
+
+    async def send(self, command: Command) -> None:
+        await self.hub.send(self.info, command)
+
+    def viewer(self) -> View:
+        return View(self.hub.store, self.info)

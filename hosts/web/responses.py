@@ -1,0 +1,53 @@
+"""Request bodies in, JSON and errors out. Every error is an `error` frame."""
+
+import json
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute
+
+from playbill.actors.host.frames import Error
+from playbill.actors.host.port import Refused
+from playbill.actors.host.wire import MAX_FRAME, OVERSIZED, frame_data, read_json
+from playbill.events.base import Json
+from playbill.events.errors import PlaybillError, RunHeld, UsageError
+
+
+def json_response(data: Json, status: int = 200) -> Response:
+    return Response(json.dumps(data) + "\n", status, media_type="application/json")
+
+
+def error_response(status: int, message: str) -> Response:
+    return json_response(frame_data(Error(message)), status)
+
+
+async def json_body(request: Request) -> Json:
+    """The body as JSON, whatever its Content-Type says, since `curl -d` calls it a form."""
+    body = bytearray()
+    async for piece in request.stream():
+        # The excess is read and dropped, or the client would see a reset and not our answer.
+        body += piece[: MAX_FRAME + 1 - len(body)]
+    if len(body) > MAX_FRAME:
+        raise HTTPException(413, OVERSIZED)
+    try:
+        return read_json(bytes(body))
+    except Refused as error:
+        raise HTTPException(400, str(error)) from None
+
+
+def application(routes: list[BaseRoute]) -> Starlette:
+    failures = (HTTPException, PlaybillError, ClientDisconnect)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    match error:
+        case HTTPException():
+            return error_response(error.status_code, error.detail)
+        case Refused() | RunHeld():
+            return error_response(409, str(error))
+        case UsageError() | ClientDisconnect():
+            return error_response(400, str(error))
+    return error_response(500, str(error))

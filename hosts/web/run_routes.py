@@ -1,0 +1,35 @@
+"""The routes about one run, which the control socket and the web listener share."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.websockets import WebSocket
+
+from playbill.actors.host.port import Refused
+from playbill.actors.host.wire import parse_command
+from playbill.hosts.web.responses import json_body, json_response
+from playbill.hosts.web.sockets import converse
+from playbill.hosts.web.target import Reach
+
+
+def run_routes(prefix: str, reach: Reach) -> list[BaseRoute]:
+    async def state(request: Request) -> Response:
+        return json_response(await (await reach(request)).state())
+
+    async def command(request: Request) -> Response:
+        try:
+            given = parse_command(await json_body(request))
+        except Refused as error:
+            raise HTTPException(400, str(error)) from None
+        await (await reach(request)).send(given)
+        return json_response({"ok": True})
+
+    async def socket(websocket: WebSocket) -> None:
+        await converse(websocket, reach)
+
+    return [
+        Route(f"{prefix}/state", state),
+        Route(f"{prefix}/command", command, methods=["POST"]),
+        WebSocketRoute(f"{prefix}/ws", socket),
+    ]

@@ -1,0 +1,150 @@
+"""What the web client draws: the projections of one run, sent as they change."""
+
+from functools import cache
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
+
+from playbill.actors.listing import status_of
+from playbill.events.base import Json
+from playbill.events.codec import to_data
+from playbill.events.requests import RequestOpened
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.projections.activity import Activity
+from playbill.projections.changes import Changes
+from playbill.projections.entries import (
+    AssistantEntry,
+    Entry,
+    RequestEntry,
+    ToolEntry,
+    call_subject,
+    describe_answer,
+)
+from playbill.projections.patches import render
+from playbill.projections.run_state import describe
+from playbill.projections.scene import Scene
+from playbill.projections.text import count, head_and_tail, printable
+from playbill.projections.transcript import Transcript
+
+ENTRIES = 400
+TEXT = 60_000
+"""Characters shown of any one text, but for a request: what is approved is shown whole."""
+FILES = 300
+
+
+class View:
+    """One browser's view of a run. Its methods block."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self._store, self._info = store, info
+        self._activity, self._scene, self._transcript = Activity(), Scene(), Transcript(ENTRIES)
+        self._changed_at = 0
+        self._shown: dict[str, Entry] = {}
+        self._last: object = None
+
+    def update(self, live: bool) -> dict[str, Json] | None:
+        """The view at the head of the log, with only the entries that are new or changed.
+
+        None if the browser has all of it.
+        """
+        run = self._activity.run
+        info = self._store.run(self._info.uid) or self._info
+        status = status_of(self._store, info)
+        for record in self._store.records(info, run.seq, info.head):
+            for fold in (self._activity, self._scene, self._transcript):
+                fold.evolve(record)
+            if record.event.TYPE == "files.changed":
+                self._changed_at = record.seq
+        if self._last == (now := (run.seq, status, live)):
+            return None
+        self._last, moment = now, self._scene.moment()
+        stopped = status not in ("running", "queued")
+        return {
+            "state": describe(run) | {"status": status},
+            "live": live,
+            "steps": _safe(to_data(list(moment.outline))),
+            "tasks": _safe(to_data(list(moment.tasks))),
+            "pending": [_request(each.request) for each in run.pending.values()],
+            "changed_at": self._changed_at,
+            "in_turn": status == "running" and bool(moment.working),
+            "wants_message": self._activity.wants_message,
+            "takes_input": self._activity.converses or (not stopped and bool(moment.working)),
+            "resumable": stopped
+            and status != "success"
+            and not (status == "waiting" and run.pending),
+            **self._entries(),
+        }
+
+    def _entries(self) -> dict[str, Json]:
+        entries = self._transcript.entries
+        before, self._shown = self._shown, {_key(entry): entry for entry in entries}
+        # A name goes above an entry only where one agent's work gives way to another's.
+        turns = {_key(two) for one, two in pairwise(entries) if _interleaved(one, two)}
+        changed = {
+            key: _entry(entry) | {"speaker": entry.actor if key in turns else ""}
+            for key, entry in self._shown.items()
+            if before.get(key) is not entry
+        }
+        return {"keys": list(self._shown), "entries": changed}
+
+
+def changed_files(store: Store, info: RunInfo) -> dict[str, Json]:
+    """The run's net change to each file. It blocks."""
+    changes = Changes()
+    for record in store.records(info):
+        changes.evolve(record)
+    edits = changes.net(store.blob)
+    files, notes = [], list[str]()
+    for edit in edits[:FILES]:
+        patch = render([edit])
+        notes += patch.notes
+        # The heading names the file already.
+        body = patch.text[patch.text.find("\n@@") + 1 :]
+        files += [to_data(stat) | {"text": body} for stat in patch.files]
+    if len(edits) > FILES:
+        notes.append(f"{count(len(edits) - FILES, 'more file')} changed: see `playbill diff`.")
+    return {"files": _safe(files), "notes": _safe(notes)}
+
+
+def _key(entry: Entry) -> str:
+    return f"{entry.seq}:{entry.kind}:{entry.call_id if isinstance(entry, ToolEntry) else ''}"
+
+
+def _interleaved(one: Entry, two: Entry) -> bool:
+    own = isinstance(two, AssistantEntry | ToolEntry)
+    return own and one.actor != two.actor and one.kind in ("user", "assistant", "tool")
+
+
+def _entry(entry: Entry) -> dict[str, Json]:
+    if isinstance(entry, RequestEntry):
+        prompts = [question.prompt for question in entry.request.questions]
+        return {"kind": entry.kind, "prompts": _safe(prompts), "answer": describe_answer(entry)}
+    data: dict[str, Json] = _safe(to_data(entry))
+    if isinstance(entry, ToolEntry):
+        data |= {"arguments": None, "subject": call_subject(entry.arguments, 200)}
+    elif isinstance(entry, AssistantEntry):
+        data |= {"text": None, "html": _markdown().render(data["text"])}
+    return data
+
+
+def _request(request: RequestOpened) -> dict[str, Json]:
+    data: dict[str, Json] = to_data(request)
+    for question in data["questions"]:
+        question["prompt"] = printable(question["prompt"])
+        question["labels"] = [printable(option) for option in question["options"]]
+    return data | {"detail": printable(request.detail)}
+
+
+def _safe(data: Json) -> Json:
+    if isinstance(data, dict):
+        return {key: _safe(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_safe(value) for value in data]
+    return printable(head_and_tail(data, TEXT)) if isinstance(data, str) else data
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    # An image would have the browser fetch an address of the model's choosing.
+    return MarkdownIt("js-default", {"html": False}).disable("image")
