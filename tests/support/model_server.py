@@ -12,6 +12,7 @@ or a `Raw` body. Leaving the `with` block fails the test if any request was malf
 
 import json
 import socket
+import ssl
 import sys
 import threading
 from collections import Counter
@@ -32,10 +33,10 @@ class ModelServer:
     """`key` is the only key accepted, or a function that judges one. None accepts any, or none.
 
     `requests` has each well-formed request, unless `record` is off. `rejected` has the reason
-    for each other one.
+    for each other one. `tls` is a server's SSLContext.
     """
 
-    def __init__(self, turns=("Done.",), *, key=None, in_order=False, record=True):
+    def __init__(self, turns=("Done.",), *, key=None, in_order=False, record=True, tls=None):
         self.turns, self.key, self.in_order, self.record = turns, key, in_order, record
         self.requests, self.rejected, self.count = [], [], 0
         self.closing = threading.Event()
@@ -43,7 +44,9 @@ class ModelServer:
         self._attempts = Counter()
         self._changed = threading.Condition()
         self._http = _Listener(self)
-        self.root = f"http://127.0.0.1:{self._http.server_port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.root = f"http{'s' if tls else ''}://127.0.0.1:{self._http.server_port}"
         self.url = f"{self.root}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -131,7 +134,7 @@ class _Listener(ThreadingHTTPServer):
         self.server_port = self.socket.getsockname()[1]
 
     def handle_error(self, request, client_address):
-        if not isinstance(error := sys.exception(), ConnectionError):
+        if not isinstance(error := sys.exception(), ConnectionError | ssl.SSLError):
             self.errors.append(error)
 
 

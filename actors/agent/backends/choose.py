@@ -66,13 +66,14 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
     """A model for someone who named none, and why that one. Raises UsageError."""
     if model := environ.get("PLAYBILL_MODEL", "").strip():
         return Binding(model), "PLAYBILL_MODEL is set"
-    usual = {f"{name}/{v.default_model}": v for name, v in VENDORS.items() if v.default_model}
-    for model, vendor in usual.items():
-        if vendor.has_key(environ):
+    for name, vendor in VENDORS.items():
+        if vendor.default_model and vendor.has_key(environ):
+            model = _usual_model(name, vendor.base_url(None, environ, None))
             return Binding(model), f"{vendor.key_variable(environ)} is set"
-    for model, vendor in usual.items():
-        if login := vendor.login(home):
-            return Binding(login.model or model), f"you are signed in to {origin(login.base_url)}"
+    for name, vendor in VENDORS.items():
+        if (login := vendor.login(home)) and (login.model or vendor.default_model):
+            model = login.model or _usual_model(name, login.base_url)
+            return Binding(model), f"you are signed in to {origin(login.base_url)}"
 
     from playbill.actors.providers.registry import default_cli
 
@@ -83,6 +84,12 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
         "`playbill login`, install a vendor CLI (claude, codex, gemini, opencode), or pass "
         "--model ollama/NAME for a local one. `playbill demo` needs none."
     )
+
+
+def _usual_model(backend: str, url: str) -> str:
+    """Servers that stand in for OpenAI's all speak Chat Completions, and few speak Responses."""
+    vendor = VENDORS[backend]
+    return f"{backend if vendor.needs_key(url) else vendor.account}/{vendor.default_model}"
 
 
 def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = None) -> None:

@@ -41,6 +41,13 @@ def test_the_default_follows_the_key_and_then_an_installed_cli(tmp_path):
     assert binding.model.startswith("gemini/") and reason == "GOOGLE_API_KEY is set"
 
 
+def test_a_stand_in_for_openai_gets_the_protocol_that_all_of_them_speak():
+    environ = {"OPENAI_API_KEY": "k"}
+    assert choose.default_binding(environ)[0].model.startswith("openai-responses/")
+    environ["OPENAI_BASE_URL"] = "http://127.0.0.1:8080/v1"
+    assert choose.default_binding(environ)[0].model.startswith("openai/")
+
+
 def test_only_the_vendors_own_server_is_known_to_need_a_key():
     with pytest.raises(UsageError, match="Set OPENAI_API_KEY"):
         choose.check_key(Binding("openai/m"), {})
