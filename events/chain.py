@@ -1,8 +1,8 @@
 """Events as stored, and the hash chain over them. docs/format.md is the specification."""
 
-import json
 import os
 from hashlib import sha256
+from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import frozen
 
@@ -36,7 +36,7 @@ def link(
 ) -> str:
     """The hash of an event, from the hash before it, its envelope and its payload's digest."""
     # Only the actor path is free text, so quoting it keeps the fields apart.
-    line = f"{previous}\n{format}\n{seq}\n{time}\n{json.dumps(actor)}\n{type}\n{digest}"
+    line = f"{previous}\n{format}\n{seq}\n{time}\n{quoted(actor)}\n{type}\n{digest}"
     return sha256(line.encode()).hexdigest()
 
 

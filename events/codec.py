@@ -34,6 +34,7 @@ _Path: TypeAlias = list[str | int]
 _sparse = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
 _whole = Converter(unstruct_collection_overrides={tuple: list}, detailed_validation=False)
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_from_json = json.JSONDecoder().raw_decode
 
 
 def to_data(value: object) -> Json:
@@ -110,9 +111,9 @@ def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
 
 def blob_ids(payload: bytes) -> list[str]:
     """Every blob that a payload needs, whatever its type or format."""
-    if b'"$moved"' not in payload and b'"$blobs"' not in payload:
+    if b"$" not in payload or (b'"$moved"' not in payload and b'"$blobs"' not in payload):
         return []
-    fields = json.loads(payload)
+    fields = _from_json(payload.decode())[0]
     return [*(blob_id for _, blob_id in fields.get("$moved", ())), *fields.get("$blobs", ())]
 
 
@@ -124,12 +125,12 @@ def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Reco
             f"{FORMAT}. Upgrade Playbill."
         )
     try:
-        name, fields = entry.type, json.loads(entry.payload.decode())
+        name, fields = entry.type, _from_json(entry.payload.decode())[0]
         for path, blob_id in reversed(fields.pop("$moved", ())):
             holder = fields
             for key in path[:-1]:
                 holder = holder[key]
-            holder[path[-1]] = json.loads(load_blob(blob_id).decode())
+            holder[path[-1]] = _from_json(load_blob(blob_id).decode())[0]
         for older in range(entry.format, FORMAT):
             name, fields = UPCASTERS[older](name, fields)
         if name not in EVENT_TYPES:
