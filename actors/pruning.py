@@ -16,27 +16,32 @@ class Pruned:
     kept_because: str = ""
 
 
-def prune(store: Store, chosen: Sequence[RunInfo], *, dry_run: bool) -> Iterator[Pruned]:
+def prune(
+    store: Store, chosen: Sequence[RunInfo], *, waiting_too: bool, dry_run: bool
+) -> Iterator[Pruned]:
     """Remove each chosen run that can go, forks before their parents. Blobs are left to `sweep`."""
     forks = Counter(info.parent_uid for info in store.runs())
-    waiting = {info.uid: info for info in chosen}
-    ready = [info for info in waiting.values() if not forks[info.uid]]
+    left = {info.uid: info for info in chosen}
+    ready = [info for info in left.values() if not forks[info.uid]]
     while ready:
         info = ready.pop()
-        del waiting[info.uid]
-        obstacle = _remove(store, info, dry_run)
+        del left[info.uid]
+        obstacle = _remove(store, info, waiting_too, dry_run)
         yield Pruned(info, obstacle)
-        if not obstacle and info.parent_uid in waiting:
+        if not obstacle and info.parent_uid in left:
             forks[info.parent_uid] -= 1
             if not forks[info.parent_uid]:
-                ready.append(waiting[info.parent_uid])
-    for info in waiting.values():
+                ready.append(left[info.parent_uid])
+    for info in left.values():
         yield Pruned(info, "a fork stands on it")
 
 
-def _remove(store: Store, info: RunInfo, dry_run: bool) -> str:
-    if status_of(store, info) == "queued":
+def _remove(store: Store, info: RunInfo, waiting_too: bool, dry_run: bool) -> str:
+    status = status_of(store, info)
+    if status == "queued":
         return "it is queued; cancel it first"
+    if status == "waiting" and not waiting_too:
+        return "it waits for an answer; name it, or give --status waiting"
     if dry_run:
         return "it is live" if store.is_held(info.uid) else ""
     lease = store.acquire(info.uid)

@@ -69,7 +69,7 @@ class ChainCheck:
             self._check_seal(self._seals.pop())
         if event.type == RunFinished.TYPE and self._sealed != seq:
             raise Damaged(
-                self._sealed + 1, f"the seal of events {self._sealed + 1} to {seq} is gone"
+                self._sealed + 1, f"the seal of events {self._sealed + 1} to {seq} is missing"
             )
 
     def _identify(self, entry: Entry) -> None:

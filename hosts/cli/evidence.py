@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from zipfile import is_zipfile
 
 from attrs import frozen
 
@@ -21,17 +22,20 @@ from playbill.projections.text import count
 
 def names_bundle(name: str) -> bool:
     """Whether a RUN|BUNDLE argument is a file. No run's id has a slash."""
-    return "/" in name or name.lower().endswith(".zip") or os.path.isfile(name)
+    if "/" in name or name.lower().endswith(".zip"):
+        return True
+    # A file that happens to be called `last`, or like a run, must not hide that run.
+    return os.path.isfile(name) and ("." in name or is_zipfile(name))
 
 
 @contextmanager
-def open_history(name: str, limit: int = MAX_EXPANDED) -> Iterator[History]:
+def open_history(name: str, folder: Path | None, limit: int = MAX_EXPANDED) -> Iterator[History]:
     """A bundle is read without opening the store, so it needs no home."""
     if names_bundle(name):
         with open_bundle(Path(name), limit) as bundle:
             yield bundle
     else:
-        with stored_run(name, anywhere=True) as (store, info):
+        with stored_run(name, folder=folder) as (store, info):
             yield StoredHistory(store, info)
 
 
@@ -71,7 +75,7 @@ class Verdict:
                 f"Events {self.sealed + 1} to {self.events} are not signed: the run is live or "
                 "crashed. They could have been rewritten or cut without a trace."
             )
-        if any(not signer.pinned for signer in self.signers):
+        if any(not (signer.pinned or signer.ours) for signer in self.signers):
             yield "Anyone can sign a forged run with a key of their own. Pin the signer with --key."
         if self.withheld:
             yield f"The content of {count(self.withheld, 'event')} was left out."

@@ -20,7 +20,7 @@ from playbill.events.signing import signing_key
 from playbill.events.store.base import Store
 from playbill.events.store.opening import find_run, open_store
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import home
+from playbill.hosts.cli.context import folder_option, home
 from playbill.hosts.cli.evidence import Examination, names_bundle
 from playbill.hosts.cli.export_output import Collector, assemble, destination
 from playbill.hosts.cli.filters import Filters, filter_options, select_runs
@@ -74,6 +74,7 @@ class _Source:
 @click.option("--endpoint", metavar="URL", help="Send otlp to this collector.")
 @click.option("--all", "everything", is_flag=True, help="Every run.")
 @filter_options
+@folder_option
 def command(
     name: str | None,
     format: str | None,
@@ -82,6 +83,7 @@ def command(
     endpoint: str | None,
     everything: bool,
     filters: Filters,
+    folder: Path | None,
 ) -> None:
     """Write a run as signed evidence, a report, or data for other tools.
 
@@ -102,18 +104,18 @@ def command(
     if endpoint is not None and (format != "otlp" or output):
         raise UsageError("--endpoint goes with --format otlp, and without -o.")
     path = None if output in (None, "-") else Path(output or ".")
-    folder = path if path and (str(output).endswith("/") or os.path.isdir(path)) else None
-    if name is None and not (folder or FORMATS[format].joins):
+    apart = path if path and (str(output).endswith("/") or os.path.isdir(path)) else None
+    if name is None and not (apart or FORMATS[format].joins):
         raise UsageError(f"Each run needs its own {format} file. Give a folder: -o FOLDER/")
     if format == "bundle" and path is None and sys.stdout.isatty():
         raise UsageError("A bundle is a zip file, so it cannot go to a terminal. Add -o run.zip.")
 
-    with _sources(name, filters) as sources:
+    with _sources(name, filters, folder) as sources:
         if endpoint is not None:
             _send(sources, Collector(endpoint, os.environ), content)
-        elif folder:
+        elif apart:
             for source in sources:
-                target = folder / _file_name(source.history.id, format)
+                target = apart / _file_name(source.history.id, format)
                 _write(iter([source]), target, format, content)
         else:
             _write(sources, path, format, content)
@@ -140,7 +142,9 @@ def _file_name(run_id: str, format: str) -> str:
 
 
 @contextmanager
-def _sources(name: str | None, filters: Filters) -> Iterator[Iterator[_Source]]:
+def _sources(
+    name: str | None, filters: Filters, folder: Path | None
+) -> Iterator[Iterator[_Source]]:
     if name is not None and names_bundle(name):
         with open_bundle(Path(name)) as bundle:
             check_readable(bundle)
@@ -148,7 +152,7 @@ def _sources(name: str | None, filters: Filters) -> Iterator[Iterator[_Source]]:
         return
     with open_store(home().store) as store:
         if name is not None:
-            runs = [find_run(store, name, Path.cwd(), anywhere=True)]
+            runs = [find_run(store, name, (folder or Path()).resolve(), anywhere=True)]
         elif not (runs := select_runs(store, filters)[::-1]):
             click.echo("No run matches.", err=True)
         yield _stored(store, runs)

@@ -10,7 +10,7 @@ from playbill.events.errors import StoreError
 from playbill.events.signing import PublicKey
 from playbill.events.store.opening import open_store
 from playbill.hosts.cli.bundle_options import key_option, size_option
-from playbill.hosts.cli.context import home
+from playbill.hosts.cli.context import home, identity
 from playbill.hosts.cli.evidence import examine
 from playbill.projections.text import count, one_line
 
@@ -43,5 +43,5 @@ def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
     click.echo(f"{done} run {info.id}: {count(added, 'event')}, {info.summary['status']}.")
     for signer in verdict.signers:
         click.echo(f"Signed by {signer}")
-    click.echo(f"Look with `playbill show {info.id}`.")
-    click.echo(f"Go on, in a clone, with `playbill resume {info.id} -C DIR --restore`.")
+    click.echo(f"Look with `{identity().name} show {info.id}`.")
+    click.echo(f"Go on, in a clone, with `{identity().name} resume {info.id} -C DIR --restore`.")

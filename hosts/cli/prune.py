@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from playbill.actors.pruning import prune
-from playbill.events.errors import UsageError
+from playbill.events.errors import StoreError, UsageError
+from playbill.events.evidence import UNREADABLE
 from playbill.events.store.base import Store
 from playbill.events.store.opening import find_run, open_store
 from playbill.events.store.rows import RunInfo
@@ -40,8 +41,9 @@ def command(
         older_than = DEFAULT_AGE
     with open_store(home().store) as store:
         named = [find_run(store, name, Path().resolve(), anywhere=False) for name in names]
-        removed = 0
-        for result in prune(store, named or _select(store, filters, older_than), dry_run=dry_run):
+        chosen, removed = named or _select(store, filters, older_than), 0
+        waiting_too = bool(names) or "waiting" in filters.statuses
+        for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
             removed += not result.kept_because
             verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
             click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")
@@ -49,7 +51,17 @@ def command(
         if dry_run:
             click.echo(f"Would remove {runs}, and the blobs that no other run shares.")
         else:
-            click.echo(f"Removed {runs} and {count(store.sweep(), 'blob')}.")
+            click.echo(f"Removed {runs} and {count(_sweep(store), 'blob')}.")
+
+
+def _sweep(store: Store) -> int:
+    try:
+        return store.sweep()
+    except UNREADABLE:
+        raise StoreError(
+            "No blob was removed, because a remaining run has an event that cannot be read. "
+            "`playbill verify RUN` finds it."
+        ) from None
 
 
 def _select(store: Store, filters: Filters, older_than: str | None) -> list[RunInfo]:
@@ -58,8 +70,7 @@ def _select(store: Store, filters: Filters, older_than: str | None) -> list[RunI
         age = f"{older_than}d" if older_than.isdigit() and len(older_than) < 6 else older_than
         cutoff = moment(age, "--older-than")
         runs = [info for info in runs if info.summary["updated"] < cutoff]
-    waiting_too = "waiting" in filters.statuses
-    return [info for info in runs if waiting_too or info.summary["status"] != "waiting"]
+    return runs
 
 
 def _about(info: RunInfo) -> str:

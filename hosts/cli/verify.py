@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import click
@@ -13,6 +14,7 @@ from playbill.events.errors import StoreError
 from playbill.events.evidence import Damaged
 from playbill.events.signing import PublicKey
 from playbill.hosts.cli.bundle_options import key_option, size_option
+from playbill.hosts.cli.context import folder_option
 from playbill.hosts.cli.evidence import Verdict, examine, open_history
 from playbill.projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
 from playbill.projections.text import one_line
@@ -23,7 +25,10 @@ from playbill.projections.text import one_line
 @key_option
 @size_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(name: str, pinned: list[PublicKey], limit: int, as_json: bool) -> None:
+@folder_option
+def command(
+    name: str, pinned: list[PublicKey], limit: int, as_json: bool, folder: Path | None
+) -> int:
     """Check, offline, that a run's record has not been altered.
 
     Exits 0 if it is intact, and 1 after naming the first damaged event.
@@ -35,7 +40,7 @@ def command(name: str, pinned: list[PublicKey], limit: int, as_json: bool) -> No
     fold, spell = Decisions(), _approval_json if as_json else _approval_line
     # Approvals wait on disk for the verdict: those of a damaged run must not be shown as fact.
     with (
-        open_history(name, limit) as history,
+        open_history(name, folder, limit) as history,
         SpooledTemporaryFile(1 << 18, "w+", encoding="utf-8") as approvals,
     ):
 
@@ -51,8 +56,7 @@ def command(name: str, pinned: list[PublicKey], limit: int, as_json: bool) -> No
         verdict = examine(history, pinned, visit)
         approvals.seek(0)
         (_print_json if as_json else _print_text)(verdict, () if verdict.damage else approvals)
-    if verdict.damage:
-        raise SystemExit(1)
+    return 1 if verdict.damage else 0
 
 
 def _approval_line(d: Decision) -> str:

@@ -108,7 +108,7 @@ class Log:
         return self.info
 
 
-BEFORE = "def total(prices):\n    return sum(prices[1:])\n\n\ndef tax(amount):\n    return amount * 0.2\n"
+BEFORE = "def total(prices):\n    return sum(prices[1:])\n\n\ndef tax(sum):\n    return sum / 5\n"
 AFTER = BEFORE.replace("prices[1:]", "prices")
 
 

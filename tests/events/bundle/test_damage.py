@@ -20,7 +20,7 @@ from tests.events.bundle.independent_verifier import verify
 from tests.support.forgery import Parts, check, export
 from tests.support.logs import Log, release
 
-QUICK = settings(derandomize=True, deadline=None, max_examples=25, database=None)
+QUICK = settings(max_examples=25)
 
 
 @pytest.fixture(scope="module")
