@@ -83,11 +83,21 @@ class Connection:
         if isinstance(error, httpx2.ReadTimeout | httpx2.WriteTimeout):
             waited = f"{self._stall:g} seconds ({STALL_VARIABLE})"
             return ModelError("transient", f"{self._origin} stalled: nothing came for {waited}.")
-        cause = str(error).rstrip(".") or type(error).__name__
+        causes: list[BaseException] = [error]
+        while (deeper := causes[-1].__cause__ or causes[-1].__context__) and deeper not in causes:
+            causes.append(deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper)
+        # The libraries wrap the error that says what happened in ones that say nothing.
+        told = [each for each in reversed(causes) if isinstance(each, OSError)] + causes[:1]
+        cause = next(filter(None, map(str, told)), type(error).__name__).rstrip(".")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            hopeless = "CERTIFICATE_VERIFY_FAILED" in cause or "WRONG_VERSION_NUMBER" in cause
+            if any(type(each) in (ssl.SSLError, ssl.SSLCertVerificationError) for each in causes):
+                return ModelError(
+                    "permanent",
+                    f"No secure connection to {self._origin} ({cause}). Check that it speaks "
+                    "https; SSL_CERT_FILE names a private certificate authority.",
+                )
             return ModelError(
-                "permanent" if hopeless else "transient",
+                "transient",
                 f"Cannot connect to {self._origin} ({cause}). Check the address, and that the "
                 "server is running.",
             )

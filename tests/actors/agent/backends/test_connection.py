@@ -36,6 +36,7 @@ async def test_https_needs_a_certificate_that_is_trusted(certificate, tmp_path, 
         async with talking("openai/m", server.url, tmp_path) as talk:
             error = await talk.failure()
         assert (error.kind, server.requests) == ("permanent", [])
+        assert "certificate verify failed" in str(error)
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         connection._trust.cache_clear()
         async with talking("openai/m", server.url, tmp_path) as talk:

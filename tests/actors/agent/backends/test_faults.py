@@ -242,6 +242,7 @@ async def test_a_server_that_is_not_running_is_named(tmp_path):
         async with talking("ollama/m", address, tmp_path) as talk:
             error = await talk.failure()
     assert error.kind == "transient" and f"Cannot connect to {address}" in str(error)
+    assert "refused" in str(error)
 
 
 def _places(value):
