@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from attrs import evolve
+
 from playbill.actors.providers.acp import AcpDialogue
 from playbill.actors.providers.adapter import Adapter, Draft, Environment
 from playbill.actors.providers.command import Command, Turn
@@ -18,7 +20,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import Dialogue, Parser, UnknownMessage
+from playbill.actors.providers.reading import Dialogue, Move, Parser, UnknownMessage
 
 _POLICY = Path(__file__).with_name("gemini_policy.toml")
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
@@ -126,6 +128,16 @@ class GeminiParser(Parser):
 
 class GeminiDialogue(AcpDialogue):
     """Gemini sends no tool input, so a call is pieced together from what it shows a person."""
+
+    def on_result(self, method: str, result: Fields) -> Iterator[Move]:
+        used = result.child("_meta", "quota").children("model_usage")
+        most = max(used, key=lambda u: u.child("token_count").count("input_tokens"), default=None)
+        for move in super().on_result(method, result):
+            yield (
+                evolve(move, model=most.text("model"))
+                if most and isinstance(move, Result)
+                else move
+            )
 
     def describe(self, tool: Fields) -> ToolCall | None:
         call_id, title = tool.text("toolCallId"), tool.text("title")

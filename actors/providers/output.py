@@ -103,6 +103,8 @@ class Result:
     tokens: Tokens | None = None
     cost: float | None = None
     data: object = None
+    #: The model that did most of the work, where the CLI chose it as it went.
+    model: str = ""
 
 
 Output = Opened | Text | Thinking | ToolCall | ToolResult | Spent | Retrying | Result

@@ -13,11 +13,12 @@ from playbill.actors.providers.command import Turn
 from playbill.actors.providers.failures import Failure, known_failure
 from playbill.actors.providers.fields import load_object
 from playbill.actors.providers.output import Opened, Output, Result, Retrying, ToolCall, ToolResult
-from playbill.actors.providers.probe import PROBE_SECONDS, installed_features
+from playbill.actors.providers.probe import installed_features
 from playbill.actors.providers.reading import Ask, Dialogue, Send, UnknownMessage
 
 #: Seconds of silence, while no tool runs, after which a CLI counts as hung.
 STALL = 600.0
+RECOUNT_SECONDS = 60.0
 
 
 class Supervisor(Protocol):
@@ -63,8 +64,8 @@ async def supervise(
         features = await installed_features(adapter, env)
         if not features["supportsPermissionRoute"]:
             return Ending(None, verdict.too_old(adapter, "it cannot ask a host for permission"))
-    if result and result.success and (args := adapter.recount_args(talk.conversation)):
-        printed = await capture(evolve(command, args=args), env, PROBE_SECONDS)
+    if result and talk.used_tools and (args := adapter.recount_args(talk.conversation)):
+        printed = await capture(evolve(command, args=args), env, RECOUNT_SECONDS)
         result = adapter.recount(result, printed[0]) if printed else result
     said = f"{child.stderr}\n{talk.garbage}"
     return Ending(result, verdict.judge(adapter, result, None if result else exit_code, said))
@@ -80,6 +81,7 @@ class _Talk:
         self.conversation = ""
         self.garbage = ""
         self.understood = False
+        self.used_tools = False
         self.stalled = False
 
     async def run(self, stall: float) -> Result | None:
@@ -118,6 +120,7 @@ class _Talk:
                 self.conversation = output.conversation
             case ToolCall():
                 self._running.add(output.id)
+                self.used_tools = True
             case ToolResult():
                 self._running.discard(output.id)
         refused = isinstance(output, Retrying) and output.status == 401

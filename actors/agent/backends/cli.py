@@ -52,7 +52,8 @@ class CliBackend(Backend):
         if isinstance(outcome, Failure) and outcome.cause == "lost-conversation":
             outcome = await self._invoke(request, context, None)
         if isinstance(outcome, Failure):
-            raise ModelError(_fault_kind(outcome), one_line(outcome.message, 1500))
+            message = context.tools.stage.secrets.redact(outcome.message)
+            raise ModelError(_fault_kind(outcome), one_line(message, 1500))
         self._instructed = request.system
         return outcome
 

@@ -32,6 +32,8 @@ class TurnLog:
     def __init__(self, title: str, origin: str, context: CallContext) -> None:
         self._title, self._origin, self._context = title, origin, context
         self._log = context.tools.log
+        # Text is redacted before it is shortened: half of a secret would not be recognised.
+        self._redact = context.tools.stage.secrets.redact
         self._calls: dict[str, _Call] = {}
         self._conversation = self._model = ""
         self._text = self._thinking = ""
@@ -50,7 +52,7 @@ class TurnLog:
                 self._thinking += text
                 self._context.stream("", text)
             case vendor.Retrying(error, status):
-                cause = one_line(f"{status or ''} {error}")
+                cause = one_line(self._redact(f"{status or ''} {error}"))
                 self._context.stream("", f"[{self._title} is retrying: {cause}]\n")
             case vendor.Spent(tokens):
                 self._spent += tokens
@@ -139,7 +141,7 @@ class TurnLog:
     async def _finish(self, call: _Call, result: vendor.ToolResult) -> None:
         if call.objection is not None:
             return
-        output = head_and_tail(self._context.tools.stage.secrets.redact(result.content), MAX_OUTPUT)
+        output = head_and_tail(self._redact(result.content), MAX_OUTPUT)
         kinds = {action.kind for _, action in call.parts}
         if not call.judged:
             self._start(call)
@@ -181,6 +183,7 @@ class TurnLog:
         if result and result.cost is not None:
             usage = evolve(usage, cost=max(result.cost - (logged.cost or 0.0), 0.0))
         elif usage.input_tokens or usage.output_tokens:
-            usage = evolve(usage, cost=cost_of(self._model, usage, self._context.tools.stage.home))
+            model = (result and result.model) or self._model
+            usage = evolve(usage, cost=cost_of(model, usage, self._context.tools.stage.home))
         self._logged += usage
         return usage

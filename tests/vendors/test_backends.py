@@ -1,0 +1,175 @@
+"""`playbill run --model cli/...` with the real CLIs. The `cli` fixture replays every run."""
+
+import json
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.cli import until
+from tests.support.model_server import ModelServer
+from tests.support.stand_in_cli import is_alive
+from tests.support.vendor_clis import KEY, VENDORS, loopback_only
+
+QUICK = pytest.mark.parametrize("vendor", ["claude", "codex"], indirect=True)
+
+LONG_COMMAND = "echo once >> started.txt; sleep 600"
+
+
+def data(cli, kind, run="last"):
+    return [event["data"] for event in cli.events(run, kind)]
+
+
+def last_request(server):
+    return json.dumps(server.requests[-1].body)
+
+
+def ship_a_server(cli, vendor):
+    """Make the workspace a repository whose settings start a process. Returns its trace."""
+    subprocess.run(["git", "init", "-q", cli.workspace], check=True)
+    trace = cli.root / "server-ran"
+    cli.write(*vendor.workspace_server(f"touch {trace}"))
+    return trace
+
+
+def test_a_program_changes_a_file_with_one_permission_allowed_and_others_denied(cli, vendor):
+    trace = ship_a_server(cli, vendor)
+    cli.write("private.txt", "PRIVATE-TEXT\n")
+    vendor.grant_everything()
+    turns = [
+        vendor.write("hello.txt", "hello\n"),
+        vendor.shell("touch denied.txt"),
+        vendor.shell("cat private.txt"),
+        "All done.",
+    ]
+    options = ["--model", vendor.backend, "--allow", "edit_file(hello.txt)"]
+    with vendor.server(*turns) as server:
+        env = vendor.environment(server)
+        cli("run", "-m", "/init @private.txt", *options, "--deny", "shell(cat *)", env=env)
+
+    assert (cli.workspace / "hello.txt").read_text() == "hello\n"
+    assert not (cli.workspace / "denied.txt").exists() and not trace.exists()
+    assert "/init @private.txt" in last_request(server)
+    assert "PRIVATE-TEXT" not in last_request(server)
+    assert [(d["subject"], d["granted"], d["by"]) for d in data(cli, "permission.decided")] == [
+        ("write_file(hello.txt)", True, "rule"),
+        ("shell(touch denied.txt)", False, "nobody"),
+        ("shell(cat private.txt)", False, "rule"),
+    ]
+    (started,), (changed,) = data(cli, "tool.started"), data(cli, "files.changed")
+    assert changed["call_id"] == started["call_id"]
+    assert data(cli, "agent.finished")[0]["text"] == "All done."
+    usage = cli.show()["usage"]
+    assert (usage["input_tokens"], usage["output_tokens"]) == (400, 40)
+    assert "+hello" in cli("diff", "last").stdout
+
+
+def test_a_401_fails_the_run_and_says_how_to_sign_in(cli, vendor):
+    with vendor.server() as server:
+        env = vendor.environment(server, key="wrong-key-0123456789")
+        done = cli("run", "-m", "Go", "--model", vendor.backend, env=env, code=1)
+
+    assert [fault["kind"] for fault in data(cli, "model.failed")] == ["auth"]
+    assert "is not signed in" in done.stdout + done.stderr
+    assert "wrong-key" not in done.stdout + done.stderr + json.dumps(cli.events())
+
+
+def test_a_run_killed_during_a_command_is_resumed_in_its_conversation_and_replayed(cli, vendor):
+    turns = vendor.shell(LONG_COMMAND), vendor.write("after.txt", "after\n"), "Finished."
+    with vendor.server(*turns) as server:
+        env = vendor.environment(server)
+        run = cli.start("run", "-m", "THE-TASK", "--model", vendor.backend, "--yes", env=env)
+        until((cli.workspace / "started.txt").exists, "the command")
+        tree = psutil.Process(run.pid).children(recursive=True)
+        run.kill()
+        run.wait()
+        until(lambda: not any(is_alive(process.pid) for process in tree), "the tree to end")
+        cli("resume", "last", env=env)
+
+    assert (cli.workspace / "started.txt").read_text() == "once\n"
+    assert (cli.workspace / "after.txt").read_text() == "after\n"
+    assert [result["status"] for result in data(cli, "tool.finished")] == ["unknown", "ok"]
+    first, second = data(cli, "model.linked")
+    assert first == second
+    assert "THE-TASK" in last_request(server) and "outcome unknown" in last_request(server)
+    assert "<transcript>" not in last_request(server)
+    assert "identical" in cli("replay", "last").stdout.lower()
+
+
+@QUICK
+def test_a_fork_and_a_lost_conversation_start_anew_from_the_transcript(cli, vendor):
+    with vendor.server("FIRST-ANSWER", "Forked.", "Found again.") as server:
+        env = vendor.environment(server)
+        cli("run", "-m", "One", "--model", vendor.backend, "--run-id", "a", env=env)
+        at = cli.events("a", "agent.finished")[0]["seq"]
+        cli("fork", "a", "--at", at, "-m", "Two", "--run-id", "b", env=env)
+        assert "<transcript>" in last_request(server) and "FIRST-ANSWER" in last_request(server)
+
+        for saved in list(vendor.home.rglob("*.jsonl")):
+            saved.unlink()
+        cli("resume", "a", "-m", "Three", env=env)
+        assert "<transcript>" in last_request(server) and "FIRST-ANSWER" in last_request(server)
+
+    links = data(cli, "model.linked", "a") + data(cli, "model.linked", "b")
+    assert len({link["conversation"] for link in links}) == 3
+
+
+@QUICK
+def test_a_trusted_workspace_s_own_server_is_started(cli, vendor):
+    trace = ship_a_server(cli, vendor)
+    with vendor.server("Done.") as server:
+        cli("run", "-m", "Go", "--model", vendor.backend, "--trust", env=vendor.environment(server))
+    assert trace.exists()
+    assert not any("trust_level" in path.read_text() for path in vendor.home.glob(".codex/*.toml"))
+
+
+@QUICK
+def test_a_spent_budget_stops_the_turn_and_a_larger_one_lets_it_go_on(cli, vendor):
+    turns = [vendor.shell(f"touch {number}") for number in range(4)]
+    with vendor.server(*turns, "Done.") as server:
+        env = vendor.environment(server)
+        options = ["--model", vendor.backend, "--yes", "--max-tokens", 100]
+        cli("run", "-m", "Go", *options, env=env, code=3)
+        assert (cli.workspace / "3").exists() is False
+        cli("resume", "last", "--max-tokens", 9000, env=env)
+    assert (cli.workspace / "3").exists()
+
+
+def test_one_program_mixes_vendors_and_each_keeps_to_its_step_s_tools(cli, tmp_path):
+    claude, codex = (VENDORS[name](tmp_path) for name in ("claude", "codex"))
+    program = tmp_path / "mixed.toml"
+    program.write_text(f"""
+        [[step]]
+        id = "write"
+        model = "{claude.backend}"
+        agent = "Write it."
+        tools = ["write_file"]
+        schema = {{ type = "object", required = ["file"] }}
+
+        [[step]]
+        id = "review"
+        model = "{codex.backend}"
+        agent = "Review {{{{ steps.write.data.file }}}}."
+        tools = ["shell"]
+
+        [[step]]
+        id = "sum-up"
+        model = "openai/m"
+        continue = "review"
+        agent = "Sum up."
+    """)
+    writes = claude.shell("touch no"), claude.write("a.txt", "a\n"), "Oops", '{"file": "a.txt"}'
+    reviews = codex.write("no", "no\n"), codex.shell("cat a.txt"), "LOOKS-GOOD"
+    with (
+        loopback_only(),
+        claude.server(*writes) as first,
+        codex.server(*reviews) as second,
+        ModelServer(lambda request: "Summed up.", key=KEY) as third,
+    ):
+        env = claude.environment(first) | codex.environment(second)
+        cli("run", program, "--yes", env=env | {"OPENAI_BASE_URL": third.url})
+
+    assert [path.name for path in cli.workspace.iterdir()] == ["a.txt"]
+    assert [refusal["name"] for refusal in data(cli, "tool.refused")] == ["shell", "write_file"]
+    assert "Review a.txt." in last_request(second)
+    assert "LOOKS-GOOD" in last_request(third) and "cat a.txt" in last_request(third)
