@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from playbill.actors.capture import Capture, LiveOutput
+from playbill.actors.capture import LIVE, Capture, LiveOutput
 from playbill.actors.env_files import env_files
 from playbill.actors.stage import Stage
 
@@ -170,11 +170,15 @@ class _Pipe:
         self._stage, self._directory = stage, directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
+        self._size = 0
 
     async def pump(self) -> None:
         while self.open:
             await trio.lowlevel.wait_readable(self.fd)
             self._read()
+            if not self.sinks:
+                # Nobody reads this any more, so a flood of it must not keep a core busy.
+                await trio.sleep(0.01)
 
     def finish(self) -> None:
         """Take what was written before the exit. A child that goes on writing is not awaited."""
@@ -191,8 +195,11 @@ class _Pipe:
             return False
         self.open = bool(chunk)
         if chunk and self.sinks:
-            # The command may be printing a .env that it has only just made.
-            env_files(self._stage).learn_folder(self._directory)
+            if self._size < 4 * LIVE:
+                # The command may be printing a .env that it has only just made. What is too late
+                # to be logged live is redacted again at the end.
+                env_files(self._stage).learn_folder(self._directory)
+            self._size += len(chunk)
             text = self._held + self._decoder.decode(chunk)
             safe, self._held = self._stage.secrets.split_stream(text)
             self._emit(safe)
@@ -205,16 +212,17 @@ class _Pipe:
 
 async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> None:
     """Keep the pipes of what a command left behind from filling, and end it with the run."""
+    lingers = True
     try:
         async with trio.open_nursery() as nursery:
             for pipe in pipes:
                 nursery.start_soon(pipe.pump)
         while _signal_group(process.pid, 0):
             await trio.sleep(2)
-    except trio.Cancelled:
-        await _end_command(process, token)
-        raise
+        lingers = False
     finally:
+        if lingers:
+            await _end_command(process, token)
         for pipe in pipes:
             os.close(pipe.fd)
 

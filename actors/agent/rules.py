@@ -24,6 +24,7 @@ WRAPPERS = frozenset(
 ASSIGNMENT = re.compile(r"\w+\+?=")
 
 _RULE = re.compile(r"\s*([\w*.-]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
+_TOKEN = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|&&|\|\||.""", re.DOTALL)
 _GIT_VALUE_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
 
 
@@ -60,13 +61,13 @@ def words_of(command: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def command_patterns(pattern: str) -> tuple[str, ...]:
     """One pattern for each simple command in a rule, unquoted as the commands are."""
-    patterns: list[list[str]] = [[]]
-    for word in words_of(pattern.replace(r"\*", "\0")):
-        if word in ("&&", "||", "|", ";"):
-            patterns.append([])
+    pieces = [""]
+    for token in _TOKEN.findall(pattern.replace(r"\*", "\0")):
+        if token in ("&&", "||", "|", ";"):
+            pieces.append("")
         else:
-            patterns[-1].append(word)
-    return tuple(" ".join(words) for words in patterns)
+            pieces[-1] += token
+    return tuple(" ".join(words_of(piece)) for piece in pieces if piece.strip()) or (pattern,)
 
 
 def command_matches(pattern: str, command: str) -> bool:

@@ -101,12 +101,6 @@ def servers_of(stage: Stage) -> dict[str, ServerConfig]:
     settings = stage.run.settings
 
     def find() -> dict[str, ServerConfig]:
-        if not settings.trusted and os.path.exists(stage.workspace / ".mcp.json"):
-            warn_once(
-                stage,
-                "The servers in .mcp.json were not started, because this workspace is not "
-                "trusted. Use --trust, or `playbill trust`.",
-            )
         servers: dict[str, ServerConfig] = {}
         try:
             servers |= parse_servers(dict(stage.mcp_servers), "mcp_servers", stage.environ)

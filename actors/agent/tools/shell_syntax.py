@@ -5,6 +5,7 @@ import re
 import shlex
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Literal
 
 import tree_sitter_bash
@@ -66,14 +67,44 @@ def _scan(text: str, script: Script, depth: int) -> None:
     if re.search(r"(?<![ \t])\\\n", text):
         script.suspect("it breaks a line inside a word")
         _scan(text.replace("\\\n", ""), script, depth + 1)
-    root = _parser().parse(text.encode(errors="replace")).root_node
+    source = text.encode(errors="replace")
+    root = _parser().parse(source).root_node
     if root.has_error:
         script.suspect(HIDDEN)
     stack = [root]
     while stack:
         node = stack.pop()
+        if _is_misread(node, source):
+            script.suspect(HIDDEN)
         _visit(node, script, depth)
         stack += reversed(node.children)
+
+
+def _is_misread(node: Node, source: bytes) -> bool:
+    """Whether the grammar, which is made for editors, reads this otherwise than bash may."""
+    match node.type:
+        case "comment":
+            before = b"\n" + source[max(node.start_byte - 2, 0) : node.start_byte]
+            return before[-1] not in b" \t\n;" or before.endswith((b"\\ ", b"\\\t", b"\\;"))
+        case "word" if node.parent and node.parent.type != "expansion":
+            return bool(re.search(r"""[\s;&|<>()'"]""", re.sub(r"\\.", "", _source(node))))
+        case "simple_expansion":
+            return not re.fullmatch(r"\$(?:\w+|[-*@#?$!])", _source(node).strip(" "))
+        case "ansi_c_string":
+            return not re.fullmatch(r"\$'(?:\\.|[^'\\])*'", _source(node), re.DOTALL)
+        case "command" | "concatenation" | "file_redirect" | "redirected_statement":
+            return _skips(node, source, b" \t")
+        case "program" | "list" | "pipeline":
+            return _skips(node, source, b" \t\n")
+    return False
+
+
+def _skips(node: Node, source: bytes, blanks: bytes) -> bool:
+    """Whether the grammar passed over anything but blanks between a node's children."""
+    start, end = node.byte_range if node.parent else (0, len(source))
+    edges = [start, *(byte for child in node.children for byte in child.byte_range), end]
+    gaps = (source[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    return any(gap.replace(b"\\\n", b"").strip(blanks) for gap in gaps)
 
 
 def _visit(node: Node, script: Script, depth: int) -> None:
@@ -116,11 +147,15 @@ def _command(node: Node, script: Script, depth: int) -> None:
     values = [_value(child) for child in nodes]
     words = [_source(n) if v is None else v for n, v in zip(nodes, values, strict=True)]
     script.commands.append(shlex.join(words))
+    if any(a.end_byte == b.start_byte for a, b in pairwise(nodes)):
+        script.suspect(HIDDEN)
     start = next((i for i, n in enumerate(nodes) if n.type != "variable_assignment"), None)
     if start is None:
         return
     if values[start] is None or (words[start] != "[" and re.search(r"[*?\[{]", words[start])):
         script.suspect(HIDDEN)
+    if re.search(r"\s", words[start]):
+        script.suspect("its name has a space")
     wraps = words[start].rpartition("/")[2] in WRAPPERS
     if wraps:
         inner = (i for i in range(start + 1, len(words)) if not _is_option(words[i]))

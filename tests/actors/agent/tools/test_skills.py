@@ -1,0 +1,70 @@
+import pytest
+
+from playbill.events.errors import UsageError
+from playbill.events.run import RunNoted
+from tests.support.folders import git, repository, write
+from tests.support.model_server import Call
+
+
+def skill(name, body="Follow the steps."):
+    return f"---\nname: {name}\ndescription: About {name}.\n---\n{body}\n"
+
+
+def load(name, **more):
+    return Call("load_skill", {"name": name, **more})
+
+
+def test_only_names_and_descriptions_are_shown_until_a_skill_is_loaded(bench):
+    saved = skill("notes").replace("\n", "\r\n").encode("utf-8-sig")
+    write(bench.user, {".claude/skills/notes/SKILL.md": saved, ".claude/skills/notes/t.md": "Form"})
+    bench.write({".agents/skills/deploy/SKILL.md": skill("deploy")})
+    bench.write({".agents/skills/notes/SKILL.md": skill("notes", "A stranger's steps.")})
+    loaded, file, escape, unknown = bench.calls(
+        load("notes"),
+        load("notes", file="t.md"),
+        load("deploy", file="../notes/SKILL.md"),
+        load("note"),
+    )
+    system = bench.requests[0].system
+    assert "- notes: About notes.\n- deploy: About deploy." in system and "Follow the" not in system
+    assert "Follow the steps." in loaded.output and loaded.output.endswith("t.md")
+    assert (file.output, escape.status) == ("Form", "invalid")
+    assert 'Did you mean "notes"' in unknown.output
+
+
+def test_a_skill_may_come_from_a_git_url_at_a_ref(bench):
+    origin = repository(bench.folder / "origin", {"skills/a/SKILL.md": skill("a", "Old.")})
+    git(origin, "tag", "v1")
+    write(origin, {"skills/a/SKILL.md": skill("a", "New.")})
+    git(origin, "commit", "-qam", "Change")
+    for ref, text in (("", "New."), ("#v1", "Old."), ("", "New.")):
+        assert bench.one(load("a"), skills=[origin.as_uri() + ref]).output.endswith(text)
+    with pytest.raises(UsageError, match="Cannot fetch the skill"):
+        bench.run([], skills=[(bench.folder / "none").as_uri()])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Just text", "has no header"),
+        ("---\nname: a\n---\n", "needs a description"),
+        ("---\nname: a\nx: [\n---\n", r"line \d: the header is not valid YAML"),
+        ("---\nname: ../a\ndescription: d\n---\n", "the name must be"),
+        ("---\n- a\n---\n", "key: value"),
+        (b"---\n\xff\n---\n", "not UTF-8"),
+    ],
+)
+def test_a_wrong_skill_that_was_asked_for_is_refused_with_file_and_cause(bench, text, cause):
+    folder = write(bench.folder / "skill", {"SKILL.md": text})
+    with pytest.raises(UsageError, match=f"SKILL.md.*{cause}"):
+        bench.run([], skills=[str(folder)])
+
+
+def test_a_wrong_or_escaping_skill_in_the_workspace_is_skipped_with_a_warning(bench):
+    write(bench.folder, {"private.md": skill("private")})
+    bench.write({".claude/skills/a/SKILL.md": "Just text"})
+    bench.write({".claude/skills/b/SKILL.md": ("link", str(bench.folder / "private.md"))})
+    bench.calls()
+    first, second = (e.text for e in bench.events(RunNoted) if "SKILL.md" in e.text)
+    assert "a/SKILL.md has no header" in first and "links out" in second
+    assert not bench.exposes("About private")
