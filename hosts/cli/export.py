@@ -103,7 +103,9 @@ def command(
         raise UsageError("A script is nothing but content. Leave out --no-content.")
     if endpoint is not None and (format != "otlp" or output):
         raise UsageError("--endpoint goes with --format otlp, and without -o.")
-    path = None if output in (None, "-") else Path(output or ".")
+    if output == "":
+        raise UsageError("-o needs a file or a folder. Leave it out to write to stdout.")
+    path = Path(output) if output and output != "-" else None
     apart = path if path and (str(output).endswith("/") or os.path.isdir(path)) else None
     if name is None and not (apart or FORMATS[format].joins):
         raise UsageError(f"Each run needs its own {format} file. Give a folder: -o FOLDER/")

@@ -16,6 +16,8 @@ from playbill.projections.exports.markup import badge, block, folded, safe, tone
 from playbill.projections.exports.subject import to_json
 from playbill.projections.text import count
 
+_PROMPT_LINES = 10
+
 
 def entry_html(entry: Entry) -> str:
     match entry:
@@ -27,7 +29,7 @@ def entry_html(entry: Entry) -> str:
             body += block(entry.text, "prose")
         case UserEntry():
             body = _who("Prompt" if entry.origin == "prompt" else "Person", entry)
-            body += block(entry.text, "prose")
+            body += _opening_first(entry.text)
             body += f"<small>With {count(entry.images, 'image')}.</small>" if entry.images else ""
         case RequestEntry():
             asked = "\n".join(question.prompt for question in entry.request.questions)
@@ -47,10 +49,20 @@ def _who(label: str, entry: Entry) -> str:
     return f"<h4>{safe(label)} <small>{safe(entry.actor)}</small></h4>"
 
 
+def _opening_first(text: str) -> str:
+    """A long prompt mostly quotes output, which would bury the conversation."""
+    opening, _, rest = text.partition("\n\n")
+    if rest.count("\n") < _PROMPT_LINES:
+        return block(text, "prose")
+    more = count(rest.count("\n") + 1, "more line")
+    return block(opening, "prose") + folded(f"<small>{more}</small>", block(rest))
+
+
 def _tool(entry: ToolEntry) -> str:
     marks = badge(entry.status)
     if entry.exit_code:
-        marks += f" <small>exit {entry.exit_code}</small>"
+        code = f'<span class="badge warn">exit {entry.exit_code}</span>'
+        marks = code if entry.status == "ok" else f"{marks} {code}"
     if given := entry.permission:
         marks += f" <small>{'allowed' if given.granted else 'denied'} by {safe(given.by)}</small>"
     subject = safe(call_subject(entry.arguments))

@@ -76,6 +76,13 @@ def test_a_damaged_run_gets_a_page_that_says_so_first(store, export):
     assert "Push the branch?" in text
 
 
+def test_a_long_prompt_is_folded_and_loses_nothing(store, export):
+    Log(store).add("agent", AgentPrompted("Fix it.\n\n" + "a line\n" * 20 + "The end.")).finish()
+    shown, hidden = export("html").read_text().split("<summary><small>21 more lines")
+    assert "Fix it." in shown
+    assert "a line\n" * 20 + "The end." in hidden
+
+
 def test_a_long_transcript_is_whole_and_in_order(store, export):
     long_run(store, "r1", 1500)
     text = export("html").read_text()
