@@ -54,4 +54,7 @@ class Machine:
             delegating = agent.calling and agent.brief and agent.brief.delegated
             if delegating or any(call and call.mode == "write" for call in begun):
                 return agent.path
+        for job in self.cast.background.jobs.values():
+            if job.started.kind == "command":
+                return job.owner
         return self.program.writing if self.loaded else None

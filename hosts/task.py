@@ -114,6 +114,11 @@ class Task:
         """Join the running turn, before its next model call."""
         self._command(frames.Inject(text))
 
+    def schedule(self, when: str, prompt: str) -> None:
+        """Send a prompt later. `when` is `in 10m`, `at 17:30` or a cron line."""
+        timing = when if when.strip()[:3] in ("in ", "at ") else f'"{when}"'
+        self.send(f"/schedule {timing} {prompt}")
+
     def cancel(self) -> None:
         """End the running turn."""
         self._command(frames.Cancel())

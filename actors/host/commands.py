@@ -38,7 +38,9 @@ COMMANDS = {
     "/compact": Usage("", "Summarise the conversation to free context"),
     "/undo": Usage("", "Put back the files that the last turn changed"),
     "/fork": Usage("[DIR]", "Copy this run and its files, to go another way later"),
-    "/schedule": Usage("WHEN PROMPT", "Send a prompt later: in 10m, at a time, or by a cron line"),
+    "/schedule": Usage(
+        "WHEN PROMPT", "Send a prompt later (in 10m, at 17:30, cron), or `cancel ID`"
+    ),
     "/help": Usage("", "List these commands"),
 }
 
@@ -128,9 +130,9 @@ class Dispatcher:
         self._log(InputReceived(new_id(), "/compact", "compact", source=source))
 
     def _schedule(self, arguments: str, source: str) -> None:
-        from playbill.actors.agent.background import parse_schedule, schedule
+        from playbill.actors.agent.background import obey_schedule
 
-        schedule(self._stage, **parse_schedule(arguments), by=source)
+        self._log(RunNoted(obey_schedule(self._stage, arguments, source)))
 
     def _undo(self, _: str, source: str) -> None:
         from playbill.actors.workspace.undo import undo_live
