@@ -9,7 +9,14 @@ from datetime import UTC, datetime
 import trio
 from attrs import Factory, define, evolve
 
-from playbill.actors.agent.timers import first_tick, local_zone, next_tick, parse_schedule
+from playbill.actors.agent.timers import (
+    FORMS,
+    describe,
+    first_tick,
+    local_zone,
+    next_tick,
+    parse_schedule,
+)
 from playbill.actors.agent.tools.protocol import Outcome, outcome_unknown
 from playbill.actors.messages import Interrupt
 from playbill.actors.stage import Stage
@@ -26,8 +33,6 @@ from playbill.events.triggers import (
     TimerFired,
 )
 from playbill.projections.text import head_and_tail, one_line
-
-__all__ = ["Background", "cancel", "keep", "parse_schedule", "schedule"]
 
 MAX_TIMERS = 50
 MAX_JOBS = 16
@@ -155,6 +160,31 @@ def cancel(stage: Stage, name: str, by: str = "") -> None:
     else:
         known = ", ".join([*background.timers, *background.jobs]) or "none"
         raise UsageError(f"There is no timer or job {name!r}. There are: {known}.")
+
+
+def open_work(stage: Stage, agent: str | None = None) -> dict[str, str]:
+    """A line about each timer and job, by id: all of them, or those that report to one agent."""
+    background = background_of(stage)
+    timers = [
+        timer for timer in background.timers.values() if agent is None or timer.to in ("", agent)
+    ]
+    return {timer.id: f"{timer.id}: {describe(timer)}" for timer in timers} | {
+        name: f"{name}: {job.started.kind} {job.started.title}\n{job.printed[-2000:]}".strip()
+        for name, job in background.jobs.items()
+        if agent in (None, job.owner)
+    }
+
+
+def obey_schedule(stage: Stage, line: str, by: str) -> str:
+    """Do what a person typed after `/schedule`, and return what to tell them."""
+    match line.split():
+        case [] | ["list"]:
+            return "\n".join(open_work(stage).values()) or f"Nothing is scheduled. {FORMS}"
+        case ["cancel", name]:
+            cancel(stage, name, by)
+            return f"Cancelled {name}."
+    timer = schedule(stage, **parse_schedule(line), by=by)
+    return f"Set {timer.id}: {describe(timer)}"
 
 
 def _stop(stage: Stage, job: Job, by: str) -> None:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypedDict
 
 from playbill.events.errors import UsageError
+from playbill.events.triggers import Scheduled
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -17,7 +18,7 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
 }
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_FORMS = "Write `in 10m TEXT`, `at 17:30 TEXT`, `@daily TEXT` or `0 9 * * 1-5 TEXT`."
+FORMS = "Write `in 10m TEXT`, `at 17:30 TEXT`, `@daily TEXT` or `0 9 * * 1-5 TEXT`."
 
 
 class Timing(TypedDict, total=False):
@@ -38,7 +39,13 @@ def parse_schedule(text: str) -> Timing:
     cron = r"""(?:cron\s+)?(@\w+|"[^"]+"|'[^']+'|[\d*]\S*(?:\s+\S+){4})\s+(.+)"""
     if found := re.fullmatch(cron, text, re.DOTALL):
         return {"cron": found[1].strip("\"'"), "prompt": found[2]}
-    raise UsageError(f"A schedule needs a time and then a text. {_FORMS}")
+    raise UsageError(f"A schedule needs a time and then a text. {FORMS}")
+
+
+def describe(timer: Scheduled) -> str:
+    due = datetime.fromisoformat(timer.due).astimezone(zone_named(timer.zone))
+    when = f"on `{timer.cron}`, next at" if timer.cron else "once, at"
+    return f"{when} {due:%Y-%m-%d %H:%M:%S} ({timer.zone}): {timer.prompt}"
 
 
 def zone_named(name: str) -> tzinfo:

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from playbill.actors.agent.background import background_of, cancel, schedule
-from playbill.actors.agent.timers import first_tick, local_zone, zone_named
+from playbill.actors.agent.background import cancel, open_work, schedule
+from playbill.actors.agent.timers import describe, first_tick, local_zone
 from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
 from playbill.events.errors import UsageError
@@ -45,7 +45,7 @@ class Schedule(Tool):
         except UsageError as error:
             raise ToolError(str(error)) from None
         timer = Scheduled("", arguments.text("prompt"), due.isoformat(), cron or "", zone)
-        return ToolInspected(call.id, "alone", (Access("use"),), _describe(timer))
+        return ToolInspected(call.id, "alone", (Access("use"),), describe(timer))
 
     async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
         # No checkpoint comes between the event and the result, so they commit together, and a
@@ -54,9 +54,11 @@ class Schedule(Tool):
         try:
             match arguments.choice("action", _ACTIONS):
                 case "list":
-                    return Outcome("\n".join(_open_work(context).values()) or "Nothing is open.")
+                    return Outcome(
+                        "\n".join(open_work(stage, agent).values()) or "Nothing is open."
+                    )
                 case "cancel":
-                    if (name := arguments.text("id")) not in _open_work(context):
+                    if (name := arguments.text("id")) not in open_work(stage, agent):
                         raise ToolError(f"You have no open timer or job {name!r}.")
                     cancel(stage, name, agent)
                     return Outcome(f"Cancelled {name}.")
@@ -67,7 +69,7 @@ class Schedule(Tool):
             )
         except UsageError as error:
             raise ToolError(str(error)) from None
-        return Outcome(f"Set {timer.id}: {_describe(timer)}")
+        return Outcome(f"Set {timer.id}: {describe(timer)}")
 
 
 def _timing(
@@ -77,19 +79,3 @@ def _timing(
     cron, at = arguments.text("cron", "") or None, arguments.text("at", "") or None
     delay = arguments.number("delay")
     return zone, cron, at, None if (cron or at) and not delay else delay
-
-
-def _describe(timer: Scheduled) -> str:
-    due = datetime.fromisoformat(timer.due).astimezone(zone_named(timer.zone))
-    when = f"on `{timer.cron}`, next at" if timer.cron else "once, at"
-    return f"{when} {due:%Y-%m-%d %H:%M:%S} ({timer.zone}): {timer.prompt}"
-
-
-def _open_work(context: ToolContext) -> dict[str, str]:
-    background = background_of(context.stage)
-    timers = [timer for timer in background.timers.values() if timer.to in ("", context.agent)]
-    return {timer.id: f"{timer.id}: {_describe(timer)}" for timer in timers} | {
-        name: f"{name}: {job.started.kind} {job.started.title}\n{job.printed[-2000:]}".strip()
-        for name, job in background.jobs.items()
-        if job.owner == context.agent
-    }

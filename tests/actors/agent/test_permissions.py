@@ -99,6 +99,13 @@ def test_yes_does_not_grant_a_command_that_could_hide_a_denied_one(command):
         *("echo rm x", "rmdir x", "echo $HOME > out", "bash build.sh", "[ -f x ] && ls *.py"),
         "cat > a.md <<'E'\nrun `rm x`\nE",
         'git commit -m "Do not push"',
+        "cat > a.py <<E\nprint('$HOME')\nE\npython a.py",
+        "python - <<'E' 2>&1 | tail -5\nprint(1)\nE",
+        "find . -name '*.py' -exec wc -l {} \\; | sort -n",
+        'for f in *.py; do echo "$f: ${f%.py}"; done',
+        'cd my\\ dir && A="b c" make -j$(nproc) # build',
+        "sed -i 's/a/b/' x\n\n# next\ngit diff HEAD~1 -- src/{a,b}.py\n",
+        "ls \\\n  -l |\n  awk '{print $1}'",
     ],
 )
 def test_a_deny_leaves_other_commands_alone(command):
