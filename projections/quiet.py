@@ -24,7 +24,14 @@ from playbill.events.program import (
     StepFinished,
 )
 from playbill.events.run import RunFinished
-from playbill.events.tools import ToolFinished, ToolInspected, ToolRefused, ToolStarted
+from playbill.events.tools import (
+    PermissionDecided,
+    ToolFinished,
+    ToolInspected,
+    ToolRefused,
+    ToolStarted,
+)
+from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
 
 _Reach = frozenset[str] | None
 """The files that an effect may change; None for any."""
@@ -78,6 +85,10 @@ class Writes:
             case RunFinished():
                 # A writer that stops in good order has recorded what its commands left.
                 self.open = {key: paths or frozenset() for key, paths in self.open.items()}
+            case JobStarted(kind="command"):
+                self.open[actor, f"job {event.call_id}"] = None
+            case JobEnded():
+                self.open.pop((actor, f"job {event.call_id}"), None)
             case CopyOpened():
                 self.copies[event.item] = (seq, None)
             case MergeStarted():
@@ -113,7 +124,7 @@ _RELEVANT = frozenset[type](
     {ToolInspected, ToolStarted, ToolFinished, ToolRefused}
     | {AgentPrompted, AgentBriefed, ModelCalled, ModelReplied, ModelFailed}
     | {CommandStarted, CommandFinished, CallStarted, CallFinished, ReportStarted, ReportFinished}
-    | {CopyOpened, MergeStarted, MergeFinished, StepFinished, RunFinished}
+    | {CopyOpened, MergeStarted, MergeFinished, StepFinished, RunFinished, JobStarted, JobEnded}
 )
 
 
@@ -124,6 +135,12 @@ def quiet_point(records: Iterable[Record], seq: int) -> int:
         if record.seq > seq:
             break
         writes.evolve(record)
-        if not writes.open and not writes.copies:
+        if not (writes.open or writes.copies or _opens_a_pair(record.event)):
             quiet = record.seq
     return quiet
+
+
+def _opens_a_pair(event: Event) -> bool:
+    """Whether the next event may belong with this one. No crash parts them, so no fork may."""
+    is_child = isinstance(event, AgentPrompted) and bool(event.spec.parent)
+    return is_child or isinstance(event, PermissionDecided | Scheduled | TimerFired | JobEnded)

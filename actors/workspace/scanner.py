@@ -5,6 +5,7 @@ vouches that nothing in its folder was written.
 """
 
 import os
+import re
 import stat
 import time
 from collections.abc import Collection, Iterable
@@ -24,6 +25,8 @@ WATCH_FROM = 1000
 Stamp: TypeAlias = tuple[int, int, int, int, int]
 """ctime, mtime, size, mode and inode. No program can set a ctime, so no edit keeps a stamp."""
 
+_NEVER = re.compile(r"(?i:\.git)|\.playbill-[0-9a-f]{12}(\.tmp)?")
+"""Git's own, and the drafts of our atomic writes."""
 _GENERATED = frozenset({"__pycache__", "node_modules"})
 
 
@@ -192,7 +195,7 @@ class Scanner:
     def _sort(self, entry: os.DirEntry[str], folder: str, hidden: bool, into: _Listing) -> None:
         is_folder = entry.is_dir(follow_symlinks=False)
         path = folder + entry.name + ("/" if is_folder else "")
-        if entry.name.lower() == ".git" or path in self._barred:
+        if _NEVER.fullmatch(entry.name) or path in self._barred:
             return
         kept = path in self._kept
         if is_folder:

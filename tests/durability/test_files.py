@@ -1,0 +1,93 @@
+from tests.support.cli import tool
+from tests.support.folders import git, repository, snapshot, write
+
+TURNS = [
+    tool("edit_file", path="a", old="zero", new="one"),
+    "First.",
+    tool("shell", command=r"echo two >> a; printf '\0\1' > b; chmod +x b; rm c"),
+    "Second.",
+]
+
+
+def test_a_runs_files_are_diffed_forked_compared_and_undone(cli):
+    start = snapshot(repository(cli.workspace, {"a": "zero\n", "c": "doomed\n"}))
+    cli("run", "-m", "Go.", "--yes", "--run-id", "r", "--model", cli.script(TURNS))
+    after_one_turn = snapshot(cli.workspace)
+    cli("resume", "r", "-m", "More.")
+    end, log = snapshot(cli.workspace), cli.events("r")
+    git(write(cli.root / "copy", start), "apply", stdin=cli("diff", "r").stdout.encode())
+    assert snapshot(cli.root / "copy") == end
+
+    in_flight = cli.events("r", "files.changed")[1]["seq"]
+    other = cli.script([*TURNS[:3], "Another ending."])
+    options = ["--run-id", "f", "--model", other, "--deny", "shell"]
+    forked = cli("fork", "r", "--at", in_flight, "-C", cli.root / "fork", *options)
+    assert "were being changed" in forked.stdout + forked.stderr
+    assert git(cli.root / "fork", "rev-parse", "HEAD") == git(cli.workspace, "rev-parse", "HEAD")
+    assert snapshot(cli.root / "fork") == after_one_turn
+    assert (snapshot(cli.workspace), cli.events("r")) == (end, log)
+
+    compared = cli("diff", "r", "f").stdout
+    assert "share events 1 to" in compared and "shell ended denied" in compared
+    assert "Another ending." in compared and "-two\n" in compared
+
+    cli.write("a", "a person's\n")
+    assert "not the run's, in a" in cli("undo", "r", code=1).stderr
+    write(cli.workspace, end)
+    cli("undo", "r", "--turn")
+    assert snapshot(cli.workspace) == after_one_turn
+    cli("undo", "last")
+    assert snapshot(cli.workspace) == start
+    cli("verify", "r")
+
+
+def test_a_typo_in_a_late_step_is_mended_without_paying_for_the_earlier_ones(cli):
+    text = (
+        '[[step]]\nid = "write"\nagent = "Write."\n'
+        '[[step]]\nid = "mark"\nrun = "echo once >> ../marks"\n'
+        '[[step]]\nid = "copy"\nrun = "touch debris; cpp2 a b"\n'
+    )
+    write(cli.root, {"typo.toml": text, "mended.toml": text.replace("touch debris; cpp2", "cp")})
+    model = cli.script([tool("write_file", path="a", content="text"), "Done."])
+    cli.write("there before", "1")
+    cli("run", "../typo.toml", "--yes", "--model", model, code=1)
+    cli(
+        "fork",
+        "last",
+        "--at",
+        "copy",
+        "--program",
+        "../mended.toml",
+        "-C",
+        "../new",
+        "--run-id",
+        "f",
+    )
+    assert sorted(snapshot(cli.root / "new")) == ["a", "b", "there before"]
+    assert (cli.root / "marks").read_text() == "once\n" and cli.show("f")["calls"] == 0
+
+
+def test_a_worktree_run_leaves_a_branch_that_a_follow_up_extends(cli):
+    start = snapshot(repository(cli.workspace, {"a": "zero\n", "c": "doomed\n"}))
+    arguments = ["-m", "Go.", "--yes", "--run-id", "r", "--model", cli.script(TURNS)]
+    done = cli("run", "--worktree", *arguments)
+    assert "playbill/r" in done.stdout + done.stderr
+    cli("resume", "r", "-m", "More.")
+    assert git(cli.workspace, "show", "playbill/r:a") == "one\ntwo\n"
+    assert snapshot(cli.workspace) == start and git(cli.workspace, "status", "--short") == ""
+
+
+def test_items_that_conflict_are_reported_and_a_resume_retries_on_the_merged_files(cli):
+    repository(cli.workspace, {"list": "start\n"})
+    both_begun = (
+        "touch $TALLY/{{ item }}; until [ -e $TALLY/a -a -e $TALLY/b ]; do sleep 0.02; done"
+    )
+    program = (
+        '[[step]]\nid = "add"\nfor_each = ["a", "b"]\nparallel = 2\nworktree = true\n'
+        f'env = {{ TALLY = "{cli.root}" }}\nrun = "{both_begun}; echo {{{{ item }}}} >> list"\n'
+    )
+    cli("run", write(cli.root, {"p.toml": program}) / "p.toml", code=1)
+    assert "changes.patch" in cli.show()["failure"]["message"]
+    assert len((cli.workspace / "list").read_text().split()) == 2
+    cli("resume", "last")
+    assert sorted((cli.workspace / "list").read_text().split()) == ["a", "b", "start"]
