@@ -87,7 +87,7 @@ class AcpDialogue(rpc.RpcDialogue):
     def on_error(self, method: str, error: Fields) -> Result:
         result = super().on_error(method, error)
         if error.count("code") == _AUTH_REQUIRED:
-            return evolve(result, error=f"Not signed in: {result.error}")
+            return evolve(result, error=f"Authentication required: {result.error}")
         if method in ("session/load", "session/resume"):
             return evolve(result, error=f"Session not found: {result.error}")
         return result

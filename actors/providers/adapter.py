@@ -169,7 +169,7 @@ class Adapter(ABC):
         return None
 
     def recount_args(self, conversation: str) -> tuple[str, ...] | None:
-        """The command that tells what a turn of several model calls used, where its route does not."""
+        """The command that totals a turn of several model calls, where the route does not."""
         return None
 
     def recount(self, result: Result, printed: str) -> Result:

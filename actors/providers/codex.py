@@ -24,7 +24,7 @@ class Codex(Adapter):
     title = "Codex"
     package = "@openai/codex"
     sign_in = "codex login"
-    credential_keys = ("OPENAI_API_KEY", "CODEX_API_KEY")
+    credential_keys = ("CODEX_API_KEY", "OPENAI_API_KEY")
     help_args = ("exec", "--help")
     feature_signs = {
         "supportsJson": r"--json\b",
@@ -107,23 +107,33 @@ class Codex(Adapter):
         config["projects"] = {str(place): trust for place in places}
         if "mcp" in turn.guarded:
             config["features.apps"] = config["features.plugins"] = False
-            config["mcp_servers"] = {name: {"enabled": False} for name in _mcp_servers(folders)}
+            servers = (name for f in folders for name in _settings(f).child("mcp_servers").raw)
+            config["mcp_servers"] = {name: {"enabled": False} for name in servers}
         if "run" in turn.guarded and (rules := next(_standing_grants(folders), None)):
             raise RequestError(
                 "unsupported-capability",
                 f"Codex cannot enforce a limit on commands, because it runs those allowed in "
                 f"{rules} without asking. Remove them there, or use another back end.",
             )
-        command = Command(binary=self.binary, args=("app-server",), cwd=turn.cwd)
-        return command, CodexDialogue(turn, config)
+        # The server reads no key from the environment, and would save one that it is told.
+        key = _api_key(folders[0], env)
+        in_memory = ("--config", 'cli_auth_credentials_store="ephemeral"') if key else ()
+        command = Command(binary=self.binary, args=("app-server", *in_memory), cwd=turn.cwd)
+        return command, CodexDialogue(turn, config, key)
 
 
-def _mcp_servers(folders: list[Path]) -> Iterator[str]:
-    for folder in folders:
+def _api_key(folder: Path, env: Environment) -> str | None:
+    """OPENAI_API_KEY is often set for other tools, so it never displaces a subscription."""
+    signed_in = (folder / "auth.json").exists() or "cli_auth_credentials_store" in _settings(folder)
+    return env.get("CODEX_API_KEY") or (None if signed_in else env.get("OPENAI_API_KEY"))
+
+
+def _settings(folder: Path) -> Fields:
+    try:
+        return Fields(tomllib.loads((folder / "config.toml").read_text("utf-8-sig")))
+    except (OSError, ValueError):
         # Codex reports a broken file better than we could.
-        with suppress(OSError, ValueError):
-            settings = tomllib.loads((folder / "config.toml").read_text("utf-8-sig"))
-            yield from Fields(settings).child("mcp_servers").raw
+        return Fields()
 
 
 def _standing_grants(folders: list[Path]) -> Iterator[Path]:

@@ -97,9 +97,10 @@ class CodexParser(Parser):
 
 
 class CodexDialogue(rpc.RpcDialogue):
-    def __init__(self, turn: Turn, config: Message) -> None:
+    def __init__(self, turn: Turn, config: Message, key: str | None) -> None:
         self._turn = turn
         self._config = config
+        self._key = key
         self._items = _Items()
         self._thread = ""
         self._running = False
@@ -112,6 +113,9 @@ class CodexDialogue(rpc.RpcDialogue):
         turn = self._turn
         if method == "initialize":
             yield Send({"jsonrpc": "2.0", "method": "initialized"})
+        if method == "initialize" and self._key:
+            yield rpc.call("account/login/start", {"type": "apiKey", "apiKey": self._key})
+        elif method in ("initialize", "account/login/start"):
             if turn.resume:
                 resume = {"threadId": turn.resume, "excludeTurns": True}
                 yield rpc.call("thread/resume", {**self._settings(), **resume})

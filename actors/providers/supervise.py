@@ -58,7 +58,8 @@ async def supervise(
     except StartError as error:
         return Ending(None, verdict.missing(adapter, str(error)))
     if talk.stalled:
-        message = f"{adapter.title} was silent for {stall:g} s, and was stopped."
+        message = f"{adapter.title} made no progress for {stall:g} s, and was stopped."
+        message += f" It kept retrying: {talk.retrying.error}" if talk.retrying else ""
         return Ending(None, known_failure("hang", message, retryable=True))
     if result is None and exit_code and not talk.understood:
         features = await installed_features(adapter, env)
@@ -82,6 +83,7 @@ class _Talk:
         self.garbage = ""
         self.understood = False
         self.used_tools = False
+        self.retrying: Retrying | None = None
         self.stalled = False
 
     async def run(self, stall: float) -> Result | None:
@@ -106,11 +108,14 @@ class _Talk:
                 if isinstance(move, Send):
                     self._child.send(move.encode())
                 elif isinstance(move, Ask):
+                    self.retrying = None
                     reason = await self._supervisor.objection(move.call)
                     self._child.send(move.reply(reason is None, reason or "").encode())
                 elif result := await self._hear(move):
                     return result
-            deadline = trio.current_time() + stall
+            # Some retry for ever, so retrying is no progress either.
+            if self.retrying is None:
+                deadline = trio.current_time() + stall
 
     async def _hear(self, output: Output) -> Result | None:
         match output:
@@ -123,6 +128,7 @@ class _Talk:
                 self.used_tools = True
             case ToolResult():
                 self._running.discard(output.id)
+        self.retrying = output if isinstance(output, Retrying) else None
         refused = isinstance(output, Retrying) and output.status == 401
         self._refusals = self._refusals + 1 if refused else 0
         # One retry may refresh a token. Left alone, a CLI goes on trying for minutes.

@@ -135,6 +135,21 @@ def test_a_spent_budget_stops_the_turn_and_a_larger_one_lets_it_go_on(cli, vendo
     assert (cli.workspace / "3").exists()
 
 
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)
+def test_codex_uses_a_key_from_the_environment_and_keeps_its_saved_sign_in(cli, vendor):
+    saved = '{"OPENAI_API_KEY": "the-saved-sign-in"}'
+    with vendor.server("Done.") as server:
+        env = vendor.environment(server, key="") | {"CODEX_API_KEY": KEY}
+        settings = (vendor.home / ".codex/config.toml").read_text()
+        own_sign_in = "requires_openai_auth = true"
+        vendor.save(
+            ".codex/config.toml", settings.replace('env_key = "OPENAI_API_KEY"', own_sign_in)
+        )
+        vendor.save(".codex/auth.json", saved)
+        cli("run", "-m", "Go", "--model", vendor.backend, env=env)
+    assert (vendor.home / ".codex/auth.json").read_text() == saved
+
+
 def test_one_program_mixes_vendors_and_each_keeps_to_its_step_s_tools(cli, tmp_path):
     claude, codex = (VENDORS[name](tmp_path) for name in ("claude", "codex"))
     program = tmp_path / "mixed.toml"

@@ -46,6 +46,15 @@ async def test_a_cli_that_only_babbles_counts_as_hung_and_is_ended(tmp_path):
     assert (ending.failure.cause, ending.result) == ("hang", None)
 
 
+async def test_a_cli_that_retries_for_ever_counts_as_hung(tmp_path):
+    body = """
+    while True:
+        say(method="error", params={"willRetry": True, "error": {"message": "offline"}})
+        time.sleep(0.1)
+    """
+    assert (await run(tmp_path, "codex", body, stall=0.5)).failure.cause == "hang"
+
+
 async def test_garbage_unknown_lines_and_a_huge_one_do_not_hide_the_result(tmp_path):
     body = """
     open("pid", "w").write(str(os.getpid()))
