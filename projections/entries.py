@@ -116,14 +116,14 @@ def describe_call(name: str, arguments: dict[str, Json], width: int = 100) -> st
     return one_line(f"{name} {call_subject(arguments, width)}", width)
 
 
-def describe_answer(entry: RequestEntry) -> str:
-    """How a request was settled, on one safe line."""
+def describe_answer(entry: RequestEntry, question: str | None = None) -> str:
+    """How a request, or one question of it, was settled, on one safe line."""
     settlement = entry.settlement
     if settlement is None:
         return "waiting for an answer"
     if not isinstance(settlement, RequestAnswered):
         return settlement.reason
-    said = "; ".join(_spell(value) for value in settlement.values.values())
+    said = "; ".join(_spell(v) for key, v in settlement.values.items() if question in (None, key))
     reason = f": {settlement.reason}" if settlement.reason else ""
     return one_line(f"{said}{reason}" + (f" ({settlement.by})" if settlement.by else ""), 400)
 

@@ -61,8 +61,12 @@ class Moment:
     queued: tuple[str, ...]
     entries: tuple[Entry, ...]
     outline: tuple[Row, ...]
+    only_step: str | None
+    """The path of the program's step, if it has just one."""
     working: tuple[AgentView, ...]
     """The agents that are in a turn."""
+    awaits_input: bool
+    """Whether all that goes on is a conversation between two turns."""
     tasks: tuple[TaskItem, ...]
     changes: tuple[FileChange, ...]
     usage: Usage
@@ -73,6 +77,11 @@ class Moment:
     @property
     def seq(self) -> int:
         return self.record.seq
+
+    @property
+    def stepwise(self) -> bool:
+        """Whether there is more to outline than one step or one agent."""
+        return len(self.outline) > 1
 
 
 def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:

@@ -81,8 +81,9 @@ class Scene:
         event, view = record.event, self._agents.get(record.actor)
         if isinstance(event, agent.AgentPrompted):
             spec = event.spec
-            name = spec.name or (one_line(event.text, 40) if spec.parent else "")
-            view = AgentView(spec.parent, name, event.step, record.seq)
+            name = one_line(event.text, 40) if spec.parent else spec.name
+            status = "idle" if spec.converse and not event.text else "running"
+            view = AgentView(spec.parent, name, event.step, record.seq, status, "", record.time)
         elif view is None:
             return
         elif isinstance(event, agent.ModelCalled | agent.InputTaken):
@@ -101,6 +102,7 @@ class Scene:
         state = self._run
         held = [(r.actor, r.event) for role, r in self._held.items() if role != "last"]
         events = [event for _, event in held]
+        statuses = {view.status for view in self._agents.values()}
         return Moment(
             record=self._held["last"],
             exact=exact,
@@ -117,7 +119,9 @@ class Scene:
             queued=tuple(e.text or e.mode for e in events if isinstance(e, run.InputReceived)),
             entries=tuple(self._transcript.entries),
             outline=outline(self._steps, self._agents),
+            only_step=next(iter(roots)) if len(roots := self._steps.roots) == 1 else None,
             working=tuple(view for view in self._agents.values() if view.status == "running"),
+            awaits_input=state.settings.listening and statuses & {"idle", "running"} == {"idle"},
             tasks=next((e.tasks for e in events if isinstance(e, TasksUpdated)), ()),
             changes=tuple(state.changes.values()),
             usage=self._usage.total,

@@ -20,7 +20,7 @@ class Sample:
     """Spent so far."""
     cost: float
     context: int
-    """The size of the replying agent's conversation."""
+    """The size of the conversation of the top-level agent that replied last."""
 
 
 @define
@@ -78,7 +78,7 @@ class UsageState:
             self.latest = actor
         if self.replies % self.stride == 0:
             spent = self.total.input_tokens + self.total.output_tokens
-            cost, context = self.total.cost or 0.0, self.context.get(actor, 0)
+            cost, context = self.total.cost or 0.0, self.context.get(self.latest, 0)
             self.samples.append(Sample(record.seq, record.time, spent, cost, context))
             if len(self.samples) > SAMPLES:
                 self.samples, self.stride = self.samples[::2], self.stride * 2

@@ -36,7 +36,7 @@ class Activity(Pane):
         if not moment.exact:
             left = Text.assemble((f"Indexing the log: {view.indexed / view.head:.0%}", muted))
             hint = ""
-        elif moment.pending:
+        elif moment.pending and view.status in ("running", "waiting"):
             asked = one_line(moment.pending[0].request.questions[0].prompt, 200)
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"

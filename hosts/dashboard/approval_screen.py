@@ -12,6 +12,7 @@ from playbill.hosts.dashboard.dialog import Dialog, plain
 from playbill.hosts.dashboard.lines import Line, diff, fill, is_diff, prose, span, verbatim
 from playbill.hosts.dashboard.pager import Pager
 from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.text_field import TextField
 from playbill.projections.run_state import Pending
 from playbill.projections.text import one_line
 
@@ -27,7 +28,7 @@ class ApprovalScreen(Dialog[Reply]):
     ]
 
     def __init__(self, pending: Pending) -> None:
-        super().__init__(classes="request")
+        super().__init__(classes="docked request")
         self.request, self._actor = pending.request, pending.actor
 
     def compose(self) -> ComposeResult:
@@ -47,7 +48,7 @@ class ApprovalScreen(Dialog[Reply]):
                     for key, name, words in choices
                 )
             )
-            yield Input(placeholder="The reason, or what to do instead", classes="hidden")
+            yield TextField(placeholder="The reason, or what to do instead", classes="hidden")
         yield Footer()
 
     def _at_stake(self, width: int, palette: Palette) -> list[Line]:
@@ -59,6 +60,16 @@ class ApprovalScreen(Dialog[Reply]):
         rows = verbatim(detail, width - 2, palette.link, None) if detail else []
         shaded = [fill([span(" "), *row], width, f"on {palette.shade}") for row in rows]
         return [*lines, [], *shaded] if rows else lines
+
+    def on_mount(self) -> None:
+        self.screen_layout_refresh_signal.subscribe(self, self._warn_of_more)
+
+    def _warn_of_more(self, _: object) -> None:
+        pager, title = self.query_one(Pager), self.request.kind.capitalize()
+        if pager.max_scroll_y:
+            title += f": {pager.virtual_size.height:,} lines, pgdn shows the rest"
+        if self.query_one(".box").border_title != title:
+            self.query_one(".box").border_title = title
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return parameters != ("always",) or bool(self.request.always)

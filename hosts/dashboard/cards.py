@@ -1,6 +1,7 @@
 """How each entry of a transcript looks, folded and unfolded."""
 
 import json
+import re
 
 from rich.text import Text
 
@@ -129,17 +130,27 @@ def _outcome(entry: ToolEntry, palette: Palette) -> Text:
 
 
 def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
-    if is_diff(entry.preview) and entry.status not in _TROUBLE:
+    if is_diff(entry.preview) and entry.status not in (*_TROUBLE, "asking"):
         start = "\n".join(entry.preview[:FOLDED].split("\n")[:20])
         return _head(diff(start, width, palette, longest=300), 12, palette)
     output = entry.output.rstrip()
     if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
         return []
     lines = output[-4000:].split("\n")[-4:]
-    shown = [row for line in lines for row in verbatim(line, width, palette.muted, width * 2)]
+    lines = [re.sub(r"(?<=\S)  +", "  ", line) if len(line) > width else line for line in lines]
+    most = 3 if entry.status in _TROUBLE and not entry.exit_code else 1
+    shown = [
+        row
+        for line in lines
+        for row in verbatim(_cut(line, most * width), width, palette.muted)[:most]
+    ]
     if (hidden := output.count("\n") + 1 - len(lines)) > 0:
         shown.insert(0, [span(f"… {count(hidden, 'earlier line')}", f"italic {palette.muted}")])
     return shown
+
+
+def _cut(line: str, length: int) -> str:
+    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def _whole(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
@@ -159,13 +170,16 @@ def _whole(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
 
 def _request(entry: RequestEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
     request = entry.request
-    asked = "\n".join(question.prompt for question in request.questions)
-    lines = prose(asked, width - 2, "bold", 3000)
+    lines: list[Line] = []
+    for question in request.questions:
+        lines += prose(question.prompt, width - 2, "bold", 3000)
+        if entry.settlement or question is request.questions[-1]:
+            colour = palette.link if entry.settlement else palette.warn
+            said = prose(describe_answer(entry, question.id), width - 4, colour)
+            lines += indent(said, span("↳ ", palette.muted))
     if unfolded and request.detail:
         lines += verbatim(head_and_tail(request.detail, FOLDED), width - 2, palette.muted)
-    colour = palette.link if entry.settlement else palette.warn
-    answer = indent(prose(describe_answer(entry), width - 4, colour), span("↳ ", palette.muted))
-    return indent(lines + answer, span("? ", f"bold {palette.warn}"))
+    return indent(lines, span("? ", f"bold {palette.warn}"))
 
 
 def _step(entry: StepEntry, width: int, palette: Palette) -> list[Line]:

@@ -12,6 +12,7 @@ from textual.widgets import OptionList, TextArea
 from playbill.events.settings import Settings
 from playbill.hosts.dashboard.completion import Completion, complete, workspace_files
 from playbill.hosts.dashboard.palette import palette_of
+from playbill.hosts.dashboard.text_field import act_at_once
 from playbill.projections.text import count, one_line, printable
 
 LONG_PASTE = 2000
@@ -68,6 +69,8 @@ class Composer(TextArea):
         if self._choose(event.key) or self._edit(event.key):
             event.stop()
             event.prevent_default()
+        elif not event.is_printable:
+            await act_at_once(self, TextArea.BINDINGS, event)
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -1,15 +1,26 @@
 """What the dashboard's dialogs share."""
 
+import time
 from typing import TypeVar
 
+from textual import events
 from textual.binding import Binding
 from textual.content import Content
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from playbill.projections.text import head_and_tail, printable
 
 T = TypeVar("T")
+
+
+class Covered(Message, bubble=False):
+    """Tells the screen below how many of its bottom rows a dialog hides."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__()
+        self.rows = rows
 
 
 class Dialog(ModalScreen[T | None]):
@@ -20,11 +31,32 @@ class Dialog(ModalScreen[T | None]):
         Binding("pageup", "page(-1)", show=False, priority=True),
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
-    _closed_once = False
+    _closed_once = _obsolete = False
+    _opened_at = 0.0
+
+    def on_mount(self) -> None:
+        self._opened_at = time.monotonic()
+        if self.has_class("docked"):
+            self.screen_layout_refresh_signal.subscribe(self, self._measure)
+
+    def _measure(self, _: object) -> None:
+        for box in self.query(".box") if self.is_active else ():
+            self.app.screen_stack[-2].post_message(Covered(self.size.height - box.region.y))
+
+    def on_key(self, event: events.Key) -> None:
+        if event.time < self._opened_at:
+            # It was meant for whatever was on the screen before.
+            event.stop()
+            event.prevent_default()
+
+    def on_screen_resume(self) -> None:
+        if self._obsolete:
+            self.finish(None)
 
     def finish(self, result: T | None) -> None:
         """Close. A second key that was already on its way changes nothing."""
-        if not self._closed_once and self.is_active:
+        self._obsolete = not self.is_active
+        if not (self._closed_once or self._obsolete):
             self._closed_once = True
             self.dismiss(result)
 

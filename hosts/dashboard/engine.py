@@ -34,10 +34,12 @@ class DashboardPort:
     def __init__(self, tell: Callable[[bool], None]) -> None:
         self._tell = tell
         self.link: Future[Link] = Future()
+        self.run_id: str | None = None
         self.live = False
         self.over = False
 
     async def serve(self, link: Link) -> None:
+        self.run_id = link.run_id
         self.link.set_result(link)
         try:
             async for frame in link.frames():
@@ -112,11 +114,14 @@ class Engine:
         return port.link
 
     def _attached(self) -> list[DashboardPort]:
-        return [p for p in self._ports if p.link.done() and not (p.link.exception() or p.over)]
+        return [port for port in self._ports if port.run_id and not port.over]
+
+    def has_hosted(self, info: RunInfo) -> bool:
+        return any(port.run_id == info.id for port in self._ports)
 
     def port(self, info: RunInfo) -> DashboardPort | None:
         """The attachment to this run, for as long as this process hosts it."""
-        return next((p for p in self._attached() if p.link.result().run_id == info.id), None)
+        return next((p for p in self._attached() if p.run_id == info.id), None)
 
     def answers(self, info: RunInfo) -> bool:
         """False while another frontend of this process is first in line."""

@@ -10,13 +10,11 @@ from playbill.projections.text import count, money, one_line
 
 
 def farewell(desk: Desk) -> None:
-    """A line for each run that was hosted here. Raises what made one of them break off."""
-    began = [
-        (p, done) for p, done in desk.engine.outcomes if p.link.done() and not p.link.exception()
-    ]
+    """Two lines for each run that was hosted here. Raises what made one of them break off."""
+    began = [(port.run_id, outcome) for port, outcome in desk.engine.outcomes if port.run_id]
     # After a hang-up there is no terminal left to tell.
     with suppress(OSError):
-        for name in dict.fromkeys(port.link.result().run_id for port, _ in began):
+        for name in dict(began):
             print(_line(desk, name), file=sys.stderr)
     for _, outcome in began:
         if outcome.done():
@@ -32,4 +30,4 @@ def _line(desk: Desk, name: str) -> str:
     facts = [summary["status"] + (f" ({one_line(why, 200)})" if why else "")]
     facts += [f"{count(summary['files_changed'], 'file')} changed"]
     facts += [money(summary["usage"]["cost"])] if summary["usage"]["priced"] else []
-    return f"Run {name}: {', '.join(facts)}. `{desk.name} resume {name}` goes on with it."
+    return f"Run {name}: {', '.join(facts)}.\nTo go on: {desk.name} resume {name}"

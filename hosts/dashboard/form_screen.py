@@ -12,6 +12,7 @@ from textual.widgets import Footer, Input, Select, Static
 
 from playbill.events.errors import PlaybillError
 from playbill.hosts.dashboard.dialog import Dialog, caption, plain
+from playbill.hosts.dashboard.text_field import TextField
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class FormScreen(Dialog[T], Generic[T]):
                             compact=True,
                         )
                     else:
-                        yield Input(field.value, field.hint, id=field.name, compact=True)
+                        yield TextField(field.value, field.hint, id=field.name, compact=True)
             yield caption("", "error hidden")
         yield Footer()
 

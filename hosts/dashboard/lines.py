@@ -53,11 +53,19 @@ def _rows(line: str, width: int, longest: int | None) -> list[str]:
     if longest and len(line) > longest:
         line = f"{line[:longest]} … {count(len(line) - longest, 'more character')}"
     line = printable(line.removesuffix("\r")).expandtabs(4)
-    return [line] if cell_len(line) <= width else chop_cells(line, max(width, 2))
+    width = max(width, 2)
+    if not line.isascii():
+        return [line] if cell_len(line) <= width else chop_cells(line, width)
+    rows, start = [], 0
+    while len(line) - start > width:
+        end = line.rfind(" ", start + width // 2, start + width) + 1 or start + width
+        rows.append(line[start:end])
+        start = end
+    return [*rows, line[start:]]
 
 
 def verbatim(text: str, width: int, style: str, longest: int | None = LONGEST_LINE) -> list[Line]:
-    """Broken at the edge, with every blank kept."""
+    """Broken near the edge, with every blank kept."""
     lines = text.rstrip("\n").split("\n")
     return [[span(row, style)] for line in lines for row in _rows(line, width, longest)]
 

@@ -46,10 +46,13 @@ class _Markdown(rich_markdown.Markdown):
         # A link shows its address, so that its words cannot hide where it leads.
         super().__init__("", hyperlinks=False)
         self.parsed = _PARSER.parse(text)
-        for token in self.parsed:
-            for child in token.children or ():
-                if child.type == "softbreak":
-                    child.type = "hardbreak"
+        tokens = list(self.parsed)
+        for token in tokens:
+            tokens += token.children or ()
+            # An entity such as `&#x202e;` has become a control only now.
+            token.content = printable(token.content)
+            if token.type == "softbreak":
+                token.type = "hardbreak"
 
 
 def markdown(text: str, width: int, palette: Palette, *, streaming: bool = False) -> list[Line]:
@@ -105,8 +108,6 @@ def _prose(text: str, width: int, palette: Palette) -> list[Line]:
     with CONSOLE.use_theme(_theme(palette)):
         options = CONSOLE.options.update(width=max(width, 8), height=None)
         lines = CONSOLE.render_lines(_Markdown(printable(text)), options, pad=False)
-    # An entity such as `&#x202e;` becomes a control only now.
-    lines = [[Segment(printable(part.text), part.style) for part in line] for line in lines]
     filled = [at for at, line in enumerate(lines) if any(part.text.strip() for part in line)]
     if not filled:
         return verbatim(text, width, palette.text) if text.strip() else []

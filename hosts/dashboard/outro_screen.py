@@ -30,7 +30,7 @@ class OutroScreen(Dialog[Literal["quit", "changes", "travel"]]):
     ]
 
     def __init__(self, moment: Moment) -> None:
-        super().__init__(classes=f"outro {moment.status}")
+        super().__init__(classes=f"docked outro {moment.status}")
         self._moment = moment
 
     def compose(self) -> ComposeResult:

@@ -4,26 +4,21 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widget import Widget
-from textual.widgets import Footer, Input, OptionList, SelectionList
+from textual.widgets import Footer, Input, OptionList
 
 from playbill.actors.host.frames import Reply
 from playbill.events.base import Json
 from playbill.events.requests import Question
+from playbill.hosts.dashboard.checklist import Checklist
 from playbill.hosts.dashboard.dialog import Dialog, caption, plain
 from playbill.hosts.dashboard.lines import Line, prose, verbatim
 from playbill.hosts.dashboard.pager import Pager
 from playbill.hosts.dashboard.palette import Palette
+from playbill.hosts.dashboard.text_field import TextField
 from playbill.projections.run_state import Pending
 from playbill.projections.text import one_line
 
 _TITLES = {"interrupted": "Interrupted step"}
-
-
-class Choices(SelectionList[int]):
-    BINDINGS = [
-        Binding("space", "select", "Tick"),
-        Binding("enter", "screen.ticked", "Done"),
-    ]
 
 
 class QuestionScreen(Dialog[Reply]):
@@ -34,7 +29,7 @@ class QuestionScreen(Dialog[Reply]):
     ]
 
     def __init__(self, pending: Pending) -> None:
-        super().__init__(classes="request")
+        super().__init__(classes="docked request")
         self.request, self._actor = pending.request, pending.actor
         self._values: dict[str, Json] = {}
         self._place = 0
@@ -63,10 +58,9 @@ class QuestionScreen(Dialog[Reply]):
         given = self._values.get(question.id, question.default)
         if question.kind == "text":
             value = "" if given is None else plain(str(given), 10_000).plain
-            return Input(value, placeholder="Your answer", password=question.sensitive)
+            return TextField(value, placeholder="Your answer", password=question.sensitive)
         if question.kind == "multi":
-            ticked = given if isinstance(given, list | tuple) else ()
-            return Choices(*((plain(o), at, o in ticked) for at, o in enumerate(question.options)))
+            return Checklist(question.options, given if isinstance(given, list | tuple) else ())
         confirms = question.kind == "confirm"
         options = OptionList(*map(plain, ("Yes", "No") if confirms else question.options))
         if given in (values := _values_of(question)):
@@ -82,9 +76,8 @@ class QuestionScreen(Dialog[Reply]):
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         await self._answer(_values_of(self._question)[event.option_index])
 
-    async def action_ticked(self) -> None:
-        ticked = sorted(self.query_one(Choices).selected)
-        self.call_later(self._answer, [self._question.options[at] for at in ticked])
+    async def on_checklist_done(self, message: Checklist.Done) -> None:
+        await self._answer(message.ticked)
 
     def action_back(self) -> None:
         self.call_later(self._turn_to, self._place - 1)

@@ -1,6 +1,6 @@
 """One run: its transcript, its panes and its input, live or at any moment of its past."""
 
-import time
+from collections.abc import Sequence
 
 from attrs import evolve
 from rich.text import Text
@@ -12,29 +12,26 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, OptionList
 
-from playbill.actors.host.frames import Cancel, Command, Inject, Reply, Submit
+from playbill.actors.host.frames import Cancel, Command, Inject, Submit
 from playbill.events.errors import PlaybillError
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.dashboard.activity import Activity
-from playbill.hosts.dashboard.approval_screen import ApprovalScreen
 from playbill.hosts.dashboard.changes_screen import ChangesScreen
 from playbill.hosts.dashboard.composer import Completions, Composer
 from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.dialog import Covered
 from playbill.hosts.dashboard.file_list import FileList
 from playbill.hosts.dashboard.follower import Earlier, Follower, View
-from playbill.hosts.dashboard.forms import budget_form, export_form, fork_form, go_to_form
+from playbill.hosts.dashboard.forms import export_form, fork_form, go_to_form
 from playbill.hosts.dashboard.inspector_screen import InspectorScreen
-from playbill.hosts.dashboard.outro_screen import OutroScreen
-from playbill.hosts.dashboard.question_screen import QuestionScreen
+from playbill.hosts.dashboard.prompter import Prompter
 from playbill.hosts.dashboard.scrubber import Scrubber, Seek
 from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
-from playbill.projections.entries import Entry, NoticeEntry, UserEntry
+from playbill.projections.entries import Entry, NoticeEntry, StepEntry, UserEntry
 from playbill.projections.text import one_line
 
-TYPING_PAUSE = 1.0
-"""A request waits this long after a key, so that typing cannot answer it by accident."""
 WIDE = 100
 
 _WELCOME = (
@@ -81,15 +78,13 @@ class RunScreen(Screen[None]):
         self._choices = Completions()
         self._composer = Composer(self._choices, desk.commands(), desk.typed)
         self._scrubber, self._activity, self._sidebar = Scrubber(), Activity(), Sidebar()
-        self._title = TitleBar()
-        self._asking: ApprovalScreen | QuestionScreen | None = None
-        self._put_off: set[str] = set()
+        self._title, self._body = TitleBar(), Horizontal(id="body")
+        self._prompter = Prompter(self, self._composer, desk, info, self._send, self._after_outro)
         self._sidebar_wanted: bool | None = None
-        self._owes_outro = desk.engine.port(info) is not None
 
     def compose(self) -> ComposeResult:
         yield self._title
-        with Horizontal(id="body"):
+        with self._body:
             yield self._transcript
             yield self._sidebar
         yield self._activity
@@ -113,7 +108,7 @@ class RunScreen(Screen[None]):
     def on_seen(self, message: Seen) -> None:
         news = message.news
         if isinstance(news, Earlier):
-            self._transcript.prepend(news.first, news.entries)
+            self._transcript.prepend(news.first, self._told(news.entries))
         elif isinstance(news, PlaybillError):
             self._complain(news)
         else:
@@ -123,13 +118,23 @@ class RunScreen(Screen[None]):
                 self.desk.remember(entry.text for entry in typed if entry.origin == "person")
             if before is None or before.moment is not news.moment:
                 jumped = not (before and before.live and news.live)
-                self._transcript.show([*map(self._reword, news.moment.entries)], jumped=jumped)
+                self._transcript.show(self._told(news.moment.entries), jumped=jumped)
             self._redraw()
 
-    def _reword(self, entry: Entry) -> Entry:
-        if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
-            return evolve(entry, text=self.desk.reword(entry.text))
-        return entry
+    def _told(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Without the start and end of a program's only step, which the title bar tells."""
+        only = self.view.moment.only_step if self.view else None
+        told: list[Entry] = []
+        for entry in entries:
+            if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
+                told.append(evolve(entry, text=self.desk.reword(entry.text)))
+            elif (
+                not isinstance(entry, StepEntry)
+                or entry.actor != only
+                or entry.status == "repeated"
+            ):
+                told.append(entry)
+        return told
 
     def _redraw(self) -> None:
         if (view := self.view) is None:
@@ -142,49 +147,23 @@ class RunScreen(Screen[None]):
         self._transcript.empty = [Text(line, "dim") for line in _WELCOME] if talks else []
         self._composer.dress(settings, view.status, busy=bool(view.moment.working))
         self._fit()
-        self._attend()
+        self._prompter.show(view)
 
     def on_resize(self) -> None:
         self._fit()
 
     def _fit(self) -> None:
-        stepped = self.view is not None and len(self.view.moment.outline) > 1
+        stepped = self.view is not None and self.view.moment.stepwise
         fits = self.size.width >= WIDE or (stepped and self.size.width >= 76)
         self._sidebar.display = fits if self._sidebar_wanted is None else self._sidebar_wanted
         self._sidebar.set_class(self.size.width < WIDE, "narrow")
 
     def on_screen_resume(self) -> None:
-        self._attend()
+        self._body.styles.max_height = None
+        self._prompter.attend()
 
-    def _attend(self) -> None:
-        """Open or close what the present calls for: a request's dialog, or the outro."""
-        if (view := self.view) is None or not view.live:
-            return
-        waiting = {p.request.id: p for p in view.moment.pending if p.request.kind != "budget"}
-        if self._asking and self._asking.request.id not in waiting:
-            self._asking.finish(None)
-        if not self.is_active or self.has_class("past"):
-            return
-        if (typing := self._composer.typed_at + TYPING_PAUSE - time.monotonic()) > 0:
-            if waiting or (self._owes_outro and view.status != "running"):
-                self.set_timer(typing + 0.05, self._attend)
-            return
-        pending = next((p for name, p in waiting.items() if name not in self._put_off), None)
-        if view.status == "running":
-            self._owes_outro = True
-        if pending and self._activity.answers and view.status in ("running", "waiting"):
-            approves = pending.request.kind in ("permission", "gate")
-            self._asking = ApprovalScreen(pending) if approves else QuestionScreen(pending)
-            self._put_off.add(pending.request.id)
-            self.app.push_screen(self._asking, self._answered)
-        elif self._owes_outro and view.status not in ("running", "queued", "crashed"):
-            self._owes_outro = False
-            self.app.push_screen(OutroScreen(view.moment), self._after_outro)
-
-    def _answered(self, reply: Reply | None) -> None:
-        self._asking = None
-        if reply:
-            self._send(reply)
+    def on_covered(self, message: Covered) -> None:
+        self._body.styles.max_height = max(self.size.height - message.rows - 1, 1)
 
     def _after_outro(self, choice: str | None) -> None:
         if choice == "quit":
@@ -238,25 +217,10 @@ class RunScreen(Screen[None]):
             self._send(Submit("/plan"))
 
     def action_answer(self) -> None:
-        self._put_off.clear()
-        self._composer.typed_at = 0.0
-        if not self._raise_budget():
-            self._attend()
-
-    def _raise_budget(self) -> bool:
-        """A budget is not answered: the run is resumed with a larger one."""
-        moment = self.view.moment if self.view and self.view.status == "waiting" else None
-        if not (moment and any(p.request.kind == "budget" for p in moment.pending)):
-            return False
-        self.app.push_screen(
-            budget_form(self.desk, self.info, moment.settings.budget, moment.reason)
-        )
-        return True
+        self._prompter.answer()
 
     def action_resume(self) -> None:
-        if self.view and self.view.status != "running" and not self._raise_budget():
-            self._put_off.clear()
-            self._send(None)
+        self._prompter.resume()
 
     def action_page(self, direction: int) -> None:
         self._transcript.move(direction * max(self._transcript.size.height - 3, 1))

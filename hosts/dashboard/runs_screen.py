@@ -23,6 +23,7 @@ from playbill.hosts.dashboard.fleet_panel import FleetPanel
 from playbill.hosts.dashboard.forms import cancel_form, export_form, fork_form, start_form
 from playbill.hosts.dashboard.listing import FILTERS, Listed, Lister
 from playbill.hosts.dashboard.palette import Palette, palette_of
+from playbill.hosts.dashboard.text_field import TextField
 from playbill.projections.text import count, money, one_line
 
 MOST = 200
@@ -64,7 +65,7 @@ class RunsScreen(Screen[None]):
         tabs = Tabs(*(Tab(name, id=f"filter-{at}") for at, name in enumerate(FILTERS)))
         tabs.can_focus = False
         yield tabs
-        yield Input(placeholder="Search by any word", compact=True, classes="hidden")
+        yield TextField(placeholder="Search by any word", compact=True, classes="hidden")
         yield self._table
         yield Static(id="empty")
         yield Static(id="detail")

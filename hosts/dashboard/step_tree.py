@@ -16,7 +16,7 @@ class StepPane(Pane):
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
         rows, self._starts = view.moment.outline, [0]
-        if not rows:
+        if not view.moment.stepwise:
             return []
         top = [row.status for row in rows if row.depth == 0]
         done = sum(status in ("success", "skipped", "stopped") for status in top)

@@ -121,7 +121,14 @@ class Timeline:
         for record in chain(opening, self._store.records(info, seq - STRIDE, seq)):
             scene.evolve(record)
         spent = from_data(info.summary.get("usage", {}) if seq == info.head else {}, Usage)
-        return evolve(scene.moment(exact=False), usage=spent, outline=(), changes=(), samples=())
+        return evolve(
+            scene.moment(exact=False),
+            usage=spent,
+            outline=(),
+            only_step=None,
+            changes=(),
+            samples=(),
+        )
 
     def _lines(self, page: int) -> list[bytes]:
         if page in self._unsaved:

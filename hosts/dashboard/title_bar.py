@@ -14,6 +14,8 @@ class TitleBar(Pane):
         glyph, colour = palette.mark(status := view.status)
         if status == "running" and moment.pending:
             (glyph, colour), status = palette.mark("waiting"), "needs you"
+        elif status == "running" and moment.awaits_input:
+            (glyph, colour), status = ("●", palette.good), "ready"
         left = Text.assemble(
             (one_line(self.app.title), f"bold {palette.accent}"),
             (f"  {one_line(moment.program or 'agent', 24)}", "bold"),

@@ -168,7 +168,8 @@ class TranscriptView(Widget):
         nested = "/agent/" in f"/{entry.actor}"
         lines = card(entry, width - 2 * nested, palette, unfolded)
         if before and _changes_speaker(before, entry):
-            name = Text.assemble((one_line(entry.actor.removesuffix("/agent")), palette.muted))
+            speaker = f"/{entry.actor}".removesuffix("/agent").replace("/agent/", " › subagent ")
+            name = Text.assemble((one_line(speaker.lstrip("/ ›") or "agent"), palette.muted))
             lines = [clip(name, width - 2), *lines]
         if nested:
             lines = indent(lines, bar := span("┆ ", palette.faint), bar)

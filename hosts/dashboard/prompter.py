@@ -1,0 +1,112 @@
+"""Decides when a run's requests and its outro come up, and when they go away."""
+
+import time
+from collections.abc import Callable
+
+from textual.screen import Screen
+
+from playbill.actors.host.frames import Reply
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.dashboard.approval_screen import ApprovalScreen
+from playbill.hosts.dashboard.composer import Composer
+from playbill.hosts.dashboard.desk import Desk
+from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.forms import budget_form
+from playbill.hosts.dashboard.outro_screen import OutroScreen
+from playbill.hosts.dashboard.question_screen import QuestionScreen
+from playbill.projections.run_state import Pending
+
+TYPING_PAUSE = 1.0
+"""A dialog waits this long after a key, so that typing cannot answer it by accident."""
+
+
+class Prompter:
+    def __init__(
+        self,
+        screen: Screen[None],
+        composer: Composer,
+        desk: Desk,
+        info: RunInfo,
+        send: Callable[[Reply | None], object],
+        after_outro: Callable[[str | None], None],
+    ) -> None:
+        self._screen, self._composer, self._desk, self._info = screen, composer, desk, info
+        self._send, self._after_outro = send, after_outro
+        self._view: View | None = None
+        self._asking: ApprovalScreen | QuestionScreen | None = None
+        self._offered: set[str] = set()
+        self._owes_outro = desk.engine.has_hosted(info)
+        self._held_back = False
+
+    def show(self, view: View) -> None:
+        self._view = view
+        self.attend()
+
+    def attend(self) -> None:
+        if (view := self._view) is None or not view.live:
+            return
+        self._owes_outro |= view.status == "running"
+        waiting = {p.request.id: p for p in view.moment.pending if self._can_answer(view, p)}
+        self._offered &= waiting.keys()
+        if self._asking and self._asking.request.id not in waiting:
+            self._asking.finish(None)
+        pending = next((p for name, p in waiting.items() if name not in self._offered), None)
+        over = self._owes_outro and view.status not in ("running", "queued", "crashed")
+        if not (pending or over) or not self._screen.is_active or not self._may_interrupt():
+            return
+        self._owes_outro &= not over
+        if pending:
+            approves = pending.request.kind in ("permission", "gate")
+            self._asking = ApprovalScreen(pending) if approves else QuestionScreen(pending)
+            self._offered.add(pending.request.id)
+            self._screen.app.push_screen(self._asking, self._answered)
+        else:
+            self._screen.app.push_screen(OutroScreen(view.moment), self._after_outro)
+
+    def _can_answer(self, view: View, pending: Pending) -> bool:
+        engine, request = self._desk.engine, pending.request
+        if view.status not in ("running", "waiting") or request.kind == "budget":
+            return False
+        # A secret is never stored, so it cannot travel through the inbox of another process.
+        secret = any(question.sensitive for question in request.questions)
+        return engine.answers(self._info) and not (secret and engine.port(self._info) is None)
+
+    def _may_interrupt(self) -> bool:
+        left = self._composer.typed_at + TYPING_PAUSE - time.monotonic()
+        if left > 0 and not self._held_back:
+            self._held_back = True
+            self._screen.set_timer(left, self._look_again)
+        return left <= 0 and not self._screen.has_class("past")
+
+    def _look_again(self) -> None:
+        self._held_back = False
+        self.attend()
+
+    def _answered(self, reply: Reply | None) -> None:
+        self._asking = None
+        if reply:
+            self._send(reply)
+
+    def answer(self) -> None:
+        """Bring back what was put off, or else do what it takes to get at the request."""
+        if (view := self._view) is None or not view.moment.pending:
+            return
+        if any(self._can_answer(view, pending) for pending in view.moment.pending):
+            self._offered.clear()
+            self._composer.typed_at = 0.0
+            self.attend()
+        elif view.status == "running":
+            self._screen.notify("Only the frontend that is live on this run can answer that.")
+        else:
+            self.resume()
+
+    def resume(self) -> None:
+        if (view := self._view) is None or view.status == "running":
+            return
+        moment = view.moment
+        self._offered.clear()
+        if any(pending.request.kind == "budget" for pending in moment.pending):
+            form = budget_form(self._desk, self._info, moment.settings.budget, moment.reason)
+            self._screen.app.push_screen(form)
+        else:
+            self._send(None)

@@ -1,0 +1,126 @@
+import threading
+
+from playbill.actors.orders import ProgramInput
+from playbill.events.settings import Binding
+from tests.support.cli import tool
+from tests.support.dashboards import dashboard, piloted
+from tests.support.model_server import ModelServer, Reply
+
+FOR_EVER = {"text": "Too late.", "delay": 600}
+
+
+def texts(cli, type="input.received"):
+    return [event["data"]["text"] for event in cli.events(type=type)]
+
+
+@piloted
+async def test_typed_lines_are_sent_whole_and_the_up_arrow_recalls_them(cli):
+    async with dashboard(cli, "chat", ["It is **fine**."]) as seat:
+        await seat.sees("What shall we work on?", "ready")
+        await seat.say("one\\")
+        await seat.type("two")
+        await seat.press("ctrl+j")
+        await seat.say("three")
+        await seat.sees("❯ one", "It is fine.")
+        assert texts(cli) == ["one\ntwo\nthree"]
+        await seat.press("up")
+        await seat.sees("│ one", "│ three")
+
+
+@piloted
+async def test_a_reply_shows_while_it_streams_and_input_queues_behind_it(cli):
+    pause = threading.Event()
+    with ModelServer([Reply("First half and second half.", pause=pause), "Noted."]) as server:
+        orders = ProgramInput(cli.workspace, {}, Binding("openai/m", server.url), message="go")
+        async with dashboard(cli, begin=lambda engine: engine.host("chat", orders)) as seat:
+            await seat.sees("First", "Writing", "esc to interrupt")
+            await seat.say("and the docs")
+            await seat.sees("queued: and the docs")
+            assert "second half" not in seat.text
+            pause.set()
+            await seat.sees("second half.", "❯ and the docs", "Noted.")
+            assert "queued:" not in seat.text
+
+
+@piloted
+async def test_escape_ends_the_turn_and_not_the_run(cli):
+    async with dashboard(cli, "chat", [FOR_EVER], message="go") as seat:
+        await seat.sees("Thinking")
+        await seat.type("mind the tests")
+        await seat.press("ctrl+s")
+        await seat.sees("queued: mind the tests")
+        await seat.press("escape")
+        await seat.sees("Interrupted.")
+        assert cli.events(type="input.received")[0]["data"]["mode"] == "inject"
+        assert cli.events(type="turn.cancelled")[0]["data"]["by"] == "dashboard"
+        assert not cli.events(type="run.finished")
+
+
+@piloted
+async def test_a_file_is_completed_and_attached_and_commands_reach_the_dispatcher(cli):
+    cli.write("src/shopping cart.py", "PRICE = 3\n")
+    async with dashboard(cli, "chat", ["Read it."]) as seat:
+        await seat.sees("ready")
+        await seat.type("see @scart")
+        await seat.sees('@"src/shopping cart.py"')
+        await seat.press("tab", "enter")
+        await seat.sees("+ src/shopping cart.py", "Read it.")
+        assert "PRICE = 3" in texts(cli)[0]
+
+        await seat.say("!echo $((6 * 7))")
+        await seat.sees("│ 42")
+        await seat.type("/he")
+        await seat.sees("List these commands")
+        await seat.press("enter", "enter")
+        await seat.sees("/compact: Summarise")
+        await seat.press("shift+tab")
+        await seat.sees("plan mode: read-only")
+
+
+@piloted
+async def test_refused_text_goes_back_into_the_input(cli):
+    async with dashboard(cli, "chat") as seat:
+        await seat.sees("ready")
+        await seat.say("/model nonsense")
+        await seat.until(lambda: seat.app._notifications)
+        await seat.sees("│ /model nonsense")
+
+
+@piloted
+async def test_the_screen_rebuilt_from_the_log_equals_the_live_one(cli):
+    cli.write("cart.py", "def total(prices):\n    return sum(prices[1:])\n")
+    spent = {"usage": {"input_tokens": 9000, "output_tokens": 50, "cost": 0.02}}
+    turns = [
+        {"text": "Look **here**."} | spent | tool("update_tasks", tasks=[{"text": "Fix total"}]),
+        tool("spawn_agent", prompt="Find the callers"),
+        spent | tool("edit_file", path="cart.py", old="prices[1:]", new="prices"),
+        tool("shell", command="echo checked"),
+        spent | {"text": "# Done\n\n```python\nsum(prices)\n```\n\nAll well."},
+    ]
+    script = {"pace": 0.01, "turns": turns, "agents": [{"prompt": "callers", "turns": ["None."]}]}
+
+    def cells(seat):
+        with seat.app._context():
+            return seat.app.screen._compositor.render_full_update().render_segments(
+                seat.app.console
+            )
+
+    async with dashboard(cli, "task", script, message="Fix it", yes=True, size=(110, 50)) as seat:
+        await seat.sees("1 file changed")
+        await seat.press("escape")
+        await seat.sees(
+            "Finished.", "Fix total", "M cart.py", "✓ Find the callers", "+1 -1", "$0.06"
+        )
+        live = cells(seat)
+    async with dashboard(cli, run=cli.events()[0]["run"], size=(110, 50)) as seat:
+        await seat.sees("Finished.")
+        await seat.until(lambda: cells(seat) == live)
+
+
+@piloted
+async def test_a_message_resumes_a_run_that_has_stopped(cli):
+    cli("run", "chat", "--run-id", "old", "-m", "Hello", "--model", cli.script(["Hi.", "Again."]))
+    async with dashboard(cli, run="old") as seat:
+        await seat.sees("Hi.", "A message resumes the run")
+        await seat.say("more")
+        await seat.sees("Resumed.", "❯ more", "Again.")

@@ -1,0 +1,91 @@
+"""The real command, on a pseudo-terminal."""
+
+import re
+import signal
+
+import pytest
+
+from tests.support.cli import tool
+from tests.support.dashboards import Terminal
+
+ASK = tool("ask", questions=[{"id": "name", "prompt": "What is it called?"}])
+
+
+def test_a_conversation_with_an_answer_a_permission_and_a_cancel_ends_cleanly(cli):
+    turns = [ASK, tool("shell", command="touch made"), "Made it.", {"text": "No.", "delay": 600}]
+    with Terminal(cli, "run", "--model", cli.script(turns)) as terminal:
+        terminal.sees("What shall we work on?")
+        terminal.send("Make a pie\x7f\x7f\x7ffile\r")
+        terminal.sees("What is it called?", "Your answer")
+        terminal.send("made\r")
+        terminal.sees("Allow once", "touch made")
+        terminal.send("y")
+        terminal.sees("Made it.", "ready")
+        terminal.resize(120, 30)
+        terminal.sees("A made", "Usage")
+        terminal.send("And another\r")
+        terminal.sees("esc to interrupt")
+        terminal.send("\x1b")
+        terminal.sees("Interrupted.")
+        terminal.send("\x11")
+        assert terminal.exit_code() == 0
+        assert b": success, 1 file changed" in terminal.output
+    assert cli.events(type="input.received")[0]["data"]["text"] == "Make a file"
+    assert cli.events(type="request.answered")[0]["data"]["values"] == {"name": "made"}
+
+
+@pytest.mark.parametrize(("way", "code"), [("\x03", 130), (signal.SIGTERM, 143)])
+def test_an_interrupt_aborts_the_run_closes_its_question_and_restores_the_terminal(cli, way, code):
+    with Terminal(cli, "run", "-m", "go", "--model", cli.script([ASK])) as terminal:
+        terminal.sees("Your answer")
+        terminal.send(way) if isinstance(way, str) else terminal.child.kill(way)
+        assert terminal.exit_code() == code
+    shown = cli.show()
+    assert (shown["status"], shown["pending"]) == ("aborted", [])
+
+
+def test_closing_the_terminal_leaves_the_run_aborted_and_not_crashed(cli):
+    with Terminal(cli, "run", "-m", "go", "--model", cli.script([ASK])) as terminal:
+        terminal.sees("Your answer")
+        terminal.child.ptyproc.fileobj.close()
+        assert cli.wait_for("run.finished")["data"]["outcome"] == "aborted"
+
+
+def test_watch_answers_the_open_question_of_another_process_and_leaves_it_running(cli):
+    model = cli.script([ASK, "Thank you.", {"text": "No.", "delay": 600}])
+    other = cli.start("run", "chat", "-m", "go", "--model", model, "--no-tui")
+    cli.wait_for("request.opened")
+    with Terminal(cli, "watch", "last") as terminal:
+        terminal.sees("Your answer")
+        terminal.send("cart\r")
+        terminal.sees("Thank you.")
+        terminal.send("\x03")
+        assert terminal.exit_code() == 130
+    assert other.poll() is None
+    assert cli.events(type="request.answered")[0]["data"]["by"] == "dashboard"
+
+
+def test_hostile_output_is_text_and_a_failed_run_exits_1_without_colour(cli):
+    cli.write("evil", "x" * 1_000_000 + "\n\x1b]0;owned\x07[/bold] 日本語 \x1b[2J\n")
+    program = cli.write("p.toml", '[[step]]\nid = "cat"\nrun = "cat evil; exit 7"\n')
+    with Terminal(cli, "run", program, env={"NO_COLOR": "1"}) as terminal:
+        terminal.sees("─ Failed ─")
+        terminal.send("\x1b")
+        terminal.sees("\\x1b]0;owned\\x07[/bold] 日本語 \\x1b[2J", "exit 7", "A message resumes")
+        terminal.send("\x11")
+        assert terminal.exit_code() == 1
+    assert b"\x1b]0;owned" not in terminal.output
+    colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.output)
+    assert all(len({*colour}) == 1 for colour in colours)
+    cells = (cell for row in terminal.screen.buffer.values() for cell in row.values())
+    assert all(c.fg == "default" or c.fg[:2] == c.fg[2:4] == c.fg[4:] for c in cells)
+
+
+def test_the_bare_command_lists_runs_and_a_refused_run_never_takes_the_screen(cli):
+    with Terminal(cli) as terminal:
+        terminal.sees("No runs yet")
+        terminal.send("q")
+        assert terminal.exit_code() == 0
+    with Terminal(cli, "run", "nonesuch") as terminal:
+        assert terminal.exit_code() == 2
+        assert b'no program "nonesuch"' in terminal.output and b"?1049h" not in terminal.output
