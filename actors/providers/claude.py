@@ -90,6 +90,8 @@ class Claude(Adapter):
         args += ["--input-format", "stream-json", "--output-format", "stream-json"]
         args += ["--permission-prompt-tool", "stdio", "--permission-mode", "manual"]
         args += ["--disallowed-tools", _WITHHELD, "--settings", _ASK_ALWAYS]
+        # Unless named here, these two are left out in favour of commands. They are still asked for.
+        args += ["--allowed-tools", "Grep,Glob"]
         if not turn.trusted:
             args += ["--setting-sources", "user"]
         if turn.model:

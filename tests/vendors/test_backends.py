@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.support.cli import until
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, call
 from tests.support.stand_in_cli import is_alive
 from tests.support.vendor_clis import KEY, VENDORS, loopback_only
 
@@ -112,6 +112,25 @@ def test_a_fork_and_a_lost_conversation_start_anew_from_the_transcript(cli, vend
 
     links = data(cli, "model.linked", "a") + data(cli, "model.linked", "b")
     assert len({link["conversation"] for link in links}) == 3
+
+
+@QUICK
+def test_a_read_only_step_can_read_and_search_but_change_nothing(cli, vendor):
+    cli.write("a.txt", "NEEDLE-TEXT\n")
+    program = cli.root / "look.toml"
+    program.write_text(
+        '[[step]]\nid = "look"\nagent = "Look."\nread_only = true\ntools = ["read_file", "grep"]'
+    )
+    search = vendor.shell("grep -rn NEEDLE .")
+    if vendor.name == "claude":
+        search = call("Grep", pattern="NEEDLE", output_mode="content")
+    turns = vendor.shell("nl -ba a.txt | sed -n 1,9p"), search, vendor.shell("rm a.txt"), "Seen."
+    with vendor.server(*turns) as server:
+        cli("run", program, "--model", vendor.backend, "--yes", env=vendor.environment(server))
+
+    results = [(d["name"], "NEEDLE-TEXT" in d["output"]) for d in data(cli, "tool.finished")]
+    assert results == [("read_file", True), ("grep", True)]
+    assert (cli.workspace / "a.txt").exists()
 
 
 @QUICK

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from playbill.actors.agent.backends import cli_terms
+from playbill.actors.agent.backends import cli_reads, cli_terms
 from playbill.actors.agent.backends.cli_turn import TurnLog
 from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill.actors.process import command_environ
@@ -54,7 +54,7 @@ class CliBackend(Backend):
         if isinstance(outcome, Failure):
             message = context.tools.stage.secrets.redact(outcome.message)
             raise ModelError(_fault_kind(outcome), one_line(message, 1500))
-        self._instructed = request.system
+        self._instructed = _instructions(request, context)
         return outcome
 
     async def _invoke(
@@ -84,21 +84,27 @@ class CliBackend(Backend):
 
     def _turn(self, request: ModelRequest, context: CallContext, conversation: str | None) -> Turn:
         news = request.messages[request.seen if conversation else 0 :]
-        prompt = _prompt(news)
+        prompt, instructions = _prompt(news), _instructions(request, context)
         # A conversation keeps the instructions that it began with.
-        if conversation and request.system != self._instructed:
-            prompt = f"{request.system}\n\n{prompt}"
+        if conversation and instructions != self._instructed:
+            prompt = f"{instructions}\n\n{prompt}"
         images = (i for message in news if isinstance(message, UserMessage) for i in message.images)
         return Turn(
             prompt=prompt,
             cwd=str(context.tools.directory.resolve()),
             model=self._model,
             resume=conversation,
-            instructions=request.system,
+            instructions=instructions,
             images=tuple(Image(image.media_type, image.data) for image in images),
             trusted=context.tools.stage.run.settings.trusted,
             guarded=cli_terms.guarded(context.tools),
         )
+
+
+def _instructions(request: ModelRequest, context: CallContext) -> str:
+    if cli_terms.reads_by_command(context.tools):
+        return f"{request.system}\n\n{cli_reads.ADVICE}"
+    return request.system
 
 
 def _prompt(news: Sequence[Message]) -> str:

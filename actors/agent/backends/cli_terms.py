@@ -4,6 +4,9 @@ import os
 import shlex
 from pathlib import Path
 
+from attrs import evolve
+
+from playbill.actors.agent.backends.cli_reads import as_reads
 from playbill.actors.agent.rules import parse_rule
 from playbill.actors.agent.tools.catalog import offers
 from playbill.actors.agent.tools.protocol import ToolContext
@@ -21,6 +24,23 @@ _OUR_TOOLS: dict[ActionKind, tuple[str, ...]] = {
     "find": ("glob",),
 }
 READS: frozenset[ActionKind] = frozenset({"read", "search", "find", "note"})
+
+
+def reads_by_command(context: ToolContext) -> bool:
+    """Whether the step may run no commands, so that those which only read count as reads."""
+    withheld = context.rules.read_only or not offers(context.spec, "shell")
+    return withheld and not _ruled("run", context)
+
+
+def actions_of(vendor: VendorCall, context: ToolContext) -> list[Action]:
+    actions: list[Action] = []
+    for action in vendor.actions or (Action("other", vendor.name),):
+        reads = action.kind == "run" and reads_by_command(context) and as_reads(action.target)
+        if reads:
+            actions += (evolve(r, target=os.path.join(action.folder, r.target)) for r in reads)
+        else:
+            actions.append(action)
+    return actions
 
 
 def our_call(call_id: str, action: Action, vendor: VendorCall, directory: Path) -> ToolCall:

@@ -111,10 +111,9 @@ class TurnLog:
             self._link()
             tools = self._context.tools
             stem = f"call_{tools.stage.run.hash[:16]}"
-            actions = source.actions or (vendor.Action("other", source.name),)
             parts = [
                 (cli_terms.our_call(f"{stem}_{number}", action, source, tools.directory), action)
-                for number, action in enumerate(actions)
+                for number, action in enumerate(cli_terms.actions_of(source, tools))
             ]
             self._calls[source.id] = _Call(source, parts)
             self._log(self._message(tuple(ours for ours, _ in parts), "partial"))
