@@ -24,7 +24,7 @@ def write_bundle(history: History, file: IO[bytes], key: SigningKey, *, content:
     with (
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         # A zip takes one member at a time, and the blobs turn up among the events.
-        tempfile.TemporaryFile() as lines,
+        tempfile.TemporaryFile(buffering=1 << 18) as lines,
     ):
         archive.mkdir(BLOBS, mode=0o755)
         for entry, blobs in history.checked():

@@ -35,7 +35,7 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".playbill-{os.urandom(6).hex()}.part")
             try:
-                with draft.open("xb") as file:
+                with draft.open("xb", buffering=_BUFFERED) as file:
                     yield file
                 if path.exists():
                     draft.chmod(stat.S_IMODE(path.stat().st_mode))
