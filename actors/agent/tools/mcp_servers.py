@@ -82,12 +82,12 @@ class Connection:
         )
 
     async def _serve(self, ready: trio.Event, hold: trio.CancelScope) -> None:
-        client, patience = None, min(START_TIMEOUT, max(self.config.timeout, 20))
-        fault = f"it did not answer in {patience:g} s"
+        client = None
+        fault = f"it did not answer in {START_TIMEOUT:g} s"
         with tempfile.TemporaryFile("w+", errors="replace") as complaints:
             try:
                 with hold:
-                    hold.deadline = trio.current_time() + patience
+                    hold.deadline = trio.current_time() + START_TIMEOUT
                     async with AsyncExitStack() as stack:
                         client = await self._connect(stack, complaints)
                         self.tools = await _list_tools(client)

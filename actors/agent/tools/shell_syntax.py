@@ -104,6 +104,9 @@ def _skips(node: Node, source: bytes, blanks: bytes) -> bool:
     start, end = node.byte_range if node.parent else (0, len(source))
     edges = [start, *(byte for child in node.children for byte in child.byte_range), end]
     gaps = (source[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    if any(child.type == "heredoc_redirect" for child in node.children):
+        # It drops the dash of `python - <<END`, which can hide no command.
+        gaps = (gap for gap in list(gaps) if gap != b" - ")
     return any(gap.replace(b"\\\n", b"").strip(blanks) for gap in gaps)
 
 

@@ -86,7 +86,16 @@ def test_a_deny_sees_through_quoting_and_wrappers_and_beats_every_grant(command)
 
 @pytest.mark.parametrize(
     "command",
-    ["$A x", "$(echo rm) x", "echo rm x | sh", "/bin/r? x", 'sh -c "$A"', "sudo $A", "git $VERB"],
+    [
+        "a <<E 2>&1 | rm x\nE",
+        "$A x",
+        "$(echo rm) x",
+        "echo rm x | sh",
+        "/bin/r? x",
+        'sh -c "$A"',
+        "sudo $A",
+        "git $VERB",
+    ],
 )
 def test_yes_does_not_grant_a_command_that_could_hide_a_denied_one(command):
     assert verdict(command, deny=("shell(rm *)", "shell(git push *)"), yes=True).outcome == "ask"
@@ -100,7 +109,7 @@ def test_yes_does_not_grant_a_command_that_could_hide_a_denied_one(command):
         "cat > a.md <<'E'\nrun `rm x`\nE",
         'git commit -m "Do not push"',
         "cat > a.py <<E\nprint('$HOME')\nE\npython a.py",
-        "python - <<'E' 2>&1 | tail -5\nprint(1)\nE",
+        "python - <<'E' | tail -5\nprint(1)\nE",
         "find . -name '*.py' -exec wc -l {} \\; | sort -n",
         'for f in *.py; do echo "$f: ${f%.py}"; done',
         'cd my\\ dir && A="b c" make -j$(nproc) # build',

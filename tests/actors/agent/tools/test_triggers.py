@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from playbill import Binding, PlaybillError, ProgramInput, Task
+from playbill import AbortSignal, Binding, PlaybillError, ProgramInput, Task
 from playbill.actors.agent import background
 from playbill.actors.replay import replay
 from playbill.events.agent import AgentFinished, AgentPrompted, InputTaken
@@ -15,7 +15,7 @@ from playbill.events.store.base import Store
 from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
 from tests.support.model_server import Call, ModelServer, call
-from tests.support.toolbench import by_prompt
+from tests.support.toolbench import alive, by_prompt, wait_until
 
 
 def test_a_timer_keeps_an_idle_agent_alive_and_wakes_it(bench):
@@ -82,14 +82,24 @@ def test_a_background_command_reports_its_end_and_its_changes(bench):
 
 
 def test_a_background_command_can_be_cancelled_and_a_resume_does_not_repeat_one(bench):
-    server = Call("shell", {"command": "sleep 999", "background": True}, "job")
+    server = Call("shell", {"command": "echo $$ >> runs; sleep 999", "background": True}, "job")
     turns = [server, call("schedule", action="cancel", id="job"), "Done."]
     assert bench.run(turns, yes=True).outcome == "success"
     assert [event.status for event in bench.events(JobEnded)] == ["cancelled"]
 
-    assert bench.run([server, "Waiting."], yes=True, timeout=2).outcome == "waiting"
-    assert bench.resume([server, "Waiting.", "Seen."], timeout=999).outcome == "success"
-    assert "outcome unknown" in bench.requests[-1].last
+    signal = AbortSignal()
+
+    def stop_once_it_runs(request):
+        if request.replies:
+            wait_until(lambda: len(bench.read("runs")) > 0)
+            signal.abort()
+        return "Waiting." if request.replies else server
+
+    bench.write({"runs": ""})
+    assert bench.run(stop_once_it_runs, yes=True, hooks={"signal": signal}).outcome == "aborted"
+    assert bench.resume([server, "Waiting.", "Seen."]).outcome == "success"
+    assert any("outcome unknown" in message.text for message in bench.requests[-1].messages)
+    assert not alive(bench.read("runs"))
 
 
 def test_a_crash_at_any_commit_repeats_no_effect_and_loses_no_trigger(bench, monkeypatch):
