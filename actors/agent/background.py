@@ -37,6 +37,8 @@ from playbill.projections.text import head_and_tail, one_line
 MAX_TIMERS = 50
 MAX_JOBS = 16
 
+SETTLE = 10.0
+
 CLOCK_CHECK = 15.0
 """The longest sleep towards a tick: the machine may be suspended, or its clock be set."""
 
@@ -235,6 +237,13 @@ async def keep(stage: Stage, background: Background) -> None:
         with trio.move_on_after(_fire_due(stage, background)):
             if not await journal.read(journal.durable):
                 return
+
+
+async def settle(stage: Stage) -> None:
+    """Give the jobs of agents that have finished a moment to log their end. `keep` stops them."""
+    with trio.move_on_after(SETTLE):
+        while background_of(stage).jobs:
+            await stage.journal.read(stage.journal.durable)
 
 
 def _adopt(stage: Stage, job: Job) -> None:

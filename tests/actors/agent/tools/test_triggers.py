@@ -14,7 +14,7 @@ from playbill.events.run import InputReceived, RunNoted
 from playbill.events.store.base import Store
 from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
-from tests.support.model_server import Call, ModelServer, call
+from tests.support.model_server import Call, Fault, ModelServer, call
 from tests.support.toolbench import alive, by_prompt, wait_until
 
 
@@ -100,6 +100,12 @@ def test_a_background_command_can_be_cancelled_and_a_resume_does_not_repeat_one(
     assert bench.resume([server, "Waiting.", "Seen."]).outcome == "success"
     assert any("outcome unknown" in message.text for message in bench.requests[-1].messages)
     assert not alive(bench.read("runs"))
+
+
+def test_the_jobs_of_an_agent_that_fails_are_ended_before_the_run_is(bench):
+    turns = [call("shell", command="sleep 999", background=True), Fault(400, "no good")]
+    assert bench.run(turns, yes=True).outcome == "failed"
+    assert [event.status for event in bench.events(JobEnded)] == ["cancelled"]
 
 
 def test_a_crash_at_any_commit_repeats_no_effect_and_loses_no_trigger(bench, monkeypatch):
