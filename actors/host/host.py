@@ -155,7 +155,9 @@ class Host:
         nursery.start_soon(self._receive)
         nursery.start_soon(self._tick)
         nursery.start_soon(background.keep, stage, self._machine.cast.background)
-        self.stop(await do_work(stage, session))
+        ending = await do_work(stage, session)
+        await background.settle(stage)
+        self.stop(ending)
 
     async def _finish(self) -> None:
         session, ending = self._session, self._ending
