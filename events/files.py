@@ -87,6 +87,13 @@ class MergeFinished(Event):
     message: str = ""
 
 
+def same_version(one: FileVersion | None, other: FileVersion | None) -> bool:
+    """Whether both are one file, wherever its content is kept."""
+    if one is None or other is None:
+        return one is other
+    return (one.mode, one.digest) == (other.mode, other.digest)
+
+
 # JSON has no spelling for a byte that is not UTF-8, so each borrows a private-use character.
 _TO_LOG = {0xDC00 + byte: 0x10FE00 + byte for byte in range(0x80, 0x100)}
 _FROM_LOG = {logged: raw for raw, logged in _TO_LOG.items()}

@@ -11,7 +11,14 @@ from attrs import Factory, define, frozen
 
 from playbill.events.agent import AgentPrompted, InputTaken, TurnFinished
 from playbill.events.base import Record
-from playbill.events.files import FileChange, FilesBased, FilesChanged, FileVersion, Withheld
+from playbill.events.files import (
+    FileChange,
+    FilesBased,
+    FilesChanged,
+    FileVersion,
+    Withheld,
+    same_version,
+)
 from playbill.projections.patches import Edit, File, Patch, merge_files, render
 
 Load: TypeAlias = Callable[[str], bytes]
@@ -31,7 +38,7 @@ class Trail:
     @property
     def unbroken(self) -> bool:
         """Whether nobody else changed the file between two of the run's changes."""
-        return all(_joins(one.after, two.before) for one, two in pairwise(self.changes))
+        return all(same_version(one.after, two.before) for one, two in pairwise(self.changes))
 
 
 @define
@@ -102,12 +109,6 @@ class Changes:
             if edit.before != edit.after or edit.withheld:
                 edits.append(edit)
         return edits, notes
-
-
-def _joins(after: FileVersion | None, before: FileVersion | None) -> bool:
-    if after is None or before is None:
-        return after is before
-    return (after.mode, after.digest) == (before.mode, before.digest)
 
 
 def _without_others(trail: Trail, load: Load) -> Edit | None:

@@ -27,6 +27,7 @@ from playbill.events.files import (
     FileVersion,
     disk_name,
     logged_name,
+    same_version,
 )
 from playbill.events.run import RunNoted
 from playbill.projections.quiet import Writes
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from playbill.actors.workspace.survey import Difference, Survey
 
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+[\w+/=:, -]{20}")
+_CREDENTIALS = ("/.netrc", "/.git-credentials", "/.pgpass", "/.pypirc", "/.aws/credentials")
 
 
 @define(eq=False)
@@ -115,7 +117,13 @@ class Recorder:
             return []
         async with self._lock:
             self._open.clear()
+            base, files = self.ledger.base, self.ledger.files
             found = await self._compare(None)
+            differing = {each.path for each in found}
+            if self._survey and self.ledger.base is not base:
+                # A new baseline takes the files as it finds them, so the old one is asked.
+                now = {path: self._survey.known(path, self.ledger.files) for path in files}
+                differing |= {path for path in files if not same_version(files[path], now[path])}
             interrupted = next((actor for actor, _ in self.ledger.writes.open), interrupted)
             reach = self.ledger.writes.reach() if interrupted else frozenset()
             # With new rules, a file that was ignored cannot be told from one that was made.
@@ -129,7 +137,7 @@ class Recorder:
             changes = self._admit([each for each in found if each.path in own])
             if interrupted and changes:
                 self._journal.append(interrupted, FilesChanged(changes, shared=reach is None))
-        return [logged_name(each.path) for each in found]
+        return [logged_name(path) for path in sorted(differing)]
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
@@ -220,6 +228,7 @@ class Recorder:
             path in self._inherited_secrets
             or self._secrets.found_in(content)
             or _PRIVATE_KEY.search(content)
+            or f"/{path}".endswith(_CREDENTIALS)
         ):
             return FileVersion(version.mode, stand_in, withheld="secret")
         return evolve(version, content=self._journal.put_blob(content))

@@ -123,7 +123,7 @@ class Survey:
         found = []
         for path in set(filterfalse(present.__contains__, known)):
             seen.pop(path, None)
-            if path not in skip and (before := self._known(path, logged)):
+            if path not in skip and (before := self.known(path, logged)):
                 found.append(Difference(path, before))
         room = MAX_TOTAL
         suspects = [(s[2], p, s) for p, s in present.items() if seen.get(p) != s]
@@ -132,7 +132,7 @@ class Survey:
                 continue
             if not self._git_vouches(path, stamp, logged):
                 try:
-                    difference = self._examine(path, stamp, self._known(path, logged), room)
+                    difference = self._examine(path, stamp, self.known(path, logged), room)
                 except OSError:
                     continue
                 if difference:
@@ -147,7 +147,7 @@ class Survey:
             self._fetch_old(found)
         return sorted(found, key=lambda difference: difference.path)
 
-    def _known(self, path: str, logged: Mapping[str, FileVersion | None]) -> FileVersion | None:
+    def known(self, path: str, logged: Mapping[str, FileVersion | None]) -> FileVersion | None:
         if path in logged:
             return logged[path]
         file = self._tree.get(path)

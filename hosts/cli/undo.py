@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import stored_run
+from playbill.hosts.cli.context import home, stored_run
 from playbill.projections.text import one_line
 
 
@@ -34,6 +34,7 @@ def command(run: str, to: int | None, turn: bool, directory: Path | None) -> Non
 
     from playbill.actors.session import amend
     from playbill.actors.workspace.undo import undo_files
+    from playbill.actors.workspace.worktrees import leave_branch
 
     if turn and to is not None:
         raise UsageError("Give --to or --turn, not both.")
@@ -48,3 +49,5 @@ def command(run: str, to: int | None, turn: bool, directory: Path | None) -> Non
 
         for line in trio.run(undo):
             click.echo(one_line(line, 1000))
+        if note := leave_branch(root, home()):
+            click.echo(one_line(note, 1000))

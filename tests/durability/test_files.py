@@ -1,3 +1,5 @@
+import json
+
 from tests.support.cli import tool
 from tests.support.folders import git, repository, snapshot, write
 
@@ -41,6 +43,21 @@ def test_a_runs_files_are_diffed_forked_compared_and_undone(cli):
     cli("verify", "r")
 
 
+def test_undo_in_a_live_conversation_goes_back_a_turn_and_tells_the_model(cli):
+    start = snapshot(write(cli.workspace, {"a": "zero\n"}))
+    process = cli.start("stdio", "--yes", "--model", cli.script([*TURNS[:2], "I see."]))
+    for text, event, count in (
+        ("Go.", "turn.finished", 1),
+        ("/undo", "files.changed", 2),
+        ("And now?", "turn.finished", 2),
+    ):
+        print(json.dumps({"text": text}), file=process.stdin, flush=True)
+        cli.wait_for(event, count=count)
+    process.communicate()
+    assert snapshot(cli.workspace) == start
+    assert "undid changes" in cli.events(type="agent.told")[0]["data"]["text"]
+
+
 def test_a_typo_in_a_late_step_is_mended_without_paying_for_the_earlier_ones(cli):
     text = (
         '[[step]]\nid = "write"\nagent = "Write."\n'
@@ -74,6 +91,8 @@ def test_a_worktree_run_leaves_a_branch_that_a_follow_up_extends(cli):
     assert "playbill/r" in done.stdout + done.stderr
     cli("resume", "r", "-m", "More.")
     assert git(cli.workspace, "show", "playbill/r:a") == "one\ntwo\n"
+    cli("undo", "r", "--turn")
+    assert git(cli.workspace, "show", "playbill/r:a") == "one\n"
     assert snapshot(cli.workspace) == start and git(cli.workspace, "status", "--short") == ""
 
 

@@ -78,6 +78,8 @@ def check(simulation, kept, lives, whole):
     calls = [call["id"] for e in of("model.replied") for call in e["data"]["message"]["calls"]]
     assert tally("call_id", "tool.finished", "tool.refused") == dict.fromkeys(calls, 1)
     assert tally("call_id", "tool.started") == tally("call_id", "tool.finished")
+    settled = {e["data"]["status"] for e in of("tool.finished") if e["data"]["name"] != "shell"}
+    assert settled <= {"ok"}, "only a command may end as unknown"
     assert tally("call_id", "job.started") == tally("call_id", "job.ended")
     assert tally("id", "timer.set") == tally("id", "timer.fired")
     assert set(tally("prompt", "timer.set").values()) <= {1}, "a timer was set twice"

@@ -177,6 +177,12 @@ async def test_secrets_and_large_files_are_named_and_withheld(folder, record):
         assert text.encode() not in stored_bytes(unaware)
 
 
+async def test_a_file_of_credentials_is_withheld_though_its_secret_is_unknown(folder, record):
+    run = record(write(folder, {".aws/credentials": "key = unknown-value"}))
+    await run.effect({".netrc": "password unknown-value"})
+    assert b"unknown-value" not in stored_bytes(run)
+
+
 async def test_one_event_holds_a_bounded_amount_and_small_files_go_first(repo, record, monkeypatch):
     monkeypatch.setattr(survey, "MAX_TOTAL", 100)
     run = record(repo)
@@ -241,8 +247,10 @@ async def test_a_resume_tells_an_interrupted_edit_from_a_persons_change(folder, 
 async def test_a_run_that_loses_its_repository_goes_on_from_a_new_baseline(repo, record):
     run = record(repo)
     await run.effect({"a.txt": "1\n"})
+    await run.effect({"made": "1\n"})
     shutil.rmtree(repo / ".git")
-    run = await run.resumed()
+    run = await run.resumed(write(repo, {"made": None}))
+    assert await run.files.catch_up(None) == ["made"]
     await run.effect({"src/b.py": "2\n"})
     assert [base.revision is None for base in events(run, FilesBased)] == [False, True]
     await run.undo()
