@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import define, evolve
 
-from playbill.events import agent, files, program, requests, run, tools
+from playbill.events import agent, files, program, requests, run, tools, triggers
 from playbill.events.base import Json, Record
 from playbill.projections.entries import (
     AssistantEntry,
@@ -248,6 +248,14 @@ class Transcript:
             text = f"Put back {count(len(event.changes), 'file')}."
             self._notice(record, text, "files", detail=paths)
 
+    def _end_job(self, record: Record, event: triggers.JobEnded) -> None:
+        how = f"exit {event.exit_code}" if event.exit_code else event.status
+        level = "info" if how == "ok" else "warning"
+        self._notice(record, f"The background work of {event.call_id} ended: {how}.", "note", level)
+
+    def _cancel_timer(self, record: Record, event: triggers.TimerCancelled) -> None:
+        self._notice(record, f"Cancelled {event.id}.")
+
     def _resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
         for actor in list(self._streams):
             self._cut(record, actor)
@@ -327,5 +335,7 @@ _FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
     requests.RequestOpened: Transcript._ask,
     requests.RequestAnswered: Transcript._settle,
     requests.RequestClosed: Transcript._settle,
+    triggers.JobEnded: Transcript._end_job,
+    triggers.TimerCancelled: Transcript._cancel_timer,
     files.FilesChanged: Transcript._undo,
 }

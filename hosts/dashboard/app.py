@@ -9,8 +9,9 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.help_screen import HelpScreen
+from playbill.hosts.dashboard.messages import Open
 from playbill.hosts.dashboard.palette import DARK, LIGHT, starting_theme
 from playbill.hosts.dashboard.run_screen import RunScreen
 from playbill.hosts.dashboard.runs_screen import RunsScreen

@@ -69,6 +69,8 @@ def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> lis
     lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
     for path in (part.partition('"')[0] for part in attached[:10]):
         lines.append([span(one_line(f"+ {path}", width - 3), palette.link)])
+    if typed and entry.source not in ("", "dashboard"):
+        lines.append([span(one_line(f"from {entry.source}", width - 3), f"italic {palette.muted}")])
     if entry.images:
         lines.append([span(f"[{count(entry.images, 'image')}]", palette.link)])
     sign = span("❯ ", f"bold {palette.accent if typed else palette.muted}")

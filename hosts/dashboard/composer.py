@@ -1,7 +1,7 @@
 """The input: several lines, with history and completion."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from rich.text import Text
@@ -29,7 +29,9 @@ class Composer(TextArea):
             super().__init__()
             self.text, self.steers = text, steers
 
-    def __init__(self, choices: Completions, commands: Mapping[str, str], past: list[str]) -> None:
+    def __init__(
+        self, choices: Completions, commands: Callable[[], Mapping[str, str]], past: list[str]
+    ) -> None:
         super().__init__(highlight_cursor_line=False)
         self.cursor_blink = False
         self.workspace: Path | None = None
@@ -152,7 +154,7 @@ class Composer(TextArea):
         if "@" in before and self.workspace and stale:
             self._listed_at = time.monotonic()
             self._list_files(self.workspace)
-        self._offer(complete(before, self._commands, self._files))
+        self._offer(complete(before, self._commands() if before[:1] == "/" else {}, self._files))
 
     @work(thread=True)
     def _list_files(self, workspace: Path) -> None:

@@ -6,28 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from attrs import Factory, evolve, frozen
-from textual.message import Message
 
 from playbill.actors.home import Home
-from playbill.actors.host.commands import COMMANDS
 from playbill.actors.host.frames import Command, Inject, Submit
-from playbill.actors.host.remote import RemoteLink
 from playbill.actors.listing import status_of
 from playbill.actors.orders import ProgramInput
-from playbill.actors.program.find import Shelves
 from playbill.events.errors import UsageError
 from playbill.events.settings import Binding
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.dashboard.engine import DashboardPort, Engine
-
-
-class Open(Message):
-    """Show this run."""
-
-    def __init__(self, info: RunInfo) -> None:
-        super().__init__()
-        self.info = info
 
 
 @frozen
@@ -46,6 +34,8 @@ class Desk:
     """What the up arrow recalls. It is never saved, because it has not been redacted."""
 
     def commands(self) -> dict[str, str]:
+        from playbill.actors.host.commands import COMMANDS
+
         return {name: use.description for name, use in COMMANDS.items()} | {"/quit": "Leave"}
 
     def reword(self, text: str) -> str:
@@ -54,6 +44,8 @@ class Desk:
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
+        from playbill.actors.program.find import Shelves
+
         if self.program:
             return {Path(self.program).stem: self.program}
         return {found.name: found.name for found in Shelves(Path.cwd(), self.home, True).all()}
@@ -75,21 +67,22 @@ class Desk:
             return
         latest = await asyncio.to_thread(self.store.run, info.uid)
         status = await asyncio.to_thread(status_of, self.store, latest or info)
-        if isinstance(command, Submit) and status != "running" and _is_command(command.text):
+        text = command.text if isinstance(command, Submit) and status != "running" else ""
+        if text[:1] == "!" or (text[:1] == "/" and text.partition(" ")[0] in self.commands()):
             raise UsageError(
                 "That command needs a run that is going on, and f5 resumes this one. "
                 f"`playbill undo {info.id}` puts back its files."
             )
         if command:
-            link = RemoteLink(self.store, info, DashboardPort.name, self.home)
-            await self._send(link.send, command)
+            await self._send(partial(self._post, info), command)
         wakes = command is None or isinstance(command, Submit | Inject)
         if wakes and status not in ("running", "queued"):
             await self.host(None, ProgramInput(resume=info.id))
 
+    async def _post(self, info: RunInfo, command: Command) -> None:
+        from playbill.actors.host.remote import RemoteLink
+
+        await RemoteLink(self.store, info, DashboardPort.name, self.home).send(command)
+
     async def _send(self, send: Callable[[Command], Awaitable[None]], command: Command) -> None:
         await asyncio.wrap_future(self.engine.call(partial(send, command)))
-
-
-def _is_command(text: str) -> bool:
-    return text.startswith("!") or text.partition(" ")[0] in COMMANDS

@@ -5,9 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
-
-import trio
+from typing import TYPE_CHECKING, TypeVar
 
 from playbill.actors.credentials.protocol import CredentialsProvider
 from playbill.actors.host.frames import Command, Snapshot
@@ -15,8 +13,9 @@ from playbill.actors.host.port import Link
 from playbill.actors.orders import ProgramInput
 from playbill.events.errors import PlaybillError
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.api import run_program
-from playbill.hosts.results import ProgramOutcome
+
+if TYPE_CHECKING:
+    import trio
 
 T = TypeVar("T")
 GRACE = 15.0
@@ -52,30 +51,38 @@ class DashboardPort:
 
 
 class Engine:
-    """A context manager. Its methods are for the main thread, and none blocks but `stop`."""
+    """A context manager. Its methods are for the main thread, and none waits for a run but `stop`.
+
+    Trio and the host are imported on first use, which someone who only looks never pays for.
+    """
 
     def __init__(self, credentials: CredentialsProvider | None = None) -> None:
         self._credentials = credentials
         self._ports: list[DashboardPort] = []
         self._ready: Future[tuple[trio.lowlevel.TrioToken, trio.Nursery]] = Future()
-        self._thread = threading.Thread(target=trio.run, args=[self._serve], daemon=True)
-        self.outcomes: list[tuple[DashboardPort, Future[ProgramOutcome]]] = []
+        self._thread = threading.Thread(target=self._serve, name="engine", daemon=True)
+        self.outcomes: list[tuple[DashboardPort, Future[object]]] = []
         self.on_news: Callable[[bool], None] = lambda standing_changed: None
         """Called from the engine's thread when a run has moved on."""
 
     def __enter__(self) -> "Engine":
-        self._thread.start()
         return self
 
     def __exit__(self, *raised: object) -> None:
-        token, nursery = self._ready.result()
-        token.run_sync_soon(nursery.cancel_scope.cancel)
-        self._thread.join(2)
+        if self._thread.is_alive():
+            token, nursery = self._ready.result()
+            token.run_sync_soon(nursery.cancel_scope.cancel)
+            self._thread.join(2)
 
-    async def _serve(self) -> None:
-        async with trio.open_nursery() as nursery:
-            self._ready.set_result((trio.lowlevel.current_trio_token(), nursery))
-            await trio.sleep_forever()
+    def _serve(self) -> None:
+        import trio
+
+        async def stay() -> None:
+            async with trio.open_nursery() as nursery:
+                self._ready.set_result((trio.lowlevel.current_trio_token(), nursery))
+                await trio.sleep_forever()
+
+        trio.run(stay)
 
     def call(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
         """Start `work` under trio. Cancelling the future does not stop it."""
@@ -88,6 +95,8 @@ class Engine:
             except Exception as error:
                 future.set_exception(error)
 
+        if self._thread.ident is None:
+            self._thread.start()
         token, nursery = self._ready.result()
         token.run_sync_soon(nursery.start_soon, settle)
         return future
@@ -99,11 +108,17 @@ class Engine:
     def host(self, program: str | None, orders: ProgramInput) -> Future[Link]:
         """Start, resume or fork a run. The future fails if the run is refused."""
         port = self.new_port()
-        outcome = self.call(
-            partial(run_program, program, orders, credentials=self._credentials, frontends=[port])
-        )
 
-        def report(done: Future[ProgramOutcome]) -> None:
+        async def run() -> object:
+            from playbill.hosts.api import run_program
+
+            return await run_program(
+                program, orders, credentials=self._credentials, frontends=[port]
+            )
+
+        outcome = self.call(run)
+
+        def report(done: Future[object]) -> None:
             if not port.link.done():
                 refusal = PlaybillError("The run stopped before it could be shown.")
                 port.link.set_exception(done.exception() or refusal)

@@ -3,6 +3,8 @@
 import asyncio
 import json
 from functools import partial
+from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import work
@@ -11,7 +13,6 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Footer, Tab, Tabs
 
-from playbill.actors.replay import ModelView, model_view
 from playbill.events.base import Record
 from playbill.events.codec import record_data
 from playbill.events.errors import PlaybillError
@@ -23,6 +24,9 @@ from playbill.hosts.dashboard.lines import CONSOLE, Line, clip, prose, span, ver
 from playbill.hosts.dashboard.pager import Pager
 from playbill.hosts.dashboard.palette import Palette
 from playbill.projections.text import count, head_and_tail, one_line
+
+if TYPE_CHECKING:
+    from playbill.actors.replay import ModelView
 
 MOST = 2_000_000
 """Characters of one event, or of one conversation, that are laid out."""
@@ -71,11 +75,18 @@ class InspectorScreen(Dialog[None]):
                 pager.show(partial(_event, record))
                 return
             pager.show(partial(_words, "Reading the log…"))
-            records = self._store.records(self._info, upto=seq)
-            seen = await asyncio.to_thread(model_view, records, record.actor)
+            seen = await asyncio.to_thread(self._model_view, record)
             pager.show(partial(_seen, seen) if seen else partial(_words, _UNSEEN))
         except PlaybillError as error:
             pager.show(partial(_words, str(error)))
+
+    def _model_view(self, record: Record) -> "ModelView | None":
+        from playbill.actors.replay import model_view
+
+        # Once the person has moved on, reading further would only hold up the next look.
+        records = self._store.records(self._info, upto=record.seq)
+        wanted = takewhile(lambda _: self.seq == record.seq and self.is_running, records)
+        return model_view(wanted, record.actor)
 
 
 _UNSEEN = "No model had been called by this event."
@@ -95,7 +106,7 @@ def _event(record: Record, width: int, palette: Palette) -> list[Line]:
     return [list(row.render(CONSOLE)) for row in coloured.split("\n")]
 
 
-def _seen(seen: ModelView, width: int, palette: Palette) -> list[Line]:
+def _seen(seen: "ModelView", width: int, palette: Palette) -> list[Line]:
     request = seen.request
     about = f"At event {seen.seq:,}, {seen.actor} sent {request.model} "
     lines = prose(about + count(len(request.messages), "message") + ".", width, palette.muted)

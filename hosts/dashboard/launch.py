@@ -1,5 +1,6 @@
 """Opens the dashboard in this terminal, and turns the way it closed into an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -7,21 +8,23 @@ from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from playbill.actors.credentials.protocol import CredentialsProvider
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Abort, Shutdown
 from playbill.actors.orders import ProgramInput
-from playbill.actors.session import surroundings
 from playbill.events.errors import UsageError
 from playbill.events.store.opening import open_store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.cli.context import identity
 from playbill.hosts.cli.identity import Identity
-from playbill.hosts.dashboard.app import Dashboard
 from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.engine import Engine
 from playbill.hosts.dashboard.farewell import farewell
+
+if TYPE_CHECKING:
+    from playbill.hosts.dashboard.app import Dashboard
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _EXIT_CODES = {"success": 0, "waiting": 3}
@@ -38,6 +41,8 @@ def run_in_dashboard(
 
     A run that is refused raises before the terminal is taken over.
     """
+    from playbill.actors.session import surroundings
+
     _need_terminal(title)
     home, environ = surroundings(orders)
     with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
@@ -73,7 +78,7 @@ def _need_terminal(title: str) -> None:
 class _Caught(list[int]):
     """The signals that have come, and the application that they end."""
 
-    app: Dashboard | None = None
+    app: "Dashboard | None" = None
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         self.append(number)
@@ -96,6 +101,12 @@ def _catching() -> Iterator[_Caught]:
 
 
 def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
+    # What importing makes lives to the end. Collecting it would cost a pause in each full sweep.
+    gc.disable()
+    from playbill.hosts.dashboard.app import Dashboard
+
+    gc.freeze()
+    gc.enable()
     caught.app = app = Dashboard(desk, info)
     try:
         code = 128 + caught[0] if caught else app.run() or app.return_code or 0

@@ -18,14 +18,15 @@ from playbill.events.store.rows import RunInfo
 from playbill.hosts.dashboard.activity import Activity
 from playbill.hosts.dashboard.changes_screen import ChangesScreen
 from playbill.hosts.dashboard.composer import Completions, Composer
-from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.dialog import Covered
 from playbill.hosts.dashboard.file_list import FileList
 from playbill.hosts.dashboard.follower import Earlier, Follower, View
 from playbill.hosts.dashboard.forms import export_form, fork_form, go_to_form
 from playbill.hosts.dashboard.inspector_screen import InspectorScreen
+from playbill.hosts.dashboard.messages import Open, Seek
 from playbill.hosts.dashboard.prompter import Prompter
-from playbill.hosts.dashboard.scrubber import Scrubber, Seek
+from playbill.hosts.dashboard.scrubber import Scrubber
 from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
@@ -76,7 +77,7 @@ class RunScreen(Screen[None]):
         self._follower = Follower(desk.store, info, lambda news: self.post_message(Seen(news)))
         self._transcript = TranscriptView()
         self._choices = Completions()
-        self._composer = Composer(self._choices, desk.commands(), desk.typed)
+        self._composer = Composer(self._choices, desk.commands, desk.typed)
         self._scrubber, self._activity, self._sidebar = Scrubber(), Activity(), Sidebar()
         self._title, self._body = TitleBar(), Horizontal(id="body")
         self._prompter = Prompter(self, self._composer, desk, info, self._send, self._after_outro)

@@ -17,11 +17,12 @@ from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
 
 from playbill.events.errors import PlaybillError
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.desk import Desk, Open
+from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.dialog import caption, plain
 from playbill.hosts.dashboard.fleet_panel import FleetPanel
 from playbill.hosts.dashboard.forms import cancel_form, export_form, fork_form, start_form
 from playbill.hosts.dashboard.listing import FILTERS, Listed, Lister
+from playbill.hosts.dashboard.messages import Open
 from playbill.hosts.dashboard.palette import Palette, palette_of
 from playbill.hosts.dashboard.text_field import TextField
 from playbill.projections.text import count, money, one_line

@@ -5,18 +5,12 @@ from datetime import datetime
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
-from textual.message import Message
 
 from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.messages import Seek
 from playbill.hosts.dashboard.palette import Palette
 from playbill.hosts.dashboard.pane import Pane, spread
 from playbill.projections.text import one_line
-
-
-class Seek(Message):
-    def __init__(self, seq: int) -> None:
-        super().__init__()
-        self.seq = seq
 
 
 class Scrubber(Pane, can_focus=True):

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from playbill.hosts.dashboard.follower import View
+from playbill.hosts.dashboard.messages import Seek
 from playbill.hosts.dashboard.palette import Palette
 from playbill.hosts.dashboard.pane import Pane, heading, spread
-from playbill.hosts.dashboard.scrubber import Seek
 from playbill.projections.text import one_line
 
 
