@@ -1,0 +1,43 @@
+"""Runs the benchmarks, and writes each one's output between its marks in docs/performance.md.
+
+make bench                      all of them, about half an hour
+make bench ARGS="peers scale"   some
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+HEAD = "| Measure | Target | Result |\n|---|---|---|\n"
+BENCHMARKS = {
+    "peers": ["bench_peers", "--plot", str(PAGE.with_suffix(".svg"))],
+    "resumes": ["bench_resumes"],
+    "scale": ["bench_scale"],
+    "durability": ["bench_durability"],
+    "soak": ["soak"],
+    "tools": ["bench_tools"],
+    "programs": ["bench_programs"],
+    "audit": ["bench_audit"],
+    "dashboard": ["bench_dashboard"],
+    "frontends": ["bench_frontends"],
+    "fleet": ["bench_fleet"],
+}
+
+
+def main(names):
+    if unknown := set(names) - BENCHMARKS.keys():
+        sys.exit(f"No benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+    for name in names or BENCHMARKS:
+        module, *options = BENCHMARKS[name]
+        arguments = [sys.executable, "-m", f"tests.benchmarks.{module}", *options]
+        output = subprocess.check_output(arguments, text=True).strip()
+        output = output if "|---" in output else HEAD + output
+        print(f"{name}\n{output}\n", flush=True)
+        before, _, after = re.split(f"<!-- /?{name} -->", PAGE.read_text())
+        PAGE.write_text(f"{before}<!-- {name} -->\n{output}\n<!-- /{name} -->{after}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
