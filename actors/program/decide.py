@@ -98,7 +98,7 @@ def _advance(state: ProgramState, node: Node) -> Intent | None:
         return requests.InspectGate(node) if node.stale and node.step.kind == "gate" else None
     if node.started and node.in_copy and not (node.folder or node.outcome):
         return Isolate(node)
-    if node.started and node.active:
+    if node.started and node.active and not (node.called and node.outdated):
         return _first(state, node)
     try:
         next_ = _work(Scope(state, node)) if node.started else _begin(Scope(state, node))

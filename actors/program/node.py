@@ -61,6 +61,8 @@ class Node:
     isolated: bool = False
     called: Frame | None = None
     """For a `program` step that has been entered."""
+    outdated: bool = False
+    """The program was replaced since then, so the inputs are to be worked out again."""
     children: dict[str, "Node"] = Factory(dict)
     active: dict[str, "Node"] = Factory(dict)
     cursor: int = 0
@@ -198,7 +200,7 @@ class Tree:
                 # Its copy is gone from the run, and the work with it.
                 node.folder, node.merged, node.model_failed = "", False, False
                 node.previous, node.complaint, node.touched = None, "", {}
-            if node.in_copy or not (bad or node.called and node.outcome is None):
+            if node.in_copy or not (bad or node.called and node.ending is None):
                 self.clear(node)
                 return
         for child in bad:
@@ -211,10 +213,22 @@ class Tree:
         else:
             node.cursor = 0
 
+    def doubt_gates(self, node: Node) -> None:
+        """Have each required gate look again, if the step right after it is still to be done."""
+        for child in list(node.active.values()):
+            self.doubt_gates(child)
+            if child.started or child.index is not None or child.step not in node.steps[1:]:
+                continue
+            place = node.steps.index(child.step)
+            gate = self.adopt(node, node.steps[place - 1])
+            if gate.step.required and gate.ended and gate.ended.status == "success" and gate.ending:
+                gate.ended, gate.result, gate.stale = None, None, True
+                node.active, node.cursor = {gate.path: gate}, place
+
     def rebind(self, node: Node, programs: tuple[Program, ...]) -> None:
         """Lay an edited program over the tree. A step keeps its place by its path and kind."""
         if node.called:
-            node.called.program = programs[node.step.link]
+            node.called.program, node.outdated = programs[node.step.link], True
         steps = {step.id: step for step in (node.steps if node.items is None else [node.step])}
         for child in list(node.children.values()):
             old = child.step

@@ -40,12 +40,12 @@ def _substitute(data: Json, spell: Callable[[str], str]) -> Json:
 def disarm(data: Json, but: Container[str] = ()) -> Json:
     """Respell placeholders so that they stay text."""
     return _substitute(
-        data, lambda name: placeholder(name) if name in but else f"[redacted:{name}]"
+        data, lambda name: placeholder(name) if name in but else f"[withheld:{name}]"
     )
 
 
 def disarmed_in(data: Json) -> list[str]:
-    return re.findall(r"\[redacted:([\w.-]+)\]", json.dumps(data))
+    return re.findall(r"(?i)\[withheld:([\w.-]+)\]", json.dumps(data))
 
 
 @define

@@ -95,6 +95,7 @@ class ProgramState:
         self.reports = []
         if self.tree.root.called:
             self.tree.rebind(self.tree.root, self.programs)
+            self.tree.doubt_gates(self.tree.root)
         for path, node in list(self.flying.items()):
             if self.node_at(path) is not node:
                 self.abandoned += [node.flight.id] if isinstance(node.flight, RequestOpened) else []
@@ -153,7 +154,9 @@ class ProgramState:
             self._land(node)
 
     def _change(self, record: Record, event: FilesChanged) -> None:
-        by_command = self.node_at(record.actor) is not None and record.actor in self.flying
+        if event.cause != "effect":
+            self.tree.doubt_gates(self.tree.root)
+        by_command = event.cause == "effect" and not event.shared and record.actor in self.flying
         if by_command and not isinstance(self.flying[record.actor].flight, events.StepMerging):
             self.generated.update(each.path for each in event.changes if each.before is None)
         for node in self._guards.values():
@@ -183,7 +186,7 @@ class ProgramState:
         else:
             caller = node if node.parent else None
             node.called = Frame(self.programs[node.step.link], dict(event.inputs), caller=caller)
-        self.entered = True
+        self.entered, node.outdated = True, False
         self.tree.refill(node)
 
     def _leave(self, node: Node, event: events.ProgramLeft) -> None:

@@ -24,7 +24,7 @@ def program(scope: Scope) -> Intent | Outcome:
     node = scope.node
     if node.ending:
         return Outcome()
-    if node.called is None:
+    if node.called is None or node.outdated:
         called = scope.state.programs[node.step.link]
         return enter(scope, called, scope.data("with", node.step.arguments))
     outputs = Scope(scope.state, node, node.called).data("outputs", node.called.program.outputs)

@@ -206,6 +206,8 @@ def _check_continue(step: Step, place: Place, sight: _Sight) -> None:
 def _check_schema(schema: Json, place: Place) -> None:
     import jsonschema
 
+    if not isinstance(schema.get("$schema", ""), str):
+        raise place.error('"schema" is no JSON Schema: its "$schema" must be text.')
     try:
         jsonschema.validators.validator_for(schema).check_schema(schema)
     except jsonschema.SchemaError as error:

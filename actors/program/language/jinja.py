@@ -120,7 +120,7 @@ _OWN_FILTERS: dict[str, Callable[..., Json]] = {
     "fromjson": lambda text: as_data(json.loads(text)),
     "lines": lambda text: [line for line in as_text(text).splitlines() if line.strip()],
     "clip": lambda text, limit=12_000: head_and_tail(as_text(text), limit),
-    "literal": lambda text: re.sub(r"[[*?{]", r"[\g<0>]", as_text(text)),
+    "literal": lambda text: re.sub(r"[*?{[]", r"[\g<0>]", as_text(text)),
     "markdown": _markdown,
     "_bounded": _bounded,
     "_counted": _counted,
@@ -135,8 +135,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         # Keys come first, or `data.items` would be a method.
         if isinstance(obj, Mapping) and attribute in obj:
             return obj[attribute]
-        if isinstance(obj, Sparse) and (attribute != "get"):
-            return jinja2.ChainableUndefined()
+        if isinstance(obj, Sparse | jinja2.ChainableUndefined):
+            is_get = attribute == "get" and isinstance(obj, Sparse)
+            return obj.get if is_get else jinja2.ChainableUndefined()
         if isinstance(obj, str) and attribute in ("join", "replace"):
             own = _OWN_FILTERS[attribute]
             return lambda *given: own(*given, obj) if attribute == "join" else own(obj, *given)
