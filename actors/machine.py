@@ -9,6 +9,7 @@ from playbill.actors.workspace.recorder import FileLedger
 from playbill.events.base import Record
 from playbill.events.program import ProgramLoaded
 from playbill.projections.run_state import RunState
+from playbill.projections.steps import StepTree
 from playbill.projections.transcript import Transcript
 
 LONE_AGENT = "agent"
@@ -23,6 +24,8 @@ class Machine:
         self.files = FileLedger()
         self.loaded: ProgramLoaded | None = None
         self.transcript = transcript
+        self.steps = StepTree()
+        """Folded only with a transcript: both are for frontends."""
 
     def evolve(self, record: Record) -> None:
         self.cast.evolve(record)
@@ -31,6 +34,7 @@ class Machine:
         self.files.evolve(record)
         if self.transcript is not None:
             self.transcript.evolve(record)
+            self.steps.evolve(record)
         if isinstance(record.event, ProgramLoaded):
             self.loaded = record.event
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from attrs import Factory, define
 
 from playbill.events.agent import AgentPrompted, AgentSignalled
-from playbill.events.base import Record
+from playbill.events.base import Json, Record
 from playbill.events.program import (
     CallStarted,
     CommandStarted,
@@ -170,6 +170,14 @@ class StepTree:
         step.seq, step.finished = step.seq or record.seq, record.time
         if step.path.endswith("]") and event.status in _DONE:
             self.steps[parent_path(step.path)].done += 1
+
+
+def steps_data(tree: StepTree) -> list[Json]:
+    """The steps as `show --json` and snapshots list them."""
+    return [
+        {"path": step.path, "depth": depth, "status": step.status, "reason": step.reason}
+        for depth, step in tree.walk()
+    ]
 
 
 def seq_before(records: Iterable[Record], step: str) -> int | None:

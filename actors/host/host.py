@@ -79,6 +79,7 @@ class Host:
         self._line = Line(
             self._journal,
             self._machine.transcript,
+            self._machine.steps,
             self._broker,
             self._deliver,
             self._let_go,

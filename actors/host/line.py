@@ -8,6 +8,7 @@ from playbill.actors.host.port import FrontendPort, Refused
 from playbill.actors.journal import Journal
 from playbill.events.codec import to_data
 from playbill.projections.run_state import RunState, describe
+from playbill.projections.steps import StepTree, steps_data
 from playbill.projections.transcript import Transcript
 
 
@@ -19,10 +20,12 @@ def is_patient(port: FrontendPort) -> bool:
     return bool(getattr(port, "patient", False))
 
 
-def snapshot_of(run: RunState, transcript: Transcript | None, *, live: bool) -> Snapshot:
+def snapshot_of(
+    run: RunState, transcript: Transcript | None, steps: StepTree, *, live: bool
+) -> Snapshot:
     entries = tuple(map(to_data, transcript.entries)) if transcript else ()
     pending = tuple(held.request for held in run.pending.values())
-    return Snapshot(run.seq, describe(run), entries, pending, live)
+    return Snapshot(run.seq, describe(run) | {"steps": steps_data(steps)}, entries, pending, live)
 
 
 class Line:
@@ -30,6 +33,7 @@ class Line:
         self,
         journal: Journal,
         transcript: Transcript | None,
+        steps: StepTree,
         broker: Broker,
         deliver: Callable[[Command, str], Awaitable[None]],
         let_go: Callable[[FrontendPort], Awaitable[None]],
@@ -37,7 +41,7 @@ class Line:
         watchers: Sequence[FrontendPort],
     ) -> None:
         self.journal, self.transcript, self.broker = journal, transcript, broker
-        self.deliver, self.let_go = deliver, let_go
+        self.steps, self.deliver, self.let_go = steps, deliver, let_go
         self.waiting = list(frontends)
         broker.present = bool(frontends)
         self.links = [LocalLink(self, port) for port in (*frontends, *watchers)]
@@ -74,7 +78,9 @@ class LocalLink:
         return self._line.live is self.port
 
     def _look(self) -> Snapshot:
-        return snapshot_of(self._journal.run, self._line.transcript, live=self._live)
+        return snapshot_of(
+            self._journal.run, self._line.transcript, self._line.steps, live=self._live
+        )
 
     async def snapshot(self) -> Snapshot:
         snapshot = self._look()

@@ -35,6 +35,7 @@ from playbill.events.run import InputReceived, RunFinished, RunNoted, RunOutcome
 from playbill.events.store.base import Store
 from playbill.events.store.rows import Letter, RunInfo
 from playbill.projections.run_state import RunState
+from playbill.projections.steps import StepTree
 from playbill.projections.transcript import Transcript
 
 PATIENCE = 15.0
@@ -57,14 +58,15 @@ class RemoteLink:
 
     def _fold(self) -> Snapshot:
         held = self._store.is_held(self._info.uid)
-        run, transcript = RunState(), Transcript(limit=RECENT_ENTRIES)
+        run, transcript, steps = RunState(), Transcript(limit=RECENT_ENTRIES), StepTree()
         for record in self._store.records(self._info):
             run.evolve(record)
             transcript.evolve(record)
+            steps.evolve(record)
         if run.status == "running" and not held and not self._store.is_held(run.uid):
             run.status = "crashed"
         self.seq = run.seq
-        return snapshot_of(run, transcript, live=False)
+        return snapshot_of(run, transcript, steps, live=False)
 
     async def frames(self, after: int | None = None) -> AsyncIterator[Frame]:
         snapshot = await self.snapshot()

@@ -15,7 +15,7 @@ from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.cli.context import folder_option, stored_run
 from playbill.projections.run_state import RunState, describe
-from playbill.projections.steps import StepTree
+from playbill.projections.steps import StepTree, steps_data
 from playbill.projections.text import count, money, one_line, printable
 
 SHOWN_STEPS = 60
@@ -42,19 +42,12 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
             state.evolve(record)
             steps.evolve(record)
             actor = record.actor
-        shown = describe(state) | {"id": info.id, "steps": _steps(steps)}
+        shown = describe(state) | {"id": info.id, "steps": steps_data(steps)}
         if at is not None:
             shown["model_saw"] = _model_saw(store, info, at, actor)
         elif state.status == "running" and status_of(store, info) == "crashed":
             shown["status"] = "crashed"
     print(json.dumps(shown) if as_json else printable("\n".join(_lines(shown))))
-
-
-def _steps(steps: StepTree) -> list[Json]:
-    return [
-        {"path": step.path, "depth": depth, "status": step.status, "reason": step.reason}
-        for depth, step in steps.walk()
-    ]
 
 
 def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:
