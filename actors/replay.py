@@ -1,8 +1,10 @@
 """Replay: the real `decide` against recorded results, with no effect of any kind."""
 
+import glob
 import json
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
+from fnmatch import fnmatchcase
 
 from attrs import evolve, frozen
 
@@ -12,6 +14,7 @@ from playbill.actors.agent.backends.protocol import ModelRequest
 from playbill.actors.agent.model_calls import model_request
 from playbill.actors.machine import Machine
 from playbill.actors.program import decide as runner
+from playbill.actors.secrets import PLACEHOLDER
 from playbill.events.agent import AgentPrompted, ModelCalled
 from playbill.events.base import BEHAVIOUR, Json, Record
 from playbill.events.codec import to_data
@@ -89,8 +92,19 @@ def _same(intent: Intent | None, record: Record) -> bool:
     if intent.event == record.event:
         return True
     # Free-form data comes back from the log as JSON, in which a tuple is a list.
-    mine, theirs = json.dumps(to_data(intent.event)), json.dumps(to_data(record.event))
-    return intent.event.TYPE == record.event.TYPE and mine == theirs
+    mine, theirs = (json.loads(json.dumps(to_data(e))) for e in (intent.event, record.event))
+    return intent.event.TYPE == record.event.TYPE and _redacts_to(mine, theirs)
+
+
+def _redacts_to(decided: Json, logged: Json) -> bool:
+    """Earlier events may hold a word that became a secret only later, and left this one."""
+    if isinstance(decided, dict) and isinstance(logged, dict):
+        return _redacts_to([*map(list, decided.items())], [*map(list, logged.items())])
+    if isinstance(decided, list) and isinstance(logged, list):
+        return len(decided) == len(logged) and all(map(_redacts_to, decided, logged))
+    if isinstance(decided, str) and isinstance(logged, str) and PLACEHOLDER.search(logged):
+        return fnmatchcase(decided, "?*".join(map(glob.escape, PLACEHOLDER.split(logged)[::2])))
+    return type(decided) is type(logged) and bool(decided == logged)
 
 
 def _diff(record: Record, intent: Intent | None) -> str:

@@ -6,11 +6,14 @@ from pathlib import Path
 
 
 def root_of(workspace: Path, directory: Path) -> Path:
-    """The workspace, resolved, or the git worktree that stands in for it around `directory`."""
+    """The workspace, resolved, or the worktree or copy that stands in for it around `directory`."""
     workspace, directory = Path(os.path.realpath(workspace)), Path(os.path.realpath(directory))
     for folder in (directory, *directory.parents):
         if folder == workspace:
             return workspace
+        # An item's copy is a clone, with a link beside it to its part of that clone.
+        if folder.match("copies/*/*/work") and (link := folder.with_name("workspace")).is_symlink():
+            return Path(os.path.realpath(link))
         with suppress(OSError):
             if b"/worktrees/" in (folder / ".git").read_bytes():
                 return workspace if workspace.is_relative_to(folder) else folder

@@ -10,10 +10,11 @@ from playbill.actors.program.language.parse import parse_all
 from playbill.actors.program.node import BAD, FOLLOW_UP, Frame, Node, Outcome, Tree
 from playbill.actors.program.prelude import with_preludes
 from playbill.actors.program.results import command_fields, result_of
-from playbill.actors.program.secrecy import AGAIN, Secrecy
+from playbill.actors.program.secrecy import AGAIN, Secrecy, names_in
 from playbill.events import program as events
 from playbill.events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
 from playbill.events.base import Event, Record
+from playbill.events.errors import UsageError
 from playbill.events.files import FileChange, FilesChanged, MergeFinished
 from playbill.events.program import PROGRAM
 from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
@@ -88,7 +89,14 @@ class ProgramState:
         return self.node_at(record.actor)
 
     def _load(self, record: Record, event: events.ProgramLoaded) -> None:
-        self.loaded, self.programs = event, with_preludes(parse_all(event))
+        try:
+            self.loaded, self.programs = event, with_preludes(parse_all(event))
+        except UsageError as error:
+            # The file was checked as it is on disk, but runs as the log has it.
+            for name in names_in([each.text for each in event.sources]):
+                hint = f"The value of the secret {name} is a word in the file. Change one of them."
+                raise UsageError(f"{error} {hint}") from None
+            raise
         self.entered = self.finished = False
         self.secrecy.grant([event.inputs, event.overlay, [each.text for each in event.sources]])
         self._revive()

@@ -62,7 +62,8 @@ def test_fix_tests_with_nothing_to_detect_names_the_flag(bench):
 def test_task_starts_without_the_template_and_schema_libraries(cli):
     code = (
         "import sys; from playbill import *; "
-        f"orders = ProgramInput('.', binding=Binding({cli.script(['Hi.'])!r}), message='{{{{ 7*7 }}}}');"
+        f"binding = Binding({cli.script(['Hi.'])!r});"
+        "orders = ProgramInput('.', binding=binding, message='{{ 7*7 }}');"
         "assert run_program_sync('task', orders).outputs == {'text': 'Hi.'};"
         "print({'jinja2', 'jsonschema', 'playbill.actors.program.detect'} & set(sys.modules))"
     )

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from playbill import UsageError
 from tests.support.programs import data_of
 
 SECRET = 'it\'s $(a) "secret" value'
@@ -108,7 +109,8 @@ def test_a_sensitive_answer_reaches_a_command_as_one_word_and_never_the_log(benc
         id = "q"
         ask = [{ id = "token", prompt = "Token?", sensitive = true }]
         [[step]]
-        run = '''printf '%s\\n' {{ steps.q.answers.token }} "{{ steps.q.answers.token }}" "$T" > ../got'''
+        run = '''printf '%s\\n' {{ steps.q.answers.token }} \\
+          "{{ steps.q.answers.token }}" "$T" > ../got'''
         env.T = "{{ steps.q.answers.token }}"
         """,
         answers={"token": SECRET},
@@ -132,6 +134,23 @@ def test_a_sensitive_answer_is_asked_again_after_a_resume_only_if_it_is_still_ne
     assert (again.questions[0].id, again.questions[0].sensitive) == ("token", True)
     assert bench.resume(answers={"token": "another value"}).outcome == "success"
     assert bench.read("../got") == "another value"
+
+
+def test_a_word_of_the_program_that_becomes_a_secret_still_runs_and_replays(bench):
+    text = """
+        step = [
+          { ask = [{ id = "password", prompt = "Password?", sensitive = true }] },
+          { run = "echo [a] postgres > ../got" },
+        ]
+    """
+    bench.play(text, answers={"password": "postgres"})
+    assert bench.read("../got") == "[a] postgres\n"
+
+
+def test_a_step_id_that_is_also_a_secret_is_refused_with_the_reason(bench):
+    bench.write({".env": "DB_PASSWORD=postgres"})
+    with pytest.raises(UsageError, match="the secret DB_PASSWORD is a word in the file"):
+        bench.play('step = [{ id = "postgres", run = "true" }]')
 
 
 def test_a_secret_given_as_an_input_reaches_its_command(bench, monkeypatch):
