@@ -11,8 +11,8 @@ from playbill.events.agent import (
     TurnFinished,
 )
 from playbill.events.base import HOST, Record
-from playbill.events.program import ProgramLoaded
-from playbill.events.run import RunResumed
+from playbill.events.program import ProgramLoaded, StepStarted
+from playbill.events.run import ProgramFinished, RunResumed
 from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.projections.run_state import RunState
 
@@ -29,13 +29,17 @@ class Activity:
     _resting: set[str] = Factory(set)
     _own_calls: set[str] = Factory(set)
     """Commands that the person runs."""
+    _reopened: bool = False
+    """A finished conversation was resumed, and nothing runs until someone speaks."""
     _spoken: set[str] = Factory(set)
     _cut_short: set[str] = Factory(set)
 
     @property
     def wants_message(self) -> bool:
         run = self.run
-        between_turns = bool(self._resting) and not (run.inputs or run.pending or self._own_calls)
+        between_turns = (bool(self._resting) or self._reopened) and not (
+            run.inputs or run.pending or self._own_calls
+        )
         return between_turns and run.settings.listening and run.status == "running"
 
     def evolve(self, record: Record) -> None:
@@ -45,7 +49,7 @@ class Activity:
             case ProgramLoaded():
                 self.converses = event.converses
             case AgentPrompted() if not event.spec.parent:
-                self._stays[actor] = event.spec.converse
+                self._stays[actor], self._reopened = event.spec.converse, False
                 has_work = event.text or event.images or actor in self._cut_short
                 self._rest(actor, event.spec.converse and not has_work)
             case InputTaken() | ModelCalled() | ModelReplied():
@@ -60,6 +64,9 @@ class Activity:
                 self._own_calls.discard(event.call_id)
             case RunResumed():
                 self._own_calls.clear()
+                self._reopened = self.converses and bool(self.run.result) and not self._stays
+            case StepStarted() | ProgramFinished():
+                self._reopened = False
             case AgentFinished():
                 self._rest(actor, False)
                 self._stays.pop(actor, None)

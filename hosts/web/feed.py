@@ -29,7 +29,7 @@ class Feed:
     async def read(self, after: int) -> list[Record]:
         """The next records, or none after a short wait."""
         if after >= self._head:
-            await (self._asking.wait() if self._asking else self._ask())
+            await (self._asking.wait() if self._asking is not None else self._ask())
         behind = self._head - after
         if behind <= len(self._recent):
             return list(islice(self._recent, len(self._recent) - max(behind, 0), None))

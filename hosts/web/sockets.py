@@ -19,6 +19,8 @@ from playbill.events.errors import PlaybillError
 from playbill.hosts.web.target import Reach, Target, Viewer
 
 POLICY_VIOLATION = 1008
+CLOSING = 1.0
+"""Seconds for the client to return our close. Cut off sooner, some drop the last frames."""
 VIEW_PERIOD = 0.08
 CRASH_PERIOD = 3.0
 """A crash logs nothing, so a view looks again this often."""
@@ -36,6 +38,8 @@ async def converse(websocket: WebSocket, reach: Reach) -> None:
     except (PlaybillError, HTTPException) as error:
         await client.complain(error)
         await client.close(POLICY_VIOLATION)
+        with trio.move_on_after(CLOSING):
+            await websocket.receive()
     else:
         await client.serve(target, after)
 
@@ -79,7 +83,7 @@ class _Client:
                     if viewer:
                         showing.start_soon(self._show, viewer)
                 await self.close()
-                self._scope.cancel()
+                self._scope.deadline = trio.current_time() + CLOSING
 
     async def _relay(self, target: Target, after: int | None) -> None:
         try:

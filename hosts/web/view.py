@@ -119,7 +119,8 @@ def _interleaved(one: Entry, two: Entry) -> bool:
 def _entry(entry: Entry) -> dict[str, Json]:
     if isinstance(entry, RequestEntry):
         prompts = [question.prompt for question in entry.request.questions]
-        return {"kind": entry.kind, "prompts": _safe(prompts), "answer": describe_answer(entry)}
+        answer = describe_answer(entry) if entry.settlement else ""
+        return {"kind": entry.kind, "prompts": _safe(prompts), "answer": answer}
     data: dict[str, Json] = _safe(to_data(entry))
     if isinstance(entry, ToolEntry):
         data |= {"arguments": None, "subject": call_subject(entry.arguments, 200)}

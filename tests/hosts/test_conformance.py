@@ -69,7 +69,11 @@ def test_requests_are_answered_and_bad_commands_change_nothing(cli, driver):
 @ports()
 def test_inject_joins_the_turn_submit_queues_and_cancel_ends_only_the_turn(cli, driver):
     first, never = threading.Event(), threading.Event()
-    turns = [Reply(calls=[call("glob", pattern="*")], hold=first), Reply("Cut", hold=never), "Next."]
+    turns = [
+        Reply(calls=[call("glob", pattern="*")], hold=first),
+        Reply("Cut", hold=never),
+        "Next.",
+    ]
     with (
         ModelServer(turns, in_order=True) as server,
         (port := driver(cli, "chat", server)).closing,

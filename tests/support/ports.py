@@ -203,7 +203,9 @@ class Plain(Stdio):
 
     def asked(self, request_id):
         number = int(request_id.removeprefix("req-"))
-        until(lambda: len({line for line in list(self.lines) if line.startswith("Type ")}) >= number)
+        until(
+            lambda: len({line for line in list(self.lines) if line.startswith("Type ")}) >= number
+        )
 
 
 class Control(Driver):

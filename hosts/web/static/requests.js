@@ -63,7 +63,9 @@ function card(request, send) {
   }
 
   let body;
-  if (request.questions.length === 1 && request.questions[0].kind === "confirm") {
+  if (request.kind === "budget") {
+    body = [h("p.prompt", {}, request.questions[0].prompt), h("small", {}, "Resume it in a terminal, with a larger budget.")];
+  } else if (request.questions.length === 1 && request.questions[0].kind === "confirm") {
     body = confirmation(request, reply);
   } else {
     const controls = request.questions.map(control);
@@ -74,6 +76,11 @@ function card(request, send) {
   }
   const title = h("h3", {}, TITLES[request.kind] ?? request.kind, request.step && h("span", {}, request.step));
   form.append(h("div", {}, title, body));
+  // The second tap of a double tap must not answer a request that has just taken the first one's place.
+  for (const button of form.querySelectorAll("button")) {
+    button.disabled = true;
+    setTimeout(() => (button.disabled = false), 400);
+  }
   return form;
 }
 

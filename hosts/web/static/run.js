@@ -47,7 +47,7 @@ function composer(send) {
   function update({ takes_input, in_turn }) {
     element.hidden = !takes_input;
     cancel.hidden = !in_turn;
-    text.placeholder = in_turn ? "Queue a message" : "Message";
+    text.placeholder = in_turn ? "Queue…" : "Message";
   }
 
   return { element, update };

@@ -11,6 +11,7 @@ export function startPage(about) {
   const options = about.programs.map(({ name }) => h("option", { selected: name === about.program }, name));
   const program = h("select", { onchange: describe }, options);
   const message = h("textarea", { rows: 4, placeholder: "What should it do?" });
+  const messageField = field("Message", message);
   const summary = h("small");
   const inputs = h("div.inputs");
   const problem = h("p.problem", { role: "alert" });
@@ -19,6 +20,9 @@ export function startPage(about) {
   function describe() {
     const chosen = about.programs.find(({ name }) => name === program.value);
     summary.textContent = chosen?.description ?? "";
+    const wanted = chosen?.inputs.find(({ name }) => name === "message");
+    messageField.hidden = !wanted;
+    message.required = Boolean(wanted?.required);
     fill(inputs, (chosen?.inputs ?? []).filter(({ name }) => name !== "message").map(inputField));
   }
 
@@ -28,7 +32,7 @@ export function startPage(about) {
     const values = Object.fromEntries(given.map((input) => [input.name, input.value]));
     button.disabled = true;
     try {
-      const { id } = await request("runs", { program: program.value, message: message.value, values });
+      const { id } = await request("runs", { program: program.value, message: messageField.hidden ? "" : message.value, values });
       location.hash = `#/runs/${encodeURIComponent(id)}`;
     } catch (error) {
       problem.textContent = error.message;
@@ -44,7 +48,7 @@ export function startPage(about) {
     h("h1", {}, "Start a run"),
     h("p.facts", {}, "in ", h("code", {}, about.workspace ?? "")),
     h("div.field", {}, field("Program", program), summary),
-    field("Message", message),
+    messageField,
     inputs,
     problem,
     button,

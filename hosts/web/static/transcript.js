@@ -41,7 +41,7 @@ const DRAW = {
       ),
     ),
   request: (entry) =>
-    h("div.asked", {}, entry.prompts.map((prompt) => h("div.text", {}, prompt)), h("small", {}, entry.answer)),
+    h("div.asked", {}, entry.answer && [entry.prompts.map((text) => h("div.text", {}, text)), h("small", {}, entry.answer)]),
   step: (entry) =>
     h("div.step-line", {}, mark(entry.status), h("b", {}, entry.actor), h("span", {}, entry.detail || entry.status)),
   notice: (entry) =>

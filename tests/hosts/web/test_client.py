@@ -1,0 +1,146 @@
+"""The web client, in real Chromium."""
+
+import re
+import threading
+
+import pexpect
+import pytest
+
+from tests.support.browser import browser, page  # noqa: F401
+from tests.support.cli import PATIENCE, PLAYBILL, tool, until
+from tests.support.model_server import ModelServer, Reply, call
+from tests.support.ports import Served, model_options
+
+COLOUR = {"id": "colour", "prompt": "Which colour?", "kind": "single", "options": ["red", "blue"]}
+MARKUP = '<img src=x onerror="document.title=1"> <script>document.title=1</script>'
+RELEASE = """
+[[step]]
+id = "write"
+run = "echo 'a new line' > notes.txt"
+
+[[step]]
+id = "ship"
+gate = "Push the branch?"
+required = true
+
+[[step]]
+id = "push"
+run = "touch pushed"
+"""
+
+
+@pytest.fixture
+def tab(page):  # noqa: F811
+    page.set_default_timeout(PATIENCE * 1000)
+    return page
+
+
+def button(tab, name):
+    return tab.get_by_role("button", name=name, exact=True)
+
+
+def test_a_question_opened_in_the_terminal_is_answered_in_the_browser_after_it_leaves(cli, tab):
+    model = cli.script([tool("ask", questions=[COLOUR]), "Painted."])
+    arguments = ["run", "-m", "Paint it", "--no-tui", "--serve", "--model", model]
+    terminal = pexpect.spawn(
+        PLAYBILL[0], PLAYBILL[1:] + arguments, cwd=cli.workspace, env=cli.env, timeout=PATIENCE
+    )
+    with terminal:
+        terminal.expect(rb"(http://\S+)\s")
+        url = terminal.match[1].decode()
+        terminal.expect("Question: Which colour")
+        tab.goto(url)
+        tab.get_by_text("Another frontend has this run").wait_for()
+
+        terminal.sendeof()
+        tab.get_by_text("Another frontend has this run").wait_for(state="hidden")
+        tab.get_by_label("blue").check()
+        button(tab, "Answer").click()
+        tab.get_by_text("Painted.").wait_for()
+        tab.get_by_text("The run has ended").wait_for()
+        terminal.expect(pexpect.EOF)
+        assert terminal.wait() == 0
+    answered = cli.events("last", "request.answered")[0]["data"]
+    assert (answered["values"], answered["by"]) == ({"colour": "blue"}, "web")
+
+
+def test_a_run_is_started_steered_and_exported_in_the_browser(cli, tab):
+    pause, requested = threading.Event(), []
+    turns = [
+        Reply(
+            f"**Bold** {MARKUP} ![x](https://other.example/x.png) [y](javascript:alert(1))",
+            [call("write_file", path="a.html", content=MARKUP + "\n")],
+        ),
+        call("shell", command="rm a.html"),
+        Reply("Streaming begins and is never finished", pause=pause),
+    ]
+    with ModelServer(turns) as server:
+        served = Served(cli, *model_options(cli, server))
+        tab.on("request", lambda request: requested.append(request.url))
+        tab.goto(served.url)
+        tab.get_by_label("Message").fill(f"Write {MARKUP}")
+        button(tab, "Start").click()
+        tab.locator(".request .added", has_text=MARKUP).wait_for()
+        button(tab, "Allow").click()
+        tab.locator(".request pre", has_text="rm a.html").wait_for()
+        tab.get_by_label("Reason").fill("Keep it")
+        button(tab, "Deny").click()
+        tab.locator(".reply.streaming").wait_for()
+        button(tab, "Cancel turn").click()
+        tab.get_by_text("Interrupted.").wait_for()
+        tab.get_by_label("Message").fill("/help")
+        tab.keyboard.press("Enter")
+        tab.locator(".notice", has_text="/compact").wait_for()
+
+        assert "Keep it" in server.requests[2].last
+    assert tab.locator(".prose strong").inner_text() == "Bold"
+    assert MARKUP in tab.locator(".prose").first.inner_text()
+    assert tab.locator("main img, main script, main a[href^=javascript]").count() == 0
+    assert all(url.startswith(f"http://{served.host}/") for url in requested)
+
+    tab.get_by_role("tab", name="Changes (1)").click()
+    tab.locator(".file .added", has_text=MARKUP).wait_for()
+    tab.get_by_text("Export", exact=True).click()
+    with tab.expect_download() as download:
+        tab.get_by_role("link", name="Markdown").click()
+    assert "rm a.html" in download.value.path().read_text()
+    button(tab, "End").click()
+    tab.locator(".badge", has_text="success").wait_for()
+
+
+def test_a_parked_gate_is_approved_at_phone_width_across_a_broken_connection(cli, tab):
+    cli("run", cli.write("release.toml", RELEASE), "--run-id", "r", code=3)
+    parked_at = len(cli.events("r"))
+    served, addresses = Served(cli), []
+    tab.set_viewport_size({"width": 375, "height": 667})
+    # The page's own sockets, of which the first is cut in the middle of the run.
+    tab.add_init_script(
+        """
+        let cut = false;
+        window.WebSocket = class extends WebSocket {
+          constructor(url) {
+            super(url);
+            this.addEventListener("message", ({ data }) => {
+              if (!cut && data.includes('"run.resumed"')) (cut = true), this.close();
+            });
+          }
+        };
+        """
+    )
+    tab.on("websocket", lambda socket: addresses.append(socket.url))
+    tab.goto(served.url)
+    tab.get_by_role("link", name="Push the branch?").click()
+    tab.locator(".request .added", has_text="a new line").wait_for()
+    box = button(tab, "Approve").bounding_box()
+    assert box["height"] >= 44 and box["y"] + box["height"] <= 667
+    assert tab.evaluate("document.documentElement.scrollWidth") == 375
+
+    button(tab, "Approve").click()
+    tab.locator(".badge", has_text="success").wait_for()
+    last = cli.wait_for("run.finished", "r", 2)["seq"]
+    tab.locator(f"[data-seq='{last}']").wait_for(state="attached")
+
+    assert until((cli.workspace / "pushed").exists)
+    shown = tab.eval_on_selector_all("[data-seq]", "rows => rows.map(row => +row.dataset.seq)")
+    assert shown == list(range(parked_at + 1, last + 1))
+    assert len(addresses) == 2 and re.search(r"after=\d+", addresses[1])

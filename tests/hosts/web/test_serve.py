@@ -1,0 +1,172 @@
+import json
+import os
+import signal
+import socket
+import threading
+import zipfile
+from io import BytesIO
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from tests.support.cli import PATIENCE, tool, until
+from tests.support.ports import Served, command, frames_until
+
+RELEASE = """
+[[step]]
+id = "ship"
+gate = "Push the branch?"
+required = true
+
+[[step]]
+id = "push"
+run = "echo pushed > pushed.txt"
+"""
+SECRET = """
+[[step]]
+id = "login"
+ask = [{ id = "token", prompt = "Token?", sensitive = true }]
+
+[[step]]
+id = "use"
+run = "printf %s {{ steps.login.answers.token }} | wc -c"
+"""
+
+
+def events_in(frames):
+    return [frame["data"] for frame in frames if frame["kind"] == "event"]
+
+
+def test_only_the_token_with_a_known_host_and_origin_gets_in(cli):
+    served = Served(cli, "--public-url", "https://box.example.net/playbill")
+    public = served.process.stdout.readline().strip()
+    assert public == f"https://box.example.net/playbill/?token={served.token}"
+    assert served.host.startswith("127.0.0.1:")
+
+    def status(path="/runs", token=True, **headers):
+        return served.http("GET", path, token, headers=headers).status_code
+
+    assert status() == status("/") == status("/static/app.js", False) == 200
+    assert status(token=False, Authorization=f"Bearer {served.token}") == 200
+    assert status(Origin=f"http://{served.host}") == 200
+    assert status(Host="box.example.net", Origin="https://box.example.net") == 200
+    assert status(token=False) == status("/", False) == status("/runs/r/export", False) == 401
+    assert served.http("GET", "/runs", params={"token": "é"}).status_code == 401
+    assert status("/static/%2e%2e/guard.py", False) == 404
+    assert status(Host="other.example") == status(Host="127.0.0.1.other.example") == 403
+    for origin in ("https://other.example", "http://127.0.0.1:1", "null", "http://box.example.net"):
+        assert status(Origin=origin) == 403
+    assert "default-src 'self'" in served.http("GET", "/").headers["Content-Security-Policy"]
+
+    for address, origin in [
+        (f"ws://{served.host}/runs/r/ws", None),
+        (served.address("r"), "https://other.example"),
+    ]:
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(address, origin=origin, proxy=None)
+
+    for query, words in [
+        ("&protocol=2", "version 2"),
+        ("&after=x", "whole number"),
+        ("", "no run"),
+    ]:
+        with served.socket("nothing", query) as ws:
+            assert words in frames_until(ws, "error")[0]["data"]["message"]
+            with pytest.raises(ConnectionClosed):
+                ws.recv(PATIENCE)
+
+    cli.write("mine.toml", RELEASE)
+    for body in ({"program": "mine.toml"}, {"program": 1}, {"program": "task"}, [], {"dir": "/"}):
+        assert served.http("POST", "/runs", json=body).status_code == 400
+    assert served.http("GET", "/runs").json() == []
+
+
+def test_bad_options_are_refused_in_one_line(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port}" in cli("serve", "--port", port, code=2).stderr
+    assert "no web address" in cli("serve", "--public-url", "box.example.net", code=2).stderr
+
+
+def test_a_parked_run_goes_on_when_answered_and_a_reconnection_misses_nothing(cli):
+    cli("run", cli.write("release.toml", RELEASE), "--run-id", "r", code=3)
+    served = Served(cli)
+    [listed] = served.http("GET", "/runs").json()
+    assert (listed["status"], listed["pending"][0]["kind"]) == ("waiting", "gate")
+    assert served.http("GET", "/runs/r/state").json() == cli.show("r")
+
+    with served.socket("r", "&after=0") as ws:
+        seen = events_in(frames_until(ws, "run.finished"))
+        ws.send(json.dumps(command("reply", id="req-1", answer="yes")))
+        frames_until(ws, "error")
+        assert cli.events("r") == seen
+        ws.send(json.dumps({"confirmed": True}))
+        seen += events_in(frames_until(ws, "run.resumed"))
+    with served.socket("r", f"&after={seen[-1]['seq']}") as ws:
+        seen += events_in(frames_until(ws, "run.finished"))
+
+    assert seen == cli.events("r")
+    assert seen[-1]["data"]["outcome"] == "success"
+    [changed] = served.http("GET", "/runs/r/changes").json()["files"]
+    assert (changed["path"], changed["added"]) == ("pushed.txt", 1)
+    bundle = served.http("GET", "/runs/r/export", params={"format": "bundle"})
+    assert "manifest.json" in zipfile.ZipFile(BytesIO(bundle.content)).namelist()
+    assert served.http("GET", "/runs/r/export", params={"format": "pdf"}).status_code == 400
+
+
+def test_a_secret_answer_reaches_a_parked_run_and_never_the_log(cli):
+    cli("run", cli.write("login.toml", SECRET), "--run-id", "r", code=3)
+    reply = command("reply", id="req-1", answer={"token": "hunter2-hunter2"})
+    response = Served(cli).http("POST", "/runs/r/command", json=reply)
+    assert response.json() == {"ok": True}
+    assert cli.wait_for("command.finished", "r")["data"]["output"].strip() == "15"
+    assert "hunter2" not in json.dumps(cli.events("r"))
+
+
+def test_a_client_that_stops_reading_holds_up_neither_the_run_nor_the_exit(cli):
+    words = [os.urandom(250_000).hex() for _ in range(24)]
+    turns = [{**tool("glob", pattern="*"), "text": text} for text in words]
+    script = cli.script({"turns": [*turns, "Done.", "Again."], "context_window": 10**8})
+    served = Served(cli, "--model", script)
+    run = served.start()
+    with socket.socket() as stalled:
+        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        stalled.connect(("127.0.0.1", int(served.host.partition(":")[2])))
+        stalled.sendall(
+            f"GET /runs/{run}/ws?token={served.token} HTTP/1.1\r\nHost: {served.host}\r\n"
+            "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
+            "Sec-WebSocket-Key: cGxheWJpbGwgcGxheWJpbA==\r\n\r\n".encode()
+        )
+        assert stalled.recv(12) == b"HTTP/1.1 101"
+        with served.socket(run) as ws:
+            ws.send('{"text": "Go"}')
+            assert frames_until(ws, "turn.finished")[-1]["data"]["data"]["status"] == "success"
+        served.process.send_signal(signal.SIGTERM)
+        assert served.process.wait(PATIENCE) == 143
+    assert served.process.stderr.read() == ""
+    assert cli.show(run)["status"] == "success"
+
+
+def test_stopping_the_server_parks_a_gate_and_a_message_takes_a_conversation_up_again(cli):
+    model = cli.script(["First.", "Second."])
+    cli("run", "chat", "-m", "one", "--model", model, "--run-id", "talk")
+    served = Served(cli, cli.write("release.toml", RELEASE))
+    run = served.start()
+    cli.wait_for("request.opened", run)
+
+    senders = [
+        threading.Thread(
+            target=served.http, args=("POST", "/runs/talk/command"), kwargs={"json": {"text": text}}
+        )
+        for text in ("two", "/help")
+    ]
+    for sender in senders:
+        sender.start()
+    assert cli.wait_for("model.replied", "talk", 2)["data"]["message"]["text"] == "Second."
+    until(lambda: "/compact" in json.dumps(cli.events("talk", "run.noted")))
+    served.process.send_signal(signal.SIGINT)
+
+    assert served.process.wait(PATIENCE) == 130
+    assert len(cli.events("talk", "run.resumed")) == 1
+    assert [cli.show(name)["status"] for name in (run, "talk")] == ["waiting", "success"]
