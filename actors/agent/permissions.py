@@ -7,7 +7,9 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.actors.agent.rules import (
+from playbill.actors.agent.tools.names import TOOL_NAMES
+from playbill.actors.reading import suggestion
+from playbill.actors.rules import (
     HIDDEN,
     Rule,
     command_matches,
@@ -17,8 +19,6 @@ from playbill.actors.agent.rules import (
     path_matches,
     words_of,
 )
-from playbill.actors.agent.tools.names import TOOL_NAMES
-from playbill.actors.reading import suggestion
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access

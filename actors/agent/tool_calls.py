@@ -7,7 +7,6 @@ import trio
 from attrs import evolve
 
 from playbill.actors.agent.calls import decide_permission
-from playbill.actors.agent.rules import HIDDEN
 from playbill.actors.agent.state import AgentState, CallState
 from playbill.actors.agent.tools.catalog import toolbox
 from playbill.actors.agent.tools.protocol import (
@@ -17,6 +16,7 @@ from playbill.actors.agent.tools.protocol import (
     ToolError,
     outcome_unknown,
 )
+from playbill.actors.rules import HIDDEN
 from playbill.actors.stage import Stage
 from playbill.events.errors import Fenced, StoreError
 from playbill.events.messages import ToolCall

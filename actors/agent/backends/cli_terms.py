@@ -7,11 +7,11 @@ from pathlib import Path
 from attrs import evolve
 
 from playbill.actors.agent.backends.cli_reads import as_reads
-from playbill.actors.agent.rules import parse_rule
 from playbill.actors.agent.tools.catalog import offers
 from playbill.actors.agent.tools.protocol import ToolContext
 from playbill.actors.providers.output import Action, ActionKind
 from playbill.actors.providers.output import ToolCall as VendorCall
+from playbill.actors.rules import parse_rule
 from playbill.events.base import Json
 from playbill.events.messages import ToolCall
 
@@ -45,6 +45,10 @@ def actions_of(vendor: VendorCall, context: ToolContext) -> list[Action]:
 
 def our_call(call_id: str, action: Action, vendor: VendorCall, directory: Path) -> ToolCall:
     arguments: dict[str, Json]
+    if action.kind != "run":
+        # Vendors spell paths in full. Only the text is shortened: links are for the rules to follow.
+        inner = action.target.removeprefix(f"{directory.resolve()}/")
+        action = action if inner.startswith(("/", "~")) else evolve(action, target=inner)
     match action.kind:
         case "run":
             elsewhere = os.path.realpath(directory / action.folder) != os.path.realpath(directory)

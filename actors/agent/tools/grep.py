@@ -9,13 +9,13 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.agent.rules import glob_matches
 from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.listing import readable_files, shown_path
 from playbill.actors.agent.tools.output import clipped
 from playbill.actors.agent.tools.paths import locate, relocate
 from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
 from playbill.actors.env_files import env_files, is_env_file
+from playbill.actors.rules import glob_matches
 from playbill.events.messages import ToolCall, ToolSpec
 from playbill.events.tools import ToolInspected
 

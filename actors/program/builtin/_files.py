@@ -5,8 +5,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from playbill.actors.agent.rules import path_matches
 from playbill.actors.reading import read_text
+from playbill.actors.rules import path_matches
 from playbill.events.errors import UsageError
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")

@@ -3,17 +3,18 @@
 from attrs import evolve
 
 from playbill.actors.actor import Decided, Intent
-from playbill.actors.agent.rules import path_matches
 from playbill.actors.program.language.model import AbortCase, AgentOptions, anchored
 from playbill.actors.program.language.templates import references_in
 from playbill.actors.program.node import Node, Outcome
 from playbill.actors.program.scope import Scope, StepError
+from playbill.actors.rules import path_matches
 from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.settings import AgentSpec, Binding, Budget, Rules
+from playbill.events.settings import AgentSpec, Binding, Rules
 
 ONE_MODEL = "playbill.one_model"
 """A flag under which every step uses the run's model, so that a test reaches no real one."""
 
+_NO_OPTIONS = AgentOptions()
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _AGAIN = "Find the cause and put it right. The check runs again after your next reply."
 
@@ -67,7 +68,7 @@ def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
     spec = AgentSpec(dir=setting.dir, env=setting.env, sandbox=setting.sandbox)
     for each in programs:
         spec = _narrowed(spec, each, each.frame.program.options)
-    spec = _narrowed(evolve(spec, binding=binding or spec.binding), scope, step.options)
+    spec = _narrowed(evolve(spec, binding=binding) if binding else spec, scope, step.options)
     rules, notes = spec.rules, [spec.instructions]
     if patterns := scope.texts("protect", step.protect):
         # A rule cannot spare a file, so with an exception only the check afterwards applies.
@@ -77,6 +78,8 @@ def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
     if cases := [case.match for each in programs for case in each.frame.program.aborts]:
         lines = "\n".join(f"[ABORT] {match}" for match in dict.fromkeys(cases))
         notes.append(f"If one of these holds, stop and reply with its line:\n{lines}")
+    if len(notes) == 1 and step.schema is None and not step.converse:
+        return spec
     instructions = "\n".join(filter(None, notes))
     return evolve(
         spec, rules=rules, instructions=instructions, schema=step.schema, converse=step.converse
@@ -85,7 +88,7 @@ def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
 
 def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec:
     """Rules add up. Of a model, a set of tools or a budget, the innermost counts."""
-    if options == AgentOptions():
+    if options == _NO_OPTIONS:
         return spec
     model, url = scope.text("model", options.model), scope.text("base_url", options.base_url)
     binding, own = spec.binding, scope.state.run.settings.binding
@@ -103,7 +106,7 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
         tools=spec.tools if options.tools is None else scope.texts("tools", options.tools),
         without=spec.without + scope.texts("without", options.without),
         rules=spec.rules + Rules(allow, deny, read_only=options.read_only),
-        budget=options.budget or spec.budget or Budget(),
+        budget=options.budget or spec.budget,
         instructions="\n".join(filter(None, [spec.instructions, *standing])),
     )
 
