@@ -117,17 +117,17 @@ class Store(ABC):
             raise mine.error
 
     def _commit_group(self, group: list[_Waiting]) -> None:
-        def write_all(sql: Sql) -> list[PlaybillError | None]:
-            return [self._write(sql, waiting) for waiting in group]
-
         errors: list[PlaybillError | None] = [StoreError("The commit was cut short.")] * len(group)
         try:
-            errors = self._transact(write_all, write=True)
+            errors = self._transact(lambda sql: self._write_group(sql, group), write=True)
         except StoreError as error:
             errors = [error] * len(group)
         finally:
             for waiting, outcome in zip(group, errors, strict=True):
                 waiting.done, waiting.error = True, outcome
+
+    def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:
+        return [self._write(sql, waiting) for waiting in group]
 
     def _write(self, sql: Sql, waiting: _Waiting) -> PlaybillError | None:
         """Write one batch, or nothing: a conflict must not fail the rest of the group."""

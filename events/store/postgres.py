@@ -1,0 +1,250 @@
+"""The store of a fleet: PostgreSQL, shared by any number of processes and machines."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import psycopg
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
+from psycopg.types.composite import register_composite
+
+from playbill.events.base import FORMAT
+from playbill.events.chain import Entry
+from playbill.events.codec import blob_ids
+from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill.events.store import postgres_leases
+from playbill.events.store.base import PAGE, TABLES, Lease, Sql, Store, _Waiting
+from playbill.events.store.postgres_leases import LIVE, Leases
+from playbill.events.store.postgres_line import SCHEMA, Address, Connection, Line, fetch
+from playbill.events.store.postgres_news import TRIGGERS, News
+from playbill.events.store.rows import Letter, from_stored
+
+T = TypeVar("T")
+_Query = Callable[..., Sequence[Sequence[Any]]]
+
+_SCHEMA_LOCK, _BLOBS_LOCK = "1886151033, 1", "1886151033, 2"
+"""Advisory locks. The first number is "play" in ASCII."""
+
+_POSTED = "posted (id TEXT PRIMARY KEY, time TIMESTAMPTZ NOT NULL DEFAULT now())"
+_INDEXES = ("runs (created)", "runs (workspace, created)", "runs (parent_uid)", "inbox (uid)")
+
+
+class _Datastore(PostgresDatastore):
+    """Lends the recorder our connection: its own pool, never opened, cannot take a whole URL."""
+
+    def __init__(self, line: Line) -> None:
+        super().__init__("", "", "", "", "", schema=SCHEMA, originator_id_type="text")
+        self._line = line
+
+    @contextmanager
+    def get_connection(self) -> Iterator[Connection]:
+        yield self._line.connection()
+
+
+class _Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.events: list[StoredEvent] = []
+
+    def __call__(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        return fetch(self.connection, statement, *values)
+
+    def append(self, events: Sequence[StoredEvent]) -> None:
+        # A whole group's events go in one statement, just before the commit.
+        self.events += events
+
+
+class PostgresStore(Store):
+    """Every method waits out a restart of the server, for up to two minutes."""
+
+    def __init__(self, url: str) -> None:
+        self.address = address = Address.parse(url)
+        self.name = address.name
+        self._reader, self._writer = Line(address), Line(address, self._learn_types)
+        self._leases, self._news = Leases(address), News(address)
+        self._datastore = _Datastore(self._reader)
+        try:
+            self._reach()
+            self._events = self._reader.use(
+                lambda _: PostgresAggregateRecorder(self._datastore, events_table_name="events")
+            )
+            super().__init__(self._events, "events")
+            self.install("meta", self._schema)
+            self._reader.use(lambda _: self._datastore.register_type_adapters())
+            self._transact(self._check_format, write=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def _reach(self) -> None:
+        """A first connection is not retried, so that a wrong URL is reported at once."""
+        try:
+            self._reader.connection()
+        except psycopg.Error as error:
+            if "the database system is" not in str(error):  # starting up, or shutting down
+                raise UsageError(
+                    f"Cannot open the store {self.name}: {self.address.explain(error)}. "
+                    "Check PLAYBILL_STORE, and that the server is running."
+                ) from None
+
+    def _schema(self) -> list[str]:
+        serial = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+        tables = (*TABLES, postgres_leases.TABLE, _POSTED)
+        return [
+            *(statement.as_string() for statement in self._events.sql_create_statements),
+            *(f"CREATE TABLE {table.format(bytes='BYTEA', serial=serial)}" for table in tables),
+            *(f"CREATE INDEX ON {index}" for index in _INDEXES),
+            *TRIGGERS,
+            f"INSERT INTO meta VALUES ('format', '{FORMAT}')",
+        ]
+
+    def has_table(self, table: str) -> bool:
+        # `to_regclass` may answer from a cache that is older than the lock we waited for.
+        known = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?"
+        return bool(self._query(known, SCHEMA, table))
+
+    def install(self, table: str, statements: Callable[[], Sequence[str]]) -> None:
+        """Run the statements unless the table exists: once, however many processes try."""
+
+        def create(connection: Connection) -> None:
+            with connection.transaction():
+                fetch(connection, f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")
+                if self.has_table(table):
+                    return
+                if not fetch(connection, "SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
+                    fetch(connection, f"CREATE SCHEMA {SCHEMA}")
+                connection.execute(script)
+
+        if self.has_table(table):
+            return
+        script = ";\n".join(statements())
+        try:
+            self._reader.use(create)
+        except StoreError as error:
+            raise UsageError(
+                f"{error} Playbill needs to create the schema {SCHEMA!r} there: use a database "
+                "that this user owns."
+            ) from None
+
+    def _learn_types(self, connection: Connection) -> None:
+        for info in self._datastore.psycopg_type_adapters.values():
+            register_composite(info, connection)
+
+    def _transact(self, work: Callable[[Sql], T], *, write: bool) -> T:
+        def change(connection: Connection) -> T:
+            sql = _Transaction(connection)
+            with connection.transaction(), connection.cursor() as cursor:
+                result = work(sql)
+                if sql.events:
+                    # The public `insert_events` commits by itself, and blobs must share the commit.
+                    self._events._insert_stored_events(cursor, sql.events)
+            return result
+
+        if write:
+            return self._writer.use(change)
+        return self._reader.use(lambda connection: work(_Transaction(connection)))
+
+    def transact(self, work: Callable[[Connection], T]) -> T:
+        """Do `work` in one transaction, for tables that others keep beside the log.
+
+        It is done again after a lost connection, even if it had committed.
+        """
+
+        def change(connection: Connection) -> T:
+            with connection.transaction():
+                return work(connection)
+
+        return self._writer.use(change)
+
+    def query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        return self._query(statement, *values)
+
+    def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:
+        if any(waiting.packed for waiting in group):
+            sql(f"SELECT pg_advisory_xact_lock_shared({_BLOBS_LOCK})")
+        tokens = self._leases.tokens(waiting.batch.info.uid for waiting in group)
+        # The row lock keeps the lease ours until the commit, and lets renewals through.
+        pinned = "SELECT uid FROM leases WHERE uid = ANY(?) AND token = ANY(?) FOR KEY SHARE"
+        lost = tokens.keys() - {row[0] for row in sql(pinned, [*tokens], [*tokens.values()])}
+        return [
+            self._refuse(sql, waiting)
+            if waiting.batch.info.uid in lost
+            else self._write(sql, waiting)
+            for waiting in group
+        ]
+
+    def _refuse(self, sql: Sql, waiting: _Waiting) -> PlaybillError | None:
+        if self._explain_conflict(sql, waiting.batch) is None:
+            return None
+        return Fenced(f"Another process has taken over run {waiting.batch.info.id}.")
+
+    def _page(self, uid: str, after: int, upto: int | None) -> list[Entry]:
+        read = super()._page
+        return self._reader.use(lambda _: read(uid, after, upto))
+
+    def acquire(self, uid: str) -> Lease | None:
+        return self._leases.acquire(uid)
+
+    def is_held(self, uid: str) -> bool:
+        return bool(self._query(f"SELECT 1 FROM leases WHERE uid = ? AND {LIVE}", uid))
+
+    def has_mail(self, uid: str) -> bool:
+        return self._news.has_mail(uid)
+
+    def wait(self, uid: str, after: int, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        with self._news.bell(uid) as bell:
+            while self.head(uid) <= after:
+                if not bell.wait(deadline - time.monotonic()):
+                    return False
+                bell.clear()
+        return True
+
+    def post(self, uid: str, letter: Letter) -> None:
+        # After a lost reply the letter may be in the inbox, or logged and gone from it already.
+        self._execute(
+            "WITH fresh AS (INSERT INTO posted VALUES (?) ON CONFLICT DO NOTHING RETURNING 1)"
+            " INSERT INTO inbox (id, uid, body) SELECT ?, ?, ? FROM fresh",
+            *(f"{uid} {letter.id}", letter.id, uid, json.dumps(letter.body)),
+        )
+
+    def sweep(self) -> int:
+        """Read the logs while commits go on; hold back those with blobs only to catch up."""
+        self._execute("DELETE FROM posted WHERE time < now() - interval '1 day'")
+        unused = {bytes(row[0]) for row in self._query("SELECT id FROM blobs")}
+        read: set[tuple[str, str]] = set()
+
+        def catch_up(sql: _Query) -> None:
+            # `xmin` changes with every write to the row, a new run of the same uid included.
+            for uid, version in sql("SELECT uid, xmin::text FROM runs"):
+                if unused and (uid, version) not in read:
+                    unused.difference_update(_blobs_of(uid, sql))
+                    read.add((uid, version))
+
+        def remove(sql: Sql) -> int:
+            sql(f"SELECT pg_advisory_xact_lock({_BLOBS_LOCK}), pg_current_xact_id()")
+            catch_up(sql)
+            sql("DELETE FROM blobs WHERE id = ANY(?)", list(unused))
+            return len(unused)
+
+        catch_up(self._query)
+        return self._transact(remove, write=True) if unused else 0
+
+    def close(self) -> None:
+        for part in (self._news, self._leases, self._writer, self._reader):
+            part.close()
+
+
+def _blobs_of(uid: str, sql: _Query) -> Iterator[bytes]:
+    after = 0
+    while page := sql(
+        "SELECT originator_id, originator_version, topic, state FROM events"
+        f" WHERE originator_id = ? AND originator_version > ? ORDER BY 2 LIMIT {PAGE}",
+        *(uid, after),
+    ):
+        for row in page:
+            yield from map(bytes.fromhex, blob_ids(from_stored(StoredEvent(*row)).payload))
+        after = page[-1][1]
