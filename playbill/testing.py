@@ -108,13 +108,14 @@ class Rehearsal:
     def _perform(self, program: str | os.PathLike[str] | None, options: dict[str, Any]) -> Take:
         # The developer's own store and settings must not take part in a test.
         environ = {name: v for name, v in os.environ.items() if not name.startswith("PLAYBILL_")}
-        usual = {
+        usual: dict[str, Any] = {
             "install_dir": self.workspace,
             "binding": Binding(f"script/{self.home / 'script.json'}"),
             "environ": environ,
         }
-        fixed = {"home": self.home, "flags": {**options.get("flags", {}), ONE_MODEL: True}}
-        result = run_program_sync(program, ProgramInput(**usual | options | fixed))
+        fields = usual | options | {"home": self.home}
+        fields["flags"] = {**options.get("flags", {}), ONE_MODEL: True}
+        result = run_program_sync(program, ProgramInput(**fields))
         self._last = result.run_id
         with open_store(str(self.home / "store.db")) as store:
             info = find_run(store, result.run_id, self.workspace, anywhere=True)

@@ -9,18 +9,23 @@ import itertools
 import json
 import os
 import pkgutil
+import re
 import sys
 import traceback
+from importlib.util import find_spec
 
 
 def _reply() -> str:
     pieces = (os.environ.pop(f"PLAYBILL_CALL_{number}", "") for number in itertools.count())
-    target, arguments, sys.path[:] = json.loads(
+    target, arguments, sys.path[:], workspace = json.loads(
         bytes.fromhex("".join(itertools.takewhile(bool, pieces)))
     )
+    # Only if need be: on the path, a cloned repository could answer any optional import.
+    if find_spec(re.split("[.:]", target)[0] or "_") is None:
+        sys.path.append(workspace)
     try:
         function = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError) as error:
+    except (ImportError, AttributeError, ValueError) as error:
         return json.dumps({"error": f"cannot be imported: {error}."})
     value = function(**arguments)
     if inspect.iscoroutine(value):

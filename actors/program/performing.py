@@ -113,7 +113,8 @@ async def call(stage: Stage, node: Node, started: events.CallStarted) -> None:
         order = [
             started.target,
             _revealed(stage, started.arguments),
-            [*search, str(stage.workspace)],
+            search,
+            str(stage.workspace),
         ]
         # Hex hides it from the search for placeholders, and one variable's size is limited.
         text = json.dumps(order).encode().hex()

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from attrs import asdict, frozen
@@ -19,7 +19,8 @@ from playbill.events.base import Json
 from playbill.events.program import ProjectDetected
 
 T = TypeVar("T")
-_UNDETECTED = ProjectDetected()
+_UNDETECTED = asdict(ProjectDetected())
+_folder_of = lru_cache(os.path.dirname)
 
 
 class StepError(Exception):
@@ -39,20 +40,25 @@ class Scope:
     def __init__(self, state: ProgramState, node: Node, frame: Frame | None = None) -> None:
         """With a `frame`, for the templates of the program that the node calls."""
         self.state, self.node, self.frame = state, node, frame or node.frame
+        self._armed: Context | None = None
 
-    @cached_property
+    @property
     def context(self) -> Context:
-        return self._context(disarmed=False)
+        self._armed = self._armed or self._context(disarmed=False)
+        return self._armed
 
     def _context(self, *, disarmed: bool) -> Context:
         state, frame = self.state, self.frame
         assert state.loaded
-        project = asdict(state.project or _UNDETECTED, recurse=False) | frame.program.project
+        project = state.project or _UNDETECTED
         context: dict[str, Json] = {
             "inputs": frame.inputs,
             "steps": Results(frame, state.tree.root.called or frame, disarmed),
-            "project": project | state.programs[0].project | state.loaded.project,
-            "program_dir": os.path.dirname(frame.program.file),
+            "project": project
+            | frame.program.project
+            | state.programs[0].project
+            | state.loaded.project,
+            "program_dir": _folder_of(frame.program.file),
             "changed_files": state.run.changes.keys(),
             "flags": Sparse(state.run.settings.flags),
         }

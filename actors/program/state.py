@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from playbill.actors.program.language.model import Program, Step
 from playbill.actors.program.language.parse import parse_all
@@ -38,7 +38,7 @@ class ProgramState:
         nothing = Frame(Program("", "", ()), {})
         self.tree = Tree(Node(Step(PROGRAM, "program"), PROGRAM, None, nothing, started=True))
         self.entered = False
-        self.project: events.ProjectDetected | None = None
+        self.project: dict[str, str] | None = None
         self.secrecy = Secrecy()
         self.finished = False
         self.flying: dict[str, Node] = {}
@@ -135,7 +135,7 @@ class ProgramState:
         self.finished = True
 
     def _detect(self, record: Record, event: events.ProjectDetected) -> None:
-        self.project = event
+        self.project = asdict(event)
 
     def _prompt(self, record: Record, event: AgentPrompted) -> None:
         if not (event.step and (node := self.node_at(event.step))):

@@ -6,7 +6,7 @@ from playbill.events.base import Json
 
 def _table(known: keys.Keys, **refined: Json) -> Json:
     properties = {
-        name: {"description": key.help} | refined.get(name, key.shape.schema)
+        name: {"description": key.help} | (refined.get(name) or key.shape.schema)
         for name, key in known.items()
     }
     required = [name for name, key in known.items() if key.required]

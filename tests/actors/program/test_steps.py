@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -227,6 +228,30 @@ def test_a_call_gets_arguments_in_the_workspace_and_its_value_is_recorded(bench)
         step = [{ id = "c", call = "mine:size", with = { name = "f", unit = "é" }, env.E = "e" }]
     """)
     assert take.outputs == {"v": {"size": 3, "unit": "é", "env": "e"}}
+
+
+def test_the_workspace_is_on_the_path_of_a_call_only_if_the_module_is_there(bench):
+    bench.write({"local.py": "def f(): return 1"})
+    bench.put("", "unused").with_name("probe.py").write_text(
+        "from importlib.util import find_spec\ndef f(): return bool(find_spec('local'))"
+    )
+    take = bench.play("""
+        outputs.both = "{{ [steps.a.value, steps.b.value] }}"
+        step = [{ id = "a", call = "local:f" }, { id = "b", call = "probe:f" }]
+    """)
+    assert take.outputs == {"both": [1, False]}
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
+def test_a_sandboxed_group_confines_its_commands_and_calls(bench):
+    bench.put("", "unused").with_name("mine.py").write_text("def f(): open('called', 'w').close()")
+    take = bench.play("""
+        [[step]]
+        sandbox = true
+        steps = [{ run = "touch inside ../outside; true" }, { call = "mine:f" }]
+    """)
+    assert take.result.snapshot.changed_files == ("called", "inside"), take.failure
+    assert not (bench.workspace.parent / "outside").exists()
 
 
 @pytest.mark.parametrize(
