@@ -28,8 +28,11 @@ class _Transaction:
     def __init__(self, recorder: SQLiteAggregateRecorder) -> None:
         self._recorder = recorder
         self.lock = threading.Lock()
-        self.connection = recorder.datastore.pool.get_connection()
-        self._cursor: SQLiteCursor = self.connection.cursor()
+        # The pool's own connections cache one statement, and a commit takes six.
+        self.connection = sqlite3.connect(
+            recorder.datastore.pool.db_name, uri=True, check_same_thread=False, isolation_level=None
+        )
+        self._cursor = SQLiteCursor(self.connection.cursor())
 
     def __call__(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
         self._cursor.execute(statement, values)
@@ -68,7 +71,8 @@ class SqliteStore(Store):
             super().__init__(recorder, "events")
             self._reader = self._patiently(lambda: _Transaction(recorder))
             self._writer = self._patiently(lambda: _Transaction(recorder))
-            self._writer("PRAGMA synchronous = FULL")
+            self._patiently(lambda: self._writer("PRAGMA journal_mode = WAL"))
+            self._patiently(lambda: self._writer("PRAGMA synchronous = FULL"))
             self._prepare(recorder)
         except (OSError, StoreError) as error:
             cause = error.__cause__ or error
@@ -162,5 +166,5 @@ class SqliteStore(Store):
     def close(self) -> None:
         for transaction in (self._reader, self._writer):
             with transaction.lock:
-                self._datastore.pool.put_connection(transaction.connection)
+                transaction.connection.close()
         self._datastore.close()

@@ -65,11 +65,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        # Importing makes no garbage worth collecting, and what it makes lives to the end.
-        gc.disable()
         command: click.Command = import_module(f"playbill.hosts.cli.{module}").command
-        gc.freeze()
-        gc.enable()
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
@@ -133,6 +129,8 @@ def group(ctx: click.Context) -> int | None:
 def main(identity: Identity | None = None, arguments: list[str] | None = None) -> NoReturn:
     """Run a command and exit. A command returns its exit code, or raises PlaybillError."""
     identity = identity or Identity()
+    # Starting up makes many objects and no garbage, so the default pace only wastes time.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -153,6 +151,7 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
         code = 141
     except OSError as error:
         code = _complain(identity, f"{error.strerror or error}: {error.filename or 'output'}.", 1)
+    gc.freeze()
     sys.exit(code if isinstance(code, int) else 0)
 
 
