@@ -77,8 +77,8 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
 
     from playbill.actors.providers.registry import default_cli
 
-    if name := default_cli(environ):
-        return Binding(f"cli/{name}"), f"no key is set, and {name} is installed"
+    if cli := default_cli(environ):
+        return Binding(f"cli/{cli}"), f"no key is set, and {cli} is installed"
     raise UsageError(
         "No model is set up. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, run "
         "`playbill login`, install a vendor CLI (claude, codex, gemini, opencode), or pass "
