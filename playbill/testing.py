@@ -113,7 +113,7 @@ class Rehearsal:
             "binding": Binding(f"script/{self.home / 'script.json'}"),
             "environ": environ,
         }
-        fields = usual | options | {"home": self.home}
+        fields: dict[str, Any] = usual | options | {"home": self.home}
         fields["flags"] = {**options.get("flags", {}), ONE_MODEL: True}
         result = run_program_sync(program, ProgramInput(**fields))
         self._last = result.run_id
