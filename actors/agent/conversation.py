@@ -37,11 +37,17 @@ class Conversation:
 
 
 def chained(digest: str, value: object) -> str:
-    return sha256((digest + json.dumps(value)).encode()).hexdigest()[:32]
+    return _digest(digest + json.dumps(value))
 
 
-def brief_digest(brief: AgentBriefed) -> str:
-    return chained(brief.system, [(t.name, t.description, t.parameters) for t in brief.tools])
+def measure_brief(brief: AgentBriefed) -> tuple[str, int]:
+    """Its digest, and an estimate of its tokens."""
+    text = brief.system + json.dumps([(t.name, t.description, t.parameters) for t in brief.tools])
+    return _digest(text), len(text) // CHARACTERS_PER_TOKEN
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:32]
 
 
 def estimate(message: Message) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import Factory, define
 
-from playbill.actors.agent.conversation import CHARACTERS_PER_TOKEN, Conversation, brief_digest
+from playbill.actors.agent.conversation import Conversation, measure_brief
 from playbill.actors.agent.signals import AgentSignals
 from playbill.events.agent import (
     AgentBriefed,
@@ -180,8 +180,7 @@ class AgentState:
 
     def _briefed(self, event: AgentBriefed) -> None:
         self.brief, self.briefed_for = event, self.circumstances
-        self.brief_digest = brief_digest(event)
-        self.brief_tokens = (len(event.system) + len(str(event.tools))) // CHARACTERS_PER_TOKEN
+        self.brief_digest, self.brief_tokens = measure_brief(event)
 
     def _told(self, event: AgentTold) -> None:
         self._hear(UserMessage(event.text))
