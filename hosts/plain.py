@@ -33,10 +33,10 @@ class PlainFrontend:
 
     name = "terminal"
 
-    def __init__(self, output: TextIO | None = None, keyboard: TextIO | None = None) -> None:
+    def __init__(self, output: TextIO | None = None) -> None:
         output = output or sys.stdout
         output.flush()
-        self._keyboard = (keyboard or sys.stdin).fileno()
+        self._keyboard = os.open(os.devnull, os.O_RDONLY) if sys.stdin is None else 0
         self._writer = Writer(output.fileno(), output.encoding)
         self._echoes = _echoes(self._keyboard)
         self._activity, self._account = Activity(), Account()
@@ -138,7 +138,7 @@ class PlainFrontend:
         if not self._live or self._activity.run.seq < head:
             return
         interview = self._interview
-        wanted = (interview.request.id, interview.question) if interview else None
+        wanted: object = (interview.request.id, interview.question) if interview else None
         wanted = wanted or (self._activity.wants_message and "message")
         if self._echoes:
             _set_echo(self._keyboard, not (interview and interview.question.sensitive))

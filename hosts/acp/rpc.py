@@ -1,6 +1,7 @@
 """JSON-RPC 2.0 over lines, in both directions at once."""
 
 import json
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import count
@@ -106,7 +107,9 @@ class Peer:
             if message["method"] not in methods:
                 raise RpcError(NO_METHOD, f"Method not found: {one_line(message['method'])}")
             result = await methods[message["method"]](call)
-        except (RpcError, PlaybillError) as error:
+        except Exception as error:
+            if not isinstance(error, RpcError | PlaybillError):
+                logging.getLogger("playbill").exception("A call failed; the sessions go on")
             if "id" in message:
                 await self._fail(message["id"], error)
         else:

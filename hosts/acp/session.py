@@ -194,9 +194,11 @@ class Session:
         lines = [problem, *interview.lines(), "Or type /cancel."]
         if _is_sensitive(request):
             # What is typed here stays in the editor's own history.
-            how = f"playbill answer {self.id} {request.questions[0].id}=VALUE"
-            advice = "The answer is secret, so give it in a terminal, or type /cancel."
-            lines = [*(question.prompt for question in request.questions), advice, how]
+            advice = (
+                "The answer is secret, so it cannot be given here. Type /cancel, and set it up "
+                "in a terminal or with `playbill acp --answers FILE`."
+            )
+            lines = [*(question.prompt for question in request.questions), advice]
         await self.tell(chunk("\n\n" + fenced("\n".join(filter(None, lines))) + "\n"))
         if request.id in self._run.pending:
             self._interviews[request.id] = interview

@@ -119,6 +119,8 @@ class Updates:
                 yield chunk(
                     fenced(event.text) + "\n" if "\n" in event.text else f"{event.text}\n\n"
                 )
+            case run.RunFinished(outcome="waiting" | "aborted") if event.reason:
+                yield chunk(f"\n\nThe run stopped ({event.outcome}): {event.reason}\n\n")
             case run.ProgramFinished() if event.outro:
                 yield chunk(f"\n\n{event.outro}\n")
 

@@ -66,7 +66,7 @@ class Admission:
             return 403, "This Host is not served. Behind a proxy, start with --public-url."
         if "origin" in headers:
             own = [self.public, host if host.host in LOOPBACK else None]
-            if Place.of(headers["origin"]) not in filter(None, own):
+            if Place.of(headers["origin"]) not in [place for place in own if place]:
                 return 403, "This Origin is not served. Behind a proxy, start with --public-url."
         if connection.scope["path"].startswith("/static/"):
             return None

@@ -1,6 +1,8 @@
 """The runs behind the web listener: those that it hosts, and those of other processes."""
 
+import logging
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -12,7 +14,6 @@ from starlette.requests import HTTPConnection
 from playbill.actors.host.frames import (
     Command,
     Frame,
-    Inject,
     Ready,
     Reply,
     Shutdown,
@@ -26,6 +27,7 @@ from playbill.actors.orders import ProgramInput
 from playbill.events.base import Json, Record
 from playbill.events.errors import PlaybillError, RunHeld, UsageError
 from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill.events.run import InputReceived
 from playbill.events.store.base import Store
 from playbill.events.store.opening import find_run
 from playbill.events.store.rows import RunInfo
@@ -107,31 +109,34 @@ class HostingHub(Hub):
 
     async def send(self, info: RunInfo, command: Command) -> None:
         """A reply or a message to a run that has stopped makes it go on, here."""
-        if not isinstance(command, Reply | Submit | Inject) or not await self._stopped(info):
-            return await self.link(info).send(command)
-        if isinstance(command, Reply) and not await self._is_secret(info, command):
-            await self.link(info).send(command)
-            try:
-                if await self._stopped(info):
-                    await self.resume(info)
-            except RunHeld:
-                pass
-            except PlaybillError as error:
-                raise Refused(f"The answer is logged, but the run cannot go on: {error}") from None
-            return None
-        await self.resume(info)
-        return await self.link(info).send(command)
+        if info.id not in self.links and await self._needs_writer(info, command):
+            await self.resume(info)
+        await self.link(info).send(command)
+        if info.id in self.links or not await trio.to_thread.run_sync(self._is_unheard, info):
+            return
+        try:
+            with suppress(RunHeld):
+                await self.resume(info)
+        except PlaybillError as error:
+            raise Refused(f"That is logged, but the run cannot go on here: {error}") from None
 
-    async def _stopped(self, info: RunInfo) -> bool:
-        def status() -> str:
-            return status_of(self.store, self.store.run(info.uid) or info)
+    async def _needs_writer(self, info: RunInfo, command: Command) -> bool:
+        """A log can hold a message or an answer for later, but no slash command and no secret."""
+        if not await trio.to_thread.run_sync(self._is_stopped, info):
+            return False
+        if isinstance(command, Reply):
+            pending = (await self.link(info).snapshot()).pending
+            return any(q.sensitive for r in pending if r.id == command.id for q in r.questions)
+        return isinstance(command, Submit) and command.text.startswith(("/", "!"))
 
-        return await trio.to_thread.run_sync(status) not in ("running", "queued")
+    def _is_stopped(self, info: RunInfo) -> bool:
+        return status_of(self.store, self.store.run(info.uid) or info) not in ("running", "queued")
 
-    async def _is_secret(self, info: RunInfo, reply: Reply) -> bool:
-        """The log keeps no secret answer, so only a live run can take one."""
-        pending = (await self.link(info).snapshot()).pending
-        return any(q.sensitive for each in pending if each.id == reply.id for q in each.questions)
+    def _is_unheard(self, info: RunInfo) -> bool:
+        """Whether the log ends with input that no writer was there to act on."""
+        last = list(self.store.records(info, max(self.store.head(info.uid) - 1, 0)))[-1:]
+        unheard = any(isinstance(r.event, RequestAnswered | InputReceived) for r in last)
+        return unheard and self._is_stopped(info)
 
     async def frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
         """One unbroken series of events, however often the run stops, and wherever it goes on."""
@@ -161,10 +166,8 @@ class HostingHub(Hub):
         """Have every hosted run stop, in a state from which it can be resumed."""
         self._closed = True
         for link in list(self.links.values()):
-            try:
+            with suppress(PlaybillError):
                 await link.send(Shutdown())
-            except PlaybillError:
-                continue
 
     async def _host(
         self, program: str | None, orders: ProgramInput, task_status: trio.TaskStatus[str]
@@ -174,10 +177,11 @@ class HostingHub(Hub):
         seat = _Seat(self, task_status)
         try:
             await run_program(program, orders, credentials=self.offer.credentials, frontends=[seat])
-        except PlaybillError:
-            # Once the run is live its log tells what went wrong, and the others must go on.
+        except Exception as error:
             if not seat.taken:
                 raise
+            # Nobody waits for this run any more, and the others must go on.
+            logging.getLogger("playbill").error("Run %s stopped: %s", seat.taken, error)
 
 
 def _still_open(records: Iterable[Record]) -> list[RequestOpened]:
@@ -198,11 +202,12 @@ class _Seat:
 
     def __init__(self, hub: HostingHub, task_status: trio.TaskStatus[str]) -> None:
         self._hub, self._task_status = hub, task_status
-        self.taken = False
+        self.taken = ""
+        """The run's id, once it is live."""
 
     async def serve(self, link: Link) -> None:
         links = self._hub.links
-        links[link.run_id], self.taken = link, True
+        links[link.run_id], self.taken = link, link.run_id
         self._task_status.started(link.run_id)
         try:
             async for _ in link.frames():

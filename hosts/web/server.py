@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import trio
 from hypercorn.config import Config
+from hypercorn.events import RawData
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -14,6 +15,9 @@ from hypercorn.utils import wrap_app
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from playbill.actors.host.wire import MAX_FRAME
+
+WRITE = "write"
+"""In a scope's state: a function that puts bytes on its connection, in turn with hypercorn's."""
 
 GRACE = 2.0
 """Seconds for responses under way to finish, such as the one to the reply that ended the run."""
@@ -54,11 +58,13 @@ class _Server:
     async def _connect(self, stream: trio.SocketStream) -> None:
         self._streams.add(stream)
         app = wrap_app(cast(Any, self._answer), 0, "asgi")
+        state = ConnectionState({})
+        connection = TCPServer(app, self._config, self._context, state, cast(Any, stream))
+        state[WRITE] = lambda data: connection.protocol_send(RawData(data))
         try:
             # Whatever one connection does, the others and the run go on.
             with suppress(Exception):
-                state = ConnectionState({})
-                await TCPServer(app, self._config, self._context, state, cast(Any, stream)).run()
+                await connection.run()
         finally:
             self._streams.discard(stream)
 

@@ -1,7 +1,7 @@
 """Frames over a WebSocket.
 
-Each connection reads the log at its own pace and queues nothing, so one that stalls costs a
-socket buffer and slows nobody.
+Each connection reads the log at its own pace, so one that stalls costs a full outbox and slows
+nobody.
 """
 
 import json
@@ -16,6 +16,8 @@ from playbill.actors.host.port import Refused
 from playbill.actors.host.wire import check_protocol, frame_text, read_command
 from playbill.events.base import Record
 from playbill.events.errors import PlaybillError
+from playbill.hosts.web.outbox import Outbox, pack
+from playbill.hosts.web.server import WRITE
 from playbill.hosts.web.target import Reach, Target, Viewer
 
 POLICY_VIOLATION = 1008
@@ -25,10 +27,13 @@ VIEW_PERIOD = 0.08
 CRASH_PERIOD = 3.0
 """A crash logs nothing, so a view looks again this often."""
 
-_latest: dict[tuple[str, str], str] = {}
+_latest: dict[tuple[str, str], bytes] = {}
 
 
 async def converse(websocket: WebSocket, reach: Reach) -> None:
+    if websocket.scope["http_version"] != "1.1":
+        # Only there is the connection the socket's own, as an outbox needs.
+        return await websocket.close()
     await websocket.accept()
     client = _Client(websocket)
     try:
@@ -42,6 +47,7 @@ async def converse(websocket: WebSocket, reach: Reach) -> None:
             await websocket.receive()
     else:
         await client.serve(target, after)
+    return None
 
 
 def _number(websocket: WebSocket, name: str, default: int | None) -> int | None:
@@ -53,22 +59,23 @@ def _number(websocket: WebSocket, name: str, default: int | None) -> int | None:
     return int(text)
 
 
-def _encode(frame: Frame) -> str:
+def _encode(frame: Frame) -> bytes:
     """Watchers that keep up want the same few events, so each is encoded once."""
     if not isinstance(frame, Record):
-        return frame_text(frame)
-    if (text := _latest.get(key := (frame.run, frame.hash))) is None:
-        text = frame_text(frame)
-        if len(text) < 20_000:
-            _latest[key] = text
+        return pack(frame_text(frame))
+    if (message := _latest.get(key := (frame.run, frame.hash))) is None:
+        message = pack(frame_text(frame))
+        if len(message) < 64 * 1024:
+            _latest[key] = message
         if len(_latest) > 256:
             del _latest[next(iter(_latest))]
-    return text
+    return message
 
 
 class _Client:
     def __init__(self, websocket: WebSocket) -> None:
         self._websocket = websocket
+        self._outbox = Outbox(websocket.scope["state"][WRITE])
         self._scope = trio.CancelScope()
         self._greeted, self._moved = trio.Event(), trio.Event()
         self._live = self._ended = False
@@ -78,6 +85,7 @@ class _Client:
         with self._scope:
             async with trio.open_nursery() as listening:
                 listening.start_soon(self._obey, target)
+                listening.start_soon(self._outbox.keep_flushing)
                 async with trio.open_nursery() as showing:
                     showing.start_soon(self._relay, target, after)
                     if viewer:
@@ -88,7 +96,7 @@ class _Client:
     async def _relay(self, target: Target, after: int | None) -> None:
         try:
             async for frame in target.frames(after):
-                await self._say(_encode(frame))
+                await self._outbox.put(_encode(frame))
                 if isinstance(frame, Snapshot):
                     self._live = frame.live
                     self._greeted.set()
@@ -110,7 +118,7 @@ class _Client:
             except PlaybillError as error:
                 return await self.complain(error)
             if view:
-                await self._say(json.dumps({"kind": "view", "data": view}))
+                await self._outbox.put(pack(json.dumps({"kind": "view", "data": view})))
             if last:
                 return None
             await trio.sleep(VIEW_PERIOD)
@@ -132,13 +140,9 @@ class _Client:
 
     async def complain(self, error: Exception) -> None:
         message = error.detail if isinstance(error, HTTPException) else str(error)
-        await self._say(frame_text(Error(message)))
+        await self._outbox.put(_encode(Error(message)))
 
     async def close(self, code: int = 1000) -> None:
+        await self._outbox.flush()
         with suppress(WebSocketDisconnect, RuntimeError):
             await self._websocket.close(code)
-
-    async def _say(self, text: str) -> None:
-        # The reader learns of a lost connection too, once it has read what came before.
-        with suppress(WebSocketDisconnect, RuntimeError):
-            await self._websocket.send_text(text)

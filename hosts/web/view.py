@@ -69,7 +69,7 @@ class View:
             "changed_at": self._changed_at,
             "in_turn": status == "running" and bool(moment.working),
             "wants_message": self._activity.wants_message,
-            "takes_input": self._activity.converses or (not stopped and bool(moment.working)),
+            "takes_input": self._activity.converses or (run.calls > 0 and status != "waiting"),
             "resumable": stopped
             and status != "success"
             and not (status == "waiting" and run.pending),

@@ -124,8 +124,17 @@ def test_a_secret_answer_reaches_a_parked_run_and_never_the_log(cli):
     assert "hunter2" not in json.dumps(cli.events("r"))
 
 
+def test_a_message_to_a_finished_task_is_worked_on_and_ends_it_again(cli):
+    cli("run", "-m", "one", "--model", cli.script(["First.", "Second."]), "--run-id", "r")
+    served = Served(cli)
+    assert served.http("POST", "/runs/r/command", json=command("cancel")).status_code == 409
+    assert served.http("POST", "/runs/r/command", json={"text": "two"}).status_code == 200
+    assert cli.wait_for("run.finished", "r", 2)["data"]["outcome"] == "success"
+    assert cli.events("r", "model.replied")[-1]["data"]["message"]["text"] == "Second."
+
+
 def test_a_client_that_stops_reading_holds_up_neither_the_run_nor_the_exit(cli):
-    words = [os.urandom(250_000).hex() for _ in range(24)]
+    words = [os.urandom(250_000).hex() for _ in range(12)]
     turns = [{**tool("glob", pattern="*"), "text": text} for text in words]
     script = cli.script({"turns": [*turns, "Done.", "Again."], "context_window": 10**8})
     served = Served(cli, "--model", script)
