@@ -77,9 +77,10 @@ class Child:
     async def _write(self) -> None:
         assert self.process.stdin is not None
         with suppress(trio.BrokenResourceError):
-            async with self.process.stdin as stdin:
-                async for data in self._unsent:
-                    await stdin.send_all(data)
+            async for data in self._unsent:
+                await self.process.stdin.send_all(data)
+        # Not on cancellation: a CLI takes EOF for a refusal, and goes on calling its model.
+        await self.process.stdin.aclose()
 
     async def _keep_stderr(self, done: trio.Event) -> None:
         assert self.process.stderr is not None

@@ -13,6 +13,11 @@ from contextlib import suppress
 
 
 def end_tree(root: int | None, mark: str, grace: float) -> None:
+    # Held still, the CLI neither spends tokens nor orphans its children while they are sought.
+    if root is not None:
+        with suppress(OSError):
+            os.killpg(root, signal.SIGSTOP)
+
     import psutil
 
     # Nothing older than this process can belong to the tree, and is not looked at.
@@ -42,9 +47,10 @@ def end_tree(root: int | None, mark: str, grace: float) -> None:
         members = set(filter(alive, members))
         if not members:
             return
-        for process in members:
-            with suppress(psutil.Error):
-                process.send_signal(signum)
+        for sent in (signum, signal.SIGCONT):
+            for process in members:
+                with suppress(psutil.Error):
+                    process.send_signal(sent)
         deadline = time.monotonic() + patience
         while time.monotonic() < deadline and any(map(alive, members)):
             time.sleep(0.02)

@@ -18,7 +18,7 @@ ADAPTERS: tuple[Adapter, ...] = (Claude(), Codex(), Gemini(), Opencode())
 def adapter_named(name: str) -> Adapter:
     """By id or alias, in any letter case. Raises `RequestError`."""
     for adapter in ADAPTERS:
-        if name.lower() in (adapter.id, *adapter.aliases):
+        if name.strip().lower() in (adapter.id, *adapter.aliases):
             return adapter
     known = ", ".join(adapter.id for adapter in ADAPTERS)
     raise RequestError(

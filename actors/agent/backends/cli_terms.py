@@ -46,7 +46,7 @@ def actions_of(vendor: VendorCall, context: ToolContext) -> list[Action]:
 def our_call(call_id: str, action: Action, vendor: VendorCall, directory: Path) -> ToolCall:
     arguments: dict[str, Json]
     if action.kind != "run":
-        # Vendors spell paths in full. Only the text is shortened: links are for the rules to follow.
+        # Vendors spell paths in full. Only the text is shortened: the rules follow the links.
         inner = action.target.removeprefix(f"{directory.resolve()}/")
         action = action if inner.startswith(("/", "~")) else evolve(action, target=inner)
     match action.kind:
