@@ -64,7 +64,9 @@ class Dispatcher:
         if name in COMMANDS:
             getattr(self, f"_{name[1:]}")(rest.strip(), source)
         elif text.startswith("!") and text[1:].strip():
-            self._later(lambda: self._shell(text[1:].strip()))
+            started = ToolStarted(f"user_{new_id()}", "shell", {"command": text[1:].strip()})
+            self._log(started)
+            self._later(lambda: self._shell(started.call_id, started.arguments["command"]))
         else:
             text, images = attach(text, self._stage.workspace)
             self._log(InputReceived(new_id(), text, "submit", submit.images + images, source))
@@ -158,11 +160,10 @@ class Dispatcher:
 
         self._later(fork)
 
-    async def _shell(self, command: str) -> None:
+    async def _shell(self, call_id: str, command: str) -> None:
         from playbill.actors.process import run_command
 
-        stage, call_id = self._stage, f"user_{new_id()}"
-        self._log(ToolStarted(call_id, "shell", {"command": command}))
+        stage = self._stage
         await stage.journal.flush()
         watch = await stage.files.begin()
         status: ToolStatus = "cancelled"

@@ -1,7 +1,9 @@
 """`playbill acp`, against a client that holds every message to the protocol's own schema."""
 
 import json
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from acp import schema
@@ -62,8 +64,8 @@ class Editor:
             conform(RESULTS[method], message["result"])
         return message.get("result", message.get("error"))
 
-    def new(self):
-        made = self.call("session/new", cwd=str(self.cli.workspace), mcpServers=[])
+    def new(self, *servers):
+        made = self.call("session/new", cwd=str(self.cli.workspace), mcpServers=servers)
         self.session = made["sessionId"]
 
     def load(self, session, cwd=None):
@@ -196,6 +198,18 @@ def test_a_program_starts_at_the_first_prompt_with_its_steps_as_the_plan(cli):
     assert editor.prompt("v3", choose("allow_once")) == "end_turn"
     assert [entry["status"] for entry in editor.of("plan")[-1]["entries"]] == ["completed"] * 2
     assert "pushed" in json.dumps(editor.of("tool_call_update")[-1])
+
+
+def test_the_editors_mcp_servers_are_the_agents_tools(cli):
+    script = Path(__file__).parents[1] / "support" / "mcp_server.py"
+    variables = [{"name": "PYTHONPYCACHEPREFIX", "value": sys.pycache_prefix or ""}]
+    editor = Editor(cli, "--model", cli.script([tool("mcp__notes__note", text="hi"), "Noted."]))
+    editor.new(
+        {"name": "notes", "command": sys.executable, "args": [str(script)], "env": variables}
+    )
+    assert editor.prompt("Note it", choose("allow_once")) == "end_turn"
+    editor.quit()
+    assert (cli.workspace / "notes.txt").read_text() == "hi\n"
 
 
 def test_bad_messages_get_errors_and_the_connection_goes_on(cli):

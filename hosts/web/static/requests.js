@@ -54,7 +54,7 @@ function control(question) {
 }
 
 function card(request, send) {
-  const form = h("form.request", { "aria-label": TITLES[request.kind], onsubmit: (event) => event.preventDefault() });
+  const form = h(`form.request.${request.kind}`, { "aria-label": TITLES[request.kind], onsubmit: (event) => event.preventDefault() });
 
   async function reply(data) {
     form.inert = true;
