@@ -44,7 +44,7 @@ class Trail:
 @define
 class Changes:
     base: FilesBased | None = None
-    """The run's first baseline."""
+    """The run's latest baseline."""
     history: list[tuple[int, FilesChanged]] = Factory(list)
     """The run's own changes and undos, each with its sequence number."""
     _turns: list[int] = Factory(list)
@@ -57,7 +57,7 @@ class Changes:
             if event.cause != "outside":
                 self.history.append((record.seq, event))
         elif isinstance(event, FilesBased):
-            self.base = self.base or event
+            self.base = event
         elif isinstance(event, AgentPrompted) and event.spec.parent:
             self._subagents.add(actor)
         elif isinstance(event, AgentPrompted | InputTaken) and actor not in self._subagents:
@@ -92,7 +92,7 @@ class Changes:
 
     def patch(self, load: Load) -> Patch:
         edits, notes = self._net(load)
-        return render(edits, notes, self.base.revision or "" if self.base else "")
+        return render(edits, notes, self.base)
 
     def _net(self, load: Load) -> tuple[list[Edit], list[str]]:
         edits, notes = [], []

@@ -101,7 +101,7 @@ def compare(first: Iterable[Record], second: Iterable[Record], load: Load) -> tu
     left, right = ({k: one_line(v, 50) for k, v in s.results().items()} for s in (one, two))
     width = max(map(len, left.values()))
     lines += ["", *(f"  {key:<14} {left[key]:<{width}}  {right[key]}" for key in left), ""]
-    patch = _between(one.changes, two.changes, load)
+    patch = _between(one.changes, two.changes, load, related=bool(shared))
     lines.append("Their files differ:" if patch.files else "They left the same files.")
     return "\n".join(lines) + "\n", patch
 
@@ -118,7 +118,7 @@ def _from_difference(one: str, two: str) -> list[str]:
     return [one_line(text, 120) for text in cut]
 
 
-def _between(one: Changes, two: Changes, load: Load) -> Patch:
+def _between(one: Changes, two: Changes, load: Load, *, related: bool) -> Patch:
     left, right = ({edit.path: edit for edit in side.net(load)} for side in (one, two))
     edits = []
     for path in sorted(left.keys() | right.keys()):
@@ -132,6 +132,6 @@ def _between(one: Changes, two: Changes, load: Load) -> Patch:
                 Edit(path, None, None, withheld) if withheld else Edit(path, before, after)
             )
     notes = []
-    if one.base and two.base and one.base != two.base:
+    if one.base and two.base and one.base != two.base and not related:
         notes.append("The runs began with different files. Only those that they changed are shown.")
-    return render(edits, notes, (one.base.revision or "") if one.base else "")
+    return render(edits, notes, one.base or two.base)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from playbill.events.files import FileMode, Withheld, disk_name
+from playbill.events.files import FileMode, FilesBased, Withheld, disk_name
 from playbill.projections.lines import Span, differences, is_binary, merge, split_lines
 
 CONTEXT = 3
@@ -82,8 +82,11 @@ def merge_files(base: File | None, ours: File | None, theirs: File | None) -> li
     return [] if content is None else [File(mode, content)]
 
 
-def render(edits: Iterable[Edit], notes: Iterable[str] = (), revision: str = "") -> Patch:
-    """`revision` is any object id of the repository that the patch is for."""
+def render(
+    edits: Iterable[Edit], notes: Iterable[str] = (), base: FilesBased | None = None
+) -> Patch:
+    """Paths start at the top of the base's repository: `git apply` passes over any others."""
+    revision, prefix = (base.revision or "", base.prefix) if base else ("", "")
     data, shown, stats, remarks = list[bytes](), list[bytes](), [], list(notes)
     for edit in edits:
         if edit.withheld:
@@ -93,7 +96,7 @@ def render(edits: Iterable[Edit], notes: Iterable[str] = (), revision: str = "")
         added, removed, binary = 0, 0, False
         for before, after in _sides(edit):
             old, new = (file.content if file else b"" for file in (before, after))
-            names = _name(b"a/", edit.path), _name(b"b/", edit.path)
+            names = _name(b"a/", prefix + edit.path), _name(b"b/", prefix + edit.path)
             part = _header(names, before, after, revision)
             if old != new and (is_binary(old) or is_binary(new)):
                 binary = True

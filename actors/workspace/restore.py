@@ -59,6 +59,8 @@ def restore_files(
             shutil.rmtree(target, ignore_errors=True)
             if existed:
                 target.mkdir(exist_ok=True)
+        if isinstance(error, UsageError) and fork and not fresh:
+            raise UsageError(f"{error} A fork can also go to a new or empty folder.") from None
         if isinstance(error, OSError):
             raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from None
         raise

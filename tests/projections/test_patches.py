@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from playbill.events.files import FilesBased
 from playbill.projections import lines
 from playbill.projections.patches import Edit, File, render
 from tests.support.folders import git, snapshot, write
@@ -38,7 +39,9 @@ def test_git_applies_any_patch_in_both_directions(before, after):
 
 def test_a_binary_patch_fits_a_sha256_repository(tmp_path):
     git(write(tmp_path, {"f": b"\0old"}), "init", "-q", "--object-format=sha256")
-    patch = render([Edit("f", File("file", b"\0old"), File("file", b"\0new"))], revision="0" * 64)
+    patch = render(
+        [Edit("f", File("file", b"\0old"), File("file", b"\0new"))], base=FilesBased("0" * 64)
+    )
     git(tmp_path, "apply", stdin=patch.data)
     assert (tmp_path / "f").read_bytes() == b"\0new"
     assert "Binary files" in patch.text and "literal" not in patch.text

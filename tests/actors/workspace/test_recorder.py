@@ -152,6 +152,9 @@ async def test_line_ends_that_git_converts_are_no_change(tmp_path, record):
     run = record(tmp_path / "w")
     await run.effect({"a.txt": "a\r\nc\r\n"})
     assert events(run, FilesBased)[0].uncommitted == ()
+    git(tmp_path, "clone", "-q", origin, "other")
+    git(tmp_path / "other", "apply", stdin=run.patch().data)
+    assert snapshot(tmp_path / "other") == snapshot(tmp_path / "w")
     await run.undo()
     assert (tmp_path / "w/a.txt").read_bytes() == b"a\r\nb\r\n"
 

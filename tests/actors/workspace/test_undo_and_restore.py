@@ -26,10 +26,12 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 
 async def test_odd_files_are_forked_and_undone_byte_for_byte(folder, record, tmp_path):
     before, run = snapshot(folder), record(folder)
+    shutil.copytree(tmp_path / "w", tmp_path / "copy")
+    copy = tmp_path / "copy" / folder.relative_to(tmp_path / "w")
     await run.effect(ODD)
     run.restore(tmp_path / "fork", fork=True)
     assert snapshot(tmp_path / "fork") == snapshot(folder)
-    copy = write(tmp_path / "copy", before)
+    assert snapshot(copy) == before
     git(copy, "apply", stdin=run.patch().data)
     assert snapshot(copy) == snapshot(folder)
     await run.undo()
