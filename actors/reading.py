@@ -1,21 +1,36 @@
-"""Reads text files as people really save them, and says plainly what is wrong with one."""
+"""Reads files as people really save them, and says plainly what is wrong with one."""
 
 import codecs
 import json
 import tomllib
 from pathlib import Path
+from typing import Literal, NoReturn
 
 from playbill.events.base import Json
 from playbill.events.errors import UsageError
 
 MAX_BYTES = 4 * 1024 * 1024
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+_MAGIC = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+
+
+def image_type(start: bytes) -> str | None:
+    """Which of `IMAGE_TYPES` a file that begins with these bytes is."""
+    if start.startswith(b"RIFF") and start[8:12] == b"WEBP":
+        return "image/webp"
+    return next((f"image/{kind}" for mark, kind in _MAGIC.items() if start.startswith(mark)), None)
+
+
+def encoding_of(start: bytes) -> Literal["utf-16", "utf-8-sig"]:
+    """The codec for text that begins with these bytes. Either one drops a byte order mark."""
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def decode_text(content: bytes, name: object) -> str:
     """UTF-8, or UTF-16 with a byte order mark, with any line ends."""
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
+        text = content.decode(encoding_of(content))
     except UnicodeError:
         raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -44,6 +59,11 @@ def parse_json(text: str, name: object) -> Json:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{name} is not valid JSON: {error}.") from None
+
+
+def refuse_number(literal: str) -> NoReturn:
+    """A `parse_constant` for the json module, which otherwise accepts NaN and Infinity."""
+    raise ValueError(f"{literal} is no JSON value")
 
 
 def suggestion(word: str, known: list[str]) -> str:

@@ -9,6 +9,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from playbill.actors.reading import refuse_number
 from playbill.events.agent import AnswerChecked
 from playbill.events.base import Json
 from playbill.projections.text import one_line
@@ -35,7 +36,7 @@ def check_answer(text: str, schema: Json) -> AnswerChecked:
 
 
 def _values(text: str) -> Iterator[Json]:
-    decoder = json.JSONDecoder(parse_constant=_refuse)
+    decoder = json.JSONDecoder(parse_constant=refuse_number)
     try:
         yield decoder.decode(re.sub(r"^```\w*\n|\n```$", "", text.strip()))
         return
@@ -50,7 +51,3 @@ def _values(text: str) -> Iterator[Json]:
             yield value
         except (ValueError, RecursionError):
             end = found.end()
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")

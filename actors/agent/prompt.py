@@ -8,6 +8,7 @@ from pathlib import Path
 from playbill.actors.agent.signals import AgentSignals
 from playbill.actors.agent.tools.catalog import prompt_sections
 from playbill.actors.agent.tools.protocol import ToolContext
+from playbill.actors.reading import encoding_of
 from playbill.projections.text import head_and_tail
 
 GUIDE_NAMES = ("AGENTS.md", "CLAUDE.md")
@@ -101,7 +102,6 @@ def _read_guide(folder: Path, root: Path) -> str:
                 content = file.read(GUIDE_LIMIT * 10)
         except (OSError, RuntimeError):
             continue
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = content.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n")
+        text = content.decode(encoding_of(content), "replace").replace("\r\n", "\n")
         return f"# The project's own notes ({name})\n{head_and_tail(text.strip(), GUIDE_LIMIT)}"
     return ""

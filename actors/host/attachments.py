@@ -4,6 +4,7 @@ import base64
 import re
 from pathlib import Path
 
+from playbill.actors.reading import image_type
 from playbill.events.errors import UsageError
 from playbill.events.messages import Image
 from playbill.projections.text import head_and_tail
@@ -12,19 +13,6 @@ MAX_TEXT = 100_000
 MAX_IMAGE = 5 * 1024 * 1024
 
 _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
-_IMAGES = {
-    b"\x89PNG\r\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-}
-
-
-def as_image(content: bytes) -> Image | None:
-    for magic, media_type in _IMAGES.items():
-        if content.startswith(magic) and (magic != b"RIFF" or content[8:12] == b"WEBP"):
-            return Image(media_type, base64.b64encode(content).decode())
-    return None
 
 
 def read_image(path: Path) -> Image:
@@ -33,9 +21,9 @@ def read_image(path: Path) -> Image:
             content = file.read(MAX_IMAGE + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_IMAGE or not (image := as_image(content)):
+    if len(content) > MAX_IMAGE or not (media_type := image_type(content)):
         raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB.")
-    return image
+    return Image(media_type, base64.b64encode(content).decode())
 
 
 def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
@@ -51,7 +39,7 @@ def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
                 content = file.read(MAX_IMAGE)
         except (OSError, ValueError, RuntimeError):
             continue
-        if as_image(content[:16]):
+        if image_type(content):
             images.append(read_image(path))
         elif b"\0" not in content:
             shown = head_and_tail(content.decode("utf-8-sig", "replace"), MAX_TEXT)

@@ -8,7 +8,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Mapping
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 import attrs
 
@@ -27,7 +27,7 @@ from playbill.actors.host.frames import (
     Submit,
 )
 from playbill.actors.host.port import Refused
-from playbill.actors.reading import suggestion
+from playbill.actors.reading import IMAGE_TYPES, refuse_number, suggestion
 from playbill.events.base import Json, Record
 from playbill.events.codec import record_data, to_data
 from playbill.events.messages import Image
@@ -39,7 +39,6 @@ MAX_FRAME = 8 * 1024 * 1024
 MAX_TEXT = 1_500_000
 """Characters in any one text."""
 MAX_IMAGES = 20
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 OVERSIZED = f"The frame is larger than the limit of {MAX_FRAME:,} bytes. Send less at once."
 
 FRAME_KINDS: dict[type, str] = {
@@ -90,7 +89,7 @@ def read_json(raw: bytes | str) -> Json:
         raise Refused(OVERSIZED)
     try:
         text = raw if isinstance(raw, str) else raw.decode()
-        return json.loads(text.lstrip("\ufeff"), parse_constant=_no_constant)
+        return json.loads(text.lstrip("\ufeff"), parse_constant=refuse_number)
     except UnicodeError:
         raise Refused("The frame is not UTF-8 text.") from None
     except (ValueError, RecursionError) as error:
@@ -216,10 +215,6 @@ def _image(item: object) -> Image:
     if not content:
         raise Refused('An image\'s "data" must be base64, without a data: prefix.')
     return Image(item["media_type"], item["data"])
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is no JSON value")
 
 
 _READERS: dict[str, Callable[[object, str], Json]] = {

@@ -2,9 +2,9 @@
 
 import json
 import math
-from typing import NoReturn
 
 from playbill.actors.agent.backends.protocol import ModelRequest
+from playbill.actors.reading import refuse_number
 from playbill.events.base import Json
 from playbill.events.messages import AssistantMessage, Message, ToolCall, Usage
 
@@ -12,16 +12,12 @@ CHARACTERS_A_TOKEN = 4
 MAX_DEPTH = 100
 
 
-def _refuse(_text: str) -> NoReturn:
-    raise ValueError
-
-
 def _finite(text: str) -> float:
-    return number if math.isfinite(number := float(text)) else _refuse(text)
+    return number if math.isfinite(number := float(text)) else refuse_number(text)
 
 
 # Small models put raw line breaks in strings. NaN would make the history invalid JSON.
-_decode = json.JSONDecoder(strict=False, parse_constant=_refuse, parse_float=_finite).decode
+_decode = json.JSONDecoder(strict=False, parse_constant=refuse_number, parse_float=_finite).decode
 
 
 def tool_call(call_id: str, name: str, arguments: str, opaque: Json = None) -> ToolCall:

@@ -14,14 +14,13 @@ from playbill.actors.agent.tools.mcp_servers import Connection
 from playbill.actors.agent.tools.output import clipped
 from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext
 from playbill.actors.agent.tools.read_file import MAX_IMAGE
+from playbill.actors.reading import IMAGE_TYPES
 from playbill.events.messages import Image, ToolCall, ToolSpec
 from playbill.events.tools import Access, ToolInspected
 from playbill.projections.text import head_and_tail
 
 if TYPE_CHECKING:
     from mcp import types
-
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class McpTool(Tool):
@@ -47,7 +46,7 @@ class McpTool(Tool):
                 texts.append(getattr(part.resource, "text", f"[binary: {part.resource.uri}]"))
             elif part.type == "resource_link":
                 texts.append(f"[{part.name}: {part.uri}]")
-            elif part.mime_type in _IMAGE_TYPES and len(part.data) * 3 <= MAX_IMAGE * 4:
+            elif part.mime_type in IMAGE_TYPES and len(part.data) * 3 <= MAX_IMAGE * 4:
                 images.append(Image(part.mime_type, part.data))
             else:
                 texts.append(f"[{part.mime_type} content, which cannot be shown]")

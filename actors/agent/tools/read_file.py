@@ -1,7 +1,6 @@
 """The `read_file` tool."""
 
 import base64
-import codecs
 import io
 import os
 import stat
@@ -15,6 +14,7 @@ from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.paths import Place, locate, relocate
 from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
 from playbill.actors.env_files import env_files, is_env_file
+from playbill.actors.reading import encoding_of, image_type
 from playbill.events.messages import Image, ToolCall, ToolSpec
 from playbill.events.tools import ToolInspected
 
@@ -27,8 +27,6 @@ MAX_IMAGE = 3_750_000
 _QUICK = 256 * 1024
 _SLACK = 16_384
 """Read this far past a cut, so that a secret which straddles it is still recognised."""
-
-_IMAGES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
 
 
 class ReadFile(Tool):
@@ -104,16 +102,15 @@ def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], bool
     """An image, or some lines and whether more follow."""
     with open(place.path, "rb") as file:
         start = file.read(4096)
-        if kind := _image_kind(start):
+        if media_type := image_type(start):
             content = start + file.read(MAX_IMAGE)
             if len(content) > MAX_IMAGE:
                 raise ToolError(f"{place.shown} is over {MAX_IMAGE:,} bytes. Make a smaller copy.")
-            return Image(f"image/{kind}", base64.b64encode(content).decode())
-        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if not wide and start.count(0) > max(len(start) // 100, 8):
+            return Image(media_type, base64.b64encode(content).decode())
+        encoding = encoding_of(start)
+        if encoding != "utf-16" and start.count(0) > max(len(start) // 100, 8):
             raise ToolError(f"{place.shown} is a binary file. Use a command to look into it.")
         file.seek(0)
-        encoding = "utf-16" if wide else "utf-8-sig"
         with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
             lines: list[str] = []
             size = 0
@@ -130,9 +127,3 @@ def _lines(text: TextIO) -> Iterator[str]:
         yield line.removesuffix("\n").removesuffix("\r")
         while line and not line.endswith("\n"):
             line = text.readline(1 << 20)
-
-
-def _image_kind(start: bytes) -> str | None:
-    if start.startswith(b"RIFF") and start[8:12] == b"WEBP":
-        return "webp"
-    return next((kind for magic, kind in _IMAGES.items() if start.startswith(magic)), None)
