@@ -6,6 +6,7 @@ from playbill.actors.host.frames import Reply
 from playbill.actors.host.port import Refused
 from playbill.events.base import Json
 from playbill.events.requests import Question, RequestOpened
+from playbill.projections.text import spell_answer
 
 _CONFIRMATIONS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _HEADINGS = {"permission": "Permission", "gate": "Approval", "budget": "Budget"}
@@ -83,11 +84,5 @@ class Interview:
         if self.request.always:
             advice += f" Type always to allow {', '.join(self.request.always)} from now on."
         if question.default is not None and not question.sensitive:
-            advice += f" An empty line means {_spell(question.default)}."
+            advice += f" An empty line means {spell_answer(question.default)}."
         return advice
-
-
-def _spell(value: Json) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

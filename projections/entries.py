@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from playbill.events.base import Json
 from playbill.events.requests import RequestAnswered, RequestOpened, Settlement
 from playbill.events.tools import PermissionDecided
-from playbill.projections.text import count, one_line
+from playbill.projections.text import count, one_line, spell_answer
 
 CallStatus: TypeAlias = Literal[
     "pending", "asking", "running",
@@ -123,12 +123,8 @@ def describe_answer(entry: RequestEntry, question: str | None = None) -> str:
         return "waiting for an answer"
     if not isinstance(settlement, RequestAnswered):
         return settlement.reason
-    said = "; ".join(_spell(v) for key, v in settlement.values.items() if question in (None, key))
+    said = "; ".join(
+        spell_answer(v) for key, v in settlement.values.items() if question in (None, key)
+    )
     reason = f": {settlement.reason}" if settlement.reason else ""
     return one_line(f"{said}{reason}" + (f" ({settlement.by})" if settlement.by else ""), 400)
-
-
-def _spell(value: Json) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

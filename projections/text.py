@@ -1,6 +1,7 @@
-"""Makes other people's text safe and short enough to show."""
+"""Puts values into words, and makes other people's text safe and short enough to show."""
 
 import re
+from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*m")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -13,7 +14,10 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 100) -> str:
-    line = printable(" ".join(text[: width * 4].split()))
+    return cut(printable(" ".join(text[: width * 4].split())), width)
+
+
+def cut(line: str, width: int) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
@@ -24,6 +28,22 @@ def head_and_tail(text: str, limit: int) -> str:
     half = limit // 2
     gap = f"[… {len(text) - 2 * half:,} characters left out …]"
     return f"{text[:half]}\n{gap}\n{text[len(text) - half :]}"
+
+
+def fence_for(text: str, least: int = 3) -> str:
+    """A Markdown code fence that nothing in the text can close."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def some_names(paths: Sequence[str], limit: int = 10) -> str:
+    more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
+    return ", ".join(paths[:limit]) + more
+
+
+def spell_answer(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def count(number: int, noun: str) -> str:

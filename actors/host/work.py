@@ -12,6 +12,7 @@ from playbill.events.agent import AgentPrompted
 from playbill.events.base import HOST
 from playbill.events.requests import RequestClosed
 from playbill.events.run import Failure, InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill.projections.text import some_names
 
 NAMED_FILES = 30
 
@@ -27,10 +28,9 @@ async def catch_up(stage: Stage, session: Session) -> None:
         if held.request.kind == "budget":
             journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
     if changed := await stage.files.catch_up(session.machine.writing):
-        more = f" and {len(changed) - NAMED_FILES} more" if len(changed) > NAMED_FILES else ""
-        text = f"These files changed while the run was stopped: {', '.join(changed[:NAMED_FILES])}"
-        note = InputReceived(new_id(), f"{text}{more}.", "note", source="playbill")
-        journal.append(HOST, RunNoted(note.text, "warning"), note)
+        text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
+        note = InputReceived(new_id(), text, "note", source="playbill")
+        journal.append(HOST, RunNoted(text, "warning"), note)
 
 
 async def do_work(stage: Stage, session: Session) -> RunFinished:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -164,8 +164,3 @@ def copy_files(source: Path, target: Path, paths: Iterable[str]) -> None:
         (target / path).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileNotFoundError):
             shutil.copy2(source / path, target / path, follow_symlinks=False)
-
-
-def some_names(paths: Sequence[str], limit: int = 10) -> str:
-    more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
-    return ", ".join(paths[:limit]) + more

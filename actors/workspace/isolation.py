@@ -16,19 +16,14 @@ import trio
 
 from playbill.actors.home import Home
 from playbill.actors.stage import Stage
-from playbill.actors.workspace.disk import (
-    copy_files,
-    obstacles,
-    read_inside,
-    some_names,
-    write_files,
-)
+from playbill.actors.workspace.disk import copy_files, obstacles, read_inside, write_files
 from playbill.actors.workspace.survey import Survey, copy_workspace
 from playbill.events.base import HOST
 from playbill.events.errors import PlaybillError
 from playbill.events.files import CopyOpened, MergeFinished, MergeStarted, logged_name
 from playbill.events.run import InputReceived, RunNoted
 from playbill.projections.patches import Edit, File, merge_files, render
+from playbill.projections.text import some_names
 
 
 async def open_copy(stage: Stage, item: str) -> Path:
@@ -85,9 +80,9 @@ async def drop_copy(stage: Stage, item: str) -> None:
 
 
 def _folder(stage: Stage, item: str) -> Path:
-    run, name = (sha256(text.encode()).hexdigest()[:12] for text in (stage.run.uid, item))
+    name = sha256(item.encode()).hexdigest()[:12]
     readable = re.sub(r"[^\w-]+", "-", item, flags=re.ASCII)[-60:].strip("-")
-    return stage.home.data.resolve() / "copies" / run / f"{readable}-{name}"
+    return stage.copies / f"{readable}-{name}"
 
 
 def _make(workspace: Path, folder: Path, home: Home) -> None:

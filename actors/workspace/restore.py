@@ -7,13 +7,7 @@ from pathlib import Path
 from attrs import evolve
 
 from playbill.actors.home import Home
-from playbill.actors.workspace.disk import (
-    check_path,
-    is_version,
-    read_inside,
-    some_names,
-    write_files,
-)
+from playbill.actors.workspace.disk import check_path, is_version, read_inside, write_files
 from playbill.actors.workspace.git import Repository
 from playbill.actors.workspace.survey import copy_workspace
 from playbill.events.errors import UsageError
@@ -23,7 +17,7 @@ from playbill.events.store.rows import RunInfo
 from playbill.projections.changes import FileTree, file_of, why_withheld
 from playbill.projections.patches import File, withheld_note
 from playbill.projections.quiet import Writes
-from playbill.projections.text import count
+from playbill.projections.text import count, some_names
 
 
 def restore_files(

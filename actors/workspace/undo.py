@@ -6,7 +6,7 @@ import trio
 
 from playbill.actors.journal import Journal
 from playbill.actors.stage import Stage
-from playbill.actors.workspace.disk import read_inside, some_names, write_files
+from playbill.actors.workspace.disk import read_inside, write_files
 from playbill.events.base import HOST
 from playbill.events.errors import PlaybillError, UsageError
 from playbill.events.files import FileChange, FilesChanged, disk_name
@@ -16,7 +16,7 @@ from playbill.events.store.rows import RunInfo
 from playbill.projections.changes import Changes, edit_of
 from playbill.projections.patches import File, withheld_note
 from playbill.projections.quiet import Writes, quiet_point
-from playbill.projections.text import count
+from playbill.projections.text import count, some_names
 
 
 async def undo_live(stage: Stage, to: int | None = None, turn: bool = True) -> list[str]:

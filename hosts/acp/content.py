@@ -1,12 +1,12 @@
 """ACP content blocks: what an editor's prompt says, and how our text is wrapped for it."""
 
-import re
 from urllib.parse import unquote, urlsplit
 
 from playbill.actors.host.frames import Submit
 from playbill.actors.host.wire import parse_command
 from playbill.events.base import Json
 from playbill.hosts.acp.rpc import INVALID_PARAMS, RpcError, member
+from playbill.projections.text import fence_for
 
 
 def text_block(text: str) -> dict[str, Json]:
@@ -15,7 +15,7 @@ def text_block(text: str) -> dict[str, Json]:
 
 def fenced(text: str, language: str = "") -> str:
     """Markdown that shows the text as it is, whatever it holds."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text + "`")))
+    fence = fence_for(text)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 

@@ -25,6 +25,7 @@ from playbill.events.errors import PlaybillError
 from playbill.events.settings import Binding
 from playbill.events.store.opening import open_store
 from playbill.hosts.cli.context import home
+from playbill.projections.text import count
 
 Status = Literal["ok", "absent", "problem"]
 EXTRAS = {"mcp": "mcp", "fleet": "procrastinate"}
@@ -101,9 +102,9 @@ def _settings(home: Home) -> tuple[Status, str]:
 
 def _store(home: Home) -> tuple[Status, str]:
     with open_store(home.store) as store:
-        count = len(store.runs())
+        runs = len(store.runs())
     place = "PostgreSQL" if "://" in home.store else home.store
-    return "ok", f"{place}, {count:,} run{'' if count == 1 else 's'}"
+    return "ok", f"{place}, {count(runs, 'run')}"
 
 
 def _model(home: Home) -> tuple[Status, str]:

@@ -30,7 +30,7 @@ from playbill.projections.entries import (
     call_subject,
     describe_answer,
 )
-from playbill.projections.text import count, head_and_tail, one_line
+from playbill.projections.text import count, cut, head_and_tail, one_line
 
 FOLDED = 16_000
 UNFOLDED = 100_000
@@ -144,15 +144,11 @@ def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
     shown = [
         row
         for line in lines
-        for row in verbatim(_cut(line, most * width), width, palette.muted)[:most]
+        for row in verbatim(cut(line, most * width), width, palette.muted)[:most]
     ]
     if (hidden := output.count("\n") + 1 - len(lines)) > 0:
         shown.insert(0, [span(f"… {count(hidden, 'earlier line')}", f"italic {palette.muted}")])
     return shown
-
-
-def _cut(line: str, length: int) -> str:
-    return line if len(line) <= length else line[: length - 1] + "…"
 
 
 def _whole(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from playbill.events.base import Json, Record
+from playbill.events.base import Record
 from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill.events.tools import PermissionDecided
+from playbill.projections.text import spell_answer
 
 DECIDING_TYPES = frozenset(
     cls.TYPE for cls in (RequestOpened, RequestAnswered, RequestClosed, PermissionDecided)
@@ -74,7 +75,7 @@ class Decisions:
         if about[0] != "question" and all(isinstance(value, bool) for value in values):
             outcome, answer = "approved" if event.approved else "declined", event.reason
         else:
-            outcome, answer = "answered", "; ".join(map(_spell, values))
+            outcome, answer = "answered", "; ".join(map(spell_answer, values))
         return Decision(*_place(record), *about, outcome, event.by, answer, event.evidence)
 
 
@@ -84,9 +85,3 @@ def _place(record: Record) -> tuple[int, str, str]:
 
 def _subject(request: RequestOpened) -> str:
     return " ".join(question.prompt for question in request.questions)
-
-
-def _spell(value: Json) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)

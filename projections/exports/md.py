@@ -3,13 +3,12 @@
 The run's text appears only in code spans and blocks, where it cannot link, mention or mark up.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
 from playbill.projections.exports.decisions import Decision, Decisions
 from playbill.projections.exports.overview import Overview, change_size
 from playbill.projections.exports.subject import Piece, Subject, duration
-from playbill.projections.text import count, head_and_tail, money, one_line, printable
+from playbill.projections.text import count, fence_for, head_and_tail, money, one_line, printable
 
 ROWS = 40
 _STANDING = ("rule", "--yes")
@@ -106,17 +105,13 @@ def _word(status: str) -> str:
     return f"**{status}**" if status.isalpha() else _code(status)
 
 
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code(text: str, width: int = 100) -> str:
     line = one_line(text, width)
-    fence, pad = _fence(line, 1), " " * ("`" in line)
+    fence, pad = fence_for(line, 1), " " * ("`" in line)
     return line and f"{fence}{pad}{line}{pad}{fence}"
 
 
 def _block(text: str, limit: int) -> str:
     text = head_and_tail(printable(text.strip()), limit)
-    fence = _fence(text, 3)
+    fence = fence_for(text)
     return text and f"{fence}text\n{text}\n{fence}"
