@@ -55,6 +55,12 @@ class ApprovalScreen(Dialog[Reply]):
         """Nothing of the command or diff is left out, however long it is."""
         prompt, detail = self.request.questions[0].prompt, self.request.detail
         lines = prose(prompt, width, "bold", 4000)
+        if self.request.kind == "gate" and detail.startswith("diff --git ") and is_diff(detail):
+            for patch in f"\n{detail}".split("\ndiff --git ")[1:]:
+                names, _, body = patch.partition("\n")
+                title = prose(names.rpartition(" b/")[2], width, palette.link)
+                lines += [[], *title, *diff(body, width, palette, longest=None)]
+            return lines
         if is_diff(detail):
             return [*lines, [], *diff(detail, width, palette, headers=True, longest=None)]
         rows = verbatim(detail, width - 2, palette.link, None) if detail else []

@@ -50,7 +50,10 @@ class ChangesScreen(Dialog[None]):
             text = head_and_tail("\n".join([*patch.notes, patch.text]), 400_000)
         except PlaybillError as error:
             text = str(error)
+        self.call_later(self._show, change.path, text)
+
+    def _show(self, path: str, text: str) -> None:
         box = self.query_one(".box")
-        box.border_title = plain(one_line(change.path, 200))
+        box.border_title = plain(one_line(path, 200))
         box.border_subtitle = f"file {self._place + 1} of {len(self._changes)}"
         self.query_one(Pager).show(lambda width, palette: diff(text, width, palette))

@@ -3,12 +3,13 @@
 import heapq
 import os
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from attrs import frozen
+
+from playbill.actors.workspace.git import listed_files
 
 MOST = 8
 MOST_FILES = 50_000
@@ -47,15 +48,7 @@ def complete(before: str, commands: Mapping[str, str], files: Sequence[str]) -> 
 
 def workspace_files(workspace: Path) -> list[str]:
     """What git tracks or would track; outside a repository, what is not hidden."""
-    # A repository's own config could name a program to run as its file monitor.
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-zco", "--exclude-standard"]
-    try:
-        listed = subprocess.run(
-            command, cwd=workspace, stdin=subprocess.DEVNULL, capture_output=True, timeout=10
-        ).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        listed = b""
-    paths = os.fsdecode(listed).split("\0")[:-1] if listed else _walk(workspace)
+    paths = listed_files(workspace, timeout=10) or _walk(workspace)
     return [path for path in islice(paths, MOST_FILES) if path.isprintable()]
 
 

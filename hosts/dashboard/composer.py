@@ -1,5 +1,6 @@
 """The input: several lines, with history and completion."""
 
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from playbill.projections.text import count, one_line, printable
 
 LONG_PASTE = 2000
 """A longer paste shows as a short mark, and is put back when the text is sent."""
+_PASTE = re.compile(r"\[paste \d+: [\d,]+ characters?\]")
 
 
 class Completions(OptionList, can_focus=False):
@@ -124,11 +126,12 @@ class Composer(TextArea):
             return False
         return True
 
+    @property
+    def whole_text(self) -> str:
+        return _PASTE.sub(lambda mark: self._pastes.get(mark[0], mark[0]), self.text.strip())
+
     def _submit(self, steers: bool) -> None:
-        text = self.text.strip()
-        for mark, pasted in self._pastes.items():
-            text = text.replace(mark, pasted)
-        if text:
+        if (text := self.whole_text).strip():
             self._past[:] = [*(old for old in self._past[-200:] if old != text), text]
             self._recalled, self._pastes, self.typed_at = 0, {}, 0.0
             self.load_text("")

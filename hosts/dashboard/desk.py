@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from attrs import Factory, evolve, frozen
+from attrs import evolve, field, frozen
 
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Command, Inject, Submit
@@ -24,13 +24,13 @@ class Desk:
 
     name: str
     home: Home
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     store: Store
     engine: Engine
     program: str | None = None
     """The only program that a wizard starts."""
     binding: Binding | None = None
-    typed: list[str] = Factory(list)
+    typed: list[str] = field(factory=list, repr=False)
     """What the up arrow recalls. It is never saved, because it has not been redacted."""
 
     def commands(self) -> dict[str, str]:
@@ -75,6 +75,8 @@ class Desk:
             )
         if command:
             await self._send(partial(self._post, info), command)
+            if latest and latest.summary.get("batch") is not None and not latest.imported:
+                return  # It is a fleet's run, and the message has queued it for a worker.
         wakes = command is None or isinstance(command, Submit | Inject)
         if wakes and status not in ("running", "queued"):
             await self.host(None, ProgramInput(resume=info.id))

@@ -121,10 +121,13 @@ class Follower:
                     self._wake.wait(POLL)
                 else:
                     self._wake.wait(FRAME)
-            except PlaybillError as error:
-                if str(error) != failed:
-                    failed = str(error)
-                    self._show(error)
+            except Exception as error:
+                # Whatever is wrong with one log, the dashboard stays up: it may host other runs.
+                unknown = f"Run {self._info.id} cannot be shown: {error!r}"
+                told = str(error) if isinstance(error, PlaybillError) else unknown
+                if told != failed:
+                    self._show(PlaybillError(failed := told))
+                timeline = None
                 self._wake.wait(1)
         if timeline:
             timeline.save()

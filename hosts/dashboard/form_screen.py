@@ -84,11 +84,12 @@ class FormScreen(Dialog[T], Generic[T]):
 
     @work
     async def _try(self) -> None:
+        complaint = self.query_one(".error", Static)
         values = {box.id or "": box.value.strip() for box in self.query(Input)}
         values |= {box.id or "": str(box.value) for box in self.query(Select)}
         try:
             self.finish(await self._act(values))
         except PlaybillError as error:
-            self.query_one(".error", Static).remove_class("hidden").update(plain(str(error)))
+            complaint.remove_class("hidden").update(plain(str(error)))
         finally:
             self._acting = False

@@ -106,6 +106,7 @@ def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
     from playbill.hosts.dashboard.app import Dashboard
 
     gc.freeze()
+    gc.set_threshold(10_000)
     gc.enable()
     caught.app = app = Dashboard(desk, info)
     try:

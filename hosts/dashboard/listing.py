@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill.actors.listing import summary_of
+from playbill.actors.listing import LIVE, summary_of
 from playbill.events.agent import AgentPrompted
 from playbill.events.errors import PlaybillError
 from playbill.events.program import ProgramLoaded
@@ -42,7 +42,7 @@ class Listed:
 FILTERS: dict[str, Callable[[Listed], bool]] = {
     "All": lambda run: True,
     "Needs you": lambda run: bool(run.needs),
-    "Live": lambda run: run.status in ("running", "queued"),
+    "Live": lambda run: run.status in LIVE,
     "Failed": lambda run: run.status in ("failed", "crashed", "aborted"),
     "This folder": lambda run: run.info.workspace == str(Path.cwd()),
 }

@@ -55,6 +55,8 @@ class Prompter:
         if not (pending or over) or not self._screen.is_active or not self._may_interrupt():
             return
         self._owes_outro &= not over
+        if not self._screen.app.app_focus:
+            self._screen.app.bell()
         if pending:
             approves = pending.request.kind in ("permission", "gate")
             self._asking = ApprovalScreen(pending) if approves else QuestionScreen(pending)

@@ -100,6 +100,7 @@ class RunScreen(Screen[None]):
 
     def on_unmount(self) -> None:
         self._follower.close()
+        self.desk.remember(filter(None, [self._composer.whole_text]))
 
     def _hear(self, standing_changed: bool) -> None:
         self._follower.poke()
@@ -112,6 +113,9 @@ class RunScreen(Screen[None]):
             self._transcript.prepend(news.first, self._told(news.entries))
         elif isinstance(news, PlaybillError):
             self._complain(news)
+            if self.view is None:
+                self._transcript.empty = [Text("This run cannot be read. ctrl+r lists the others.")]
+                self._transcript.follow()
         else:
             before, self.view = self.view, news
             if before is None:

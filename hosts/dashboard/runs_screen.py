@@ -70,7 +70,7 @@ class RunsScreen(Screen[None]):
         yield self._table
         yield Static(id="empty")
         yield Static(id="detail")
-        yield Footer(show_command_palette=False)
+        yield Footer(show_command_palette=False, compact=self.app.size.width < 90)
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
@@ -82,9 +82,10 @@ class RunsScreen(Screen[None]):
             began = time.process_time()
             try:
                 self._runs = await asyncio.to_thread(self._lister.runs)
-                self._draw()
+                # By way of the screen's queue, which closes before its widgets go.
+                self.call_later(self._draw)
             except PlaybillError as error:
-                self.query_one("#detail", Static).update(plain(str(error)))
+                self.call_later(self._say, "#detail", plain(str(error)))
             # A large store is read less often, so that watching it stays cheap.
             await asyncio.sleep(min(max(0.5, (time.process_time() - began) * 80), 3))
 

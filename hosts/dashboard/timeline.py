@@ -38,10 +38,10 @@ class Timeline:
         self._cursor = Scene()
         self._unsaved: dict[int, list[bytes]] = {}
         self._page: tuple[int, list[bytes]] = (-1, [])
-        pages = 0
-        while len(lines := self._lines(pages)) == PAGE:
-            pages += 1
-        self._front = self._restore(pages * PAGE + len(lines)) or Scene()
+        page = info.head // STRIDE // PAGE
+        while not (lines := self._lines(page)) and page:
+            page -= 1
+        self._front = self._restore(page * PAGE + len(lines)) or Scene()
 
     @property
     def indexed(self) -> int:

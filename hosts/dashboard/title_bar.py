@@ -26,7 +26,7 @@ class TitleBar(Pane):
         if facts[0].startswith("script/"):
             facts[0] = "script/" + facts[0].rpartition("/")[2]
         held, window = moment.context
-        facts += [f"{held / window:.0%} context"] if held and window else []
+        facts += [f"{held / window:.0%} context"] if window and held / window >= 0.005 else []
         facts += [money(moment.usage.cost)] if moment.usage.cost is not None else []
         facts += [duration(moment.seconds)] if view.status != "running" and moment.exact else []
         while facts and left.cell_len + len(" · ".join(facts)) + 2 > width:

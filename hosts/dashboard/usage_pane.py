@@ -23,7 +23,11 @@ class UsagePane(Pane):
         lines = [
             Text(),
             heading("Usage", money(usage.cost), width, palette),
-            spread(Text.assemble(("tokens", muted)), Text(tokens), width),
+            spread(
+                Text.assemble(("tokens" if len(tokens) + 7 <= width else "", muted)),
+                Text(tokens),
+                width,
+            ),
         ]
         if plotted := len(moment.samples) > 1:
             spent = [sample.cost if usage.cost else sample.tokens for sample in moment.samples]

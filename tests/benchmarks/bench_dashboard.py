@@ -130,7 +130,9 @@ def streaming_model(words):
             for number in range(words):
                 time.sleep(max(began + number / RATE - time.monotonic(), 0))
                 self.chunk({"delta": {"content": f"w{number}" + (" " if number % 60 else "\n\n")}})
-            time.sleep(0 if words else 60)
+            if not words:
+                self.rfile.read(1)
+                return
             self.chunk({"delta": {}, "finish_reason": "stop"})
             self.wfile.write(b"data: [DONE]\n\n")
 
@@ -157,7 +159,7 @@ def streaming(cli):
         with Terminal(
             cli, "run", "chat", "-m", "go", "--run-id", "shown", *model, size=SIZE
         ) as terminal:
-            echo(terminal, "", "w500")
+            echo(terminal, "", "Writing")
             delays, deadline = [], time.monotonic() + DELTAS / RATE - 1.5
             while time.monotonic() < deadline:
                 letter = chr(0x410 + len(delays) % 64)

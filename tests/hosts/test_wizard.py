@@ -81,3 +81,24 @@ def test_a_wizard_opens_the_dashboard_under_its_own_name(cli, wizard, command):
         terminal.send("\r")
         assert terminal.exit_code() == 0
         assert b"changelog-wizard resume" in terminal.output
+
+
+SIGNS_IN = """
+import playbill
+
+class Prompting:
+    def resolve(self, program_id):
+        return playbill.Credentials(secrets={"TOKEN": input(f"Token for {program_id}: ")})
+
+playbill.main(name="own", program="chat", credentials=Prompting(), binding=playbill.Binding(%r))
+"""
+
+
+def test_a_wizard_signs_in_before_the_dashboard_opens_and_brings_its_own_model(cli):
+    script = cli.write("own.py", SIGNS_IN % cli.script(["Hello from the wizard."]))
+    with Terminal(cli, "-m", "Hi", command=[sys.executable, str(script)]) as terminal:
+        terminal.sees("Token for chat:")
+        terminal.send("a-made-up-token\r")
+        terminal.sees("Hello from the wizard.", "ready")
+        terminal.send("\x04")
+        assert terminal.exit_code() == 0

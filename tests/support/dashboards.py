@@ -10,6 +10,7 @@ from functools import wraps
 import pexpect
 import pyte
 from textual.events import Key
+from textual.strip import Strip
 
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Abort
@@ -38,11 +39,16 @@ class Seat:
         self.pilot, self.app = pilot, pilot.app
 
     @property
-    def lines(self):
-        """What the terminal would show, dialogs included."""
+    def cells(self):
+        """What the terminal would show, with styles and dialogs."""
         with self.app._context():
-            update = self.app.screen._compositor.render_full_update()
-        return ["".join(strip.text for strip in strips) for strips in update.strips]
+            behind = self.app._background_screens
+            update = self.app.screen._compositor.render_update(full=True, screen_stack=behind)
+        return [Strip.join(strips) for strips in update.strips]
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.cells]
 
     @property
     def text(self):
@@ -52,7 +58,7 @@ class Seat:
         deadline = time.monotonic() + PATIENCE / 2
         while not condition():
             assert time.monotonic() < deadline and self.app.is_running, self.text
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.05)
         await self.pilot.pause(0)
 
     async def sees(self, *words):

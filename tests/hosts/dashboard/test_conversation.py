@@ -1,5 +1,7 @@
 import threading
 
+from textual.events import Paste
+
 from playbill.actors.orders import ProgramInput
 from playbill.events.settings import Binding
 from tests.support.cli import tool
@@ -100,10 +102,7 @@ async def test_the_screen_rebuilt_from_the_log_equals_the_live_one(cli):
     script = {"pace": 0.01, "turns": turns, "agents": [{"prompt": "callers", "turns": ["None."]}]}
 
     def cells(seat):
-        with seat.app._context():
-            return seat.app.screen._compositor.render_full_update().render_segments(
-                seat.app.console
-            )
+        return [strip.simplify().render(seat.app.console) for strip in seat.cells]
 
     async with dashboard(cli, "task", script, message="Fix it", yes=True, size=(110, 50)) as seat:
         await seat.sees("1 file changed")
@@ -124,3 +123,36 @@ async def test_a_message_resumes_a_run_that_has_stopped(cli):
         await seat.sees("Hi.", "A message resumes the run")
         await seat.say("more")
         await seat.sees("Resumed.", "❯ more", "Again.")
+
+
+@piloted
+async def test_a_huge_paste_with_escapes_shows_as_a_mark_and_is_sent_whole(cli):
+    pasted = "\x1b[2Jlog\n" + "x" * 1_000_000
+    async with dashboard(cli, "chat", {"turns": ["Got it."], "context_window": 10**9}) as seat:
+        await seat.sees("ready")
+        seat.app.post_message(Paste(pasted))
+        await seat.sees("[paste 1: 1,000,008 characters]")
+        await seat.press("enter")
+        await seat.sees("❯ \\x1b[2Jlog", "Got it.")
+        assert texts(cli) == [pasted]
+
+
+@piloted
+async def test_a_click_unfolds_a_call_and_the_palette_switches_the_theme(cli):
+    cli.write("notes.txt", "the fine print\n")
+    turns = [tool("read_file", path="notes.txt"), "Read."]
+    async with dashboard(cli, "chat", turns, message="go") as seat:
+        await seat.sees("Read.")
+        assert "the fine print" not in seat.text
+        await seat.click("read_file")
+        await seat.sees("the fine print")
+        await seat.press("ctrl+p")
+        await seat.sees("Light theme")
+        await seat.type("light")
+        await seat.misses("Export")
+        await seat.sees("Switch colours")
+        await seat.press("enter")
+        await seat.until(lambda: not seat.app.current_theme.dark)
+        for size in ((20, 6), (200, 60)):
+            await seat.pilot.resize_terminal(*size)
+        await seat.sees("the fine print", "Usage")

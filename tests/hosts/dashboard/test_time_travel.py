@@ -1,6 +1,9 @@
+import sqlite3
+from contextlib import closing
+
 from tests.support.cli import tool
 from tests.support.dashboards import dashboard, piloted
-from tests.support.made_runs import busy_run, store_run
+from tests.support.made_runs import busy_run, started, store_run
 
 
 def record_two_edits(cli):
@@ -79,3 +82,17 @@ async def test_scrolling_up_reads_the_log_back_to_its_first_entry(cli):
         await seat.until(lambda: view.move(-100) or "❯ Upgrade upgrade[0]." in seat.text)
         await seat.sees("more below")
         await seat.until(lambda: view.move(100) or "Aborted" in seat.text)
+
+
+@piloted
+async def test_a_damaged_log_is_reported_and_the_dashboard_stays_up(cli):
+    with cli.store() as store:
+        store_run(store, [started()])
+    cli.replays = False
+    with closing(sqlite3.connect(cli.home / "store.db")) as database, database:
+        tables = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%topic%'")
+        database.execute(f"UPDATE {tables.fetchone()[0]} SET topic = 'from.the.future'")
+    async with dashboard(cli, run="made") as seat:
+        await seat.sees("This run cannot be read", "unknown type")
+        await seat.press("ctrl+t", "ctrl+g", "f3", "f5", "escape", "ctrl+r")
+        await seat.sees("1 run", "made")

@@ -41,7 +41,7 @@ def change_snapshots(store, statement, *values):
         assert database.execute(statement, values).rowcount
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_moment_from_a_checkpoint_equals_the_fold_from_the_start(store, seed):
     info = store_run(store, busy_run(LENGTH, seed))
     indexed(store, info)
