@@ -5,6 +5,9 @@ from playbill.events.store.base import PAGE, Store
 from playbill.events.store.rows import RunInfo
 from playbill.projections.run_state import RunState, summarise
 
+LIVE = ("running", "queued")
+"""The statuses of a run that goes on without a resume."""
+
 
 def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> RunState:
     run = RunState()
@@ -30,6 +33,11 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
 
 def status_of(store: Store, info: RunInfo) -> str:
     return str(summary_of(store, info)["status"])
+
+
+def is_live(store: Store, info: RunInfo) -> bool:
+    """As of now, however old `info` is."""
+    return status_of(store, store.run(info.uid) or info) in LIVE
 
 
 def tail(store: Store, info: RunInfo, after: int) -> list[Record] | None:

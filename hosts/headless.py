@@ -3,8 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
 import trio
@@ -33,6 +33,31 @@ def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
+@asynccontextmanager
+async def catching_signals(stop: Callable[[str], None]) -> AsyncIterator[list[int]]:
+    """Call `stop` with the name of each signal to end, and list their numbers.
+
+    The third one ends the process at once. Under `nohup`, a hang-up stays ignored.
+    """
+    caught: list[int] = []
+
+    async def listen(numbers: AsyncIterator[int]) -> None:
+        async for number in numbers:
+            caught.append(number)
+            stop(signal.Signals(number).name)
+            if len(caught) > 2:
+                os._exit(128 + number)
+
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        wanted.append(signal.SIGHUP)
+    with trio.open_signal_receiver(*wanted) as numbers:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(listen, numbers)
+            yield caught
+            nursery.cancel_scope.cancel()
+
+
 def run_headless(
     program: str | None,
     orders: ProgramInput,
@@ -48,41 +73,29 @@ def run_headless(
 
     Without `conclude` too, nothing at all is printed.
     """
-    account, abort, caught = Account(), AbortSignal(), list[int]()
+    account, abort = Account(), AbortSignal()
 
     def observe(records: list[Record]) -> None:
         told = (line for record in records for line in account.lines(record))
         write_lines(sys.stdout, map(record_json, records) if as_json else told)
 
-    async def watch_signals(numbers: AsyncIterator[int]) -> None:
-        async for number in numbers:
-            caught.append(number)
-            abort.abort(signal.Signals(number).name)
-            if len(caught) > 2:
-                os._exit(128 + number)
+    async def run() -> tuple[ProgramOutcome | PlaybillError, list[int]]:
+        outcome: ProgramOutcome | PlaybillError
+        async with catching_signals(abort.abort) as caught:
+            try:
+                outcome = await run_program(
+                    program,
+                    orders,
+                    credentials=credentials,
+                    signal=abort,
+                    frontends=frontends,
+                    _observer=observe if narrate or as_json else None,
+                )
+            except PlaybillError as error:
+                outcome = error
+        return outcome, caught
 
-    async def run() -> ProgramOutcome | PlaybillError:
-        wanted = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            wanted.append(signal.SIGHUP)
-        with trio.open_signal_receiver(*wanted) as numbers:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(watch_signals, numbers)
-                try:
-                    return await run_program(
-                        program,
-                        orders,
-                        credentials=credentials,
-                        signal=abort,
-                        frontends=frontends,
-                        _observer=observe if narrate or as_json else None,
-                    )
-                except PlaybillError as error:
-                    return error
-                finally:
-                    nursery.cancel_scope.cancel()
-
-    outcome = trio.run(run)
+    outcome, caught = trio.run(run)
     if isinstance(outcome, PlaybillError):
         raise outcome
     if conclude and not (as_json and outcome.outcome == "success"):

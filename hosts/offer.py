@@ -8,7 +8,6 @@ from attrs import frozen
 
 from playbill.actors.home import Home
 from playbill.actors.orders import ProgramInput
-from playbill.actors.preferences import read_project
 from playbill.actors.program.find import Shelves
 from playbill.actors.program.language.model import Input
 from playbill.actors.program.language.parse import parse
@@ -57,5 +56,4 @@ class Offer:
         return found
 
     def _shelves(self) -> Shelves:
-        home, workspace = self.home, self.workspace
-        return Shelves(workspace, home, self.orders.trust or read_project(home, workspace).trusted)
+        return Shelves.of(self.workspace, self.home, self.orders.trust)

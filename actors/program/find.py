@@ -6,6 +6,7 @@ from pathlib import Path
 from attrs import frozen
 
 from playbill.actors.home import Home
+from playbill.actors.preferences import read_project
 from playbill.actors.reading import suggestion
 from playbill.events.errors import UsageError
 
@@ -30,6 +31,11 @@ class Shelves:
     workspace: Path
     home: Home
     trusted: bool
+
+    @classmethod
+    def of(cls, workspace: Path, home: Home, trust: bool) -> "Shelves":
+        """Trusted if `trust` says so now, or if the person has said so before."""
+        return cls(workspace, home, trust or read_project(home, workspace).trusted)
 
     def _folders(self) -> list[tuple[str, Path]]:
         project = self.workspace / ".playbill" / "programs"

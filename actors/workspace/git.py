@@ -27,7 +27,13 @@ class GitError(PlaybillError):
     """Git is missing, or it refused."""
 
 
-def git(folder: Path, *arguments: str, stdin: bytes = b"", config: Iterable[str] = ()) -> bytes:
+def git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    config: Iterable[str] = (),
+    timeout: float | None = None,
+) -> bytes:
     # GIT_DIR and its kin, as a hook inherits them, would point at some other repository.
     environ = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
     environ |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
@@ -41,7 +47,10 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", config: Iterable[str]
             input=stdin,
             capture_output=True,
             start_new_session=True,
+            timeout=timeout,
         )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git {arguments[0]} took too long in {folder}.") from None
     except OSError as error:
         raise GitError(f"Cannot run git in {folder}: {error.strerror}.") from None
     if done.returncode:
@@ -56,6 +65,15 @@ def ask_git(folder: Path, *arguments: str) -> str | None:
         return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
     except GitError:
         return None
+
+
+def listed_files(folder: Path, timeout: float | None = None) -> list[str] | None:
+    """What git tracks or would track under `folder`, or None if git cannot say."""
+    try:
+        listing = git(folder, "ls-files", "-zco", "--exclude-standard", timeout=timeout)
+    except GitError:
+        return None
+    return os.fsdecode(listing).split("\0")[:-1]
 
 
 Committed: TypeAlias = tuple[FileMode, str]

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import click
 
+from playbill.actors.program.find import Shelves
 from playbill.actors.program.language.model import every_step
 from playbill.actors.program.language.parse import parse_all
 from playbill.actors.program.language.schema import program_schema
 from playbill.actors.program.load import check_models, read_program
-from playbill.hosts.cli.programs import shelves_of, trust_option, workspace_option
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.programs import trust_option, workspace_option
 from playbill.projections.text import count, one_line
 
 
@@ -33,7 +35,7 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
         return
     if not files:
         raise click.UsageError("Name a program file, such as release.toml.")
-    shelves = shelves_of(folder, trust)
+    shelves = Shelves.of(folder, home(), trust)
     for file in files:
         loaded = read_program(Path(file) if Path(file).is_file() else file, shelves, {})
         check_models(loaded, folder)

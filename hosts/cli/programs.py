@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.preferences import read_project
 from playbill.actors.program.find import Found, Shelves
 from playbill.actors.program.language.model import MAX_FILE_BYTES, Program
 from playbill.actors.program.language.parse import parse
@@ -28,10 +27,6 @@ workspace_option = click.option(
 trust_option = click.option("--trust", is_flag=True, help="Accept the workspace's own programs.")
 
 
-def shelves_of(folder: Path, trust: bool) -> Shelves:
-    return Shelves(folder, home(), trust or read_project(home(), folder).trusted)
-
-
 @click.command("programs")
 @click.argument("name", required=False)
 @workspace_option
@@ -48,7 +43,7 @@ def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
       playbill programs
       playbill programs review
     """
-    shelves = shelves_of(folder, trust)
+    shelves = Shelves.of(folder, home(), trust)
     if name is not None:
         path = shelves.locate(name)
         program = _read(path)

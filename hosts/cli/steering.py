@@ -4,7 +4,7 @@ import trio
 
 from playbill.actors.host.frames import Command
 from playbill.actors.host.remote import RemoteLink
-from playbill.actors.listing import status_of
+from playbill.actors.listing import is_live
 from playbill.actors.opening import user_name
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
@@ -17,7 +17,4 @@ def deliver(store: Store, info: RunInfo, command: Command) -> None:
 
 def what_follows(store: Store, info: RunInfo) -> str:
     """How the run will come to act on what it was sent."""
-    latest = store.run(info.uid) or info
-    if status_of(store, latest) in ("running", "queued"):
-        return ""
-    return f" `{identity().name} resume {info.id}` goes on."
+    return "" if is_live(store, info) else f" `{identity().name} resume {info.id}` goes on."

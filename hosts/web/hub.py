@@ -22,7 +22,7 @@ from playbill.actors.host.frames import (
 )
 from playbill.actors.host.port import Link, Refused
 from playbill.actors.host.remote import RemoteLink
-from playbill.actors.listing import status_of
+from playbill.actors.listing import is_live
 from playbill.actors.orders import ProgramInput
 from playbill.events.base import Json, Record
 from playbill.events.errors import PlaybillError, RunHeld, UsageError
@@ -130,7 +130,7 @@ class HostingHub(Hub):
         return isinstance(command, Submit) and command.text.startswith(("/", "!"))
 
     def _is_stopped(self, info: RunInfo) -> bool:
-        return status_of(self.store, self.store.run(info.uid) or info) not in ("running", "queued")
+        return not is_live(self.store, info)
 
     def _is_unheard(self, info: RunInfo) -> bool:
         """Whether the log ends with input that no writer was there to act on."""

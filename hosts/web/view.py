@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from playbill.actors.listing import status_of
+from playbill.actors.listing import LIVE, status_of
 from playbill.events.base import Json
 from playbill.events.codec import to_data
 from playbill.events.requests import RequestOpened
@@ -59,7 +59,7 @@ class View:
         if self._last == (now := (run.seq, status, live)):
             return None
         self._last, moment = now, self._scene.moment()
-        stopped = status not in ("running", "queued")
+        stopped = status not in LIVE
         return {
             "state": describe(run) | {"status": status},
             "live": live,

@@ -69,9 +69,9 @@ class Dialect(ABC):
         self._opaque_sent = False
         self._stale: list[Message] = []
 
-    @abstractmethod
     def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
         """`bearer` says whether the key is a token, where that is known."""
+        return {"authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def reader(self, stream: Callable[[str, str], None]) -> "Reader": ...

@@ -36,9 +36,6 @@ class Chat(Dialect):
         "reasoning_content": "reasoning_content.*(support|permit|allow)|unknown.*reasoning_content",
     }
 
-    def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
-
     def reader(self, stream: Callable[[str, str], None]) -> Reader:
         return ChatReader(stream)
 

@@ -32,9 +32,6 @@ class Responses(Dialect):
         "encrypted reasoning": "encrypted.content is not supported",
     }
 
-    def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
-
     def reader(self, stream: Callable[[str, str], None]) -> Reader:
         return ResponsesReader(stream)
 

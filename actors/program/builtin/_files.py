@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 from playbill.actors.reading import read_text
 from playbill.actors.rules import path_matches
+from playbill.actors.workspace.git import listed_files
 from playbill.events.errors import UsageError
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
@@ -25,13 +25,10 @@ def matching(patterns: list[str]) -> list[str]:
 
 
 def _files() -> list[str]:
-    try:
-        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        found = subprocess.run(listing, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        foreign = {".git", ".venv", "node_modules", "__pycache__"}
-        return [str(path) for path in Path().rglob("*") if not foreign & set(path.parts)]
-    return os.fsdecode(found).split("\0")
+    if (listed := listed_files(Path())) is not None:
+        return listed
+    foreign = {".git", ".venv", "node_modules", "__pycache__"}
+    return [str(path) for path in Path().rglob("*") if not foreign & set(path.parts)]
 
 
 def checklist(path: str) -> list[str]:
