@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from itertools import islice
+from math import inf
 
 import trio
 from attrs import evolve
@@ -51,7 +52,7 @@ class Journal:
         self._recent: deque[Record] = deque(maxlen=RECENT)
         self.durable = run.seq
         self._committing = trio.Lock()
-        self._appended = trio.Event()
+        self._linger: trio.CancelScope | None = None
         self.news = trio.Event()
         self._error: PlaybillError | None = None
         self.closed = False
@@ -61,8 +62,7 @@ class Journal:
         for event in events:
             text = codec.event_json(event)
             if self._secrets.taints_json(text):
-                clean = self._secrets.redact_data(codec.to_data(event))
-                event = codec.from_data(clean, type(event))
+                event = self._secrets.redact_data(event)
                 text = codec.event_json(event)
             payload, moved = codec.encode(event, text)
             self._blobs.update(moved)
@@ -76,7 +76,7 @@ class Journal:
             record = Record(self.info.id, seq, time, actor, event, entry.hash)
             self._staged.append((entry, record))
             self._fold(record)
-        self._appended.set()
+        self._commit_soon()
 
     def put_blob(self, content: bytes) -> Blob:
         """Offer bytes, already free of secrets. They commit with the event that holds the Blob."""
@@ -87,7 +87,7 @@ class Journal:
     def consume(self, letter_id: str) -> None:
         """Remove an inbox letter in the commit that logs it."""
         self._consumed.append(letter_id)
-        self._appended.set()
+        self._commit_soon()
 
     def seal(self, signature: str) -> None:
         """Store a signature of the current head in the commit that holds it."""
@@ -102,6 +102,8 @@ class Journal:
             if self.durable >= wanted and not (self._consumed or self._seals):
                 return
             staged, self._staged = self._staged, []
+            if self._linger:
+                self._linger.deadline = inf
             try:
                 with trio.CancelScope(shield=True):
                     await trio.to_thread.run_sync(self.store.commit, self._take_batch(staged))
@@ -131,12 +133,17 @@ class Journal:
     async def keep_flushing(self) -> None:
         """Commit the events that nobody flushes, such as streamed text."""
         while True:
-            await self._appended.wait()
-            self._appended = trio.Event()
-            seen = self.run.seq
-            await trio.sleep(LINGER)
-            if self.durable < seen or self._consumed:
-                await self.flush()
+            with trio.CancelScope() as self._linger:
+                if self._staged or self._consumed:
+                    self._commit_soon()
+                await trio.sleep_forever()
+            self._linger = None
+            await self.flush()
+
+    def _commit_soon(self) -> None:
+        # A deadline that a flush calls off costs far less than a task that wakes to look.
+        if self._linger and self._linger.deadline == inf:
+            self._linger.deadline = trio.current_time() + LINGER
 
     def close(self) -> None:
         """Nothing more will be committed, so followers may end."""

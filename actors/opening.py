@@ -6,8 +6,9 @@ Everything that can be refused is checked here, before the first event is append
 import getpass
 import os
 import re
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from playbill.actors.home import Home
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.orders import DEFAULT_BINDING, ProgramInput
 from playbill.actors.program.load import load_program, reload_program
-from playbill.actors.settings import Settler, existing_folder
+from playbill.actors.settings import Settler, existing_folder, loggable
 from playbill.actors.version import VERSION
 from playbill.events.agent import AgentPrompted
 from playbill.events.base import BEHAVIOUR, HOST, Event
@@ -62,8 +63,22 @@ def user_name() -> str:
     return f"uid {os.getuid()}"
 
 
+_kept: ContextVar[str | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def keep_hold(store: Store, info: RunInfo) -> Iterator[RunInfo]:
+    """Keep a run's lease across the sessions that the block opens, with no gap between them."""
+    with ExitStack() as leases:
+        info = hold(store, info, leases)
+        leases.callback(_kept.reset, _kept.set(info.uid))
+        yield info
+
+
 def hold(store: Store, info: RunInfo, leases: ExitStack) -> RunInfo:
     """Take a run's lease, and return its row as it is once nobody else can write."""
+    if _kept.get() == info.uid:
+        return store.run(info.uid) or info
     lease = store.acquire(info.uid)
     if lease is None:
         raise RunHeld(
@@ -92,6 +107,10 @@ class Opener:
                 raise UsageError("`fork_at` and `restore` need `resume`, the run to go on from.")
             return self._start(program or "task", settler)
         assert not isinstance(program, AgentPrompted)
+        if self.orders.worktree:
+            raise UsageError("--worktree is for a new run. To go on elsewhere, fork with -C DIR.")
+        if self.orders.images and not self.orders.message:
+            raise UsageError("An image needs a message to go with. Give one with -m.")
         here = Path(self.orders.install_dir or ".").expanduser().resolve()
         forks = self.orders.fork_at is not None
         info = find_run(
@@ -114,7 +133,8 @@ class Opener:
         if orders.worktree:
             from playbill.actors.workspace.worktrees import open_worktree
 
-            settings = evolve(settings, workspace=str(open_worktree(workspace, info.id, self.home)))
+            worktree = open_worktree(workspace, info.id, self.home)
+            settings = evolve(settings, workspace=str(worktree), origin=str(workspace))
         name, tags = (loaded.name, loaded.tags) if loaded else ("", ())
         tags = tuple(dict.fromkeys((*tags, *orders.tags)))
         started = RunStarted(
@@ -173,10 +193,6 @@ class Opener:
             raise UsageError(
                 "A resumed run keeps its id. `playbill fork` makes a run with another."
             )
-        if orders.worktree:
-            raise UsageError(
-                "--worktree is for a new run; a resumed one stays where its files are."
-            )
         info = hold(self.store, info, self.leases)
         run = self._fold(info, info.head).run
         converses = self.audience.listening and machine.loaded and machine.loaded.converses
@@ -205,11 +221,13 @@ class Opener:
         seq = fork_point(self.store, parent, self.orders.fork_at, settler.notes)
         run = self._fold(parent, seq).run
         info = self._claim_name(Path())
-        info = evolve(info, parent_uid=parent.uid, parent_seq=seq, head=seq)
+        # A fork of this fork may start among the events that came from a bundle.
+        imported = min(parent.imported, seq)
+        info = evolve(info, parent_uid=parent.uid, parent_seq=seq, head=seq, imported=imported)
         folder = self.orders.install_dir or self.home.data / "forks" / info.id
         workspace = Path(folder).expanduser().resolve()
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
-        events = self._going_on(workspace, program, settler, run.configured_at <= parent.imported)
+        events = self._going_on(workspace, program, settler, run.configured_at <= imported)
         events[1:1] = self._restore(parent, seq, workspace, fork=True)
         return Opening(info, self.machine, True, [(HOST, forked), *events])
 
@@ -224,12 +242,17 @@ class Opener:
         self, workspace: Path, program: str | None, settler: Settler, imported: bool
     ) -> list[tuple[str, Event]]:
         orders, run, loaded = self.orders, self.machine.run, self.machine.loaded
-        settings = settler.continued(run.settings, workspace, imported=imported)
+        settings = settler.continued(run.settings, loggable(workspace), imported=imported)
         if orders.binding not in (None, DEFAULT_BINDING) or not settings.binding.model:
             settings = settler.with_model(settings, needed=False, check_key=False)
         settings = self._ready(settings)
-        resumed = RunResumed(settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported)
+        resumed = RunResumed(
+            settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(orders.tags)
+        )
         events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in settler.notes)]
+        if imported and not settings.binding.base_url and self._had_endpoint():
+            text = "An imported run's endpoints are not used. Name one with --base-url if need be."
+            events.append((HOST, RunNoted(text, "warning")))
         if program or orders.values:
             if loaded is None:
                 raise UsageError(f"Run {run.id} is a lone agent, so it has no program or inputs.")
@@ -246,6 +269,10 @@ class Opener:
             given = InputReceived(new_id(), orders.message, "inject", tuple(orders.images), "-m")
             events.append((HOST, given))
         return events
+
+    def _had_endpoint(self) -> bool:
+        sources = self.machine.loaded.sources if self.machine.loaded else ()
+        return any(self.machine.run.endpoints) or any("base_url" in each.text for each in sources)
 
     def _restore(
         self, info: RunInfo, upto: int, workspace: Path, *, fork: bool

@@ -1,12 +1,19 @@
 """Known secrets, and their removal from text before the model, the log or the hash sees it."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from enum import Enum
+from functools import cache
 from pathlib import Path
+from typing import Literal, get_origin
 
-from playbill.events.base import Json
+import attrs
+
+from playbill.events.base import Blob, Json
+from playbill.events.messages import Image
 
 MIN_LENGTH = 8
 """A shorter value is no secret unless declared one: it would match too much ordinary text."""
@@ -24,6 +31,21 @@ _PUBLIC_NAME = re.compile(
 _SECRET_VALUE = re.compile(r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[bap]-|AKIA|AIza)\S{12,}")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STAND_INS = frozenset(
+    {"password", "postgres", "postgresql", "changeme", "development", "production", "localhost"}
+    | {"placeholder", "disabled", "required", "optional", "undefined", "anonymous", "database"}
+)
+"""What a development set-up has in place of a secret. Were it one, no code could use the word."""
+
+_OWN_FIELDS = ("workspace", "origin", "model", "uid", "parent_uid", "parent_hash", "digest")
+"""Fields of events that a secret can match only by chance, and that a run cannot do without."""
+
+
+@cache
+def _text_fields(cls: type[attrs.AttrsInstance]) -> list[str]:
+    fields = () if cls in (Blob, Image) else attrs.fields(cls)
+    names = (field.name for field in fields if get_origin(field.type) is not Literal)
+    return [name for name in names if name not in _OWN_FIELDS]
 
 
 def placeholder(name: str) -> str:
@@ -38,6 +60,8 @@ class Secrets:
         self._names: dict[str, str] = {}
         self._escaped: list[str] = []
         self._pattern: re.Pattern[str] | None = None
+        self.workspace = ""
+        """What is part of this path is not learned: a password is often the project's name."""
 
     def add(self, name: str, value: str, *, min_length: int = MIN_LENGTH) -> str:
         """Remember a secret and return its placeholder. A short one is not sought in text."""
@@ -63,19 +87,23 @@ class Secrets:
     def learn(self, variables: Mapping[str, str | None]) -> None:
         """Remember the secret-looking values of an environment."""
         for name, value in variables.items():
-            if not value or len(value) < MIN_LENGTH:
+            if not value or self._is_ordinary(value):
                 continue
             named = _SECRET_NAME.search(name) and not _PUBLIC_NAME.search(name)
             if named or _SECRET_VALUE.match(value):
                 self.add(name, value)
-            elif (found := _URL_PASSWORD.search(value)) and len(found[1]) >= MIN_LENGTH:
+            elif (found := _URL_PASSWORD.search(value)) and not self._is_ordinary(found[1]):
                 self.add(f"{name}.password", found[1])
+
+    def _is_ordinary(self, value: str) -> bool:
+        return len(value) < MIN_LENGTH or value.lower() in _STAND_INS or value in self.workspace
 
     def learn_env_files(self, folder: Path) -> None:
         """Remember the secret-looking values in a folder's `.env` and `.env.*` files."""
-        for path in sorted(folder.glob(".env*")):
-            if re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", path.name):
-                self._learn_env_file(path)
+        with suppress(OSError):
+            for name in sorted(name for name in os.listdir(folder) if name.startswith(".env")):
+                if re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", name):
+                    self._learn_env_file(folder / name)
 
     def _learn_env_file(self, path: Path) -> None:
         from io import StringIO
@@ -108,12 +136,17 @@ class Secrets:
         return match[0] if name is None else placeholder(name)
 
     def redact_data(self, data: Json) -> Json:
-        if isinstance(data, str):
+        """Plain data or an event. An event keeps its form, whatever word a secret is."""
+        if attrs.has(cls := type(data)):
+            clean = {name: self.redact_data(getattr(data, name)) for name in _text_fields(cls)}
+            return attrs.evolve(data, **clean)
+        if isinstance(data, str) and not isinstance(data, Enum):
             return self.redact(data)
         if isinstance(data, dict):
             return {self.redact_data(key): self.redact_data(item) for key, item in data.items()}
         if isinstance(data, list | tuple):
-            return [self.redact_data(item) for item in data]
+            items = [self.redact_data(item) for item in data]
+            return tuple(items) if isinstance(data, tuple) else items
         return data
 
     def found_in(self, content: str | bytes) -> bool:

@@ -19,7 +19,7 @@ from playbill.events.agent import AgentPrompted
 from playbill.events.base import HOST
 from playbill.events.errors import UsageError
 from playbill.events.run import RunFinished, RunOutcome
-from playbill.events.signing import check_signing_key, seal_head
+from playbill.events.signing import seal_head, signing_key
 from playbill.events.store.base import Store
 from playbill.events.store.opening import open_store
 from playbill.events.store.rows import RunInfo
@@ -67,11 +67,11 @@ async def open_session(
     If it is `shown` to frontends, the machine keeps the recent transcript too.
     """
     home, environ = surroundings(orders)
-    secrets.learn(environ)
-    check_signing_key(environ)
     machine = Machine(Transcript(limit=RECENT_ENTRIES) if shown else None)
     with ExitStack() as stores, ExitStack() as leases:
         store = await trio.to_thread.run_sync(stores.enter_context, open_store(home.store))
+        # Found out only when the run stops, a bad key would leave it unsigned.
+        signing_key(home.data, environ)
         opener = Opener(store, home, environ, orders, audience, machine, leases)
         opening = await trio.to_thread.run_sync(opener.open, program)
         first_seq = machine.run.seq + 1
@@ -80,8 +80,9 @@ async def open_session(
         )
         for _, event in opening.events[:2]:
             if settings := getattr(event, "settings", None):
+                secrets.workspace = settings.workspace
+                secrets.learn(environ)
                 secrets.learn_env_files(Path(settings.workspace))
-                secrets.learn({"base_url": settings.binding.base_url})
         for actor, event in opening.events:
             journal.append(actor, event)
         yield Session(
@@ -104,6 +105,8 @@ async def fork_aside(
 @asynccontextmanager
 async def amend(store: Store, info: RunInfo, home: Home | None = None) -> AsyncIterator[Journal]:
     """Append to a run that has no writer, without resuming it. Raises RunHeld if it has one."""
+    home = home or Home.locate(os.environ)
+    signing_key(home.data, os.environ)
     with ExitStack() as leases:
         info = await trio.to_thread.run_sync(hold, store, info, leases)
         run = await trio.to_thread.run_sync(fold_run, store, info)
@@ -112,13 +115,14 @@ async def amend(store: Store, info: RunInfo, home: Home | None = None) -> AsyncI
         journal = Journal(store, info, run, run.evolve, secrets, creates=False)
         yield journal
         if run.seq > info.head:
-            sign(journal, home or Home.locate(os.environ), os.environ)
+            sign(journal, home, os.environ)
         await journal.flush()
 
 
 def sign(journal: Journal, home: Home, environ: Mapping[str, str]) -> None:
     """Sign the head of the chain, in the commit that holds it."""
     run = journal.run
-    # The events matter more than their signature, whose absence `verify` reports.
+    # The key was usable at the start. If it has gone since, the events matter more than their
+    # signature, whose absence `verify` reports.
     with suppress(UsageError):
         journal.seal(seal_head(home.data, environ, run.uid, run.seq, run.hash))

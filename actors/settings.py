@@ -1,5 +1,6 @@
 """Works out a run's settings from the caller's orders, the settings files and the log."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -22,7 +23,17 @@ def existing_folder(folder: Path) -> Path:
     if not resolved.is_dir():
         what = "is not a folder" if resolved.exists() else "does not exist"
         raise UsageError(f"The workspace {folder} {what}. Name a folder with -C.")
-    return resolved
+    return loggable(resolved)
+
+
+def loggable(workspace: Path) -> Path:
+    try:
+        str(workspace).encode()
+    except UnicodeError:
+        raise UsageError(
+            f"The path {str(workspace)!a} is not UTF-8, so it cannot be logged. Rename the folder."
+        ) from None
+    return workspace
 
 
 def rebind(old: Binding, new: Binding | None) -> Binding:
@@ -76,7 +87,9 @@ class Settler:
         """From the log and the orders. Of an imported run, only what grants nothing is kept."""
         if not imported:
             trusted = logged.trusted or read_project(self._home, workspace).trusted
-            return self._ordered(evolve(logged, workspace=str(workspace), trusted=trusted))
+            origin = logged.origin if logged.workspace == str(workspace) else ""
+            moved = evolve(logged, workspace=str(workspace), origin=origin, trusted=trusted)
+            return self._ordered(moved)
         local = self.fresh(workspace)
         binding = Binding(logged.binding.model, None, logged.binding.context_window)
         if (binding.model or "").startswith("script/") and local.binding.model:
@@ -104,8 +117,7 @@ class Settler:
 
     def _ordered(self, settings: Settings) -> Settings:
         orders = self._orders
-        if isinstance(orders.allow, str) or isinstance(orders.deny, str):
-            raise UsageError("`allow` and `deny` take a list of rules, not one string.")
+        _check_types(orders)
         for rule in (*orders.allow, *orders.deny):
             check_rule(rule)
         budget = Budget(orders.max_calls, orders.max_tokens, orders.max_cost, orders.timeout)
@@ -153,6 +165,19 @@ class Settler:
             text = f"{binding.model} has no known price, so --max-cost cannot stop this run."
             self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
         return evolve(settings, binding=binding)
+
+
+def _check_types(orders: ProgramInput) -> None:
+    """The slips that a caller's code makes most easily."""
+    for name in ("allow", "deny", "tags", "skills"):
+        if isinstance(getattr(orders, name), str):
+            raise UsageError(f"`{name}` takes a list, not one string.")
+    if not isinstance(orders.binding, Binding | None):
+        raise UsageError('`binding` takes a Binding, such as Binding(model="openai/NAME").')
+    try:
+        json.dumps(dict(orders.flags), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"`flags` takes JSON values only: {error}.") from None
 
 
 def _over(old: Budget, new: Budget) -> Budget:

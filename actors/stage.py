@@ -1,7 +1,9 @@
 """What the actors of one run share: the journal, each other's addresses and the outside world."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
 
@@ -19,6 +21,7 @@ from playbill.projections.run_state import RunState
 
 MAILBOX = 16
 T = TypeVar("T")
+_IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
 
 
 class Keys(Protocol):
@@ -57,6 +60,17 @@ class Stage:
     @property
     def workspace(self) -> Path:
         return Path(self.run.settings.workspace)
+
+    @property
+    def copies(self) -> Path:
+        """Where the run's isolated items have their working copies."""
+        run = sha256(self.run.uid.encode()).hexdigest()[:12]
+        return self.home.data.resolve() / "copies" / run
+
+    def folder(self, logged: str) -> Path:
+        """A step's folder. A copy is this run's own in this home, wherever the log was written."""
+        found = _IN_COPY.fullmatch(logged)
+        return self.copies / found[1] if found else self.workspace / logged
 
     def shared(self, key: object, make: Callable[[], T]) -> T:
         """One value for the whole of this process's hold on the run, such as a connection pool."""

@@ -49,9 +49,13 @@ class RunQueued(Event):
     """The run awaits a worker, which will resume it."""
 
     source: str = ""
-    """A folder or git URL from which a worker can get the workspace."""
+    """Where a worker that lacks the workspace can clone it: `URL[#REVISION[:FOLDER]]`."""
     batch: str = ""
     priority: int = 0
+
+
+HANDED_BACK = "handed back by its worker"
+"""A fleet's run that is aborted for this reason is queued again in the same commit."""
 
 
 @stored_as("run.forked")
@@ -77,6 +81,8 @@ class RunResumed(Event):
     user: str = ""
     imported: bool = False
     """The events so far came from a bundle, so no permission in them counts here."""
+    tags: tuple[str, ...] = ()
+    """Added to the run's."""
 
 
 @stored_as("run.configured")

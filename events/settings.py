@@ -62,6 +62,8 @@ class Settings:
     """Whether more input may come, so that a conversation waits for it and does not end."""
     attended: bool = False
     """Whether a person steers: after a cancelled turn any agent waits for their word."""
+    origin: str = ""
+    """If the workspace is a worktree made for this run, the folder that it was made from."""
 
 
 @frozen

@@ -113,11 +113,6 @@ def seal_head(home_data: Path, environ: Mapping[str, str], uid: str, seq: int, h
     return signing_key(home_data, environ).seal(uid, seq, hash).text
 
 
-def check_signing_key(environ: Mapping[str, str]) -> None:
-    """Raise UsageError now for a supplied key that would fail only when the run stops."""
-    _supplied_key(environ)
-
-
 def existing_key(home_data: Path, environ: Mapping[str, str]) -> SigningKey | None:
     """The supplied key, or else the home's if it has been made."""
     path = home_data / KEY_FILE

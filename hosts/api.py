@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 from attrs import Factory, field, frozen
 
 from playbill.actors.host.port import FrontendPort
-from playbill.actors.opening import Audience
 from playbill.actors.orders import ProgramInput as ProgramInput
-from playbill.actors.secrets import Secrets
-from playbill.actors.session import open_session, sign
+from playbill.actors.program.language.check import check_schema, check_tools
+from playbill.actors.program.language.parse import Place
 from playbill.events.agent import AgentPrompted
-from playbill.events.base import HOST, Json, Record
+from playbill.events.base import Json, Record
 from playbill.events.errors import UsageError
 from playbill.events.messages import Image
-from playbill.events.run import RunQueued
 from playbill.events.settings import AgentSpec, Binding
 from playbill.hosts.abort import AbortSignal
 from playbill.hosts.answerers import Interaction, Workflow
@@ -137,8 +135,7 @@ async def run_agent(
 ) -> RunResult:
     """Run one agent with no program. It is a run like any other; see `run_program`."""
     where = input or RunInput()
-    if not config.prompt.strip():
-        raise UsageError("The prompt is empty. Say what the agent should do.")
+    _check(config)
     tools = None if config.tools is None else tuple(config.tools)
     spec = AgentSpec(tools=tools, schema=config.schema, instructions=config.instructions)
     orders = ProgramInput(
@@ -164,6 +161,17 @@ async def run_agent(
     return outcome.run_results[0]
 
 
+def _check(config: RunConfig) -> None:
+    """Hold a lone agent to what a program's agent step is held to."""
+    if not config.prompt.strip():
+        raise UsageError("The prompt is empty. Say what the agent should do.")
+    if isinstance(config.tools, str):
+        raise UsageError("`tools` takes a list, not one string.")
+    check_tools("tools", config.tools or (), Place("RunConfig"))
+    if config.schema is not None:
+        check_schema(config.schema, Place("RunConfig"))
+
+
 def run_program_sync(
     program: str | os.PathLike[str] | None, input: ProgramInput | None = None, **options: Any
 ) -> ProgramOutcome:
@@ -174,13 +182,3 @@ def run_program_sync(
 def run_agent_sync(config: RunConfig, input: RunInput | None = None, **options: Any) -> RunResult:
     """`run_agent`, blocking. Async callbacks run under trio."""
     return block_on(partial(run_agent, config, input, **options))
-
-
-async def queue_program(program: str, input: ProgramInput, queued: RunQueued) -> str:
-    """Log a new run for a worker to take up, and return its id. It needs no key here."""
-    audience = Audience(has_credentials=True)
-    async with open_session(program, input, audience, Secrets(), shown=False) as session:
-        session.journal.append(HOST, queued)
-        sign(session.journal, session.home, session.environ)
-        await session.journal.flush()
-    return session.journal.info.id

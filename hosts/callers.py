@@ -18,8 +18,12 @@ from playbill.hosts.abort import AbortSignal
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
-Spawn: TypeAlias = Callable[[Job], Callable[[], object]]
-"""Starts a job in the caller's loop, from another thread, and returns how to cancel it."""
+Action: TypeAlias = Callable[[], object]
+Spawn: TypeAlias = Callable[[Job, Action], Action]
+"""Starts a job in the caller's loop, from another thread, and returns how to cancel it.
+
+The action is called when the job is over, even if it was cancelled before it began.
+"""
 
 
 class Caller:
@@ -61,11 +65,12 @@ class Caller:
                 results.append(outcome.Value(await start()))
             except Exception as error:
                 results.append(outcome.Error(error))
-            finally:
-                with suppress(trio.RunFinishedError):
-                    token.run_sync_soon(done.set)
 
-        cancel = self._spawn(job)
+        def over() -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(done.set)
+
+        cancel = self._spawn(job, over)
         try:
             await done.wait()
         finally:
@@ -101,22 +106,25 @@ def _start(
 
 async def _from_trio(engine: Engine[T]) -> T:
     token, done, stop = trio.lowlevel.current_trio_token(), trio.Event(), AbortSignal()
-    jobs, new_jobs = trio.open_memory_channel[tuple[Job, trio.CancelScope]](float("inf"))
+    jobs, new_jobs = trio.open_memory_channel[tuple[Job, Action, trio.CancelScope]](float("inf"))
 
-    def spawn(job: Job) -> Callable[[], object]:
+    def spawn(job: Job, over: Action) -> Action:
         scope = trio.CancelScope()
-        token.run_sync_soon(jobs.send_nowait, (job, scope))
+        token.run_sync_soon(jobs.send_nowait, (job, over, scope))
         return lambda: token.run_sync_soon(scope.cancel)
 
-    async def do(job: Job, scope: trio.CancelScope) -> None:
-        with scope:
-            await job()
+    async def do(job: Job, over: Action, scope: trio.CancelScope) -> None:
+        try:
+            with scope:
+                await job()
+        finally:
+            over()
 
     async def serve_jobs() -> None:
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as running:
-                async for job, scope in new_jobs:
-                    running.start_soon(do, job, scope)
+                async for job, over, scope in new_jobs:
+                    running.start_soon(do, job, over, scope)
                 running.cancel_scope.cancel()
 
     def wake() -> None:
@@ -138,8 +146,10 @@ async def _from_asyncio(engine: Engine[T]) -> T:
 
     loop, done, stop = asyncio.get_running_loop(), asyncio.Event(), AbortSignal()
 
-    def spawn(job: Job) -> Callable[[], object]:
-        return asyncio.run_coroutine_threadsafe(job(), loop).cancel
+    def spawn(job: Job, over: Action) -> Action:
+        future = asyncio.run_coroutine_threadsafe(job(), loop)
+        future.add_done_callback(lambda _: over())
+        return future.cancel
 
     def wake() -> None:
         with suppress(RuntimeError):

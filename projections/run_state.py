@@ -54,6 +54,10 @@ class RunState:
 
     settings: Settings = Settings("")
     configured_at: int = 0
+    endpoints: set[str | None] = Factory(set)
+    """Each base URL that the run as a whole has had."""
+    imported: bool = False
+    """Whether some of the history came from a bundle."""
     behaviour: int = 0
     epoch: int = 0
 
@@ -95,6 +99,7 @@ class RunState:
 
     def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
         self.settings, self.configured_at = event.settings, record.seq
+        self.endpoints.add(event.settings.binding.base_url)
 
     def _open(self, record: Record, event: RunStarted | RunResumed) -> None:
         self._configure(record, event)
@@ -105,6 +110,11 @@ class RunState:
     def _start(self, record: Record, event: RunStarted) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
         self.program, self.tags = event.program, event.tags
+        self._open(record, event)
+
+    def _resume(self, record: Record, event: RunResumed) -> None:
+        self.tags = tuple(dict.fromkeys(self.tags + event.tags))
+        self.imported |= event.imported
         self._open(record, event)
 
     def _fork(self, record: Record, event: RunForked) -> None:
@@ -171,7 +181,7 @@ class RunState:
 
 _FOLDS: dict[type, Json] = {
     RunStarted: RunState._start,
-    RunResumed: RunState._open,
+    RunResumed: RunState._resume,
     RunConfigured: RunState._configure,
     RunForked: RunState._fork,
     RunQueued: RunState._queue,
@@ -197,6 +207,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "status": run.status,
         "reason": run.reason,
         "workspace": run.settings.workspace,
+        "origin": run.settings.origin or None,
         "model": run.settings.binding.model,
         "created": run.created,
         "updated": run.updated,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from playbill.actors.agent.conversation import Conversation, measure_brief
 from playbill.actors.agent.signals import AgentSignals
@@ -116,7 +116,18 @@ class AgentState:
 
     @property
     def binding(self) -> Binding:
-        return self.spec.binding or self.run.settings.binding
+        """A model of its own follows the run to a new endpoint, unless it named one itself.
+
+        In an imported run, only the run's present endpoint counts: the key goes with each call.
+        """
+        run, own, shared = self.run, self.spec.binding, self.run.settings.binding
+        if own is None:
+            return shared
+        backend = (own.model or "").partition("/")[0]
+        served = (shared.model or backend).partition("/")[0] == backend
+        if run.imported or (served and own.base_url in run.endpoints):
+            return evolve(own, base_url=shared.base_url if served else None)
+        return own
 
     @property
     def rules(self) -> Rules:
@@ -227,6 +238,9 @@ class AgentState:
         if purpose == "compact":
             turn.summary = message.text
             return
+        if self.vendor_conversation is None:
+            # The vendor's conversation lacks this reply, so it can never be taken up again.
+            self.link = None
         self._tell_vendor_story()
         self.conversation.add(message)
         if (

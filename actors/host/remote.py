@@ -32,6 +32,7 @@ from playbill.events.base import HOST, Record
 from playbill.events.errors import RunHeld
 from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill.events.run import InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill.events.signing import signing_key
 from playbill.events.store.base import Store
 from playbill.events.store.rows import Letter, RunInfo
 from playbill.projections.run_state import RunState
@@ -91,8 +92,11 @@ class RemoteLink:
         run = await trio.to_thread.run_sync(fold_run, store, info)
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
         command = _vetted(command, run, live)
-        body = {"command": wire.command_data(command), "source": self._name}
-        letter = Letter(new_id(), self._without_secrets(body))
+        if not live:
+            # We will log it ourselves, and a command that is refused must not stay in the inbox.
+            signing_key((self._home or Home.locate(os.environ)).data, os.environ)
+        body = {"command": wire.command_data(self._without_secrets(command)), "source": self._name}
+        letter = Letter(new_id(), body)
         await trio.to_thread.run_sync(store.post, info.uid, letter)
         with trio.move_on_after(PATIENCE):
             await self._see_it_logged(letter)
@@ -102,12 +106,14 @@ class RemoteLink:
     async def leave(self) -> None:
         """It has no place in line to give up."""
 
-    def _without_secrets(self, body: object) -> object:
+    def _without_secrets(self, command: Command) -> Command:
         secrets = Secrets()
+        secrets.workspace = self._info.workspace
         secrets.learn(os.environ)
         if self._info.workspace:
             secrets.learn_env_files(Path(self._info.workspace))
-        return secrets.redact_data(body)
+        clean: Command = secrets.redact_data(command)
+        return clean
 
     async def _see_it_logged(self, letter: Letter) -> None:
         store, info = self._store, self._info
@@ -116,8 +122,7 @@ class RemoteLink:
         ):
             try:
                 async with amend(store, info, self._home) as journal:
-                    for left in await trio.to_thread.run_sync(store.inbox, info.uid):
-                        _log_unattended(journal, left)
+                    await log_inbox(journal)
             except RunHeld:
                 await trio.sleep(0.05)
 
@@ -150,6 +155,18 @@ def _vetted(command: Command, run: RunState, live: bool) -> Command:
     elif not live:
         raise Refused(f"Run {run.id} is not running.")
     return command
+
+
+async def log_inbox(journal: Journal) -> None:
+    """Log the letters of a run with no writer. A message or an answer queues a fleet's run."""
+    run = journal.run
+    for letter in await trio.to_thread.run_sync(journal.store.inbox, journal.info.uid):
+        inputs, pending, status = len(run.inputs), len(run.pending), run.status
+        _log_unattended(journal, letter)
+        heard = (len(run.inputs), len(run.pending)) != (inputs, pending) and run.status == status
+        # A bundle's word that its run was queued must not put it on our workers.
+        if heard and run.queued and not journal.info.imported and status in tuple(RunOutcome):
+            journal.append(HOST, run.queued)
 
 
 def _log_unattended(journal: Journal, letter: Letter) -> None:

@@ -38,7 +38,7 @@ async def within_copy(stage: Stage, node: Node, effect: Effect) -> None:
 async def _reopen_copies(stage: Stage, node: Node) -> None:
     """After a resume on another machine, an item's copy has to be made again."""
     for each in node.lineage():
-        if each.folder and not os.path.isdir(each.folder):
+        if each.folder and not stage.folder(each.folder).is_dir():
             from playbill.actors.workspace.isolation import open_copy
 
             stage.journal.append(
@@ -94,7 +94,7 @@ async def _execute(
     return await run_command(
         stage,
         command,
-        directory=stage.workspace / started.dir,
+        directory=stage.folder(started.dir),
         env=started.env | (env or {}),
         timeout=started.timeout,
         sandbox=started.sandbox,

@@ -59,6 +59,8 @@ class _Waiting:
 class Store(ABC):
     name: str
     """For messages; it shows no password."""
+    users = 0
+    """How many in this process have it open."""
 
     def __init__(self, recorder: AggregateRecorder, events_table: str) -> None:
         self._recorder = recorder
@@ -184,7 +186,16 @@ class Store(ABC):
         return exact or self._select_runs(starting, len(prefix), prefix)
 
     def latest(self, workspace: str | None = None) -> RunInfo | None:
-        where, values = ("WHERE workspace = ?", [workspace]) if workspace else ("", [])
+        """A workspace's runs include those in a worktree that was made from it."""
+        where, values = "", []
+        if workspace:
+            where = (
+                "WHERE workspace = ? OR (workspace <> '' AND replace(summary, ?, '') <> summary)"
+            )
+            values = [
+                workspace.encode(errors="replace").decode(),
+                f'"origin":{json.dumps(workspace)}',
+            ]
         found = self._select_runs(f"{where} ORDER BY created DESC LIMIT 1", *values)
         return next(iter(found), None)
 
@@ -252,7 +263,7 @@ class Store(ABC):
     def set_summary(self, uid: str, head: int, summary: Json) -> None:
         """Replace a rebuilt summary, unless the run has moved past `head`."""
         statement = "UPDATE runs SET summary = ? WHERE uid = ? AND head = ?"
-        self._execute(statement, json.dumps(summary), uid, head)
+        self._execute(statement, json.dumps(summary, separators=(",", ":")), uid, head)
 
     def snapshot(self, uid: str, key: str) -> bytes | None:
         """A cached fold. Any of them may be deleted at any time."""

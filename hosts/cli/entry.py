@@ -131,6 +131,10 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
     identity = identity or Identity()
     # Starting up makes many objects and no garbage, so the default pace only wastes time.
     gc.set_threshold(100_000)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        # A daemon or a scheduler may start us with one of them closed.
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -16,7 +16,6 @@ from playbill.events.signing import (
     KEY_FILE,
     KEY_VARIABLE,
     Seal,
-    check_signing_key,
     parse_public_keys,
     seal_head,
     signing_key,
@@ -64,9 +63,9 @@ def test_a_supplied_key_may_be_a_path(tmp_path, encoding):
     ],
     ids=["public", "other curve", "encrypted", "bare body", "cut"],
 )
-def test_an_unusable_key_is_refused_without_being_quoted(value):
+def test_an_unusable_key_is_refused_without_being_quoted(value, tmp_path):
     with pytest.raises(UsageError, match=KEY_VARIABLE) as caught:
-        check_signing_key({KEY_VARIABLE: value})
+        signing_key(tmp_path, {KEY_VARIABLE: value})
     assert value[-25:] not in str(caught.value)
 
 

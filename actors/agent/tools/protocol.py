@@ -42,7 +42,7 @@ class ToolContext:
     @property
     def directory(self) -> Path:
         """The agent's own workspace: where paths start and commands run."""
-        return self.stage.workspace / self.spec.dir
+        return self.stage.folder(self.spec.dir)
 
     @property
     def environ(self) -> Mapping[str, str]:

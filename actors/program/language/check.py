@@ -112,7 +112,7 @@ def _check_step(step: Step, file: Place, outer: _Sight) -> _Sight:
     if step.continues:
         _check_continue(step, place, sight)
     if step.schema is not None:
-        _check_schema(step.schema, place)
+        check_schema(step.schema, place)
     if step.kind == "ask":
         _check_defaults(step, place)
     if step.kind == "program":
@@ -203,9 +203,18 @@ def _check_continue(step: Step, place: Place, sight: _Sight) -> None:
         raise place.error('"continue" is wrong: parallel items cannot share one conversation.')
 
 
-def _check_schema(schema: Json, place: Place) -> None:
+def check_tools(key: str, names: Sequence[str], place: Place) -> None:
+    for name in names:
+        foreign = is_template(name) or name.startswith(("mcp__", "cli__"))
+        if not (foreign or fnmatch.filter(TOOL_NAMES, name)):
+            raise place.error(f'"{key}" is wrong: {_unknown(name, TOOL_NAMES, "there is no tool")}')
+
+
+def check_schema(schema: Json, place: Place) -> None:
     import jsonschema
 
+    if not isinstance(schema, dict):
+        raise place.error('"schema" is no JSON Schema: it must be an object.')
     if not isinstance(schema.get("$schema", ""), str):
         raise place.error('"schema" is no JSON Schema: its "$schema" must be text.')
     try:
@@ -245,13 +254,8 @@ def _check_arguments(
 
 
 def _check_options(options: AgentOptions, place: Place) -> None:
-    for key, names in (("tools", options.tools or ()), ("without", options.without)):
-        for name in names:
-            foreign = is_template(name) or name.startswith(("mcp__", "cli__"))
-            if not (foreign or fnmatch.filter(TOOL_NAMES, name)):
-                raise place.error(
-                    f'"{key}" is wrong: {_unknown(name, TOOL_NAMES, "there is no tool")}'
-                )
+    check_tools("tools", options.tools or (), place)
+    check_tools("without", options.without, place)
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):
