@@ -1,13 +1,10 @@
 """Known secrets, and their removal from text before the model, the log or the hash sees it."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from enum import Enum
 from functools import cache
-from pathlib import Path
 from typing import Literal, get_origin
 
 import attrs
@@ -97,24 +94,6 @@ class Secrets:
 
     def _is_ordinary(self, value: str) -> bool:
         return len(value) < MIN_LENGTH or value.lower() in _STAND_INS or value in self.workspace
-
-    def learn_env_files(self, folder: Path) -> None:
-        """Remember the secret-looking values in a folder's `.env` and `.env.*` files."""
-        with suppress(OSError):
-            for name in sorted(name for name in os.listdir(folder) if name.startswith(".env")):
-                if re.fullmatch(r"\.env(\.(?!example|sample|template|dist).+)?", name):
-                    self._learn_env_file(folder / name)
-
-    def _learn_env_file(self, path: Path) -> None:
-        from io import StringIO
-
-        from dotenv.parser import parse_stream
-
-        with suppress(OSError):
-            if path.is_file():
-                text = path.read_text("utf-8-sig", "replace")
-                for line in parse_stream(StringIO(text)):
-                    self.learn({line.key or "": line.value})
 
     def value_of(self, name: str) -> str | None:
         return self._values.get(name)

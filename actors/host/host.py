@@ -29,6 +29,7 @@ from playbill.events.base import HOST
 from playbill.events.errors import Fenced, PlaybillError, StoreError
 from playbill.events.requests import Question, RequestOpened
 from playbill.events.run import (
+    HANDED_BACK,
     ActorCrashed,
     Failure,
     InputReceived,
@@ -40,6 +41,9 @@ from playbill.events.run import (
 
 TICK = 0.2
 """Seconds between looks at the inbox and the clock."""
+
+CROWD = 50
+"""With so many runs in a process, looking would cost more than working, so each looks less."""
 
 SHUTDOWN_GRACE = 3.0
 """Seconds that work under way gets after a `shutdown`."""
@@ -174,6 +178,9 @@ class Host:
                 self._journal.append(HOST, RunNoted(note))
         self._journal.append(HOST, ending)
         sign(self._journal, session.home, session.environ)
+        if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):
+            self._journal.append(HOST, queued)
+            sign(self._journal, session.home, session.environ)
         await self._journal.flush()
 
     def _log_crash(self, group: ExceptionGroup[Exception]) -> RunFinished:
@@ -321,7 +328,7 @@ class Host:
         journal = self._journal
         seq, since = journal.run.seq, trio.current_time()
         while True:
-            await trio.sleep(TICK)
+            await trio.sleep(TICK * (1 + journal.store.users // CROWD))
             if journal.store.has_mail(journal.info.uid):
                 await self._read_inbox()
             self._broker.tidy()

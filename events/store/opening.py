@@ -10,7 +10,7 @@ from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
 
 _lock = threading.Lock()
-_open: dict[str, tuple[Store, int]] = {}
+_open: dict[str, Store] = {}
 
 
 @contextmanager
@@ -21,16 +21,15 @@ def open_store(location: str) -> Iterator[Store]:
     It closes when the last of them leaves.
     """
     with _lock:
-        store, users = _open.get(location) or (_connect(location), 0)
-        _open[location] = (store, users + 1)
+        store = _open[location] = _open.get(location) or _connect(location)
+        store.users += 1
     try:
         yield store
     finally:
         with _lock:
-            _, users = _open.pop(location)
-            if users > 1:
-                _open[location] = (store, users - 1)
-            else:
+            store.users -= 1
+            if not store.users:
+                del _open[location]
                 store.close()
 
 

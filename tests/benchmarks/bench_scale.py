@@ -15,7 +15,7 @@ from tests.benchmarks.bench_peers import reads, write_files
 from tests.benchmarks.contenders import PLAYBILL, command, environment, playbill
 from tests.benchmarks.quick_server import serving
 
-RUNS, CALLS, LATENCY = 500, 10, 2.0
+RUNS, CALLS, LATENCY = 500, 21, 2.0
 
 CROWD = """
 import resource, sys, time, trio
