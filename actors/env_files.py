@@ -6,13 +6,15 @@ from collections import deque
 from contextlib import suppress
 from io import StringIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
-from playbill.actors.reading import decode_text
+from playbill.actors.reading import encoding_of
 from playbill.actors.secrets import Secrets
-from playbill.actors.stage import Stage
-from playbill.events.errors import UsageError
+
+if TYPE_CHECKING:
+    from playbill.actors.stage import Stage
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""
@@ -28,8 +30,13 @@ def is_env_file(name: str) -> bool:
     return "env" in name and _ENV_FILE.fullmatch(name) is not None
 
 
-def env_files(stage: Stage) -> "EnvFiles":
+def env_files(stage: "Stage") -> "EnvFiles":
     return stage.shared(EnvFiles, lambda: EnvFiles(stage.secrets, stage.workspace))
+
+
+def learn_env_files(secrets: Secrets, folder: Path) -> None:
+    """Read one folder's files afresh, where there is no stage to remember them."""
+    EnvFiles(secrets, folder).learn_folder(folder)
 
 
 class EnvFiles:
@@ -50,7 +57,7 @@ class EnvFiles:
 
     def learn_folder(self, folder: Path) -> None:
         with suppress(OSError):
-            for name in filter(is_env_file, os.listdir(folder)):
+            for name in sorted(filter(is_env_file, os.listdir(folder))):
                 self.learn_file(os.path.join(folder, name))
 
     def learn_file(self, path: str) -> None:
@@ -65,12 +72,9 @@ class EnvFiles:
     def _learn(self, content: bytes) -> None:
         from dotenv.parser import parse_stream
 
-        try:
-            text = decode_text(content, "")
-        except UsageError:
-            text = content.decode(errors="replace")
+        text = content.decode(encoding_of(content), "replace")
         noted = False
-        for line in parse_stream(StringIO(text)):
+        for line in parse_stream(StringIO(text, newline=None)):
             if line.key and line.value:
                 if noted:
                     self._secrets.add(line.key, line.value, min_length=4)

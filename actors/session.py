@@ -8,6 +8,7 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
+from playbill.actors.env_files import learn_env_files
 from playbill.actors.home import Home
 from playbill.actors.journal import Journal
 from playbill.actors.listing import fold_run
@@ -82,7 +83,7 @@ async def open_session(
             if settings := getattr(event, "settings", None):
                 secrets.workspace = settings.workspace
                 secrets.learn(environ)
-                secrets.learn_env_files(Path(settings.workspace))
+                learn_env_files(secrets, Path(settings.workspace))
         for actor, event in opening.events:
             journal.append(actor, event)
         yield Session(

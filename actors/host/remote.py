@@ -8,6 +8,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill.actors.env_files import learn_env_files
 from playbill.actors.home import Home
 from playbill.actors.host import replies, wire
 from playbill.actors.host.attachments import attach
@@ -111,7 +112,7 @@ class RemoteLink:
         secrets.workspace = self._info.workspace
         secrets.learn(os.environ)
         if self._info.workspace:
-            secrets.learn_env_files(Path(self._info.workspace))
+            learn_env_files(secrets, Path(self._info.workspace))
         clean: Command = secrets.redact_data(command)
         return clean
 

@@ -15,6 +15,7 @@ from weakref import WeakSet
 import trio
 from attrs import Factory, define, evolve
 
+from playbill.actors.env_files import is_env_file, learn_env_files
 from playbill.actors.home import Home
 from playbill.actors.journal import Journal
 from playbill.actors.secrets import Secrets
@@ -207,8 +208,9 @@ class Recorder:
             return ()
         from playbill.actors.workspace.survey import stamp_digest
 
-        for folder in {os.path.dirname(d.path) for d in found if "/.env" in f"/{d.path}"}:
-            self._secrets.learn_env_files(self._root() / folder)
+        places = (os.path.split(each.path) for each in found)
+        for folder in {folder for folder, name in places if is_env_file(name)}:
+            learn_env_files(self._secrets, self._root() / folder)
         changes = []
         for each in found:
             if self._secrets.found_in(each.path):

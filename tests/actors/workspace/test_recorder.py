@@ -180,6 +180,14 @@ async def test_secrets_and_large_files_are_named_and_withheld(folder, record):
         assert text.encode() not in stored_bytes(unaware)
 
 
+@pytest.mark.parametrize("name", [".envrc", "prod.env", "src/.env.local"])
+@pytest.mark.parametrize("text", ["export API_KEY=correct-horse", "# secret\r\nPIN=correct-horse"])
+async def test_every_kind_of_file_for_secrets_is_withheld(tmp_path, record, name, text):
+    run = record(write(tmp_path / "w", {name: text}))
+    await run.effect({"a.txt": "ordinary"})
+    assert b"ordinary" in stored_bytes(run) and b"correct-horse" not in stored_bytes(run)
+
+
 async def test_a_file_of_credentials_is_withheld_though_its_secret_is_unknown(folder, record):
     run = record(write(folder, {".aws/credentials": "key = unknown-value"}))
     await run.effect({".netrc": "password unknown-value"})
