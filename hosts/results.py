@@ -90,7 +90,7 @@ class ProgramOutcome:
 
 def program_outcome(machine: Machine) -> ProgramOutcome:
     run = machine.run
-    outcome = RunOutcome(run.status)
+    outcome = RunOutcome.ABORTED if run.status == "queued" else RunOutcome(run.status)
     pending = tuple(held.request for held in run.pending.values())
     workspace = Path(run.settings.workspace)
     snapshot = RunSnapshot(

@@ -147,19 +147,8 @@ class PostgresStore(Store):
             return self._writer.use(change)
         return self._reader.use(lambda connection: work(_Transaction(connection)))
 
-    def transact(self, work: Callable[[Connection], T]) -> T:
-        """Do `work` in one transaction, for tables that others keep beside the log.
-
-        It is done again after a lost connection, even if it had committed.
-        """
-
-        def change(connection: Connection) -> T:
-            with connection.transaction():
-                return work(connection)
-
-        return self._writer.use(change)
-
     def query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        """One statement, for the tables that a fleet keeps beside the log. It may be repeated."""
         return self._query(statement, *values)
 
     def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:

@@ -86,6 +86,11 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     async def runs(request: Request) -> Response:
         return json_response(await trio.to_thread.run_sync(summaries))
 
+    async def fleet(request: Request) -> Response:
+        from playbill.hosts.fleet.status import glance
+
+        return json_response(await trio.to_thread.run_sync(glance, hub.store))
+
     async def start(request: Request) -> Response:
         program, message, values = _order(await json_body(request), offer.program)
         # Only names: a path would be trusted, and may be any file that a model has written.
@@ -99,6 +104,7 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
 
     return [
         Route("/about", about),
+        Route("/fleet", fleet),
         Route("/runs", runs),
         Route("/runs", start, methods=["POST"]),
         Route("/runs/{run}/resume", resume, methods=["POST"]),

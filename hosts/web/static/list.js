@@ -3,8 +3,9 @@ import { ago, cost, fill, h, mark, whenChanged } from "./dom.js";
 
 const PERIOD = 2000;
 
-// Each is `(runs) => Element | null`, and is shown above the list. A fleet's panel goes here.
-export const panels = [];
+const fleetPanel = (facts) =>
+  facts.length &&
+  h("dl.fleet", { "aria-label": "Fleet" }, facts.map(([label, value]) => [h("dt", { title: label }, label), h("dd", {}, value)]));
 
 const needsPerson = (run) => run.pending?.length > 0 && ["running", "waiting"].includes(run.status);
 
@@ -37,6 +38,7 @@ export function runList(element, about) {
   const rows = h("div.rows");
   const extras = h("div.panels");
   const draw = whenChanged(rows, groups);
+  const drawFleet = whenChanged(extras, fleetPanel);
   const search = h("input", { type: "search", placeholder: "Filter runs", "aria-label": "Filter runs", oninput: show });
 
   function show() {
@@ -44,12 +46,12 @@ export function runList(element, about) {
     const text = (run) => [run.id, run.program, run.status, run.workspace].join(" ").toLowerCase();
     const found = runs.filter((run) => words.every((word) => text(run).includes(word)));
     draw({ runs: found.map((run) => ({ ...run, when: ago(run.updated) })), selected, filtered: words.length > 0 });
-    fill(extras, panels.map((panel) => panel(runs)));
   }
 
   async function refresh() {
     runs = await request("runs").catch(() => runs);
     show();
+    await request("fleet").then(drawFleet, () => {});
   }
 
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Playbill");

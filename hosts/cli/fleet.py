@@ -1,0 +1,95 @@
+"""`playbill fleet`."""
+
+import json
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+from attrs import asdict
+
+from playbill.events.base import Json
+from playbill.events.errors import UsageError
+from playbill.hosts.cli.context import home
+from playbill.hosts.fleet import progress
+from playbill.hosts.fleet.access import fleet_store
+from playbill.hosts.fleet.status import Survey, Tally, headlines, survey
+from playbill.projections.text import count, money, one_line
+
+if TYPE_CHECKING:
+    from playbill.events.store.postgres import PostgresStore
+
+
+@click.command("fleet")
+@click.argument("batch", required=False)
+@click.option("--wait", is_flag=True, help="Follow BATCH to its end; exit as `run` would.")
+@click.option("--cancel", is_flag=True, help="Stop the runs of BATCH, or end that schedule.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object.")
+def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
+    """Show the queue, the workers and the batches, or sum up one BATCH.
+
+    \b
+    Examples:
+      playbill fleet
+      playbill fleet spring --wait
+    """
+    if batch is None and (wait or cancel):
+        raise UsageError("Name a batch. `playbill fleet` lists them.")
+    with fleet_store(home()) as store:
+        fleet = survey(store)
+        if batch is None:
+            print(json.dumps(_fleet_data(fleet)) if as_json else _overview(fleet))
+            return 0
+        if cancel and any(batch == each.name for each in fleet.schedules):
+            store.query("DELETE FROM schedules WHERE name = ?", batch)
+            print(f"Ended the schedule {batch}. Runs that it has queued go on.")
+            return 0
+        if not any(batch == each.name for each in fleet.batches):
+            raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+        uids = progress.members(store, batch)
+        if cancel:
+            _cancel(store, uids)
+        if wait:
+            progress.follow(store, uids)
+        runs = progress.summaries(store, uids)
+    data = _tally_data(progress.tally_of(runs)) | {"name": batch, "members": runs}
+    print(json.dumps(data) if as_json else "\n".join(progress.conclusion(runs)))
+    return progress.exit_code(runs) if wait else 0
+
+
+def _cancel(store: "PostgresStore", uids: list[str]) -> None:
+    from playbill.actors.host.frames import Abort
+    from playbill.actors.host.port import Refused
+    from playbill.actors.opening import user_name
+    from playbill.hosts.cli.steering import deliver
+
+    # The queued ones first, or each slot that comes free would start another.
+    for status in ("queued", "running", "waiting"):
+        for info in filter(None, map(store.run, uids)):
+            if info.summary.get("status") == status:
+                with suppress(Refused):
+                    deliver(store, info, Abort(f"cancelled by {user_name()}"))
+
+
+def _overview(fleet: Survey) -> str:
+    rows = headlines(fleet)
+    rows[2:2] = [("", f"{each.name}, {count(each.slots, 'slot')}") for each in fleet.workers]
+    rows += [(each.name, f"at {each.cron}, {count(each.runs, 'run')}") for each in fleet.schedules]
+    shown = fleet.batches[: progress.LISTED]
+    rows += [(each.name, f"{each.progress(20)}, {money(each.cost)}") for each in shown]
+    if older := len(fleet.batches) - len(shown):
+        rows.append(("", f"and {older:,} more, which --json lists"))
+    width = max(len(label) for label, _ in rows)
+    return "\n".join(f"{label:<{width}}  {one_line(value, 200)}" for label, value in rows)
+
+
+def _tally_data(tally: Tally) -> dict[str, Json]:
+    spend = {"tokens": tally.tokens, "cost": round(tally.cost, 8)}
+    return {"runs": tally.runs, "statuses": dict(tally.statuses), **spend}
+
+
+def _fleet_data(fleet: Survey) -> dict[str, Json]:
+    return _tally_data(fleet.total) | {
+        "workers": [asdict(worker) for worker in fleet.workers],
+        "schedules": [asdict(schedule) for schedule in fleet.schedules],
+        "batches": [{"name": batch.name} | _tally_data(batch) for batch in fleet.batches],
+    }

@@ -1,0 +1,160 @@
+"""`playbill submit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from attrs import evolve
+
+from playbill.actors.orders import ProgramInput
+from playbill.events.errors import UsageError
+from playbill.events.store.opening import find_run
+from playbill.hosts.cli.context import home, identity
+from playbill.hosts.cli.options import default_model, program_input, run_options
+from playbill.hosts.fleet import progress
+from playbill.hosts.fleet.access import fleet_store
+from playbill.hosts.fleet.sources import Source, read_sources, source_of
+from playbill.projections.text import count
+
+if TYPE_CHECKING:
+    from playbill.hosts.fleet.jobs import Queue
+    from playbill.hosts.fleet.submitting import Plan
+
+_NOT_QUEUED = {
+    "answers": "Answers may be secrets, so they are not queued. Give --answers to the worker.",
+    "worktree": "A worker makes no worktree. For a clone of its own, give --repo file:///PATH.",
+}
+_ONLY_NEW = ("program", "repo", "each", "batch", "cron", "folder", "run_id", "values", "tags")
+
+
+@click.command("submit")
+@click.argument("program", required=False)
+@click.option("--repo", metavar="URL[#REVISION]", help="A git repository for a worker to clone.")
+@click.option(
+    "--each",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A run for each line: a folder or a git URL. - is stdin.",
+)
+@click.option("--batch", metavar="NAME", help="Name the batch, or the schedule.")
+@click.option("--priority", type=click.IntRange(-1000, 1000), help="Higher goes first; default 0.")
+@click.option("--cron", metavar="'M H D M W'", help="Queue at these times (UTC) instead of now.")
+@click.option("--resume", metavar="RUN", multiple=True, help="Queue a run that has stopped.")
+@click.option("--wait", is_flag=True, help="Show progress, then a summary; exit as `run` would.")
+@run_options
+def command(**options: Any) -> int:
+    """Queue PROGRAM for a fleet's workers, and print the id of each run.
+
+    \b
+    Examples:
+      playbill submit fix-tests -C some/repo --yes
+      playbill submit migrate.toml --each repos.txt --batch spring --wait
+      playbill submit audit --repo https://example.com/shop.git --cron '0 2 * * *'
+    """
+    _check_together(options)
+    orders = program_input(**options)
+    with fleet_store(home()) as store:
+        from playbill.hosts.fleet.jobs import open_queue
+
+        with open_queue(store) as queue:
+            if options["resume"]:
+                ids = _again(queue, orders, options)
+            elif options["cron"] is not None:
+                return _schedule(queue, orders, options)
+            else:
+                ids = _now(queue, orders, options)
+        print("\n".join(ids), flush=True)
+        if not options["wait"]:
+            return 0
+        uids = [store.named(run_id)[0].uid for run_id in ids]
+        progress.follow(store, uids)
+        runs = progress.summaries(store, uids)
+    click.echo("\n".join(progress.conclusion(runs)), err=True)
+    return progress.exit_code(runs)
+
+
+def _check_together(options: dict[str, Any]) -> None:
+    given = {name for name, value in options.items() if value not in (None, False, ())}
+    for name in given & _NOT_QUEUED.keys():
+        raise UsageError(_NOT_QUEUED[name])
+    if len(given & {"folder", "repo", "each"}) > 1:
+        raise UsageError("Name the workspace once: with -C, --repo or --each.")
+    if "run_id" in given and given & {"each", "cron", "batch"}:
+        raise UsageError("--run-id names a lone run. Those of a batch are named after --batch.")
+    if {"cron", "wait"} <= given:
+        raise UsageError("A schedule never ends, so --cron cannot go with --wait.")
+    if "resume" in given and given.intersection(_ONLY_NEW):
+        raise UsageError(
+            "With --resume a run keeps its program, inputs, workspace and names. It takes a "
+            "message, a model, rules, budgets and --priority."
+        )
+    if str(options["each"]) == str(options["message_file"]) == "-":
+        raise UsageError("Only one of --each and --message-file can read stdin.")
+
+
+def _plans(orders: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
+    """Every run is checked before the first is queued."""
+    from playbill.hosts.fleet.submitting import plan
+
+    if options["each"]:
+        sources = read_sources(options["each"])
+    else:
+        sources = [source_of(options["repo"] or str(options["folder"] or "."), Path())]
+    program = options["program"] or identity().program or "task"
+    orders = evolve(orders, binding=default_model(orders))
+
+    def plan_for(source: Source) -> "Plan":
+        try:
+            return plan(program, orders, source, options["priority"] or 0, home())
+        except UsageError as error:
+            where = f"For {source.workspace}: " * (source is not sources[0])
+            raise UsageError(f"{where}{error}") from None
+
+    return [plan_for(source) for source in sources]
+
+
+def _batch_name(options: dict[str, Any]) -> str:
+    from playbill.hosts.fleet.submitting import check_name, new_name
+
+    return new_name() if options["batch"] is None else check_name(options["batch"], "a batch", 60)
+
+
+def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
+    from playbill.hosts.fleet.submitting import check_name, new_name, run_ids, submit, taken
+
+    plans = _plans(orders, options)
+    if options["each"] or options["batch"] is not None:
+        batch = _batch_name(options)
+        ids = run_ids(batch, len(plans))
+        if progress.members(queue.store, batch) or any(taken(queue.store, each) for each in ids):
+            raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
+    else:
+        name = new_name() if orders.run_id is None else check_name(orders.run_id, "a run id", 100)
+        batch, ids = "", [name]
+    submit(queue, home(), plans, ids, batch)
+    if batch:
+        hint = "" if options["wait"] else f" `{identity().name} fleet {batch} --wait` follows it."
+        click.echo(f"Queued {count(len(ids), 'run')} as the batch {batch}.{hint}", err=True)
+    return ids
+
+
+def _again(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
+    from playbill.hosts.fleet.submitting import resubmit
+
+    runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
+    for info in runs:
+        resubmit(queue, home(), info, orders, options["priority"])
+    return [info.id for info in runs]
+
+
+def _schedule(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> int:
+    from playbill.hosts.fleet.schedules import next_time, schedule
+
+    first, name = next_time(options["cron"]), _batch_name(options)
+    plans = _plans(orders, options)
+    schedule(queue.store, name, options["cron"], plans)
+    print(
+        f"Scheduled {name}: {count(len(plans), 'run')}, first at {first:%Y-%m-%d %H:%M} UTC. "
+        f"`{identity().name} fleet {name} --cancel` ends it."
+    )
+    return 0

@@ -1,0 +1,55 @@
+"""`playbill worker`."""
+
+import math
+import os
+import socket
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from playbill.events.signing import check_signing_key
+from playbill.hosts.cli.context import home
+from playbill.hosts.cli.options import _answers
+from playbill.hosts.fleet.access import fleet_store
+from playbill.projections.text import one_line
+
+
+@click.command("worker")
+@click.option(
+    "--concurrency", type=click.IntRange(1, 1000), default=4, metavar="N", help="Runs at a time; 4."
+)
+@click.option("--drain", is_flag=True, help="Exit once no run is queued or running.")
+@click.option("--tidy", is_flag=True, help="Delete a run's clone once the run has succeeded.")
+@click.option("--machine", metavar="NAME", help="This machine's name; by default its host name.")
+@click.option(
+    "--answers",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Scripted answers for every run, JSON or TOML.",
+)
+def command(
+    concurrency: int, drain: bool, tidy: bool, machine: str | None, answers: Path | None
+) -> None:
+    """Take queued runs, with this machine's keys. SIGTERM or ctrl+c hands them back.
+
+    \b
+    Example:
+      PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
+    """
+    check_signing_key(os.environ)
+    scripted, name = _answers(answers) if answers else {}, one_line(machine or socket.gethostname())
+    with fleet_store(home()) as store:
+        from playbill.hosts.abort import AbortSignal
+        from playbill.hosts.fleet.attending import Attendant
+        from playbill.hosts.fleet.jobs import open_queue
+        from playbill.hosts.fleet.worker import work
+        from playbill.hosts.headless import write_lines
+
+        def say(text: str) -> None:
+            write_lines(sys.stdout, [f"{datetime.now():%H:%M:%S} {one_line(text, 400)}"])
+
+        with open_queue(store, patience=math.inf) as queue:
+            attendant = Attendant(queue, home(), name, AbortSignal(), say, scripted, tidy)
+            work(attendant, concurrency, drain=drain)

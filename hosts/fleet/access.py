@@ -1,0 +1,25 @@
+"""The way from a command to the fleet. It imports nothing of the extra until it is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, cast
+
+from playbill.actors.home import Home
+from playbill.events.errors import UsageError
+from playbill.events.store.opening import open_store
+
+if TYPE_CHECKING:
+    from playbill.events.store.postgres import PostgresStore
+
+
+@contextmanager
+def fleet_store(home: Home) -> Iterator["PostgresStore"]:
+    if not home.store.startswith(("postgresql://", "postgres://")):
+        raise UsageError(
+            "A fleet shares a PostgreSQL store. Set PLAYBILL_STORE=postgresql://USER@HOST/DATABASE."
+        )
+    if not find_spec("procrastinate"):
+        raise UsageError("A fleet needs the fleet extra: install playbill[fleet].")
+    with open_store(home.store) as store:
+        yield cast("PostgresStore", store)

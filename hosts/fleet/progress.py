@@ -1,0 +1,81 @@
+"""Follows queued runs to their end, and sums them up."""
+
+import sys
+import time
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from playbill.actors.listing import summary_of
+from playbill.events.base import Json
+from playbill.events.store.base import Store
+from playbill.hosts.fleet.status import BATCH, Tally, survey
+from playbill.projections.text import count, money, one_line
+
+if TYPE_CHECKING:
+    from playbill.events.store.postgres import PostgresStore
+
+LISTED = 20
+
+
+def members(store: "PostgresStore", batch: str) -> list[str]:
+    """The uids of a batch's runs."""
+    found = store.query(f"SELECT uid FROM runs WHERE imported = 0 AND {BATCH} = ?", batch)
+    return [uid for (uid,) in found]
+
+
+def summaries(store: Store, uids: list[str]) -> list[dict[str, Json]]:
+    runs = store._select_runs("WHERE uid = ANY(?) ORDER BY id", uids)
+    return [summary_of(store, info) for info in runs]
+
+
+def tally_of(runs: list[dict[str, Json]]) -> Tally:
+    statuses = Counter("queued" if run["status"] == "crashed" else run["status"] for run in runs)
+    tokens = sum(run["usage"]["input_tokens"] + run["usage"]["output_tokens"] for run in runs)
+    return Tally("", statuses, tokens, sum(run["usage"]["cost"] for run in runs))
+
+
+def follow(store: "PostgresStore", uids: list[str]) -> None:
+    """Show progress on stderr until no run is queued or running: a bar, or a line a change."""
+    live, shown = sys.stderr.isatty(), ""
+    try:
+        while True:
+            tally = tally_of(summaries(store, uids))
+            line = f"{tally.progress(20)}, {money(tally.cost)}"
+            if tally.busy and not tally.statuses["running"] and not survey(store).workers:
+                line += "; no worker yet"
+            if line != shown:
+                # Without wrapping, so that a narrow terminal still redraws one line.
+                sys.stderr.write(f"\r\x1b[K\x1b[?7l{line}\x1b[?7h" if live else f"{line}\n")
+                sys.stderr.flush()
+                shown = line
+            if not tally.busy:
+                return
+            time.sleep(0.5)
+    finally:
+        if live:
+            sys.stderr.write("\n")
+
+
+def conclusion(runs: list[dict[str, Json]]) -> list[str]:
+    """The totals, then the runs that need someone."""
+    tally = tally_of(runs)
+    outcomes = ", ".join(f"{n:,} {status}" for status, n in tally.statuses.most_common())
+    changed = count(sum(run["files_changed"] for run in runs), "file")
+    unpriced = " + unpriced" * any(run["calls"] and not run["usage"]["priced"] for run in runs)
+    lines = [
+        f"{count(tally.runs, 'run')}: {outcomes}.",
+        f"{changed} changed, {count(tally.tokens, 'token')}, {money(tally.cost)}{unpriced}.",
+    ]
+    troubled = [run for run in runs if run["status"] in ("failed", "aborted", "waiting")]
+    for run in troubled[:LISTED]:
+        why = run["failure"]["message"] if run["failure"] else run["reason"]
+        place = one_line(run["workspace"].rpartition("/")[2], 40)
+        lines.append(f"  {run['id']}  {run['status']}  {place}: {one_line(why, 200)}")
+    if len(troubled) > LISTED:
+        lines.append(f"  and {len(troubled) - LISTED:,} more; `playbill runs --status` lists them.")
+    return lines
+
+
+def exit_code(runs: list[dict[str, Json]]) -> int:
+    statuses = {run["status"] for run in runs}
+    return 1 if statuses & {"failed", "aborted"} else 3 if "waiting" in statuses else 0

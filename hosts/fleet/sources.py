@@ -1,0 +1,99 @@
+"""Where a queued run's files come from: a folder, or a git repository that a worker clones."""
+
+import os
+import re
+import sys
+from pathlib import Path, PurePosixPath
+
+from attrs import frozen
+
+from playbill.actors.reading import MAX_BYTES, decode_text, read_text
+from playbill.actors.workspace.git import Repository, ask_git
+from playbill.events.errors import UsageError
+
+_SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
+_SCHEMES = ("https", "http", "ssh", "git", "file")
+_SCP = re.compile(r"\w[\w.-]*@\w[\w.-]*:.")
+_USER = re.compile(r"^(https?://)[^/]*@|^(\w+://[^/:]*):[^/]*(?=@)", re.IGNORECASE)
+
+
+@frozen
+class Remote:
+    url: str
+    revision: str = ""
+    folder: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Remote":
+        """From `URL[#REVISION[:FOLDER]]`. Raises UsageError."""
+        url, _, rest = text.partition("#")
+        revision, _, folder = rest.partition(":")
+        if revision.startswith("-") or folder.startswith("/") or ".." in folder.split("/"):
+            raise UsageError("After a URL's # comes a branch, tag or commit, then maybe :FOLDER.")
+        return cls(url, revision, folder.rstrip("/"))
+
+    @property
+    def name(self) -> str:
+        """As `git clone` would name the folder."""
+        last = PurePosixPath(self.url.replace(":", "/").removesuffix("/.git")).name
+        return re.sub(r"[^\w.-]", "_", last.removesuffix(".git"))[:60].strip(".") or "repository"
+
+
+@frozen
+class Source:
+    workspace: str
+    """An absolute folder, or until a worker has cloned it, a URL."""
+    remote: str = ""
+
+
+def source_of(text: str, beside: Path) -> Source:
+    """A git URL, or a folder relative to `beside`. Raises UsageError."""
+    if not text.isprintable():
+        raise UsageError("That is neither a folder nor a git URL: it has control characters.")
+    if scheme := _SCHEME.match(text):
+        if scheme[1] not in _SCHEMES:
+            raise UsageError(f"A git URL starts with one of: {', '.join(_SCHEMES)}.")
+        if _USER.match(text):
+            raise UsageError(
+                "The URL holds a login, which would be logged. Leave it out, and give the workers "
+                "a git credential helper or an SSH key."
+            )
+    if scheme or _SCP.match(text):
+        Remote.parse(text)
+        return Source(text, text)
+    folder = Path(os.path.realpath(beside / os.path.expanduser(text)))
+    if not os.path.isdir(folder):
+        raise UsageError(f"{text[:200]} is neither a folder nor a git URL.")
+    return Source(str(folder), _origin(folder))
+
+
+def _origin(folder: Path) -> str:
+    repository = Repository.around(folder)
+    url = repository and ask_git(folder, "config", "remote.origin.url")
+    if not (repository and url):
+        return ""
+    if ":" not in url:
+        url = os.path.realpath(repository.top / url)
+    url = _USER.sub(lambda found: found[1] or found[2], url)
+    return f"{url}#{repository.head() or ''}:{repository.prefix}".rstrip(":#")
+
+
+def read_sources(path: Path) -> list[Source]:
+    """One a line, each once. Blank lines and comments are skipped; `-` is stdin."""
+    if str(path) == "-":
+        content = sys.stdin.buffer.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise UsageError(f"The list is larger than the limit of {MAX_BYTES:,} bytes.")
+        name, text, beside = "stdin", decode_text(content, "stdin"), Path()
+    else:
+        name, text, beside = str(path), read_text(path), path.parent
+    found = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if entry := re.sub(r"(^|\s)#(\s.*|$)|^#.*", "", line.strip()).strip():
+            try:
+                found[source_of(entry, beside)] = None
+            except UsageError as error:
+                raise UsageError(f"{name}, line {number}: {error}") from None
+    if not found:
+        raise UsageError(f"{name} lists nothing. Write one folder or git URL a line.")
+    return list(found)

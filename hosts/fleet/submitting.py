@@ -1,0 +1,159 @@
+"""Puts runs in the queue. A queued run is a log: its settings, its program and `run.queued`."""
+
+import os
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from playbill.actors.home import Home
+from playbill.actors.journal import Journal
+from playbill.actors.opening import new_id, user_name
+from playbill.actors.orders import ProgramInput
+from playbill.actors.program.load import load_program
+from playbill.actors.secrets import Secrets
+from playbill.actors.session import amend, sign
+from playbill.actors.settings import Settler
+from playbill.actors.version import VERSION
+from playbill.events.base import BEHAVIOUR, HOST
+from playbill.events.codec import from_data, to_data
+from playbill.events.errors import UsageError
+from playbill.events.messages import Image
+from playbill.events.program import PROGRAM, ProgramLoaded
+from playbill.events.run import InputReceived, RunConfigured, RunNoted, RunQueued, RunStarted
+from playbill.events.settings import Settings
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.fleet.jobs import Queue
+from playbill.hosts.fleet.sources import Source, source_of
+from playbill.projections.run_state import RunState
+
+
+@frozen
+class Plan:
+    """A run but for its name: checked, free of secrets, and in need of none of our files."""
+
+    settings: Settings
+    program: ProgramLoaded
+    queued: RunQueued
+    user: str
+    tags: tuple[str, ...]
+    notes: tuple[RunNoted, ...]
+    images: tuple[Image, ...]
+
+
+def plan(program: str, orders: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
+    """Raises UsageError. A model that nothing here names is left for the worker to choose."""
+    folder = Path(source.workspace)
+    if not folder.is_absolute():
+        folder = home.data / "not cloned yet"
+    settler = Settler(orders, home, os.environ)
+    settings = settler.fresh(folder)
+    loaded = load_program(
+        program,
+        workspace=folder,
+        home=home,
+        trusted=settings.trusted,
+        values=dict(orders.values),
+        message=orders.message,
+    )
+    if settings.binding.model:
+        settings = settler.with_model(settings, needed=False, check_key=False)
+    made = Plan(
+        evolve(settings, workspace=source.workspace),
+        loaded,
+        RunQueued(source.remote, priority=priority),
+        user_name(),
+        (*loaded.tags, *orders.tags),
+        tuple(settler.notes),
+        tuple(orders.images),
+    )
+    secrets = Secrets()
+    secrets.learn({**os.environ, "base_url": settings.binding.base_url})
+    secrets.learn_env_files(folder)
+    return from_data(secrets.redact_data(to_data(made)), Plan)
+
+
+def new_name() -> str:
+    return f"{datetime.now():%m%d}-{new_id()[:8]}"
+
+
+def check_name(name: str, what: str, longest: int) -> str:
+    if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in ("last", ".", ".."):
+        raise UsageError(
+            f"{name!r} cannot be {what}. Use up to {longest} letters, digits, '.', '_' and '-', "
+            "and not the word 'last'."
+        )
+    return name
+
+
+def run_ids(batch: str, runs: int) -> list[str]:
+    return [f"{batch}-{number:0{len(str(runs))}}" for number in range(1, runs + 1)]
+
+
+def taken(store: Store, run_id: str) -> bool:
+    return any(found.id == run_id for found in store.named(run_id))
+
+
+def submit(queue: Queue, home: Home, plans: Sequence[Plan], ids: Sequence[str], batch: str) -> None:
+    """Log each run, then give it a job. If we die between the two, upkeep gives it one."""
+
+    async def submit_all() -> None:
+        for each, run_id in zip(plans, ids, strict=True):
+            info = await _log(queue.store, home, each, run_id, batch)
+            queue.defer(info, each.queued.priority)
+
+    trio.run(submit_all)
+
+
+async def _log(store: Store, home: Home, plan: Plan, run_id: str, batch: str) -> RunInfo:
+    # No lease is needed: the run is unknown to others until its one commit is made.
+    run, info = RunState(), RunInfo(new_id(), run_id, plan.settings.workspace, "", 0, {})
+    journal = Journal(store, info, run, run.evolve, Secrets(), creates=True)
+    tags = tuple(dict.fromkeys((*plan.tags, batch) if batch else plan.tags))
+    name, settings = plan.program.name, plan.settings
+    started = RunStarted(run_id, info.uid, name, settings, BEHAVIOUR, 1, VERSION, plan.user, tags)
+    journal.append(HOST, started, *plan.notes)
+    if plan.images:
+        journal.append(HOST, InputReceived(new_id(), "See the attached.", "inject", plan.images))
+    journal.append(PROGRAM, plan.program)
+    journal.append(HOST, evolve(plan.queued, batch=batch))
+    sign(journal, home, os.environ)
+    await journal.flush()
+    return journal.info
+
+
+def resubmit(
+    queue: Queue, home: Home, info: RunInfo, orders: ProgramInput, priority: int | None
+) -> None:
+    """Queue a run that has stopped, with the orders on top of its own settings."""
+    if info.imported:
+        raise UsageError(
+            f"Run {info.id} was imported, so its settings carry no authority on a worker. "
+            f"`playbill resume {info.id}` goes on with it here."
+        )
+
+    async def log() -> tuple[RunInfo, int]:
+        async with amend(queue.store, info, home) as journal:
+            run, settler = journal.run, Settler(orders, home, os.environ)
+            folder = Path(run.settings.workspace)
+            settings = settler.continued(run.settings, folder, imported=False)
+            settings = evolve(settings, workspace=run.settings.workspace)
+            if settings.binding != run.settings.binding:
+                settings = settler.with_model(settings, needed=False, check_key=False)
+            if settings != run.settings:
+                journal.append(HOST, RunConfigured(settings, user_name()), *settler.notes)
+            if orders.message:
+                images = tuple(orders.images)
+                journal.append(
+                    HOST, InputReceived(new_id(), orders.message, "inject", images, "-m")
+                )
+            queued = run.queued or RunQueued(source_of(str(folder), Path()).remote)
+            queued = queued if priority is None else evolve(queued, priority=priority)
+            journal.append(HOST, queued)
+        return journal.info, queued.priority
+
+    queue.defer(*trio.run(log))

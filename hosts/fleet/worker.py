@@ -1,0 +1,108 @@
+"""A worker process: procrastinate's loop, with a thread and a trio loop for each run."""
+
+import asyncio
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+from procrastinate import JobContext, RetryStrategy
+from procrastinate.worker import Worker
+
+from playbill.events.run import HANDED_BACK
+from playbill.hosts.fleet import schedules, upkeep
+from playbill.hosts.fleet.attending import Attendant
+from playbill.hosts.fleet.jobs import ATTEND, FIRE, MEND, RUNS, TRIES, UPKEEP
+from playbill.hosts.fleet.status import WORKER, survey
+
+LEAVING_SECONDS = 20
+"""How long a worker tries to hand its runs back. After that they are taken over as from a crash."""
+
+_OPTIONS: dict[str, Any] = {
+    "install_signal_handlers": False,
+    "delete_jobs": "successful",
+    # A job that is retried sends no notice.
+    "fetch_job_polling_interval": 1.0,
+    "abort_job_polling_interval": 3600.0,
+    # Forgetting a worker that is only paused would break it when it wakes.
+    "stalled_worker_timeout": 30 * 86400.0,
+}
+
+
+def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
+    """Take runs until a signal comes, or with `drain`, until none is queued or running."""
+    _register_tasks(attendant)
+    name = f"{WORKER}{concurrency} {os.urandom(4).hex()} {attendant.machine}:{os.getpid()}"
+    with ExitStack() as stack:
+        # A lease, so that the list of workers is as true as the list of runs.
+        if presence := attendant.queue.store.acquire(name):
+            stack.callback(presence.release)
+        asyncio.run(_serve(attendant, concurrency, drain))
+
+
+def _register_tasks(attendant: Attendant) -> None:
+    queue, home, app = attendant.queue, attendant.home, attendant.queue.app
+    retry = RetryStrategy(max_attempts=TRIES, wait=2)
+
+    @app.task(name=ATTEND, queue=RUNS, pass_context=True, retry=retry)
+    def attend(context: JobContext, uid: str) -> None:
+        attendant.attend(uid, context.job.attempts)
+
+    @app.task(name=FIRE, queue=UPKEEP, retry=retry)
+    def fire(timestamp: int, name: str) -> None:
+        schedules.fire(queue, home, name, timestamp)
+
+    @app.periodic(cron=upkeep.EVERY)
+    @app.task(name=MEND, queue=UPKEEP, queueing_lock=MEND)
+    async def mend(timestamp: int) -> None:
+        try:
+            await asyncio.to_thread(upkeep.mend, queue, home)
+            listed = await asyncio.to_thread(queue.store.query, "SELECT name, cron FROM schedules")
+            await schedules.defer_due(queue, listed)
+            if timestamp % 600 == 0:
+                await upkeep.forget_old(queue)
+        except Exception as error:
+            attendant.say(f"Upkeep failed, and is tried again: {error}")
+
+
+async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
+    loop, app, stopping = asyncio.get_running_loop(), attendant.queue.app, attendant.stopping
+    loop.set_default_executor(ThreadPoolExecutor(concurrency + 16))
+    workers = [
+        Worker(app, [RUNS], concurrency=concurrency, **_OPTIONS),
+        Worker(app, [UPKEEP], concurrency=2, **_OPTIONS),
+    ]
+
+    def stop() -> None:
+        stopping.abort(HANDED_BACK)
+        for worker in workers:
+            worker.stop()
+
+    def on_signal(number: int) -> None:
+        if stopping.aborted:
+            os._exit(128 + number)
+        attendant.say("Stopping: runs are handed back.")
+        loop.call_later(LEAVING_SECONDS, os._exit, 128 + number)
+        stop()
+
+    async def stop_when_idle() -> None:
+        while (await asyncio.to_thread(survey, attendant.queue.store)).total.busy:
+            await asyncio.sleep(0.5)
+        stop()
+
+    running = [asyncio.create_task(worker.run()) for worker in workers]
+    # A worker forgets a stop that came before its first step.
+    await asyncio.sleep(0)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, on_signal, number)
+    attendant.say(
+        f"Worker {os.getpid()} takes {concurrency} at a time from {attendant.queue.store.name}."
+    )
+    if drain:
+        running.append(asyncio.create_task(stop_when_idle()))
+    await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+    stop()
+    for task in running[len(workers) :]:
+        task.cancel()
+    await asyncio.gather(*running[: len(workers)])
