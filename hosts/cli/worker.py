@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from playbill.events.signing import check_signing_key
+from playbill.events.signing import signing_key
 from playbill.hosts.cli.context import home
 from playbill.hosts.cli.options import _answers
 from playbill.hosts.fleet.access import fleet_store
@@ -38,7 +38,7 @@ def command(
     Example:
       PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
     """
-    check_signing_key(os.environ)
+    signing_key(home().data, os.environ)
     scripted, name = _answers(answers) if answers else {}, one_line(machine or socket.gethostname())
     with fleet_store(home()) as store:
         from playbill.hosts.abort import AbortSignal
