@@ -214,7 +214,9 @@ class Opener:
         events = self._going_on(workspace, program, settler, imported)
         if orders.restore:
             events[1:1] = self._restore(info, info.head, workspace, fork=False)
-        return Opening(info, machine, False, events, crashed=run.status != "success")
+        # A run with no baseline has started no command, and looking for orphans takes time.
+        untouched = run.status == "queued" and run.base is None
+        return Opening(info, machine, False, events, run.status != "success" and not untouched)
 
     def _fork(self, parent: RunInfo, program: str | None, settler: Settler) -> Opening:
         assert self.orders.fork_at is not None

@@ -17,4 +17,6 @@ def deliver(store: Store, info: RunInfo, command: Command) -> None:
 
 def what_follows(store: Store, info: RunInfo) -> str:
     """How the run will come to act on what it was sent."""
+    if info.summary.get("batch") is not None and not info.imported:
+        return " A worker goes on with it."
     return "" if is_live(store, info) else f" `{identity().name} resume {info.id}` goes on."

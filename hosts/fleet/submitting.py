@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
+from playbill.actors.env_files import learn_env_files
 from playbill.actors.home import Home
 from playbill.actors.journal import Journal
 from playbill.actors.opening import new_id, user_name
@@ -19,12 +20,12 @@ from playbill.actors.session import amend, sign
 from playbill.actors.settings import Settler
 from playbill.actors.version import VERSION
 from playbill.events.base import BEHAVIOUR, HOST
-from playbill.events.codec import from_data, to_data
 from playbill.events.errors import UsageError
 from playbill.events.messages import Image
 from playbill.events.program import PROGRAM, ProgramLoaded
 from playbill.events.run import InputReceived, RunConfigured, RunNoted, RunQueued, RunStarted
 from playbill.events.settings import Settings
+from playbill.events.signing import signing_key
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.fleet.jobs import Queue
@@ -72,9 +73,11 @@ def plan(program: str, orders: ProgramInput, source: Source, priority: int, home
         tuple(orders.images),
     )
     secrets = Secrets()
-    secrets.learn({**os.environ, "base_url": settings.binding.base_url})
-    secrets.learn_env_files(folder)
-    return from_data(secrets.redact_data(to_data(made)), Plan)
+    secrets.workspace = source.workspace
+    secrets.learn(os.environ)
+    learn_env_files(secrets, folder)
+    clean: Plan = secrets.redact_data(made)
+    return clean
 
 
 def new_name() -> str:
@@ -106,6 +109,7 @@ def submit(queue: Queue, home: Home, plans: Sequence[Plan], ids: Sequence[str], 
             info = await _log(queue.store, home, each, run_id, batch)
             queue.defer(info, each.queued.priority)
 
+    signing_key(home.data, os.environ)
     trio.run(submit_all)
 
 
@@ -156,4 +160,8 @@ def resubmit(
             journal.append(HOST, queued)
         return journal.info, queued.priority
 
-    queue.defer(*trio.run(log))
+    logged, chosen = trio.run(log)
+    # A job that is still waiting has the old priority.
+    waiting = "DELETE FROM procrastinate_jobs WHERE queueing_lock = ? AND status <> 'doing'"
+    queue.store.query(waiting, info.uid)
+    queue.defer(logged, chosen)
