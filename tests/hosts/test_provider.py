@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.stand_in_cli import PROVIDER, ask_provider, is_alive, stand_in, wait_until
+from tests.support.cli import is_alive, until
+from tests.support.stand_in_cli import PROVIDER, ask_provider, stand_in
 
 # One child ignores SIGTERM, one leaves the session and is orphaned, and one drops its environment.
 SPREAD = """
@@ -64,10 +65,10 @@ def test_the_tree_does_not_outlive_the_executable(tmp_path, signum):
     with subprocess.Popen([PROVIDER], stdin=subprocess.PIPE, env=env, cwd=tmp_path) as provider:
         provider.stdin.write(json.dumps(request).encode())
         provider.stdin.close()
-        wait_until((tmp_path / "pids").exists)
+        until((tmp_path / "pids").exists)
         provider.send_signal(signum)
     assert provider.returncode == (143 if signum == signal.SIGTERM else -9)
-    wait_until(lambda: not survivors(tmp_path))
+    until(lambda: not survivors(tmp_path))
 
 
 def test_endless_output_is_capped_and_the_result_after_it_still_counts(tmp_path):

@@ -5,10 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from pathlib import Path
-
-import psutil
 
 PROVIDER = str(Path(sys.executable).with_name("playbill-provider"))
 
@@ -43,17 +40,3 @@ def ask_provider(env: dict[str, str], request: dict | bytes) -> tuple[int, dict]
     done = subprocess.run([PROVIDER], input=request, env=env, capture_output=True, timeout=120)
     assert done.stdout.count(b"\n") == 1 and not done.stderr, done
     return done.returncode, json.loads(done.stdout)
-
-
-def is_alive(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def wait_until(condition, seconds: float = 90.0) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.03)

@@ -3,9 +3,7 @@
 import os
 import subprocess
 import sys
-import time
 
-import psutil
 import pytest
 
 from playbill import Binding, ProgramInput, run_program_sync
@@ -18,24 +16,9 @@ from tests.support.model_server import ModelServer
 MODEL_KEY = "sk-dummy-0123456789abcdef"
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
-    return result
-
-
 def by_prompt(scripts):
     """A model that plays, for each agent, the turns listed under its prompt."""
     return lambda request: scripts[request.prompt.strip()][request.replies]
-
-
-def alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 class Toolbench:

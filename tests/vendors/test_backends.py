@@ -6,9 +6,8 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.cli import until
+from tests.support.cli import is_alive, until
 from tests.support.model_server import ModelServer, call
-from tests.support.stand_in_cli import is_alive
 from tests.support.vendor_clis import KEY, VENDORS, loopback_only
 
 QUICK = pytest.mark.parametrize("vendor", ["claude", "codex"], indirect=True)

@@ -8,7 +8,8 @@ from playbill.actors.providers.command import RequestError, Turn
 from playbill.actors.providers.output import Action
 from playbill.actors.providers.registry import ADAPTERS, adapter_named
 from playbill.actors.providers.supervise import supervise
-from tests.support.stand_in_cli import is_alive, stand_in
+from tests.support.cli import is_alive
+from tests.support.stand_in_cli import stand_in
 
 
 class Refuser:

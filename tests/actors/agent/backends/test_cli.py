@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from tests.support.stand_in_cli import is_alive, stand_in
+from tests.support.cli import is_alive
+from tests.support.stand_in_cli import stand_in
 
 CLAUDE = """
 open("../pid", "w").write(str(os.getpid()))

@@ -16,9 +16,10 @@ from playbill.events.errors import UsageError
 from playbill.events.run import RunNoted
 from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.events.triggers import TimerFired
+from tests.support.cli import is_alive, until
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, Reply, call
-from tests.support.toolbench import alive, by_prompt, wait_until
+from tests.support.toolbench import by_prompt
 
 pytest.importorskip("mcp")
 
@@ -48,7 +49,7 @@ def test_a_stdio_server_is_judged_recorded_and_outlived(bench):
     assert first.output.endswith(" [REDACTED:NOTES_TOKEN] None") and second.status == "ok"
     assert [result.status for result in (wrong, died, hung)] == ["error"] * 3
     assert "did not answer in 3 s" in hung.output and "may have had its effect" in died.output
-    assert bench.read("notes.txt") == b"one\ntwo\n" and not alive(second.output.split()[0])
+    assert bench.read("notes.txt") == b"one\ntwo\n" and not is_alive(second.output.split()[0])
 
 
 def test_an_http_server_gets_its_headers_and_its_death_is_a_tool_error(bench):
@@ -125,7 +126,7 @@ def test_a_run_with_every_extension_is_killed_resumed_and_replayed_without_its_s
     with ModelServer(model) as first:
         process = bench.start(first, "--yes", "--trust")
         first.wait_for(8)
-        wait_until(lambda: bench.events(AgentFinished))
+        until(lambda: bench.events(AgentFinished))
         process.kill()
         process.wait()
         killed.set()

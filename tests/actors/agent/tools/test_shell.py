@@ -5,8 +5,8 @@ import pytest
 
 from playbill.actors.capture import KEPT, LIVE
 from playbill.events.tools import PermissionDecided, ToolFinished, ToolPrinted
+from tests.support.cli import is_alive, until
 from tests.support.model_server import ModelServer, call
-from tests.support.toolbench import alive, wait_until
 
 ESCAPER = f"{sys.executable} -c 'import os,time; os.setsid(); time.sleep(999)'"
 TREE = f"env -i sleep 999 & echo $! >>pids; ({ESCAPER} & echo $! >>pids); echo $$ >>pids"
@@ -39,14 +39,14 @@ def test_a_background_child_a_pager_or_a_prompt_does_not_hold_the_call(bench):
         yes=True,
     )
     assert [result.status for result in (started, still, *rest)] == ["ok"] * 4 + ["error"]
-    assert not alive(started.output)
+    assert not is_alive(started.output)
 
 
 def test_a_timeout_ends_the_whole_tree_and_keeps_the_output(bench):
     command = f"trap '' TERM; {TREE}; echo begun; sleep 999 | cat; touch after"
     result = bench.one(shell(command, timeout=2), yes=True)
     assert result.status == "timeout" and result.output.startswith("begun\n[Timed out after 2 s")
-    assert [alive(pid) for pid in bench.read("pids").split()] == [False] * 3
+    assert [is_alive(pid) for pid in bench.read("pids").split()] == [False] * 3
     assert not (bench.workspace / "after").exists()
 
 
@@ -76,12 +76,12 @@ def test_a_command_cut_off_by_kill_9_is_not_repeated_and_leaves_no_orphan(bench)
     with ModelServer(turns) as server:
         process = bench.start(server, "--yes")
         server.wait_for(1)
-        wait_until(lambda: bench.events(ToolPrinted))
+        until(lambda: bench.events(ToolPrinted))
         process.kill()
         process.wait()
     pids = bench.read("pids").split()
-    assert [alive(pid) for pid in pids] == [True] * 3
+    assert [is_alive(pid) for pid in pids] == [True] * 3
     assert bench.resume(turns).outcome == "success"
     (result,) = bench.events(ToolFinished)
     assert "outcome unknown" in result.output and result.output.endswith("so far\n")
-    assert bench.read("count") == b"once\n" and not any(map(alive, pids))
+    assert bench.read("count") == b"once\n" and not any(map(is_alive, pids))

@@ -9,8 +9,9 @@ from playbill.events.agent import AgentFinished, AgentPrompted
 from playbill.events.requests import RequestOpened
 from playbill.events.run import ActorCrashed, RunNoted
 from playbill.events.tools import ToolFinished
+from tests.support.cli import is_alive
 from tests.support.model_server import Fault, Reply, call
-from tests.support.toolbench import alive, by_prompt
+from tests.support.toolbench import by_prompt
 
 
 def spawn(prompt, **more):
@@ -121,4 +122,4 @@ def test_cancelling_the_parent_ends_its_children_and_their_commands(bench):
     model = by_prompt({"Work.": parent, "Child.": child})
     assert bench.run(model, yes=True, hooks={"frontends": [Canceller()]}).outcome == "aborted"
     assert [event.status for event in bench.events(AgentFinished)] == ["aborted"] * 3
-    assert not any(map(alive, pids.read_text().split()))
+    assert not any(map(is_alive, pids.read_text().split()))

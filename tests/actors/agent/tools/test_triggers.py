@@ -14,8 +14,9 @@ from playbill.events.run import InputReceived, RunNoted
 from playbill.events.store.base import Store
 from playbill.events.tools import ToolFinished, ToolStarted
 from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
+from tests.support.cli import is_alive, until
 from tests.support.model_server import Call, Fault, ModelServer, call
-from tests.support.toolbench import alive, by_prompt, wait_until
+from tests.support.toolbench import by_prompt
 
 
 def test_a_timer_keeps_an_idle_agent_alive_and_wakes_it(bench):
@@ -91,7 +92,7 @@ def test_a_background_command_can_be_cancelled_and_a_resume_does_not_repeat_one(
 
     def stop_once_it_runs(request):
         if request.replies:
-            wait_until(lambda: len(bench.read("runs")) > 0)
+            until(lambda: len(bench.read("runs")) > 0)
             signal.abort()
         return "Waiting." if request.replies else server
 
@@ -99,7 +100,7 @@ def test_a_background_command_can_be_cancelled_and_a_resume_does_not_repeat_one(
     assert bench.run(stop_once_it_runs, yes=True, hooks={"signal": signal}).outcome == "aborted"
     assert bench.resume([server, "Waiting.", "Seen."]).outcome == "success"
     assert any("outcome unknown" in message.text for message in bench.requests[-1].messages)
-    assert not alive(bench.read("runs"))
+    assert not is_alive(bench.read("runs"))
 
 
 def test_the_jobs_of_an_agent_that_fails_are_ended_before_the_run_is(bench):
