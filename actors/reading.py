@@ -50,7 +50,7 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 def parse_toml(text: str, name: object) -> dict[str, Json]:
     try:
         return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{name} is not valid TOML: {error}.") from None
 
 

@@ -74,7 +74,11 @@ async def open_session(
         # Found out only when the run stops, a bad key would leave it unsigned.
         signing_key(home.data, environ)
         opener = Opener(store, home, environ, orders, audience, machine, leases)
-        opening = await trio.to_thread.run_sync(opener.open, program)
+        try:
+            opening = await trio.to_thread.run_sync(opener.open, program)
+        except OSError as error:
+            where = error.filename or "the current folder"
+            raise UsageError(f"Cannot use {where}: {error.strerror}.") from None
         first_seq = machine.run.seq + 1
         journal = Journal(
             store, opening.info, machine.run, machine.evolve, secrets, creates=opening.creates

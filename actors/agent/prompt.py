@@ -102,6 +102,7 @@ def _read_guide(folder: Path, root: Path) -> str:
                 content = file.read(GUIDE_LIMIT * 10)
         except (OSError, RuntimeError):
             continue
-        text = content.decode(encoding_of(content), "replace").replace("\r\n", "\n")
-        return f"# The project's own notes ({name})\n{head_and_tail(text.strip(), GUIDE_LIMIT)}"
+        text = content.decode(encoding_of(content), "replace")
+        if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():
+            return f"# The project's own notes ({name})\n{head_and_tail(text, GUIDE_LIMIT)}"
     return ""

@@ -16,6 +16,7 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDa
 from playbill.events.base import FORMAT
 from playbill.events.errors import StoreError, UsageError
 from playbill.events.store.base import TABLES, Lease, Sql, Store
+from playbill.events.store.rows import Letter
 
 T = TypeVar("T")
 BUSY_SECONDS = 120
@@ -61,12 +62,15 @@ class SqliteStore(Store):
         self._mail: tuple[float, set[str]] = (0.0, set())
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._leases.mkdir(exist_ok=True)
             if not path.exists():
                 path.touch(mode=0o600)
-            self._datastore = SQLiteDatastore(
-                path.absolute().as_uri(), max_overflow=200, originator_id_type="text"
-            )
+            uri = path.absolute().as_uri()
+            # Reading makes WAL files, which would fail or take on a mode that stops later writers.
+            if self._unwritable() and not os.path.exists(f"{path}-wal"):
+                uri += "?immutable=1"
+            else:
+                self._leases.mkdir(exist_ok=True)
+            self._datastore = SQLiteDatastore(uri, max_overflow=200, originator_id_type="text")
             recorder = SQLiteAggregateRecorder(self._datastore, "events")
             super().__init__(recorder, "events")
             self._reader = self._patiently(lambda: _Transaction(recorder))
@@ -80,6 +84,21 @@ class SqliteStore(Store):
                 f"Cannot open the store {path}: {getattr(cause, 'strerror', cause)}. "
                 "Set PLAYBILL_HOME to a folder that you can write."
             ) from None
+
+    def _unwritable(self) -> str | None:
+        paths = (os.path.dirname(self.name), self.name, f"{self.name}-wal", f"{self.name}-shm")
+        return next((p for p in paths if not os.access(p, os.W_OK) and os.path.exists(p)), None)
+
+    def _check_writable(self) -> None:
+        if path := self._unwritable():
+            raise UsageError(
+                f"Cannot write {path}: it is read-only. "
+                "Change that, or set PLAYBILL_HOME to a folder that you can write."
+            )
+
+    def post(self, uid: str, letter: Letter) -> None:
+        self._check_writable()
+        super().post(uid, letter)
 
     def _prepare(self, recorder: SQLiteAggregateRecorder) -> None:
         def create(sql: Sql) -> None:
@@ -123,6 +142,7 @@ class SqliteStore(Store):
         return self._patiently(change if write else read)
 
     def acquire(self, uid: str) -> Lease | None:
+        self._check_writable()
         path = self._lease_path(uid)
         # `is_held` takes a shared lock for an instant, so one refusal proves nothing.
         while not self.is_held(uid):

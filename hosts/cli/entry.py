@@ -154,7 +154,8 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     except OSError as error:
-        code = _complain(identity, f"{error.strerror or error}: {error.filename or 'output'}.", 1)
+        message = f"{error.strerror or error}: {error.filename or 'output'}."
+        code = _complain(identity, message, 2 if isinstance(error, PermissionError) else 1)
     gc.freeze()
     sys.exit(code if isinstance(code, int) else 0)
 

@@ -56,9 +56,11 @@ def check_binding(binding: Binding) -> Binding:
         from playbill.actors.providers.registry import adapter_named
 
         try:
-            adapter_named(name.partition("/")[0])
+            adapter = adapter_named(name.partition("/")[0])
         except RequestError as error:
             raise UsageError(str(error)) from None
+        if (chosen := name.partition("/")[2]) and (fault := adapter.model_fault(chosen)):
+            raise UsageError(fault)
     return evolve(binding, model=f"{backend}/{name}")
 
 
@@ -93,8 +95,15 @@ def _usual_model(backend: str, url: str) -> str:
 
 
 def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = None) -> None:
-    """Raises UsageError if calling this model is sure to fail for want of a key."""
-    backend, _ = split_model(binding)
+    """Raises UsageError if calling this model is sure to fail for want of a key, or of its CLI."""
+    backend, name = split_model(binding)
+    if backend == "cli":
+        from playbill.actors.providers.registry import adapter_named, survey_clis
+
+        wanted = adapter_named(name.partition("/")[0])
+        for status in survey_clis(environ):
+            if status.name == wanted.id and status.path is None:
+                raise UsageError(f"{wanted.binary} is not on PATH. {status.hint}")
     if (vendor := VENDORS.get(backend)) is None:
         return
     url = vendor.base_url(binding.base_url, environ, home)

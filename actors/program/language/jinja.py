@@ -281,7 +281,7 @@ def compile_expression(source: str) -> Compiled:
     try:
         _environment(False).compile_expression(source)
     except (jinja2.TemplateSyntaxError, RecursionError) as error:
-        raise TemplateError(str(error).rstrip(".")) from None
+        raise TemplateError(str(error).partition("\n")[0].rstrip(".")) from None
     template, references = _compile(f"{{% set result = ({source}) %}}", False)
     return Compiled(
         _guarded(lambda variables: as_data(vars(template.make_module(variables))["result"])),

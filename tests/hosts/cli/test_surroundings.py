@@ -1,6 +1,7 @@
 """Runs in the places, and with the settings, that real machines have."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -65,6 +66,55 @@ def test_a_closed_standard_stream_does_not_stop_a_run(cli, closed):
         check=True,
     )
     assert cli.events()[-1]["data"]["outcome"] == "success"
+
+
+@pytest.fixture
+def unprivileged(cli, monkeypatch):
+    """`cli`, bound by the modes of files even if the tests run as root."""
+    if os.geteuid() == 0:
+        drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+        if not shutil.which("setpriv") or subprocess.run([*drop, "true"]).returncode:
+            pytest.skip("root cannot give up its privileges here")
+        monkeypatch.setattr("tests.support.cli.PLAYBILL", [*drop, *PLAYBILL])
+    return cli
+
+
+@pytest.mark.parametrize("name", [".", "store.db"])
+def test_a_read_only_store_can_be_read_and_refuses_work_with_exit_2(unprivileged, name):
+    cli, program = unprivileged, unprivileged.write("p.toml", GATE)
+    cli("run", program, code=3)
+    (cli.home / name).chmod(0o500)
+    assert "intact" in cli("verify", "last").stdout
+    for command in (("run", program), ("answer", "last", "ship=true")):
+        assert "read-only" in cli(*command, code=2).stderr
+    (cli.home / name).chmod(0o700)
+    cli("resume", "last", code=3)
+
+
+def test_a_workspace_behind_a_closed_folder_is_exit_2(unprivileged):
+    program = unprivileged.write("p.toml", GATE)
+    (unprivileged.root / "closed").mkdir(mode=0)
+    done = unprivileged("run", program, "-C", "../closed/inner", code=2)
+    assert "closed/inner: Permission denied" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "complaint"), [("cli/claude", "npm install"), ("cli/opencode/x", "model")]
+)
+def test_a_vendor_cli_that_cannot_work_is_refused_before_a_run_exists(cli, model, complaint):
+    orders = ProgramInput(
+        cli.workspace, {"message": "Go."}, Binding(model), environ={"PATH": ""}, home=cli.home
+    )
+    with pytest.raises(UsageError, match=complaint):
+        run_program("task", orders)
+    assert not cli.events()
+
+
+def test_an_empty_guide_does_not_hide_the_next_whatever_its_line_ends(cli):
+    cli.write("AGENTS.md", "\n")
+    cli.write("CLAUDE.md", "One.\rTwo.\r")
+    run_agent(RunConfig("Go.", Binding(cli.script(["Done."]))), RunInput(cli.workspace))
+    assert "(CLAUDE.md)\nOne.\nTwo." in cli.events(type="agent.briefed")[0]["data"]["system"]
 
 
 def test_a_workspace_whose_path_is_not_utf8_is_refused(cli):
