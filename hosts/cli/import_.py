@@ -11,7 +11,8 @@ from playbill.events.signing import PublicKey
 from playbill.events.store.opening import open_store
 from playbill.hosts.cli.bundle_options import key_option, size_option
 from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.evidence import examine
+from playbill.hosts.cli.evidence import our_key
+from playbill.hosts.verdict import examine
 from playbill.projections.text import count, one_line
 
 
@@ -29,7 +30,7 @@ def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
       playbill import run.zip --key ci.pub
     """
     with open_bundle(path, limit) as bundle:
-        verdict = examine(bundle, pinned)
+        verdict = examine(bundle, our_key(), pinned)
         if verdict.damage:
             raise StoreError(f"{one_line(next(verdict.lines()), 400)} Nothing was imported.")
         check_readable(bundle)

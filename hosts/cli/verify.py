@@ -15,7 +15,8 @@ from playbill.events.evidence import Damaged
 from playbill.events.signing import PublicKey
 from playbill.hosts.cli.bundle_options import key_option, size_option
 from playbill.hosts.cli.context import folder_option
-from playbill.hosts.cli.evidence import Verdict, examine, open_history
+from playbill.hosts.cli.evidence import open_history, our_key
+from playbill.hosts.verdict import Verdict, examine
 from playbill.projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
 from playbill.projections.text import one_line
 
@@ -53,7 +54,7 @@ def command(
                 if decision and decision.outcome in ("approved", "answered"):
                     approvals.write(spell(decision) + "\n")
 
-        verdict = examine(history, pinned, visit)
+        verdict = examine(history, our_key(), pinned, visit)
         approvals.seek(0)
         (_print_json if as_json else _print_text)(verdict, () if verdict.damage else approvals)
     return 1 if verdict.damage else 0

@@ -62,15 +62,14 @@ def fork_form(desk: Desk, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
 
 
 def export_form(desk: Desk, info: RunInfo) -> FormScreen[str]:
-    from playbill.hosts.cli.export import FORMATS, export_run
+    from playbill.hosts.export.writing import FORMATS, export_run, file_name
 
     async def export(given: dict[str, str]) -> str:
-        stem = "".join(c if c.isalnum() or c in "._-" else "_" for c in info.id)
-        name = given["file"] or stem + FORMATS[given["format"]].suffix
+        name = given["file"] or file_name(info.id, given["format"])
         if os.path.lexists(path := Path(os.path.expanduser(name))):
             raise UsageError(f"{path} exists already. Give another name.")
         latest = await asyncio.to_thread(desk.store.run, info.uid) or info
-        await asyncio.to_thread(export_run, desk.store, latest, given["format"], path)
+        await asyncio.to_thread(export_run, desk.home, desk.store, latest, given["format"], path)
         return str(path.absolute())
 
     fields = [

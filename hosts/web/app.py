@@ -11,6 +11,7 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from playbill.actors.home import Home
 from playbill.actors.host.wire import parse_command
 from playbill.actors.listing import summary_of
 from playbill.actors.reading import suggestion
@@ -27,7 +28,7 @@ LISTED = 200
 """Runs in the list, beyond those that wait for a person."""
 
 
-def client_routes(hub: Hub) -> list[BaseRoute]:
+def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
     """The client, and what it reads of a run."""
 
     async def index(request: Request) -> Response:
@@ -38,14 +39,14 @@ def client_routes(hub: Hub) -> list[BaseRoute]:
         return json_response(await trio.to_thread.run_sync(changed_files, hub.store, info))
 
     async def export(request: Request) -> Response:
-        from playbill.hosts.cli.export import FORMATS, export_run
+        from playbill.hosts.export.writing import FORMATS, export_run
 
         info, name = await hub.find(request.path_params["run"]), request.query_params.get("format")
         if name is None or name not in FORMATS:
             raise UsageError(f"Give a format. {suggestion(name or '', list(FORMATS))}")
         folder = tempfile.TemporaryDirectory(prefix="playbill-")
         path = Path(folder.name, "export")
-        await trio.to_thread.run_sync(export_run, hub.store, info, name, path)
+        await trio.to_thread.run_sync(export_run, home, hub.store, info, name, path)
         filename = info.id + FORMATS[name].suffix
         return FileResponse(path, filename=filename, background=BackgroundTask(folder.cleanup))
 

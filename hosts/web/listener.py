@@ -62,7 +62,9 @@ class WebFrontend(Listener):
         with open_store(self._home.store) as store:
             hub = Hub(store)
             hub.links[link.run_id] = link
-            async with self.serving([*client_routes(hub), *one_run_routes(link.run_id)]):
+            async with self.serving(
+                [*client_routes(hub, self._home), *one_run_routes(link.run_id)]
+            ):
                 async for _ in link.frames():
                     pass
 
@@ -72,6 +74,6 @@ async def hosting(listener: Listener, store: Store, offer: Offer) -> AsyncIterat
     """Serve every run while the block lasts. Then the runs hosted here stop, resumably."""
     async with trio.open_nursery() as runs:
         hub = HostingHub(store, offer, runs)
-        async with listener.serving([*client_routes(hub), *hosting_routes(hub)]):
+        async with listener.serving([*client_routes(hub, offer.home), *hosting_routes(hub)]):
             yield
             await hub.close()

@@ -153,7 +153,7 @@ def test_a_run_that_only_started_exports_in_every_format(store, export):
 
 def test_memory_does_not_grow_with_the_run(store, export, monkeypatch):
     monkeypatch.setattr("playbill.events.store.base.PAGE", 50)
-    monkeypatch.setattr("playbill.hosts.cli.export_output._BUFFERED", 10_000)
+    monkeypatch.setattr("playbill.hosts.export.output._BUFFERED", 10_000)
     long_run(store, "short", 500), long_run(store, "long", 2000)
 
     def peak(format, name):

@@ -1,0 +1,1 @@
+"""Writes exports, for the command line, the dashboard and the web client alike."""

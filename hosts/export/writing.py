@@ -1,0 +1,102 @@
+"""The formats, and writing runs in one of them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+
+from attrs import frozen
+
+from playbill.actors.home import Home
+from playbill.events.bundle.writing import write_bundle
+from playbill.events.evidence import History, StoredHistory
+from playbill.events.signing import signing_key
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.hosts.export.output import assemble, destination
+from playbill.hosts.verdict import Examination, key_of
+from playbill.projections.exports import csv
+from playbill.projections.exports.subject import Subject, Verification
+from playbill.projections.exports.withholding import without_content
+
+
+@frozen
+class _Format:
+    """All but `bundle` are the module of that name in `projections.exports`."""
+
+    suffix: str
+    joins: bool = False
+    """Whether several runs can share one file."""
+    header: str = ""
+    verifies: bool = False
+    """Whether it states a verdict, and so may ask its subject for one."""
+
+
+FORMATS = {
+    "bundle": _Format(".zip"),
+    "jsonl": _Format(".jsonl", joins=True),
+    "html": _Format(".html", verifies=True),
+    "md": _Format(".md", joins=True, verifies=True),
+    "csv": _Format(".csv", joins=True, header=csv.HEADER),
+    "atif": _Format(".atif.json"),
+    "otlp": _Format(".otlp.json", joins=True),
+    "script": _Format(".script.json"),
+}
+
+
+@frozen
+class Source:
+    history: History
+    unfinished: str
+    """The status of the run if its log has no ending."""
+
+
+def export_run(home: Home, store: Store, info: RunInfo, format: str, path: Path) -> None:
+    """Write a stored run to a file, as the command does. Blocks, and raises PlaybillError."""
+    write(home, stored(store, [info]), path, format, content=format != "otlp")
+
+
+def file_name(run_id: str, format: str) -> str:
+    # The id in a bundle is a stranger's text.
+    stem = "".join(c if c.isalnum() or c in "._-" else "_" for c in run_id[:128])
+    return stem + FORMATS[format].suffix
+
+
+def stored(store: Store, runs: list[RunInfo]) -> Iterator[Source]:
+    # A live run may have moved on while those before it were written.
+    for info in filter(None, (store.run(listed.uid) for listed in runs)):
+        yield Source(
+            StoredHistory(store, info), "running" if store.is_held(info.uid) else "crashed"
+        )
+
+
+def subject_of(home: Home, source: Source, format: str, content: bool) -> Subject:
+    history, verifies = source.history, FORMATS[format].verifies
+    examination = Examination(history, key_of(home) if verifies else None)
+
+    def verification() -> Verification:
+        verdict = examination.verdict()
+        return Verification(verdict.damage is None, tuple(verdict.lines()))
+
+    records = examination.records() if verifies else history.records()
+    shown = records if content else map(without_content, records)
+    return Subject(
+        history.id, history.uid, shown, history.blob, verification, content, source.unfinished
+    )
+
+
+def write(
+    home: Home, sources: Iterable[Source], path: Path | None, format: str, content: bool
+) -> int:
+    """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0."""
+    size = 0
+    with destination(path) as file:
+        file.write(FORMATS[format].header.encode())
+        for source in sources:
+            if format == "bundle":
+                key = signing_key(home.data, os.environ)
+                size = write_bundle(source.history, file, key, content=content)
+            else:
+                render = import_module(f"playbill.projections.exports.{format}").render
+                assemble(render(subject_of(home, source, format, content)), file)
+    return size
