@@ -24,7 +24,7 @@ from playbill.events.store.base import PAGE, Store
 from playbill.events.store.rows import Batch, RunInfo
 from playbill.projections.run_state import RunState, summarise
 
-LINGER = 0.02
+LINGER = 0.01
 """How long an event that no effect waits for may stay uncommitted, to share a commit."""
 
 RECENT = 256

@@ -29,6 +29,10 @@ async def watch(socket):
         arrivals.append((time.time(), message))
         if '"type":"turn.finished"' in message:
             break
+    return arrivals
+
+
+def delays_of(arrivals):
     frames = [(arrived, json.loads(message)) for arrived, message in arrivals]
     return [
         arrived - datetime.fromisoformat(frame["data"]["time"]).timestamp()
@@ -43,7 +47,8 @@ async def measure(address):
         for _ in ("ready", "snapshot"):
             await socket.recv()
     await sockets[0].send('{"text": "Go"}')
-    delays = await asyncio.gather(*map(watch, sockets))
+    # Parsed only once all have arrived, or one watcher's parsing would delay the rest.
+    delays = [delays_of(each) for each in await asyncio.gather(*map(watch, sockets))]
     assert len({len(each) for each in delays}) == 1, "every watcher gets every event"
     await asyncio.gather(*(socket.close() for socket in sockets))
     return [delay for each in delays for delay in each]
