@@ -31,7 +31,7 @@ def command(
 
     \b
     Example:
-      playbill answer last ship=true --by dana --evidence https://example.com/review/7
+      playbill answer last ship=true --by maintainer --evidence https://example.com/pull/7
     """
     given = pairs(answers, "answer")
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
