@@ -14,6 +14,7 @@ from pathlib import Path
 
 from attrs import Factory, define, evolve, frozen
 
+from playbill.actors.agent.backends.vendors import addresses_in
 from playbill.actors.home import Home
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.orders import DEFAULT_BINDING, ProgramInput
@@ -170,7 +171,10 @@ class Opener:
 
             read_servers(workspace, self.home, self.environ, trusted=settings.trusted)
         audience = self.audience
-        return evolve(settings, listening=audience.listening, attended=audience.attended)
+        addresses = settings.addresses | addresses_in(self.environ)
+        return evolve(
+            settings, listening=audience.listening, attended=audience.attended, addresses=addresses
+        )
 
     def _claim_name(self, workspace: Path) -> RunInfo:
         name = self.orders.run_id
@@ -245,7 +249,8 @@ class Opener:
     ) -> list[tuple[str, Event]]:
         orders, run, loaded = self.orders, self.machine.run, self.machine.loaded
         settings = settler.continued(run.settings, loggable(workspace), imported=imported)
-        if orders.binding not in (None, DEFAULT_BINDING) or not settings.binding.model:
+        rebound = orders.binding not in (None, DEFAULT_BINDING)
+        if rebound or orders.max_cost is not None or not settings.binding.model:
             settings = settler.with_model(settings, needed=False, check_key=False)
         settings = self._ready(settings)
         resumed = RunResumed(

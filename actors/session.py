@@ -85,6 +85,7 @@ async def open_session(
         )
         for _, event in opening.events[:2]:
             if settings := getattr(event, "settings", None):
+                environ = {**settings.addresses, **environ}
                 secrets.workspace = settings.workspace
                 secrets.learn(environ)
                 learn_env_files(secrets, Path(settings.workspace))

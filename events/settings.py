@@ -64,6 +64,8 @@ class Settings:
     """Whether a person steers: after a cancelled turn any agent waits for their word."""
     origin: str = ""
     """If the workspace is a worktree made for this run, the folder that it was made from."""
+    addresses: dict[str, str] = Factory(dict)
+    """The vendors' base-URL variables as last seen, for a resume whose environment lacks them."""
 
 
 @frozen

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from playbill import Binding, ProgramInput, run_program_sync
+from playbill import Binding, ProgramInput, Task, run_program_sync
 from tests.support.cli import tool
 from tests.support.model_server import ModelServer, call
 
@@ -27,6 +27,19 @@ def test_a_budget_raised_call_by_call_repeats_nothing_among_parallel_subagents(c
     assert (cli.workspace / "tally").read_text() == "x\n" * 9
     ended = Counter(event["data"]["call_id"] for event in cli.events(type="tool.finished"))
     assert list(ended.values()) == [1] * 18
+
+
+def test_a_subagent_that_missed_its_parents_cancel_is_cancelled_when_it_starts(cli):
+    agents = [{"path": "*/agent/*", "turns": [{"text": "Too late.", "delay": 60}]}]
+    model = cli.script({"agents": agents, "turns": [tool("spawn_agent", prompt="Help."), "Done."]})
+    with Task("chat", ProgramInput(cli.workspace, binding=Binding(model))) as task:
+        task.send("Go.")
+        cli.wait_for("model.called", count=2)
+        task.cancel()
+        parents = cli.wait_for("turn.cancelled")
+    fork = run_program_sync(None, ProgramInput(resume=task.run_id, fork_at=parents["seq"]))
+    ended = [event["data"]["status"] for event in cli.events(fork.run_id, "turn.finished")]
+    assert ended == ["cancelled", "cancelled"]
 
 
 def test_a_hundred_compactions_survive_stops_and_changes_of_vendor(cli):

@@ -82,6 +82,13 @@ VENDORS = {
 """In the order in which a key that is present makes one the default."""
 
 
+def addresses_in(environ: Mapping[str, str]) -> dict[str, str]:
+    """The base-URL variables that are set, less any that may hold a credential."""
+    names = (name for vendor in VENDORS.values() for name in vendor.url_variables)
+    found = {name: environ[name] for name in names if name in environ}
+    return {name: url for name, url in found.items() if "@" not in url and "?" not in url}
+
+
 def _ollama_host(value: str) -> str:
     """Ollama's own variable may leave out the scheme, the host or the port."""
     if "://" in value:

@@ -192,6 +192,8 @@ def _replace(path: Path, content: bytes, new_mode: int) -> None:
                 os.fchmod(file.fileno(), stat.S_IMODE(status.st_mode))
             os.fsync(file.fileno())
         os.replace(draft, path)
+    except OSError as error:
+        raise ToolError(f"Cannot write {path}: {error.strerror}.") from None
     finally:
         draft.unlink(missing_ok=True)
 

@@ -91,6 +91,13 @@ def test_a_read_only_store_can_be_read_and_refuses_work_with_exit_2(unprivileged
     cli("resume", "last", code=3)
 
 
+def test_a_write_that_the_system_refuses_names_the_file_and_not_its_draft(unprivileged):
+    (unprivileged.workspace / "kept").mkdir(mode=0o500)
+    model = unprivileged.script([tool("write_file", path="kept/a.txt", content="x"), "Done."])
+    told = unprivileged("run", "-m", "Go.", "--yes", "--model", model).stdout
+    assert "kept/a.txt: Permission denied" in told
+
+
 def test_a_workspace_behind_a_closed_folder_is_exit_2(unprivileged):
     program = unprivileged.write("p.toml", GATE)
     (unprivileged.root / "closed").mkdir(mode=0)
@@ -139,6 +146,16 @@ def test_last_is_the_run_in_a_worktree_made_from_here(cli):
     shown = cli.show()
     assert (shown["id"], shown["status"], shown["tags"]) == ("aside", "success", ["late"])
     assert "--worktree is for" in cli("fork", "last", "--at", 3, "--worktree", code=2).stderr
+
+
+def test_a_resume_in_another_shell_keeps_the_endpoint_that_a_variable_gave(cli):
+    with ModelServer(lambda _: "Done.") as old, ModelServer(lambda _: "Done.") as new:
+        cli("run", "-m", "Go.", "--model", "openai/m", env={"OPENAI_BASE_URL": old.url})
+        cli("resume", "last", "-m", "More.")
+        assert (len(old.requests), len(new.requests)) == (2, 0)
+        again = ("resume", "last", "-m", "More.", "--max-cost", 1)
+        assert "no known price" in cli(*again, env={"OPENAI_BASE_URL": new.url}).stdout
+        assert (len(old.requests), len(new.requests)) == (2, 1)
 
 
 def test_a_step_with_its_own_model_follows_the_run_to_a_new_endpoint(cli):
