@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from playbill.actors.home import Home
 from playbill.actors.opening import keep_hold
 from playbill.actors.orders import ProgramInput
+from playbill.actors.process import end_orphans
 from playbill.actors.session import amend
 from playbill.actors.settings import Settler
 from playbill.events.base import HOST, Json
@@ -111,6 +112,7 @@ class Attendant:
         return evolve(orders, binding=binding, deny=local.rules.deny, sandbox=local.sandbox)
 
     async def _fail(self, info: RunInfo, message: str) -> None:
+        await end_orphans(info.uid)
         async with amend(self.queue.store, info, self.home) as journal:
             for held in list(journal.run.pending.values()):
                 journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from croniter import CroniterError, croniter
+from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 from procrastinate.periodic import PeriodicDeferrer, PeriodicRegistry
 
 from playbill.actors.home import Home
@@ -38,7 +38,7 @@ def schedule(store: PostgresStore, name: str, cron: str, plans: Sequence[Plan]) 
 
 async def defer_due(queue: Queue, schedules: Sequence[Sequence[str]]) -> None:
     """Schedules come and go while workers live, so each round has a registry of its own."""
-    registry = PeriodicRegistry()
+    registry = PeriodicRegistry()  # type: ignore[no-untyped-call]
     for name, cron in schedules:
         registry.register_task(queue.app.tasks[FIRE], cron, name, {"task_kwargs": {"name": name}})
     deferrer = PeriodicDeferrer(registry)

@@ -87,7 +87,7 @@ def read_sources(path: Path) -> list[Source]:
         name, text, beside = "stdin", decode_text(content, "stdin"), Path()
     else:
         name, text, beside = str(path), read_text(path), path.parent
-    found = {}
+    found: dict[Source, None] = {}
     for number, line in enumerate(text.split("\n"), 1):
         if entry := re.sub(r"(^|\s)#(\s.*|$)|^#.*", "", line.strip()).strip():
             try:

@@ -69,7 +69,7 @@ def _register_tasks(attendant: Attendant) -> None:
 async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
     loop, app, stopping = asyncio.get_running_loop(), attendant.queue.app, attendant.stopping
     loop.set_default_executor(ThreadPoolExecutor(concurrency + 16))
-    workers = [
+    workers: list[Any] = [
         Worker(app, [RUNS], concurrency=concurrency, **_OPTIONS),
         Worker(app, [UPKEEP], concurrency=2, **_OPTIONS),
     ]

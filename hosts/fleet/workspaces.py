@@ -56,7 +56,7 @@ async def provide(
     try:
         if whole:
             (target := root / (folder.name or "files")).mkdir()
-            notes = []
+            notes: list[str] = []
         else:
             target, notes = await _clone(Remote.parse(source), base, root)
         if base is None and folder.is_absolute() and not folder.is_relative_to(clones(home)):

@@ -6,8 +6,11 @@ import itertools
 import os
 import pwd
 import shutil
+import socket
 import subprocess
 import tempfile
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -102,3 +105,41 @@ def server():
     if not binaries():
         pytest.skip("PostgreSQL's initdb is not installed")
     return _started()
+
+
+class Relay:
+    """A socket in front of the server, which can lose the reply to a commit."""
+
+    def __init__(self, postgres):
+        self._target = str(postgres.folder / ".s.PGSQL.5432")
+        self.folder = Path(tempfile.mkdtemp(dir=postgres.folder))
+        self.to_lose = self.lost = 0
+        self._listener = socket.create_server(
+            str(self.folder / ".s.PGSQL.5432"), family=socket.AF_UNIX
+        )
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def url(self, direct):
+        return f"{direct.partition('?')[0]}?host={self.folder}"
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, upstream = self._listener.accept()[0], socket.socket(socket.AF_UNIX)
+                upstream.connect(self._target)
+                for pair in ((client, upstream), (upstream, client)):
+                    threading.Thread(target=self._carry, args=pair, daemon=True).start()
+
+    def _carry(self, source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                if self.to_lose and data.startswith(b"C\0\0\0\x0bCOMMIT\0"):
+                    self.to_lose, self.lost = self.to_lose - 1, self.lost + 1
+                    break
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+    def close(self):
+        self._listener.close()
