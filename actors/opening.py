@@ -58,6 +58,23 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
+def new_name() -> str:
+    return f"{datetime.now():%m%d}-{new_id()[:8]}"
+
+
+def check_name(name: str, what: str = "a run id", longest: int = 100) -> str:
+    if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in ("last", ".", ".."):
+        raise UsageError(
+            f"{name!r} cannot be {what}. Use up to {longest} letters, digits, '.', '_' and '-', "
+            "and not the word 'last'."
+        )
+    return name
+
+
+def is_taken(store: Store, run_id: str) -> bool:
+    return any(found.id == run_id for found in store.named(run_id))
+
+
 def user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
@@ -177,15 +194,8 @@ class Opener:
         )
 
     def _claim_name(self, workspace: Path) -> RunInfo:
-        name = self.orders.run_id
-        if name is None:
-            name = f"{datetime.now():%m%d}-{new_id()[:8]}"
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name) or name in ("last", ".", ".."):
-            raise UsageError(
-                f"{name!r} cannot be a run id. Use up to 100 letters, digits, '.', '_' and '-', "
-                "and not the word 'last'."
-            )
-        if any(found.id == name for found in self.store.named(name)):
+        name = new_name() if self.orders.run_id is None else check_name(self.orders.run_id)
+        if is_taken(self.store, name):
             raise UsageError(
                 f"The run id {name!r} is taken. Choose another, or `playbill resume {name}`."
             )

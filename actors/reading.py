@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import sys
 import tomllib
 from pathlib import Path
 from typing import Literal, NoReturn
@@ -45,6 +46,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     if len(content) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit:,} bytes.")
     return decode_text(content, path)
+
+
+def read_stdin(what: str) -> str:
+    content = sys.stdin.buffer.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise UsageError(f"{what} is larger than the limit of {MAX_BYTES:,} bytes.")
+    return decode_text(content, f"{what} on stdin")
 
 
 def parse_toml(text: str, name: object) -> dict[str, Json]:

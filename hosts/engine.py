@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.credentials.keys import make_keys
+from playbill.actors.credentials.keys import RunKeys
 from playbill.actors.host.host import Host
 from playbill.actors.host.line import is_patient, steers
 from playbill.actors.host.port import FrontendPort
@@ -58,7 +58,7 @@ class Engine:
         provider: Any = self.credentials and _Credentials(self.credentials, caller)
         secrets, orders = Secrets(), self.orders
         home, environ = surroundings(orders)
-        keys_for = partial(make_keys, provider, environ=environ, home=home, secrets=secrets)
+        keys_for = partial(RunKeys, provider, environ=environ, home=home, secrets=secrets)
         keys = keys_for(Path(self.program).stem) if isinstance(self.program, str) else None
         if keys and (named := await keys.named_secrets()):
             orders = evolve(orders, flags={**orders.flags, "credentials": named})

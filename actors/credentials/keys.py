@@ -114,16 +114,6 @@ class RunKeys:
         return _Source(lambda stale: partial(session.credentials, stale), self._secrets)
 
 
-def make_keys(
-    provider: CredentialsProvider | None,
-    program_id: str,
-    environ: Mapping[str, str],
-    home: Home,
-    secrets: Secrets,
-) -> RunKeys:
-    return RunKeys(provider, program_id, environ, home, secrets)
-
-
 async def _resolve(ask: Callable[[], object]) -> Credentials:
     try:
         # In a list, because trio refuses a coroutine as the result of a thread.

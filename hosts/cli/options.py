@@ -1,6 +1,5 @@
 """The options of the commands that run something, and the orders that they amount to."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import click
 
 from playbill.actors.orders import ProgramInput
-from playbill.actors.reading import MAX_BYTES, decode_text, parse_json, parse_toml, read_text
+from playbill.actors.reading import parse_json, parse_toml, read_stdin, read_text
 from playbill.actors.settings import rebind
 from playbill.events.base import Json
 from playbill.events.errors import UsageError
@@ -80,7 +79,7 @@ def program_input(**options: Any) -> ProgramInput:
         message=_message(options["message"], options["message_file"]),
         images=images,
         flags=pairs(options["flags"], "--flag"),
-        answers=_answers(options["answers"]) if options["answers"] else {},
+        answers=read_answers(options["answers"]) if options["answers"] else {},
         home=home(),
         **{name: options[name] for name in _PASSED_ON},
     )
@@ -106,19 +105,13 @@ def _message(text: str | None, file: Path | None) -> str | None:
     if file is not None:
         if text is not None:
             raise UsageError("Give the message once: with -m, or with --message-file.")
-        if str(file) == "-":
-            content = sys.stdin.buffer.read(MAX_BYTES + 1)
-            if len(content) > MAX_BYTES:
-                raise UsageError(f"The message is larger than the limit of {MAX_BYTES:,} bytes.")
-            text = decode_text(content, "The message on stdin").strip()
-        else:
-            text = read_text(file).strip()
+        text = (read_stdin("The message") if str(file) == "-" else read_text(file)).strip()
     if text is not None and not text.strip():
         raise UsageError(f"The message{f' in {file}' if file else ''} is empty. Say what to do.")
     return text
 
 
-def _answers(path: Path) -> dict[str, Json]:
+def read_answers(path: Path) -> dict[str, Json]:
     text = read_text(path)
     suffix = path.suffix.lower()
     is_json = suffix == ".json" or (suffix != ".toml" and text.lstrip().startswith("{"))

@@ -11,7 +11,7 @@ import click
 
 from playbill.events.signing import signing_key
 from playbill.hosts.cli.context import home
-from playbill.hosts.cli.options import _answers
+from playbill.hosts.cli.options import read_answers
 from playbill.hosts.fleet.access import fleet_store
 from playbill.projections.text import one_line
 
@@ -39,7 +39,10 @@ def command(
       PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
     """
     signing_key(home().data, os.environ)
-    scripted, name = _answers(answers) if answers else {}, one_line(machine or socket.gethostname())
+    scripted, name = (
+        read_answers(answers) if answers else {},
+        one_line(machine or socket.gethostname()),
+    )
     with fleet_store(home()) as store:
         from playbill.hosts.abort import AbortSignal
         from playbill.hosts.fleet.attending import Attendant

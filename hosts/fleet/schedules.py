@@ -9,11 +9,12 @@ from croniter import CroniterError, croniter  # type: ignore[import-untyped]
 from procrastinate.periodic import PeriodicDeferrer, PeriodicRegistry
 
 from playbill.actors.home import Home
+from playbill.actors.opening import is_taken
 from playbill.events.codec import from_data, to_data
 from playbill.events.errors import UsageError
 from playbill.events.store.postgres import PostgresStore
 from playbill.hosts.fleet.jobs import FIRE, Queue
-from playbill.hosts.fleet.submitting import Plan, run_ids, submit, taken
+from playbill.hosts.fleet.submitting import Plan, run_ids, submit
 
 
 def next_time(cron: str) -> datetime:
@@ -52,5 +53,5 @@ def fire(queue: Queue, home: Home, name: str, timestamp: int) -> None:
         plans = [from_data(data, Plan) for data in json.loads(text)]
         batch = f"{name}-{datetime.fromtimestamp(timestamp, UTC):%Y%m%d-%H%M%S}"
         for plan, run_id in zip(plans, run_ids(batch, len(plans)), strict=True):
-            if not taken(queue.store, run_id):
+            if not is_taken(queue.store, run_id):
                 submit(queue, home, [plan], [run_id], batch)

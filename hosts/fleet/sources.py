@@ -2,12 +2,11 @@
 
 import os
 import re
-import sys
 from pathlib import Path, PurePosixPath
 
 from attrs import frozen
 
-from playbill.actors.reading import MAX_BYTES, decode_text, read_text
+from playbill.actors.reading import read_stdin, read_text
 from playbill.actors.workspace.git import Repository, ask_git
 from playbill.events.errors import UsageError
 
@@ -81,10 +80,7 @@ def _origin(folder: Path) -> str:
 def read_sources(path: Path) -> list[Source]:
     """One a line, each once. Blank lines and comments are skipped; `-` is stdin."""
     if str(path) == "-":
-        content = sys.stdin.buffer.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise UsageError(f"The list is larger than the limit of {MAX_BYTES:,} bytes.")
-        name, text, beside = "stdin", decode_text(content, "stdin"), Path()
+        name, text, beside = "stdin", read_stdin("The list"), Path()
     else:
         name, text, beside = str(path), read_text(path), path.parent
     found: dict[Source, None] = {}

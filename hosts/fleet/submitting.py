@@ -1,9 +1,7 @@
 """Puts runs in the queue. A queued run is a log: its settings, its program and `run.queued`."""
 
 import os
-import re
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
 import trio
@@ -80,25 +78,8 @@ def plan(program: str, orders: ProgramInput, source: Source, priority: int, home
     return clean
 
 
-def new_name() -> str:
-    return f"{datetime.now():%m%d}-{new_id()[:8]}"
-
-
-def check_name(name: str, what: str, longest: int) -> str:
-    if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in ("last", ".", ".."):
-        raise UsageError(
-            f"{name!r} cannot be {what}. Use up to {longest} letters, digits, '.', '_' and '-', "
-            "and not the word 'last'."
-        )
-    return name
-
-
 def run_ids(batch: str, runs: int) -> list[str]:
     return [f"{batch}-{number:0{len(str(runs))}}" for number in range(1, runs + 1)]
-
-
-def taken(store: Store, run_id: str) -> bool:
-    return any(found.id == run_id for found in store.named(run_id))
 
 
 def submit(queue: Queue, home: Home, plans: Sequence[Plan], ids: Sequence[str], batch: str) -> None:

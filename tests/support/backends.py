@@ -8,7 +8,7 @@ from attrs import evolve, fields_dict
 from playbill.actors.agent.backends.choose import open_backend
 from playbill.actors.agent.backends.protocol import CallContext, ModelError, ModelRequest
 from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.actors.credentials.keys import make_keys
+from playbill.actors.credentials.keys import RunKeys
 from playbill.actors.home import Home
 from playbill.actors.secrets import Secrets
 from playbill.actors.stage import Stage
@@ -53,7 +53,7 @@ class Talk:
 async def talking(model, url, folder, *, environ=None, provider=None, agent="agent"):
     environ, secrets = environ or {}, Secrets()
     home = Home(folder, folder, str(folder / "store.db"))
-    keys = make_keys(provider, "task", environ, home, secrets)
+    keys = RunKeys(provider, "task", environ, home, secrets)
     async with trio.open_nursery() as nursery:
         stage = Stage(None, secrets, None, home, environ, keys, None, nursery)
         yield Talk(model, url, stage, agent)
