@@ -18,7 +18,7 @@ ACPX = Path(__file__).parent / "node_modules" / ".bin" / "acpx"
 
 @pytest.mark.skipif(
     not (shutil.which("node") and ACPX.exists()),
-    reason="Needs node, and `npm install --prefix tests/acp`.",
+    reason="Needs node, and `npm install --prefix tests/hosts/acp`.",
 )
 def test_acpx_drives_a_prompt_a_permission_a_cancel_and_a_load(cli):
     turns = [

@@ -201,7 +201,7 @@ def test_a_program_starts_at_the_first_prompt_with_its_steps_as_the_plan(cli):
 
 
 def test_the_editors_mcp_servers_are_the_agents_tools(cli):
-    script = Path(__file__).parents[1] / "support" / "mcp_server.py"
+    script = Path(__file__).parents[2] / "support" / "mcp_server.py"
     variables = [{"name": "PYTHONPYCACHEPREFIX", "value": sys.pycache_prefix or ""}]
     editor = Editor(cli, "--model", cli.script([tool("mcp__notes__note", text="hi"), "Noted."]))
     editor.new(
