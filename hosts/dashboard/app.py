@@ -14,7 +14,6 @@ from playbill.hosts.dashboard.help_screen import HelpScreen
 from playbill.hosts.dashboard.messages import Open
 from playbill.hosts.dashboard.palette import DARK, LIGHT, starting_theme
 from playbill.hosts.dashboard.run_screen import RunScreen
-from playbill.hosts.dashboard.runs_screen import RunsScreen
 
 INTERRUPTED = 130
 
@@ -40,12 +39,18 @@ class Dashboard(App[int]):
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         self.theme = starting_theme(desk.environ)
+        self.stylesheet.set_variables(self.get_css_variables())
+
+    def refresh_css(self, animate: bool = True) -> None:
+        # Choosing the first theme asks for this, which would parse every stylesheet twice.
+        if self._running_on:
+            super().refresh_css(animate)
 
     def on_mount(self) -> None:
         self._running_on, opened = asyncio.get_running_loop(), self._opened
         if self._interrupted:
             self.exit(self._interrupted)
-        self.push_screen(RunScreen(self.desk, opened) if opened else RunsScreen(self.desk))
+        self.push_screen(RunScreen(self.desk, opened) if opened else self._list())
 
     def exit_soon(self, code: int) -> None:
         """Safe in a signal handler, and before the loop runs."""
@@ -70,7 +75,12 @@ class Dashboard(App[int]):
         self.exit(INTERRUPTED)
 
     def action_runs(self) -> None:
-        self.switch_screen(RunsScreen(self.desk))
+        self.switch_screen(self._list())
+
+    def _list(self) -> Screen[None]:
+        from playbill.hosts.dashboard.runs_screen import RunsScreen
+
+        return RunsScreen(self.desk)
 
     def action_keys(self) -> None:
         self.push_screen(HelpScreen())

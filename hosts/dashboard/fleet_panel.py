@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from importlib import import_module
 
 from textual import work
 from textual.content import Content
@@ -10,6 +9,7 @@ from textual.widgets import Static
 
 from playbill.events.errors import PlaybillError
 from playbill.events.store.base import Store
+from playbill.hosts.fleet.status import glance
 from playbill.projections.text import one_line
 
 
@@ -23,14 +23,10 @@ class FleetPanel(Static):
 
     @work
     async def _watch_fleet(self) -> None:
-        try:
-            status = await asyncio.to_thread(import_module, "playbill.hosts.fleet.status")
-        except ImportError:
-            return
         shown = None
         while True:
             with suppress(PlaybillError):
-                if (facts := await asyncio.to_thread(status.glance, self._store)) != shown:
+                if (facts := await asyncio.to_thread(glance, self._store)) != shown:
                     shown = facts
                     self.set_class(not facts, "hidden")
                     self.update(Content("\n").join(_line(*fact) for fact in facts))

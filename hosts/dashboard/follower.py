@@ -14,7 +14,7 @@ from playbill.hosts.dashboard.timeline import Timeline
 from playbill.projections.entries import Entry
 from playbill.projections.moment import Moment
 
-FRAME = 0.06
+FRAME = 0.08
 """Seconds between two views of a run that is moving."""
 POLL = 0.2
 LONGEST_PAUSE = 2.0
@@ -109,7 +109,11 @@ class Follower:
                 timeline = timeline or Timeline(self._store, self._info)
                 view = self._look(timeline, shown)
                 if view != shown:
-                    self._show(shown := view)
+                    opening, shown = shown is None, view
+                    self._show(view)
+                    if opening and timeline.indexed < view.head:
+                        # Indexing would fight the first paint for the interpreter.
+                        self._wake.wait(POLL)
                     if view.playing or (view.live and view.held):
                         time.sleep(FRAME)
                 if first := self._first:

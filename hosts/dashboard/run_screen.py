@@ -1,10 +1,10 @@
 """One run: its transcript, its panes and its input, live or at any moment of its past."""
 
+import asyncio
 from collections.abc import Sequence
 
 from attrs import evolve
 from rich.text import Text
-from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
@@ -82,6 +82,7 @@ class RunScreen(Screen[None]):
         self._title, self._body = TitleBar(), Horizontal(id="body")
         self._prompter = Prompter(self, self._composer, desk, info, self._send, self._after_outro)
         self._sidebar_wanted: bool | None = None
+        self._in_order = asyncio.Lock()
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -176,18 +177,22 @@ class RunScreen(Screen[None]):
         elif choice:
             self.call_later(self.action_changes if choice == "changes" else self.action_past)
 
-    @work(group="commands")
-    async def _send(self, command: Command | None) -> None:
+    def _send(self, command: Command | None) -> None:
+        # The application's worker, so that leaving this screen drops nothing that was sent.
+        self.app.run_worker(self._deliver(command))
+
+    async def _deliver(self, command: Command | None) -> None:
         try:
-            await self.desk.deliver(self.info, command)
+            async with self._in_order:
+                await self.desk.deliver(self.info, command)
         except PlaybillError as error:
             self._complain(error)
-            if isinstance(command, Submit | Inject) and not self._composer.text:
+            if isinstance(command, Submit | Inject) and self.is_running and not self._composer.text:
                 self._composer.put(command.text)
         self._follower.poke()
 
     def _complain(self, error: PlaybillError) -> None:
-        self.notify(
+        self.app.notify(
             one_line(self.desk.reword(str(error)), 600), severity="error", timeout=10, markup=False
         )
 

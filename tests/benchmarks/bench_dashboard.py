@@ -156,10 +156,9 @@ def call_seconds(cli, run):
 def streaming(cli):
     with streaming_model(DELTAS) as model:
         cli("run", "-m", "go", "--run-id", "headless", *model)
-        with Terminal(
-            cli, "run", "chat", "-m", "go", "--run-id", "shown", *model, size=SIZE
-        ) as terminal:
-            echo(terminal, "", "Writing")
+        with Terminal(cli, "run", "chat", "--run-id", "shown", *model, size=SIZE) as terminal:
+            echo(terminal, "", "ready")
+            echo(terminal, "go\r", "Writing")
             delays, deadline = [], time.monotonic() + DELTAS / RATE - 1.5
             while time.monotonic() < deadline:
                 letter = chr(0x410 + len(delays) % 64)

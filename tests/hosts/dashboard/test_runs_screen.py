@@ -1,3 +1,4 @@
+from tests.support import postgres
 from tests.support.dashboards import dashboard, piloted
 
 GATE = '[[step]]\nid = "ship"\ngate = "Push the branch?"\nrequired = true\n'
@@ -50,3 +51,13 @@ async def test_a_run_is_started_exported_and_resumed_from_the_list(cli, monkeypa
         assert "Hi there." in (cli.workspace / "run.html").read_text()
         await seat.press("r")
         await seat.sees("Resumed.", "ready")
+
+
+@piloted
+async def test_a_fleets_store_gets_a_panel_and_its_runs_open(cli):
+    cli.env["PLAYBILL_STORE"] = postgres.server().new_database()
+    cli("submit", "-m", "Upgrade it", "--model", "openai/m", "--run-id", "later")
+    async with dashboard(cli) as seat:
+        await seat.sees("1 queued, 0 running", "Workers", "Spend", "◷ queued", "Upgrade it")
+        await seat.press("enter")
+        await seat.sees("Waiting for a worker.")

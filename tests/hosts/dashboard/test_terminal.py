@@ -59,9 +59,12 @@ def test_watch_answers_the_open_question_of_another_process_and_leaves_it_runnin
         terminal.sees("Your answer")
         terminal.send("cart\r")
         terminal.sees("Thank you.")
+        terminal.send("one\rtwo\rthree\r")
+        terminal.sees("queued: three")
         terminal.send("\x03")
         assert terminal.exit_code() == 130
     assert other.poll() is None
+    assert [e["data"]["text"] for e in cli.events(type="input.received")] == ["one", "two", "three"]
     assert cli.events(type="request.answered")[0]["data"]["by"] == "dashboard"
 
 
