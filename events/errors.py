@@ -1,4 +1,7 @@
-"""Errors that a person is meant to read. Each message names the cause and the way out."""
+"""Errors that a person is meant to read. Each message names the cause and the way out.
+
+The exit codes are here too.
+"""
 
 
 class PlaybillError(Exception):
@@ -25,3 +28,8 @@ class StoreError(PlaybillError):
 
 class Fenced(RunHeld):
     """Someone else appended to the run, so this writer may commit nothing more."""
+
+
+def exit_code_of(status: str) -> int:
+    """For a command that ends because its run has come to this status."""
+    return {"success": 0, "waiting": 3}.get(status, 1)

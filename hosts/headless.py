@@ -13,13 +13,11 @@ from playbill.actors.host.port import FrontendPort
 from playbill.actors.orders import ProgramInput
 from playbill.events.base import Record
 from playbill.events.codec import record_json
-from playbill.events.errors import PlaybillError
+from playbill.events.errors import PlaybillError, exit_code_of
 from playbill.hosts.abort import AbortSignal
 from playbill.hosts.account import Account, closing
 from playbill.hosts.api import run_program
 from playbill.hosts.results import ProgramOutcome
-
-EXIT_CODES = {"success": 0, "failed": 1, "aborted": 1, "waiting": 3}
 
 
 def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
@@ -102,4 +100,4 @@ def run_headless(
         write_lines(sys.stderr if as_json else sys.stdout, closing(outcome, command))
     if caught and outcome.outcome == "aborted":
         return 128 + caught[0]
-    return EXIT_CODES[outcome.outcome]
+    return exit_code_of(outcome.outcome)

@@ -12,10 +12,11 @@ from playbill.actors.preferences import read_project
 from playbill.actors.program.load import reload_program
 from playbill.actors.replay import replay
 from playbill.events.base import Record
+from playbill.events.bundle.reading import Bundle
 from playbill.events.errors import UsageError
 from playbill.events.program import ProgramLoaded
 from playbill.hosts.cli.context import folder_option, home
-from playbill.hosts.cli.evidence import names_bundle, open_history
+from playbill.hosts.cli.evidence import open_history
 from playbill.projections.text import count, printable
 
 
@@ -35,7 +36,7 @@ def command(run: str, program: str | None, as_json: bool, folder: Path | None) -
       playbill replay run.zip --program edited.toml
     """
     with open_history(run, folder) as history:
-        if names_bundle(run):
+        if isinstance(history, Bundle):
             check_readable(history)
         result = replay(history.records(), _edited(program, history.records()) if program else None)
     if as_json:

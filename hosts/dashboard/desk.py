@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Command, Inject, Submit
-from playbill.actors.listing import status_of
+from playbill.actors.listing import LIVE, status_of
 from playbill.actors.orders import ProgramInput
 from playbill.events.errors import UsageError
 from playbill.events.settings import Binding
@@ -78,7 +78,7 @@ class Desk:
             if latest and latest.summary.get("batch") is not None and not latest.imported:
                 return  # It is a fleet's run, and the message has queued it for a worker.
         wakes = command is None or isinstance(command, Submit | Inject)
-        if wakes and status not in ("running", "queued"):
+        if wakes and status not in LIVE:
             await self.host(None, ProgramInput(resume=info.id))
 
     async def _post(self, info: RunInfo, command: Command) -> None:

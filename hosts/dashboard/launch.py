@@ -14,7 +14,7 @@ from playbill.actors.credentials.protocol import CredentialsProvider
 from playbill.actors.home import Home
 from playbill.actors.host.frames import Abort, Shutdown
 from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError
+from playbill.events.errors import UsageError, exit_code_of
 from playbill.events.store.opening import open_store
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.cli.context import identity
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from playbill.hosts.dashboard.app import Dashboard
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_EXIT_CODES = {"success": 0, "waiting": 3}
 
 
 def run_in_dashboard(
@@ -54,8 +53,8 @@ def run_in_dashboard(
         info = store.named(opening.result().run_id)[0]
         desk = Desk(title, home, environ, store, engine, identity().program, orders.binding)
         code = _show(desk, info, caught)
-        status = (store.run(info.uid) or info).summary.get("status")
-        return code or _EXIT_CODES.get(status, 1)
+        status = (store.run(info.uid) or info).summary.get("status", "")
+        return code or exit_code_of(status)
 
 
 def open_dashboard(home: Home, run: RunInfo | None = None, who: Identity | None = None) -> int:

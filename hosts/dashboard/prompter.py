@@ -6,6 +6,7 @@ from collections.abc import Callable
 from textual.screen import Screen
 
 from playbill.actors.host.frames import Reply
+from playbill.actors.listing import LIVE
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.dashboard.approval_screen import ApprovalScreen
 from playbill.hosts.dashboard.composer import Composer
@@ -51,7 +52,7 @@ class Prompter:
         if self._asking and self._asking.request.id not in waiting:
             self._asking.finish(None)
         pending = next((p for name, p in waiting.items() if name not in self._offered), None)
-        over = self._owes_outro and view.status not in ("running", "queued", "crashed")
+        over = self._owes_outro and view.status not in (*LIVE, "crashed")
         if not (pending or over) or not self._screen.is_active or not self._may_interrupt():
             return
         self._owes_outro &= not over

@@ -8,6 +8,7 @@ import trio
 from attrs import evolve, field, frozen
 
 from playbill.actors.home import Home
+from playbill.actors.listing import LIVE
 from playbill.actors.opening import keep_hold
 from playbill.actors.orders import ProgramInput
 from playbill.actors.process import end_orphans
@@ -65,7 +66,7 @@ class Attendant:
                 base = event
             elif isinstance(event, RunNoted) and event.text.startswith(_TAKEN):
                 machine = event.text.removeprefix(_TAKEN).rpartition(", process ")[0]
-        if run.status not in ("queued", "running") or not run.queued:
+        if run.status not in LIVE or not run.queued:
             return
         if lost >= TRIES:
             advice = f"`playbill submit --resume {run.id}` tries again."

@@ -26,7 +26,7 @@ class Talk:
         self.model, self.stage, self.streamed = model, stage, []
         self.backend = open_backend(Binding(model, url), stage)
         self.messages = [UserMessage("Go.")]
-        unused = {name: None for name in fields_dict(CallContext)}
+        unused = dict.fromkeys(fields_dict(CallContext))
         tools = ToolContext(stage, agent, AgentSpec())
         self._context = CallContext(**unused | {"tools": tools, "stream": self._stream})
 
