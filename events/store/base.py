@@ -41,6 +41,9 @@ class Sql(Protocol):
     def append(self, events: Sequence[StoredEvent]) -> None:
         """Insert through the recorder, in this transaction."""
 
+    def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
+        """Insert those of the ids and contents that the store lacks."""
+
 
 class Lease(Protocol):
     """The right to write one run. It ends when released, or with its process."""
@@ -151,8 +154,7 @@ class Store(ABC):
         if not claimed:
             return self._explain_conflict(sql, batch)
         sql.append([to_stored(info.uid, entry) for entry in batch.entries])
-        for row in waiting.packed:
-            sql("INSERT INTO blobs VALUES (?,?) ON CONFLICT DO NOTHING", *row)
+        sql.add_blobs(waiting.packed)
         for letter_id in batch.consumed:
             sql("DELETE FROM inbox WHERE uid = ? AND id = ?", info.uid, letter_id)
         for seq, seal in batch.seals:

@@ -28,6 +28,9 @@ _Query = Callable[..., Sequence[Sequence[Any]]]
 _SCHEMA_LOCK, _BLOBS_LOCK = "1886151033, 1", "1886151033, 2"
 """Advisory locks. The first number is "play" in ASCII."""
 
+_ADD_BLOBS = (
+    "INSERT INTO blobs SELECT * FROM unnest(%b::bytea[], %b::bytea[]) ON CONFLICT DO NOTHING"
+)
 _POSTED = "posted (id TEXT PRIMARY KEY, time TIMESTAMPTZ NOT NULL DEFAULT now())"
 _INDEXES = ("runs (created)", "runs (workspace, created)", "runs (parent_uid)", "inbox (uid)")
 
@@ -48,6 +51,7 @@ class _Transaction:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.events: list[StoredEvent] = []
+        self.blobs: dict[bytes, bytes] = {}
 
     def __call__(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
         return fetch(self.connection, statement, *values)
@@ -55,6 +59,9 @@ class _Transaction:
     def append(self, events: Sequence[StoredEvent]) -> None:
         # A whole group's events go in one statement, just before the commit.
         self.events += events
+
+    def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
+        self.blobs.update(packed)
 
 
 class PostgresStore(Store):
@@ -138,6 +145,11 @@ class PostgresStore(Store):
             sql = _Transaction(connection)
             with connection.transaction(), connection.cursor() as cursor:
                 result = work(sql)
+                if sql.blobs:
+                    # In order, or two workers that bring the same blobs could deadlock.
+                    ids = sorted(sql.blobs)
+                    sql(f"SELECT pg_advisory_xact_lock_shared({_BLOBS_LOCK})")
+                    cursor.execute(_ADD_BLOBS, (ids, [sql.blobs[id] for id in ids]))
                 if sql.events:
                     # The public `insert_events` commits by itself, and blobs must share the commit.
                     self._events._insert_stored_events(cursor, sql.events)
@@ -152,8 +164,6 @@ class PostgresStore(Store):
         return self._query(statement, *values)
 
     def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:
-        if any(waiting.packed for waiting in group):
-            sql(f"SELECT pg_advisory_xact_lock_shared({_BLOBS_LOCK})")
         tokens = self._leases.tokens(waiting.batch.info.uid for waiting in group)
         # The row lock keeps the lease ours until the commit, and lets renewals through.
         pinned = "SELECT uid FROM leases WHERE uid = ANY(?) AND token = ANY(?) FOR KEY SHARE"

@@ -44,6 +44,10 @@ class _Transaction:
         # The public `insert_events` opens a transaction of its own, and blobs must share it.
         self._recorder._insert_events(self._cursor, events)
 
+    def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
+        for row in packed:
+            self("INSERT INTO blobs VALUES (?,?) ON CONFLICT DO NOTHING", *row)
+
 
 class _FileLease:
     def __init__(self, path: Path, descriptor: int) -> None:

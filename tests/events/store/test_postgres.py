@@ -1,5 +1,6 @@
 """What only a server can do to a store: restart, lose a reply, or keep a sleeper's locks."""
 
+import os
 import signal
 import socket
 import threading
@@ -102,14 +103,13 @@ import os, signal
 stream = Stream(uid="held")
 store.acquire("held")
 store.commit(stream.batch("start"))
-write = store._write
+write = store._events._insert_stored_events
 def write_and_sleep(*arguments):
-    store._write = write
-    outcome = write(*arguments)
+    store._events._insert_stored_events = write
+    write(*arguments)
     print("holding locks")
     os.kill(os.getpid(), signal.SIGSTOP)
-    return outcome
-store._write = write_and_sleep
+store._events._insert_stored_events = write_and_sleep
 try:
     store.commit(stream.batch("shared" * 200))
 except Exception as error:
@@ -126,6 +126,17 @@ except Exception as error:
             assert store.head("held") == 1
         finally:
             sleeper.kill()
+
+
+def test_a_client_that_stops_halfway_through_a_statement_is_ended_by_one_that_it_blocks(url):
+    with connect(url) as store, closing(store.address.connect()) as stuck:
+        batch = Stream().batch("shared" * 200)
+        stuck.execute("BEGIN")
+        stuck.execute("INSERT INTO blobs VALUES (decode(%s, 'hex'), '')", list(batch.blobs))
+        # A whole Flush message stops the server's idle clock, as the start of a statement does.
+        os.write(stuck.fileno(), b"H\0\0\0\4")
+        store.commit(batch)
+        assert [record.event.text for record in store.records(batch.info)] == ["shared" * 200]
 
 
 def test_a_wrong_url_or_password_is_one_line_without_the_password(cli, url):

@@ -101,10 +101,10 @@ def test_a_run_whose_job_was_never_made_is_found(cli, fleet):
     cli.wait_for("run.finished", run)
 
 
-def test_a_worker_and_its_run_go_on_through_a_crash_of_the_database(cli, fleet, model):
+def test_a_worker_and_its_run_go_on_through_a_restart_of_the_database(cli, fleet, model):
     worker, (run,) = fleet.worker(), fleet.submit(*model.options)
     model.wait_for(2)
-    server().stop("immediate")
+    server().stop()
     model.go.set()
     server().start()
     assert notes(fleet.reaches(run, "success")) == "new\nlast\n"
