@@ -142,11 +142,14 @@ class Opener:
         settings = settler.fresh(workspace)
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
-        settings = settler.with_model(
-            settings,
-            needed=loaded.needs_model if loaded else True,
-            check_key=not self.audience.has_credentials,
-        )
+        needed = loaded is None or loaded.needs_model
+        settings = settler.with_model(settings, needed=needed)
+        if needed and not self.audience.has_credentials:
+            first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
+            settler.check_key(settings, at_once=first == "agent")
+        if loaded and orders.message and not any("message" in s.text for s in loaded.sources):
+            text = f"{loaded.name} never reads the input `message`, so -m has no effect."
+            settler.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)
         if orders.worktree:
             from playbill.actors.workspace.worktrees import open_worktree
@@ -261,7 +264,7 @@ class Opener:
         settings = settler.continued(run.settings, loggable(workspace), imported=imported)
         rebound = orders.binding not in (None, DEFAULT_BINDING)
         if rebound or orders.max_cost is not None or not settings.binding.model:
-            settings = settler.with_model(settings, needed=False, check_key=False)
+            settings = settler.with_model(settings, needed=False)
         settings = self._ready(settings)
         resumed = RunResumed(
             settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(orders.tags)

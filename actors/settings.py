@@ -145,7 +145,7 @@ class Settler:
 
         return tuple(resolve_skill(source, self._home) for source in self._orders.skills)
 
-    def with_model(self, settings: Settings, *, needed: bool, check_key: bool) -> Settings:
+    def with_model(self, settings: Settings, *, needed: bool) -> Settings:
         """Check the model; if one is needed and none is named, choose one and say why."""
         binding = settings.binding
         if not binding.model:
@@ -157,14 +157,21 @@ class Settler:
                 return settings
             binding = rebind(found, binding)
         binding = choose.check_binding(binding)
-        if needed and check_key:
-            choose.check_key(binding, self._environ, self._home)
         if needed and self._model_source:
             self.notes.append(RunNoted(f"Using {binding.model}: {self._model_source}."))
         if settings.budget.cost is not None and not choose.is_priced(binding, self._home):
             text = f"{binding.model} has no known price, so --max-cost cannot stop this run."
             self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
         return evolve(settings, binding=binding)
+
+    def check_key(self, settings: Settings, *, at_once: bool) -> None:
+        """A missing key refuses a run that calls its model `at_once`; any other is warned."""
+        try:
+            choose.check_key(settings.binding, self._environ, self._home)
+        except UsageError as error:
+            if at_once:
+                raise
+            self.notes.append(RunNoted(f"The run will stop at its first agent. {error}", "warning"))
 
 
 def _check_types(orders: ProgramInput) -> None:

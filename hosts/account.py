@@ -8,7 +8,7 @@ from playbill.events.base import HOST, Event, Record
 from playbill.events.messages import ToolCall
 from playbill.hosts.results import ProgramOutcome
 from playbill.projections.entries import describe_call
-from playbill.projections.text import count, money, one_line, printable
+from playbill.projections.text import count, money, one_line, printable, spell_answer
 
 TAIL_LINES = 8
 NAMED_FILES = 12
@@ -75,16 +75,18 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield f"{word}: {one_line(reason, 300)}" if reason else word
         case program.CommandStarted(command):
             yield f"$ {one_line(command, 200)}"
-        case program.CommandFinished(status, code, output) if code != 0:
+        case program.CommandFinished(status, code, output):
             yield from _tail(output)
-            word = "outcome unknown" if status == "unknown" else status
-            yield f"  exit {code}" if status == "exited" else f"  {word}"
+            if code != 0:
+                word = "outcome unknown" if status == "unknown" else status
+                yield f"  exit {code}" if status == "exited" else f"  {word}"
         case program.CallStarted(target):
             yield f"> {target}"
         case requests.RequestOpened(_, "question" | "gate" | "interrupted", questions):
             yield from (f"? {one_line(question.prompt, 300)}" for question in questions)
         case requests.RequestAnswered(_, values, by):
-            yield f"  {one_line(by)} answered: {one_line(', '.join(map(str, values.values())))}"
+            said = "; ".join(map(spell_answer, values.values()))
+            yield f"  {one_line(by)} answered: {one_line(said)}"
         case run.RunForked(parent=parent, parent_seq=seq):
             yield f"Forked from {parent} at event {seq}."
         case run.RunNoted(text, level):

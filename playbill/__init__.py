@@ -1,7 +1,7 @@
 """Playbill runs coding agents as programs and keeps every run as an append-only log.
 
-The names here, and `playbill.testing`, are the whole public surface. Each is imported on first
-use, so that the command line starts quickly.
+The names here, in `playbill.testing` and in `playbill.frontend` are the whole public surface.
+Each is imported on first use, so that the command line starts quickly.
 """
 
 from importlib import import_module

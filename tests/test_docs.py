@@ -9,7 +9,8 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+WITH_CODE = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "frontends.md"))
+EXAMPLES = re.findall(r"```python\n(.*?)```", WITH_CODE, re.DOTALL)
 
 
 def anchors(page):

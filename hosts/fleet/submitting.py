@@ -60,7 +60,7 @@ def plan(program: str, orders: ProgramInput, source: Source, priority: int, home
         message=orders.message,
     )
     if settings.binding.model:
-        settings = settler.with_model(settings, needed=False, check_key=False)
+        settings = settler.with_model(settings, needed=False)
     made = Plan(
         evolve(settings, workspace=source.workspace),
         loaded,
@@ -128,7 +128,7 @@ def resubmit(
             settings = settler.continued(run.settings, folder, imported=False)
             settings = evolve(settings, workspace=run.settings.workspace)
             if settings.binding != run.settings.binding:
-                settings = settler.with_model(settings, needed=False, check_key=False)
+                settings = settler.with_model(settings, needed=False)
             if settings != run.settings:
                 journal.append(HOST, RunConfigured(settings, user_name()), *settler.notes)
             if orders.message:

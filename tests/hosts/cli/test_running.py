@@ -156,6 +156,19 @@ def test_a_workspaces_settings_can_only_narrow_a_run_until_it_is_trusted(cli):
     assert not (cli.workspace / "a").exists()
 
 
+def test_a_key_is_needed_only_when_a_model_is_about_to_be_called(cli):
+    arguments = ("run", "fix-tests", "--model", "openai/m", "--set")
+    passing = cli(*arguments, "test=echo all fine").stdout
+    assert "Warning" in passing and "| all fine" in passing
+    cli(*arguments, "test=false", code=1)
+    assert "OPENAI_API_KEY" in cli.show()["failure"]["message"]
+
+
+def test_a_message_that_the_program_never_reads_is_pointed_out(cli):
+    program = cli.write("p.toml", '[[step]]\nid = "a"\nrun = "true"')
+    assert "-m has no effect" in cli("run", program, "-m", "Hello").stdout
+
+
 def test_the_demo_fixes_its_sample_and_every_hint_that_it_prints_works(cli):
     done = cli("demo", "-C", cli.root / "sample")
     assert "script" in done.stdout and "Outcome: success" in done.stdout
