@@ -125,7 +125,10 @@ def _sockets() -> list[Path]:
 
 
 def _installs(environ: Mapping[str, str]) -> Iterator[Path]:
-    """Programs on PATH that the private /tmp would hide, such as a virtual environment."""
+    """Programs that the private /tmp would hide, such as a virtual environment."""
+    # A `call` step runs in our own interpreter, and imports from us.
+    ours = (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).resolve().parents[1])
+    yield from filter(_is_scratch, ours)
     for entry in map(Path, environ.get("PATH", "").split(os.pathsep)):
         if _is_scratch(entry):
             yield entry.parent if (entry.parent / "pyvenv.cfg").exists() else entry

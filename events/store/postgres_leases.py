@@ -26,9 +26,16 @@ TABLE = (
 )
 LIVE = (
     f"(greatest(renewed, pg_postmaster_start_time()) > now() - interval '{TERM_SECONDS}s' AND"
-    " (renewed < pg_postmaster_start_time() OR NOT pg_try_advisory_xact_lock_shared(holder)))"
+    " (renewed < pg_postmaster_start_time() OR holder = 0"
+    " OR NOT pg_try_advisory_xact_lock_shared(holder)))"
 )
 """True of a row of `leases` that is in force, when asked on any connection but its holder's."""
+
+_REPRIEVE = (
+    "UPDATE leases SET renewed = now(), holder = 0 WHERE renewed < pg_postmaster_start_time()"
+    " AND pg_postmaster_start_time() > now() - interval '2 minutes'"
+)
+"""Crash recovery can outlast a term, so the first to connect after it starts the term anew."""
 
 
 @frozen
@@ -83,6 +90,7 @@ class Leases:
         # A new number each time, because the server may not know that the last connection died.
         self._holder = int.from_bytes(os.urandom(8), signed=True)
         fetch(connection, "SELECT pg_advisory_lock(?::bigint)", self._holder)
+        fetch(connection, _REPRIEVE)
         self._renew(connection)
 
     def _renew(self, connection: Connection) -> None:

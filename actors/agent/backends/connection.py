@@ -10,6 +10,7 @@ import httpx2
 import trio
 
 from playbill.actors.agent.backends.dialect import Reader
+from playbill.actors.agent.backends.direct import IDLE_SECONDS, DirectTransport
 from playbill.actors.agent.backends.failures import failure
 from playbill.actors.agent.backends.protocol import ModelError
 from playbill.actors.credentials.addresses import is_loopback, origin
@@ -34,13 +35,8 @@ class Connection:
     def __init__(self, url: str, stage: Stage) -> None:
         self._origin = origin(url)
         self._stall = _stall_seconds(stage.environ)
-        limits = httpx2.Limits(max_connections=None, keepalive_expiry=50.0)
         try:
-            self._transport = httpx2.AsyncHTTPTransport(
-                _trust() if url.startswith("https") else _no_trust(),
-                limits=limits,
-                proxy=_proxy(url, stage.environ),
-            )
+            self._transport = _transport(url, stage.environ)
         except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
             raise UsageError(f"The proxy or certificate settings are unusable: {error}") from None
         stage.nursery.start_soon(self._close_with_the_run)
@@ -203,6 +199,14 @@ def _stall_seconds(environ: Mapping[str, str]) -> float:
     raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
 
 
+def _transport(url: str, environ: Mapping[str, str]) -> httpx2.AsyncBaseTransport:
+    tls = _trust() if url.startswith("https") else None
+    if (proxy := _proxy(url, environ)) is None:
+        return DirectTransport(tls)
+    limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
+    return httpx2.AsyncHTTPTransport(tls or True, limits=limits, proxy=proxy)
+
+
 def _proxy(url: str, environ: Mapping[str, str]) -> str | None:
     def variable(name: str) -> str:
         return environ.get(name) or environ.get(name.upper(), "")
@@ -222,9 +226,3 @@ def _proxy(url: str, environ: Mapping[str, str]) -> str | None:
 def _trust() -> ssl.SSLContext:
     """Loading the system's certificates costs more than ten model calls do."""
     return httpx2.create_ssl_context()
-
-
-@cache
-def _no_trust() -> ssl.SSLContext:
-    """For plain HTTP, where the transport would otherwise load certificates for nothing."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

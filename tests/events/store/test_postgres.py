@@ -97,6 +97,23 @@ def test_a_restart_loses_no_event_no_lease_and_no_watcher(url, mode):
         assert stream.texts(other) == [str(n) for n in range(stream.info.head)]
 
 
+def test_a_holder_gets_a_whole_term_from_when_a_restarted_server_is_first_reached(url):
+    code = """
+import os, signal
+store.acquire("held")
+print("holding")
+os.kill(os.getpid(), signal.SIGSTOP)
+"""
+    with elsewhere(url, code) as sleeper, open_store(url) as store:
+        assert sleeper.stdout.readline() == "holding\n"
+        try:
+            server().restart("immediate")
+            until(lambda: not store.is_held("held"), "a term to pass, as in a long recovery")
+            assert store.acquire("held") is None
+        finally:
+            sleeper.kill()
+
+
 def test_a_holder_paused_in_a_commit_stalls_nobody_and_then_commits_nothing(url):
     code = """
 import os, signal
