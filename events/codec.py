@@ -138,13 +138,18 @@ def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Reco
                 f"Event {entry.seq} of run {run_id} has the unknown type {name!r}. "
                 "Upgrade Playbill."
             )
-        event = _whole.structure(fields, EVENT_TYPES[name])
+        event = _builder(name)(fields, EVENT_TYPES[name])
     except (ValueError, LookupError, TypeError, AttributeError, BaseValidationError) as error:
         raise StoreError(
             f"Event {entry.seq} of run {run_id} cannot be read ({error!r}). "
             "`playbill verify` looks for damage."
         ) from None
     return Record(run_id, entry.seq, entry.time, entry.actor, event, entry.hash)
+
+
+@cache
+def _builder(name: str) -> Callable[[Json, type[Event]], Event]:
+    return _whole.get_structure_hook(EVENT_TYPES[name])
 
 
 @cache

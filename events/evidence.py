@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from playbill.events.base import FORMAT, Record
 from playbill.events.chain import GENESIS, Entry, link, payload_digest
-from playbill.events.codec import blob_ids, decode
+from playbill.events.codec import blob_ids
 from playbill.events.errors import StoreError, UsageError
 from playbill.events.run import RunFinished, RunForked, RunStarted
 from playbill.events.signing import PublicKey, Seal
-from playbill.events.store.base import PAGE, Store
+from playbill.events.store.base import PAGE, Ahead, Store
 from playbill.events.store.rows import RunInfo
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -151,6 +151,7 @@ class StoredHistory(History):
             self._seals, beyond = [row for row in self._seals if row[0] <= info.head], False
         self._upto = None if beyond else info.head
         self._seals += self._inherited_seals()
+        self._ahead: Ahead = {}
         self._blob = lru_cache(maxsize=8)(self._read_blob)
 
     def _inherited_seals(self) -> Iterator[tuple[int, str]]:
@@ -192,7 +193,7 @@ class StoredHistory(History):
     def _entries(self) -> Iterator[Entry]:
         seq = 0
         try:
-            for entry in self._store.entries(self._info, 0, self._upto):
+            for entry in self._store.entries(self._info, 0, self._upto, self._ahead):
                 yield entry
                 seq = entry.seq
         except (StoreError, *UNREADABLE):
@@ -202,14 +203,13 @@ class StoredHistory(History):
             raise
 
     def records(self) -> Iterator[Record]:
-        for entry in self._store.entries(self._info, 0, self._upto):
-            yield decode(self.id, entry, self._store.blob)
+        return self._store.records(self._info, 0, self._upto)
 
     def blob(self, blob_id: str) -> bytes:
         return self._blob(blob_id)
 
     def _read_blob(self, blob_id: str) -> bytes:
-        content = self._store.blob(blob_id)
+        content = self._store.blob(blob_id, self._ahead)
         if sha256(content).hexdigest() != blob_id:
             raise StoreError(f"The blob {blob_id} is damaged. `playbill verify` names its event.")
         return content

@@ -4,11 +4,14 @@ import re
 from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*m")
+_PLAIN = bytes([9, 10, *range(32, 127)])
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal: colours are dropped and other controls are spelled out."""
+    if text.isascii() and not text.encode().translate(None, _PLAIN):
+        return text
     text = _ESCAPES.sub("", text.replace("\r\n", "\n"))
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 

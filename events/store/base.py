@@ -1,11 +1,13 @@
 """What every store does. Methods block, and are safe to call from any thread."""
 
 import json
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from attrs import define
 from eventsourcing.persistence import AggregateRecorder, PersistenceError, StoredEvent
@@ -19,6 +21,12 @@ from playbill.events.store.rows import Batch, Letter, RunInfo, from_stored, to_s
 
 T = TypeVar("T")
 PAGE = 1000
+SMALL_BLOB = 8192
+
+Ahead: TypeAlias = dict[str, bytes]
+"""Packed blobs by id."""
+
+_MOVED = re.compile(rb'\],"([0-9a-f]{64})"\]')
 
 TABLES = (
     "meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
@@ -218,19 +226,35 @@ class Store(ABC):
             time.sleep(0.025)
         return True
 
-    def entries(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Entry]:
-        """A run's history in order, a fork's inherited events included, read a page at a time."""
+    def entries(
+        self, info: RunInfo, after: int = 0, upto: int | None = None, ahead: Ahead | None = None
+    ) -> Iterator[Entry]:
+        """A run's history in order, a fork's inherited events included, read a page at a time.
+
+        `ahead` is kept filled with the small blobs of the current page, for `blob` to use.
+        """
         if info.parent_uid and after < info.parent_seq:
             parent = self.run(info.parent_uid)
             if parent is None:
                 raise StoreError(f"The run that {info.id} was forked from is not in the store.")
             inherited = info.parent_seq if upto is None else min(upto, info.parent_seq)
-            yield from self.entries(parent, after, inherited)
+            yield from self.entries(parent, after, inherited, ahead)
         while page := self._page(info.uid, after, upto):
+            if ahead is not None:
+                ahead.clear()
+                ahead.update(self._small_blobs(page))
             yield from page
             if len(page) < PAGE:
                 return
             after = page[-1].seq
+
+    def _small_blobs(self, page: list[Entry]) -> Ahead:
+        """One query costs far less than one each. A blob that this misses is only slower."""
+        named = _MOVED.findall(b"".join(entry.payload for entry in page))
+        ids = [bytes.fromhex(name.decode()) for name in dict.fromkeys(named)][:PAGE]
+        wanted = f"id IN ({','.join('?' * len(ids))}) AND length(content) < {SMALL_BLOB}"
+        rows = self._query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids) if ids else ()
+        return {row[0].hex(): bytes(row[1]) for row in rows}
 
     def _page(self, uid: str, after: int, upto: int | None) -> list[Entry]:
         try:
@@ -240,10 +264,14 @@ class Store(ABC):
             raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
 
     def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
-        for entry in self.entries(info, after, upto):
-            yield decode(info.id, entry, self.blob)
+        ahead: Ahead = {}
+        load = partial(self.blob, ahead=ahead)
+        for entry in self.entries(info, after, upto, ahead):
+            yield decode(info.id, entry, load)
 
-    def blob(self, blob_id: str) -> bytes:
+    def blob(self, blob_id: str, ahead: Ahead | None = None) -> bytes:
+        if ahead and blob_id in ahead:
+            return unpack(ahead[blob_id])
         found = self._query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
         if not found:
             raise StoreError(f"The blob {blob_id} is missing from {self.name}.")
