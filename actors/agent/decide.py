@@ -27,6 +27,7 @@ from playbill.events.messages import Usage
 from playbill.events.requests import Question, RequestOpened
 from playbill.events.settings import Budget
 from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill.projections.text import count
 
 MAX_FAULTS = 6
 MAX_OVERFLOWS = 4
@@ -133,8 +134,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         digest = chained(shown.digest, (model, compaction.SYSTEM))
         return ModelCalled(model, digest, 1, "compact", turn.attempts + 1, delay)
     digest = chained(agent.conversation.digest, (model, agent.brief_digest))
-    count = len(agent.conversation.messages)
-    return ModelCalled(model, digest, count, "turn", turn.attempts + 1, delay)
+    length = len(agent.conversation.messages)
+    return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay)
 
 
 def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
@@ -157,7 +158,7 @@ def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
 
 def _spent(budget: Budget, calls: int, usage: Usage) -> str:
     if budget.calls is not None and calls >= budget.calls:
-        return f"has used its budget of {budget.calls:,} model calls (--max-calls)"
+        return f"has used its budget of {count(budget.calls, 'model call')} (--max-calls)"
     if budget.tokens is not None and usage.input_tokens + usage.output_tokens >= budget.tokens:
         return f"has used its budget of {budget.tokens:,} tokens (--max-tokens)"
     if budget.cost is not None and (usage.cost or 0.0) >= budget.cost:

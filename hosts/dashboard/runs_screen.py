@@ -15,12 +15,19 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
 
+from playbill.actors.listing import fold_run
 from playbill.events.errors import PlaybillError
 from playbill.events.store.rows import RunInfo
 from playbill.hosts.dashboard.desk import Desk
 from playbill.hosts.dashboard.dialog import caption, plain
 from playbill.hosts.dashboard.fleet_panel import FleetPanel
-from playbill.hosts.dashboard.forms import cancel_form, export_form, fork_form, start_form
+from playbill.hosts.dashboard.forms import (
+    budget_form,
+    cancel_form,
+    export_form,
+    fork_form,
+    start_form,
+)
 from playbill.hosts.dashboard.listing import FILTERS, Listed, Lister
 from playbill.hosts.dashboard.messages import Open
 from playbill.hosts.dashboard.palette import Palette, palette_of
@@ -174,8 +181,14 @@ class RunsScreen(Screen[None]):
     def action_start(self) -> None:
         self.app.push_screen(start_form(self.desk), self._open)
 
-    def action_resume(self) -> None:
-        if info := self._chosen:
+    async def action_resume(self) -> None:
+        if (info := self._chosen) is None:
+            return
+        if any(request["kind"] == "budget" for request in info.summary.get("pending", ())):
+            run = await asyncio.to_thread(fold_run, self.desk.store, info)
+            form = budget_form(self.desk, info, run.settings.budget, run.reason)
+            self.app.push_screen(form, self._open)
+        else:
             self._attempt(self.desk.deliver(info, None), then_open=info)
 
     def action_fork(self) -> None:

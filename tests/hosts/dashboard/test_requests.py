@@ -2,6 +2,7 @@ import json
 import threading
 from functools import partial
 
+import pytest
 import trio
 
 from playbill.hosts.api import run_program
@@ -140,13 +141,14 @@ async def test_the_dashboard_takes_over_an_open_question_and_goes_on_to_the_outr
     assert [answer["by"] for answer in data(cli, "request.answered")] == ["dashboard"] * 2
 
 
+@pytest.mark.parametrize(("shown", "key"), [("poor", "f5"), (None, "r")])
 @piloted
-async def test_a_spent_budget_is_raised_from_the_dashboard(cli):
+async def test_a_spent_budget_is_raised_from_the_dashboard(cli, shown, key):
     model = cli.script([tool("glob", pattern="*"), "All done."])
     cli("run", "-m", "go", "--model", model, "--max-calls", "1", "--run-id", "poor", code=3)
-    async with dashboard(cli, run="poor") as seat:
-        await seat.sees("waiting")
-        await seat.press("f5")
+    async with dashboard(cli, run=shown) as seat:
+        await seat.sees("poor", "waiting")
+        await seat.press(key)
         await seat.sees("larger budget")
         await seat.say("many")
         await seat.sees("Give a number above 0")
