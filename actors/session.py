@@ -41,7 +41,7 @@ class Session:
     journal: Journal
     leases: ExitStack
     first_seq: int
-    """The first event of this session; past the end of the log if there is nothing to do."""
+    """The first event that this process logs; past the end of the log if there is nothing to do."""
     crashed: bool
     """Whether the last writer may have left processes behind."""
 

@@ -1,6 +1,7 @@
 """Works out a run's settings from the caller's orders, the settings files and the log."""
 
 import json
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,9 +21,15 @@ _SHIPPED = (".playbill/settings.toml", ".playbill/programs", ".playbill/agents",
 
 def existing_folder(folder: Path) -> Path:
     resolved = folder.expanduser().resolve()
-    if not resolved.is_dir():
-        what = "is not a folder" if resolved.exists() else "does not exist"
-        raise UsageError(f"The workspace {folder} {what}. Name a folder with -C.")
+    try:
+        # Newer Pythons' `is_dir` hides why a folder cannot be reached.
+        what = "" if stat.S_ISDIR(resolved.stat().st_mode) else " is not a folder"
+    except (FileNotFoundError, NotADirectoryError):
+        what = " does not exist"
+    except OSError as error:
+        what = f": {error.strerror}"
+    if what:
+        raise UsageError(f"The workspace {folder}{what}. Name a folder with -C.")
     return loggable(resolved)
 
 

@@ -39,7 +39,8 @@ def _connect(location: str) -> Store:
             from playbill.events.store.postgres import PostgresStore
         except ImportError:
             raise UsageError(
-                "A PostgreSQL store needs the fleet extra: install playbill[fleet]."
+                "A PostgreSQL store needs the fleet extra: in Playbill's clone, "
+                "pip install '.[fleet]'."
             ) from None
         return PostgresStore(location)
     from playbill.events.store.sqlite import SqliteStore

@@ -52,7 +52,7 @@ class Session:
         """Set once the editor knows the session's id. No update comes before."""
 
     async def catch_up(self, *, shown: bool) -> None:
-        """Fold what the log has beyond what this session has seen."""
+        """Fold what the log has beyond what has been seen here."""
         for info in await trio.to_thread.run_sync(self._store.named, self.id):
             records = self._store.records(info, self._run.seq) if info.id == self.id else iter(())
             while page := await trio.to_thread.run_sync(list, islice(records, 200)):

@@ -83,7 +83,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         if find_spec(module):
             yield Finding(extra, "ok", "installed")
         else:
-            yield Finding(extra, "absent", f"Install playbill[{extra}] to use it.")
+            yield Finding(extra, "absent", f"In Playbill's clone: pip install '.[{extra}]'")
 
 
 def _checked(

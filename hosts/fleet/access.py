@@ -20,6 +20,6 @@ def fleet_store(home: Home) -> Iterator["PostgresStore"]:
             "A fleet shares a PostgreSQL store. Set PLAYBILL_STORE=postgresql://USER@HOST/DATABASE."
         )
     if not find_spec("procrastinate"):
-        raise UsageError("A fleet needs the fleet extra: install playbill[fleet].")
+        raise UsageError("This needs the fleet extra: in Playbill's clone, pip install '.[fleet]'.")
     with open_store(home.store) as store:
         yield cast("PostgresStore", store)

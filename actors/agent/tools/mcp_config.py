@@ -18,7 +18,7 @@ from playbill.events.errors import UsageError
 TIMEOUT = 120.0
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_NO_SDK = "MCP servers need the mcp extra: pip install 'playbill[mcp]'."
+_NO_SDK = "MCP servers need the mcp extra: in Playbill's clone, pip install '.[mcp]'."
 
 
 @frozen

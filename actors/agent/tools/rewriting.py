@@ -7,6 +7,8 @@ import stat
 from abc import abstractmethod
 from contextlib import suppress
 from hashlib import sha256
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 import trio
@@ -198,14 +200,19 @@ def _replace(path: Path, content: bytes, new_mode: int) -> None:
         draft.unlink(missing_ok=True)
 
 
+def _shared(one: list[str], other: list[str]) -> int:
+    """How many lines both start with."""
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
 def _diff(old: str, new: str, shown: str, exists: bool) -> str:
     from difflib import unified_diff
 
     before, after = old.splitlines(), new.splitlines()
     # difflib is quadratic, so it gets only the lines from the first change to the last.
-    start = max(len(os.path.commonprefix([before, after])) - 3, 0)
+    start = max(_shared(before, after) - 3, 0)
     before, after = before[start:], after[start:]
-    if (same := len(os.path.commonprefix([before[::-1], after[::-1]])) - 3) > 0:
+    if (same := _shared(before[::-1], after[::-1]) - 3) > 0:
         before, after = before[:-same], after[:-same]
     source = f"a/{shown}" if exists else "/dev/null"
     lines = unified_diff(before[:2000], after[:2000], source, f"b/{shown}", lineterm="")

@@ -195,4 +195,4 @@ def test_without_postgresql_or_the_extra_the_commands_say_what_they_need(cli):
     )
     env = cli.env | {"PLAYBILL_STORE": f"postgresql:///db?host={cli.root}"}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
-    assert done.returncode == 2 and "playbill[fleet]" in done.stderr
+    assert done.returncode == 2 and "pip install '.[fleet]'" in done.stderr
