@@ -68,7 +68,7 @@ def test_the_installed_command_fixes_a_bug_in_a_third_party_project(cli, way):
     module.write_text(original.replace(RIGHT, WRONG))
     committed(cli.workspace)
     pytest_ = f"{shlex.quote(sys.executable)} -m pytest -q -p no:cacheprovider"
-    tests = f"{pytest_} toolz/tests/test_itertoolz.py"
+    tests = f"{pytest_} toolz"
     turns = [
         call("grep", pattern="^def drop"),
         "I believe it is fixed.",
