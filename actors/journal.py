@@ -7,7 +7,7 @@ what has been flushed.
 """
 
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import islice
 from math import inf
@@ -169,9 +169,3 @@ class Journal:
             return list(islice(self._recent, len(self._recent) - behind, None))
         upto = min(self.durable, after + PAGE // 4)
         return await trio.to_thread.run_sync(list, self.store.records(self.info, after, upto))
-
-    async def follow(self, after: int) -> AsyncIterator[Record]:
-        while records := await self.read(after):
-            for record in records:
-                yield record
-            after = records[-1].seq

@@ -47,7 +47,6 @@ class Opening:
     """A run whose lease is held, and the events with which it starts or goes on."""
 
     info: RunInfo
-    machine: Machine
     creates: bool
     events: list[tuple[str, Event]] = Factory(list)
     """Empty if there is nothing to do."""
@@ -167,7 +166,7 @@ class Opener:
             images = tuple(orders.images)
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
         events.append((PROGRAM if loaded else LONE_AGENT, work))
-        return Opening(info, self.machine, True, events)
+        return Opening(info, True, events)
 
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
         return load_program(
@@ -215,7 +214,7 @@ class Opener:
         converses = self.audience.listening and machine.loaded and machine.loaded.converses
         wanted = orders.message or orders.restore or program or run.inputs or converses
         if run.status == "success" and not wanted and not self.store.inbox(info.uid):
-            return Opening(info, machine, False)
+            return Opening(info, False)
         imported = run.configured_at <= info.imported
         folder = Path(orders.install_dir or ("." if imported else run.settings.workspace))
         if not folder.expanduser().exists() and not (orders.install_dir or orders.restore):
@@ -233,7 +232,7 @@ class Opener:
             events[1:1] = self._restore(info, info.head, workspace, fork=False)
         # A run with no baseline has started no command, and looking for orphans takes time.
         untouched = run.status == "queued" and run.base is None
-        return Opening(info, machine, False, events, run.status != "success" and not untouched)
+        return Opening(info, False, events, run.status != "success" and not untouched)
 
     def _fork(self, parent: RunInfo, program: str | None, settler: Settler) -> Opening:
         assert self.orders.fork_at is not None
@@ -248,7 +247,7 @@ class Opener:
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
         events = self._going_on(workspace, program, settler, run.configured_at <= imported)
         events[1:1] = self._restore(parent, seq, workspace, fork=True)
-        return Opening(info, self.machine, True, [(HOST, forked), *events])
+        return Opening(info, True, [(HOST, forked), *events])
 
     def _fold(self, info: RunInfo, upto: int) -> Machine:
         from playbill.actors.replay import check_behaviour
