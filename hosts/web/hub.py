@@ -79,6 +79,7 @@ class HostingHub(Hub):
         super().__init__(store)
         self.offer, self._nursery = offer, nursery
         self._resuming = trio.Lock()
+        self._sending: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self._closed = False
 
@@ -109,6 +110,14 @@ class HostingHub(Hub):
 
     async def send(self, info: RunInfo, command: Command) -> None:
         """A reply or a message to a run that has stopped makes it go on, here."""
+        if hosted := self.links.get(info.id):
+            await hosted.send(command)
+            return
+        # Logging a command takes the lease for a moment, which another would take for a live run.
+        async with self._sending.setdefault(info.uid, trio.Lock()):
+            await self._send_and_wake(info, command)
+
+    async def _send_and_wake(self, info: RunInfo, command: Command) -> None:
         if info.id not in self.links and await self._needs_writer(info, command):
             await self.resume(info)
         await self.link(info).send(command)
