@@ -1,8 +1,8 @@
-"""When timers are due."""
+"""When timers and the fleet's schedules are due."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypedDict
@@ -66,20 +66,24 @@ def local_zone(environ: Mapping[str, str]) -> str:
     return "UTC"
 
 
-def next_tick(cron: str, zone: str, after: datetime) -> datetime | None:
-    """The first tick after a moment, in UTC. Raises UsageError for a wrong cron line."""
+def ticks(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
+    """The ticks after a moment, in UTC. Raises UsageError for a wrong cron line."""
     from cronsim import CronSim, CronSimError
 
     line = _NICKNAMES.get(cron.strip().lower(), cron)
     try:
-        ticks = (tick.astimezone(UTC) for tick in CronSim(line, after.astimezone(zone_named(zone))))
-        # In the hour that the clocks repeat, a tick that looks ahead may be behind.
-        return next((tick for tick in ticks if tick > after), None)
+        local = CronSim(line, after.astimezone(zone_named(zone)))
     except CronSimError as error:
         raise UsageError(
             f"The cron line {cron!r} is not valid: {str(error).lower()}. "
             "Its fields are minute, hour, day, month and weekday, as in `0 9 * * 1-5`."
         ) from None
+    # In the hour that the clocks repeat, a tick that looks ahead may be behind.
+    return (tick for each in local if (tick := each.astimezone(UTC)) > after)
+
+
+def next_tick(cron: str, zone: str, after: datetime) -> datetime | None:
+    return next(ticks(cron, zone, after), None)
 
 
 def first_tick(

@@ -1,5 +1,6 @@
 """`playbill submit`."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -149,10 +150,11 @@ def _again(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> lis
 
 
 def _schedule(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> int:
-    from playbill.hosts.fleet.schedules import next_time, schedule
+    from playbill.actors.agent.timers import first_tick
+    from playbill.hosts.fleet.schedules import schedule
 
-    first, name = next_time(options["cron"]), _batch_name(options)
-    plans = _plans(orders, options)
+    first = first_tick(datetime.now(UTC), "UTC", options["cron"], None, None)
+    name, plans = _batch_name(options), _plans(orders, options)
     schedule(queue.store, name, options["cron"], plans)
     print(
         f"Scheduled {name}: {count(len(plans), 'run')}, first at {first:%Y-%m-%d %H:%M} UTC. "

@@ -1,31 +1,20 @@
-"""Recurring batches. The table holds what to run; procrastinate says when, and only once."""
+"""Recurring batches. They keep time as timers do; procrastinate queues each occurrence once."""
 
 import json
-import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
-from croniter import CroniterError, croniter  # type: ignore[import-untyped]
-from procrastinate.periodic import PeriodicDeferrer, PeriodicRegistry
-
+from playbill.actors.agent.timers import ticks
 from playbill.actors.home import Home
 from playbill.actors.opening import is_taken
 from playbill.events.codec import from_data, to_data
-from playbill.events.errors import UsageError
 from playbill.events.store.postgres import PostgresStore
 from playbill.hosts.fleet.jobs import FIRE, Queue
 from playbill.hosts.fleet.submitting import Plan, run_ids, submit
 
-
-def next_time(cron: str) -> datetime:
-    """Raises UsageError unless the expression has a time to come."""
-    try:
-        return datetime.fromtimestamp(croniter(cron).get_next(float, time.time()), UTC)
-    except (CroniterError, ValueError, OverflowError):
-        raise UsageError(
-            f"--cron cannot be {cron!r}. Give minute, hour, day, month and weekday, in UTC: "
-            "'0 2 * * 1-5' is 02:00 on working days."
-        ) from None
+LATE = timedelta(minutes=10)
+"""An occurrence that no worker has seen by then is skipped."""
 
 
 def schedule(store: PostgresStore, name: str, cron: str, plans: Sequence[Plan]) -> None:
@@ -38,12 +27,14 @@ def schedule(store: PostgresStore, name: str, cron: str, plans: Sequence[Plan]) 
 
 
 async def defer_due(queue: Queue, schedules: Sequence[Sequence[str]]) -> None:
-    """Schedules come and go while workers live, so each round has a registry of its own."""
-    registry = PeriodicRegistry()  # type: ignore[no-untyped-call]
+    """Not procrastinate's own clock, which reads cron lines in another dialect."""
+    now = datetime.now(UTC)
     for name, cron in schedules:
-        registry.register_task(queue.app.tasks[FIRE], cron, name, {"task_kwargs": {"name": name}})
-    deferrer = PeriodicDeferrer(registry)
-    await deferrer.defer_jobs(deferrer.get_previous_tasks(at=time.time()))
+        passed = takewhile(lambda tick: tick <= now, ticks(cron, "UTC", now - LATE))
+        if due := max(passed, default=None):
+            timestamp = int(due.timestamp())
+            job = queue.app.configure_task(FIRE, task_kwargs={"name": name, "timestamp": timestamp})
+            await queue.app.job_manager.defer_periodic_job(job.job, name, timestamp)
 
 
 def fire(queue: Queue, home: Home, name: str, timestamp: int) -> None:

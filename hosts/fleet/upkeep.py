@@ -22,7 +22,7 @@ from playbill.hosts.fleet.jobs import ATTEND, FIRE, MEND, URGENT, Queue
 from playbill.hosts.fleet.status import BATCH, STATUS
 
 EVERY = "* * * * * */2"
-"""Every two seconds."""
+"""Every two seconds: this line alone is read by procrastinate, which has the seconds last."""
 
 SUSPECT = 3
 """After losing this many workers a run goes on apart from others like it, so that one which

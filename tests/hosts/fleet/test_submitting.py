@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from playbill.actors.agent.timers import next_tick
 from playbill.events.errors import UsageError
 from playbill.hosts.fleet.sources import Source, read_sources
 from playbill.hosts.fleet.status import glance
@@ -108,11 +110,33 @@ def test_send_and_cancel_reach_a_run_on_a_worker(cli, fleet):
 
 def test_a_schedule_fires_once_a_time_on_any_number_of_workers_until_it_is_ended(cli, fleet):
     fleet.worker(), fleet.worker()
-    cli("submit", one_command(cli, "true"), "--cron", "* * * * * */2", "--batch", "often")
+    cli("submit", one_command(cli, "true"), "--cron", "*/2 * * * * *", "--batch", "often")
     until(lambda: sum(run.summary["status"] == "success" for run in fleet.store.runs()) >= 2)
     assert "Ended the schedule" in cli("fleet", "often", "--cancel").stdout
     view = fleet.view()
     assert view["schedules"] == [] and {batch["runs"] for batch in view["batches"]} == {1}
+
+
+@pytest.mark.parametrize("cron", ["0 30 2 * * *", "0 0 */20 * 1", "0 0 LW * *", "@Monthly"])
+def test_a_schedule_reads_a_cron_line_as_a_timer_does(cli, fleet, cron):
+    before = datetime.now(UTC)
+    said = cli("submit", "-m", "Hello.", "--cron", cron).stdout
+    due = [next_tick(cron, "UTC", moment) for moment in (before, datetime.now(UTC))]
+    assert any(f"first at {tick:%Y-%m-%d %H:%M} UTC" in said for tick in due)
+
+
+def test_a_worker_that_comes_late_queues_only_the_last_occurrence_of_ten_minutes(cli, fleet):
+    now = datetime.now(UTC).replace(second=7)
+    older, recent, stale = (now - timedelta(minutes=ago) for ago in (3, 2, 11))
+    for name, cron in {
+        "a-stale": f"7 {stale.minute} * * * *",
+        "recent": f"7 {older.minute},{recent.minute} * * * *",
+    }.items():
+        cli("submit", one_command(cli, "true"), "--cron", cron, "--batch", name)
+    fleet.store.query("UPDATE schedules SET since = since - 3600")
+    fleet.worker()
+    fleet.reaches(until(fleet.store.runs)[0].id, "success")
+    assert [run.id for run in fleet.store.runs()] == [f"recent-{recent:%Y%m%d-%H%M%S}-1"]
 
 
 def test_a_queued_run_from_a_bundle_is_never_taken(cli, fleet):
@@ -148,7 +172,9 @@ def test_the_web_client_shows_the_fleet_and_its_answer_goes_to_a_worker(cli, fle
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (["--cron", "0 0 31 2 *"], "--cron cannot be"),
+        (["--cron", "0 0 31 2 *"], "is not valid: bad day-of-month"),
+        (["--cron", "R * * * *"], "is not valid: bad minute"),
+        (["--cron", "0 0 * * * * 2040"], "is not valid: wrong number of fields"),
         (["--batch", "a b"], "cannot be a batch"),
         (["--each", "list"], "list, line 2: absent is neither"),
         (["--repo", "https://me:hunter2@example.com/a.git"], "holds a login"),
@@ -189,7 +215,7 @@ def test_a_login_in_a_folders_origin_is_left_behind(tmp_path):
 def test_without_postgresql_or_the_extra_the_commands_say_what_they_need(cli):
     assert "PLAYBILL_STORE" in cli("worker", code=2).stderr
     script = (
-        "import sys; sys.modules.update(psycopg=None, procrastinate=None, croniter=None)\n"
+        "import sys; sys.modules.update(psycopg=None, procrastinate=None)\n"
         "import playbill.hosts.cli.fleet, playbill.hosts.cli.worker\n"
         "from playbill.hosts.cli.entry import main; main(arguments=['submit'])"
     )
