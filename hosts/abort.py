@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class AbortSignal:
@@ -28,14 +28,19 @@ class AbortSignal:
                 for listener in self._listeners:
                     listener(self._reason)
 
-    @contextmanager
-    def _listening(self, listener: Callable[[str], None]) -> Iterator[None]:
-        with self._lock:
-            self._listeners.append(listener)
-            if self._reason is not None:
-                listener(self._reason)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._listeners.remove(listener)
+    def _listening(self, listener: Callable[[str], None]) -> AbstractContextManager[None]:
+        return on_abort(self, listener)
+
+
+@contextmanager
+def on_abort(signal: AbortSignal, listener: Callable[[str], None]) -> Iterator[None]:
+    """Give `listener` the reason, now or later, in the thread that aborts. It must not block."""
+    with signal._lock:
+        signal._listeners.append(listener)
+        if signal.reason is not None:
+            listener(signal.reason)
+    try:
+        yield
+    finally:
+        with signal._lock:
+            signal._listeners.remove(listener)

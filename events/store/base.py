@@ -189,6 +189,14 @@ class Store(ABC):
     def run(self, uid: str) -> RunInfo | None:
         return next(iter(self._select_runs("WHERE uid = ?", uid)), None)
 
+    def runs_among(self, uids: Sequence[str]) -> list[RunInfo]:
+        """Those of these runs that the store has, in the order of their ids."""
+        found = []
+        for start in range(0, len(uids), PAGE):
+            page = uids[start : start + PAGE]
+            found += self._select_runs(f"WHERE uid IN ({','.join('?' * len(page))})", *page)
+        return sorted(found, key=lambda info: info.id)
+
     def named(self, prefix: str) -> list[RunInfo]:
         """The run with exactly this id, or else a few whose ids start with it."""
         exact = self._select_runs("WHERE id = ?", prefix)

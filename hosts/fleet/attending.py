@@ -20,7 +20,7 @@ from playbill.events.files import FilesBased
 from playbill.events.requests import RequestClosed
 from playbill.events.run import Failure, RunFinished, RunNoted, RunOutcome
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.abort import AbortSignal
+from playbill.hosts.abort import AbortSignal, on_abort
 from playbill.hosts.api import run_program
 from playbill.hosts.fleet import workspaces
 from playbill.hosts.fleet.jobs import TRIES, URGENT, Queue
@@ -98,7 +98,7 @@ class Attendant:
         """None if the worker is told to stop first."""
         token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
         store, moved = self.queue.store, last_machine != self.machine
-        with scope, self.stopping._listening(lambda _: token.run_sync_soon(scope.cancel)):
+        with scope, on_abort(self.stopping, lambda _: token.run_sync_soon(scope.cancel)):
             found = await workspaces.provide(store, info, source, base, self.home, moved=moved)
             return None if self.stopping.aborted else found
         return None

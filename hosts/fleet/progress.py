@@ -24,8 +24,7 @@ def members(store: "PostgresStore", batch: str) -> list[str]:
 
 
 def summaries(store: Store, uids: list[str]) -> list[dict[str, Json]]:
-    runs = store._select_runs("WHERE uid = ANY(?) ORDER BY id", uids)
-    return [summary_of(store, info) for info in runs]
+    return [summary_of(store, info) for info in store.runs_among(uids)]
 
 
 def tally_of(runs: list[dict[str, Json]]) -> Tally:

@@ -42,6 +42,17 @@ def test_a_fork_reads_its_parent_across_pages_and_keeps_it_from_deletion(store):
     assert store.runs() == []
 
 
+def test_many_runs_are_read_at_once_in_the_order_of_their_ids(store):
+    streams = [Stream() for _ in range(4)]
+    for stream in streams:
+        store.commit(stream.batch("start"))
+    first, second, third, _ = streams
+    uids = [first.uid, second.uid, *(f"absent-{n}" for n in range(PAGE)), third.uid]
+    wanted = sorted((first.info, second.info, third.info), key=lambda info: info.id)
+    assert store.runs_among(uids) == wanted
+    assert store.runs_among([]) == []
+
+
 def test_of_two_writers_one_wins_and_the_other_runs_in_the_commit_go_through(store):
     first = Stream()
     store.commit(first.batch("start"))

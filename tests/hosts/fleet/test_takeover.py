@@ -1,5 +1,6 @@
 import shutil
 import signal
+import socket
 import threading
 from pathlib import Path
 
@@ -79,6 +80,17 @@ def test_sigterm_hands_a_run_back_to_the_queue(cli, fleet, model):
     cli("worker", "--drain", env={"OPENAI_API_KEY": "dummy"})
     assert notes(fleet.reaches(run, "success")) == "new\nlast\n"
     assert "intact" in cli("verify", run).stdout
+
+
+def test_sigterm_ends_a_clone_that_hangs_and_leaves_the_run_queued(fleet):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(PATIENCE)
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/shop.git"
+        worker, (run,) = fleet.worker(), fleet.submit("-m", "Hello.", "--repo", url)
+        with silent.accept()[0]:
+            worker.terminate()
+            assert worker.wait(PATIENCE) == 0
+    assert fleet.summary(run)["status"] == "queued"
 
 
 def test_a_run_that_keeps_killing_workers_is_failed(cli, fleet):
