@@ -1,5 +1,6 @@
 """`playbill prune`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -10,7 +11,7 @@ from playbill.events.evidence import UNREADABLE
 from playbill.events.store.base import Store
 from playbill.events.store.opening import find_run, open_store
 from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import home
+from playbill.hosts.cli.context import home, identity
 from playbill.hosts.cli.filters import Filters, filter_options, moment, select_runs
 from playbill.projections.text import count, one_line
 
@@ -27,9 +28,9 @@ def command(
 ) -> None:
     """Remove old runs, and the blobs that no other run shares.
 
-    With no RUN and no filter, removes the runs that have been idle for 30 days. Live and queued
-    runs stay, as do those that a fork stands on. A waiting run goes only if you name it or
-    give --status waiting.
+    With no RUN and no filter, lists the runs that have been idle for 30 days, and removes them
+    only if you agree in a terminal. Live and queued runs stay, as do those that a fork stands on.
+    A waiting run goes only if you name it or give --status waiting.
 
     \b
     Example:
@@ -37,21 +38,40 @@ def command(
     """
     if names and (filters or older_than is not None):
         raise UsageError("Give either runs by name or filters, not both.")
-    if older_than is None and not (names or filters):
-        older_than = DEFAULT_AGE
+    unchosen = older_than is None and not (names or filters)
     with open_store(home().store) as store:
         named = [find_run(store, name, Path().resolve(), anywhere=False) for name in names]
-        chosen, removed = named or _select(store, filters, older_than), 0
+        chosen = named or _select(store, filters, DEFAULT_AGE if unchosen else older_than)
+        if unchosen and not dry_run:
+            chosen = _go_through(store, chosen, waiting_too=False, dry_run=True)
+            if chosen and not _agreed(len(chosen)):
+                order = f"{identity().name} prune --older-than {DEFAULT_AGE}"
+                click.echo(f"Removed nothing. `{order}` removes them without asking.")
+                return
         waiting_too = bool(names) or "waiting" in filters.statuses
-        for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
-            removed += not result.kept_because
-            verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
-            click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")
-        runs = count(removed, "run")
+        removed = _go_through(store, chosen, waiting_too=waiting_too, dry_run=dry_run)
+        runs = count(len(removed), "run")
         if dry_run:
             click.echo(f"Would remove {runs}, and the blobs that no other run shares.")
         else:
             click.echo(f"Removed {runs} and {count(_sweep(store), 'blob')}.")
+
+
+def _go_through(
+    store: Store, chosen: list[RunInfo], *, waiting_too: bool, dry_run: bool
+) -> list[RunInfo]:
+    """Say what becomes of each run, and return those that go."""
+    gone = []
+    for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
+        gone += [] if result.kept_because else [result.info]
+        verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
+        click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")
+    return gone
+
+
+def _agreed(runs: int) -> bool:
+    question = f"Remove {count(runs, 'run')} for good?"
+    return sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)
 
 
 def _sweep(store: Store) -> int:

@@ -14,6 +14,7 @@ from playbill.events.evidence import StoredHistory
 from playbill.events.messages import Usage
 from playbill.events.run import RunQueued
 from playbill.hosts.cli.entry import main
+from tests.support.dashboards import Terminal
 from tests.support.logs import Log, long_run, release
 
 LONG_AGO = datetime(2020, 3, 1, 12, tzinfo=UTC)
@@ -167,10 +168,22 @@ def test_prune_removes_old_runs_and_only_the_blobs_that_are_theirs_alone(store, 
     Log(store, "old", began=LONG_AGO).change("a", "f", "shared", "unshared").finish()
     Log(store, "new").change("a", "f", None, "shared").finish()
     assert "Would remove old" in playbill("prune", "--dry-run")
+    assert "Removed nothing. `playbill prune --older-than 30d`" in playbill("prune")
     assert len(store.runs()) == 2
-    assert "Removed 1 run and 1 blob." in playbill("prune")
+    assert "Removed 1 run and 1 blob." in playbill("prune", "--older-than", "30d")
     assert [info.id for info in store.runs()] == ["new"]
     playbill("verify", "new")
+
+
+@pytest.mark.parametrize(("typed", "left"), [("", {"old", "new"}), ("y", {"new"})])
+def test_bare_prune_asks_before_it_removes(cli, store, typed, left):
+    Log(store, "old", began=LONG_AGO).finish()
+    Log(store, "new").finish()
+    with Terminal(cli, "prune") as terminal:
+        terminal.sees("Would remove old", "Remove 1 run for good? [y/N]")
+        terminal.send(f"{typed}\r")
+        assert terminal.exit_code() == 0
+    assert {info.id for info in store.runs()} == left
 
 
 def test_prune_keeps_every_blob_while_an_event_is_unreadable(store, playbill):
