@@ -45,6 +45,12 @@ COMMANDS = {
 }
 
 
+def command_in(text: str) -> str:
+    """The `/name` or `!` that makes typed text a command, or nothing if it is a message."""
+    name = text.rstrip().partition(" ")[0]
+    return name if name in COMMANDS else "!" if text[:1] == "!" and text[1:].strip() else ""
+
+
 class Dispatcher:
     """Quick commands are logged at once. Slow ones report when they are done."""
 
@@ -60,10 +66,10 @@ class Dispatcher:
         text = submit.text
         if not text.strip() and not submit.images:
             raise Refused("There is nothing in that message.")
-        name, _, rest = text.rstrip().partition(" ")
+        name = command_in(text)
         if name in COMMANDS:
-            getattr(self, f"_{name[1:]}")(rest.strip(), source)
-        elif text.startswith("!") and text[1:].strip():
+            getattr(self, f"_{name[1:]}")(text.removeprefix(name).strip(), source)
+        elif name:
             started = ToolStarted(f"user_{new_id()}", "shell", {"command": text[1:].strip()})
             self._log(started)
             self._later(lambda: self._shell(started.call_id, started.arguments["command"]))

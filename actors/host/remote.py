@@ -12,6 +12,7 @@ from playbill.actors.env_files import learn_env_files
 from playbill.actors.home import Home
 from playbill.actors.host import replies, wire
 from playbill.actors.host.attachments import attach
+from playbill.actors.host.commands import command_in
 from playbill.actors.host.frames import (
     Abort,
     Command,
@@ -42,6 +43,13 @@ from playbill.projections.transcript import Transcript
 
 PATIENCE = 15.0
 """Seconds to wait for a live writer to log a command. After that it stays in the inbox."""
+
+_INSTEAD = {
+    "/model": "resume {} --model BACKEND/NAME",
+    "/plan": "resume {} --plan",
+    "/undo": "undo {} --turn",
+    "/fork": "fork {} --at SEQ",
+}
 
 
 class RemoteLink:
@@ -153,9 +161,21 @@ def _vetted(command: Command, run: RunState, live: bool) -> Command:
     elif isinstance(command, Submit | Inject):
         if not command.text.strip():
             raise Refused("There is nothing in that message.")
+        if isinstance(command, Submit) and not live:
+            _require_message(command.text, run)
     elif not live:
         raise Refused(f"Run {run.id} is not running.")
     return command
+
+
+def _require_message(text: str, run: RunState) -> None:
+    """A log can hold a message for later, but only a writer can obey a command."""
+    if name := command_in(text):
+        way = f"Use `playbill {_INSTEAD[name].format(run.id)}`" if name in _INSTEAD else ""
+        raise Refused(
+            f"Run {run.id} is not running, so it cannot take a {name} command. "
+            f"{way or 'Resume it first'}, or start with a space to send this as a message."
+        )
 
 
 async def log_inbox(journal: Journal) -> None:
@@ -178,6 +198,7 @@ def _log_unattended(journal: Journal, letter: Letter) -> None:
     try:
         match command:
             case Submit(text, images):
+                _require_message(text, run)
                 # An imported run's row names no folder, whatever its log says.
                 folder = journal.info.workspace
                 text, more = attach(text, Path(folder)) if folder else (text, ())

@@ -193,3 +193,14 @@ def test_every_command_has_help_with_an_example(name):
 def test_the_shell_completes_commands_and_options(cli, line, offered):
     words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
     assert offered in cli(env={"_PLAYBILL_COMPLETE": "bash_complete", **words}).stdout
+
+
+def test_a_stopped_run_refuses_a_command_and_takes_it_as_text_after_a_space(cli):
+    cli("run", "-m", "Go.", "--model", cli.script(["Done."]), "--run-id", "r1")
+    assert "`playbill undo r1 --turn`" in cli("send", "r1", "/undo", code=2).stderr
+    for text in ("/compact", "/schedule in 1m Look.", "!touch x"):
+        assert "is not running" in cli("send", "r1", text, code=2).stderr
+    cli("send", "r1", " /undo")
+    cli("send", "r1", "/etc is a folder")
+    logged = [event["data"]["text"] for event in cli.events("r1", "input.received")]
+    assert logged == [" /undo", "/etc is a folder"]
