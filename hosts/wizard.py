@@ -37,12 +37,26 @@ def main(
     if arguments[:1] in (["-h"], ["--help"]):
         click.echo(_help(identity))
         sys.exit(0)
-    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--version"):
+    if arguments[:1] == ["--version"]:
+        click.echo(_version(name))
+        sys.exit(0)
+    if not arguments or arguments[0].startswith("-"):
         arguments = ["run", *arguments]
     if {"-h", "--help"} & {*arguments} and arguments[0] in entry.COMMANDS:
         command = _command(arguments[0])
         command.help = re.sub(r"\bplaybill (?=[a-z])", f"{name} ", command.help or "")
     entry.main(identity, arguments)
+
+
+def _version(name: str) -> str:
+    """That of the package which installed the command, if one did, and then Playbill's."""
+    from importlib.metadata import entry_points
+
+    from playbill.actors.version import VERSION
+
+    scripts = entry_points(group="console_scripts", name=name)
+    own = next((f" {script.dist.version}" for script in scripts if script.dist), "")
+    return f"{name}{own} (playbill {VERSION})"
 
 
 def _command(name: str) -> click.Command:

@@ -73,6 +73,10 @@ def test_help_errors_and_hints_carry_the_wizards_name(cli, wizard):
     assert "playbill " not in page + missing + waiting + wizard("resume", "--help")
 
 
+def test_the_version_is_that_of_the_wizards_package(cli, wizard):
+    assert wizard("--version") == f"changelog-wizard 1.0.0 ({cli('--version').stdout.strip()})\n"
+
+
 def test_a_wizard_opens_the_dashboard_under_its_own_name(cli, wizard, command):
     with Terminal(cli, "--model", cli.script(TURNS), command=command) as terminal:
         terminal.sees("changelog-wizard", "Which version is this?", "Unreleased", "─ Question ─")
