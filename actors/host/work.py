@@ -1,17 +1,26 @@
 """What a host has done for it: the program or the lone agent, after putting a resume in order."""
 
+from contextlib import suppress
+
 import trio
 
 from playbill.actors.agent import entry
+from playbill.actors.agent.backends.choose import check_key
+from playbill.actors.agent.backends.vendors import VENDORS
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.opening import new_id
+from playbill.actors.program.kinds.agent import ONE_MODEL
+from playbill.actors.program.models import Forecast
 from playbill.actors.program.runner import Runner
+from playbill.actors.program.state import ProgramState
 from playbill.actors.session import Session
 from playbill.actors.stage import Stage
 from playbill.events.agent import AgentPrompted
 from playbill.events.base import HOST
+from playbill.events.errors import PlaybillError, UsageError
 from playbill.events.requests import RequestClosed
 from playbill.events.run import Failure, InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill.events.settings import Binding
 from playbill.projections.text import some_names
 
 NAMED_FILES = 30
@@ -41,10 +50,43 @@ async def do_work(stage: Stage, session: Session) -> RunFinished:
         # A finished conversation was reopened: there is nothing to run until someone speaks.
         while stage.run.settings.listening and not stage.run.inputs:
             await stage.journal.news.wait()
+    await _warn_of_missing_keys(stage, machine.program, fresh=session.first_seq == 1)
     await Runner(stage, machine.program).run()
     result = machine.run.result
     assert result
     return RunFinished(result.outcome, result.failure, result.reason)
+
+
+async def _warn_of_missing_keys(stage: Stage, state: ProgramState, *, fresh: bool) -> None:
+    """A key is needed only at its step, but the person should not learn of it an hour in."""
+    settings, nodes = stage.run.settings, state.tree.nodes
+    if not state.loaded or state.tree.root.outcome or settings.flags.get(ONE_MODEL):
+        return
+
+    def is_over(path: str) -> bool:
+        return path in nodes and nodes[path].ended is not None
+
+    ahead = Forecast(state.programs, settings, is_over).models(state.loaded.inputs)
+    next_step = next((step.id for step in state.programs[0].steps if not is_over(step.id)), "")
+    for binding, path in ahead.items():
+        # Opening a new run checks its own model, and the next step will speak for itself.
+        if (fresh and binding == settings.binding) or path == next_step:
+            continue
+        try:
+            await trio.to_thread.run_sync(check_key, binding, stage.environ, stage.home)
+        except UsageError as error:
+            if not await _is_provided(stage, binding):
+                text = f"The run will stop if it reaches step {path}. {error}"
+                stage.journal.append(HOST, RunNoted(text, "warning"))
+
+
+async def _is_provided(stage: Stage, binding: Binding) -> bool:
+    """Whether a caller's credentials hold the key that the environment lacks."""
+    with suppress(PlaybillError):
+        if vendor := VENDORS.get((binding.model or "").partition("/")[0]):
+            url = vendor.base_url(binding.base_url, stage.environ, stage.home)
+            return bool(await stage.keys(vendor.account, vendor.key_variable(stage.environ), url))
+    return False
 
 
 async def _lone_agent(stage: Stage, machine: Machine) -> RunFinished:

@@ -1,15 +1,21 @@
 """`playbill check`"""
 
 import json
+import os
 from pathlib import Path
 
 import click
 
+from playbill.actors.agent.backends.choose import check_key
 from playbill.actors.program.find import Shelves
 from playbill.actors.program.language.model import every_step
 from playbill.actors.program.language.parse import parse_all
 from playbill.actors.program.language.schema import program_schema
 from playbill.actors.program.load import check_models, read_program
+from playbill.actors.program.models import Forecast
+from playbill.actors.program.prelude import with_preludes
+from playbill.events.errors import UsageError
+from playbill.events.settings import Settings
 from playbill.hosts.cli.context import home
 from playbill.hosts.cli.programs import trust_option, workspace_option
 from playbill.projections.text import count, one_line
@@ -23,7 +29,8 @@ from playbill.projections.text import count, one_line
 def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> None:
     """Validate program files, and the programs that they call, without running anything.
 
-    The first fault is exit 2, with its file, step and key.
+    The first fault is exit 2, with its file, step and key. A step's own model that has no key
+    on this machine is a warning.
 
     \b
     Examples:
@@ -43,3 +50,11 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
         calls = f"; uses {', '.join(each.name for each in others)}" if others else ""
         steps = count(len(every_step(top.steps)), "step")
         click.echo(one_line(f"{file}: ok ({steps}{calls})", 1000))
+        ahead = Forecast(with_preludes([top, *others]), Settings(str(folder))).models({})
+        for binding, path in ahead.items():
+            try:
+                check_key(binding, os.environ, home())
+            except UsageError as error:
+                click.echo(
+                    one_line(f"Warning: step {path} cannot run here. {error}", 1000), err=True
+                )

@@ -3,8 +3,9 @@
 from attrs import evolve
 
 from playbill.actors.actor import Decided, Intent
-from playbill.actors.program.language.model import AbortCase, AgentOptions, anchored
+from playbill.actors.program.language.model import AbortCase, AgentOptions
 from playbill.actors.program.language.templates import references_in
+from playbill.actors.program.models import step_binding
 from playbill.actors.program.node import Node, Outcome
 from playbill.actors.program.scope import Scope, StepError
 from playbill.actors.rules import path_matches
@@ -91,13 +92,9 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
     if options == _NO_OPTIONS:
         return spec
     model, url = scope.text("model", options.model), scope.text("base_url", options.base_url)
-    binding, own = spec.binding, scope.state.run.settings.binding
-    if (model or url) and not scope.state.run.settings.flags.get(ONE_MODEL):
-        model = anchored(model, scope.state.run.settings.workspace) or (binding or own).model or ""
-        # The run's endpoint serves its own back end only: another vendor's key must not go there.
-        same = model.partition("/")[0] == (own.model or "").partition("/")[0]
-        window = own.context_window if model == own.model else None
-        binding = Binding(model, url or (own.base_url if same else None), window)
+    binding, settings = spec.binding, scope.state.run.settings
+    if (model or url) and not settings.flags.get(ONE_MODEL):
+        binding = step_binding(model, url, binding, settings)
     allow, deny = scope.texts("allow", options.allow), scope.texts("deny", options.deny)
     standing = [f"- {rule.strip()}" for rule in scope.texts("rules", options.rules)]
     return evolve(

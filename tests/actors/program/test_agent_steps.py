@@ -1,6 +1,6 @@
 import pytest
 
-from playbill import Binding, ProgramInput, run_program_sync
+from playbill import Binding, Credentials, ProgramInput, run_program_sync
 from playbill.testing import tool_call
 from tests.support.model_server import ModelServer
 from tests.support.programs import data_of
@@ -186,3 +186,44 @@ def test_a_follow_up_that_failed_is_taken_up_by_the_next_resume(bench):
     take = bench.resume()
     assert (take.outcome, take.result.run_results[0].text) == ("success", "Hello.")
     assert not (bench.workspace / "never").exists()
+
+
+LATE_MODEL = """
+inputs.m.default = "anthropic/m"
+step = [
+  { id = "wait", gate = "Go on?", required = true },
+  { id = "late", program = "inner", with.model = "{{ inputs.m }}", when = "steps.wait.approved" },
+  { id = "end", gate = "Done?", required = true },
+]
+"""
+INNER = """
+inputs.model = {}
+step = [{ id = "judge", agent = "Judge.", model = "{{ inputs.model }}" }]
+"""
+
+
+def test_a_missing_key_of_a_later_step_is_a_warning_until_that_step_is_over(cli):
+    cli.write("main.toml", LATE_MODEL), cli.write("inner.toml", INNER)
+    checked = cli("check", "main.toml")
+    assert "step late/judge" in checked.stderr and "ANTHROPIC_API_KEY" in checked.stderr
+    warning = "Warning: The run will stop if it reaches step late/judge."
+    assert warning in cli("run", "main.toml", code=3).stdout
+    assert warning in cli("resume", "last", code=3).stdout
+    assert warning not in cli("resume", "last", env={"ANTHROPIC_API_KEY": "dummy"}, code=3).stdout
+    cli("answer", "last", "wait=false")
+    cli("resume", "last", code=3)
+    assert warning not in cli("resume", "last", code=3).stdout
+    other = cli("run", "main.toml", "--set", f"m={cli.script([])}", code=3)
+    assert "Warning" not in other.stdout
+
+
+@pytest.mark.parametrize(("variable", "warnings"), [("ANTHROPIC_API_KEY", 0), ("OTHER_KEY", 1)])
+def test_a_key_that_the_caller_provides_is_not_missed(cli, variable, warnings):
+    class Provider:
+        def resolve(self, program_id):
+            return Credentials(secrets={variable: "a-dummy-key"})
+
+    cli.write("inner.toml", INNER)
+    orders = ProgramInput(cli.workspace)
+    run_program_sync(cli.write("main.toml", LATE_MODEL), orders, credentials=Provider())
+    assert len(cli.events(type="run.noted")) == warnings
