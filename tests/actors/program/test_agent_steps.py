@@ -204,6 +204,7 @@ step = [{ id = "judge", agent = "Judge.", model = "{{ inputs.model }}" }]
 
 def test_a_missing_key_of_a_later_step_is_a_warning_until_that_step_is_over(cli):
     cli.write("main.toml", LATE_MODEL), cli.write("inner.toml", INNER)
+    cli.env["PLAYBILL_MODEL"] = cli.script([])
     checked = cli("check", "main.toml")
     assert "step late/judge" in checked.stderr and "ANTHROPIC_API_KEY" in checked.stderr
     warning = "Warning: The run will stop if it reaches step late/judge."
@@ -224,6 +225,6 @@ def test_a_key_that_the_caller_provides_is_not_missed(cli, variable, warnings):
             return Credentials(secrets={variable: "a-dummy-key"})
 
     cli.write("inner.toml", INNER)
-    orders = ProgramInput(cli.workspace)
+    orders = ProgramInput(cli.workspace, binding=Binding(cli.script([])))
     run_program_sync(cli.write("main.toml", LATE_MODEL), orders, credentials=Provider())
     assert len(cli.events(type="run.noted")) == warnings
