@@ -71,7 +71,7 @@ def _check(path: Path, key: str, value: Json) -> None:
         raise UsageError(f'{path}: "{key}" must be more than 0.')
     for rule in rules:
         try:
-            check_rule(rule)
+            check_rule(rule, allowing=key == "allow")
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
 

@@ -126,7 +126,7 @@ class Settler:
         orders = self._orders
         _check_types(orders)
         for rule in (*orders.allow, *orders.deny):
-            check_rule(rule)
+            check_rule(rule, allowing=rule in orders.allow)
         budget = Budget(orders.max_calls, orders.max_tokens, orders.max_cost, orders.timeout)
         if not all(limit is None or 0 <= limit < float("inf") for limit in astuple(budget)):
             raise UsageError("A budget must be a number, and not negative.")

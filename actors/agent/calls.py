@@ -62,7 +62,7 @@ def decide_permission(
     """The decision on an inspected call, or the request that it needs; None if the call is free."""
     assert state.inspected
     call, accesses = state.call, state.inspected.accesses
-    verdict = judge(call.name, accesses, agent.rules)
+    verdict = judge(call.name, accesses, agent.rules, agent.run.behaviour)
 
     def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
         return PermissionDecided(call.id, granted, by, verdict.subject, reason)

@@ -19,6 +19,7 @@ from playbill.actors.rules import (
     path_matches,
     words_of,
 )
+from playbill.events.base import BEHAVIOUR
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access
@@ -44,7 +45,9 @@ class Verdict:
     """Allow rules that would grant it. Empty when no pattern can."""
 
 
-def judge(tool_name: str, accesses: Sequence[Access], rules: Rules) -> Verdict:
+def judge(
+    tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: int = BEHAVIOUR
+) -> Verdict:
     """Deny rules come first, then read-only mode, then allow rules, then `--yes`."""
     denies, allows = _parsed(rules.deny), _parsed(rules.allow)
     shown = [access for access in accesses if access.kind == "run"] or accesses
@@ -65,7 +68,8 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules) -> Verdict:
             reason = f"it cannot be checked against the deny rule {rule.text}: write it out plainly"
             return Verdict("ask", reason=reason, subject=subject)
 
-    grants = [next((r for r in allows if _allows(r, tool_name, a)), None) for a in needs]
+    covered = [(rule, _allowed(rule, tool_name, needs, behaviour)) for rule in allows]
+    grants = [next((rule for rule, met in covered if access in met), None) for access in needs]
     unmet = [access for access, rule in zip(needs, grants, strict=True) if rule is None]
     if not unmet:
         matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
@@ -79,7 +83,7 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules) -> Verdict:
     return Verdict("ask", reason=reason, subject=subject, always=always)
 
 
-def check_rule(text: str) -> None:
+def check_rule(text: str, *, allowing: bool = False) -> None:
     """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
     rule = parse_rule(text)
     if rule is None or rule.pattern == "":
@@ -92,6 +96,11 @@ def check_rule(text: str) -> None:
         raise UsageError(f"The rule {text!r} names no tool. {hint}")
     if rule.pattern is not None and not any(map(rule.names, _TAKE_PATTERNS)):
         raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
+    if allowing and rule.tool == "shell" and _is_open_ended(command_patterns(rule.pattern or "")):
+        raise UsageError(
+            f"The rule {text!r} would allow any command in place of its lone *. Name that command, "
+            "as in shell(git log * | head *), or allow them all with shell(*)."
+        )
 
 
 def _parsed(texts: Sequence[str]) -> list[Rule]:
@@ -139,16 +148,29 @@ def _might_deny(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
     return False
 
 
-def _allows(rule: Rule, tool: str, access: Access) -> bool:
+def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> set[Access]:
+    """A pattern of several commands grants them only together, and in its order."""
     if rule.pattern is None and rule.names(tool):
-        return True
-    if access.doubt:
-        return False
-    if access.kind != "run":
-        return _covers_path(rule, tool, access, denying=False)
-    command = " ".join(words_of(access.target))
+        return set(needs)
+    plain = [access for access in needs if not access.doubt]
+    met = {access for access in plain if _covers_path(rule, tool, access, denying=False)}
     patterns = command_patterns(rule.pattern) if rule.pattern and rule.names(tool) else ()
-    return any(command_matches(pattern, command) for pattern in patterns)
+    if behaviour < 2:
+        series = [[pattern] for pattern in patterns]
+    else:
+        # A command that a line repeats is one access.
+        series = [] if _is_open_ended(patterns) else [list(dict.fromkeys(patterns))]
+    runs = [access for access in plain if access.kind == "run"]
+    commands = [" ".join(words_of(access.target)) for access in runs]
+    for wanted in series:
+        for start in range(len(runs) - len(wanted) + 1):
+            if all(map(command_matches, wanted, commands[start : start + len(wanted)])):
+                met.update(runs[start : start + len(wanted)])
+    return met
+
+
+def _is_open_ended(patterns: Sequence[str]) -> bool:
+    return len(patterns) > 1 and not all(pattern.strip("* ") for pattern in patterns)
 
 
 def _rule_for(tool: str, access: Access) -> str:

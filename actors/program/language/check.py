@@ -262,6 +262,6 @@ def _check_options(options: AgentOptions, place: Place) -> None:
                 from playbill.actors.agent.permissions import check_rule
 
                 try:
-                    check_rule(rule)
+                    check_rule(rule, allowing=key == "allow")
                 except UsageError as error:
                     raise (place / f'"{key}"').error(str(error)) from None
