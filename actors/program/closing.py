@@ -5,7 +5,7 @@ from contextlib import suppress
 from playbill.actors.actor import Decided
 from playbill.actors.program.node import BAD, FOLLOW_UP, Outcome
 from playbill.actors.program.scope import Scope, StepError
-from playbill.actors.program.state import ProgramState
+from playbill.actors.program.state import ProgramState, follow_up
 from playbill.events.program import PROGRAM, ReportStarted, StepStarted
 from playbill.events.run import Failure, ProgramFinished, RunOutcome
 
@@ -25,7 +25,8 @@ def close(state: ProgramState) -> Decided:
         for entry in state.run.inputs.values()
     ):
         number = 1 + sum(path.startswith(FOLLOW_UP) for path in root.children)
-        return Decided(f"{FOLLOW_UP}{number}", StepStarted("agent", "Follow-up"))
+        step = follow_up(f"{FOLLOW_UP}{number}", state.held_to)
+        return Decided(step.id, StepStarted("agent", step.title, attempts=int(step.attempts)))
     try:
         if report := _next_report(scope):
             return report

@@ -150,7 +150,8 @@ def _work(scope: Scope) -> Intent | Outcome:
     next_ = node.outcome or _KINDS[node.step.kind](scope)
     if not isinstance(next_, Outcome) or node.fans_out:
         return next_
-    if next_.status == "success" and node.step.loops and not node.merged:
+    only_talked = node.follows and not node.wrote
+    if next_.status == "success" and node.step.loops and not (node.merged or only_talked):
         next_ = _check(scope)
     done = isinstance(next_, Outcome) and next_.status in ("success", "stopped")
     if done and node.in_copy and not node.merged:

@@ -90,6 +90,10 @@ class Node:
     model_failed: bool = False
     touched: dict[str, FileChange] = Factory(dict)
     """For a step that protects files, its net changes."""
+    follows: "Node | None" = None
+    """For a follow-up, the step whose checks it is held to."""
+    wrote: bool = False
+    """Whether a follow-up has changed a file."""
 
     inspected: GateInspected | None = None
     stale: bool = False

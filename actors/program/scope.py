@@ -39,7 +39,8 @@ class Setting:
 class Scope:
     def __init__(self, state: ProgramState, node: Node, frame: Frame | None = None) -> None:
         """With a `frame`, for the templates of the program that the node calls."""
-        self.state, self.node, self.frame = state, node, frame or node.frame
+        self._place = node.follows or node
+        self.state, self.node, self.frame = state, node, frame or self._place.frame
         self._armed: Context | None = None
 
     @property
@@ -62,7 +63,7 @@ class Scope:
             "changed_files": state.run.changes.keys(),
             "flags": Sparse(state.run.settings.flags),
         }
-        for node in self.node.lineage():
+        for node in self._place.lineage():
             if node is frame.caller or node.parent is None:
                 break
             if node.index is not None and "item" not in context:
@@ -124,11 +125,11 @@ class Scope:
         """A step has the `dir`, `env` and `sandbox` of those around it, under its own."""
         folder, directory, sandbox = "", "", False
         env: dict[str, str] = {}
-        for node in reversed(list(self.node.lineage())):
+        for node in reversed(list(self._place.lineage())):
             step = node.step
             folder, sandbox = node.folder or folder, sandbox or step.sandbox
             if (step.dir or step.env) and not node.fans_out:
-                scope = self if node is self.node else Scope(self.state, node)
+                scope = self if node is self._place else Scope(self.state, node)
                 directory = scope.text("dir", step.dir) or directory
                 filled = scope.data("env", step.env)
                 env |= {name: templates.as_text(value) for name, value in filled.items()}

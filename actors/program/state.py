@@ -64,6 +64,14 @@ class ProgramState:
     def writing(self) -> str | None:
         return next((p for p, node in self.flying.items() if isinstance(node.flight, _WORK)), None)
 
+    @property
+    def held_to(self) -> Node | None:
+        """The step whose `until` and `protect` hold for a follow-up."""
+        node = self.node_at(self.last_prompt[1].step) if self.last_prompt else None
+        if node is None or "[" in node.path or self.run.behaviour < 2:
+            return None
+        return node.follows or node
+
     def node_at(self, path: str) -> Node | None:
         return self.tree.root if path == PROGRAM else self.tree.nodes.get(path)
 
@@ -81,8 +89,10 @@ class ProgramState:
         if isinstance(record.event, RequestOpened) and self.node_at(record.actor):
             self._asking[record.event.id] = record.actor
         if record.actor.startswith(FOLLOW_UP) and type(record.event) is events.StepStarted:
-            root = self.tree.root
-            node = root.active[record.actor] = self.tree.adopt(root, follow_up(record.actor))
+            root, held_to = self.tree.root, self.held_to
+            step = follow_up(record.actor, held_to)
+            node = root.active[record.actor] = self.tree.adopt(root, step)
+            node.step, node.follows = step, held_to
             root.outcome = None
             self.followed.update(self.run.inputs)
             return node
@@ -164,6 +174,8 @@ class ProgramState:
     def _change(self, record: Record, event: FilesChanged) -> None:
         if event.cause != "effect":
             self.tree.doubt_gates(self.tree.root)
+        for node in self.tree.root.active.values():
+            node.wrote |= event.cause == "effect" and bool(event.changes)
         by_command = event.cause == "effect" and not event.shared and record.actor in self.flying
         if by_command and not isinstance(self.flying[record.actor].flight, events.StepMerging):
             self.generated.update(each.path for each in event.changes if each.before is None)
@@ -295,8 +307,14 @@ class ProgramState:
             node.ending = evolve(given, values=defaults | given.values)
 
 
-def follow_up(name: str) -> Step:
-    return Step(name, "follow-up", title="Follow-up")
+def follow_up(name: str, held_to: Node | None) -> Step:
+    step = Step(name, "follow-up", title="Follow-up")
+    if held_to is None:
+        return step
+    own, attempts = held_to.step, held_to.attempts if held_to.step.until else 1
+    return evolve(
+        step, until=own.until, attempts=attempts, timeout=own.timeout, protect=own.protect
+    )
 
 
 _AFTER_INTERRUPTION = {

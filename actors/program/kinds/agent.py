@@ -31,7 +31,7 @@ def agent(scope: Scope) -> Intent | Outcome:
 
 
 def follow_up(scope: Scope) -> Intent | Outcome:
-    """The agent takes the queued messages itself, so the prompt is empty."""
+    """The agent takes the queued messages itself, so the first prompt is empty."""
     node = scope.node
     if isinstance(node.ending, AgentFinished):
         return _judge(scope, node.ending)
@@ -40,7 +40,8 @@ def follow_up(scope: Scope) -> Intent | Outcome:
         spec = evolve(last.spec, schema=None)
     else:
         path, spec = f"{node.path}/agent", _spec(scope, None)
-    return Decided(path, AgentPrompted("", spec, step=node.path))
+    text = f"{node.complaint}\n\n{_AGAIN}" if node.attempt > 1 and not node.model_failed else ""
+    return Decided(path, AgentPrompted(text, spec, step=node.path))
 
 
 def _prompt(scope: Scope) -> str:
