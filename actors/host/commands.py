@@ -146,9 +146,7 @@ class Dispatcher:
         from playbill.actors.workspace.undo import undo_live
 
         async def undo() -> None:
-            text = "\n".join(await undo_live(self._stage))
-            told = f"The user undid the last turn's changes to files.\n{text}"
-            self._log(RunNoted(text), InputReceived(new_id(), told, "note", source=source))
+            self._log(RunNoted("\n".join(await undo_live(self._stage))))
 
         self._later(undo)
 
