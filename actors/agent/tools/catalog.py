@@ -29,7 +29,9 @@ async def toolbox(context: ToolContext) -> dict[str, Tool]:
     """Starts the run's MCP servers, if this agent may use any."""
     spec, offered = context.spec, list[str]()
     tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell(), Grep(), Glob()]
-    tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv(), LoadSkill(), SpawnAgent(offered)]
+    tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv()]
+    tools += [LoadSkill()] if offers(spec, "load_skill") and skills_of(context.stage) else []
+    tools += [SpawnAgent(offered)]
     tools += [] if spec.parent else [Schedule()]
     if _may_use_mcp(spec) and (servers := servers_of(context.stage)):
         from playbill.actors.agent.tools.mcp_tools import mcp_tools

@@ -1,12 +1,14 @@
 """The `edit_file` tool."""
 
 import re
+from bisect import bisect_left
 
 from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.protocol import ToolError
 from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
 from playbill.actors.secrets import PLACEHOLDER, Secrets
 from playbill.events.messages import ToolCall, ToolSpec
+from playbill.projections.text import cut
 
 
 class EditFile(Rewriter):
@@ -39,7 +41,7 @@ class EditFile(Rewriter):
         sought, put = (restore_secrets(call.arguments[k], old, shown, secrets) for k in _TEXTS)
         matches = _find(sought, old.text, secrets)
         if not matches:
-            raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text)}")
+            raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text, secrets)}")
         if len(matches) > 1 and not Arguments.of(call, self.spec).flag("replace_all"):
             lines = ", ".join(str(old.text.count("\n", 0, m.start()) + 1) for m in matches[:10])
             raise ToolError(
@@ -83,7 +85,17 @@ def _fit(put: str, sought: str, found: str, newline: str) -> str:
     return "".join(kept.get(line) or line.replace("\n", newline) for line in lines)
 
 
-def _hint(sought: str, text: str) -> str:
+def _hint(sought: str, text: str, secrets: Secrets) -> str:
+    """Says where the text goes astray, which saves the model a read."""
+    sought, text = secrets.redact(sought), secrets.redact(text).replace("\r\n", "\n")
     if sought.strip() and " ".join(sought.split()) in " ".join(text.split()):
         return "It differs only in white space: copy the indentation exactly."
+    if re.match(r" *\d+\t", sought):
+        return "Leave out the line numbers that read_file shows."
+    ends = [match.end() for match in re.finditer("\n", sought)]
+    agreeing = bisect_left(ends, True, key=lambda end: sought[:end] not in text)
+    if agreeing and text.count(start := sought[: ends[agreeing - 1]]) == 1:
+        before, _, after = text.partition(start)
+        number, line = before.count("\n") + agreeing + 1, after.partition("\n")[0]
+        return f"It matches up to line {number}, where the file has:\n{cut(line, 300)}"
     return "Read the file again, and copy the text exactly."

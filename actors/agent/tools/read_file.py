@@ -5,7 +5,6 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from itertools import islice
 from typing import TextIO
 
 import trio
@@ -25,6 +24,7 @@ MAX_IMAGE = 3_750_000
 """In base64 this is 5 MB, the least that a vendor accepts."""
 
 _QUICK = 256 * 1024
+_COUNTED = 4_000_000
 _SLACK = 16_384
 """Read this far past a cut, so that a secret which straddles it is still recognised."""
 
@@ -77,13 +77,15 @@ class ReadFile(Tool):
             )
         if isinstance(found, Image):
             return Outcome(f"{place.shown} ({found.media_type})", images=(found,))
-        lines, more = found
+        lines, total = found
         if not lines:
-            return Outcome(f"({place.shown} has no line {first})" if first > 1 else "(empty file)")
+            return Outcome(f"({place.shown} ends at line {total})" if total else "(empty file)")
         shown = context.stage.secrets.redact("\n".join(lines)).split("\n")
         text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
-        rest = f"\n[More follows. Go on with offset={first + len(lines)}.]"
-        return Outcome(text + rest if more else text)
+        if total == first + len(lines) - 1:
+            return Outcome(text)
+        rest = f"The file has {total} lines" if total else "More follows"
+        return Outcome(f"{text}\n[{rest}. Go on with offset={first + len(lines)}.]")
 
 
 def _cut(line: str) -> str:
@@ -98,8 +100,8 @@ def _list(place: Place, context: ToolContext) -> Outcome:
     return Outcome(context.stage.secrets.redact(listing))
 
 
-def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], bool]:
-    """An image, or some lines and whether more follow."""
+def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], int | None]:
+    """An image, or some lines and how many there are, unless too many are left to count."""
     with open(place.path, "rb") as file:
         start = file.read(4096)
         if media_type := image_type(start):
@@ -113,13 +115,17 @@ def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], bool
         file.seek(0)
         with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
             lines: list[str] = []
-            size = 0
-            for line in islice(_lines(text), first - 1, None):
+            size = total = 0
+            for total, line in enumerate(_lines(text), 1):
+                if total < first:
+                    continue
                 if len(lines) == limit or size > MAX_CHARACTERS:
-                    return lines, True
+                    rest = text.read(_COUNTED)
+                    total += rest.count("\n") + (rest[-1:] not in ("", "\n"))
+                    return lines, total if len(rest) < _COUNTED else None
                 lines.append(line)
                 size += min(len(line), MAX_LINE)
-            return lines, False
+            return lines, total
 
 
 def _lines(text: TextIO) -> Iterator[str]:

@@ -32,7 +32,7 @@ def test_files_are_read_as_people_save_them(bench):
     )
     assert bom.output == wide.output == "1\téén\n2\ttwo"
     assert (empty.output, odd.output) == ("(empty file)", "1\tcaf\ufffd\0 \ufffd")
-    assert head.output.endswith("2000\tx\n[More follows. Go on with offset=2001.]")
+    assert head.output.endswith("2000\tx\n[The file has 2501 lines. Go on with offset=2001.]")
     assert tail.output.startswith("2500\tx\n2501\tyyy") and len(tail.output) < 5000
     sent = [data for message in bench.requests[-1].messages for data in message.images]
     assert sent == [image.images[0].data] == [base64.b64encode(PNG).decode()]
@@ -40,6 +40,7 @@ def test_files_are_read_as_people_save_them(bench):
 
 def test_a_wrong_call_gets_an_error_that_the_model_can_act_on(bench):
     bench.write({"a": "x\n  x\n", "bin": bytes(4000), "loop": ("link", "loop"), "d/f": ""})
+    bench.write({"b": "one\r\ntwo\r\nthree\r\n"})
     os.mkfifo(bench.workspace / "pipe")
     expected = [
         (call("read_file"), 'needs "path"'),
@@ -55,6 +56,9 @@ def test_a_wrong_call_gets_an_error_that_the_model_can_act_on(bench):
         (call("write_file", path="a", content=None), 'needs "content"'),
         (call("edit_file", path="a", old="x", new="y"), "2 times in a (lines 1, 2)"),
         (call("edit_file", path="a", old="x\n\tx", new="y"), "white space"),
+        (call("edit_file", path="b", old="one\ntwo\n3", new="y"), "3, where the file has:\nthree"),
+        (call("edit_file", path="b", old="1\tone", new="y"), "Leave out the line numbers"),
+        (call("load_skill", name="any"), "no tool 'load_skill'"),
         (call("edit_file", path="a", old="", new="y"), "use write_file"),
         (call("grep", pattern="("), "not valid"),
         (call("update_tasks", tasks=[{"text": "a", "status": "nope"}]), "one of pending"),
