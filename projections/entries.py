@@ -98,6 +98,12 @@ def key_of(entry: Entry) -> Key:
     return entry.seq, entry.call_id if isinstance(entry, ToolEntry) else entry.kind
 
 
+def split_attachments(text: str) -> tuple[str, list[str]]:
+    """A message as it was typed, and the names of the files that were attached to it."""
+    typed, *files = text.split('\n\n<file path="')
+    return typed, [file.partition('"')[0] for file in files]
+
+
 def call_subject(arguments: dict[str, Json], width: int = 100) -> str:
     """What a call is about, on one safe line."""
     key = next((key for key in _SUBJECTS if isinstance(arguments.get(key), str)), None)

@@ -29,7 +29,7 @@ class AgentView:
     """`running` during a turn, `idle` between turns, or how the agent finished."""
     doing: str = ""
     since: str = ""
-    """When its turn began."""
+    """When its turn began, or was resumed."""
 
 
 @frozen
@@ -43,6 +43,7 @@ class Row:
     note: str = ""
     seq: int = 0
     """Where it began in the log; 0 if it has not."""
+    is_agent: bool = False
 
 
 @frozen
@@ -83,6 +84,11 @@ class Moment:
         """Whether there is more to outline than one step or one agent."""
         return len(self.outline) > 1
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether there are several, subagents aside."""
+        return sum(not row.is_agent for row in self.outline) > 1
+
 
 def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
     """The steps, with subagents under the step or agent that started them."""
@@ -96,7 +102,7 @@ def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
             busy = agent.status == "running"
             if busy or place >= len(paths) - CROWD // 2:
                 note = agent.doing if busy else ""
-                yield Row(depth, agent.name or "agent", agent.status, "", note, agent.seq)
+                yield Row(depth, agent.name or "agent", agent.status, "", note, agent.seq, True)
                 yield from agent_rows(offspring.get(path, []), depth + 1)
 
     def step_rows(steps: list[StepView], depth: int) -> Iterator[Row]:

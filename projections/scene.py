@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from playbill.events import agent, requests, run
 from playbill.events.base import Record
 from playbill.events.tools import TasksUpdated
+from playbill.projections.entries import split_attachments
 from playbill.projections.moment import AgentView, Moment, outline
 from playbill.projections.run_state import Pending, RunState
 from playbill.projections.steps import StepTree, StepView
@@ -79,6 +80,8 @@ class Scene:
 
     def _follow_agent(self, record: Record) -> None:
         event, view = record.event, self._agents.get(record.actor)
+        if isinstance(event, run.RunResumed):
+            self._agents = {path: evolve(v, since=record.time) for path, v in self._agents.items()}
         if isinstance(event, agent.AgentPrompted):
             spec = event.spec
             name = one_line(event.text, 40) if spec.parent else spec.name
@@ -116,7 +119,11 @@ class Scene:
             pending=tuple(
                 Pending(actor, e) for actor, e in held if isinstance(e, requests.RequestOpened)
             ),
-            queued=tuple(e.text or e.mode for e in events if isinstance(e, run.InputReceived)),
+            queued=tuple(
+                split_attachments(e.text)[0] or e.mode
+                for e in events
+                if isinstance(e, run.InputReceived)
+            ),
             entries=tuple(self._transcript.entries),
             outline=outline(self._steps, self._agents),
             only_step=next(iter(roots)) if len(roots := self._steps.roots) == 1 else None,

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from attrs import Factory, define
 
-from playbill.events.agent import AgentPrompted, AgentSignalled
+from playbill.events.agent import AgentPrompted, AgentSignalled, TurnFinished
 from playbill.events.base import Json, Record
 from playbill.events.program import (
     CallStarted,
@@ -116,6 +116,8 @@ class StepTree:
                 self._agents[record.actor] = event.step
             case AgentSignalled(kind="status") if owner := self.step_of(record.actor):
                 owner.activity = event.text
+            case TurnFinished() if owner := self.steps.get(self._agents.get(record.actor, "")):
+                owner.activity = ""
             case RequestOpened() if owner := self.step_of(record.actor):
                 owner.status = "waiting"
             case RequestAnswered() | RequestClosed() if owner := self.step_of(record.actor):

@@ -19,10 +19,11 @@ from playbill.projections.entries import (
     ToolEntry,
     UserEntry,
 )
-from playbill.projections.text import count
+from playbill.projections.text import count, some_names
 
 PRINTED = 8000
 """Characters kept of what a running call prints."""
+_UNDONE = "Put back "
 
 
 @define
@@ -237,16 +238,19 @@ class Transcript:
             _change(slot, record, settlement=event)
 
     def _note(self, record: Record, event: run.RunNoted) -> None:
-        self._notice(record, event.text, "note", event.level)
+        # `/undo` begins its report with what the change of files has just said.
+        text = event.text.partition("\n")[2] if event.text.startswith(_UNDONE) else event.text
+        if text:
+            self._notice(record, text, "note", event.level)
 
     def _crash(self, record: Record, event: run.ActorCrashed) -> None:
         self._notice(record, f"Crashed: {event.error}", "run", "error", detail=event.traceback)
 
     def _undo(self, record: Record, event: files.FilesChanged) -> None:
         if event.cause == "undo":
-            paths = "\n".join(change.path for change in event.changes)
-            text = f"Put back {count(len(event.changes), 'file')}."
-            self._notice(record, text, "files", detail=paths)
+            paths = [change.path for change in event.changes]
+            text = f"{_UNDONE}{count(len(paths), 'file')}: {some_names(paths)}."
+            self._notice(record, text, "files", detail="\n".join(paths[10:]))
 
     def _end_job(self, record: Record, event: triggers.JobEnded) -> None:
         how = f"exit {event.exit_code}" if event.exit_code else event.status

@@ -4,7 +4,7 @@ import base64
 import re
 from pathlib import Path
 
-from playbill.actors.reading import image_type
+from playbill.actors.reading import encoding_of, image_type
 from playbill.events.errors import UsageError
 from playbill.events.messages import Image
 from playbill.projections.text import head_and_tail
@@ -41,7 +41,9 @@ def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
             continue
         if image_type(content):
             images.append(read_image(path))
-        elif b"\0" not in content:
-            shown = head_and_tail(content.decode("utf-8-sig", "replace"), MAX_TEXT)
-            parts.append(f'<file path="{name}">\n{shown}\n</file>')
+            continue
+        decoded = content.decode(encoding_of(content), "replace")
+        if "\0" in decoded:
+            raise UsageError(f"{name} is neither text nor a picture. Name it without the @.")
+        parts.append(f'<file path="{name}">\n{head_and_tail(decoded, MAX_TEXT)}\n</file>')
     return "\n\n".join(parts), tuple(images)

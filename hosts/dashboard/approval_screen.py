@@ -1,9 +1,10 @@
 """Asks for a permission, or to pass a gate, showing exactly what is at stake."""
 
+from rich.table import Table
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.content import Content
 from textual.widgets import Footer, Input, OptionList
 from textual.widgets.option_list import Option
 
@@ -14,7 +15,7 @@ from playbill.hosts.dashboard.pager import Pager
 from playbill.hosts.dashboard.palette import Palette
 from playbill.hosts.dashboard.text_field import TextField
 from playbill.projections.run_state import Pending
-from playbill.projections.text import one_line
+from playbill.projections.text import head_and_tail, one_line, printable
 
 
 class ApprovalScreen(Dialog[Reply]):
@@ -42,19 +43,14 @@ class ApprovalScreen(Dialog[Reply]):
             box.border_title = kind.capitalize()
             box.border_subtitle = plain(one_line(self._actor))
             yield Pager(self._at_stake)
-            yield OptionList(
-                *(
-                    Option(Content.assemble((f"{key}  ", "bold"), plain(words)), name)
-                    for key, name, words in choices
-                )
-            )
+            yield OptionList(*(Option(_choice(key, words), name) for key, name, words in choices))
             yield TextField(placeholder="The reason, or what to do instead", classes="hidden")
         yield Footer()
 
     def _at_stake(self, width: int, palette: Palette) -> list[Line]:
-        """Nothing of the command or diff is left out, however long it is."""
+        """Nothing of the command or change is left out, however long it is."""
         prompt, detail = self.request.questions[0].prompt, self.request.detail
-        lines = prose(prompt, width, "bold", 4000)
+        lines = prose(prompt.replace(f"shell({detail})", "this command"), width, "bold", 4000)
         if self.request.kind == "gate" and detail.startswith("diff --git ") and is_diff(detail):
             for patch in f"\n{detail}".split("\ndiff --git ")[1:]:
                 names, _, body = patch.partition("\n")
@@ -92,3 +88,11 @@ class ApprovalScreen(Dialog[Reply]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.finish(Reply(self.request.id, False, reason=event.value.strip()))
+
+
+def _choice(key: str, words: str) -> Table:
+    row = Table.grid(padding=(0, 2, 0, 0))
+    row.add_column(style="bold")
+    row.add_column(overflow="fold")
+    row.add_row(key, Text(printable(head_and_tail(words, 2000))))
+    return row

@@ -5,6 +5,7 @@ import re
 
 from rich.text import Text
 
+from playbill.actors.agent.signals import AgentSignals
 from playbill.hosts.dashboard.lines import (
     Line,
     clip,
@@ -29,6 +30,7 @@ from playbill.projections.entries import (
     UserEntry,
     call_subject,
     describe_answer,
+    split_attachments,
 )
 from playbill.projections.text import count, cut, head_and_tail, one_line
 
@@ -37,6 +39,7 @@ UNFOLDED = 100_000
 """Characters shown of one text. The log keeps the rest."""
 _QUIET = {"read_file", "grep", "glob", "update_tasks", "load_skill", "ask", "check_env"}
 _TROUBLE = {"error", "timeout", "cancelled", "unknown", "denied", "invalid"}
+_MARKED = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
 
 
 def card(entry: Entry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
@@ -64,10 +67,10 @@ def _head(lines: list[Line], most: int | None, palette: Palette) -> list[Line]:
 def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
     typed = entry.origin == "person"
     ink = palette.text if typed else palette.muted
-    said, *attached = [entry.text] if unfolded else entry.text.split('\n\n<file path="')
+    said, attached = (entry.text, []) if unfolded else split_attachments(entry.text)
     lines = prose(said.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
     lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
-    for path in (part.partition('"')[0] for part in attached[:10]):
+    for path in attached[:10]:
         lines.append([span(one_line(f"+ {path}", width - 3), palette.link)])
     if typed and entry.source not in ("", "dashboard"):
         lines.append([span(one_line(f"from {entry.source}", width - 3), f"italic {palette.muted}")])
@@ -92,10 +95,24 @@ def _assistant(entry: AssistantEntry, width: int, palette: Palette, unfolded: bo
         text = "… " + text[(len(text) // 4000 - 3) * 4000 :]
     elif not streaming:
         text = head_and_tail(text, UNFOLDED if unfolded else FOLDED)
-    lines += markdown(text, width - 2, palette, streaming=streaming)
+    *pieces, rest = _MARKED.split(text)
+    for before, marker, words in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        lines += markdown(before, width - 2, palette) if before.strip() else []
+        lines += _signal(marker, words.strip(), width - 2, palette)
+    lines += markdown(rest, width - 2, palette, streaming=streaming)
     if entry.state == "cut":
         lines.append([span("(cut short)", aside)])
     return indent(lines, span("  "))
+
+
+def _signal(marker: str, words: str, width: int, palette: Palette) -> list[Line]:
+    glyph, colour = {
+        AgentSignals.STATUS: ("·", palette.muted),
+        AgentSignals.TASK: ("✓", palette.good),
+        AgentSignals.NOTICE: ("!", palette.warn),
+        AgentSignals.ABORT: ("✗", palette.bad),
+    }[AgentSignals(marker)]
+    return indent(prose(words, width - 2, colour), span(f"{glyph} ", f"bold {colour}"))
 
 
 def _tool(entry: ToolEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
@@ -125,16 +142,43 @@ def _outcome(entry: ToolEntry, palette: Palette) -> Text:
     if is_diff(entry.preview):
         added, removed = diff_counts(entry.preview)
         return Text.assemble((f"  +{added}", palette.good), (f" -{removed}", palette.bad))
-    if entry.status == "ok" and entry.name in ("read_file", "grep", "glob"):
-        lines = entry.output.rstrip("\n").count("\n") + 1
-        return Text.assemble((f"  {count(lines, 'line')}", palette.muted))
+    if entry.status == "ok" and (found := _found(entry)):
+        return Text.assemble((f"  {found}", palette.muted))
     return Text()
+
+
+def _found(entry: ToolEntry) -> str:
+    """How much a look turned up, less the remarks that the model gets with it."""
+    if entry.name == "read_file":
+        lines = len(re.findall(r"(?m)^ *\d+[\t→]", entry.output))
+        return count(lines, "line") if lines else ""
+    if entry.name not in ("grep", "glob"):
+        return ""
+    if entry.output.startswith(("No matches", "No files")):
+        return "nothing found"
+    rows = entry.output.splitlines()
+    found = sum(not (row.startswith("[") and row.endswith("]")) for row in rows)
+    return count(found, "line" if entry.name == "grep" else "file") + " and more" * (
+        found < len(rows)
+    )
+
+
+def _task_at_hand(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
+    """The side pane has the whole list, but a narrow screen has no side pane."""
+    tasks = entry.arguments.get("tasks")
+    for number, task in enumerate(tasks if isinstance(tasks, list) else (), 1):
+        if isinstance(task, dict) and task.get("status") == "in_progress" and task.get("text"):
+            now = one_line(f"{number}. {task['text']}", 300)
+            return [clip(Text.assemble((now, palette.muted)), width)]
+    return []
 
 
 def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
     if is_diff(entry.preview) and entry.status not in (*_TROUBLE, "asking"):
         start = "\n".join(entry.preview[:FOLDED].split("\n")[:20])
         return _head(diff(start, width, palette, longest=300), 12, palette)
+    if entry.name == "update_tasks" and entry.status == "ok":
+        return _task_at_hand(entry, width, palette)
     output = entry.output.rstrip()
     if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
         return []

@@ -128,7 +128,9 @@ class Composer(TextArea):
 
     @property
     def whole_text(self) -> str:
-        return _PASTE.sub(lambda mark: self._pastes.get(mark[0], mark[0]), self.text.strip())
+        # A space keeps what follows from being a command.
+        text = self.text.rstrip() if re.match(" +[/!]", self.text) else self.text.strip()
+        return _PASTE.sub(lambda mark: self._pastes.get(mark[0], mark[0]), text)
 
     def _submit(self, steers: bool) -> None:
         if (text := self.whole_text).strip():

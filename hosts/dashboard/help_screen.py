@@ -51,6 +51,9 @@ class HelpScreen(Dialog[None]):
     AUTO_FOCUS = "Pager"
     BINDINGS = [Binding("escape,q,f1", "close", "Close")]
 
+    def __init__(self) -> None:
+        super().__init__(classes="sheet")
+
     def compose(self) -> ComposeResult:
         with Vertical(classes="box") as box:
             box.border_title = "Keys"

@@ -117,5 +117,9 @@ def _diff_line(
     }.get(sign, (palette.muted, ""))
     gutter = span(f"{number:>4} {sign} ", colour)
     ink = palette.text if ground else palette.muted
-    rows = [[span(row, ink)] for row in _rows(line[1:], width - gutter.cell_length, longest)]
+    texts = _rows(line[1:], width - gutter.cell_length, longest)
+    if not ground and len(texts) > 2:
+        # Long neighbours would push the change itself out of view.
+        texts = [texts[0], "…"]
+    rows = [[span(row, ink)] for row in texts]
     return [fill(row, width, ground) for row in indent(rows, gutter)]

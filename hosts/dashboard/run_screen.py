@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from attrs import evolve
 from rich.text import Text
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
@@ -23,6 +24,7 @@ from playbill.hosts.dashboard.dialog import Covered
 from playbill.hosts.dashboard.file_list import FileList
 from playbill.hosts.dashboard.follower import Earlier, Follower, View
 from playbill.hosts.dashboard.forms import export_form, fork_form, go_to_form
+from playbill.hosts.dashboard.history import typed_before
 from playbill.hosts.dashboard.inspector_screen import InspectorScreen
 from playbill.hosts.dashboard.messages import Open, Seek
 from playbill.hosts.dashboard.prompter import Prompter
@@ -30,7 +32,7 @@ from playbill.hosts.dashboard.scrubber import Scrubber
 from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
-from playbill.projections.entries import Entry, NoticeEntry, StepEntry, UserEntry
+from playbill.projections.entries import Entry, NoticeEntry, StepEntry
 from playbill.projections.text import one_line
 
 WIDE = 100
@@ -120,12 +122,16 @@ class RunScreen(Screen[None]):
         else:
             before, self.view = self.view, news
             if before is None:
-                typed = (e for e in news.moment.entries if isinstance(e, UserEntry))
-                self.desk.remember(entry.text for entry in typed if entry.origin == "person")
+                self._recollect()
             if before is None or before.moment is not news.moment:
                 jumped = not (before and before.live and news.live)
                 self._transcript.show(self._told(news.moment.entries), jumped=jumped)
             self._redraw()
+
+    @work
+    async def _recollect(self) -> None:
+        earlier = await asyncio.to_thread(typed_before, self.desk.store, self.info)
+        self.desk.typed[:0] = [text for text in earlier if text not in self.desk.typed]
 
     def _told(self, entries: Sequence[Entry]) -> list[Entry]:
         """Without the start and end of a program's only step, which the title bar tells."""
@@ -159,7 +165,7 @@ class RunScreen(Screen[None]):
         self._fit()
 
     def _fit(self) -> None:
-        stepped = self.view is not None and self.view.moment.stepwise
+        stepped = self.view is not None and self.view.moment.has_steps
         fits = self.size.width >= WIDE or (stepped and self.size.width >= 76)
         self._sidebar.display = fits if self._sidebar_wanted is None else self._sidebar_wanted
         self._sidebar.set_class(self.size.width < WIDE, "narrow")

@@ -271,4 +271,6 @@ def _totals(runs: list[Listed]) -> Content:
         facts.append(f"{live} running")
     if needy := sum(bool(run.needs) for run in runs):
         facts.append(f"{needy} waiting for you")
-    return Content(" · ".join([*facts, money(sum(r.info.summary["usage"]["cost"] for r in runs))]))
+    if cost := sum(run.info.summary["usage"]["cost"] for run in runs):
+        facts.append(money(cost))
+    return Content(" · ".join(facts))

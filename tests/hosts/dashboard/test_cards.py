@@ -95,3 +95,8 @@ def test_a_removed_line_that_looks_like_a_header_is_still_shown():
 )
 def test_the_theme_follows_the_setting_and_then_the_terminal(environ, theme):
     assert starting_theme(environ) == f"playbill-{theme}"
+
+
+def test_long_neighbours_give_way_to_a_change_which_is_shown_whole():
+    shown = spelled(diff(f"@@ -1 +1,2 @@\n {'a' * 200}\n+{'b' * 200}\n", 40, PALETTE))
+    assert shown[2].startswith("   2 + b") and "".join(shown).count("b") == 200

@@ -156,3 +156,60 @@ async def test_a_click_unfolds_a_call_and_the_palette_switches_the_theme(cli):
         for size in ((20, 6), (200, 60)):
             await seat.pilot.resize_terminal(*size)
         await seat.sees("the fine print", "Usage")
+
+
+@piloted
+async def test_a_later_launch_recalls_what_was_typed_less_files_and_secrets(cli):
+    cli.env["SHOP_TOKEN"] = "hunter2-hunter2"
+    cli.write("notes.txt", "the fine print\n")
+    async with dashboard(cli, "chat", ["Read."]) as seat:
+        await seat.sees("ready")
+        await seat.say("see @notes.txt with hunter2-hunter2")
+        await seat.sees("Read.")
+        await seat.say("!echo $((6 * 7))")
+        await seat.sees("│ 42")
+    async with dashboard(cli, "chat") as seat:
+        await seat.until(lambda: seat.app.desk.typed)
+        await seat.press("up")
+        await seat.sees("│ !echo $((6 * 7))")
+        await seat.press("up")
+        await seat.sees("│ see @notes.txt with [REDACTED:SHOP_TOKEN]")
+        assert "fine print" not in seat.text
+
+
+@piloted
+async def test_a_wide_file_is_attached_a_binary_one_refused_and_a_space_escapes_a_command(cli):
+    (cli.workspace / "wide.txt").write_text("één", "utf-16")
+    (cli.workspace / "a.bin").write_bytes(bytes(9))
+    async with dashboard(cli, "chat", [FOR_EVER]) as seat:
+        await seat.sees("ready")
+        await seat.say(" !important")
+        await seat.sees("❯ !important")
+        await seat.say("@wide.txt too")
+        await seat.sees("queued: @wide.txt too")
+        assert "<file" not in seat.text and "\néén\n" in texts(cli)[1]
+        await seat.say("@a.bin too")
+        await seat.sees("neither text nor a picture", "│ @a.bin too")
+
+
+@piloted
+async def test_a_narrow_chat_tells_each_thing_once_and_keeps_its_width(cli):
+    cli.write("a.txt", "one\ntwo\nthree\n")
+    turns = [
+        tool("update_tasks", tasks=[{"text": "Look about", "status": "in_progress"}]),
+        tool("glob", pattern="*.py"),
+        tool("read_file", path="a.txt", limit=2),
+        tool("spawn_agent", prompt="Find the callers"),
+        tool("write_file", path="b.txt", content="new"),
+        "[NOTICE] Mind the gap\nDone.",
+    ]
+    script = {"turns": turns, "agents": [{"prompt": "callers", "turns": ["None."]}]}
+    async with dashboard(cli, "chat", script, yes=True, size=(80, 40)) as seat:
+        await seat.sees("ready")
+        await seat.say("go")
+        await seat.sees("1. Look about", "nothing found", "2 lines", "! Mind the gap", "ready")
+        await seat.say("/undo")
+        await seat.until(lambda: any("Put back" in text for text in texts(cli, "run.noted")))
+        await seat.say("/plan")
+        await seat.sees("Put back 1 file: b.txt.", "Plan mode is on")
+        assert seat.text.count("Put back") == 1 and "Steps" not in seat.text

@@ -42,7 +42,7 @@ async def test_a_permission_shows_the_diff_and_is_granted_once_always_or_denied(
         await seat.press("y")
         await seat.sees("Always allow in this project: shell(touch")
         await seat.press("a")
-        await seat.sees("Allow shell(rm a)?", "Allow once")
+        await seat.sees("Allow this command?", "rm a", "shell(rm a)", "Allow once")
         await seat.press("r")
         await seat.say("keep a")
         await seat.sees("Done.", "denied")

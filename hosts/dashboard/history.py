@@ -1,0 +1,39 @@
+"""What was typed before this launch. It is read from the logs, where secrets are redacted."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from playbill.events.base import HOST
+from playbill.events.codec import decode
+from playbill.events.errors import PlaybillError
+from playbill.events.run import InputReceived
+from playbill.events.store.base import Store
+from playbill.events.store.rows import RunInfo
+from playbill.events.tools import ToolStarted
+from playbill.projections.entries import split_attachments
+
+EVENTS = 5000
+RUNS = 20
+
+
+def typed_before(store: Store, shown: RunInfo) -> list[str]:
+    """Messages and `!commands` of this run and the workspace's latest, oldest first. Blocks."""
+    newest_first, left = list[str](), EVENTS
+    with suppress(PlaybillError):
+        runs = [r for r in store.runs() if r.workspace == shown.workspace and not r.imported]
+        runs.sort(key=lambda run: run.uid != shown.uid)
+        for run in runs[:RUNS]:
+            newest_first += reversed(list(_typed(store, run, max(run.head - left, 0))))
+            if (left := left - run.head) <= 0:
+                break
+    return list(dict.fromkeys(newest_first))[::-1]
+
+
+def _typed(store: Store, run: RunInfo, after: int) -> Iterator[str]:
+    for entry in store.entries(run, after, run.head):
+        if entry.actor == HOST and entry.type in (InputReceived.TYPE, ToolStarted.TYPE):
+            match decode(run.id, entry, store.blob).event:
+                case InputReceived(text=text, mode="submit" | "inject", to="") if text.strip():
+                    yield split_attachments(text)[0]
+                case ToolStarted(arguments={"command": command}):
+                    yield f"!{command}"
