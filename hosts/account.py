@@ -8,6 +8,7 @@ from playbill.events.base import HOST, Event, Record
 from playbill.events.messages import ToolCall
 from playbill.hosts.results import ProgramOutcome
 from playbill.projections.entries import describe_call
+from playbill.projections.steps import is_health_check
 from playbill.projections.text import count, money, one_line, printable, spell_answer
 
 TAIL_LINES = 8
@@ -20,6 +21,8 @@ class Account:
 
     def lines(self, record: Record) -> list[str]:
         """Safe for a terminal. Other people's text never starts a line, so it can forge none."""
+        if is_health_check(record.actor) and _is_routine(record.event):
+            return []
         place = record.actor.removesuffix("/agent")
         prefix = "  " if place in (HOST, program.PROGRAM) else f"[{one_line(place, 60)}] "
         told = "\n".join(self._tell(record.event))
@@ -60,6 +63,15 @@ class Account:
                 yield f"  {done} of {len(tasks)} done{f'; now: {one_line(now[0])}' if now else ''}"
             case _:
                 yield from _tell_of_run(event)
+
+
+def _is_routine(event: Event) -> bool:
+    match event:
+        case program.CommandStarted() | program.CommandFinished(exit_code=0):
+            return True
+        case program.StepStarted() | program.StepFinished("success" | "skipped"):
+            return True
+    return False
 
 
 def _tell_of_run(event: Event) -> Iterator[str]:
@@ -145,13 +157,16 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
         elif any(question.sensitive for question in request.questions):
             resume += " --answers FILE"
         else:
-            pairs = (_answer_hint(request, question) for question in request.questions)
+            shared = sum(other.step == request.step for other in outcome.snapshot.pending) > 1
+            name = request.id if shared or request.kind == "permission" else request.step
+            pairs = (_answer_hint(request, name or request.id, each) for each in request.questions)
             hints.append(f"answer {outcome.run_id} {' '.join(pairs)}")
     return [*hints[:5], resume]
 
 
-def _answer_hint(request: requests.RequestOpened, question: requests.Question) -> str:
+def _answer_hint(request: requests.RequestOpened, name: str, question: requests.Question) -> str:
     if request.kind == "question":
         return f"{shlex.quote(question.id)}=VALUE"
-    value = "true" if question.kind == "confirm" else "|".join(question.options)
-    return f"{request.id}={value}"
+    if question.kind == "confirm":
+        return f"{name}=true"
+    return f"{name}={question.options[0]}  # or {', '.join(question.options[1:])}"

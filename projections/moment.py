@@ -12,11 +12,12 @@ from playbill.events.settings import Settings
 from playbill.events.tools import TaskItem
 from playbill.projections.entries import Entry
 from playbill.projections.run_state import Pending
-from playbill.projections.steps import StepTree, StepView
+from playbill.projections.steps import StepTree, StepView, is_health_check
 from playbill.projections.usage import Sample
 
 CROWD = 12
 """Of more siblings than this, an outline lists only the ones that matter now."""
+_NEWS = ("running", "failed", "aborted")
 
 
 @frozen
@@ -106,7 +107,7 @@ def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
                 yield from agent_rows(offspring.get(path, []), depth + 1)
 
     def step_rows(steps: list[StepView], depth: int) -> Iterator[Row]:
-        shown = steps
+        shown = steps = [s for s in steps if s.status in _NEWS or not is_health_check(s.path)]
         if depth and len(steps) > CROWD:
             shown = [s for s in steps if s.status in ("running", "waiting")][: CROWD * 2]
             shown += [s for s in steps if s.status in ("failed", "aborted")][:CROWD]

@@ -31,6 +31,11 @@ def step_id(path: str) -> str:
     return path.rpartition("/")[2].partition("[")[0]
 
 
+def is_health_check(path: str) -> bool:
+    """One that passes is no news, so screens leave it out."""
+    return step_id(path).startswith("health.")
+
+
 @define
 class StepView:
     path: str

@@ -32,7 +32,7 @@ from playbill.projections.entries import (
     describe_answer,
     split_attachments,
 )
-from playbill.projections.text import count, cut, head_and_tail, one_line
+from playbill.projections.text import count, cut, fence_for, head_and_tail, one_line
 
 FOLDED = 16_000
 UNFOLDED = 100_000
@@ -89,7 +89,7 @@ def _assistant(entry: AssistantEntry, width: int, palette: Palette, unfolded: bo
         lines = prose(entry.thinking[-600:].strip(), width - 2, aside)[-3:]
     elif entry.thinking:
         lines = [clip(Text.assemble((f"Thought: {one_line(entry.thinking)}", aside)), width - 2)]
-    text = entry.text
+    text = _fence_json(entry.text, streaming)
     if streaming and len(text) > FOLDED:
         # Cutting in strides keeps the cached blocks in use while the reply grows.
         text = "… " + text[(len(text) // 4000 - 3) * 4000 :]
@@ -103,6 +103,18 @@ def _assistant(entry: AssistantEntry, width: int, palette: Palette, unfolded: bo
     if entry.state == "cut":
         lines.append([span("(cut short)", aside)])
     return indent(lines, span("  "))
+
+
+def _fence_json(text: str, streaming: bool) -> str:
+    """An answer under a schema is JSON, which Markdown would garble."""
+    if not re.match(r'\s*(\[\s*)?\{\s*"', text) or len(text) > FOLDED:
+        return text
+    try:
+        text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        if not streaming:
+            return text
+    return f"{fence_for(text)}json\n{text}"
 
 
 def _signal(marker: str, words: str, width: int, palette: Palette) -> list[Line]:
@@ -227,7 +239,7 @@ def _request(entry: RequestEntry, width: int, palette: Palette, unfolded: bool) 
 def _step(entry: StepEntry, width: int, palette: Palette) -> list[Line]:
     glyph, colour = palette.mark(entry.status)
     opens = entry.status in ("started", "repeated")
-    words = entry.detail or ("" if opens else entry.status)
+    words = entry.detail or ("" if opens else "done" if entry.status == "success" else entry.status)
     title = Text.assemble(
         (f"{glyph} ", colour),
         (one_line(entry.actor), f"bold {colour}" if opens else colour),

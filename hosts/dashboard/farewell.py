@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from playbill.actors.listing import summary_of
 from playbill.events.errors import PlaybillError
+from playbill.events.run import ProgramFinished
 from playbill.hosts.dashboard.desk import Desk
-from playbill.projections.text import count, money, one_line
+from playbill.projections.text import count, head_and_tail, money, one_line, printable
 
 
 def farewell(desk: Desk) -> None:
-    """Two lines for each run that was hosted here. Raises what made one of them break off."""
+    """How each run that was hosted here ended. Raises what made one of them break off."""
     began = [(port.run_id, outcome) for port, outcome in desk.engine.outcomes if port.run_id]
     # After a hang-up there is no terminal left to tell.
     with suppress(OSError):
@@ -23,11 +24,17 @@ def farewell(desk: Desk) -> None:
 
 def _line(desk: Desk, name: str) -> str:
     try:
-        summary = summary_of(desk.store, desk.store.named(name)[0])
+        info = desk.store.named(name)[0]
+        summary = summary_of(desk.store, info)
+        last = [record.event for record in desk.store.records(info, max(info.head - 5, 0))]
     except (PlaybillError, IndexError):
         return f"Run {name} cannot be read."
     why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
     facts = [summary["status"] + (f" ({one_line(why, 200)})" if why else "")]
     facts += [f"{count(summary['files_changed'], 'file')} changed"]
     facts += [money(summary["usage"]["cost"])] if summary["usage"]["priced"] else []
-    return f"Run {name}: {', '.join(facts)}.\nTo go on: {desk.name} resume {name}"
+    lines = [f"Run {name}: {', '.join(facts)}."]
+    if result := next((e for e in reversed(last) if isinstance(e, ProgramFinished)), None):
+        lines[:0] = [printable(head_and_tail(result.outro, 4000))] if result.outro else []
+        lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
+    return "\n".join([*lines, f"To go on: {desk.name} resume {name}"])

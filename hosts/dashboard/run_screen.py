@@ -32,7 +32,8 @@ from playbill.hosts.dashboard.scrubber import Scrubber
 from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
-from playbill.projections.entries import Entry, NoticeEntry, StepEntry
+from playbill.projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
+from playbill.projections.steps import is_health_check
 from playbill.projections.text import one_line
 
 WIDE = 100
@@ -44,6 +45,12 @@ _WELCOME = (
     "  @ attaches a file     ! runs a command     / lists commands",
     "  shift+tab plans without changing anything     f1 shows all keys",
 )
+
+
+def _is_routine(entry: Entry) -> bool:
+    if isinstance(entry, ToolEntry):
+        return entry.status == "ok" and not entry.exit_code
+    return isinstance(entry, StepEntry) and entry.status in ("started", "success", "skipped")
 
 
 class Seen(Message):
@@ -134,10 +141,12 @@ class RunScreen(Screen[None]):
         self.desk.typed[:0] = [text for text in earlier if text not in self.desk.typed]
 
     def _told(self, entries: Sequence[Entry]) -> list[Entry]:
-        """Without the start and end of a program's only step, which the title bar tells."""
+        """Less passed health checks, and the start and end of a program's only step."""
         only = self.view.moment.only_step if self.view else None
         told: list[Entry] = []
         for entry in entries:
+            if is_health_check(entry.actor) and _is_routine(entry):
+                continue
             if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
                 told.append(evolve(entry, text=self.desk.reword(entry.text)))
             elif (

@@ -18,6 +18,7 @@ FINDING = {
     "line": 1,
     "title": 'Divides by "zero" <script>',
     "detail": "For `x = 0`.\nSee ![this](x).",
+    "fix": "Give {0}.",
 }
 
 
@@ -29,7 +30,7 @@ def test_fix_tests_detects_the_command_and_goes_by_its_exit_code(bench):
     shutil.copytree(DEMO / "project", bench.workspace, dirs_exist_ok=True)
     bench.script(json.loads((DEMO / "script.json").read_text())["turns"])
     take = bench.run("fix-tests")
-    assert [done["exit_code"] for done in data_of(take, "command.finished")] == [1, 1, 0]
+    assert [done["exit_code"] for done in data_of(take, "command.finished")] == [0, 1, 1, 0]
     assert (take.outcome, take.result.snapshot.changed_files) == ("success", ("invoice/money.py",))
 
 
@@ -57,6 +58,20 @@ def test_fix_tests_calls_no_model_when_the_tests_pass(bench):
 def test_fix_tests_with_nothing_to_detect_names_the_flag(bench):
     with pytest.raises(UsageError, match="could not be detected.*--set test="):
         bench.run("fix-tests")
+
+
+@pytest.mark.parametrize(
+    ("program", "values"),
+    [
+        ("fix-tests", {"test": "no-such-tool -q"}),
+        ("implement", {"test": "no-such-tool", "message": "Build."}),
+        ("migrate", {"verify": "no-such-tool $FILE", "message": "Go.", "files": "*"}),
+    ],
+)
+def test_a_check_that_is_not_installed_costs_no_model_call(bench, program, values):
+    take = bench.run(program, values=values)
+    assert (take.outcome, take.result.snapshot.calls) == ("failed", 0)
+    assert "is not installed" in take.result.failure.message
 
 
 def test_task_starts_without_the_template_and_schema_libraries(cli):
@@ -94,6 +109,10 @@ def test_review_reports_its_findings_and_fails_at_a_severity(branch, fail_on, ou
     assert "For `x = 0`.\nSee !\\[this](x)." in report.read_text()
     [result] = json.loads(report.with_name("review.sarif").read_text())["runs"][0]["results"]
     assert result["level"] == "error" and result["message"]["text"].startswith(FINDING["title"])
+    assert result["message"]["text"].endswith("Give {{0}}."), "a lone brace begins a placeholder"
+    if outcome == "success":
+        listed = f"- high: {FINDING['title']} (`my app.py:1`)"
+        assert data_of(take, "program.finished")[0]["outro"].endswith(listed)
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "my%20app.py"
 
 

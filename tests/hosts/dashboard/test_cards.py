@@ -100,3 +100,8 @@ def test_the_theme_follows_the_setting_and_then_the_terminal(environ, theme):
 def test_long_neighbours_give_way_to_a_change_which_is_shown_whole():
     shown = spelled(diff(f"@@ -1 +1,2 @@\n {'a' * 200}\n+{'b' * 200}\n", 40, PALETTE))
     assert shown[2].startswith("   2 + b") and "".join(shown).count("b") == 200
+
+
+def test_an_answer_in_json_is_not_read_as_markdown():
+    shown = spelled(card(entries.AssistantEntry(*PLACE, '{"a": "__all__"}'), 90, PALETTE, False))
+    assert [line.strip() for line in shown] == ["{", '"a": "__all__"', "}"]

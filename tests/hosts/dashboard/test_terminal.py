@@ -92,3 +92,27 @@ def test_the_bare_command_lists_runs_and_a_refused_run_never_takes_the_screen(cl
     with Terminal(cli, "run", "nonesuch") as terminal:
         assert terminal.exit_code() == 2
         assert b'no program "nonesuch"' in terminal.output and b"?1049h" not in terminal.output
+
+
+def test_passed_health_checks_stay_out_of_sight_and_the_outro_stays_in_the_terminal(cli):
+    program = cli.write(
+        "p.toml",
+        """
+        outro = "Two findings."
+        health = [{ run = "echo all-well", message = "Mend it." }]
+        report = [{ name = "found.md", text = "Both." }]
+        step = [{ id = "ship", gate = "Ship?", required = true }]
+        """,
+    )
+    waiting = cli("run", program, "--run-id", "r", code=3).stdout
+    assert "answer r ship=true" in waiting and "health" not in waiting
+    with Terminal(cli, "resume", "r", size=(110, 36)) as terminal:
+        terminal.sees("Approve")
+        terminal.send("y")
+        terminal.sees("Look around")
+        assert "health" not in terminal.text and "all-well" not in terminal.text
+        terminal.send("\r")
+        assert terminal.exit_code() == 0
+        assert re.search(
+            rb"Two findings.\s+Run r: success.*\s+Report: \S+found.md", terminal.output
+        )
