@@ -12,6 +12,7 @@ from playbill.events.messages import ToolCall
 from playbill.events.requests import Question, RequestAnswered, RequestOpened
 from playbill.events.settings import Rules
 from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill.projections.text import some_names
 
 MAX_PARALLEL = 16
 
@@ -83,12 +84,24 @@ def decide_permission(
         if judge(call.name, accesses, agent.rules + Rules(yes=True)).outcome == "allow":
             flags.append("--yes")
         way_out = f" {named} would allow it." if (named := " or ".join(filter(None, flags))) else ""
+        way_out += _commands_allowed(agent) if call.name == "shell" else ""
         return decided(False, "nobody", f"Permission denied: nobody answered{doubt}.{way_out}")
+    subject, line = verdict.subject, state.inspected.preview
+    if agent.run.behaviour >= 2 and call.name == "shell" and 0 < len(line) <= 400:
+        subject = subject if "\n" in line else f"shell({line})"
     return RequestOpened(
         agent.run.next_request_id,
         "permission",
-        (Question("allow", f"Allow {verdict.subject}?{doubt}", "confirm"),),
+        (Question("allow", f"Allow {subject}?{doubt}", "confirm"),),
         call_id=call.id,
         detail=state.inspected.preview,
         always=tuple(verdict.always),
     )
+
+
+def _commands_allowed(agent: AgentState) -> str:
+    """Often the model has only dressed up a command that it may run."""
+    rules = [rule for rule in dict.fromkeys(agent.rules.allow) if rule.startswith("shell(")]
+    if agent.run.behaviour < 2 or not rules:
+        return ""
+    return f" You may run these, with no redirection or substitution: {some_names(rules, 20)}."

@@ -42,6 +42,10 @@ _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
     "or none of its effect, so check before you repeat anything. Then go on with the task."
 )
+_CANCELLED = (
+    "The user interrupted your last turn. Go on with that work only if the next message calls "
+    "for it."
+)
 
 
 @frozen
@@ -195,7 +199,7 @@ def _between_turns(agent: AgentState, expecting: bool) -> Event | None:
     steered = last.status == "cancelled" and not spec.parent
     if last.status == "success" or steered or spec.converse:
         if taken := _next_input(agent, ("submit", "inject", "compact")):
-            return taken
+            return _meanwhile(agent, last) or taken
         if settings.listening and (spec.converse or (steered and settings.attended)):
             return None
         if expecting and last.status == "success":
@@ -205,6 +209,17 @@ def _between_turns(agent: AgentState, expecting: bool) -> Event | None:
     if last.status in ("failed", "aborted"):
         return AgentFinished(last.status, agent.text, error=last.error)
     return AgentFinished("success", agent.text, agent.checked.data if agent.checked else None)
+
+
+def _meanwhile(agent: AgentState, last: TurnFinished) -> AgentTold | None:
+    """What the next message may refer to, and so must come before it."""
+    if agent.run.behaviour < 2:
+        return None
+    if last.status == "cancelled" and agent.owes_reply:
+        return AgentTold(_CANCELLED, "interrupted")
+    if agent.notes_seen < len(agent.run.notes):
+        return AgentTold(agent.run.notes[agent.notes_seen].text, "note")
+    return None
 
 
 def _next_input(agent: AgentState, modes: tuple[str, ...]) -> InputTaken | None:

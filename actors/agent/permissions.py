@@ -29,6 +29,12 @@ _KIN = {"read": ("read_file",), "write": ("edit_file", "write_file"), "run": (),
 
 _TAKE_PATTERNS = ("read_file", "write_file", "edit_file", "grep", "glob", "shell", "set_env")
 _TEST_RUNNERS = {"pytest", "jest", "vitest", "mypy", "ruff", "tsc", "ls", "cat", "wc", "grep"}
+_TEST_MODULE = re.compile(
+    r"(?:(?:uv|poetry|pdm) run )?(?:(?:[\w.]+/bin/)?python[\d.]* -m (?:pytest|unittest|mypy)"
+    r"|(?:[\w.]+/bin/)?(?:pytest|mypy|ruff))(?= |$)"
+)
+_TRIMMER = re.compile(r"(?:head|tail)(?: -n)? [-+]?\d+|head|tail")
+"""With no file named, these can only shorten what another command prints."""
 _HAVE_VERBS = {"git", "npm", "pnpm", "yarn", "cargo", "go", "make", "mvn", "gradle", "pip"}
 
 
@@ -71,6 +77,8 @@ def judge(
     covered = [(rule, _allowed(rule, tool_name, needs, behaviour)) for rule in allows]
     grants = [next((rule for rule, met in covered if access in met), None) for access in needs]
     unmet = [access for access, rule in zip(needs, grants, strict=True) if rule is None]
+    if behaviour >= 2 and not all(map(_only_trims, needs)):
+        unmet = [access for access in unmet if not _only_trims(access)]
     if not unmet:
         matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
         return Verdict("allow", "rule", matched, subject)
@@ -78,7 +86,7 @@ def judge(
         return Verdict("allow", "--yes", subject=subject)
     if doubt := next((access.doubt for access in unmet if access.doubt), ""):
         return Verdict("ask", reason=doubt, subject=subject)
-    always = tuple(dict.fromkeys(_rule_for(tool_name, access) for access in unmet))
+    always = tuple(dict.fromkeys(_rule_for(tool_name, access, behaviour) for access in unmet))
     reason = "it is outside the workspace" if any(access.outside for access in unmet) else ""
     return Verdict("ask", reason=reason, subject=subject, always=always)
 
@@ -173,13 +181,23 @@ def _is_open_ended(patterns: Sequence[str]) -> bool:
     return len(patterns) > 1 and not all(pattern.strip("* ") for pattern in patterns)
 
 
-def _rule_for(tool: str, access: Access) -> str:
+def _only_trims(access: Access) -> bool:
+    return access.kind == "run" and not access.doubt and bool(_TRIMMER.fullmatch(access.target))
+
+
+def _rule_for(tool: str, access: Access, behaviour: int) -> str:
     """A rule that grants this access, widened only where the arguments are routine."""
     if access.kind == "use":
         return tool
     if access.kind != "run":
         exact = re.sub(r"[*?{]", r"[\g<0>]", access.target)
-        return f"{_KIN[access.kind][0]}({exact})"
+        folder = exact.rpartition("/")[0]
+        # Hidden folders hold settings and workflows, which are no routine to change.
+        routine = access.kind == "write" and not access.outside and "/." not in f"/{exact}"
+        wide = behaviour >= 2 and routine and folder
+        return f"{_KIN[access.kind][0]}({f'{folder}/**' if wide else exact})"
+    if behaviour >= 2 and (runner := _TEST_MODULE.match(access.target)):
+        return f"shell({runner[0]} *)"
     name, *rest = words_of(access.target) or [""]
     if name in _TEST_RUNNERS:
         return f"shell({name} *)"

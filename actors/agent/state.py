@@ -194,9 +194,13 @@ class AgentState:
         self.brief_digest, self.brief_tokens = measure_brief(event)
 
     def _told(self, event: AgentTold) -> None:
-        self._hear(UserMessage(event.text))
-        assert self.turn
         self.notes_seen += event.why == "note"
+        if self.turn is None:
+            # It leads up to a message, and that starts the turn.
+            self.conversation.add(UserMessage(event.text))
+            self.owes_reply = False
+            return
+        self._hear(UserMessage(event.text))
         self.turn.nudges += event.why in ("repair", "length")
         if event.why == "interrupted":
             self.turn.fault, self.turn.attempts = None, 0

@@ -1,5 +1,6 @@
 """The `shell` tool."""
 
+import shlex
 from collections.abc import Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ import trio
 from attrs import evolve
 
 from playbill.actors.agent.background import MAX_JOBS, Job, attend, background_of, closing
+from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.tools.arguments import Arguments, field, record
 from playbill.actors.agent.tools.output import clipped
 from playbill.actors.agent.tools.paths import locate
@@ -28,9 +30,10 @@ MAX_COMMAND = 120_000
 class Shell(Tool):
     spec = ToolSpec(
         "shell",
-        "Run a bash command and get its output and exit code. Each call starts afresh in the "
-        "working directory, with no terminal and no input. Long output is cut to its head and "
-        "tail. To read, search or change files, prefer the tools made for that.",
+        "Run a bash command and get its output, and its exit code unless that is 0. Each call "
+        "starts afresh in the working directory, with no terminal and no input. Long output is "
+        "cut to its head and tail. A plain command is likelier to be permitted than a compound "
+        "one. To read, search or change files, prefer the tools made for that.",
         record(
             {"command": field("string", "The command line.")},
             {
@@ -54,8 +57,13 @@ class Shell(Tool):
             raise ToolError("A subagent cannot leave work in the background.")
         _check(command, context)
         script = parse_script(command)
-        parts = dict.fromkeys(script.commands or [command.strip()])
-        accesses = [Access("run", part, doubt=script.doubt) for part in parts]
+        commands = script.commands or [command.strip()]
+        accesses = [Access("run", part, doubt=script.doubt) for part in dict.fromkeys(commands)]
+        # Models often begin by going to where they already are, which needs no rule.
+        stay = shlex.join(["cd", str(context.directory)])
+        idle = commands[0] == stay and commands[1:] and stay not in commands[1:]
+        if idle and judge(call.name, accesses, context.rules).outcome == "ask":
+            del accesses[0]
         for kind, name in script.files:
             access = locate(context, call.name, kind, name).access
             accesses.append(evolve(access, doubt=script.doubt))
