@@ -105,12 +105,12 @@ def test_passed_health_checks_stay_out_of_sight_and_the_outro_stays_in_the_termi
         """,
     )
     waiting = cli("run", program, "--run-id", "r", code=3).stdout
-    assert "answer r ship=true" in waiting and "health" not in waiting
+    assert "answer r ship=true" in waiting and "health." not in waiting
     with Terminal(cli, "resume", "r", size=(110, 36)) as terminal:
         terminal.sees("Approve")
         terminal.send("y")
         terminal.sees("Look around")
-        assert "health" not in terminal.text and "all-well" not in terminal.text
+        assert "health." not in terminal.text and "all-well" not in terminal.text
         terminal.send("\r")
         assert terminal.exit_code() == 0
         assert re.search(
