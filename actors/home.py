@@ -16,6 +16,8 @@ class Home:
     """`settings.toml`, and the user's programs, agents and skills."""
     store: str = field(repr=False)
     """A SQLite file, or a PostgreSQL URL that may hold a password."""
+    command: str = "playbill"
+    """The command whose home it is."""
 
     @classmethod
     def locate(cls, environ: Mapping[str, str], name: str = "playbill") -> "Home":
@@ -30,4 +32,8 @@ class Home:
         url = environ.get(f"{prefix}_STORE", "").strip()
         if url and not url.startswith(("postgresql://", "postgres://")):
             raise UsageError(f"{prefix}_STORE must be a postgresql:// URL. Unset it to use SQLite.")
-        return cls(data, config, url or str(data / "store.db"))
+        return cls(data, config, url or str(data / "store.db"), name)
+
+    def worded(self, advice: str) -> str:
+        """Advice to type `playbill …` would send a wizard's user to another home."""
+        return advice.replace("`playbill ", f"`{self.command} ")

@@ -1,17 +1,29 @@
 """What a caller asks of a run."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
+from typing import Any
 
 from attrs import Factory, field, frozen
 
 from playbill.actors.home import Home
 from playbill.events.base import Json
+from playbill.events.errors import UsageError
 from playbill.events.messages import Image
 from playbill.events.settings import Binding
 
 DEFAULT_BINDING = Binding()
 """No model in particular: `PLAYBILL_MODEL`, the settings or the key that is present decide."""
+
+
+def _loaded(images: Sequence[Image | str | PathLike[str]]) -> Sequence[Image]:
+    if not images or not isinstance(images, list | tuple):
+        return images or ()  # type: ignore[return-value]  # `check_types` refuses it.
+    from playbill.actors.host.attachments import read_image
+
+    return [read_image(Path(i)) if isinstance(i, str | PathLike) else i for i in images]
 
 
 @frozen
@@ -27,7 +39,8 @@ class ProgramInput:
     binding: Binding | None = None
 
     message: str | None = field(default=None, kw_only=True)
-    images: Sequence[Image] = field(default=(), kw_only=True)
+    images: Sequence[Image] = field(default=(), kw_only=True, converter=_loaded)
+    """Pictures, or their paths."""
     run_id: str | None = field(default=None, kw_only=True)
     tags: Sequence[str] = field(default=(), kw_only=True)
     flags: Mapping[str, Json] = field(factory=dict, kw_only=True)
@@ -63,3 +76,34 @@ class ProgramInput:
     """In place of `PLAYBILL_HOME`."""
     environ: Mapping[str, str] | None = field(default=None, kw_only=True, repr=False)
     """In place of the process's environment."""
+
+
+_FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore")
+_TYPES: list[tuple[tuple[str, ...], Any, str]] = [
+    (_FLAGS, bool, "True or False"),
+    (("install_dir",), str | PathLike | None, "a path"),
+    (("message", "run_id", "resume"), str | None, "text"),
+    (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),
+    (("values", "flags", "overlay", "answers", "mcp_servers"), Mapping, "a dict"),
+    (("max_calls", "max_tokens", "max_cost", "timeout"), int | float | None, "a number"),
+    (("fork_at",), int | str | None, "an event's number or a step"),
+]
+
+
+def check_types(orders: ProgramInput) -> None:
+    """Refuse a caller's slip before it is logged. To Python, `yes="no"` is true."""
+    for names, types, wanted in _TYPES:
+        for name in names:
+            if not isinstance(value := getattr(orders, name), types):
+                raise UsageError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
+    for name in ("allow", "deny", "tags", "skills", "images"):
+        value = getattr(orders, name)
+        if isinstance(value, str) or not isinstance(value, Collection):
+            raise UsageError(f"`{name}` takes a list, not one {type(value).__name__}.")
+        types = {"images": Image, "skills": str | PathLike}.get(name, str)
+        if wrong := [each for each in value if not isinstance(each, types)]:
+            raise UsageError(f"`{name}` cannot hold {wrong[0]!r:.60}. It takes a list of strings.")
+    try:
+        json.dumps(dict(orders.flags), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"`flags` takes JSON values only: {error}.") from None

@@ -1,6 +1,5 @@
 """Works out a run's settings from the caller's orders, the settings files and the log."""
 
-import json
 import stat
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from attrs import astuple, evolve
 from playbill.actors.agent.backends import choose
 from playbill.actors.agent.permissions import check_rule
 from playbill.actors.home import Home
-from playbill.actors.orders import ProgramInput
+from playbill.actors.orders import ProgramInput, check_types
 from playbill.actors.preferences import Preferences, read_preferences, read_project
 from playbill.events.errors import UsageError
 from playbill.events.run import RunNoted
@@ -65,6 +64,7 @@ class Settler:
     """Gathers what the person should be told in `notes`."""
 
     def __init__(self, orders: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
+        check_types(orders)
         self._orders, self._home, self._environ = orders, home, environ
         self._model_source = ""
         self.notes: list[RunNoted] = []
@@ -119,12 +119,11 @@ class Settler:
             return read_preferences(path)
         if shipped := [name for name in _SHIPPED if (workspace / name).exists()]:
             text = f"Not trusted, so not used: {', '.join(shipped)}. --trust or `playbill trust`"
-            self.notes.append(RunNoted(f"{text} accepts them.", "warning"))
+            self.notes.append(RunNoted(self._home.worded(f"{text} accepts them."), "warning"))
         return read_preferences(path).narrowed()
 
     def _ordered(self, settings: Settings) -> Settings:
         orders = self._orders
-        _check_types(orders)
         for rule in (*orders.allow, *orders.deny):
             check_rule(rule, allowing=rule in orders.allow)
         budget = Budget(orders.max_calls, orders.max_tokens, orders.max_cost, orders.timeout)
@@ -178,20 +177,8 @@ class Settler:
         except UsageError as error:
             if at_once:
                 raise
-            self.notes.append(RunNoted(f"The run will stop at its first agent. {error}", "warning"))
-
-
-def _check_types(orders: ProgramInput) -> None:
-    """The slips that a caller's code makes most easily."""
-    for name in ("allow", "deny", "tags", "skills"):
-        if isinstance(getattr(orders, name), str):
-            raise UsageError(f"`{name}` takes a list, not one string.")
-    if not isinstance(orders.binding, Binding | None):
-        raise UsageError('`binding` takes a Binding, such as Binding(model="openai/NAME").')
-    try:
-        json.dumps(dict(orders.flags), allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"`flags` takes JSON values only: {error}.") from None
+            text = self._home.worded(f"The run will stop at its first agent. {error}")
+            self.notes.append(RunNoted(text, "warning"))
 
 
 def _over(old: Budget, new: Budget) -> Budget:

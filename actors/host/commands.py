@@ -160,7 +160,8 @@ class Dispatcher:
             target = stage.workspace.parent / Path(folder).expanduser() if folder else None
             run = await fork_aside(stage.journal.info, target, stage.home, stage.environ)
             where = f"Forked as {run.id}, in {run.settings.workspace}."
-            self._log(RunNoted(f"{where} `playbill resume {run.id} -m TEXT` goes on there."))
+            advice = stage.home.worded(f"`playbill resume {run.id} -m TEXT` goes on there.")
+            self._log(RunNoted(f"{where} {advice}"))
 
         self._later(fork)
 

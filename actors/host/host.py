@@ -349,7 +349,8 @@ class Host:
         run = self._journal.run
         if (limit := run.settings.budget.seconds) is not None:
             await trio.sleep(max(limit - run.seconds, 0))
-            reason = f"The run has used its budget of {limit:g} seconds (--timeout)."
+            seconds = "1 second" if limit == 1 else f"{limit:g} seconds"
+            reason = f"The run has used its budget of {seconds} (--timeout)."
             question = Question("budget", reason, "confirm")
             self._journal.append(
                 HOST, RequestOpened(run.next_request_id, "budget", (question,), True)

@@ -1,6 +1,7 @@
 """What a host has done for it: the program or the lone agent, after putting a resume in order."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import trio
 
@@ -9,15 +10,20 @@ from playbill.actors.agent.backends.choose import check_key
 from playbill.actors.agent.backends.vendors import VENDORS
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.opening import new_id
+from playbill.actors.program.find import BUILT_IN
 from playbill.actors.program.kinds.agent import ONE_MODEL
+from playbill.actors.program.language.model import MAX_FILE_BYTES
 from playbill.actors.program.models import Forecast
 from playbill.actors.program.runner import Runner
 from playbill.actors.program.state import ProgramState
+from playbill.actors.reading import read_text
+from playbill.actors.secrets import Secrets
 from playbill.actors.session import Session
 from playbill.actors.stage import Stage
 from playbill.events.agent import AgentPrompted
 from playbill.events.base import HOST
 from playbill.events.errors import PlaybillError, UsageError
+from playbill.events.program import ProgramLoaded
 from playbill.events.requests import RequestClosed
 from playbill.events.run import Failure, InputReceived, RunFinished, RunNoted, RunOutcome
 from playbill.events.settings import Binding
@@ -40,6 +46,25 @@ async def catch_up(stage: Stage, session: Session) -> None:
         text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
         note = InputReceived(new_id(), text, "note", source="playbill")
         journal.append(HOST, RunNoted(text, "warning"), note)
+    # A log from another machine must not choose files to be read.
+    loaded = None if run.imported or run.queued else session.machine.loaded
+    if loaded and (edited := await trio.to_thread.run_sync(_edited, loaded, session.secrets)):
+        text = (
+            f"{edited} has changed, but the run keeps the program in its log. "
+            f"To use the file, resume with --program {loaded.sources[0].file}."
+        )
+        journal.append(HOST, RunNoted(text, "warning"))
+
+
+def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:
+    for source in loaded.sources:
+        path = Path(source.file)
+        if path.parent == BUILT_IN:
+            continue
+        with suppress(UsageError, OSError):
+            if path.is_file() and secrets.redact(read_text(path, MAX_FILE_BYTES)) != source.text:
+                return source.file
+    return ""
 
 
 async def do_work(stage: Stage, session: Session) -> RunFinished:
@@ -77,7 +102,7 @@ async def _warn_of_missing_keys(stage: Stage, state: ProgramState, *, fresh: boo
         except UsageError as error:
             if not await _is_provided(stage, binding):
                 text = f"The run will stop if it reaches step {path}. {error}"
-                stage.journal.append(HOST, RunNoted(text, "warning"))
+                stage.journal.append(HOST, RunNoted(stage.home.worded(text), "warning"))
 
 
 async def _is_provided(stage: Stage, binding: Binding) -> bool:

@@ -56,5 +56,6 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
                 check_key(binding, os.environ, home())
             except UsageError as error:
                 click.echo(
-                    one_line(f"Warning: step {path} cannot run here. {error}", 1000), err=True
+                    one_line(home().worded(f"Warning: step {path} cannot run here. {error}"), 1000),
+                    err=True,
                 )

@@ -45,7 +45,7 @@ def command(**options: Any) -> int:
     \b
     Examples:
       playbill demo
-      playbill demo --model anthropic/claude-sonnet-4-5
+      playbill demo --model anthropic/claude-sonnet-5-5
     """
     orders = program_input(**options)
     folder = _copy_sample(options["folder"])

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 import click
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from playbill.actors.agent.backends import choose
 from playbill.actors.agent.backends.vendors import VENDORS, Vendor
@@ -50,7 +50,8 @@ def command(as_json: bool) -> None:
     Example:
       playbill doctor
     """
-    findings = list(_examine(home()))
+    own = home()
+    findings = [evolve(each, detail=own.worded(each.detail)) for each in _examine(own)]
     if as_json:
         click.echo(json.dumps([asdict(finding) for finding in findings], indent=2))
     else:

@@ -66,6 +66,10 @@ class _Commands(click.Group):
             return None
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"playbill.hosts.cli.{module}").command
+        if ctx.resilient_parsing:
+            from playbill.hosts.cli.completion import add_completion
+
+            add_completion(command)
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
@@ -114,7 +118,7 @@ def group(ctx: click.Context) -> int | None:
 
     \b
     Example:
-      playbill run fix-tests -C some/repo --model anthropic/claude-sonnet-4-5
+      playbill run fix-tests -C some/repo --model anthropic/claude-sonnet-5-5
     """
     if ctx.invoked_subcommand:
         return None

@@ -67,17 +67,12 @@ run_options = with_options(_RUN_OPTIONS)
 def program_input(**options: Any) -> ProgramInput:
     """Orders from the values of `run_options`. Any other keyword is ignored."""
     binding = Binding(options["model"], options["base_url"], options["context_window"])
-    images = []
-    if options["images"]:
-        from playbill.actors.host.attachments import read_image
-
-        images = [read_image(path) for path in options["images"]]
     return ProgramInput(
         options["folder"],
         pairs(options["values"], "--set"),
         binding,
         message=_message(options["message"], options["message_file"]),
-        images=images,
+        images=options["images"],
         flags=pairs(options["flags"], "--flag"),
         answers=read_answers(options["answers"]) if options["answers"] else {},
         home=home(),

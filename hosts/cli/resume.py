@@ -12,16 +12,18 @@ from playbill.hosts.cli.options import program_input, run_options
 @click.command("resume")
 @click.argument("run")
 @click.option("--restore", is_flag=True, help="First rebuild the run's files in this clone.")
+@click.option("--program", metavar="FILE", help="Go on with this program instead.")
 @run_options
 @host_options
-def command(run: str, restore: bool, **options: Any) -> int:
+def command(run: str, restore: bool, program: str | None, **options: Any) -> int:
     """Go on with RUN after a crash, a signal, a stop or a failure; with -m, after its end.
 
-    What you do not give comes from the log, credentials aside.
+    What you do not give comes from the log, the program too, credentials aside.
 
     \b
     Examples:
       playbill resume last
       playbill resume 1225-3f -m "Now add a test for it" --max-cost 5
     """
-    return launch(None, evolve(program_input(**options), resume=run, restore=restore), options)
+    orders = evolve(program_input(**options), resume=run, restore=restore)
+    return launch(program, orders, options)

@@ -68,8 +68,10 @@ def test_help_errors_and_hints_carry_the_wizards_name(cli, wizard):
     assert "How many of the latest commits" in page and "--ci" in page
     missing = wizard("show", "nonesuch", code=2)
     assert missing.startswith("changelog-wizard: ") and "`changelog-wizard runs`" in missing
+    assert "`changelog-wizard login anthropic`" in wizard("doctor")
+    cli.write(".mcp.json", "{}")
     waiting = wizard("--model", cli.script(TURNS), "--max-calls", "1", code=3)
-    assert "changelog-wizard resume" in waiting
+    assert "changelog-wizard resume" in waiting and "`changelog-wizard trust`" in waiting
     assert "playbill " not in page + missing + waiting + wizard("resume", "--help")
 
 

@@ -187,12 +187,29 @@ def test_every_command_has_help_with_an_example(name):
     assert result.exit_code == 0 and f"playbill {name}" in result.output.partition("Example")[2]
 
 
-@pytest.mark.parametrize(
-    ("line", "offered"), [("playbill re", "resume"), ("playbill run --max-ca", "--max-calls")]
-)
-def test_the_shell_completes_commands_and_options(cli, line, offered):
-    words = {"COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
-    assert offered in cli(env={"_PLAYBILL_COMPLETE": "bash_complete", **words}).stdout
+def test_the_shell_completes_commands_options_runs_programs_and_files(cli):
+    def offered(line):
+        words = {"COMP_WORDS": f"playbill {line}", "COMP_CWORD": str(line.count(" ") + 1)}
+        return cli(env={"_PLAYBILL_COMPLETE": "bash_complete", **words}).stdout.split()
+
+    assert offered("show ") == [] and not cli.home.exists()
+    cli("run", cli.write("first.toml", 'step = [{ run = "true" }]'), "--run-id", "r1")
+    assert offered("res") == ["plain,resume"]
+    assert offered("run --max-ca") == ["plain,--max-calls"]
+    assert offered("resume ") == ["plain,last", "plain,r1"]
+    assert offered("run fi") == ["plain,fix-tests", "plain,first.toml"]
+    for line in ("run ../a", "check ../a", "verify ../a", "fork r1 --program ../a"):
+        assert offered(line) == ["file,../a"]
+
+
+def test_a_resume_says_that_the_file_was_edited_and_takes_it_on_request(cli):
+    text = 'step = [{ run = "echo once >> log" }, { run = "ehco late >> log" }]'
+    cli("run", cli.write("p.toml", text), code=1)
+    assert "--program" not in cli("resume", "last", code=1).stdout
+    path = cli.write("p.toml", text.replace("ehco", "echo"))
+    assert f"resume with --program {path}" in cli("resume", "last", code=1).stdout
+    assert "Warning" not in cli("resume", "last", "--program", "p.toml").stdout
+    assert (cli.workspace / "log").read_text() == "once\nlate\n"
 
 
 def test_a_stopped_run_refuses_a_command_and_takes_it_as_text_after_a_space(cli):

@@ -183,8 +183,23 @@ def test_a_wrong_config_is_refused_before_a_run_exists(cli, config, complaint):
     assert not cli.events()
 
 
-@pytest.mark.parametrize("wrong", [{"tags": "nightly"}, {"flags": {"at": object()}}])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *({"tags": "nightly"}, {"flags": {"at": object()}}, {"yes": "no"}, {"tags": [1]}),
+        *({"max_calls": "3"}, {"answers": "a.toml"}, {"values": None}, {"allow": [None]}),
+        *({"run_id": 7}, {"images": "a.png"}, {"images": [b"PNG"]}),
+    ],
+)
 def test_wrong_orders_are_refused_before_a_run_exists(cli, wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         run_program(cli.write("p.toml", GATE), ProgramInput(cli.workspace, **wrong))
     assert not cli.events()
+
+
+def test_python_takes_a_picture_by_its_path(cli):
+    (picture := cli.root / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    model = Binding(cli.script(["Seen."]))
+    run_program("task", ProgramInput(cli.workspace, {}, model, message="Look.", images=[picture]))
+    [given] = cli.events(type="input.received")
+    assert given["data"]["images"][0]["media_type"] == "image/png"
