@@ -1,6 +1,7 @@
 """`playbill programs`"""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -8,7 +9,8 @@ import click
 from playbill.actors.program.find import Found, Shelves
 from playbill.actors.program.language.model import MAX_FILE_BYTES, Program
 from playbill.actors.program.language.parse import parse
-from playbill.actors.program.language.templates import as_text
+from playbill.actors.program.language.templates import TemplateError, as_text
+from playbill.actors.program.language.uses import reads_message
 from playbill.actors.reading import read_text
 from playbill.events.base import Json
 from playbill.events.errors import UsageError
@@ -105,6 +107,9 @@ def _sheet(program: Program) -> str:
     lines = [f"{program.name}: {program.description}".rstrip(": "), program.file]
     lines = [*(one_line(line, 300) for line in lines), ""]
     for name, each in program.inputs.items():
+        with suppress(TemplateError):
+            if name == "message" and each.default == "" and not reads_message(program):
+                continue
         value = "|".join(map(as_text, each.choices)) or each.type.upper()
         lines.append("  " + one_line("-m TEXT" if name == "message" else f"--set {name}={value}"))
         default = as_text(each.default) if each.default not in ("", []) else ""

@@ -59,13 +59,23 @@ def step_references(step: Step) -> Iterator[Reference]:
 
 def reads_project(program: Program, given: Collection[str] = ()) -> bool:
     """Whether detection is needed. The default of an input that is given does not count."""
+    return any(reference[0] == "project" for reference in _references(program, given))
+
+
+def reads_message(program: Program) -> bool:
+    """Whether -m can matter. A required program is handed it too."""
+    read = {reference[:2] for reference in _references(program)}
+    return bool(program.requires or read & {("inputs",), ("inputs", "message")})
+
+
+def _references(program: Program, given: Collection[str] = ()) -> set[Reference]:
     defaults = [each.default for name, each in program.inputs.items() if name not in given]
     messages = [case.message for case in program.aborts]
     own = [defaults, messages, option_templates(program.options), closing_templates(program)]
     found = set(references_in(own))
     for step in every_step(program.health + program.steps):
         found.update(step_references(step))
-    return any(reference[0] == "project" for reference in found)
+    return found
 
 
 def is_tested(gate: Step, program: Program) -> bool:

@@ -58,3 +58,10 @@ def test_check_validates_without_running(cli):
 def test_the_published_schema_is_the_one_that_check_prints(cli):
     published = Path(__file__).parents[3] / "docs" / "program.schema.json"
     assert cli("check", "--schema").stdout == published.read_text()
+
+
+def test_a_program_that_reads_no_message_does_not_offer_one(cli):
+    cli.write("deaf.toml", 'step = [{ run = "true" }]')
+    cli.write("hears.toml", 'step = [{ run = "echo {{ inputs.message }}" }]')
+    assert "-m TEXT" not in cli("programs", "deaf.toml").stdout
+    assert "-m TEXT" in cli("programs", "hears.toml").stdout
