@@ -51,8 +51,17 @@ CASES = [
 
 
 @pytest.mark.parametrize(("files", "expected"), CASES)
-def test_a_project_is_told_by_its_files(tmp_path, files, expected):
-    assert astuple(detect(write(tmp_path, files))) == expected
+def test_a_project_is_told_by_its_files(tmp_path, monkeypatch, files, expected):
+    monkeypatch.setenv("PATH", str(write(tmp_path / "bin", {"uv": "", "poetry": ""})))
+    for manager in (tmp_path / "bin").iterdir():
+        manager.chmod(0o755)
+    assert astuple(detect(write(tmp_path / "work", files))) == expected
+
+
+def test_a_manager_that_is_not_installed_does_not_run_the_tests(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    found = detect(write(tmp_path, {"poetry.lock": "", "pytest.ini": ""}))
+    assert (found.package_manager, found.test_command) == ("poetry", "python3 -m pytest -q")
 
 
 def test_detection_is_an_event_and_the_program_then_the_caller_override_it(bench):
