@@ -62,6 +62,7 @@ class Scope:
             "program_dir": _folder_of(frame.program.file),
             "changed_files": state.run.changes.keys(),
             "flags": Sparse(state.run.settings.flags),
+            "_behaviour": state.run.behaviour,
         }
         for node in self._place.lineage():
             if node is frame.caller or node.parent is None:

@@ -102,11 +102,18 @@ def _tojson(value: Json, indent: int | None = None) -> str:
     return json.dumps(as_data(value), indent=indent and min(indent, 8), ensure_ascii=False)
 
 
-def _markdown(text: Json) -> str:
+@jinja2.pass_context
+def _markdown(context: JinjaContext, text: Json) -> str:
     """Text that opens no HTML tag, link, image or table cell. Simple code spans are kept."""
-    pieces = re.split(r"((?<![`\\])`[^`<\[|\n]+`(?!`))", printable(as_text(text)))
-    pieces[::2] = (re.sub(r"[\\<\[|]", r"\\\g<0>", piece) for piece in pieces[::2])
-    return "".join(pieces)
+    inside = r"[^`<\[|\n]" if context.get("_behaviour") == 1 else r"[^`\n]"
+    found = rf"(?<![`\\])`{inside}+`(?!`)|[\\<\[|]"
+    return re.sub(found, _escaped, printable(as_text(text)))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """A span that is not simple becomes plain text, since in a span the backslashes would show."""
+    is_simple = re.fullmatch(r"`[^<\[|]+`", found[0])
+    return found[0] if is_simple else re.sub(r"[\\<\[|`]", r"\\\g<0>", found[0])
 
 
 _OWN_FILTERS: dict[str, Callable[..., Json]] = {

@@ -1,8 +1,10 @@
 import subprocess
+from html import escape
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from playbill.actors.program.language.quoting import render_command
 from playbill.actors.program.language.templates import TemplateError, evaluate, fill, render
@@ -97,3 +99,9 @@ def test_a_text_that_is_one_insertion_keeps_its_type():
 def test_a_template_that_is_unbounded_or_not_repeatable_is_an_error(source):
     with pytest.raises(TemplateError):
         render(source, {})
+
+
+@pytest.mark.parametrize("code", ["hi < value", "f([1])", "a | b", "<img src=x>"])
+def test_markdown_shows_quoted_code_with_no_backslash_and_no_markup(code):
+    text = render("{{ v | markdown }}", {"v": f"Use `{code}`, not `this`."})
+    assert MarkdownIt().render(text) == f"<p>Use `{escape(code)}`, not <code>this</code>.</p>\n"
