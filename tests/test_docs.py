@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import PATIENCE, tool
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_CODE = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "frontends.md"))
@@ -34,6 +36,8 @@ def test_the_readme_lists_every_page():
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
 def test_each_python_example_runs(cli, example):
-    environ = cli.env | {"PLAYBILL_MODEL": cli.script(['{"language": "Python"}'])}
-    subprocess.run([sys.executable, "-c", example], env=environ, cwd=cli.workspace, check=True)
+    turns = [tool("shell", command="true"), '{"language": "Python"}']
+    environ = cli.env | {"PLAYBILL_MODEL": cli.script(turns)}
+    command = [sys.executable, "-c", example]
+    subprocess.run(command, env=environ, cwd=cli.workspace, check=True, timeout=PATIENCE)
     assert cli.events()[-1]["data"]["outcome"] == "success"
