@@ -204,3 +204,23 @@ def test_a_server_rule_covers_that_servers_tools_only():
 def test_a_rule_that_could_never_match_is_refused(rule, message):
     with pytest.raises(UsageError, match=message):
         check_rule(rule)
+
+
+@pytest.mark.parametrize(
+    ("access", "rule"),
+    [
+        (Access("run", "python3 -m pytest -k a"), "shell(python3 -m pytest *)"),
+        (Access("run", "uv run pytest tests"), "shell(uv run pytest *)"),
+        (Access("run", ".venv/bin/mypy src"), "shell(.venv/bin/mypy *)"),
+        (Access("run", "python -m pytestx a"), "shell(python -m pytestx a)"),
+        (Access("write", "src/shop/cart.py"), "edit_file(src/shop/**)"),
+        (Access("write", "app/[id]/page.tsx"), "edit_file(app/[id]/**)"),
+        (Access("write", "setup.py"), "edit_file(setup.py)"),
+        (Access("write", ".github/workflows/ci.yml"), "edit_file(.github/workflows/ci.yml)"),
+        (Access("write", "/etc/motd", outside=True), "edit_file(/etc/motd)"),
+    ],
+)
+def test_always_is_wider_than_the_call_only_for_test_runners_and_source_folders(access, rule):
+    tool = "shell" if access.kind == "run" else "edit_file"
+    assert judge(tool, [access], Rules()).always == (rule,)
+    assert judge(tool, [access], Rules(allow=(rule,))).outcome == "allow"

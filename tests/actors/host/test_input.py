@@ -115,6 +115,21 @@ def test_a_typed_command_runs_before_the_message_behind_it_and_the_model_is_told
     assert task.wait().snapshot.changed_files == ("f",)
 
 
+def test_the_model_hears_of_an_interruption_and_a_command_before_the_next_message(cli):
+    turns = [Reply("Too late.", hold=threading.Event()), "Fine."]
+    with ModelServer(turns, in_order=True) as server, chat(cli, server) as task:
+        task.send("delete everything")
+        server.wait_for(1)
+        task.cancel()
+        turns_done(cli, 1)
+        task.send("!echo $((6*7))")
+        task.send("explain that")
+        turns_done(cli, 2)
+    _, stopped, ran, asked = (message.text for message in server.requests[1].messages)
+    assert "interrupted your last turn" in stopped and "42" in ran and asked == "explain that"
+    assert cli("replay", "last").returncode == 0
+
+
 def test_slash_commands_change_the_model_the_mode_and_the_context(cli):
     def turn(request):
         if not request.tools:

@@ -70,6 +70,19 @@ def test_every_part_of_a_command_and_its_redirections_are_judged(bench):
     assert bench.read("x") == b"kept"
 
 
+def test_going_nowhere_and_trimming_output_need_no_rule_and_a_denial_names_the_rules(bench):
+    here = f"cd {bench.workspace} && echo a"
+    ended = bench.calls(
+        shell(f"{here} 2>&1 | tail -n 5 | head -1"),
+        *(shell(line) for line in ("cd / && echo a", "echo a | tail -5 x", "tail -5")),
+        allow=["shell(echo *)"],
+    )
+    assert [each.status for each in ended] == ["ok", "denied", "denied", "denied"]
+    assert ended[1].output.endswith("or substitution: shell(echo *).")
+    assert bench.one(shell(here), allow=[f"shell({here})"]).status == "ok"
+    assert bench.one(shell("echo a | tail"), yes=True, deny=["shell(tail *)"]).status == "denied"
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 def test_a_command_cut_off_by_kill_9_is_not_repeated_and_leaves_no_orphan(bench):
     turns = [shell(f"echo once >>count; {TREE}; echo so far; env -i sleep 999"), "Done."]
