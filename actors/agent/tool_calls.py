@@ -8,7 +8,9 @@ from attrs import evolve
 
 from playbill.actors.agent.calls import decide_permission
 from playbill.actors.agent.state import AgentState, CallState
+from playbill.actors.agent.tools.arguments import refuse_unknown
 from playbill.actors.agent.tools.catalog import toolbox
+from playbill.actors.agent.tools.names import TOOL_NAMES
 from playbill.actors.agent.tools.protocol import (
     Outcome,
     Tool,
@@ -48,6 +50,8 @@ class ToolCaller:
             error = f"The arguments are not a valid JSON object. Send the call again. Got: {sent}"
         else:
             try:
+                if call.name in TOOL_NAMES:
+                    refuse_unknown(call, tools[call.name].spec)
                 return await tools[call.name].inspect(call, self.context)
             except Exception as raised:
                 error = _explain(raised)

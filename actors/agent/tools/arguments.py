@@ -9,6 +9,9 @@ from playbill.actors.reading import suggestion
 from playbill.events.base import Json
 from playbill.events.messages import ToolCall, ToolSpec
 
+_REMARKS = ("description", "explanation", "instruction", "justification", "reason")
+"""Other agents' tools take these, so models send them. Nothing is lost without them."""
+
 
 def field(kind: str, description: str, **more: Json) -> Json:
     return {"type": kind, "description": description, **more}
@@ -16,6 +19,14 @@ def field(kind: str, description: str, **more: Json) -> Json:
 
 def record(required: dict[str, Json], optional: dict[str, Json] | None = None) -> Json:
     return {"type": "object", "properties": required | (optional or {}), "required": [*required]}
+
+
+def refuse_unknown(call: ToolCall, spec: ToolSpec) -> None:
+    """A call must not go ahead without an option, such as `cwd`, that the model relies on."""
+    known = list(spec.parameters["properties"])
+    for name, value in call.arguments.items():
+        if name not in (*known, *_REMARKS) and value is not None:
+            raise ToolError(f'{spec.name} has no argument "{name}". {suggestion(name, known)}')
 
 
 class Arguments:
@@ -31,11 +42,6 @@ class Arguments:
 
     @classmethod
     def of(cls, call: ToolCall, spec: ToolSpec) -> "Arguments":
-        known = list(spec.parameters["properties"])
-        for name in call.arguments:
-            # A note such as `description` does no harm, but a misspelt option would be lost.
-            if name not in known and (hint := suggestion(name, known)).startswith("Did"):
-                raise ToolError(f'{spec.name} has no argument "{name}". {hint}')
         return cls(call.arguments, spec.name)
 
     def _wrong(self, name: str, wanted: str) -> ToolError:

@@ -55,7 +55,7 @@ class CheckEnv(Tool):
                 return "set in the environment"
             return f"empty in {place.shown}" if name in held else "missing"
 
-        asked = arguments.items("names", required=False) or arguments.items("keys", required=False)
+        asked = arguments.items("names", required=False)
         report = "\n".join(f"{name}: {state(name)}" for name in map(str, asked or held))
         return Outcome(report or f"{place.shown} sets no variables.")
 

@@ -20,7 +20,10 @@ class Glob(Tool):
     spec = ToolSpec(
         "glob",
         "List the files whose paths match a pattern, less those that git ignores.",
-        record({"pattern": field("string", "Such as src/**/*.py or **/*.{js,ts}.")}),
+        record(
+            {"pattern": field("string", "Such as src/**/*.py or **/*.{js,ts}.")},
+            {"path": field("string", "Where it starts; the working directory by default.")},
+        ),
     )
 
     def _split(self, call: ToolCall) -> tuple[str, str]:

@@ -45,6 +45,7 @@ def test_a_wrong_call_gets_an_error_that_the_model_can_act_on(bench):
     expected = [
         (call("read_file"), 'needs "path"'),
         (call("read_file", path="a", ofset=2), 'Did you mean "offset"'),
+        (call("shell", command="rm a", description="Tidy", cwd="d"), 'no argument "cwd"'),
         (call("read_file", path="a", limit=-1), "not negative"),
         (call("read_file", path="gone"), "does not exist"),
         (call("read_file", path="bin"), "binary"),
