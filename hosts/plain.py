@@ -65,10 +65,11 @@ class PlainFrontend:
                 await self._changed.wait()
             async for line in lines:
                 self._on_prompt = self._on_prompt and not self._echoes
+                if line.strip() in (b"/quit", b"/exit"):
+                    break
                 try:
                     await self._take(link, line, landed if scripted else None)
                 except PlaybillError as error:
-                    self._prompted = None
                     await self._say(str(error))
                 scripted, landed = lines.has_more, link.seq
                 await self._prompt(landed)
@@ -115,7 +116,7 @@ class PlainFrontend:
             ):
                 break
             await self._changed.wait()
-        interview, self._prompted = self._interview, None
+        interview, asked, self._prompted = self._interview, self._prompted, None
         busy = not self._activity.wants_message
         if interview and interview.question.sensitive and self._echoes:
             await self._write("\n")
@@ -125,6 +126,8 @@ class PlainFrontend:
             except Refused:
                 # In a script, the next message is no attempt at an answer, and must not be lost.
                 if after is None or not self._activity.converses or not text.strip():
+                    # The advice is enough: the request, which may be long, is not read out again.
+                    self._prompted = asked
                     raise
                 command = Submit(text)
         elif command is None and text.strip():

@@ -119,3 +119,20 @@ def test_a_denial_carries_its_reason_and_always_its_flag():
     asking = interview(Question("q", "?", "confirm"), always=("shell(ls)",))
     assert asking.take("no, use make") == Reply("req-1", {"q": False}, reason="use make")
     assert asking.take("always") == Reply("req-1", {"q": True}, always=True)
+
+
+def test_a_wrong_answer_gets_advice_without_the_request_and_quit_leaves(cli):
+    with terminal(
+        cli, "--model", cli.script([tool("shell", command="touch x"), "Made."])
+    ) as screen:
+        screen.expect("You: ")
+        screen.sendline("go")
+        screen.expect("Answer: ")
+        screen.sendline("sure")
+        screen.expect("Answer: ")
+        assert screen.before.count("Type yes or no") == 1 and "Permission" not in screen.before
+        screen.sendline("yes")
+        screen.expect("Made.*You: ")
+        screen.sendline("/quit")
+        screen.expect("Outcome: success")
+    assert len(cli.events(type="input.received")) == 1
