@@ -15,6 +15,7 @@ from math import inf
 import trio
 from attrs import evolve
 
+from playbill.actors.committing import commit
 from playbill.actors.secrets import Secrets
 from playbill.events import chain, codec
 from playbill.events.base import Blob, Event, Record
@@ -105,8 +106,7 @@ class Journal:
             if self._linger:
                 self._linger.deadline = inf
             try:
-                with trio.CancelScope(shield=True):
-                    await trio.to_thread.run_sync(self.store.commit, self._take_batch(staged))
+                await commit(self.store, self._take_batch(staged))
             except PlaybillError as error:
                 self._error = error
                 raise

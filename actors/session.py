@@ -13,7 +13,7 @@ from playbill.actors.home import Home
 from playbill.actors.journal import Journal
 from playbill.actors.listing import fold_run
 from playbill.actors.machine import Machine
-from playbill.actors.opening import Audience, Opener, hold
+from playbill.actors.opening import Audience, Opener, Opening, hold
 from playbill.actors.orders import ProgramInput
 from playbill.actors.secrets import Secrets
 from playbill.events.agent import AgentPrompted
@@ -29,6 +29,9 @@ from playbill.projections.transcript import Transcript
 
 RECENT_ENTRIES = 50
 """How much of the transcript a snapshot carries."""
+
+OPENING_AT_ONCE = 8
+_doors = trio.lowlevel.RunVar[trio.CapacityLimiter]("doors")
 
 
 @frozen
@@ -70,12 +73,16 @@ async def open_session(
     home, environ = surroundings(orders)
     machine = Machine(Transcript(limit=RECENT_ENTRIES) if shown else None)
     with ExitStack() as stores, ExitStack() as leases:
-        store = await trio.to_thread.run_sync(stores.enter_context, open_store(home.store))
-        # Found out only when the run stops, a bad key would leave it unsigned.
-        signing_key(home.data, environ)
-        opener = Opener(store, home, environ, orders, audience, machine, leases)
+
+        def open_run() -> tuple[Store, Opening]:
+            store = stores.enter_context(open_store(home.store))
+            # Found out only when the run stops, a bad key would leave it unsigned.
+            signing_key(home.data, environ)
+            opener = Opener(store, home, environ, orders, audience, machine, leases)
+            return store, opener.open(program)
+
         try:
-            opening = await trio.to_thread.run_sync(opener.open, program)
+            store, opening = await trio.to_thread.run_sync(open_run, limiter=_door())
         except OSError as error:
             where = error.filename or "the current folder"
             raise UsageError(f"Cannot use {where}: {error.strerror}.") from None
@@ -94,6 +101,13 @@ async def open_session(
         yield Session(
             orders, home, environ, secrets, machine, journal, leases, first_seq, opening.crashed
         )
+
+
+def _door() -> trio.CapacityLimiter:
+    """Runs that wait to open have their own queue, so that those already open need not wait."""
+    if (door := _doors.get(None)) is None:
+        _doors.set(door := trio.CapacityLimiter(OPENING_AT_ONCE))
+    return door
 
 
 async def fork_aside(

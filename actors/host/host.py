@@ -156,7 +156,7 @@ class Host:
         nursery.start_soon(self._keys.keep_fresh)
         if session.first_seq > 1:
             await catch_up(stage, session)
-        await self._read_inbox()
+            await self._read_inbox()
         nursery.start_soon(self._receive)
         nursery.start_soon(self._tick)
         nursery.start_soon(background.keep, stage, self._machine.cast.background)

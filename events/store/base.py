@@ -26,6 +26,7 @@ SMALL_BLOB = 8192
 Ahead: TypeAlias = dict[str, bytes]
 """Packed blobs by id."""
 
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _MOVED = re.compile(rb'\],"([0-9a-f]{64})"\]')
 
 TABLES = (
@@ -113,21 +114,27 @@ class Store(ABC):
         self._transact(lambda sql: sql(statement, *values), write=True)
 
     def commit(self, batch: Batch) -> None:
-        """Store a batch durably, in one transaction with those that other threads bring.
+        """Store a batch durably.
 
         Raises Fenced if the run has moved on, and UsageError if a new run's id is taken.
         """
-        packed = [(bytes.fromhex(blob_id), pack(data)) for blob_id, data in batch.blobs.items()]
-        mine = _Waiting(batch, packed)
+        if error := self.commit_all([batch])[0]:
+            raise error
+
+    def commit_all(self, batches: Sequence[Batch]) -> list[PlaybillError | None]:
+        """Commit, in one transaction with what other threads bring, and say how each fared."""
+        mine = [
+            _Waiting(batch, [(bytes.fromhex(id), pack(data)) for id, data in batch.blobs.items()])
+            for batch in batches
+        ]
         with self._queueing:
-            self._waiting.append(mine)
+            self._waiting += mine
         with self._committing:
-            if not mine.done:
+            if not mine[0].done:
                 with self._queueing:
                     group, self._waiting = self._waiting, []
                 self._commit_group(group)
-        if mine.error:
-            raise mine.error
+        return [waiting.error for waiting in mine]
 
     def _commit_group(self, group: list[_Waiting]) -> None:
         errors: list[PlaybillError | None] = [StoreError("The commit was cut short.")] * len(group)
@@ -145,7 +152,7 @@ class Store(ABC):
     def _write(self, sql: Sql, waiting: _Waiting) -> PlaybillError | None:
         """Write one batch, or nothing: a conflict must not fail the rest of the group."""
         batch, info = waiting.batch, waiting.batch.info
-        summary = json.dumps(info.summary, separators=(",", ":"))
+        summary = _to_json(info.summary)
         if batch.creates:
             claimed = sql(
                 "INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING 1",
@@ -301,7 +308,7 @@ class Store(ABC):
     def set_summary(self, uid: str, head: int, summary: Json) -> None:
         """Replace a rebuilt summary, unless the run has moved past `head`."""
         statement = "UPDATE runs SET summary = ? WHERE uid = ? AND head = ?"
-        self._execute(statement, json.dumps(summary, separators=(",", ":")), uid, head)
+        self._execute(statement, _to_json(summary), uid, head)
 
     def snapshot(self, uid: str, key: str) -> bytes | None:
         """A cached fold. Any of them may be deleted at any time."""
