@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,8 @@ from playbill.events.store.rows import Letter
 T = TypeVar("T")
 BUSY_SECONDS = 120
 MAIL_SECONDS = 0.1
+PAGE_BYTES = 1024
+"""Of a new store. Most rows are small, and each table and index takes at least a page."""
 
 
 class _Transaction:
@@ -79,8 +82,8 @@ class SqliteStore(Store):
             super().__init__(recorder, "events")
             self._reader = self._patiently(lambda: _Transaction(recorder))
             self._writer = self._patiently(lambda: _Transaction(recorder))
-            self._patiently(lambda: self._writer("PRAGMA journal_mode = WAL"))
-            self._patiently(lambda: self._writer("PRAGMA synchronous = FULL"))
+            for pragma in (f"page_size = {PAGE_BYTES}", "journal_mode = WAL", "synchronous = FULL"):
+                self._patiently(partial(self._writer, f"PRAGMA {pragma}"))
             self._prepare(recorder)
         except (OSError, StoreError) as error:
             cause = error.__cause__ or error
@@ -107,7 +110,8 @@ class SqliteStore(Store):
     def _prepare(self, recorder: SQLiteAggregateRecorder) -> None:
         def create(sql: Sql) -> None:
             for statement in recorder.create_table_statements:
-                sql(statement)
+                # Without row ids, an event of over a quarter of a page spills into one of its own.
+                sql(statement.removesuffix(" WITHOUT ROWID"))
             for table in TABLES:
                 columns = table.format(bytes="BLOB", serial="INTEGER PRIMARY KEY")
                 sql(f"CREATE TABLE IF NOT EXISTS {columns}")

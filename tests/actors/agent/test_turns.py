@@ -264,4 +264,4 @@ async def test_storage_grows_with_what_happened_and_not_with_its_square(cli):
         binding = Binding(model, context_window=10**7)
         await run_agent(RunConfig("Read.", binding), RunInput(cli.workspace, home=home))
         sizes.append(sum(path.stat().st_size for path in home.glob("store.db*")))
-    assert sizes[1] < 1_500_000 and sizes[1] <= 11 * sizes[0]
+    assert sizes[0] < 90_000 and sizes[1] < 700_000 and sizes[1] <= 11 * sizes[0]
