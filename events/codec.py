@@ -33,7 +33,7 @@ _Path: TypeAlias = list[str | int]
 
 _sparse = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
 _whole = Converter(unstruct_collection_overrides={tuple: list}, detailed_validation=False)
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
 
 
@@ -75,38 +75,31 @@ def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
     held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(cls) else []
     if len(text) < LARGE_TEXT and not held:
         return text.encode(), {}
-    moved: list[tuple[_Path, str]] = []
-    contents: dict[str, bytes] = {}
-
-    def move(value: Json, path: _Path) -> None:
-        content = _to_json(value).encode()
-        blob = name_blob(content)
-        contents[blob.id] = content
-        moved.append((path, blob.id))
-
-    def lighten(value: Json, path: _Path) -> Json:
-        if isinstance(value, dict):
-            value = {key: lighten(item, [*path, key]) for key, item in value.items()}
-        elif isinstance(value, list):
-            value = [lighten(item, [*path, index]) for index, item in enumerate(value)]
-        elif isinstance(value, str) and len(value) >= LARGE_TEXT:
-            move(value, path)
-            return None
-        if (
-            len(path) == 1
-            and isinstance(value, dict | list)
-            and len(_to_json(value)) >= LARGE_FIELD
-        ):
-            move(value, path)
-            return None
-        return value
-
-    fields = lighten(json.loads(text), [])
-    if moved:
-        fields["$moved"] = moved
+    moved: list[tuple[_Path, bytes]] = []
+    fields = _lighten(json.loads(text), [], moved)
+    named = [(path, name_blob(content).id, content) for path, content in moved]
+    if named:
+        fields["$moved"] = [(path, blob_id) for path, blob_id, _ in named]
     if held:
         fields["$blobs"] = held
-    return _to_json(fields).encode(), contents
+    return _to_json(fields).encode(), {blob_id: content for _, blob_id, content in named}
+
+
+def _lighten(value: Json, path: _Path, moved: list[tuple[_Path, bytes]]) -> Json:
+    """The value with its large parts put in `moved`, or None if all of it went there."""
+    if isinstance(value, dict):
+        value = {key: _lighten(item, [*path, key], moved) for key, item in value.items()}
+    elif isinstance(value, list):
+        value = [_lighten(item, [*path, index], moved) for index, item in enumerate(value)]
+    elif isinstance(value, str) and len(value) >= LARGE_TEXT:
+        moved.append((path, _to_json(value).encode()))
+        return None
+    else:
+        return value
+    if len(path) == 1 and len(text := _to_json(value)) >= LARGE_FIELD:
+        moved.append((path, text.encode()))
+        return None
+    return value
 
 
 def blob_ids(payload: bytes) -> list[str]:

@@ -1,6 +1,7 @@
 """What goes into a store and comes out of it."""
 
 import json
+from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import Factory, frozen
 from eventsourcing.persistence import StoredEvent
@@ -54,8 +55,8 @@ class Letter:
 
 
 def to_stored(uid: str, entry: Entry) -> StoredEvent:
-    envelope = json.dumps([entry.format, entry.time, entry.actor], separators=(",", ":"))
-    state = bytes.fromhex(entry.hash) + entry.salt + envelope.encode() + b"\n" + entry.payload
+    envelope = f"[{entry.format},{quoted(entry.time)},{quoted(entry.actor)}]\n"
+    state = bytes.fromhex(entry.hash) + entry.salt + envelope.encode() + entry.payload
     return StoredEvent(
         originator_id=uid, originator_version=entry.seq, topic=entry.type, state=state
     )
