@@ -35,9 +35,16 @@ class Connection:
     def __init__(self, url: str, stage: Stage) -> None:
         self._origin = origin(url)
         self._stall = _stall_seconds(stage.environ)
+        self._proxy = ""
+        """For messages; it shows no password."""
         try:
-            self._transport = _transport(url, stage.environ)
-        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
+            variable, proxy = _proxy(url, stage.environ)
+            self._transport = _transport(url, proxy)
+            if proxy:
+                self._proxy = f"proxy {origin(proxy)} ({variable})"
+        except ImportError:
+            raise UsageError(f"A SOCKS proxy ({variable}) needs `pip install socksio`.") from None
+        except (ValueError, OSError, httpx2.InvalidURL) as error:
             raise UsageError(f"The proxy or certificate settings are unusable: {error}") from None
         stage.nursery.start_soon(self._close_with_the_run)
 
@@ -66,6 +73,9 @@ class Connection:
             response = await self._transport.handle_async_request(request)
             response.request = request
             try:
+                # Over https the proxy answers only the CONNECT, and the library raises this.
+                if self._proxy and url.scheme == "http" and _is_proxys_refusal(response):
+                    raise httpx2.ProxyError(f"{response.status_code} {response.reason_phrase}")
                 await _read(response, reader)
             finally:
                 if not response.is_closed:
@@ -85,16 +95,25 @@ class Connection:
         # The libraries wrap the error that says what happened in ones that say nothing.
         told = [each for each in reversed(causes) if isinstance(each, OSError)] + causes[:1]
         cause = next(filter(None, map(str, told)), type(error).__name__).rstrip(".")
-        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        if isinstance(error, httpx2.ProxyError):
+            fix = "Check the proxy, or exempt the host with NO_PROXY."
+            if cause.startswith("407"):
+                fix = "Check the user:password@ in its address."
+            return ModelError(
+                "permanent" if cause.startswith(("403", "407")) else "transient",
+                f"The {self._proxy} gave no way to {self._origin}: {cause}. {fix}",
+            )
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             if any(type(each) in (ssl.SSLError, ssl.SSLCertVerificationError) for each in causes):
                 return ModelError(
                     "permanent",
                     f"No secure connection to {self._origin} ({cause}). Check that it speaks "
                     "https; SSL_CERT_FILE names a private certificate authority.",
                 )
+            whom = f"{self._origin} through the {self._proxy}" if self._proxy else self._origin
             return ModelError(
                 "transient",
-                f"Cannot connect to {self._origin} ({cause}). Check the address, and that the "
+                f"Cannot connect to {whom} ({cause}). Check the address, and that the "
                 "server is running.",
             )
         return ModelError("transient", f"The connection to {self._origin} broke: {cause}.")
@@ -182,6 +201,12 @@ def _take(event: httpx2.ServerSentEvent, reader: Reader) -> None:
             ) from None
 
 
+def _is_proxys_refusal(response: httpx2.Response) -> bool:
+    """A model server says why it forbids a request in JSON."""
+    unexplained = "json" not in response.headers.get("content-type", "")
+    return response.status_code == 407 or (response.status_code == 403 and unexplained)
+
+
 def _is_error(data: Json) -> bool:
     if isinstance(data, list) and data:
         data = data[0]
@@ -199,27 +224,30 @@ def _stall_seconds(environ: Mapping[str, str]) -> float:
     raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
 
 
-def _transport(url: str, environ: Mapping[str, str]) -> httpx2.AsyncBaseTransport:
+def _transport(url: str, proxy: str | None) -> httpx2.AsyncBaseTransport:
     tls = _trust() if url.startswith("https") else None
-    if (proxy := _proxy(url, environ)) is None:
+    if proxy is None:
         return DirectTransport(tls)
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
     return httpx2.AsyncHTTPTransport(tls or True, limits=limits, proxy=proxy)
 
 
-def _proxy(url: str, environ: Mapping[str, str]) -> str | None:
-    def variable(name: str) -> str:
-        return environ.get(name) or environ.get(name.upper(), "")
+def _proxy(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
+    """The variable that names the proxy for `url`, and the proxy, if there is one."""
+
+    def first_set(*names: str) -> str:
+        return next((n for name in names for n in (name, name.upper()) if environ.get(n)), "")
 
     parts = urlsplit(url)
-    proxy = variable(f"{parts.scheme}_proxy") or variable("all_proxy")
-    if not proxy or is_loopback(url):
-        return None
+    variable = first_set(f"{parts.scheme}_proxy", "all_proxy")
+    if not variable or is_loopback(url):
+        return "", None
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-    if proxy_bypass_environment(parts.netloc, {"no": variable("no_proxy")}):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+    if proxy_bypass_environment(parts.netloc, {"no": environ.get(first_set("no_proxy"), "")}):
+        return "", None
+    proxy = environ[variable].strip()
+    return variable, proxy if "://" in proxy else f"http://{proxy}"
 
 
 @cache

@@ -16,6 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from playbill.actors.agent.backends.protocol import ModelError
 from tests.support.backends import PROTOCOLS, talking
 from tests.support.model_server import ModelServer, call
 
@@ -133,3 +134,26 @@ async def test_no_proxy_and_loopback_go_straight_to_the_server(tmp_path, host, e
         async with talking("openai/m", named(server, host), tmp_path, environ=environ) as talk:
             assert (await talk.reply()).message.text == "Hello."
     assert len(proxy.heads) == proxied
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize(
+    ("refusal", "fix"),
+    [("407 Proxy Authentication Required", "user:password@"), ("403 Forbidden", "NO_PROXY")],
+)
+def test_a_proxy_that_refuses_is_named_and_not_asked_again(cli, scheme, refusal, fix):
+    with ModelServer([]) as server, closing(Proxy(server, refusal)) as proxy:
+        url, variable = named(server).replace("http", scheme), f"{scheme.upper()}_PROXY"
+        env = {variable: f"me:hunter2-proxy@{proxy.address}"}
+        done = cli("run", "-m", "Hi.", "--model", "openai/m", "--base-url", url, env=env, code=1)
+    assert f"proxy http://{proxy.address} ({variable})" in done.stdout and fix in done.stdout
+    assert len(proxy.heads) == 1 and "hunter2" not in done.stdout
+
+
+async def test_a_proxy_that_is_down_is_named(tmp_path):
+    with ModelServer([]) as server:
+        (proxy := Proxy(server)).close()
+        environ = {"all_proxy": proxy.address}
+        async with talking("openai/m", named(server), tmp_path, environ=environ) as talk:
+            with pytest.raises(ModelError, match=f"through the proxy http://{proxy.address} .all_"):
+                await talk.reply()
