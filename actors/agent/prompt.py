@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 from playbill.actors.agent.signals import AgentSignals
-from playbill.actors.agent.tools.catalog import prompt_sections
+from playbill.actors.agent.tools.catalog import offers, prompt_sections
 from playbill.actors.agent.tools.protocol import ToolContext
 from playbill.actors.reading import encoding_of
 from playbill.projections.text import head_and_tail
@@ -26,13 +26,20 @@ cause, not the symptom, and leave unrelated code alone.
 special-case their inputs.
 - Check your work by running it where you can. Keep going until the task is done or you are \
 truly blocked.
-- Do not commit, push, publish or delete data unless you were asked to.
+- Do not commit, push, publish or delete data unless you were asked to."""
 
-# Tools
-- Use read_file, grep and glob to look, and edit_file or write_file to change, rather than the \
-shell. Ask for independent reads in one reply: they run together.
-- Commands have no terminal and no input. Use non-interactive flags.
-- For work of several steps, keep a list with update_tasks.
+TOOL_ADVICE = (
+    (
+        "shell",
+        "Use read_file, grep and glob to look, and edit_file or write_file to change, rather than "
+        "the shell. Commands have no terminal and no input: use non-interactive flags.",
+    ),
+    ("read_file", "Ask for independent reads in one reply: they run together."),
+    ("update_tasks", "For work of several steps, keep a list with update_tasks."),
+)
+"""Each is given only to an agent that has that tool."""
+
+CONDUCT = """\
 - If permission is denied, do not try another way to the same effect. Do what you can without \
 it, and say what you needed.
 - "Outcome unknown" means that a call was interrupted. Check what happened before you repeat it.
@@ -57,7 +64,9 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
         # In an untrusted workspace the CLI is kept from loading any of the project's files.
         parts = [SIGNALS, "" if context.stage.run.settings.trusted else _guide(context)]
     else:
-        parts = [ROLE, SIGNALS, _place(context), _guide(context), *await prompt_sections(context)]
+        advice = "".join(f"- {line}\n" for tool, line in TOOL_ADVICE if offers(spec, tool))
+        parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context), _guide(context)]
+        parts += await prompt_sections(context)
     if context.rules.read_only:
         parts.append(
             "# Read-only\nYou may look but not change anything. Where changes are wanted, "
@@ -76,7 +85,7 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
 def _place(context: ToolContext) -> str:
     lines = [
         "# Where you are",
-        f"Workspace: {context.directory} (paths are relative to it)",
+        f"Working directory: {context.directory} (paths are relative to it)",
         f"Platform: {sys.platform}. Date: {date.today()}.",
     ]
     if context.sandboxed:
