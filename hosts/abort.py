@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 
 class AbortSignal:
@@ -27,9 +27,6 @@ class AbortSignal:
                 self._reason = str(reason)
                 for listener in self._listeners:
                     listener(self._reason)
-
-    def _listening(self, listener: Callable[[str], None]) -> AbstractContextManager[None]:
-        return on_abort(self, listener)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from playbill.actors.session import Session, open_session, surroundings
 from playbill.events.agent import AgentPrompted
 from playbill.events.base import Record
 from playbill.events.run import RunFinished, RunOutcome
-from playbill.hosts.abort import AbortSignal
+from playbill.hosts.abort import AbortSignal, on_abort
 from playbill.hosts.answerers import CallerAnswers, Interaction, Workflow
 from playbill.hosts.callers import Caller
 from playbill.hosts.results import ProgramOutcome, program_outcome
@@ -87,7 +87,7 @@ class Engine:
         failure = None
         with ExitStack() as listening:
             for signal in filter(None, (self.signal, cancelled)):
-                listening.enter_context(signal._listening(lambda r: token.run_sync_soon(stop, r)))
+                listening.enter_context(on_abort(signal, lambda r: token.run_sync_soon(stop, r)))
                 if signal.reason is not None:
                     stop(signal.reason)
             async with trio.open_nursery() as nursery:
