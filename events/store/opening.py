@@ -56,8 +56,12 @@ def find_run(store: Store, name: str, workspace: Path, *, anywhere: bool) -> Run
     if name == "last":
         found = store.latest(str(workspace)) or (store.latest() if anywhere else None)
         if found is None:
-            where = "" if anywhere else f" in {workspace}"
-            raise UsageError(f"There is no run yet{where}. `playbill runs` lists all runs.")
+            if anywhere:
+                raise UsageError("There is no run yet. `playbill run` starts one.")
+            raise UsageError(
+                f"There is no run yet in {workspace}. Go to the run's workspace, or give its id: "
+                "`playbill runs` lists them."
+            )
         return found
     matches = store.named(name) if name.isascii() and name.isprintable() and name else []
     if not matches:
