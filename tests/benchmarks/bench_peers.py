@@ -119,7 +119,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="starting with 1")
     parser.add_argument("--rounds", type=int, default=3, help="one only above N = 200")
-    parser.add_argument("--limit", type=float, default=60, help="seconds for one run")
+    parser.add_argument("--limit", type=float, default=1200, help="seconds for one run")
     parser.add_argument("--only", nargs="+", default=[PLAYBILL, *OTHERS])
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
