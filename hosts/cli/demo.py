@@ -58,13 +58,14 @@ def command(**options: Any) -> int:
     test = f"{shlex.quote(sys.executable)} -B -m unittest"
     values = {"test": test, **orders.values}
     orders = evolve(orders, install_dir=folder, values=values, binding=binding, run_id=run_id)
-    code = launch("fix-tests", orders, options)
+    if code := launch("fix-tests", orders, options):
+        return code
     program = "playbill" if shutil.which("playbill") else _as_started()
     print("\nTry next:", file=report)
     hints = {f"{program} {hint.format(run=run_id)}": why for hint, why in NEXT.items()}
     for hint, why in hints.items():
         print(f"  {hint:<{max(map(len, hints))}}  # {why}", file=report)
-    return code
+    return 0
 
 
 def _copy_sample(target: Path | None) -> Path:

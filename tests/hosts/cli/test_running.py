@@ -221,3 +221,8 @@ def test_a_stopped_run_refuses_a_command_and_takes_it_as_text_after_a_space(cli)
     cli("send", "r1", "/etc is a folder")
     logged = [event["data"]["text"] for event in cli.events("r1", "input.received")]
     assert logged == [" /undo", "/etc is a folder"]
+
+
+def test_a_demo_that_failed_offers_no_fix_to_look_at(cli):
+    done = cli("demo", "-C", cli.root / "sample", "--model", cli.script([]), code=1)
+    assert "playbill resume" in done.stdout and "Try next" not in done.stdout
