@@ -32,8 +32,7 @@ _queues = lowlevel.RunVar[dict[Store, deque[tuple[lowlevel.Task, Batch]]]]("queu
 @lowlevel.enable_ki_protection
 async def commit(store: Store, batch: Batch) -> None:
     """`Store.commit`. Cancellation waits for it, so the caller always learns how it ended."""
-    if (queues := _queues.get(None)) is None:
-        _queues.set(queues := {})
+    _queues.set(queues := _queues.get({}))
     idle = store not in queues
     queues.setdefault(store, deque()).append((lowlevel.current_task(), batch))
     if idle:
@@ -46,13 +45,16 @@ def _start_next(store: Store) -> None:
     if queue := _queues.get().pop(store):
         size = min(len(queue), max(GROUP, len(queue) // GROUP))
         group = dict(queue.popleft() for _ in range(size))
-        deliver = partial(lowlevel.current_trio_token().run_sync_soon, _finish, store, group)
-        lowlevel.start_thread_soon(partial(store.commit_all, list(group.values())), deliver)
+        token = lowlevel.current_trio_token()
+        lowlevel.start_thread_soon(
+            partial(store.commit_all, list(group.values())),
+            lambda result: token.run_sync_soon(_finish, store, group, result),
+        )
         _queues.get()[store] = queue
 
 
 def _finish(store: Store, group: _Group, result: _Errors) -> None:
-    errors = result.value if isinstance(result, outcome.Value) else [result.error] * len(group)
+    errors = [result.error] * len(group) if isinstance(result, outcome.Error) else result.unwrap()
     for task, error in zip(group, errors, strict=True):
         lowlevel.reschedule(task, outcome.Error(error) if error else outcome.Value(None))
     _start_next(store)

@@ -32,6 +32,7 @@ RECENT_ENTRIES = 50
 
 OPENING_AT_ONCE = 8
 _doors = trio.lowlevel.RunVar[trio.CapacityLimiter]("doors")
+"""Runs that wait to open have a queue of their own, so that those already open get threads."""
 
 
 @frozen
@@ -81,8 +82,9 @@ async def open_session(
             opener = Opener(store, home, environ, orders, audience, machine, leases)
             return store, opener.open(program)
 
+        _doors.set(door := _doors.get(trio.CapacityLimiter(OPENING_AT_ONCE)))
         try:
-            store, opening = await trio.to_thread.run_sync(open_run, limiter=_door())
+            store, opening = await trio.to_thread.run_sync(open_run, limiter=door)
         except OSError as error:
             where = error.filename or "the current folder"
             raise UsageError(f"Cannot use {where}: {error.strerror}.") from None
@@ -101,13 +103,6 @@ async def open_session(
         yield Session(
             orders, home, environ, secrets, machine, journal, leases, first_seq, opening.crashed
         )
-
-
-def _door() -> trio.CapacityLimiter:
-    """Runs that wait to open have their own queue, so that those already open need not wait."""
-    if (door := _doors.get(None)) is None:
-        _doors.set(door := trio.CapacityLimiter(OPENING_AT_ONCE))
-    return door
 
 
 async def fork_aside(
