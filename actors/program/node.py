@@ -101,6 +101,8 @@ class Node:
 
     folder: str = ""
     merged: bool = False
+    recopied: bool = False
+    """An earlier copy was given up, though its agents remember their work in it."""
 
     @property
     def item(self) -> Json:
@@ -203,6 +205,7 @@ class Tree:
             if node.in_copy:
                 # Its copy is gone from the run, and the work with it.
                 node.folder, node.merged, node.model_failed = "", False, False
+                node.recopied = True
                 node.previous, node.complaint, node.touched = None, "", {}
             if node.in_copy or not (bad or node.called and node.ending is None):
                 self.clear(node)

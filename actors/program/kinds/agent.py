@@ -18,6 +18,7 @@ ONE_MODEL = "playbill.one_model"
 _NO_OPTIONS = AgentOptions()
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _AGAIN = "Find the cause and put it right. The check runs again after your next reply."
+_AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
 
 
 def agent(scope: Scope) -> Intent | Outcome:
@@ -56,6 +57,9 @@ def _prompt(scope: Scope) -> str:
         text += "" if output[-200:] in text else f"\n\n{node.complaint}"
     if not text and not node.step.converse:
         raise StepError("The prompt is empty.")
+    recopied = any(each.recopied and each.attempt == 1 for each in node.lineage())
+    if recopied and node.attempt == 1 and scope.state.run.behaviour >= 2:
+        text = f"{_AFRESH}\n\n{text}"
     return str(scope.state.secrecy.current(text))
 
 

@@ -11,6 +11,7 @@ from playbill.actors.agent.tools.shell_syntax import parse_script
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access
+from playbill.testing import tool_call
 
 
 def verdict(command, **rules):
@@ -121,6 +122,37 @@ def test_a_deny_leaves_other_commands_alone(command):
     assert verdict(command, deny=("shell(rm *)", "shell(git push *)"), yes=True).outcome == "allow"
 
 
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("cd app && rm -r build", "allow"),
+        ("ls; cd 'app' && rm -r build 2>&1 | ls", "allow"),
+        ("rm -r build", "ask"),
+        ("cd app", "ask"),
+        ("rm -r build && cd app", "ask"),
+        ("cd app && cd .. && rm -r build", "ask"),
+        ("cd app && rm -r build && rm -r src", "ask"),
+    ],
+)
+def test_a_pattern_of_several_commands_allows_them_only_together(command, outcome):
+    rules = ("shell(cd app && rm *)", "shell(ls)", "shell(cd ..)")
+    assert verdict(command, allow=rules).outcome == outcome
+
+
+def test_a_lone_star_among_commands_is_refused_and_from_a_template_grants_nothing(cli):
+    model = cli.script([tool_call("shell", command="true; touch x"), "Done."])
+    cli.write("p.toml", 'step = [{ agent = "Go.", allow = ["shell(true | *)"] }]')
+    cli.write(".playbill/settings.toml", 'allow = ["shell(true && *)"]')
+    for options in (["--allow", "shell(git | *)", "-C", cli.root], ["--trust"]):
+        refusal = cli("run", "-m", "Go.", "--model", model, *options, code=2).stderr
+        assert "would allow any command" in refusal
+    assert "would allow any command" in cli("check", "p.toml", code=2).stderr
+    cli.write(".playbill/settings.toml", 'deny = ["shell(curl * | *)"]')
+    cli.write("p.toml", """step = [{ agent = "Go.", allow = ["shell({{ 'true;' }} *)"] }]""")
+    cli("run", "p.toml", "--model", model)
+    assert cli.events(type="tool.refused") and not (cli.workspace / "x").exists()
+
+
 PIECES = [
     *("ok", "ok", "ok ", "bad", " bad", " ", " ", "\t", ";", "&", "|", "\n", "'", '"', "\\", "#"),
     *("$", "`", "(", ")", "{", "}", "$(", "${", "=", "!", "a", "\\\n", "[", "]", "2>&1", "$'"),
@@ -144,8 +176,9 @@ def test_the_rule_offered_with_a_request_grants_that_request(words):
     command = shlex.join(["tool", *words])
     always = verdict(command).always
     for rule in always:
-        check_rule(rule)
+        check_rule(rule, allowing=True)
     assert not always or verdict(command, allow=always).outcome == "allow"
+    assert verdict("other", allow=always).outcome == "ask"
     assert verdict(f"{command} more", allow=always).outcome == "ask"
 
 

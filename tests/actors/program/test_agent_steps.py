@@ -228,3 +228,69 @@ def test_a_key_that_the_caller_provides_is_not_missed(cli, variable, warnings):
     orders = ProgramInput(cli.workspace, binding=Binding(cli.script([])))
     run_program_sync(cli.write("main.toml", LATE_MODEL), orders, credentials=Provider())
     assert len(cli.events(type="run.noted")) == warnings
+
+
+KEPT = """
+inputs.word.default = "good"
+
+[[step]]
+dir = "app"
+
+[[step.steps]]
+id = "fix"
+agent = "Fix it."
+allow = ["shell"]
+until = "echo checked >> ../checks; grep -q {{ inputs.word }} state"
+attempts = 2
+protect = ["spec"]
+"""
+
+
+def says(command):
+    return [tool_call("shell", command=command), "Done."]
+
+
+def test_a_follow_up_that_changes_files_is_held_to_the_check_of_its_step(bench):
+    bench.write({"app/state": "good"})
+    turns = ["Fixed.", "Because.", *says("echo bad > state"), *says("echo good > state")]
+    bench.play(KEPT, [*turns, *says("echo bad > state"), "No.", "No!", *says("echo good > state")])
+    assert bench.resume(message="Why?").outcome == "success"
+    assert bench.read("checks").count("checked") == 1
+    take = bench.resume(message="Change it.")
+    assert take.outcome == "success" and "exited with 1" in take.prompts["follow-up.2"][1]
+    assert "Gave up after 2 attempts" in bench.resume(message="Break it.").failure.message
+    assert bench.resume(message="Mend it.").outcome == "success"
+    assert bench.read("app/state") == "good\n"
+
+
+def test_a_follow_up_may_not_change_what_its_step_protects(bench):
+    bench.write({"app/state": "good", "app/spec": "strict"})
+    bench.play(KEPT, ["Fixed.", *says("rm spec")])
+    assert "Protected files were changed: app/spec" in bench.resume(message="More.").failure.message
+
+
+def test_a_run_of_behaviour_1_replays_by_the_rules_of_its_time(cli, monkeypatch):
+    monkeypatch.setattr("playbill.actors.opening.BEHAVIOUR", 1)
+    cli.write("app/state", "good")
+    program = cli.write("old.toml", KEPT.replace('["shell"]', '["shell(ls && rm *)"]'))
+    model = Binding(cli.script(["Fixed.", *says("rm state")]))
+    first = run_program_sync(program, ProgramInput(cli.workspace, binding=model))
+    again = run_program_sync(None, ProgramInput(resume=first.run_id, message="More."))
+    assert again.outcome == "success" and not (cli.workspace / "app/state").exists()
+    assert "identical" in cli("replay", first.run_id).stdout.lower()
+
+
+def test_an_agent_is_told_that_its_work_went_with_its_copy(bench):
+    program = """
+        [[step]]
+        id = "each"
+        for_each = ["a"]
+        worktree = true
+        agent = "Write it."
+        allow = ["shell"]
+        until = "test -f b"
+        attempts = 1
+    """
+    assert bench.play(program, [*says("touch a"), *says("touch b")]).outcome == "failed"
+    first, second = bench.resume().prompts["each[0]"]
+    assert first == "Write it." and "fresh copy" in second and second.endswith(first)
