@@ -68,7 +68,10 @@ def judge(
     if not needs:
         return Verdict("free", subject=subject)
     if rules.read_only and any(access.kind != "read" for access in needs):
-        return Verdict("deny", "read-only", "nothing may be changed in read-only mode", subject)
+        what = "nothing may be changed"
+        if behaviour >= 2 and tool_name == "shell":
+            what = "no command may be run, even to read,"
+        return Verdict("deny", "read-only", f"{what} in read-only mode", subject)
     for rule in denies:
         if _might_deny(rule, tool_name, accesses):
             reason = f"it cannot be checked against the deny rule {rule.text}: write it out plainly"

@@ -7,6 +7,7 @@ import trio
 from attrs import evolve
 
 from playbill.actors.agent.calls import decide_permission
+from playbill.actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill.actors.agent.state import AgentState, CallState
 from playbill.actors.agent.tools.arguments import refuse_unknown
 from playbill.actors.agent.tools.catalog import toolbox
@@ -96,7 +97,12 @@ class ToolCaller:
         tool = (await self.toolbox()).get(state.call.name)
         if tool is None:
             raise ToolError(f"The tool {state.call.name!r} is no longer available.")
-        return await tool.run(state.call, state.inspected, self.context)
+        context = self.context
+        if brief := self._state.brief:
+            # A result that filled the window would be summarised away before it was seen.
+            room = brief.context_window * CHARACTERS_PER_TOKEN // 4
+            context = evolve(context, room=max(room, 2000))
+        return await tool.run(state.call, state.inspected, context)
 
     async def _recover(self, state: CallState) -> Outcome:
         assert state.inspected

@@ -19,10 +19,10 @@ def clipped(
 ) -> Outcome:
     """Head and tail for the model, more for the log. Secrets go first: a cut could split one."""
     text = context.stage.secrets.redact(text)
-    full = None
-    if len(text) > SHOWN:
+    full, most = None, min(SHOWN, context.room)
+    if len(text) > most:
         full = context.stage.journal.put_blob(head_and_tail(text, KEPT + 100).encode())
-    shown = head_and_tail(text, SHOWN)
+    shown = head_and_tail(text, most)
     if footer:
         shown += footer if shown.endswith("\n") or not shown else f"\n{footer}"
     return Outcome(shown, status, exit_code=exit_code, full=full)

@@ -38,6 +38,8 @@ class ToolContext:
     spec: AgentSpec
     answered: dict[tuple[str, tuple[Question, ...]], Settlement] = Factory(dict)
     """Answers that interrupted calls had been given, by call id and questions."""
+    room: int = 1_000_000
+    """Characters that one result may take of this model's context."""
 
     @property
     def directory(self) -> Path:

@@ -5,6 +5,7 @@ import io
 import os
 import stat
 from collections.abc import Iterator
+from functools import partial
 from typing import TextIO
 
 import trio
@@ -69,12 +70,11 @@ class ReadFile(Tool):
         if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
             env_files(context.stage).learn_file(str(place.path))
 
+        read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))
         if status.st_size <= _QUICK:
-            found = _read(place, first, limit)
+            found = read()
         else:
-            found = await trio.to_thread.run_sync(
-                _read, place, first, limit, abandon_on_cancel=True
-            )
+            found = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         if isinstance(found, Image):
             return Outcome(f"{place.shown} ({found.media_type})", images=(found,))
         lines, total = found
@@ -100,7 +100,7 @@ def _list(place: Place, context: ToolContext) -> Outcome:
     return Outcome(context.stage.secrets.redact(listing))
 
 
-def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], int | None]:
+def _read(place: Place, first: int, limit: int, room: int) -> Image | tuple[list[str], int | None]:
     """An image, or some lines and how many there are, unless too many are left to count."""
     with open(place.path, "rb") as file:
         start = file.read(4096)
@@ -119,12 +119,12 @@ def _read(place: Place, first: int, limit: int) -> Image | tuple[list[str], int 
             for total, line in enumerate(_lines(text), 1):
                 if total < first:
                     continue
-                if len(lines) == limit or size > MAX_CHARACTERS:
+                if len(lines) == limit or size > room:
                     rest = text.read(_COUNTED)
                     total += rest.count("\n") + (rest[-1:] not in ("", "\n"))
                     return lines, total if len(rest) < _COUNTED else None
                 lines.append(line)
-                size += min(len(line), MAX_LINE)
+                size += min(len(line), MAX_LINE) + len(f"{total}\t\n")
             return lines, total
 
 

@@ -119,6 +119,16 @@ async def test_a_long_conversation_is_compacted_before_it_overflows(cli, model):
     assert len(cli.events(type="tool.finished")) == 12
 
 
+async def test_one_result_leaves_room_in_a_small_window(cli):
+    cli.write("big", "some words here\n" * 3000)
+    turns = [[call("read_file", path="big"), call("shell", command="cat big")], "Done."]
+    with ModelServer(turns, in_order=True) as server:
+        result = await work(cli, server, window=16_000, yes=True)
+    read, printed = server.requests[1].results
+    assert "3000 lines. Go on with" in read and "characters left out" in printed
+    assert result.text == "Done." and not cli.events(type="context.compacted")
+
+
 async def test_an_overflow_error_leads_to_compaction(cli):
     cli.write("a", "A")
     turns = [call("read_file", path="a"), Fault.overflow(), "SUMMARY", "Done."]

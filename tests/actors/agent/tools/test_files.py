@@ -179,15 +179,15 @@ def test_the_task_list_is_an_event(bench):
 )
 def test_an_interrupted_edit_is_settled_by_the_files_hash(bench, monkeypatch, found, status, left):
     bench.write({"f": "a"})
-    turns, commit = [call("edit_file", path="f", old="a", new="aa"), "Done."], Store.commit
+    turns, commit = [call("edit_file", path="f", old="a", new="aa"), "Done."], Store.commit_all
 
-    def fail_once_edited(store, batch):
+    def fail_once_edited(store, batches):
         if bench.read("f") == b"aa":
             raise StoreError("The disk is full.")
-        commit(store, batch)
+        return commit(store, batches)
 
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(Store, "commit", fail_once_edited)
+        patch.setattr(Store, "commit_all", fail_once_edited)
         bench.run(turns, yes=True)
     assert not bench.events(ToolFinished)
     bench.write({"f": found})
