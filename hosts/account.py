@@ -53,6 +53,8 @@ class Account:
                 yield f"The model call failed ({kind}): {one_line(message, 400)}"
             case agent.ModelCalled(attempt=attempt, delay=delay) if attempt > 1:
                 yield f"Trying again{f' in {delay:g} s' if delay else ''} (attempt {attempt})."
+            case agent.ModelCalled(purpose="compact"):
+                yield "Summarising the conversation:"
             case agent.ContextCompacted():
                 yield "The conversation was summarised to free context."
             case agent.TurnFinished("cancelled"):
@@ -152,8 +154,7 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
     hints, resume = [], f"resume {outcome.run_id}"
     for request in outcome.snapshot.pending:
         if request.kind == "budget":
-            flag = request.questions[0].prompt.rpartition("(")[2].rstrip(").")
-            resume = f"resume {outcome.run_id} {flag} LARGER"
+            resume = f"resume {outcome.run_id} {larger_budget(request.questions[0].prompt)}"
         elif any(question.sensitive for question in request.questions):
             resume += " --answers FILE"
         else:
@@ -162,6 +163,11 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
             pairs = (_answer_hint(request, name or request.id, each) for each in request.questions)
             hints.append(f"answer {outcome.run_id} {' '.join(pairs)}")
     return [*hints[:5], resume]
+
+
+def larger_budget(reason: str) -> str:
+    """The option that lifts a budget, from the words that say that it is spent."""
+    return f"{reason.rpartition('(')[2].rstrip(').')} LARGER"
 
 
 def _answer_hint(request: requests.RequestOpened, name: str, question: requests.Question) -> str:

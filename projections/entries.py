@@ -28,7 +28,7 @@ class _Placed:
 class UserEntry(_Placed):
     text: str
     origin: Literal["person", "prompt"] = "person"
-    """A `prompt` came from a step, a parent agent or the code that started the run."""
+    """A `prompt` came from a step, a parent agent, a trigger or the code that started the run."""
     source: str = ""
     images: int = 0
     kind: Literal["user"] = "user"
@@ -126,7 +126,7 @@ def describe_answer(entry: RequestEntry, question: str | None = None) -> str:
     """How a request, or one question of it, was settled, on one safe line."""
     settlement = entry.settlement
     if settlement is None:
-        return "waiting for an answer"
+        return f"waiting for {'a larger budget' if entry.request.kind == 'budget' else 'an answer'}"
     if not isinstance(settlement, RequestAnswered):
         return settlement.reason
     said = "; ".join(

@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
 from attrs import define, evolve
 
@@ -102,9 +102,9 @@ class Transcript:
         received = self._inputs.pop(event.id, None)
         given = received.event if received else None
         if received and isinstance(given, run.InputReceived) and given.mode != "compact":
-            entry = UserEntry(
-                *_place(record), given.text, "person", given.source, len(given.images)
-            )
+            # Only timers and background work address an agent by its path.
+            origin: Literal["person", "prompt"] = "prompt" if given.to else "person"
+            entry = UserEntry(*_place(record), given.text, origin, given.source, len(given.images))
             self._add(entry, [received.seq, record.seq])
 
     def _prompt(self, record: Record, event: agent.AgentPrompted) -> None:
@@ -143,6 +143,8 @@ class Transcript:
         if event.attempt > 1:
             wait = f" in {event.delay:.0f} s" if event.delay >= 1 else ""
             self._notice(record, f"Trying again{wait} (attempt {event.attempt}).", "retry")
+        elif event.purpose == "compact":
+            self._notice(record, "Summarising the conversation to free context.")
 
     def _fail(self, record: Record, event: agent.ModelFailed) -> None:
         self._cut(record, record.actor)
@@ -151,7 +153,8 @@ class Transcript:
             self._notice(record, text, "retry", "warning")
 
     def _compact(self, record: Record, event: agent.ContextCompacted) -> None:
-        text = f"Compacted the conversation to a summary and {count(event.kept, 'message')}."
+        kept = f" and {count(event.kept, 'message')}" if event.kept else ""
+        text = f"Compacted the conversation to a summary{kept}."
         self._notice(record, text, "compaction", detail=event.summary)
 
     def _end_turn(self, record: Record, event: agent.TurnFinished) -> None:

@@ -40,6 +40,7 @@ class Activity(Pane):
             asked = one_line(moment.pending[0].request.questions[0].prompt, 200)
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"
+            hint = "f5 raises it" if moment.pending[0].request.kind == "budget" else hint
         elif doing:
             now = datetime.now(UTC) if view.live else datetime.fromisoformat(moment.record.time)
             took = duration((now - datetime.fromisoformat(since)).total_seconds())

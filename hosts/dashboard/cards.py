@@ -203,7 +203,9 @@ def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
         for row in verbatim(cut(line, most * width), width, palette.muted)[:most]
     ]
     if (hidden := output.count("\n") + 1 - len(lines)) > 0:
-        shown.insert(0, [span(f"… {count(hidden, 'earlier line')}", f"italic {palette.muted}")])
+        # Of a running call only the end is held, so a count would be too low.
+        words = "earlier lines" if entry.status == "running" else count(hidden, "earlier line")
+        shown.insert(0, [span(f"… {words}", f"italic {palette.muted}")])
     return shown
 
 

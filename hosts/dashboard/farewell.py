@@ -6,6 +6,7 @@ from contextlib import suppress
 from playbill.actors.listing import summary_of
 from playbill.events.errors import PlaybillError
 from playbill.events.run import ProgramFinished
+from playbill.hosts.account import larger_budget
 from playbill.hosts.dashboard.desk import Desk
 from playbill.projections.text import count, head_and_tail, money, one_line, printable
 
@@ -37,4 +38,7 @@ def _line(desk: Desk, name: str) -> str:
     if result := next((e for e in reversed(last) if isinstance(e, ProgramFinished)), None):
         lines[:0] = [printable(head_and_tail(result.outro, 4000))] if result.outro else []
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
-    return "\n".join([*lines, f"To go on: {desk.name} resume {name}"])
+    again = f"To go on: {desk.name} resume {name}"
+    if spent := next((each for each in summary["pending"] if each["kind"] == "budget"), None):
+        again += f" {larger_budget(spent['questions'][0]['prompt'])}"
+    return "\n".join([*lines, again])

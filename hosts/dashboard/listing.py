@@ -12,6 +12,7 @@ from playbill.events.program import ProgramLoaded
 from playbill.events.run import InputReceived
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
+from playbill.projections.entries import split_attachments
 from playbill.projections.text import one_line
 
 OPENING = 16
@@ -72,7 +73,7 @@ class Lister:
                     case ProgramLoaded():
                         described = event.description
                     case InputReceived() if event.text:
-                        return event.text
+                        return split_attachments(event.text)[0]
                     case AgentPrompted() if event.text and not described:
                         return event.text
         except PlaybillError as error:

@@ -1,6 +1,6 @@
 """How a run ended, and what to do next."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -18,15 +18,18 @@ from playbill.projections.moment import Moment
 from playbill.projections.text import count, head_and_tail, money, one_line
 from playbill.projections.usage import short_count
 
+Choice: TypeAlias = Literal["quit", "changes", "travel", "resume"]
+
 _TITLES = {"success": "Finished", "failed": "Failed", "aborted": "Aborted", "waiting": "Waiting"}
 
 
-class OutroScreen(Dialog[Literal["quit", "changes", "travel"]]):
+class OutroScreen(Dialog[Choice]):
     BINDINGS = [
         Binding("enter,q", "choose('quit')", "Quit"),
         Binding("escape", "close", "Look around"),
         Binding("d", "choose('changes')", "Diff"),
         Binding("t", "choose('travel')", "Time travel"),
+        Binding("f5", "choose('resume')", "Resume"),
     ]
 
     def __init__(self, moment: Moment) -> None:
@@ -39,7 +42,10 @@ class OutroScreen(Dialog[Literal["quit", "changes", "travel"]]):
             yield Pager(self._account)
         yield Footer()
 
-    def action_choose(self, choice: Literal["quit", "changes", "travel"]) -> None:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return parameters != ("resume",) or self._moment.status != "success"
+
+    def action_choose(self, choice: Choice) -> None:
         self.finish(choice)
 
     def _account(self, width: int, palette: Palette) -> list[Line]:
@@ -59,7 +65,9 @@ class OutroScreen(Dialog[Literal["quit", "changes", "travel"]]):
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:
             parts.append(prose(f"Report: {result.report_file}", width, palette.link))
-        if moment.status != "success":
+        if any(pending.request.kind == "budget" for pending in moment.pending):
+            parts.append(prose("f5 resumes it with a larger budget.", width, palette.text))
+        elif moment.status != "success":
             again = f"`{self.app.title} resume {moment.record.run}` goes on from here."
             parts.append(markdown(again, width, palette))
         return [line for part in parts for line in [[], *part]][1:]

@@ -189,6 +189,8 @@ class RunScreen(Screen[None]):
     def _after_outro(self, choice: str | None) -> None:
         if choice == "quit":
             self.app.exit()
+        elif choice == "resume":
+            self.call_later(self.action_resume)
         elif choice:
             self.call_later(self.action_changes if choice == "changes" else self.action_past)
 

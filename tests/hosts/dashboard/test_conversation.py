@@ -213,3 +213,11 @@ async def test_a_narrow_chat_tells_each_thing_once_and_keeps_its_width(cli):
         await seat.say("/plan")
         await seat.sees("Put back 1 file: b.txt.", "Plan mode is on")
         assert seat.text.count("Put back") == 1 and "Steps" not in seat.text
+
+
+@piloted
+async def test_a_summary_is_announced_so_that_it_is_not_taken_for_a_reply(cli):
+    async with dashboard(cli, "chat", ["Hello."], message="Hi") as seat:
+        await seat.sees("Hello.", "ready")
+        await seat.say("/compact")
+        await seat.sees("Summarising the conversation", "Compacted the conversation")

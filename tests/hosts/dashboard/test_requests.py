@@ -155,3 +155,14 @@ async def test_a_spent_budget_is_raised_from_the_dashboard(cli, shown, key):
         await seat.press("ctrl+u")
         await seat.say("5")
         await seat.sees("All done.")
+
+
+@piloted
+async def test_the_outro_of_a_spent_budget_leads_to_a_larger_one(cli):
+    turns = [tool("glob", pattern="*"), "All done."]
+    async with dashboard(cli, "task", turns, message="go", max_calls=1) as seat:
+        await seat.sees("f5 resumes it with a larger budget.")
+        await seat.press("f5")
+        await seat.sees("Calls")
+        await seat.say("5")
+        await seat.sees("All done.")
