@@ -110,9 +110,8 @@ def test_review_reports_its_findings_and_fails_at_a_severity(branch, fail_on, ou
     [result] = json.loads(report.with_name("review.sarif").read_text())["runs"][0]["results"]
     assert result["level"] == "error" and result["message"]["text"].startswith(FINDING["title"])
     assert result["message"]["text"].endswith("Give {{0}}."), "a lone brace begins a placeholder"
-    if outcome == "success":
-        listed = f"- high: {FINDING['title']} (`my app.py:1`)"
-        assert data_of(take, "program.finished")[0]["outro"].endswith(listed)
+    [ending] = data_of(take, "program.finished")
+    assert (ending["outro"] or ending["reason"]).endswith(f"{FINDING['title']} (`my app.py:1`)")
     assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "my%20app.py"
 
 
