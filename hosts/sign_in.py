@@ -65,7 +65,8 @@ class OAuthProvider:
         gateway = check_secure(base_url, "The base URL") if base_url else ""
         login = Login(gateway, "", issuer, client_id, scope)
         vault = Vault(Home.locate(os.environ, app))
-        self._session = OAuthSession(vault, f"{client_id} at {issuer}", login)
+        remedy = "To sign in, start or resume the run in a terminal."
+        self._session = OAuthSession(vault, f"{client_id} at {issuer}", login, remedy)
         self._name, self._port, self._secret, self._open_url = name, port, client_secret, open_url
         self._lock = threading.Lock()
 

@@ -50,6 +50,9 @@ class Callback:
         return compare_digest(state.encode(errors="replace"), self._state.encode())
 
     def _land(self, address: str) -> tuple[int, str]:
+        if "error" in _fields(address) and "state" not in _fields(address):
+            # Without the state any page could have sent it, so it does not end the wait.
+            return 400, "The sign-in was refused. Paste this address in the terminal to see why."
         if urlsplit(address).path != PATH or not self._is_ours(address):
             return 400, "This is not the sign-in that the terminal is waiting for."
         self._landed.put(address)

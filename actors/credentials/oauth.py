@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from secrets import token_urlsafe
 from typing import TYPE_CHECKING
 
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 
 from playbill.actors.credentials.addresses import check_url, is_loopback
 from playbill.actors.credentials.protocol import Credentials
@@ -41,10 +41,12 @@ class OAuthSession:
     """One saved sign-in. Every method blocks.
 
     They raise UsageError where a person must act, and PlaybillError if the issuer is unreachable.
+    `remedy` tells that person how to sign in, if not by `playbill login`.
     """
 
-    def __init__(self, vault: Vault, name: str, login: Login) -> None:
+    def __init__(self, vault: Vault, name: str, login: Login, remedy: str = "") -> None:
         self._vault, self._name, self._login = vault, name, login
+        self._remedy = remedy or f"Sign in again with `playbill login {name}`."
         self._given: str | None = None
 
     def sign_in(
@@ -119,9 +121,17 @@ class OAuthSession:
 
     def _renew(self, old: _Tokens) -> _Tokens:
         if not old.refresh:
-            raise SignedOut(f"The sign-in at {self._login.issuer} has expired. Sign in again.")
+            raise SignedOut(f"The sign-in at {self._login.issuer} has expired. {self._remedy}")
+        from authlib.common.errors import AuthlibBaseError
+
         with self._client(old.client_secret) as (client, issuer):
-            granted = client.refresh_token(issuer["token_endpoint"], old.refresh)
+            try:
+                granted = client.refresh_token(issuer["token_endpoint"], old.refresh)
+            except AuthlibBaseError as error:
+                if error.error == "invalid_grant":
+                    # Or the next run would start with this token, and not offer to sign in.
+                    self._save(evolve(old, refresh=None, expires_at=0.0))
+                raise
             tokens = _tokens(granted, old.refresh, old.client_secret)
         self._save(tokens)
         return tokens
@@ -132,7 +142,7 @@ class OAuthSession:
         if saved and (saved.issuer, saved.base_url) == (mine.issuer, mine.base_url):
             with suppress(ValueError, TypeError):
                 return _Tokens(**json.loads(self._vault.secret(self._name) or ""))
-        raise SignedOut(f"You are not signed in at {mine.issuer}. Sign in from a terminal first.")
+        raise SignedOut(f"You are not signed in at {mine.issuer}. {self._remedy}")
 
     def _save(self, tokens: _Tokens) -> str:
         return self._vault.save(self._name, self._login, json.dumps(asdict(tokens)))
@@ -156,7 +166,7 @@ class OAuthSession:
                 yield client, _discover(client, issuer)
         except AuthlibBaseError as error:
             reason = " ".join(filter(None, (error.error, error.description)))
-            raise SignedOut(f"{issuer} refused the sign-in ({reason!r}). Sign in again.") from None
+            raise SignedOut(f"{issuer} refused the sign-in ({reason!r}). {self._remedy}") from None
         except httpx2.HTTPError as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise PlaybillError(f"Cannot reach {issuer}: {cause}.") from None

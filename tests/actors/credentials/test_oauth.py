@@ -79,6 +79,27 @@ def test_a_refusal_or_a_wrong_code_saves_nothing(issuer, session, vault):
     assert vault.logins() == {}
 
 
+def test_a_refusal_without_the_state_tells_the_browser_and_does_not_end_the_wait(issuer, session):
+    def browse(address):
+        page = httpx2.get(issuer.approve(address, action="deny"), trust_env=False)
+        assert "was refused. Paste this address" in page.text
+        issuer.browse(address)
+
+    session.sign_in(browse, lambda: None)
+    assert issuer.accepts(session.credentials().api_key)
+
+
+def test_after_a_revocation_the_next_run_signs_in_again(issuer):
+    def provider():
+        return OAuthProvider(issuer.url, "me", open_url=issuer.browse)
+
+    (first := provider()).resolve("setup")
+    issuer.revoke_all()
+    with pytest.raises(SignedOut, match="resume the run in a terminal"):
+        first.refresh("setup")
+    assert issuer.accepts(provider().resolve("setup").secrets["token"])
+
+
 def test_with_nobody_to_ask_it_fails_at_once(issuer):
     with pytest.raises(UsageError, match="not signed in"):
         OAuthProvider(issuer.url, "playbill").resolve("task")
@@ -130,7 +151,7 @@ async def test_a_long_run_renews_its_token_until_it_is_revoked(
             await talk.reply()
             issuer.revoke_all()
             error = await talk.failure()
-    assert error.kind == "auth" and "Sign in again" in str(error)
+    assert error.kind == "auth" and "Sign in again with `playbill login openai`" in str(error)
     assert len(used := {request.key for request in server.requests}) == 3
     assert all(talk.stage.secrets.found_in(token) for token in used)
 
