@@ -1,6 +1,7 @@
 """`playbill fleet`."""
 
 import json
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
     """Show the queue, the workers and the batches, or sum up one BATCH.
 
+    A schedule's name stands for its latest batch.
+
     \b
     Examples:
       playbill fleet
@@ -39,12 +42,14 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
         if batch is None:
             print(json.dumps(_fleet_data(fleet)) if as_json else _overview(fleet))
             return 0
-        if cancel and any(batch == each.name for each in fleet.schedules):
+        if cancel and (ended := [each for each in fleet.schedules if each.name == batch]):
             store.query("DELETE FROM schedules WHERE name = ?", batch)
-            print(f"Ended the schedule {batch}. Runs that it has queued go on.")
+            said = f"Ended the schedule {batch}. Runs that it has queued go on."
+            print(json.dumps(asdict(ended[0])) if as_json else said)
             return 0
         if not any(batch == each.name for each in fleet.batches):
-            raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+            batch = _last_occurrence(fleet, batch)
+            click.echo(f"The schedule's latest batch is {batch}.", err=True)
         uids = progress.members(store, batch)
         if cancel:
             _cancel(store, uids)
@@ -54,6 +59,17 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
     data = _tally_data(progress.tally_of(runs)) | {"name": batch, "members": runs}
     print(json.dumps(data) if as_json else "\n".join(progress.conclusion(runs)))
     return progress.exit_code(runs) if wait else 0
+
+
+def _last_occurrence(fleet: Survey, name: str) -> str:
+    if not any(name == each.name for each in fleet.schedules):
+        raise UsageError(f"There is no batch {name!r}. `playbill fleet` lists them.")
+    pattern = re.compile(rf"{re.escape(name)}-\d{{8}}-\d{{6}}")
+    if latest := max(filter(pattern.fullmatch, (each.name for each in fleet.batches)), default=""):
+        return latest
+    raise UsageError(
+        f"The schedule {name} has queued no batch yet. `playbill fleet` shows its times."
+    )
 
 
 def _cancel(store: "PostgresStore", uids: list[str]) -> None:

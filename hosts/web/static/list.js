@@ -3,9 +3,17 @@ import { ago, cost, fill, h, mark, whenChanged } from "./dom.js";
 
 const PERIOD = 2000;
 
+function fact([label, value]) {
+  // A batch comes with a bar that is drawn for a terminal.
+  const [, done, left, words] = value.match(/^(█*)(░*) (.*)/) ?? [];
+  if (!words) return [h("dt", {}, label), h("dd", {}, value)];
+  const bar = h("progress", { value: done.length, max: done.length + left.length });
+  return [h("dt.batch", { title: label }, label), h("dd.batch", {}, bar, words)];
+}
+
 const fleetPanel = (facts) =>
   facts.length &&
-  h("dl.fleet", { "aria-label": "Fleet" }, facts.map(([label, value]) => [h("dt", { title: label }, label), h("dd", {}, value)]));
+  h("dl.fleet", { "aria-label": "Fleet" }, facts.map(fact));
 
 const needsPerson = (run) => run.pending?.length > 0 && ["running", "waiting"].includes(run.status);
 

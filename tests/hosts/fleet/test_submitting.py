@@ -139,6 +139,18 @@ def test_a_worker_that_comes_late_queues_only_the_last_occurrence_of_ten_minutes
     assert [run.id for run in fleet.store.runs()] == [f"recent-{recent:%Y%m%d-%H%M%S}-1"]
 
 
+def test_a_schedules_name_stands_for_its_latest_batch(cli, fleet):
+    program = one_command(cli, "true")
+    cli("submit", program, "--cron", "0 0 29 2 *", "--batch", "leap")
+    assert "has queued no batch yet" in cli("fleet", "leap", code=2).stderr
+    for name in ("leap-20280229-000000", "leap-20240229-000000", "leap-year"):
+        fleet.submit(program, "--batch", name)
+    assert json.loads(cli("fleet", "leap", "--json").stdout)["name"] == "leap-20280229-000000"
+    ended = json.loads(cli("fleet", "leap", "--cancel", "--json").stdout)
+    assert ended == {"name": "leap", "cron": "0 0 29 2 *", "runs": 1}
+    assert fleet.view()["schedules"] == [] and fleet.busy() == 3
+
+
 def test_a_queued_run_from_a_bundle_is_never_taken(cli, fleet):
     from tests.support.postgres import server
 
@@ -166,6 +178,7 @@ def test_the_web_client_shows_the_fleet_and_its_answer_goes_to_a_worker(cli, fle
     assert "1, with 4 slots" in panel.inner_text()
     page.get_by_role("button", name="Approve").click()
     panel.get_by_text("1/1 done").wait_for()
+    assert panel.get_by_role("progressbar").evaluate("bar => bar.position") == 1
     assert worker.said().count(f"{run}: started") == 2
 
 
