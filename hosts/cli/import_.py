@@ -45,4 +45,8 @@ def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
     for signer in verdict.signers:
         click.echo(f"Signed by {signer}")
     click.echo(f"Look with `{identity().name} show {info.id}`.")
-    click.echo(f"Go on, in a clone, with `{identity().name} resume {info.id} -C DIR --restore`.")
+    resume = f"{identity().name} resume {info.id} -C DIR --restore"
+    if info.summary["status"] == "success":
+        click.echo(f"Follow it up, in a clone, with `{resume} -m TEXT`.")
+    else:
+        click.echo(f"Go on, in a clone, with `{resume}`.")

@@ -101,7 +101,8 @@ def test_the_documented_jobs_finish_a_parked_run_in_another_home_and_clone(cli, 
     told = cli("verify", tmp_path / "run.zip", "--key", "ci.pub").stdout
     assert "asserted by the signer" in told
     assert "approved by maintainer [https://example.com/runs/7]  gate in ship: Ship it?" in told
-    assert "Fast-forwarded" in cli("import", tmp_path / "run.zip").stdout
+    imported = cli("import", tmp_path / "run.zip").stdout
+    assert "Fast-forwarded" in imported and "--restore -m TEXT" in imported
     assert cli.events("ci-7") == other.events("ci-7")
 
 
