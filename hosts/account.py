@@ -9,7 +9,7 @@ from playbill.events.messages import ToolCall
 from playbill.hosts.results import ProgramOutcome
 from playbill.projections.entries import describe_call
 from playbill.projections.steps import is_health_check
-from playbill.projections.text import count, money, one_line, printable, spell_answer
+from playbill.projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 
 TAIL_LINES = 8
 NAMED_FILES = 12
@@ -125,7 +125,7 @@ def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:
 
 def _tail(output: str) -> list[str]:
     lines = output[-4000:].strip().split("\n")[-TAIL_LINES:]
-    return [f"  | {line[:200]}" for line in lines if line.strip()]
+    return [f"  | {as_redrawn(line)[:200]}" for line in lines if line.strip()]
 
 
 def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:

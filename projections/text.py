@@ -16,6 +16,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def as_redrawn(line: str) -> str:
+    """The last state of a line of output that a progress bar drew over and over."""
+    return line.rstrip("\r").rpartition("\r")[2]
+
+
 def one_line(text: str, width: int = 100) -> str:
     return cut(printable(" ".join(text[: width * 4].split())), width)
 

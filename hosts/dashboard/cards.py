@@ -32,7 +32,7 @@ from playbill.projections.entries import (
     describe_answer,
     split_attachments,
 )
-from playbill.projections.text import count, cut, fence_for, head_and_tail, one_line
+from playbill.projections.text import as_redrawn, count, cut, fence_for, head_and_tail, one_line
 
 FOLDED = 16_000
 UNFOLDED = 100_000
@@ -194,7 +194,7 @@ def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
     output = entry.output.rstrip()
     if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
         return []
-    lines = output[-4000:].split("\n")[-4:]
+    lines = [as_redrawn(line) for line in output[-4000:].split("\n")[-4:]]
     lines = [re.sub(r"(?<=\S)  +", "  ", line) if len(line) > width else line for line in lines]
     most = 3 if entry.status in _TROUBLE and not entry.exit_code else 1
     shown = [

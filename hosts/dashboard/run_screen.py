@@ -124,8 +124,7 @@ class RunScreen(Screen[None]):
         elif isinstance(news, PlaybillError):
             self._complain(news)
             if self.view is None:
-                self._transcript.empty = [Text("This run cannot be read. ctrl+r lists the others.")]
-                self._transcript.follow()
+                self._transcript.greet([Text("This run cannot be read. ctrl+r lists the others.")])
         else:
             before, self.view = self.view, news
             if before is None:
@@ -165,7 +164,7 @@ class RunScreen(Screen[None]):
         for pane in (self._title, self._activity, self._scrubber, self._sidebar):
             pane.show(view)
         talks = view.live and settings.listening and view.status == "running"
-        self._transcript.empty = [Text(line, "dim") for line in _WELCOME] if talks else []
+        self._transcript.greet([Text(line, "dim") for line in _WELCOME] if talks else [])
         self._composer.dress(settings, view.status, busy=bool(view.moment.working))
         self._fit()
         self._prompter.show(view)

@@ -31,7 +31,7 @@ class TranscriptView(Widget):
     def __init__(self, empty: Sequence[Text] = ()) -> None:
         super().__init__()
         self.empty = empty
-        """Shown while there is nothing else."""
+        """Shown while there is nothing but notices."""
         self._latest: Sequence[Entry] = ()
         self._entries: Sequence[Entry] = ()
         self._top: tuple[Key, int] | None = None
@@ -53,6 +53,11 @@ class TranscriptView(Widget):
             joins = len(fresh) < len(entries) and len(kept) < KEPT
             after = [e for e in fresh.values() if e.seq >= kept[-1].seq] if joins else []
             self._entries = [*kept, *after]
+            self._redraw()
+
+    def greet(self, lines: Sequence[Text]) -> None:
+        if lines != self.empty:
+            self.empty = lines
             self._redraw()
 
     def prepend(self, first: Entry, entries: Sequence[Entry]) -> None:
@@ -126,12 +131,15 @@ class TranscriptView(Widget):
     def _in_view(self) -> list[tuple[int, int, Line]]:
         if self._rows is None:
             width, height = self.size
-            if not self._entries:
-                self._rows = [(0, 0, clip(text.copy(), width)) for text in self.empty]
-            else:
+            self._rows = []
+            if self._entries:
                 self._rows = self._from_top(height) if self._top else self._from_end(height)
                 near = self._entries[max(self._rows[0][0] - 20, 0) :][:100] if self._rows else ()
                 self._laid = {k: self._laid[k] for k in map(key_of, near) if k in self._laid}
+            if all(isinstance(entry, NoticeEntry) for entry in self._entries):
+                last = max(len(self._entries) - 1, 0)
+                hints = self.empty[: max(height - len(self._rows), 0)]
+                self._rows += [(last, 0, clip(text.copy(), width)) for text in hints]
         return self._rows
 
     def _from_end(self, height: int) -> list[tuple[int, int, Line]]:

@@ -221,3 +221,14 @@ async def test_a_summary_is_announced_so_that_it_is_not_taken_for_a_reply(cli):
         await seat.sees("Hello.", "ready")
         await seat.say("/compact")
         await seat.sees("Summarising the conversation", "Compacted the conversation")
+
+
+@piloted
+async def test_the_welcome_stays_beneath_notices_until_something_is_said(cli):
+    async with dashboard(cli, "chat") as seat:
+        await seat.sees("ready")
+        await seat.press("shift+tab")
+        await seat.sees("Plan mode is on", "What shall we work on?")
+        await seat.say(r"!printf '%d%%\r' 1 50 100")
+        await seat.sees("│ 100%")
+        assert "What shall we work on?" not in seat.text
