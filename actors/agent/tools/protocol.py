@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from attrs import Factory, frozen
 
+from playbill.actors.agent.tools.seen import SeenFiles
 from playbill.actors.stage import Stage
 from playbill.events.base import Blob, Event
 from playbill.events.messages import Image, ToolCall, ToolSpec
@@ -38,6 +39,7 @@ class ToolContext:
     spec: AgentSpec
     answered: dict[tuple[str, tuple[Question, ...]], Settlement] = Factory(dict)
     """Answers that interrupted calls had been given, by call id and questions."""
+    seen: SeenFiles = Factory(SeenFiles)
     room: int = 1_000_000
     """Characters that one result may take of this model's context."""
 

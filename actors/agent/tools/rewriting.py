@@ -92,6 +92,8 @@ class Rewriter(Tool):
         before = load(place, context)
         old, secrets = Document.decode(before), context.stage.secrets
         try:
+            if context.seen.is_stale(place.path):
+                self.on_conflict(place.shown)
             new = self.rewrite(call, old, place.shown, secrets)
         except ToolError:
             if readable in ("free", "allow"):
@@ -106,17 +108,19 @@ class Rewriter(Tool):
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         # Parallel agents may edit one file, and neither edit may be lost.
         async with context.stage.shared(Rewriter, trio.Lock):
-            before = load(place, context)
-            if inspected.memo and inspected.memo["before"] != _digest(before):
+            before, stale = load(place, context), context.seen.is_stale(place.path)
+            if stale or (inspected.memo and inspected.memo["before"] != _digest(before)):
                 self.on_conflict(place.shown)
             old = Document.decode(before)
             after = old.encode(self.rewrite(call, old, place.shown, context.stage.secrets))
             await trio.to_thread.run_sync(_replace, place.path, after, self.new_mode)
+            if not stale:
+                context.seen.note(place.path)
         _learn(place, context)
         return Outcome(self.report(call, place.shown, created=before is None))
 
     def on_conflict(self, shown: str) -> None:
-        """The file changed between the inspection and the write. Raise ToolError to stop."""
+        """The file changed since it was read or inspected. Raise ToolError to stop."""
 
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext

@@ -167,6 +167,23 @@ def test_a_catastrophic_pattern_is_an_error_and_the_run_goes_on(bench, monkeypat
     assert "simpler pattern" in bench.one(call("grep", pattern="(a+)+$")).output
 
 
+def test_a_file_that_changed_since_it_was_read_is_not_replaced(bench):
+    bench.write({"f": "one\n"})
+    read, replace = call("read_file", path="f"), call("write_file", path="f", content="new\n")
+    ended = bench.calls(
+        read,
+        call("shell", command="echo theirs >> f"),
+        call("edit_file", path="f", old="one", new="two"),
+        replace,
+        read,
+        replace,
+        replace,
+        yes=True,
+    )
+    assert [each.status for each in ended] == ["ok", "ok", "ok", "invalid", "ok", "ok", "ok"]
+    assert "Read it again" in ended[3].output and ended[4].output == "1\ttwo\n2\ttheirs"
+
+
 def test_the_task_list_is_an_event(bench):
     bench.one(call("update_tasks", tasks=[{"text": "a", "status": "completed"}, "b"]))
     (updated,) = bench.events(TasksUpdated)
