@@ -161,8 +161,11 @@ class Transcript:
         self._cut(record, record.actor)
         if event.status == "cancelled":
             self._notice(record, "Interrupted.", "turn", "warning")
-        elif event.status != "success":
-            self._notice(record, event.error or f"The turn {event.status}.", "turn", "error")
+        elif event.status == "aborted":
+            # Its reason is the marked line of the reply, just above.
+            self._notice(record, "The agent gave up.", "turn", "error")
+        elif event.status == "failed":
+            self._notice(record, event.error or "The turn failed.", "turn", "error")
 
     def _inspect(self, record: Record, event: tools.ToolInspected) -> None:
         if slot := self._calls.get(event.call_id):

@@ -8,7 +8,7 @@ from playbill.actors.agent.tools.protocol import ToolError
 from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
 from playbill.actors.secrets import PLACEHOLDER, Secrets
 from playbill.events.messages import ToolCall, ToolSpec
-from playbill.projections.text import cut
+from playbill.projections.text import count, cut
 
 
 class EditFile(Rewriter):
@@ -43,9 +43,8 @@ class EditFile(Rewriter):
         if not matches:
             raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text, secrets)}")
         if len(matches) > 1 and not Arguments.of(call, self.spec).flag("replace_all"):
-            lines = ", ".join(str(old.text.count("\n", 0, m.start()) + 1) for m in matches[:10])
             raise ToolError(
-                f"That text occurs {len(matches)} times in {shown} (lines {lines}). "
+                f"That text occurs {len(matches)} times in {shown} (lines {_lines(matches)}). "
                 "Give more of the text around it, or set replace_all."
             )
         pieces, end, newline = [], 0, old.newline
@@ -54,11 +53,24 @@ class EditFile(Rewriter):
             end = match.end()
         return "".join(pieces) + old.text[end:]
 
+    def extent(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        if not Arguments.of(call, self.spec).flag("replace_all"):
+            return ""
+        found = _find(
+            restore_secrets(call.arguments["old"], old, shown, secrets), old.text, secrets
+        )
+        return f" Replaced {count(len(found), 'occurrence')} (lines {_lines(found)})."
+
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         return f"Edited {shown}."
 
 
 _TEXTS = ("old", "new")
+
+
+def _lines(matches: list[re.Match[str]]) -> str:
+    numbers = ", ".join(str(m.string.count("\n", 0, m.start()) + 1) for m in matches[:10])
+    return numbers + ", …" * (len(matches) > 10)
 
 
 def _find(sought: str, text: str, secrets: Secrets) -> list[re.Match[str]]:

@@ -117,7 +117,12 @@ class Rewriter(Tool):
             if not stale:
                 context.seen.note(place.path)
         _learn(place, context)
-        return Outcome(self.report(call, place.shown, created=before is None))
+        report = self.report(call, place.shown, created=before is None)
+        return Outcome(report + self.extent(call, old, place.shown, context.stage.secrets))
+
+    def extent(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        """What the model cannot tell from its own call about how much was changed."""
+        return ""
 
     def on_conflict(self, shown: str) -> None:
         """The file changed since it was read or inspected. Raise ToolError to stop."""

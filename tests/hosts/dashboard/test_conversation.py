@@ -232,3 +232,10 @@ async def test_the_welcome_stays_beneath_notices_until_something_is_said(cli):
         await seat.say(r"!printf '%d%%\r' 1 50 100")
         await seat.sees("│ 100%")
         assert "What shall we work on?" not in seat.text
+
+
+@piloted
+async def test_an_agent_that_gives_up_says_why_once(cli):
+    async with dashboard(cli, "chat", ["[ABORT] It is unclear."], message="Hi") as seat:
+        await seat.sees("✗ It is unclear.", "The agent gave up.")
+        assert seat.text.count("unclear") == 1

@@ -184,6 +184,12 @@ def test_a_file_that_changed_since_it_was_read_is_not_replaced(bench):
     assert "Read it again" in ended[3].output and ended[4].output == "1\ttwo\n2\ttheirs"
 
 
+def test_replacing_all_says_where(bench):
+    bench.write({"f": "a\nb\na\n"})
+    ended = bench.one(call("edit_file", path="f", old="a", new="c", replace_all=True), yes=True)
+    assert ended.output == "Edited f. Replaced 2 occurrences (lines 1, 3)."
+
+
 def test_the_task_list_is_an_event(bench):
     bench.one(call("update_tasks", tasks=[{"text": "a", "status": "completed"}, "b"]))
     (updated,) = bench.events(TasksUpdated)
