@@ -115,9 +115,12 @@ def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
             note = step.activity if step.status == "running" else step.reason
             yield Row(depth, step.label, step.status, step.progress, note, step.seq)
             yield from step_rows(list(step.children.values()), depth + 1)
-            yield from agent_rows(offspring.get(step.agent, []) if step.agent else [], depth + 1)
+            yield from agent_rows(offspring.pop(step.agent, []) if step.agent else [], depth + 1)
         if len(shown) < len(steps):
             yield Row(depth, f"{len(steps) - len(shown):,} more", "success")
 
     lone = [path for path in offspring.get("", []) if not agents[path].step]
-    return (*step_rows(list(tree.roots.values()), 0), *agent_rows(lone, 0))
+    roots = list(tree.roots.values())
+    if tree.only_step and not roots[0].children:
+        roots = roots[-1:]  # A conversation that is taken up again is still one conversation.
+    return (*step_rows(roots, 0), *agent_rows(lone, 0))

@@ -126,7 +126,7 @@ class Scene:
             ),
             entries=tuple(self._transcript.entries),
             outline=outline(self._steps, self._agents),
-            only_step=next(iter(roots)) if len(roots := self._steps.roots) == 1 else None,
+            only_step=self._steps.only_step,
             working=tuple(view for view in self._agents.values() if view.status == "running"),
             awaits_input=state.settings.listening and statuses & {"idle", "running"} == {"idle"},
             tasks=next((e.tasks for e in events if isinstance(e, TasksUpdated)), ()),

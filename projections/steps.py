@@ -36,6 +36,10 @@ def is_health_check(path: str) -> bool:
     return step_id(path).startswith("health.")
 
 
+def is_follow_up(path: str) -> bool:
+    return path.startswith("follow-up.")
+
+
 @define
 class StepView:
     path: str
@@ -127,6 +131,12 @@ class StepTree:
                 owner.status = "waiting"
             case RequestAnswered() | RequestClosed() if owner := self.step_of(record.actor):
                 owner.status = "running" if owner.status == "waiting" else owner.status
+
+    @property
+    def only_step(self) -> str | None:
+        """The path of the program's one step, follow-ups aside."""
+        own = [path for path in self.roots if not is_follow_up(path)]
+        return own[0] if len(own) == 1 else None
 
     def step_of(self, actor: str) -> StepView | None:
         """The step for which this actor works: itself, its agent, or a subagent of that."""

@@ -33,7 +33,7 @@ from playbill.hosts.dashboard.sidebar import Sidebar
 from playbill.hosts.dashboard.title_bar import TitleBar
 from playbill.hosts.dashboard.transcript_view import TranscriptView
 from playbill.projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
-from playbill.projections.steps import is_health_check
+from playbill.projections.steps import is_follow_up, is_health_check
 from playbill.projections.text import one_line
 
 WIDE = 100
@@ -150,7 +150,7 @@ class RunScreen(Screen[None]):
                 told.append(evolve(entry, text=self.desk.reword(entry.text)))
             elif (
                 not isinstance(entry, StepEntry)
-                or entry.actor != only
+                or not (entry.actor == only or (only and is_follow_up(entry.actor)))
                 or entry.status == "repeated"
             ):
                 told.append(entry)

@@ -123,6 +123,7 @@ async def test_a_message_resumes_a_run_that_has_stopped(cli):
         await seat.sees("Hi.", "A message resumes the run")
         await seat.say("more")
         await seat.sees("Resumed.", "❯ more", "Again.")
+        assert "Steps" not in seat.text and "Follow-up" not in seat.text
 
 
 @piloted
