@@ -207,7 +207,8 @@ class Host:
             await link.port.serve(link)
         except Exception as error:
             if not self._ending:
-                text = f"The frontend {link.port.name} failed: {error!r}"
+                why = str(error) if isinstance(error, OSError | PlaybillError) else repr(error)
+                text = f"A frontend has failed ({link.port.name}): {why.rstrip('.')}."
                 self._journal.append(HOST, RunNoted(text, "warning"))
         await self._let_go(link.port)
 
