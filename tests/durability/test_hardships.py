@@ -50,7 +50,7 @@ def test_a_full_disk_stops_the_run_which_then_resumes(cli):
     disk = cli.root / "disk"
     disk.mkdir()
     private = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
-    mount = f"mount -t tmpfs -o size=700k none {disk}"
+    mount = f"mount -t tmpfs -o size=400k none {disk}"
     if not shutil.which("unshare") or subprocess.run([*private, mount]).returncode:
         pytest.skip("a small disk needs unshare and user namespaces")
     script = f'{mount} && PLAYBILL_HOME={disk} "$@"; code=$?; cp -r {disk} {cli.home}; exit $code'

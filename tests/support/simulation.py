@@ -16,6 +16,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+import outcome
 import trio
 import trio.testing
 from attrs import evolve
@@ -108,7 +109,7 @@ class Simulation:
         """Put the store and the world as a process would have left them."""
         info = evolve(self.info, head=len(entries), summary={})
         self.store.delete(info.uid)
-        self._commit(Batch(info, tuple(entries), creates=True))
+        assert self._commit([Batch(info, tuple(entries), creates=True)]) == [None]
         for name, folder in self._places().items():
             shutil.rmtree(folder, ignore_errors=True)
             write(folder, world.files[name])
@@ -123,7 +124,7 @@ class Simulation:
     @contextmanager
     def simulated(self):
         self._commit, append, call, simulation = (
-            self.store.commit,
+            self.store.commit_all,
             Journal.append,
             ScriptBackend.call,
             self,
@@ -159,11 +160,12 @@ class Simulation:
             for owner, name, stand_in in (
                 (trio._core._run, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
                 (trio.to_thread, "run_sync", self._in_place),
+                (trio.lowlevel, "start_thread_soon", self._soon_in_place),
                 (background, "datetime", Calendar),
                 (shell, "run_command", self._command),
                 (performing, "run_command", self._command),
                 (process, "end_orphans", no_orphans),
-                (self.store, "commit", self._noting_crashes),
+                (self.store, "commit_all", self._noting_crashes),
                 (Journal, "append", noting_groups),
                 (ScriptBackend, "call", calling),
                 (os, "fsync", lambda descriptor: None),
@@ -177,7 +179,14 @@ class Simulation:
             await trio.sleep(self.random.choice([0, 0.001, 0.01]))
         return function(*arguments)
 
-    def _noting_crashes(self, batch):
+    def _soon_in_place(self, function, deliver):
+        async def work():
+            deliver(await outcome.acapture(self._in_place, function))
+
+        trio.lowlevel.spawn_system_task(work)
+
+    def _noting_crashes(self, batches):
+        [batch] = batches
         files = {name: snapshot(folder) for name, folder in self._places().items()}
         world = World(files, commands=self.commands.copy(), seconds=self._now())
         # The first commit of a process is always whole.
@@ -185,10 +194,11 @@ class Simulation:
         for seq in range(before if before >= self._life.first_seq else after, after + 1):
             if seq not in self._joined:
                 self._life.crashes.append((seq, world))
-        self._commit(batch)
+        assert self._commit(batches) == [None]
         self._log += batch.entries
         if self._abort_at and after >= self._abort_at:
             self._signal.abort("SIGTERM")
+        return [None]
 
     async def _command(self, stage, command, *, directory, on_output=None, **options):
         """`act TAG SECONDS` adds a line to a file; `twice TAG 0` checks that it has two."""
