@@ -10,6 +10,7 @@ from attrs import Factory, field, frozen
 
 from playbill.actors.host.port import FrontendPort
 from playbill.actors.orders import ProgramInput as ProgramInput
+from playbill.actors.orders import check_types
 from playbill.actors.program.language.check import check_schema, check_tools
 from playbill.actors.program.language.parse import Place
 from playbill.events.agent import AgentPrompted
@@ -57,6 +58,7 @@ async def run_program(
     thread, and cannot slow or break the run. `frontends` and `watchers` run under trio, in
     the run's loop; if that is the caller's, `on_progress` moves to a worker thread.
     """
+    _expect(input or ProgramInput(), ProgramInput, "ProgramInput(values={...})")
     if on_progress:
         steps = StepTree()
 
@@ -117,7 +119,7 @@ class RunInput:
     """Where a lone agent works."""
 
     directory: str | os.PathLike[str] | None = None
-    images: Sequence[Image] = field(default=(), kw_only=True)
+    images: Sequence[Image | str | os.PathLike[str]] = field(default=(), kw_only=True)
     run_id: str | None = field(default=None, kw_only=True)
     answers: Mapping[str, Json] = field(default=Factory(dict), kw_only=True, repr=False)
     home: str | os.PathLike[str] | None = field(default=None, kw_only=True)
@@ -135,6 +137,8 @@ async def run_agent(
 ) -> RunResult:
     """Run one agent with no program. It is a run like any other; see `run_program`."""
     where = input or RunInput()
+    _expect(config, RunConfig, 'RunConfig(prompt="...")')
+    _expect(where, RunInput, "RunInput(directory=...)")
     _check(config)
     tools = None if config.tools is None else tuple(config.tools)
     spec = AgentSpec(tools=tools, schema=config.schema, instructions=config.instructions)
@@ -155,10 +159,16 @@ async def run_agent(
         timeout=config.timeout,
     )
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
-    prompted = AgentPrompted(config.prompt, spec, tuple(where.images))
+    check_types(shown := ProgramInput(images=where.images))
+    prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
     engine = Engine(prompted, orders, credentials, interaction, None, observer, signal)
     outcome = await run_for_caller(engine.run, apart=on_progress is not None)
     return outcome.run_results[0]
+
+
+def _expect(given: object, wanted: type, example: str) -> None:
+    if not isinstance(given, wanted):
+        raise UsageError(f"Give a {wanted.__name__}, not a {type(given).__name__}: {example}.")
 
 
 def _check(config: RunConfig) -> None:

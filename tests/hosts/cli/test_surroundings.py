@@ -184,6 +184,21 @@ def test_a_wrong_config_is_refused_before_a_run_exists(cli, config, complaint):
 
 
 @pytest.mark.parametrize(
+    ("start", "complaint"),
+    [
+        (lambda: run_program("task", {"message": "Go."}), "Give a ProgramInput, not a dict"),
+        (lambda: run_agent("Go."), "Give a RunConfig, not a str"),
+        (lambda: run_agent(RunConfig("Go."), "."), "Give a RunInput, not a str"),
+        (lambda: run_agent(RunConfig("Go."), RunInput(images="a.png")), "takes a list"),
+        (lambda: run_agent(RunConfig("Go."), RunInput(images=["none.png"])), "none.png"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused_with_the_right_one(cli, start, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        start()
+
+
+@pytest.mark.parametrize(
     "wrong",
     [
         *({"tags": "nightly"}, {"flags": {"at": object()}}, {"yes": "no"}, {"tags": [1]}),
