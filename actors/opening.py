@@ -18,6 +18,8 @@ from playbill.actors.agent.backends.vendors import addresses_in
 from playbill.actors.home import Home
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.orders import DEFAULT_BINDING, ProgramInput
+from playbill.actors.program.language.parse import parse_all
+from playbill.actors.program.language.uses import reads_message
 from playbill.actors.program.load import load_program, reload_program
 from playbill.actors.settings import Settler, existing_folder, loggable
 from playbill.actors.version import VERSION
@@ -146,7 +148,7 @@ class Opener:
         if needed and not self.audience.has_credentials:
             first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
             settler.check_key(settings, at_once=first == "agent")
-        if loaded and orders.message and not any("message" in s.text for s in loaded.sources):
+        if loaded and orders.message and not reads_message(parse_all(loaded)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             settler.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)

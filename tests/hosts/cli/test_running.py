@@ -165,7 +165,7 @@ def test_a_key_is_needed_only_when_a_model_is_about_to_be_called(cli):
 
 
 def test_a_message_that_the_program_never_reads_is_pointed_out(cli):
-    program = cli.write("p.toml", '[[step]]\nid = "a"\nrun = "true"')
+    program = cli.write("p.toml", '[[step]]\nid = "a"\nrun = "echo message"')
     assert "-m has no effect" in cli("run", program, "-m", "Hello").stdout
 
 
