@@ -69,8 +69,8 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
         parts += await prompt_sections(context)
     if context.rules.read_only:
         parts.append(
-            "# Read-only\nYou may look but not change anything. Where changes are wanted, "
-            "reply with a plan for them."
+            "# Read-only\nYou may read and search files, but not change anything or run any "
+            "command. Where changes are wanted, reply with a plan for them."
         )
     if spec.instructions:
         parts.append(f"# Standing rules\n{spec.instructions}")

@@ -67,7 +67,8 @@ class Address:
         ):
             raise UsageError(
                 "PLAYBILL_STORE is not a valid URL. Write postgresql://USER:PASSWORD@HOST:PORT/"
-                "DATABASE, and percent-encode any of @ / ? % and space in the password."
+                "DATABASE, percent-encode any of @ / ? % and space in the password, and check the "
+                "names of its options."
             )
         user = f"{parts['user']}@" if "user" in parts else ""
         port = f":{parts['port']}" if "port" in parts else ""

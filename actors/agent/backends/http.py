@@ -98,7 +98,9 @@ class HttpBackend(Backend):
                 "auth" if isinstance(error, UsageError) else "transient", str(error)
             ) from None
         if not key and self._keyed:
-            raise ModelError("auth", self._vendor.no_key(self._binding.model))
+            raise ModelError(
+                "auth", self._stage.home.worded(self._vendor.no_key(self._binding.model))
+            )
         if key and not (key.isascii() and key.isprintable()):
             raise ModelError("auth", f"The key in {self._variable} has characters that no key has.")
         return key
@@ -114,7 +116,7 @@ class HttpBackend(Backend):
             return ModelError("transient", f"{words} The token was renewed.", 0.0)
         if error.kind == "auth":
             state = "refused the key. Check" if key else "wants a key. Set"
-            login = f"`playbill login {self._vendor.account}`"
+            login = self._stage.home.worded(f"`playbill login {self._vendor.account}`")
             words += f" {self._origin} {state} {self._variable}, or run {login}."
         elif error.kind == "permanent" and words.startswith("HTTP 404"):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
