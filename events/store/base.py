@@ -15,7 +15,6 @@ from eventsourcing.persistence import AggregateRecorder, PersistenceError, Store
 from playbill.events.base import FORMAT, Json, Record
 from playbill.events.blobs import pack, unpack
 from playbill.events.chain import Entry
-from playbill.events.codec import blob_ids, decode
 from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill.events.store.rows import Batch, Letter, RunInfo, from_stored, to_stored
 
@@ -279,6 +278,9 @@ class Store(ABC):
             raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
 
     def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
+        # Defining the events takes a fifth of the time of a listing, which reads none.
+        from playbill.events.codec import decode
+
         ahead: Ahead = {}
         load = partial(self.blob, ahead=ahead)
         for entry in self.entries(info, after, upto, ahead):
@@ -343,6 +345,8 @@ class Store(ABC):
         return self._transact(self._sweep, write=True)
 
     def _sweep(self, sql: Sql) -> int:
+        from playbill.events.codec import blob_ids
+
         unused = {bytes(row[0]) for row in sql("SELECT id FROM blobs")}
         last: tuple[str, int] = ("", 0)
         while page := sql(

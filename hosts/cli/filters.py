@@ -12,9 +12,7 @@ from attrs import astuple, evolve, frozen
 
 from playbill.actors.listing import status_of, summary_of
 from playbill.events.base import Json
-from playbill.events.codec import decode
 from playbill.events.errors import UsageError
-from playbill.events.files import FilesChanged
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
 
@@ -130,6 +128,9 @@ def _within(workspace: str, glob: str) -> str:
 
 
 def _changed_paths(store: Store, info: RunInfo) -> Iterator[str]:
+    from playbill.events.codec import decode
+    from playbill.events.files import FilesChanged
+
     for entry in store.entries(info):
         if entry.type == FilesChanged.TYPE:
             event = decode(info.id, entry, store.blob).event

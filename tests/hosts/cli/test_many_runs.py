@@ -208,3 +208,11 @@ def test_prune_never_breaks_a_live_run_or_a_fork(store, playbill):
     assert "Removed 4 runs" in playbill("prune", "parent", "middle", "fork", "parked", "live")
     assert {info.id for info in store.runs()} == {"queued", "live"}
     lease.release()
+
+
+def test_listing_runs_imports_neither_the_events_nor_trio(cli):
+    cli("run", "-m", "Go.", "--model", cli.script(["Done."]))
+    listed = cli("runs", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in listed.stderr.splitlines()}
+    assert "success" in listed.stdout and "playbill.events.store.sqlite" in imported
+    assert not imported & {"trio", "cattrs", "playbill.events.run"}
