@@ -42,6 +42,11 @@ _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
     "or none of its effect, so check before you repeat anything. Then go on with the task."
 )
+_RESUMED = "The run was resumed. Go on with the task."
+_TRY_AGAIN = (
+    "The run was resumed after you gave up. What stopped you may have been mended since, and any "
+    "output above may be out of date, so check again."
+)
 _CANCELLED = (
     "The user interrupted your last turn. Go on with that work only if the next message calls "
     "for it."
@@ -94,7 +99,7 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Look | None:
     if taken := _next_input(agent, ("inject", "compact")):
         return taken
     if turn.must_nudge:
-        return AgentTold("The run was resumed. Go on with the task.", "resumed")
+        return AgentTold(_TRY_AGAIN if turn.gave_up_before else _RESUMED, "resumed")
     if agent.briefed_for != agent.circumstances:
         return Brief()
     if agent.owes_reply or compaction.is_due(agent):

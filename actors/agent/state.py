@@ -70,6 +70,7 @@ class Turn:
     overflows: int = 0
     nudges: int = 0
     must_nudge: bool = False
+    gave_up_before: bool = False
     must_compact: bool = False
     summary: str | None = None
 
@@ -180,6 +181,7 @@ class AgentState:
 
     def _prompted(self, event: AgentPrompted) -> None:
         unfinished = self.finished is not None and self.finished.status != "success"
+        gave_up = self.last_turn is not None and self.last_turn.status == "aborted"
         if event.spec != self.spec or not self.replies:
             self.usage, self.model_calls, self.since = Usage(), 0, self.run.seconds
         self.spec, self.finished, self.last_turn = event.spec, None, None
@@ -188,6 +190,8 @@ class AgentState:
             self._hear(UserMessage(event.text, event.images))
         elif unfinished and self.conversation.messages:
             self.turn = Turn(must_nudge=not self.owes_reply)
+        if self.turn and gave_up and self.run.behaviour >= 2:
+            self.turn.must_nudge = self.turn.gave_up_before = True
 
     def _briefed(self, event: AgentBriefed) -> None:
         self.brief, self.briefed_for = event, self.circumstances

@@ -84,6 +84,16 @@ async def test_an_outage_fails_the_run_after_a_bounded_number_of_tries_and_a_res
     assert [message.role for message in server.requests[-1].messages] == ["user"]
 
 
+async def test_an_agent_that_gave_up_is_told_on_resume_that_things_may_have_changed(cli):
+    with ModelServer(["[ABORT] the environment is broken", "Fine now."], in_order=True) as server:
+        values, binding = {"test": "test -f mended"}, Binding("openai/m", server.url)
+        aborted = await run_program("fix-tests", ProgramInput(cli.workspace, values, binding))
+        cli.write("mended", "")
+        resumed = await run_program(None, ProgramInput(resume=aborted.run_id))
+    assert (aborted.outcome, resumed.outcome) == ("aborted", "success")
+    assert "resumed after you gave up" in server.requests[1].messages[-2].text
+
+
 async def test_a_refused_key_fails_at_once_naming_its_variable_and_not_its_value(cli):
     with ModelServer(key="another") as server:
         result = await work(cli, server)
