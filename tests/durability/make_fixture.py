@@ -67,8 +67,7 @@ TURNS = [
 SCRIPT = {"turns": TURNS, "agents": [{"path": "work/agent/*", "turns": ["Helped."]}]}
 
 
-def main():
-    target = Path(__file__).with_name(f"format-{FORMAT}.db")
+def keep(make_runs, target):
     if target.exists():
         raise SystemExit(f"{target} exists, and is never to be replaced once released.")
     ROOT.mkdir()
@@ -80,10 +79,15 @@ def main():
         shutil.rmtree(ROOT)
 
 
-def make_runs():
+def make_cli():
     cli = Cli(ROOT, ROOT / "home")
     cli.env = {"PATH": os.environ["PATH"], "HOME": str(ROOT), "USER": "user", "TZ": "UTC"}
     cli.env["PLAYBILL_HOME"] = str(cli.home)
+    return cli
+
+
+def make_runs():
+    cli = make_cli()
     write(ROOT, {"program.toml": PROGRAM, "script.json": json.dumps(SCRIPT)})
     options = ["--model", f"script/{ROOT}/script.json", "--yes", "--deny", "shell(rm *)"]
     for name, code, crash in (("finished", 3, ""), ("waiting", 3, ""), ("crashed", -9, "1")):
@@ -98,4 +102,4 @@ def make_runs():
 
 
 if __name__ == "__main__":
-    main()
+    keep(make_runs, Path(__file__).with_name(f"format-{FORMAT}.db"))

@@ -9,7 +9,12 @@ from pathlib import Path
 import pytest
 
 from playbill.events.base import FORMAT
+from playbill.events.codec import EVENT_TYPES
+from playbill.events.store.opening import open_store
 from tests.support.folders import snapshot
+
+UNMADE = {"actor.crashed"}
+"""Only a defect in Playbill logs this, so no command can be made to."""
 
 
 def install(cli, format):
@@ -47,6 +52,27 @@ def test_a_run_in_an_old_store_resumes(old, run):
     assert files["notes"].decode() == "second, café\n"
     unknown = [e for e in old.events(run, "tool.finished") if e["data"]["status"] == "unknown"]
     assert len(unknown) == (run == "crashed")
+
+
+def test_the_rest_of_format_1_opens_verifies_replays_and_resumes(cli):
+    install(cli, "1-rest")
+    statuses = {run["id"]: run["status"] for run in json.loads(cli("runs", "--json").stdout)}
+    assert statuses == dict.fromkeys(["program", "chat", "vendor", "queued"], "success")
+    for run in statuses:
+        cli("verify", run)
+        assert "identical" in cli("replay", run).stdout
+    model = cli.script(["Still here."] * 20)
+    cli("resume", "program", "--restore", "-C", cli.workspace, "--model", model, "-m", "Well?")
+    assert (cli.workspace / "state").read_text() == "good again\n"
+    assert (cli.workspace / "report.md").exists()
+
+
+def test_every_type_of_event_is_in_some_fixture(cli):
+    found = set()
+    for fixture in Path(__file__).parent.glob("format-*.db"):
+        with open_store(str(shutil.copy(fixture, cli.root))) as store:
+            found |= {record.event.TYPE for run in store.runs() for record in store.records(run)}
+    assert set(EVENT_TYPES) - found == UNMADE
 
 
 def test_a_store_of_a_newer_format_is_refused_by_name_and_left_as_it_is(cli):
