@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
+from playbill.events.base import HOST
 from playbill.hosts.dashboard.follower import View
 from playbill.hosts.dashboard.palette import Palette
 from playbill.hosts.dashboard.pane import Pane, duration, spread
@@ -45,7 +46,8 @@ class Activity(Pane):
             now = datetime.now(UTC) if view.live else datetime.fromisoformat(moment.record.time)
             took = duration((now - datetime.fromisoformat(since)).total_seconds())
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} ", palette.accent), doing)
-            hint = f"{took} · esc to interrupt" if moment.working and view.live else took
+            stoppable = moment.working or any(call.actor == HOST for call in _running(view))
+            hint = f"{took} · esc to interrupt" if stoppable and view.live else took
         else:
             left, hint = Text.assemble((_AT_REST.get(view.status, ""), muted)), ""
         hint = hint if view.live or not moment.pending else ""
@@ -66,10 +68,14 @@ _AT_REST = {
 }
 
 
+def _running(view: View) -> list[ToolEntry]:
+    return [e for e in view.moment.entries if isinstance(e, ToolEntry) and e.status == "running"]
+
+
 def _doing(view: View) -> tuple[str, str]:
     """Words for the work under way, and when it began."""
     working, entries = view.moment.working, view.moment.entries
-    calls = [e for e in entries if isinstance(e, ToolEntry) and e.status == "running"]
+    calls = _running(view)
     since = min((agent.since for agent in working), default=calls[0].time if calls else "")
     if len(working) > 1:
         return f"{count(len(working), 'agent')} at work", since

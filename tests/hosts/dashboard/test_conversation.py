@@ -240,3 +240,13 @@ async def test_an_agent_that_gives_up_says_why_once(cli):
     async with dashboard(cli, "chat", ["[ABORT] It is unclear."], message="Hi") as seat:
         await seat.sees("✗ It is unclear.", "The agent gave up.")
         assert seat.text.count("unclear") == 1
+
+
+@piloted
+async def test_a_typed_command_says_how_to_stop_it(cli):
+    async with dashboard(cli, "chat") as seat:
+        await seat.sees("ready")
+        await seat.say("!sleep 600")
+        await seat.sees("esc to interrupt")
+        await seat.press("escape")
+        await seat.sees("cancelled")
