@@ -1,5 +1,7 @@
 """`agent`: a prompt for an agent, and what the step makes of its answer."""
 
+import re
+
 from attrs import evolve
 
 from playbill.actors.actor import Decided, Intent
@@ -16,6 +18,9 @@ ONE_MODEL = "playbill.one_model"
 """A flag under which every step uses the run's model, so that a test reaches no real one."""
 
 _NO_OPTIONS = AgentOptions()
+_SUBJECT = re.compile(
+    r"\s*[\w*.-]+\s*\(\s*(?:\./)?((?:\{\{(?:(?!\}\}).)*\}\}\s*)+)[*/)]", re.DOTALL
+)
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _AGAIN = "Find the cause and put it right. The check runs again after your next reply."
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
@@ -100,7 +105,8 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
     binding, settings = spec.binding, scope.state.run.settings
     if (model or url) and not settings.flags.get(ONE_MODEL):
         binding = step_binding(model, url, binding, settings)
-    allow, deny = scope.texts("allow", options.allow), scope.texts("deny", options.deny)
+    meant = [rule for rule in options.allow if not _lost_its_subject(scope, rule)]
+    allow, deny = scope.texts("allow", meant), scope.texts("deny", options.deny)
     standing = [f"- {rule.strip()}" for rule in scope.texts("rules", options.rules)]
     return evolve(
         spec,
@@ -111,6 +117,12 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
         budget=options.budget or spec.budget,
         instructions="\n".join(filter(None, [spec.instructions, *standing])),
     )
+
+
+def _lost_its_subject(scope: Scope, rule: str) -> bool:
+    """With an empty value, `shell({{ x }} *)` and `edit_file({{ x }}/**)` would allow anything."""
+    found = _SUBJECT.match(rule) if scope.state.run.behaviour >= 2 else None
+    return found is not None and not scope.text("allow", found[1]).strip()
 
 
 def _judge(scope: Scope, finished: AgentFinished) -> Outcome:

@@ -153,6 +153,27 @@ def test_a_lone_star_among_commands_is_refused_and_from_a_template_grants_nothin
     assert cli.events(type="tool.refused") and not (cli.workspace / "x").exists()
 
 
+@pytest.mark.parametrize(
+    ("rule", "value", "tool", "arguments"),
+    [
+        ("shell({{ inputs.x }} *)", "touch", "shell", {"command": "touch made"}),
+        ("shell({{ inputs.x }} {{ inputs.x }}*)", "touch", "shell", {"command": "touch touch"}),
+        ("edit_file(./{{ inputs.x | literal }})", "made", "write_file", {"path": "made"}),
+        ("edit_file({{ inputs.x }}/**)", "{}", "write_file", {"path": "{}/made"}),
+    ],
+)
+def test_an_empty_value_never_widens_a_rule(cli, rule, value, tool, arguments):
+    outside = cli.root.resolve() / "outside"
+    arguments = {name: text.format(outside) for name, text in arguments.items()}
+    arguments |= {"content": "x"} if tool == "write_file" else {}
+    model = cli.script([tool_call(tool, **arguments), "Done."])
+    cli.write("p.toml", f'inputs.x.default = ""\nstep = [{{ agent = "Go.", allow = ["{rule}"] }}]')
+    cli("run", "p.toml", "--model", model)
+    assert cli.events(type="tool.refused") and not cli.events(type="tool.started")
+    cli("run", "p.toml", "--model", model, "--set", f"x={value.format(outside)}")
+    assert cli.events(type="tool.started") and not cli.events(type="tool.refused")
+
+
 PIECES = [
     *("ok", "ok", "ok ", "bad", " bad", " ", " ", "\t", ";", "&", "|", "\n", "'", '"', "\\", "#"),
     *("$", "`", "(", ")", "{", "}", "$(", "${", "=", "!", "a", "\\\n", "[", "]", "2>&1", "$'"),
