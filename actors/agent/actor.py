@@ -16,7 +16,7 @@ from playbill.actors.agent.state import AgentState
 from playbill.actors.agent.tool_calls import ToolCaller
 from playbill.actors.messages import Interrupt
 from playbill.actors.stage import Stage
-from playbill.events.agent import AgentBriefed, ModelCalled, TurnCancelled
+from playbill.events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
 from playbill.events.requests import RequestOpened
 from playbill.events.tools import ToolStarted
 
@@ -28,6 +28,7 @@ class Agent(Actor):
         self._tools = ToolCaller(stage, state)
         self._model = ModelCaller(stage, state, self._tools)
         self._in_flight: set[trio.CancelScope] = set()
+        self._brief_is_old = state.brief is not None
 
     @property
     def done(self) -> bool:
@@ -35,6 +36,9 @@ class Agent(Actor):
 
     def decide(self) -> Intent | None:
         intent = self._cast.decide(self._state)
+        if self._brief_is_old and isinstance(intent, InputTaken):
+            # A conversation may be taken up days later, with other project notes and skills.
+            return Brief()
         return intent if intent is None or isinstance(intent, Look) else Decided(self.path, intent)
 
     async def look(self, look: Look) -> None:
@@ -42,6 +46,7 @@ class Agent(Actor):
         if isinstance(look, Inspect):
             log(await self._tools.inspect(look.call))
         elif isinstance(look, Brief):
+            self._brief_is_old = False
             log(await self._brief())
         else:
             from playbill.actors.agent.answers import check_answer

@@ -94,6 +94,14 @@ async def test_an_agent_that_gave_up_is_told_on_resume_that_things_may_have_chan
     assert "resumed after you gave up" in server.requests[1].messages[-2].text
 
 
+async def test_a_conversation_that_is_taken_up_again_gets_the_present_project_notes(cli):
+    with ModelServer(["One.", "Two."]) as server:
+        first = await work(cli, server)
+        cli.write("AGENTS.md", "Use tabs.")
+        await run_program(None, ProgramInput(resume=first.run_id, message="More."))
+    assert ["Use tabs." in request.system for request in server.requests] == [False, True]
+
+
 async def test_a_refused_key_fails_at_once_naming_its_variable_and_not_its_value(cli):
     with ModelServer(key="another") as server:
         result = await work(cli, server)
