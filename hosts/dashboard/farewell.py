@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from playbill.actors.listing import summary_of
 from playbill.events.errors import PlaybillError
-from playbill.events.run import ProgramFinished
+from playbill.events.run import ProgramFinished, RunResumed
 from playbill.hosts.account import larger_budget
 from playbill.hosts.dashboard.desk import Desk
 from playbill.projections.text import count, head_and_tail, money, one_line, printable
@@ -35,8 +35,11 @@ def _line(desk: Desk, name: str) -> str:
     facts += [f"{count(summary['files_changed'], 'file')} changed"]
     facts += [money(summary["usage"]["cost"])] if summary["usage"]["priced"] else []
     lines = [f"Run {name}: {', '.join(facts)}."]
-    if result := next((e for e in reversed(last) if isinstance(e, ProgramFinished)), None):
-        lines[:0] = [printable(head_and_tail(result.outro, 4000))] if result.outro else []
+    result = next((e for e in reversed(last) if isinstance(e, ProgramFinished | RunResumed)), None)
+    if isinstance(result, ProgramFinished):
+        # It may quote the model, whose text must not pass for a line of ours.
+        outro = printable(head_and_tail(result.outro, 4000))
+        lines[:0] = [f"  {line}".rstrip() for line in outro.splitlines()]
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
     again = f"To go on: {desk.name} resume {name}"
     if spent := next((each for each in summary["pending"] if each["kind"] == "budget"), None):

@@ -114,5 +114,5 @@ def test_passed_health_checks_stay_out_of_sight_and_the_outro_stays_in_the_termi
         terminal.send("\r")
         assert terminal.exit_code() == 0
         assert re.search(
-            rb"Two findings.\s+Run r: success.*\s+Report: \S+found.md", terminal.output
+            rb"  Two findings.\s+Run r: success.*\s+Report: \S+found.md", terminal.output
         )
