@@ -1,5 +1,7 @@
 """The steps and subagents of a run, with their progress."""
 
+import re
+
 from rich.text import Text
 
 from playbill.hosts.dashboard.follower import View
@@ -29,7 +31,8 @@ class StepPane(Pane):
             inks = {"running": "bold", "waiting": "bold", "pending": palette.muted}
             ink = inks.get(row.status, palette.muted if row.status == "skipped" else "")
             margin = "  " * row.depth
-            label = Text.assemble(margin, (f"{glyph} ", colour), (one_line(row.label), ink))
+            name = _shorten(one_line(row.label, 400), width - len(margin) - 2)
+            label = Text.assemble(margin, (f"{glyph} ", colour), (name, ink))
             progress = row.progress.replace("attempt ", "↻ ")
             lines.append(spread(label, Text.assemble((progress, palette.muted)), width))
             if row.note and row.status in ("running", "failed") and not cut_off:
@@ -41,3 +44,8 @@ class StepPane(Pane):
     def chosen(self, view: View, x: int, y: int) -> None:
         if y < len(self._starts) and self._starts[y]:
             self.post_message(Seek(self._starts[y]))
+
+
+def _shorten(label: str, width: int) -> str:
+    """Items that are paths differ in their ends, so it is the folders that give way."""
+    return re.sub(r"^(\[\d+\] )\S+/(?=\S+$)", r"\1…/", label) if len(label) > width else label

@@ -250,3 +250,12 @@ async def test_a_typed_command_says_how_to_stop_it(cli):
         await seat.sees("esc to interrupt")
         await seat.press("escape")
         await seat.sees("cancelled")
+
+
+@piloted
+async def test_an_item_that_is_a_long_path_is_listed_by_its_end(cli):
+    program = cli.write(
+        "p.toml", """step = [{ for_each = "['src/shop/billing/tax.py']", run = "true" }]"""
+    )
+    async with dashboard(cli, program, size=(80, 30)) as seat:
+        await seat.sees("[0] …/tax.py")
