@@ -22,3 +22,7 @@ class Sidebar(Vertical):
     def show(self, view: View) -> None:
         for pane in self.query(Pane):
             pane.show(view)
+
+    def on_resize(self) -> None:
+        """Under a dialog on a small screen, the steps matter more than the plots."""
+        self.query_one(UsagePane).display = self.size.height >= 12

@@ -166,3 +166,13 @@ async def test_the_outro_of_a_spent_budget_leads_to_a_larger_one(cli):
         await seat.sees("Calls")
         await seat.say("5")
         await seat.sees("All done.")
+
+
+@piloted
+async def test_above_a_dialog_on_a_small_screen_the_usage_gives_way_to_the_steps(cli):
+    program = cli.write("p.toml", 'step = [{ agent = "Go." }, { id = "ship", gate = "Ship?" }]')
+    async with dashboard(cli, program, ["Done."], size=(80, 20)) as seat:
+        await seat.sees("Approve", "? ship")
+        await seat.misses("Usage")
+        await seat.press("escape")
+        await seat.sees("Usage")
