@@ -178,6 +178,7 @@ def test_audit_returns_an_answer_whose_evidence_is_not_in_the_file(bench):
     report = take.result.artifacts.report_file.read_text()
     assert "## Fail: Debug is off." in report and "## Not applicable: There is a licence." in report
     assert take.failure.step == "verdict"
+    assert take.failure.message == "Items of the checklist fail.\n- Debug is off."
 
 
 @pytest.mark.parametrize("worktree", [False, True])
