@@ -194,7 +194,9 @@ def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
     output = entry.output.rstrip()
     if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
         return []
-    lines = [as_redrawn(line) for line in output[-4000:].split("\n")[-4:]]
+    # Five lines take no more room than four and a count.
+    kept = 5 if output.count("\n") == 4 else 4
+    lines = [as_redrawn(line) for line in output[-4000:].split("\n")[-kept:]]
     lines = [re.sub(r"(?<=\S)  +", "  ", line) if len(line) > width else line for line in lines]
     most = 3 if entry.status in _TROUBLE and not entry.exit_code else 1
     shown = [

@@ -105,3 +105,9 @@ def test_long_neighbours_give_way_to_a_change_which_is_shown_whole():
 def test_an_answer_in_json_is_not_read_as_markdown():
     shown = spelled(card(entries.AssistantEntry(*PLACE, '{"a": "__all__"}'), 90, PALETTE, False))
     assert [line.strip() for line in shown] == ["{", '"a": "__all__"', "}"]
+
+
+@pytest.mark.parametrize(("output", "first"), [("abcde", "a"), ("abcdef", "… 2 earlier lines")])
+def test_output_is_folded_only_where_that_saves_room(output, first):
+    entry = entries.ToolEntry(*PLACE, "c", "shell", status="ok", output="\n".join(output))
+    assert spelled(card(entry, 80, PALETTE, False))[1] == f"  │ {first}"
