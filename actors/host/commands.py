@@ -1,7 +1,6 @@
 """The one dispatcher of typed text: `/commands`, `!commands`, and messages with `@files`."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
 from pathlib import Path
 
 import trio
@@ -72,7 +71,9 @@ class Dispatcher:
         elif name:
             started = ToolStarted(f"user_{new_id()}", "shell", {"command": text[1:].strip()})
             self._log(started)
-            self._later(lambda: self._shell(started.call_id, started.arguments["command"]))
+            # It can be cancelled from the moment that it is shown.
+            self._running.add(scope := trio.CancelScope())
+            self._later(lambda: self._shell(started.call_id, started.arguments["command"], scope))
         else:
             text, images = attach(text, self._stage.workspace)
             self._log(InputReceived(new_id(), text, "submit", submit.images + images, source))
@@ -165,7 +166,7 @@ class Dispatcher:
 
         self._later(fork)
 
-    async def _shell(self, call_id: str, command: str) -> None:
+    async def _shell(self, call_id: str, command: str, scope: trio.CancelScope) -> None:
         from playbill.actors.process import run_command
 
         stage = self._stage
@@ -173,9 +174,8 @@ class Dispatcher:
         watch = await stage.files.begin()
         status: ToolStatus = "cancelled"
         output, code = "", None
-        with trio.CancelScope() as scope, ExitStack() as cleanup:
-            self._running.add(scope)
-            cleanup.callback(self._running.discard, scope)
+        with scope:
+            await trio.lowlevel.checkpoint_if_cancelled()
             try:
                 done = await run_command(
                     stage,
@@ -188,6 +188,7 @@ class Dispatcher:
                 status = "timeout" if done.timed_out else "error" if code else "ok"
             except (OSError, PlaybillError) as error:
                 status, output = "error", str(error)
+        self._running.discard(scope)
         told = f"The user ran a command ({status}).\n$ {command}\n{output}"
         finished = ToolFinished(call_id, "shell", status, output, exit_code=code)
         note = InputReceived(new_id(), told, "note", source="!")

@@ -115,6 +115,13 @@ def test_a_typed_command_runs_before_the_message_behind_it_and_the_model_is_told
     assert task.wait().snapshot.changed_files == ("f",)
 
 
+def test_a_typed_command_is_cancelled_even_before_its_process_starts(cli):
+    with ModelServer(echo) as server, chat(cli, server) as task:
+        task.send("!sleep 20")
+        task.cancel()
+        assert cli.wait_for("tool.finished")["data"]["status"] == "cancelled"
+
+
 def test_the_model_hears_of_an_interruption_and_a_command_before_the_next_message(cli):
     turns = [Reply("Too late.", hold=threading.Event()), "Fine."]
     with ModelServer(turns, in_order=True) as server, chat(cli, server) as task:
