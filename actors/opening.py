@@ -72,10 +72,6 @@ def check_name(name: str, what: str = "a run id", longest: int = 100) -> str:
     return name
 
 
-def is_taken(store: Store, run_id: str) -> bool:
-    return any(found.id == run_id for found in store.named(run_id))
-
-
 def user_name() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
@@ -199,7 +195,7 @@ class Opener:
 
     def _claim_name(self, workspace: Path) -> RunInfo:
         name = new_name() if self.orders.run_id is None else check_name(self.orders.run_id)
-        if is_taken(self.store, name):
+        if self.store.is_taken(name):
             raise UsageError(
                 f"The run id {name!r} is taken. Choose another, or `playbill resume {name}`."
             )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Protocol, TypeVar, cast
@@ -22,6 +23,7 @@ from playbill.projections.run_state import RunState
 MAILBOX = 16
 T = TypeVar("T")
 _IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
+_joined = lru_cache(maxsize=1024)(Path)
 
 
 class Keys(Protocol):
@@ -70,7 +72,7 @@ class Stage:
     def folder(self, logged: str) -> Path:
         """A step's folder. A copy is this run's own in this home, wherever the log was written."""
         found = _IN_COPY.fullmatch(logged)
-        return self.copies / found[1] if found else self.workspace / logged
+        return self.copies / found[1] if found else _joined(self.run.settings.workspace, logged)
 
     def shared(self, key: object, make: Callable[[], T]) -> T:
         """One value for the whole of this process's hold on the run, such as a connection pool."""

@@ -121,14 +121,14 @@ def _batch_name(options: dict[str, Any]) -> str:
 
 
 def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill.actors.opening import check_name, is_taken, new_name
+    from playbill.actors.opening import check_name, new_name
     from playbill.hosts.fleet.submitting import run_ids, submit
 
     plans = _plans(orders, options)
     if options["each"] or options["batch"] is not None:
         batch = _batch_name(options)
         ids = run_ids(batch, len(plans))
-        if progress.members(queue.store, batch) or any(is_taken(queue.store, each) for each in ids):
+        if progress.members(queue.store, batch) or any(map(queue.store.is_taken, ids)):
             raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
     else:
         name = new_name() if orders.run_id is None else check_name(orders.run_id)

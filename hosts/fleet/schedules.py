@@ -7,7 +7,6 @@ from itertools import takewhile
 
 from playbill.actors.agent.timers import ticks
 from playbill.actors.home import Home
-from playbill.actors.opening import is_taken
 from playbill.events.codec import from_data, to_data
 from playbill.events.store.postgres import PostgresStore
 from playbill.hosts.fleet.jobs import FIRE, Queue
@@ -44,5 +43,5 @@ def fire(queue: Queue, home: Home, name: str, timestamp: int) -> None:
         plans = [from_data(data, Plan) for data in json.loads(text)]
         batch = f"{name}-{datetime.fromtimestamp(timestamp, UTC):%Y%m%d-%H%M%S}"
         for plan, run_id in zip(plans, run_ids(batch, len(plans)), strict=True):
-            if not is_taken(queue.store, run_id):
+            if not queue.store.is_taken(run_id):
                 submit(queue, home, [plan], [run_id], batch)

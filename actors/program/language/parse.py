@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import date, time
+from functools import lru_cache
 
 from attrs import frozen
 
@@ -72,6 +73,18 @@ def parse_all(loaded: ProgramLoaded) -> tuple[Program, ...]:
 
 
 def parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
+    if overlay:
+        return _parse(source, overlay)
+    return _parse_once(source.name, source.file, source.text, tuple(source.links.items()))
+
+
+@lru_cache(maxsize=32)
+def _parse_once(name: str, file: str, text: str, links: tuple[tuple[str, int], ...]) -> Program:
+    """Starting a run asks for its program six times."""
+    return _parse(ProgramSource(name, file, text, dict(links)), {})
+
+
+def _parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
     place = Place(source.file)
     data = plain_data(parse_toml(source.text, source.file), place)
     if "step" not in data and not set(data) - set(keys.PROGRAM):
