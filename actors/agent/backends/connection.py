@@ -171,6 +171,7 @@ async def _read_events(response: httpx2.Response, reader: Reader) -> None:
     # to the garbage collector.
     problem: ModelError | None = None
     size = 0
+    response.encoding = "utf-8"  # An event stream has no other, whatever its header says.
     with trio.CancelScope() as scope:
         async for event in httpx2.EventSource(response, MAX_BODY):
             if problem or reader.done or not event.data.strip():
