@@ -1,4 +1,4 @@
-"""What every store does. Methods block, and are safe to call from any thread."""
+"""What every store does. Methods but `begin` block, and are safe to call from any thread."""
 
 import json
 import re
@@ -24,6 +24,8 @@ SMALL_BLOB = 8192
 
 Ahead: TypeAlias = dict[str, bytes]
 """Packed blobs by id."""
+Verdicts: TypeAlias = list[PlaybillError | None]
+"""For each batch of a commit, why it was not stored."""
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _MOVED = re.compile(rb'\],"([0-9a-f]{64})"\]')
@@ -65,6 +67,10 @@ class _Waiting:
     packed: list[tuple[bytes, bytes]]
     done: bool = False
     error: PlaybillError | None = None
+
+    @classmethod
+    def of(cls, batch: Batch) -> "_Waiting":
+        return cls(batch, [(bytes.fromhex(id), pack(data)) for id, data in batch.blobs.items()])
 
 
 class Store(ABC):
@@ -120,12 +126,9 @@ class Store(ABC):
         if error := self.commit_all([batch])[0]:
             raise error
 
-    def commit_all(self, batches: Sequence[Batch]) -> list[PlaybillError | None]:
+    def commit_all(self, batches: Sequence[Batch]) -> Verdicts:
         """Commit, in one transaction with what other threads bring, and say how each fared."""
-        mine = [
-            _Waiting(batch, [(bytes.fromhex(id), pack(data)) for id, data in batch.blobs.items()])
-            for batch in batches
-        ]
+        mine = list(map(_Waiting.of, batches))
         with self._queueing:
             self._waiting += mine
         with self._committing:
@@ -135,8 +138,15 @@ class Store(ABC):
                 self._commit_group(group)
         return [waiting.error for waiting in mine]
 
+    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts]:
+        """Do the part of `commit_all` that never waits, and return the rest, which must be called.
+
+        A thread that runs statements beside a busy loop spends longer on the GIL than on them.
+        """
+        return partial(self.commit_all, batches)
+
     def _commit_group(self, group: list[_Waiting]) -> None:
-        errors: list[PlaybillError | None] = [StoreError("The commit was cut short.")] * len(group)
+        errors: Verdicts = [StoreError("The commit was cut short.")] * len(group)
         try:
             errors = self._transact(lambda sql: self._write_group(sql, group), write=True)
         except StoreError as error:
@@ -145,7 +155,7 @@ class Store(ABC):
             for waiting, outcome in zip(group, errors, strict=True):
                 waiting.done, waiting.error = True, outcome
 
-    def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:
+    def _write_group(self, sql: Sql, group: list[_Waiting]) -> Verdicts:
         return [self._write(sql, waiting) for waiting in group]
 
     def _write(self, sql: Sql, waiting: _Waiting) -> PlaybillError | None:
@@ -202,6 +212,9 @@ class Store(ABC):
             page = uids[start : start + PAGE]
             found += self._select_runs(f"WHERE uid IN ({','.join('?' * len(page))})", *page)
         return sorted(found, key=lambda info: info.id)
+
+    def is_taken(self, run_id: str) -> bool:
+        return bool(self._query("SELECT 1 FROM runs WHERE id = ?", run_id))
 
     def named(self, prefix: str) -> list[RunInfo]:
         """The run with exactly this id, or else a few whose ids start with it."""

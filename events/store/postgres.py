@@ -16,7 +16,7 @@ from playbill.events.chain import Entry
 from playbill.events.codec import blob_ids
 from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill.events.store import postgres_leases
-from playbill.events.store.base import PAGE, TABLES, Lease, Sql, Store, _Waiting
+from playbill.events.store.base import PAGE, TABLES, Lease, Sql, Store, Verdicts, _Waiting
 from playbill.events.store.postgres_leases import LIVE, Leases
 from playbill.events.store.postgres_line import SCHEMA, Address, Connection, Line, fetch
 from playbill.events.store.postgres_news import TRIGGERS, News
@@ -163,7 +163,7 @@ class PostgresStore(Store):
         """One statement, for the tables that a fleet keeps beside the log. It may be repeated."""
         return self._query(statement, *values)
 
-    def _write_group(self, sql: Sql, group: list[_Waiting]) -> list[PlaybillError | None]:
+    def _write_group(self, sql: Sql, group: list[_Waiting]) -> Verdicts:
         tokens = self._leases.tokens(waiting.batch.info.uid for waiting in group)
         # The row lock keeps the lease ours until the commit, and lets renewals through.
         pinned = "SELECT uid FROM leases WHERE uid = ANY(?) AND token = ANY(?) FOR KEY SHARE"

@@ -45,6 +45,10 @@ class Batch:
     seals: tuple[tuple[int, str], ...] = ()
     """Signatures of the chain, each with the sequence number that it signs."""
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, [*(entry.payload for entry in self.entries), *self.blobs.values()]))
+
 
 @frozen
 class Letter:

@@ -16,14 +16,24 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDa
 
 from playbill.events.base import FORMAT
 from playbill.events.errors import StoreError, UsageError
-from playbill.events.store.base import TABLES, Lease, Sql, Store
-from playbill.events.store.rows import Letter
+from playbill.events.store.base import TABLES, Lease, Sql, Store, Verdicts, _Waiting
+from playbill.events.store.rows import Batch, Letter
 
 T = TypeVar("T")
 BUSY_SECONDS = 120
 MAIL_SECONDS = 0.1
+QUICK_BYTES = 128 * 1024
+"""So much is packed and inserted in a few milliseconds."""
 PAGE_BYTES = 1024
 """Of a new store. Most rows are small, and each table and index takes at least a page."""
+
+# `_patiently` does the waiting for a busy store, so that `begin` need not.
+_PRAGMAS = (
+    "busy_timeout = 0",
+    f"page_size = {PAGE_BYTES}",
+    "journal_mode = WAL",
+    "synchronous = FULL",
+)
 
 
 class _Transaction:
@@ -82,7 +92,7 @@ class SqliteStore(Store):
             super().__init__(recorder, "events")
             self._reader = self._patiently(lambda: _Transaction(recorder))
             self._writer = self._patiently(lambda: _Transaction(recorder))
-            for pragma in (f"page_size = {PAGE_BYTES}", "journal_mode = WAL", "synchronous = FULL"):
+            for pragma in _PRAGMAS:
                 self._patiently(partial(self._writer, f"PRAGMA {pragma}"))
             self._prepare(recorder)
         except (OSError, StoreError) as error:
@@ -148,6 +158,34 @@ class SqliteStore(Store):
                 return result
 
         return self._patiently(change if write else read)
+
+    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts]:
+        """What is large, busy or goes wrong is left to `commit_all`, which waits and explains."""
+        writer, afresh = self._writer, super().begin(batches)
+        if sum(batch.size for batch in batches) > QUICK_BYTES or not writer.lock.acquire(False):
+            return afresh
+
+        def let_go() -> None:
+            with suppress(sqlite3.Error):
+                writer.connection.rollback()
+            writer.lock.release()
+
+        def finish() -> Verdicts:
+            try:
+                writer("COMMIT")
+            except Exception:
+                let_go()
+                return afresh()
+            writer.lock.release()
+            return verdicts
+
+        try:
+            writer("BEGIN IMMEDIATE")
+            verdicts = self._write_group(writer, list(map(_Waiting.of, batches)))
+        except Exception:
+            let_go()
+            return afresh
+        return finish
 
     def acquire(self, uid: str) -> Lease | None:
         self._check_writable()

@@ -1,7 +1,9 @@
 """Many runs in one loop share commits, and none suffers for another."""
 
 import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import trio
 
@@ -38,3 +40,18 @@ async def test_a_crowd_is_stored_whole_though_some_are_cancelled_and_some_share_
     assert ends["taken"] == 9 and len(whole) == 71
     assert {(run["status"], run["calls"]) for run in whole} == {("success", 6)}
     assert {run["status"] for run in runs.values()} <= {"success", "aborted"}
+
+
+async def test_a_store_that_another_process_has_locked_holds_up_the_run_but_not_the_loop(cli):
+    config = RunConfig("Go.", Binding(cli.script(["Done."])))
+    await run_agent(config, RunInput(cli.workspace, home=cli.home))
+    with closing(sqlite3.connect(cli.home / "store.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(run_agent, config, RunInput(cli.workspace, home=cli.home))
+            while not any((cli.home / "leases").iterdir()):
+                await trio.sleep(0.01)
+            await trio.sleep(0.2)
+            assert other.execute("SELECT count(*) FROM runs").fetchone() == (1,)
+            other.execute("ROLLBACK")
+    assert [run["status"] for run in json.loads(cli("runs", "--json").stdout)] == ["success"] * 2

@@ -13,6 +13,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -109,7 +110,7 @@ class Simulation:
         """Put the store and the world as a process would have left them."""
         info = evolve(self.info, head=len(entries), summary={})
         self.store.delete(info.uid)
-        assert self._commit([Batch(info, tuple(entries), creates=True)]) == [None]
+        assert self._commit([Batch(info, tuple(entries), creates=True)])() == [None]
         for name, folder in self._places().items():
             shutil.rmtree(folder, ignore_errors=True)
             write(folder, world.files[name])
@@ -124,7 +125,7 @@ class Simulation:
     @contextmanager
     def simulated(self):
         self._commit, append, call, simulation = (
-            self.store.commit_all,
+            self.store.begin,
             Journal.append,
             ScriptBackend.call,
             self,
@@ -165,7 +166,7 @@ class Simulation:
                 (shell, "run_command", self._command),
                 (performing, "run_command", self._command),
                 (process, "end_orphans", no_orphans),
-                (self.store, "commit_all", self._noting_crashes),
+                (self.store, "begin", lambda batches: partial(self._noting_crashes, batches)),
                 (Journal, "append", noting_groups),
                 (ScriptBackend, "call", calling),
                 (os, "fsync", lambda descriptor: None),
@@ -194,7 +195,7 @@ class Simulation:
         for seq in range(before if before >= self._life.first_seq else after, after + 1):
             if seq not in self._joined:
                 self._life.crashes.append((seq, world))
-        assert self._commit(batches) == [None]
+        assert self._commit(batches)() == [None]
         self._log += batch.entries
         if self._abort_at and after >= self._abort_at:
             self._signal.abort("SIGTERM")

@@ -169,3 +169,16 @@ def test_the_main_commands_work(cli, location):
     cli("prune", "r2")
     assert "intact" in cli("verify", "r1").stdout
     assert [line.split()[0] for line in cli("runs").stdout.splitlines()] == ["RUN", "r1"]
+
+
+@pytest.mark.parametrize("size", [1, 200_000])
+def test_a_commit_that_is_begun_shows_nothing_until_it_is_finished(store, size):
+    first, other = Stream(), Stream()
+    store.commit(first.batch("start"))
+    batches = [copy.copy(first).batch("a" * size), first.batch("b"), other.batch("x")]
+    finish = store.begin(batches)
+    assert (store.head(first.uid), store.head(other.uid)) == (1, 0)
+    with ThreadPoolExecutor(1) as pool:
+        verdicts = pool.submit(finish).result()
+    assert [type(verdict) for verdict in verdicts] == [type(None), Fenced, type(None)]
+    assert (first.texts(store), other.texts(store)) == (["start", "a" * size], ["x"])

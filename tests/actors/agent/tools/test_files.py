@@ -202,15 +202,15 @@ def test_the_task_list_is_an_event(bench):
 )
 def test_an_interrupted_edit_is_settled_by_the_files_hash(bench, monkeypatch, found, status, left):
     bench.write({"f": "a"})
-    turns, commit = [call("edit_file", path="f", old="a", new="aa"), "Done."], Store.commit_all
+    turns, commit = [call("edit_file", path="f", old="a", new="aa"), "Done."], Store._write_group
 
-    def fail_once_edited(store, batches):
+    def fail_once_edited(store, sql, group):
         if bench.read("f") == b"aa":
             raise StoreError("The disk is full.")
-        return commit(store, batches)
+        return commit(store, sql, group)
 
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(Store, "commit_all", fail_once_edited)
+        patch.setattr(Store, "_write_group", fail_once_edited)
         bench.run(turns, yes=True)
     assert not bench.events(ToolFinished)
     bench.write({"f": found})

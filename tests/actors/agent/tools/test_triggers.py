@@ -120,19 +120,19 @@ def test_a_crash_at_any_commit_repeats_no_effect_and_loses_no_trigger(bench, mon
         mark("job", background=True),
     ]
     scripts = {name: [mark(name), "Did it."] for name in ("Near.", "Far.")}
-    model, commit = by_prompt(scripts | {"Work.": [opening] + ["Waiting."] * 5}), Store.commit_all
+    model, commit = by_prompt(scripts | {"Work.": [opening] + ["Waiting."] * 5}), Store._write_group
 
     for fatal in count(2):
         numbers = count(1)
 
-        def fail(store, batches, numbers=numbers, fatal=fatal):
+        def fail(store, sql, group, numbers=numbers, fatal=fatal):
             if next(numbers) >= fatal:
                 raise StoreError("The disk is full.")
-            return commit(store, batches)
+            return commit(store, sql, group)
 
         bench.write({"marks": ""})
         with monkeypatch.context() as patch:
-            patch.setattr(Store, "commit_all", fail)
+            patch.setattr(Store, "_write_group", fail)
             try:
                 bench.run(model, yes=True)
                 break
