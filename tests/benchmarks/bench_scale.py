@@ -62,6 +62,15 @@ def listing(folder, workspace):
     return best_seconds(playbill("runs"), folder)
 
 
+def crowd(folder, workspace):
+    """The time as a multiple of the ideal, and peak MiB."""
+    with serving(reads(CALLS - 1), LATENCY) as server:
+        arguments = [sys.executable, "-c", CROWD, server.url, str(RUNS)]
+        printed = subprocess.check_output(arguments, cwd=workspace, env=environment(folder))
+    seconds, peak = map(float, printed.split())
+    return seconds / (CALLS * LATENCY), peak
+
+
 def main():
     with tempfile.TemporaryDirectory() as made:
         root = Path(made)
@@ -69,13 +78,11 @@ def main():
         print(f"| `playbill --help` | 0.15 s | {best_seconds(playbill('--help'), root):.2f} s |")
         listed = listing(root / "many", workspace)
         print(f"| `playbill runs`, 10,000 stored | 0.5 s | {listed:.2f} s |")
-        with serving(reads(CALLS - 1), LATENCY) as server:
-            crowd = [sys.executable, "-c", CROWD, server.url, str(RUNS)]
-            printed = subprocess.check_output(crowd, cwd=workspace, env=environment(root / "crowd"))
-        seconds, peak = map(float, printed.split())
+        ratios, peaks = zip(*(crowd(root / f"crowd-{n}", workspace) for n in range(3)), strict=True)
+        best, middle, worst = sorted(ratios)
         what = f"{RUNS} runs at once, each {CALLS} model calls of {LATENCY:g} s"
-        ratio = seconds / (CALLS * LATENCY)
-        print(f"| {what} | 1.25 x the ideal, 500 MiB | {ratio:.2f} x, {peak:.0f} MiB |")
+        result = f"median {middle:.2f} x ({best:.2f} to {worst:.2f}), {max(peaks):.0f} MiB"
+        print(f"| {what} | 1.25 x the ideal, 500 MiB | {result} |")
 
 
 if __name__ == "__main__":
