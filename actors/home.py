@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from playbill.events.errors import UsageError
+from playbill.events.errors import UsageError, addressed_to
 
 
 @frozen
@@ -35,5 +35,4 @@ class Home:
         return cls(data, config, url or str(data / "store.db"), name)
 
     def worded(self, advice: str) -> str:
-        """Advice to type `playbill …` would send a wizard's user to another home."""
-        return advice.replace("`playbill ", f"`{self.command} ")
+        return addressed_to(self.command, advice)

@@ -33,3 +33,8 @@ class Fenced(RunHeld):
 def exit_code_of(status: str) -> int:
     """For a command that ends because its run has come to this status."""
     return {"success": 0, "waiting": 3}.get(status, 1)
+
+
+def addressed_to(command: str, message: str) -> str:
+    """Advice to type `playbill …` would send a wizard's user to another home."""
+    return message.replace("`playbill ", f"`{command} ")

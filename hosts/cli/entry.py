@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from playbill.events.errors import PlaybillError
+from playbill.events.errors import PlaybillError, addressed_to
 from playbill.hosts.cli.identity import Identity
 
 SECTIONS = {
@@ -167,6 +167,6 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
 def _complain(identity: Identity, message: str, code: int) -> int:
     from playbill.projections.text import printable
 
-    message = message.replace("`playbill ", f"`{identity.name} ")
+    message = addressed_to(identity.name, message)
     print(f"{identity.name}: {printable(message)}", file=sys.stderr)
     return code

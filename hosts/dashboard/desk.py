@@ -11,7 +11,7 @@ from playbill.actors.home import Home
 from playbill.actors.host.frames import Command, Inject, Submit
 from playbill.actors.listing import LIVE, status_of
 from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError
+from playbill.events.errors import UsageError, addressed_to
 from playbill.events.settings import Binding
 from playbill.events.store.base import Store
 from playbill.events.store.rows import RunInfo
@@ -40,7 +40,7 @@ class Desk:
 
     def reword(self, text: str) -> str:
         """Hints name the command that the person typed."""
-        return text.replace("`playbill ", f"`{self.name} ")
+        return addressed_to(self.name, text)
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
