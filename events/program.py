@@ -13,6 +13,9 @@ from playbill.events.base import Event, Json, stored_as
 PROGRAM = "program"
 """The actor path of the top program."""
 
+HEALTH, FOLLOW_UP = "health.", "follow-up."
+"""How the ids of a program's health checks and follow-ups begin. A number comes next."""
+
 StepStatus: TypeAlias = Literal["success", "failed", "aborted", "skipped", "stopped"]
 
 

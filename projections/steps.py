@@ -8,6 +8,8 @@ from attrs import Factory, define
 from playbill.events.agent import AgentPrompted, AgentSignalled, TurnFinished
 from playbill.events.base import Json, Record
 from playbill.events.program import (
+    FOLLOW_UP,
+    HEALTH,
     CallStarted,
     CommandStarted,
     ProgramLoaded,
@@ -33,11 +35,11 @@ def step_id(path: str) -> str:
 
 def is_health_check(path: str) -> bool:
     """One that passes is no news, so screens leave it out."""
-    return step_id(path).startswith("health.")
+    return step_id(path).startswith(HEALTH)
 
 
 def is_follow_up(path: str) -> bool:
-    return path.startswith("follow-up.")
+    return path.startswith(FOLLOW_UP)
 
 
 @define

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from playbill.actors.actor import Decided
-from playbill.actors.program.node import BAD, FOLLOW_UP, Outcome
+from playbill.actors.program.node import BAD, Outcome
 from playbill.actors.program.scope import Scope, StepError
 from playbill.actors.program.state import ProgramState, follow_up
-from playbill.events.program import PROGRAM, ReportStarted, StepStarted
+from playbill.events.program import FOLLOW_UP, PROGRAM, ReportStarted, StepStarted
 from playbill.events.run import Failure, ProgramFinished, RunOutcome
 
 

@@ -9,10 +9,9 @@ from playbill.actors.program.language.model import Program, Step
 from playbill.events.agent import AgentPrompted
 from playbill.events.base import Event, Json
 from playbill.events.files import FileChange
-from playbill.events.program import CommandFinished, GateInspected, StepStatus
+from playbill.events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
 
 Fields: TypeAlias = dict[str, Json]
-FOLLOW_UP = "follow-up."
 BAD = ("failed", "aborted")
 _GRAVITY = {"success": 0, "skipped": 0, "stopped": 1, "aborted": 2, "failed": 3}
 

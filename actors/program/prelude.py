@@ -7,6 +7,7 @@ from attrs import evolve
 from playbill.actors.program.language.model import Program, Step, every_step
 from playbill.actors.program.language.uses import step_references
 from playbill.events.errors import UsageError
+from playbill.events.program import HEALTH
 
 
 def with_preludes(programs: Sequence[Program]) -> tuple[Program, ...]:
@@ -24,7 +25,7 @@ def with_preludes(programs: Sequence[Program]) -> tuple[Program, ...]:
         moved = [check for check in left[index] if _stands_alone(check)]
         left[index] = tuple(check for check in left[index] if check not in moved)
         health += moved
-    numbered = tuple(evolve(check, id=f"health.{n}") for n, check in enumerate(health, 1))
+    numbered = tuple(evolve(check, id=f"{HEALTH}{n}") for n, check in enumerate(health, 1))
     steps = numbered + required + top.steps
     ids = [step.id for step in steps]
     for step in required:

@@ -7,7 +7,7 @@ from attrs import asdict, evolve
 
 from playbill.actors.program.language.model import Program, Step
 from playbill.actors.program.language.parse import parse_all
-from playbill.actors.program.node import BAD, FOLLOW_UP, Frame, Node, Outcome, Tree
+from playbill.actors.program.node import BAD, Frame, Node, Outcome, Tree
 from playbill.actors.program.prelude import with_preludes
 from playbill.actors.program.results import command_fields, result_of
 from playbill.actors.program.secrecy import AGAIN, Secrecy, names_in
@@ -88,7 +88,7 @@ class ProgramState:
             return self.node_at(path)
         if isinstance(record.event, RequestOpened) and self.node_at(record.actor):
             self._asking[record.event.id] = record.actor
-        if record.actor.startswith(FOLLOW_UP) and type(record.event) is events.StepStarted:
+        if record.actor.startswith(events.FOLLOW_UP) and type(record.event) is events.StepStarted:
             root, held_to = self.tree.root, self.held_to
             step = follow_up(record.actor, held_to)
             node = root.active[record.actor] = self.tree.adopt(root, step)

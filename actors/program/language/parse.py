@@ -23,7 +23,7 @@ from playbill.actors.program.language.model import (
 from playbill.actors.reading import parse_toml, suggestion
 from playbill.events.base import HOST, Json
 from playbill.events.errors import UsageError
-from playbill.events.program import PROGRAM, ProgramLoaded, ProgramSource
+from playbill.events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
 from playbill.events.settings import Budget
 
 _MAX_NESTING = 100
@@ -190,7 +190,7 @@ def _tables(data: Json, name: str, known: keys.Keys, place: Place) -> list[dict[
 def _health(tables: list[dict[str, Json]]) -> tuple[Step, ...]:
     return tuple(
         Step(
-            f"health.{number}",
+            f"{HEALTH}{number}",
             "run",
             table["run"],
             when=_expression(table.get("when")),
