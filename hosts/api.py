@@ -58,7 +58,8 @@ async def run_program(
     thread, and cannot slow or break the run. `frontends` and `watchers` run under trio, in
     the run's loop; if that is the caller's, `on_progress` moves to a worker thread.
     """
-    _expect(input or ProgramInput(), ProgramInput, "ProgramInput(values={...})")
+    orders = input or ProgramInput()
+    _expect(orders, ProgramInput, "ProgramInput(values={...})")
     if on_progress:
         steps = StepTree()
 
@@ -72,7 +73,7 @@ async def run_program(
         _observer = partial(_report_each, report)
     engine = Engine(
         None if program is None else os.fspath(program),
-        input or ProgramInput(),
+        orders,
         credentials,
         interaction,
         workflow,

@@ -70,7 +70,7 @@ class ReadFile(Tool):
         if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
             env_files(context.stage).learn_file(str(place.path))
 
-        context.seen.note(place.path)
+        context.seen.note(place.path, status)
         read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))
         if status.st_size <= _QUICK:
             found = read()

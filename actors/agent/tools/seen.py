@@ -10,16 +10,16 @@ class SeenFiles:
     def __init__(self) -> None:
         self._stamps: dict[Path, tuple[int, int] | None] = {}
 
-    def note(self, path: Path) -> None:
-        self._stamps[path] = _stamp(path)
+    def note(self, path: Path, status: os.stat_result | None = None) -> None:
+        self._stamps[path] = _stamp(path, status)
 
     def is_stale(self, path: Path) -> bool:
         return (then := self._stamps.get(path)) is not None and _stamp(path) not in (then, None)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: Path, status: os.stat_result | None = None) -> tuple[int, int] | None:
     try:
-        status = os.stat(path)
+        status = status or os.stat(path)
     except OSError:
         return None
     return status.st_mtime_ns, status.st_size
