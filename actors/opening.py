@@ -24,7 +24,8 @@ from playbill.actors.program.load import load_program, reload_program
 from playbill.actors.settings import Settler, existing_folder, loggable
 from playbill.actors.version import VERSION
 from playbill.events.agent import AgentPrompted
-from playbill.events.base import BEHAVIOUR, HOST, Event
+from playbill.events.base import HOST, Event
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.errors import RunHeld, UsageError
 from playbill.events.program import PROGRAM, ProgramLoaded
 from playbill.events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted

@@ -16,7 +16,8 @@ from playbill.actors.machine import Machine
 from playbill.actors.program import decide as runner
 from playbill.actors.secrets import PLACEHOLDER
 from playbill.events.agent import AgentPrompted, ModelCalled
-from playbill.events.base import BEHAVIOUR, Json, Record
+from playbill.events.base import Json, Record
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.codec import to_data
 from playbill.events.errors import UsageError
 from playbill.events.program import ProgramLoaded

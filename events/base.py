@@ -8,9 +8,6 @@ from attrs import frozen
 FORMAT = 1
 """The stored format. A change that old readers would misread raises it, and adds upcasters."""
 
-BEHAVIOUR = 2
-"""What `decide` does. A change to any decision raises it, and keeps the old rule for old logs."""
-
 HOST = "host"
 """The actor path of events about the run as a whole."""
 

@@ -6,6 +6,7 @@ from attrs import Factory, define, frozen
 
 from playbill.events.agent import InputTaken, ModelCalled, ModelReplied
 from playbill.events.base import Json, Record
+from playbill.events.behaviour import Change
 from playbill.events.codec import to_data
 from playbill.events.files import FileChange, FilesBased, FilesChanged
 from playbill.events.messages import Usage
@@ -84,6 +85,10 @@ class RunState:
         if (fold := _FOLDS.get(type(record.event))) is not None:
             fold(self, record, record.event)
         self.seq, self.hash, self.updated = record.seq, record.hash, record.time
+
+    def has(self, change: Change) -> bool:
+        """Whether the run follows the new rule here, or the one from before the change."""
+        return change.is_in(self.behaviour)
 
     @property
     def next_request_id(self) -> str:

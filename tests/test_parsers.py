@@ -17,6 +17,7 @@ from playbill.actors.home import Home
 from playbill.actors.preferences import read_preferences
 from playbill.actors.program.load import load_program
 from playbill.actors.providers.executable import serve
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access
@@ -121,7 +122,7 @@ def test_a_damaged_rule_is_refused_or_beats_itself_as_a_denial(rule):
     with suppress(UsageError):
         check_rule(rule)
         for tool, access in (("shell", ("run", "git log x")), ("edit_file", ("write", "src/a.py"))):
-            verdict = judge(tool, [Access(*access)], Rules(allow=(rule,), deny=(rule,)))
+            verdict = judge(tool, [Access(*access)], Rules(allow=(rule,), deny=(rule,)), BEHAVIOUR)
             assert verdict.outcome in ("deny", "ask")
 
 

@@ -8,6 +8,7 @@ from playbill.actors.actor import Look
 from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.state import AgentState, CallState
 from playbill.events.base import Event
+from playbill.events.behaviour import Change
 from playbill.events.messages import ToolCall
 from playbill.events.requests import Question, RequestAnswered, RequestOpened
 from playbill.events.settings import Rules
@@ -81,13 +82,18 @@ def decide_permission(
     doubt = f" ({verdict.reason})" if verdict.reason else ""
     if answer is not None:
         flags = [" ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)]
-        if judge(call.name, accesses, agent.rules + Rules(yes=True)).outcome == "allow":
+        with_yes = agent.rules + Rules(yes=True)
+        if judge(call.name, accesses, with_yes, agent.run.behaviour).outcome == "allow":
             flags.append("--yes")
         way_out = f" {named} would allow it." if (named := " or ".join(filter(None, flags))) else ""
         way_out += _commands_allowed(agent) if call.name == "shell" else ""
         return decided(False, "nobody", f"Permission denied: nobody answered{doubt}.{way_out}")
     subject, line = verdict.subject, state.inspected.preview
-    if agent.run.behaviour >= 2 and call.name == "shell" and 0 < len(line) <= 400:
+    if (
+        agent.run.has(Change.REQUEST_QUOTES_COMMAND)
+        and call.name == "shell"
+        and 0 < len(line) <= 400
+    ):
         subject = subject if "\n" in line else f"shell({line})"
     return RequestOpened(
         agent.run.next_request_id,
@@ -102,6 +108,6 @@ def decide_permission(
 def _commands_allowed(agent: AgentState) -> str:
     """Often the model has only dressed up a command that it may run."""
     rules = [rule for rule in dict.fromkeys(agent.rules.allow) if rule.startswith("shell(")]
-    if agent.run.behaviour < 2 or not rules:
+    if not agent.run.has(Change.DENIAL_NAMES_ALLOWED_COMMANDS) or not rules:
         return ""
     return f" You may run these, with no redirection or substitution: {some_names(rules, 20)}."

@@ -3,7 +3,7 @@
 An agent works in turns. A turn calls the model, settles the tool calls in the reply, and does
 so again until a reply has none. Between turns the agent takes queued input, waits, or finishes.
 
-Every text here reaches the model or the log, so changing one changes behaviour: see BEHAVIOUR.
+Every text here reaches the model or the log, so changing one changes behaviour: see `Change`.
 """
 
 from attrs import frozen
@@ -23,6 +23,7 @@ from playbill.events.agent import (
     TurnFinished,
 )
 from playbill.events.base import Event
+from playbill.events.behaviour import Change
 from playbill.events.messages import Usage
 from playbill.events.requests import Question, RequestOpened
 from playbill.events.settings import Budget
@@ -218,7 +219,7 @@ def _between_turns(agent: AgentState, expecting: bool) -> Event | None:
 
 def _meanwhile(agent: AgentState, last: TurnFinished) -> AgentTold | None:
     """What the next message may refer to, and so must come before it."""
-    if agent.run.behaviour < 2:
+    if not agent.run.has(Change.NOTES_BEFORE_INPUT):
         return None
     if last.status == "cancelled" and agent.owes_reply:
         return AgentTold(_CANCELLED, "interrupted")

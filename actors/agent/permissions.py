@@ -19,7 +19,7 @@ from playbill.actors.rules import (
     path_matches,
     words_of,
 )
-from playbill.events.base import BEHAVIOUR
+from playbill.events.behaviour import Change
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access
@@ -51,9 +51,7 @@ class Verdict:
     """Allow rules that would grant it. Empty when no pattern can."""
 
 
-def judge(
-    tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: int = BEHAVIOUR
-) -> Verdict:
+def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: int) -> Verdict:
     """Deny rules come first, then read-only mode, then allow rules, then `--yes`."""
     denies, allows = _parsed(rules.deny), _parsed(rules.allow)
     shown = [access for access in accesses if access.kind == "run"] or accesses
@@ -69,7 +67,7 @@ def judge(
         return Verdict("free", subject=subject)
     if rules.read_only and any(access.kind != "read" for access in needs):
         what = "nothing may be changed"
-        if behaviour >= 2 and tool_name == "shell":
+        if Change.READ_ONLY_DENIAL_OF_COMMANDS.is_in(behaviour) and tool_name == "shell":
             what = "no command may be run, even to read,"
         return Verdict("deny", "read-only", f"{what} in read-only mode", subject)
     for rule in denies:
@@ -80,7 +78,7 @@ def judge(
     covered = [(rule, _allowed(rule, tool_name, needs, behaviour)) for rule in allows]
     grants = [next((rule for rule, met in covered if access in met), None) for access in needs]
     unmet = [access for access, rule in zip(needs, grants, strict=True) if rule is None]
-    if behaviour >= 2 and not all(map(_only_trims, needs)):
+    if Change.TRIMMING_NEEDS_NO_RULE.is_in(behaviour) and not all(map(_only_trims, needs)):
         unmet = [access for access in unmet if not _only_trims(access)]
     if not unmet:
         matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
@@ -166,7 +164,7 @@ def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> 
     plain = [access for access in needs if not access.doubt]
     met = {access for access in plain if _covers_path(rule, tool, access, denying=False)}
     patterns = command_patterns(rule.pattern) if rule.pattern and rule.names(tool) else ()
-    if behaviour < 2:
+    if not Change.COMPOUND_RULE_GRANTS_TOGETHER.is_in(behaviour):
         series = [[pattern] for pattern in patterns]
     else:
         # A command that a line repeats is one access.
@@ -197,9 +195,10 @@ def _rule_for(tool: str, access: Access, behaviour: int) -> str:
         folder = exact.rpartition("/")[0]
         # Hidden folders hold settings and workflows, which are no routine to change.
         routine = access.kind == "write" and not access.outside and "/." not in f"/{exact}"
-        wide = behaviour >= 2 and routine and folder
+        wide = Change.ALWAYS_COVERS_FOLDER.is_in(behaviour) and routine and folder
         return f"{_KIN[access.kind][0]}({f'{folder}/**' if wide else exact})"
-    if behaviour >= 2 and (runner := _TEST_MODULE.match(access.target)):
+    runner = _TEST_MODULE.match(access.target)
+    if runner and Change.ALWAYS_COVERS_TEST_RUNNER.is_in(behaviour):
         return f"shell({runner[0]} *)"
     name, *rest = words_of(access.target) or [""]
     if name in _TEST_RUNNERS:

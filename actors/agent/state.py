@@ -26,6 +26,7 @@ from playbill.events.agent import (
     TurnFinished,
 )
 from playbill.events.base import Event
+from playbill.events.behaviour import Change
 from playbill.events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill.events.settings import AgentSpec, Binding, Budget, Rules
@@ -190,7 +191,7 @@ class AgentState:
             self._hear(UserMessage(event.text, event.images))
         elif unfinished and self.conversation.messages:
             self.turn = Turn(must_nudge=not self.owes_reply)
-        if self.turn and gave_up and self.run.behaviour >= 2:
+        if self.turn and gave_up and self.run.has(Change.CHECK_AGAIN_AFTER_GIVING_UP):
             self.turn.must_nudge = self.turn.gave_up_before = True
 
     def _briefed(self, event: AgentBriefed) -> None:

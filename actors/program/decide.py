@@ -4,7 +4,7 @@ A step begins, makes attempts until its check passes, and finishes. What one att
 to the step's kind. A group, a fan-out or a called program is busy while it has active children,
 and only those are visited, so a decision costs the same at the first item as at the last.
 
-Every text here reaches the log, so changing one changes behaviour: see BEHAVIOUR.
+Every text here reaches the log, so changing one changes behaviour: see `Change`.
 """
 
 from attrs import frozen

@@ -14,6 +14,7 @@ from playbill.actors.program.secrecy import AGAIN, Secrecy, names_in
 from playbill.events import program as events
 from playbill.events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
 from playbill.events.base import Event, Record
+from playbill.events.behaviour import Change
 from playbill.events.errors import UsageError
 from playbill.events.files import FileChange, FilesChanged, MergeFinished
 from playbill.events.program import PROGRAM
@@ -68,7 +69,7 @@ class ProgramState:
     def held_to(self) -> Node | None:
         """The step whose `until` and `protect` hold for a follow-up."""
         node = self.node_at(self.last_prompt[1].step) if self.last_prompt else None
-        if node is None or "[" in node.path or self.run.behaviour < 2:
+        if node is None or "[" in node.path or not self.run.has(Change.FOLLOW_UP_HELD_TO_STEP):
             return None
         return node.follows or node
 

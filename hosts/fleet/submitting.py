@@ -17,7 +17,8 @@ from playbill.actors.secrets import Secrets
 from playbill.actors.session import amend, sign
 from playbill.actors.settings import Settler
 from playbill.actors.version import VERSION
-from playbill.events.base import BEHAVIOUR, HOST
+from playbill.events.base import HOST
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.errors import UsageError
 from playbill.events.messages import Image
 from playbill.events.program import PROGRAM, ProgramLoaded

@@ -11,6 +11,7 @@ from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.tools.protocol import ToolContext
 from playbill.actors.agent.tools.read_file import ReadFile
 from playbill.actors.stage import Stage
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.messages import ToolCall
 from playbill.events.settings import AgentSpec
 from playbill.events.store.opening import open_store
@@ -32,7 +33,7 @@ async def read_cost(folder):
         start = time.process_time()
         for _ in range(READS):
             inspected = await tool.inspect(read, context)
-            assert judge(read.name, inspected.accesses, context.rules).outcome == "free"
+            assert judge(read.name, inspected.accesses, context.rules, BEHAVIOUR).outcome == "free"
             assert "50\t" in (await tool.run(read, inspected, context)).output
         return (time.process_time() - start) / READS * 1000
 

@@ -11,6 +11,7 @@ from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.tools.paths import Place, access_to, within, workspace_root
 from playbill.actors.agent.tools.protocol import ToolContext, ToolError
 from playbill.actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.settings import Rules
 
 MAX_FILES = 200_000
@@ -30,7 +31,7 @@ async def readable_files(
         access = access_to(context, tool, "read", real, path)
         if access.outside and not (base.access.outside and within(start, real)):
             return False
-        return not denials.deny or judge(tool, [access], denials).outcome != "deny"
+        return not denials.deny or judge(tool, [access], denials, BEHAVIOUR).outcome != "deny"
 
     def find() -> list[str]:
         found = []

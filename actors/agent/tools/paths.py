@@ -9,6 +9,7 @@ from attrs import frozen
 from playbill.actors.agent.permissions import judge
 from playbill.actors.agent.tools.protocol import ToolContext, ToolError
 from playbill.actors.roots import root_of
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.settings import Rules
 from playbill.events.tools import Access, ToolInspected
 
@@ -71,10 +72,12 @@ def access_to(
     absolute = tuple(rule for rule in rules.deny if "(/" in rule or "(~" in rule)
     for access in names + spelled(within(root, named) or within(str(context.directory), named)):
         deny = absolute if inner and access.target.startswith(("/", "~/")) else rules.deny
-        if judge(tool, [access], Rules(deny=deny)).outcome == "deny":
+        if judge(tool, [access], Rules(deny=deny), BEHAVIOUR).outcome == "deny":
             return access
     allowed = Rules(allow=rules.allow)
-    return next((a for a in names if judge(tool, [a], allowed).outcome == "allow"), plain)
+    return next(
+        (a for a in names if judge(tool, [a], allowed, BEHAVIOUR).outcome == "allow"), plain
+    )
 
 
 def _is_ours(context: ToolContext, root: str, real: str) -> bool:

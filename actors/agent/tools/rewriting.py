@@ -25,6 +25,7 @@ from playbill.actors.agent.tools.protocol import (
 )
 from playbill.actors.env_files import env_files, is_env_file
 from playbill.actors.secrets import PLACEHOLDER, Secrets
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.messages import ToolCall
 from playbill.events.tools import ToolInspected
 from playbill.projections.text import head_and_tail
@@ -86,8 +87,8 @@ class Rewriter(Tool):
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
         place = locate(context, call.name, "write", self.path_of(call))
         reading = locate(context, "read_file", "read", self.path_of(call)).access
-        readable = judge("read_file", [reading], context.rules).outcome
-        if judge(call.name, [place.access], context.rules).outcome == "deny":
+        readable = judge("read_file", [reading], context.rules, BEHAVIOUR).outcome
+        if judge(call.name, [place.access], context.rules, BEHAVIOUR).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
         before = load(place, context)
         old, secrets = Document.decode(before), context.stage.secrets

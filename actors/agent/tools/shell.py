@@ -15,6 +15,7 @@ from playbill.actors.agent.tools.paths import locate
 from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
 from playbill.actors.process import run_command
 from playbill.actors.secrets import PLACEHOLDER
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.errors import UsageError
 from playbill.events.messages import ToolCall, ToolSpec
 from playbill.events.tools import Access, ToolInspected
@@ -62,7 +63,7 @@ class Shell(Tool):
         # Models often begin by going to where they already are, which needs no rule.
         stay = shlex.join(["cd", str(context.directory)])
         idle = commands[0] == stay and commands[1:] and stay not in commands[1:]
-        if idle and judge(call.name, accesses, context.rules).outcome == "ask":
+        if idle and judge(call.name, accesses, context.rules, BEHAVIOUR).outcome == "ask":
             del accesses[0]
         for kind, name in script.files:
             access = locate(context, call.name, kind, name).access

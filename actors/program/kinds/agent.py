@@ -12,6 +12,7 @@ from playbill.actors.program.node import Node, Outcome
 from playbill.actors.program.scope import Scope, StepError
 from playbill.actors.rules import path_matches
 from playbill.events.agent import AgentFinished, AgentPrompted
+from playbill.events.behaviour import Change
 from playbill.events.settings import AgentSpec, Binding, Rules
 
 ONE_MODEL = "playbill.one_model"
@@ -63,7 +64,7 @@ def _prompt(scope: Scope) -> str:
     if not text and not node.step.converse:
         raise StepError("The prompt is empty.")
     recopied = any(each.recopied and each.attempt == 1 for each in node.lineage())
-    if recopied and node.attempt == 1 and scope.state.run.behaviour >= 2:
+    if recopied and node.attempt == 1 and scope.state.run.has(Change.FRESH_COPY_IS_TOLD):
         text = f"{_AFRESH}\n\n{text}"
     return str(scope.state.secrecy.current(text))
 
@@ -121,7 +122,7 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
 
 def _lost_its_subject(scope: Scope, rule: str) -> bool:
     """With an empty value, `shell({{ x }} *)` and `edit_file({{ x }}/**)` would allow anything."""
-    found = _SUBJECT.match(rule) if scope.state.run.behaviour >= 2 else None
+    found = _SUBJECT.match(rule) if scope.state.run.has(Change.EMPTY_ALLOW_GRANTS_NOTHING) else None
     return found is not None and not scope.text("allow", found[1]).strip()
 
 

@@ -25,6 +25,7 @@ from playbill.actors.program.language.templates import (
     as_words,
 )
 from playbill.events.base import Json
+from playbill.events.behaviour import BEHAVIOUR, Change
 from playbill.projections.text import head_and_tail, printable
 
 MAX_WORK = 1_000_000
@@ -105,7 +106,8 @@ def _tojson(value: Json, indent: int | None = None) -> str:
 @jinja2.pass_context
 def _markdown(context: JinjaContext, text: Json) -> str:
     """Text that opens no HTML tag, link, image or table cell. Simple code spans are kept."""
-    inside = r"[^`<\[|\n]" if context.get("_behaviour") == 1 else r"[^`\n]"
+    any_span = Change.MARKDOWN_ESCAPES_BACKTICKS.is_in(context.get("_behaviour", BEHAVIOUR))
+    inside = r"[^`\n]" if any_span else r"[^`<\[|\n]"
     found = rf"(?<![`\\])`{inside}+`(?!`)|[\\<\[|]"
     return re.sub(found, _escaped, printable(as_text(text)))
 

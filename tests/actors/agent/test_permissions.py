@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from playbill.actors.agent.permissions import check_rule, judge
 from playbill.actors.agent.tools.shell_syntax import parse_script
+from playbill.events.behaviour import BEHAVIOUR
 from playbill.events.errors import UsageError
 from playbill.events.settings import Rules
 from playbill.events.tools import Access
@@ -17,7 +18,7 @@ from playbill.testing import tool_call
 def verdict(command, **rules):
     script = parse_script(command)
     accesses = [Access("run", part, doubt=script.doubt) for part in script.commands or [command]]
-    return judge("shell", accesses, Rules(**rules))
+    return judge("shell", accesses, Rules(**rules), BEHAVIOUR)
 
 
 @pytest.mark.parametrize(
@@ -224,25 +225,27 @@ def test_the_rule_offered_with_a_request_grants_that_request(words):
 def test_path_patterns_cover_both_tools_that_write(rule, path, allows, denies):
     access = [Access("write", path, path.startswith("/"))]
     for tool in ("write_file", "edit_file"):
-        assert (judge(tool, access, Rules(allow=(rule,))).outcome == "allow") == allows
-        assert (judge(tool, access, Rules(deny=(rule,), yes=True)).outcome == "deny") == denies
+        assert (judge(tool, access, Rules(allow=(rule,)), BEHAVIOUR).outcome == "allow") == allows
+        assert (
+            judge(tool, access, Rules(deny=(rule,), yes=True), BEHAVIOUR).outcome == "deny"
+        ) == denies
 
 
 def test_read_only_mode_beats_rules_and_yes_but_lets_reads_through():
     rules = Rules(allow=("*",), yes=True, read_only=True)
     for tool, kind in (("edit_file", "write"), ("shell", "run"), ("mcp__a__b", "use")):
-        assert judge(tool, [Access(kind, "x")], rules).by == "read-only"
-    assert judge("read_file", [Access("read", "x")], rules).outcome == "free"
+        assert judge(tool, [Access(kind, "x")], rules, BEHAVIOUR).by == "read-only"
+    assert judge("read_file", [Access("read", "x")], rules, BEHAVIOUR).outcome == "free"
 
 
 def test_a_bare_deny_stops_a_tool_that_needs_no_permission():
-    assert judge("spawn_agent", [], Rules(deny=("spawn_agent",))).outcome == "deny"
+    assert judge("spawn_agent", [], Rules(deny=("spawn_agent",)), BEHAVIOUR).outcome == "deny"
 
 
 def test_a_server_rule_covers_that_servers_tools_only():
     rules = Rules(allow=("mcp__git",))
-    assert judge("mcp__git__log", [Access("use")], rules).outcome == "allow"
-    assert judge("mcp__github__log", [Access("use")], rules).outcome == "ask"
+    assert judge("mcp__git__log", [Access("use")], rules, BEHAVIOUR).outcome == "allow"
+    assert judge("mcp__github__log", [Access("use")], rules, BEHAVIOUR).outcome == "ask"
 
 
 @pytest.mark.parametrize(
@@ -276,5 +279,5 @@ def test_a_rule_that_could_never_match_is_refused(rule, message):
 )
 def test_always_is_wider_than_the_call_only_for_test_runners_and_source_folders(access, rule):
     tool = "shell" if access.kind == "run" else "edit_file"
-    assert judge(tool, [access], Rules()).always == (rule,)
-    assert judge(tool, [access], Rules(allow=(rule,))).outcome == "allow"
+    assert judge(tool, [access], Rules(), BEHAVIOUR).always == (rule,)
+    assert judge(tool, [access], Rules(allow=(rule,)), BEHAVIOUR).outcome == "allow"

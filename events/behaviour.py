@@ -1,0 +1,66 @@
+"""Each change to what `decide` does, by name.
+
+A log holds the behaviour version under which it was written, and is replayed by the rules of that
+version. So code that changes a decision asks `run.has(Change.NAME)`, and keeps the old rule.
+"""
+
+from enum import Enum
+from typing import Self
+
+
+class Change(Enum):
+    """A rule that older logs do not follow. The number is the first version that has it."""
+
+    since: int
+
+    def __new__(cls, since: int) -> Self:
+        # Members of equal value would be aliases, and a version has many changes.
+        change = object.__new__(cls)
+        change._value_, change.since = len(cls.__members__), since
+        return change
+
+    def is_in(self, behaviour: int) -> bool:
+        return behaviour >= self.since
+
+    COMPOUND_RULE_GRANTS_TOGETHER = 2
+    """An allow rule of several commands grants them only together. It granted each alone."""
+
+    READ_ONLY_DENIAL_OF_COMMANDS = 2
+    """A command's denial in read-only mode says that none may be run. It spoke only of changes."""
+
+    TRIMMING_NEEDS_NO_RULE = 2
+    """A bare `head` or `tail` after an allowed command is allowed too. It needed its own rule."""
+
+    ALWAYS_COVERS_FOLDER = 2
+    """The answer "always" to a write covers the file's folder. It covered the one file."""
+
+    ALWAYS_COVERS_TEST_RUNNER = 2
+    """The answer "always" to `python -m pytest` and its like covers any arguments."""
+
+    REQUEST_QUOTES_COMMAND = 2
+    """A permission request quotes the command line. It listed the commands in the line."""
+
+    DENIAL_NAMES_ALLOWED_COMMANDS = 2
+    """When nobody answers for a command, the denial names the commands that are allowed."""
+
+    NOTES_BEFORE_INPUT = 2
+    """Notes and a cancelled turn reach the model before the next message. Notes came after."""
+
+    CHECK_AGAIN_AFTER_GIVING_UP = 2
+    """An agent that gave up is told on a resume to check again. It was told only to go on."""
+
+    FOLLOW_UP_HELD_TO_STEP = 2
+    """A follow-up is held to the `until` and `protect` of its step. It was not checked."""
+
+    EMPTY_ALLOW_GRANTS_NOTHING = 2
+    """An `allow` pattern that starts with an empty value is dropped. It allowed anything."""
+
+    FRESH_COPY_IS_TOLD = 2
+    """An item that is tried again in a fresh copy of the workspace is told so."""
+
+    MARKDOWN_ESCAPES_BACKTICKS = 2
+    """The `markdown` filter escapes the backticks of a span that it cannot keep. It left them."""
+
+
+BEHAVIOUR = max(change.since for change in Change)
+"""The version that new logs are written under."""
