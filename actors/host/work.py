@@ -10,7 +10,7 @@ from playbill.actors.agent.backends.choose import check_key
 from playbill.actors.agent.backends.vendors import VENDORS
 from playbill.actors.machine import LONE_AGENT, Machine
 from playbill.actors.opening import new_id
-from playbill.actors.program.find import BUILT_IN
+from playbill.actors.program.find import is_built_in
 from playbill.actors.program.kinds.agent import ONE_MODEL
 from playbill.actors.program.language.model import MAX_FILE_BYTES
 from playbill.actors.program.models import Forecast
@@ -59,7 +59,7 @@ async def catch_up(stage: Stage, session: Session) -> None:
 def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:
     for source in loaded.sources:
         path = Path(source.file)
-        if path.parent == BUILT_IN:
+        if is_built_in(source.file):
             continue
         with suppress(UsageError, OSError):
             if path.is_file() and secrets.redact(read_text(path, MAX_FILE_BYTES)) != source.text:

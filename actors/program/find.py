@@ -12,6 +12,18 @@ from playbill.events.errors import UsageError
 
 BUILT_IN = Path(__file__).parent / "builtin"
 ENTRY_POINTS = "playbill.programs"
+_BUILT_IN_FOLDERS = ("actors/program/builtin", "playbill_actors/programs/builtin")
+"""How the path of a built-in program ends, in each release. Logs hold the whole path."""
+
+
+def is_built_in(file: str) -> bool:
+    """Whether a logged program is one of ours, wherever Playbill was installed at the time."""
+    return any(map(Path(file).parent.match, _BUILT_IN_FOLDERS))
+
+
+def folder_of(file: str) -> Path:
+    """Where the modules that a logged program calls are now."""
+    return BUILT_IN if is_built_in(file) else Path(file).parent
 
 
 @frozen

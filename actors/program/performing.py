@@ -11,6 +11,7 @@ import trio
 
 from playbill.actors.actor import Effect
 from playbill.actors.process import CommandResult, run_command
+from playbill.actors.program.find import folder_of
 from playbill.actors.program.language.quoting import splice
 from playbill.actors.program.language.templates import TemplateError
 from playbill.actors.program.node import Node
@@ -109,7 +110,7 @@ async def call(stage: Stage, node: Node, started: events.CallStarted) -> None:
     watch = await stage.files.begin()
     try:
         _require_secrets(stage, [started.arguments, started.env])
-        search = [os.path.dirname(node.frame.program.file), *map(os.path.abspath, sys.path)]
+        search = [str(folder_of(node.frame.program.file)), *map(os.path.abspath, sys.path)]
         order = [
             started.target,
             _revealed(stage, started.arguments),
