@@ -13,7 +13,7 @@ test: .venv/installed-dev
 check: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy -p playbill
+	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev

@@ -1,5 +1,5 @@
 """`python -m playbill`."""
 
-from playbill.hosts.cli.entry import main
+from playbill_hosts.cli.entry import main
 
 main()

@@ -1,6 +1,6 @@
 """What a frontend written in Python needs: the port, the frames and the commands."""
 
-from playbill.actors.host.frames import (
+from playbill_actors.protocol.frames import (
     Abort,
     Cancel,
     Inject,
@@ -10,10 +10,10 @@ from playbill.actors.host.frames import (
     Snapshot,
     Submit,
 )
-from playbill.actors.host.port import FrontendPort, Link, Refused
-from playbill.events.base import Record
-from playbill.events.requests import RequestOpened
-from playbill.hosts.results import event_record
+from playbill_actors.protocol.port import FrontendPort, Link, Refused
+from playbill_events.base import Record
+from playbill_events.requests import RequestOpened
+from playbill_hosts.api.results import event_record
 
 __all__ = [
     "Abort",

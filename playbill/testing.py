@@ -18,17 +18,17 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from playbill.actors.orders import ProgramInput
-from playbill.actors.program.kinds.agent import ONE_MODEL
-from playbill.actors.replay import replay
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import Json, Record
-from playbill.events.run import Failure, RunOutcome
-from playbill.events.settings import Binding
-from playbill.events.store.opening import find_run, open_store
-from playbill.hosts.api import run_program_sync
-from playbill.hosts.results import EventRecord, ProgramOutcome, event_record
-from playbill.projections.steps import StepTree
+from playbill_actors.runner.kinds.agent import ONE_MODEL
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.replay import replay
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import Json, Record
+from playbill_events.run import Failure, RunOutcome
+from playbill_events.settings import Binding
+from playbill_events.store.opening import find_run, open_store
+from playbill_hosts.api.results import EventRecord, ProgramOutcome, event_record
+from playbill_hosts.api.running import run_program_sync
+from playbill_projections.steps import StepTree
 
 __all__ = ["Rehearsal", "Take", "tool_call"]
 

@@ -29,7 +29,7 @@ def checkout(folder):
     shipped = ("playbill", "actors", "events", "projections", "hosts")
     skip = shutil.ignore_patterns("__pycache__")
     for name in shipped:
-        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=skip)
+        shutil.copytree(ROOT / name, folder / name, ignore=skip)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     return committed(folder)
@@ -44,7 +44,7 @@ def install(source, venv):
     subprocess.run(
         [venv / "bin/python", "-m", "pip", "install", "-q", *offline, source], check=True
     )
-    return packages / "playbill"
+    return packages
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
@@ -57,7 +57,7 @@ def test_the_installed_command_fixes_a_bug_in_a_third_party_project(cli, way):
         [wanted] = (cli.root / "dist").glob("*.whl")
     installed = install(wanted, cli.root / "venv")
     for layer in ("actors", "events", "projections", "hosts"):
-        files = {p.relative_to(source) for p in (source / layer).rglob("*") if p.is_file()}
+        files = {p.relative_to(source / layer) for p in (source / layer).rglob("*") if p.is_file()}
         assert [file for file in files if not (installed / file).is_file()] == []
     shutil.rmtree(source)
 

@@ -9,18 +9,18 @@ import trio
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.backends.script_file import load_script
-from playbill.actors.agent.permissions import check_rule, judge
-from playbill.actors.agent.tools.definitions import read_definition
-from playbill.actors.agent.tools.mcp_config import read_servers
-from playbill.actors.home import Home
-from playbill.actors.preferences import read_preferences
-from playbill.actors.program.load import load_program
-from playbill.actors.providers.executable import serve
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.errors import UsageError
-from playbill.events.settings import Rules
-from playbill.events.tools import Access
+from playbill_actors.config.home import Home
+from playbill_actors.config.preferences import read_preferences
+from playbill_actors.models.script_file import load_script
+from playbill_actors.permissions.judging import check_rule, judge
+from playbill_actors.programs.load import load_program
+from playbill_actors.tools.definitions import read_definition
+from playbill_actors.tools.mcp_config import read_servers
+from playbill_actors.vendor_clis.executable import serve
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.errors import UsageError
+from playbill_events.settings import Rules
+from playbill_events.tools import Access
 
 GOLDEN = Path(__file__).parent / "vendors" / "golden"
 PIECES = [*"[]{}()\"'\\=:,.*?!#|&$-/ \n\0é", "{{", "}}", "{%", "${", "**", "null", "true", "nan"]

@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from playbill.events.base import Event, Json, stored_as
-from playbill.events.messages import AssistantMessage, Image, ToolSpec, Usage
-from playbill.events.settings import AgentSpec
+from playbill_events.base import Event, Json, stored_as
+from playbill_events.messages import AssistantMessage, Image, ToolSpec, Usage
+from playbill_events.settings import AgentSpec
 
 FaultKind: TypeAlias = Literal[
     "auth", "rate-limit", "overflow", "transient", "permanent", "interrupted", "cancelled"

@@ -3,8 +3,8 @@
 import zlib
 from hashlib import sha256
 
-from playbill.events.base import Blob
-from playbill.events.errors import StoreError
+from playbill_events.base import Blob
+from playbill_events.errors import StoreError
 
 _RAW, _ZLIB = b"r", b"z"
 

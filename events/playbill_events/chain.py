@@ -6,7 +6,7 @@ from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import frozen
 
-from playbill.events.base import FORMAT
+from playbill_events.base import FORMAT
 
 GENESIS = "0" * 64
 SALT_BYTES = 16

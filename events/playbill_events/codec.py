@@ -15,11 +15,19 @@ from typing import Any, TypeAlias, TypeVar, get_args
 import attrs
 from cattrs import BaseValidationError, Converter
 
-from playbill.events import agent, files, program, requests, run, tools, triggers  # noqa: F401
-from playbill.events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
-from playbill.events.blobs import name_blob
-from playbill.events.chain import Entry
-from playbill.events.errors import StoreError, UsageError
+from playbill_events import (
+    agent,  # noqa: F401
+    files,  # noqa: F401
+    program,  # noqa: F401
+    requests,  # noqa: F401
+    run,  # noqa: F401
+    tools,  # noqa: F401
+    triggers,  # noqa: F401
+)
+from playbill_events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
+from playbill_events.blobs import name_blob
+from playbill_events.chain import Entry
+from playbill_events.errors import StoreError, UsageError
 
 LARGE_TEXT = 600
 LARGE_FIELD = 2000

@@ -7,14 +7,14 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from playbill.events.base import FORMAT, Record
-from playbill.events.chain import GENESIS, Entry, link, payload_digest
-from playbill.events.codec import blob_ids
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.run import RunFinished, RunForked, RunStarted
-from playbill.events.signing import PublicKey, Seal
-from playbill.events.store.base import PAGE, Ahead, Store
-from playbill.events.store.rows import RunInfo
+from playbill_events.base import FORMAT, Record
+from playbill_events.chain import GENESIS, Entry, link, payload_digest
+from playbill_events.codec import blob_ids
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.run import RunFinished, RunForked, RunStarted
+from playbill_events.signing import PublicKey, Seal
+from playbill_events.store.base import PAGE, Ahead, Store
+from playbill_events.store.rows import RunInfo
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What reading JSON of the wrong shape may raise."""

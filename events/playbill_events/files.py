@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from attrs import frozen
 
-from playbill.events.base import Blob, Event, stored_as
+from playbill_events.base import Blob, Event, stored_as
 
 FileMode: TypeAlias = Literal["file", "executable", "link"]
 Withheld: TypeAlias = Literal["", "secret", "size", "lost"]

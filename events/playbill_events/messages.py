@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Json
+from playbill_events.base import Json
 
 
 @frozen

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Event, Json, stored_as
+from playbill_events.base import Event, Json, stored_as
 
 PROGRAM = "program"
 """The actor path of the top program."""

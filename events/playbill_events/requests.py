@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Event, Json, stored_as
+from playbill_events.base import Event, Json, stored_as
 
 RequestKind: TypeAlias = Literal["question", "permission", "gate", "budget", "interrupted"]
 

@@ -5,9 +5,9 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Event, Json, stored_as
-from playbill.events.messages import Image
-from playbill.events.settings import Settings
+from playbill_events.base import Event, Json, stored_as
+from playbill_events.messages import Image
+from playbill_events.settings import Settings
 
 
 class RunOutcome(StrEnum):

@@ -2,7 +2,7 @@
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Json
+from playbill_events.base import Json
 
 
 @frozen

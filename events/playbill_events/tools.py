@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Blob, Event, Json, stored_as
-from playbill.events.messages import Image
+from playbill_events.base import Blob, Event, Json, stored_as
+from playbill_events.messages import Image
 
 ToolStatus: TypeAlias = Literal["ok", "error", "timeout", "cancelled", "unknown"]
 

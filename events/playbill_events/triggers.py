@@ -4,7 +4,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.events.base import Blob, Event, stored_as
+from playbill_events.base import Blob, Event, stored_as
 
 
 @stored_as("timer.set")

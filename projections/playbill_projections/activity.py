@@ -2,7 +2,7 @@
 
 from attrs import Factory, define
 
-from playbill.events.agent import (
+from playbill_events.agent import (
     AgentFinished,
     AgentPrompted,
     InputTaken,
@@ -10,11 +10,11 @@ from playbill.events.agent import (
     ModelReplied,
     TurnFinished,
 )
-from playbill.events.base import HOST, Record
-from playbill.events.program import ProgramLoaded, StepStarted
-from playbill.events.run import ProgramFinished, RunResumed
-from playbill.events.tools import ToolFinished, ToolStarted
-from playbill.projections.run_state import RunState
+from playbill_events.base import HOST, Record
+from playbill_events.program import ProgramLoaded, StepStarted
+from playbill_events.run import ProgramFinished, RunResumed
+from playbill_events.tools import ToolFinished, ToolStarted
+from playbill_projections.run_state import RunState
 
 
 @define

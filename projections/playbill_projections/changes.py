@@ -9,9 +9,9 @@ from typing import TypeAlias
 
 from attrs import Factory, define, frozen
 
-from playbill.events.agent import AgentPrompted, InputTaken, TurnFinished
-from playbill.events.base import Record
-from playbill.events.files import (
+from playbill_events.agent import AgentPrompted, InputTaken, TurnFinished
+from playbill_events.base import Record
+from playbill_events.files import (
     FileChange,
     FilesBased,
     FilesChanged,
@@ -19,7 +19,7 @@ from playbill.events.files import (
     Withheld,
     same_version,
 )
-from playbill.projections.patches import Edit, File, Patch, merge_files, render
+from playbill_projections.patches import Edit, File, Patch, merge_files, render
 
 Load: TypeAlias = Callable[[str], bytes]
 

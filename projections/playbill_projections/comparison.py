@@ -6,16 +6,16 @@ from itertools import zip_longest
 
 from attrs import Factory, define
 
-from playbill.events.agent import AgentPrompted, ModelFailed, ModelReplied
-from playbill.events.base import Event, Record
-from playbill.events.program import CallFinished, CommandFinished, CommandStarted, StepFinished
-from playbill.events.requests import RequestAnswered
-from playbill.events.run import InputReceived, RunFinished, RunForked
-from playbill.events.tools import ToolFinished, ToolRefused
-from playbill.projections.changes import Changes, Load
-from playbill.projections.patches import Edit, Patch, render
-from playbill.projections.run_state import RunState
-from playbill.projections.text import money, one_line
+from playbill_events.agent import AgentPrompted, ModelFailed, ModelReplied
+from playbill_events.base import Event, Record
+from playbill_events.program import CallFinished, CommandFinished, CommandStarted, StepFinished
+from playbill_events.requests import RequestAnswered
+from playbill_events.run import InputReceived, RunFinished, RunForked
+from playbill_events.tools import ToolFinished, ToolRefused
+from playbill_projections.changes import Changes, Load
+from playbill_projections.patches import Edit, Patch, render
+from playbill_projections.run_state import RunState
+from playbill_projections.text import money, one_line
 
 
 @define

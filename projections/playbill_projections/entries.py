@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Json
-from playbill.events.requests import RequestAnswered, RequestOpened, Settlement
-from playbill.events.tools import PermissionDecided
-from playbill.projections.text import count, one_line, spell_answer
+from playbill_events.base import Json
+from playbill_events.requests import RequestAnswered, RequestOpened, Settlement
+from playbill_events.tools import PermissionDecided
+from playbill_projections.text import count, one_line, spell_answer
 
 CallStatus: TypeAlias = Literal[
     "pending", "asking", "running",

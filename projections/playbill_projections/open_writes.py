@@ -5,16 +5,16 @@ from collections.abc import Iterable
 
 from attrs import Factory, define
 
-from playbill.events.agent import (
+from playbill_events.agent import (
     AgentBriefed,
     AgentPrompted,
     ModelCalled,
     ModelFailed,
     ModelReplied,
 )
-from playbill.events.base import Event, Record
-from playbill.events.files import CopyOpened, MergeFinished, MergeStarted
-from playbill.events.program import (
+from playbill_events.base import Event, Record
+from playbill_events.files import CopyOpened, MergeFinished, MergeStarted
+from playbill_events.program import (
     CallFinished,
     CallStarted,
     CommandFinished,
@@ -23,15 +23,15 @@ from playbill.events.program import (
     ReportStarted,
     StepFinished,
 )
-from playbill.events.run import RunFinished
-from playbill.events.tools import (
+from playbill_events.run import RunFinished
+from playbill_events.tools import (
     PermissionDecided,
     ToolFinished,
     ToolInspected,
     ToolRefused,
     ToolStarted,
 )
-from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
+from playbill_events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
 
 _Reach = frozenset[str] | None
 """The files that an effect may change; None for any."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from playbill.events.files import FileMode, FilesBased, Withheld, disk_name
-from playbill.projections.lines import Span, differences, is_binary, merge, split_lines
+from playbill_events.files import FileMode, FilesBased, Withheld, disk_name
+from playbill_projections.lines import Span, differences, is_binary, merge, split_lines
 
 CONTEXT = 3
 

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from attrs import Factory, define, frozen
 
-from playbill.events.agent import InputTaken, ModelCalled, ModelReplied
-from playbill.events.base import Json, Record
-from playbill.events.behaviour import Change
-from playbill.events.codec import to_data
-from playbill.events.files import FileChange, FilesBased, FilesChanged
-from playbill.events.messages import Usage
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.run import (
+from playbill_events.agent import InputTaken, ModelCalled, ModelReplied
+from playbill_events.base import Json, Record
+from playbill_events.behaviour import Change
+from playbill_events.codec import to_data
+from playbill_events.files import FileChange, FilesBased, FilesChanged
+from playbill_events.messages import Usage
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.run import (
     Failure,
     InputReceived,
     ProgramFinished,
@@ -22,7 +22,7 @@ from playbill.events.run import (
     RunResumed,
     RunStarted,
 )
-from playbill.events.settings import Settings
+from playbill_events.settings import Settings
 
 
 @frozen

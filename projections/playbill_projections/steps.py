@@ -5,9 +5,9 @@ from datetime import datetime
 
 from attrs import Factory, define
 
-from playbill.events.agent import AgentPrompted, AgentSignalled, TurnFinished
-from playbill.events.base import Json, Record
-from playbill.events.program import (
+from playbill_events.agent import AgentPrompted, AgentSignalled, TurnFinished
+from playbill_events.base import Json, Record
+from playbill_events.program import (
     FOLLOW_UP,
     HEALTH,
     CallStarted,
@@ -18,7 +18,7 @@ from playbill.events.program import (
     StepRetried,
     StepStarted,
 )
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 
 _DONE = ("success", "skipped", "stopped")
 

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from attrs import define, evolve
 
-from playbill.events import agent, files, program, requests, run, tools, triggers
-from playbill.events.base import Json, Record
-from playbill.projections.entries import (
+from playbill_events import agent, files, program, requests, run, tools, triggers
+from playbill_events.base import Json, Record
+from playbill_projections.entries import (
     AssistantEntry,
     Entry,
     NoticeEntry,
@@ -19,7 +19,7 @@ from playbill.projections.entries import (
     ToolEntry,
     UserEntry,
 )
-from playbill.projections.text import count, some_names
+from playbill_projections.text import count, some_names
 
 PRINTED = 8000
 """Characters kept of what a running call prints."""

@@ -2,10 +2,10 @@
 
 from attrs import Factory, define, frozen
 
-from playbill.events.agent import AgentBriefed, AgentPrompted, ContextCompacted, ModelReplied
-from playbill.events.base import Record
-from playbill.events.messages import Usage
-from playbill.events.run import RunForked
+from playbill_events.agent import AgentBriefed, AgentPrompted, ContextCompacted, ModelReplied
+from playbill_events.base import Record
+from playbill_events.messages import Usage
+from playbill_events.run import RunForked
 
 SAMPLES = 96
 

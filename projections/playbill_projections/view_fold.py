@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable
 import attrs
 from attrs import evolve, frozen
 
-from playbill.events import agent, requests, run
-from playbill.events.base import Record
-from playbill.events.tools import TasksUpdated
-from playbill.projections.entries import split_attachments
-from playbill.projections.moment import AgentView, Moment, outline
-from playbill.projections.run_state import Pending, RunState
-from playbill.projections.steps import StepTree, StepView
-from playbill.projections.text import one_line
-from playbill.projections.transcript import Transcript
-from playbill.projections.usage import UsageState
+from playbill_events import agent, requests, run
+from playbill_events.base import Record
+from playbill_events.tools import TasksUpdated
+from playbill_projections.entries import split_attachments
+from playbill_projections.run_state import Pending, RunState
+from playbill_projections.steps import StepTree, StepView
+from playbill_projections.text import one_line
+from playbill_projections.transcript import Transcript
+from playbill_projections.usage import UsageState
+from playbill_projections.view_snapshot import AgentView, Moment, outline
 
 WINDOW = 80
 """Entries of the transcript in one moment."""

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 from attrs import frozen
 
-from playbill.events.base import Record
-from playbill.events.files import FileChange
-from playbill.events.messages import Usage
-from playbill.events.run import Failure, ProgramFinished
-from playbill.events.settings import Settings
-from playbill.events.tools import TaskItem
-from playbill.projections.entries import Entry
-from playbill.projections.run_state import Pending
-from playbill.projections.steps import StepTree, StepView, is_health_check
-from playbill.projections.usage import Sample
+from playbill_events.base import Record
+from playbill_events.files import FileChange
+from playbill_events.messages import Usage
+from playbill_events.run import Failure, ProgramFinished
+from playbill_events.settings import Settings
+from playbill_events.tools import TaskItem
+from playbill_projections.entries import Entry
+from playbill_projections.run_state import Pending
+from playbill_projections.steps import StepTree, StepView, is_health_check
+from playbill_projections.usage import Sample
 
 CROWD = 12
 """Of more siblings than this, an outline lists only the ones that matter now."""

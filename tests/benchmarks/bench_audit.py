@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from playbill.events.store.opening import open_store
+from playbill_events.store.opening import open_store
 from tests.support.logs import long_run
 
 SMALL, LARGE = 10_000, 100_000

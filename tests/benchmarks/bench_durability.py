@@ -11,9 +11,9 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.replay import replay
-from playbill.actors.workspace import scanner
-from playbill.events.store.opening import open_store
+from playbill_actors.runs.replay import replay
+from playbill_actors.workspace import scanner
+from playbill_events.store.opening import open_store
 from tests.support.cli import PLAYBILL, tool
 from tests.support.folders import repository, write
 from tests.support.recording import Recording

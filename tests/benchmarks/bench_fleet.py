@@ -13,8 +13,8 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
-from playbill.events.store.opening import open_store
-from playbill.hosts.fleet.status import survey
+from playbill_events.store.opening import open_store
+from playbill_hosts.fleet.status import survey
 from tests.support.cli import Cli, until
 from tests.support.fleet import Fleet, storm
 from tests.support.model_server import ModelServer, Reply, call

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from playbill import Binding, ProgramInput, run_program_sync
-from playbill.actors.replay import replay
-from playbill.events.store.opening import open_store
+from playbill_actors.runs.replay import replay
+from playbill_events.store.opening import open_store
 
 STEPS = {
     "commands": 'run = "echo {{ item }}"',

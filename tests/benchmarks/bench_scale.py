@@ -9,8 +9,8 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import Batch
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import Batch
 from tests.benchmarks.bench_peers import reads, write_files
 from tests.benchmarks.contenders import PLAYBILL, command, environment, playbill
 from tests.benchmarks.quick_server import serving

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.actors.agent.tools.read_file import ReadFile
-from playbill.actors.stage import Stage
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.messages import ToolCall
-from playbill.events.settings import AgentSpec
-from playbill.events.store.opening import open_store
+from playbill_actors.permissions.judging import judge
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.protocol import ToolContext
+from playbill_actors.tools.read_file import ReadFile
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.messages import ToolCall
+from playbill_events.settings import AgentSpec
+from playbill_events.store.opening import open_store
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, call
 from tests.support.recording import Recording

@@ -19,11 +19,11 @@ from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
-from playbill.actors.replay import replay
-from playbill.events import chain
-from playbill.events.errors import PlaybillError
-from playbill.events.store.opening import open_store
-from playbill.hosts.cli.entry import main as playbill
+from playbill_actors.runs.replay import replay
+from playbill_events import chain
+from playbill_events.errors import PlaybillError
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.entry import main as playbill
 from tests.support.folders import repository
 
 PATIENCE = 120

@@ -11,7 +11,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from playbill.events.base import FORMAT
+from playbill_events.base import FORMAT
 from tests.support.cli import Cli, tool
 from tests.support.folders import write
 

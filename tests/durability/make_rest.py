@@ -8,6 +8,7 @@ import json
 from pathlib import Path
 
 from tests.actors.agent.backends.test_cli import claude
+
 from tests.durability.make_fixture import ROOT, keep, make_cli
 from tests.support.cli import tool
 from tests.support.folders import write

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from playbill.events.base import FORMAT
-from playbill.events.codec import EVENT_TYPES
-from playbill.events.store.opening import open_store
+from playbill_events.base import FORMAT
+from playbill_events.codec import EVENT_TYPES
+from playbill_events.store.opening import open_store
 from tests.support.folders import snapshot
 
 UNMADE = {"actor.crashed"}

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from playbill.actors.agent import conversation, decide
-from playbill.actors.replay import replay
+from playbill_actors.agent import conversation, decide
+from playbill_actors.runs.replay import replay
 from tests.support.cli import tool
 from tests.support.model_server import ModelServer, call
 

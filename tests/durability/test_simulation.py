@@ -12,13 +12,13 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.tools.shell import Shell
-from playbill.actors.journal import Journal
-from playbill.actors.listing import fold_run, summary_of
-from playbill.actors.replay import replay
-from playbill.events.codec import record_data
-from playbill.projections.changes import FileTree, file_of
-from playbill.projections.run_state import summarise
+from playbill_actors.runs.listing import fold_run, summary_of
+from playbill_actors.runs.replay import replay
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.tools.shell import Shell
+from playbill_events.codec import record_data
+from playbill_projections.changes import FileTree, file_of
+from playbill_projections.run_state import summarise
 from tests.support.folders import snapshot
 from tests.support.scenarios import STEPS, Scenario
 from tests.support.simulation import SECRET, simulate

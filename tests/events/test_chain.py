@@ -3,8 +3,8 @@ from hashlib import sha256
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playbill.events import chain
-from playbill.events.store.rows import from_stored, to_stored
+from playbill_events import chain
+from playbill_events.store.rows import from_stored, to_stored
 
 TIME = "2026-12-25T10:00:00.000000Z"
 digests = st.binary(min_size=32, max_size=32).map(bytes.hex)

@@ -5,13 +5,13 @@ from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playbill.events import chain, codec
-from playbill.events.base import FORMAT
-from playbill.events.blobs import name_blob, pack, unpack
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.files import FileChange, FilesChanged, FileVersion
-from playbill.events.run import ProgramFinished, RunNoted, RunOutcome
-from playbill.events.store.rows import from_stored, to_stored
+from playbill_events import chain, codec
+from playbill_events.base import FORMAT
+from playbill_events.blobs import name_blob, pack, unpack
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.files import FileChange, FilesChanged, FileVersion
+from playbill_events.run import ProgramFinished, RunNoted, RunOutcome
+from playbill_events.store.rows import from_stored, to_stored
 
 TIME = "2026-12-25T10:00:00.000000Z"
 words = st.sampled_from(["$moved", "$blobs", '"$moved"', "\0", "\n"]) | st.text(max_size=8)

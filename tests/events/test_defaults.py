@@ -6,7 +6,7 @@ from typing import get_args
 
 import attrs
 
-from playbill.events.codec import EVENT_TYPES, to_data
+from playbill_events.codec import EVENT_TYPES, to_data
 
 RELEASED = Path(__file__).with_name("format-1-fields.json")
 REQUIRED = "(required)"

@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 from attrs import evolve
 
-from playbill.events import chain
-from playbill.events.evidence import Damaged, StoredHistory, check_pins
-from playbill.events.run import RunNoted
-from playbill.events.signing import signing_key
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import to_stored
+from playbill_events import chain
+from playbill_events.evidence import Damaged, StoredHistory, check_pins
+from playbill_events.run import RunNoted
+from playbill_events.signing import signing_key
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import to_stored
 from tests.support.forgery import export
 from tests.support.logs import Log, release
 

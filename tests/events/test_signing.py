@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from playbill.events.errors import UsageError
-from playbill.events.signing import (
+from playbill_events.errors import UsageError
+from playbill_events.signing import (
     KEY_FILE,
     KEY_VARIABLE,
     Seal,

@@ -5,8 +5,8 @@ import threading
 import jsonschema
 import pytest
 
-from playbill.actors.host.schema import frames_schema
-from playbill.actors.host.wire import MAX_FRAME
+from playbill_actors.protocol.schema import frames_schema
+from playbill_actors.protocol.wire import MAX_FRAME
 from tests.support.cli import until
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.ports import DRIVERS, command

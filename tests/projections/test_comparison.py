@@ -1,4 +1,4 @@
-from playbill.projections.comparison import compare
+from playbill_projections.comparison import compare
 from tests.support.cli import tool
 
 

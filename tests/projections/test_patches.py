@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.events.files import FilesBased
-from playbill.projections import lines
-from playbill.projections.patches import Edit, File, render
+from playbill_events.files import FilesBased
+from playbill_projections import lines
+from playbill_projections.patches import Edit, File, render
 from tests.support.folders import git, snapshot, write
 
 LINE = st.sampled_from(

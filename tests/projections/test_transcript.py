@@ -1,10 +1,10 @@
 import pytest
 
-from playbill.events import agent, program, requests, run, tools
-from playbill.events.base import HOST
-from playbill.events.messages import AssistantMessage, ToolCall
-from playbill.projections.entries import describe_answer, describe_call
-from playbill.projections.transcript import PRINTED, Transcript
+from playbill_events import agent, program, requests, run, tools
+from playbill_events.base import HOST
+from playbill_events.messages import AssistantMessage, ToolCall
+from playbill_projections.entries import describe_answer, describe_call
+from playbill_projections.transcript import PRINTED, Transcript
 from tests.support.made_runs import as_records, busy_run
 
 CALL = ToolCall("c1", "shell", {"command": "ls"})

@@ -1,11 +1,11 @@
 import pytest
 
-from playbill.events import agent
-from playbill.events.base import HOST
-from playbill.events.messages import AssistantMessage, Usage
-from playbill.events.run import RunForked
-from playbill.events.settings import AgentSpec
-from playbill.projections.usage import SAMPLES, UsageState, short_count
+from playbill_events import agent
+from playbill_events.base import HOST
+from playbill_events.messages import AssistantMessage, Usage
+from playbill_events.run import RunForked
+from playbill_events.settings import AgentSpec
+from playbill_projections.usage import SAMPLES, UsageState, short_count
 from tests.support.made_runs import as_records
 
 

@@ -5,15 +5,15 @@ from contextlib import asynccontextmanager
 import trio
 from attrs import evolve, fields_dict
 
-from playbill.actors.agent.backends.choose import open_backend
-from playbill.actors.agent.backends.protocol import CallContext, ModelError, ModelRequest
-from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.actors.credentials.keys import RunKeys
-from playbill.actors.home import Home
-from playbill.actors.secrets import Secrets
-from playbill.actors.stage import Stage
-from playbill.events.messages import ToolResult, ToolSpec, UserMessage
-from playbill.events.settings import AgentSpec, Binding
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.models.choose import open_backend
+from playbill_actors.models.protocol import CallContext, ModelError, ModelRequest
+from playbill_actors.runtime.context import Stage
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.tools.protocol import ToolContext
+from playbill_events.messages import ToolResult, ToolSpec, UserMessage
+from playbill_events.settings import AgentSpec, Binding
 
 READ = ToolSpec(
     "read_file", "Read.", {"type": "object", "properties": {"path": {"type": "string"}}}

@@ -93,7 +93,7 @@ class Cli:
 
     def events(self, run="last", type=None):
         """A run's public event records, read in this process; none if it does not exist yet."""
-        from playbill.events.codec import record_data
+        from playbill_events.codec import record_data
 
         with self.store() as store:
             found = [store.latest()] if run == "last" else store.named(run)
@@ -105,7 +105,7 @@ class Cli:
         return until(lambda: self.events(run, type)[count - 1 :], type)[0]
 
     def store(self):
-        from playbill.events.store.opening import open_store
+        from playbill_events.store.opening import open_store
 
         return open_store(self.env.get("PLAYBILL_STORE") or str(self.home / "store.db"))
 
@@ -117,7 +117,7 @@ class Cli:
             self.replay_all()
 
     def replay_all(self):
-        from playbill.actors.replay import replay
+        from playbill_actors.runs.replay import replay
 
         with self.store() as store:
             for info in store.runs():

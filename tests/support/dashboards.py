@@ -12,13 +12,13 @@ import pyte
 from textual.events import Key
 from textual.strip import Strip
 
-from playbill.actors.home import Home
-from playbill.actors.host.frames import Abort
-from playbill.actors.orders import ProgramInput
-from playbill.events.settings import Binding
-from playbill.hosts.dashboard.app import Dashboard
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.engine import Engine
+from playbill_actors.config.home import Home
+from playbill_actors.protocol.frames import Abort
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.settings import Binding
+from playbill_hosts.dashboard.app import Dashboard
+from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.trio_thread import Engine
 from tests.support.cli import PATIENCE, PLAYBILL
 
 

@@ -10,8 +10,8 @@ from datetime import datetime
 
 from attrs import frozen
 
-from playbill.actors.replay import replay
-from playbill.hosts.fleet.status import survey
+from playbill_actors.runs.replay import replay
+from playbill_hosts.fleet.status import survey
 from tests.support.cli import until
 from tests.support.folders import repository
 from tests.support.model_server import ModelServer, Reply, call

@@ -3,12 +3,12 @@
 import json
 import zipfile
 
-from playbill.events import chain
-from playbill.events.bundle.manifest import Manifest, write_manifest
-from playbill.events.bundle.reading import open_bundle
-from playbill.events.bundle.writing import write_bundle
-from playbill.events.evidence import StoredHistory
-from playbill.events.signing import signing_key
+from playbill_events import chain
+from playbill_events.bundle.manifest import Manifest, write_manifest
+from playbill_events.bundle.reading import open_bundle
+from playbill_events.bundle.writing import write_bundle
+from playbill_events.evidence import StoredHistory
+from playbill_events.signing import signing_key
 
 
 def export(store, info, path, home, content=True):

@@ -6,13 +6,13 @@ from uuid import uuid4
 
 from attrs import evolve
 
-from playbill.events import agent, chain, codec, files, program, requests, run, tools
-from playbill.events.blobs import name_blob
-from playbill.events.messages import AssistantMessage, ToolCall, ToolSpec, Usage
-from playbill.events.settings import AgentSpec, Binding, Settings
-from playbill.events.signing import seal_head
-from playbill.events.store.rows import Batch, RunInfo
-from playbill.projections.run_state import RunState, summarise
+from playbill_events import agent, chain, codec, files, program, requests, run, tools
+from playbill_events.blobs import name_blob
+from playbill_events.messages import AssistantMessage, ToolCall, ToolSpec, Usage
+from playbill_events.settings import AgentSpec, Binding, Settings
+from playbill_events.signing import seal_head
+from playbill_events.store.rows import Batch, RunInfo
+from playbill_projections.run_state import RunState, summarise
 
 MODEL = "anthropic/test-model"
 SETTINGS = Settings("/srv/shop", Binding(MODEL))

@@ -4,15 +4,15 @@ import random
 from datetime import UTC, datetime, timedelta
 from itertools import count, islice
 
-from playbill.events import agent, program, requests, run, tools
-from playbill.events.base import HOST, Record
-from playbill.events.chain import GENESIS, extend
-from playbill.events.codec import encode, event_json
-from playbill.events.files import FileChange, FilesChanged, FileVersion
-from playbill.events.messages import AssistantMessage, ToolCall, Usage
-from playbill.events.settings import AgentSpec, Binding, Settings
-from playbill.events.store.rows import Batch, RunInfo
-from playbill.projections.run_state import RunState, summarise
+from playbill_events import agent, program, requests, run, tools
+from playbill_events.base import HOST, Record
+from playbill_events.chain import GENESIS, extend
+from playbill_events.codec import encode, event_json
+from playbill_events.files import FileChange, FilesChanged, FileVersion
+from playbill_events.messages import AssistantMessage, ToolCall, Usage
+from playbill_events.settings import AgentSpec, Binding, Settings
+from playbill_events.store.rows import Batch, RunInfo
+from playbill_projections.run_state import RunState, summarise
 
 DIFF = """\
 --- a/cart.py

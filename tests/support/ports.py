@@ -19,9 +19,9 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from playbill import Binding, ProgramInput, run_program_sync
-from playbill.actors.host.frames import Error
-from playbill.actors.host.port import Refused
-from playbill.actors.host.wire import frame_text, read_command
+from playbill_actors.protocol.frames import Error
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.wire import frame_text, read_command
 from tests.support.cli import PATIENCE, until
 
 

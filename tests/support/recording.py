@@ -3,20 +3,20 @@
 from pathlib import Path
 from uuid import uuid4
 
-from playbill.actors.home import Home
-from playbill.actors.journal import Journal
-from playbill.actors.secrets import Secrets
-from playbill.actors.workspace.recorder import FileLedger, Recorder
-from playbill.actors.workspace.restore import restore_files
-from playbill.actors.workspace.undo import undo_files
-from playbill.events.base import HOST
-from playbill.events.files import FilesChanged
-from playbill.events.program import CommandFinished, CommandStarted
-from playbill.events.run import RunConfigured, RunStarted
-from playbill.events.settings import Settings
-from playbill.events.store.rows import RunInfo
-from playbill.projections.changes import Changes
-from playbill.projections.run_state import RunState
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.recorder import FileLedger, Recorder
+from playbill_actors.workspace.restore import restore_files
+from playbill_actors.workspace.undo import undo_files
+from playbill_events.base import HOST
+from playbill_events.files import FilesChanged
+from playbill_events.program import CommandFinished, CommandStarted
+from playbill_events.run import RunConfigured, RunStarted
+from playbill_events.settings import Settings
+from playbill_events.store.rows import RunInfo
+from playbill_projections.changes import Changes
+from playbill_projections.run_state import RunState
 from tests.support.folders import write
 
 

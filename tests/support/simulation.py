@@ -23,15 +23,15 @@ import trio.testing
 from attrs import evolve
 
 from playbill import AbortSignal, Binding, ProgramInput, run_program
-from playbill.actors import process
-from playbill.actors.actor import Actor
-from playbill.actors.agent import background
-from playbill.actors.agent.backends.script import ScriptBackend
-from playbill.actors.agent.tools import shell
-from playbill.actors.journal import Journal
-from playbill.actors.program import performing
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import Batch
+from playbill_actors.models.script import ScriptBackend
+from playbill_actors.processes import commands as process
+from playbill_actors.runner import performing
+from playbill_actors.runtime.actor import Actor
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.tools import shell
+from playbill_actors.triggers import background
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import Batch
 from tests.support.folders import snapshot, write
 
 SECRET = "sk-simulated-0123456789"

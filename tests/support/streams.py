@@ -6,9 +6,9 @@ from uuid import uuid4
 
 from attrs import evolve
 
-from playbill.events import chain, codec
-from playbill.events.run import RunNoted
-from playbill.events.store.rows import Batch, RunInfo
+from playbill_events import chain, codec
+from playbill_events.run import RunNoted
+from playbill_events.store.rows import Batch, RunInfo
 
 TIME = "2026-12-25T10:00:00.000000Z"
 
@@ -38,7 +38,7 @@ def elsewhere(location, code):
     """Run code in another process, with `store` open. It ends when its stdin is closed."""
     script = (
         "import sys\n"
-        "from playbill.events.store.opening import open_store\n"
+        "from playbill_events.store.opening import open_store\n"
         "from tests.support.streams import Stream\n"
         "opened = open_store(sys.argv[1])\n"
         f"store = opened.__enter__()\n{code}\nsys.stdin.read()"

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from playbill import Binding, ProgramInput, run_program_sync
-from playbill.actors.replay import replay
-from playbill.events.store.opening import find_run, open_store
-from playbill.events.tools import ToolFinished, ToolRefused
+from playbill_actors.runs.replay import replay
+from playbill_events.store.opening import find_run, open_store
+from playbill_events.tools import ToolFinished, ToolRefused
 from tests.support.folders import write
 from tests.support.model_server import ModelServer
 
@@ -75,7 +75,7 @@ class Toolbench:
     def start(self, server, *options):
         """A run in a process of its own, to be killed."""
         self._name_a_run()
-        main = "from playbill.hosts.cli.entry import main; main()"
+        main = "from playbill_hosts.cli.entry import main; main()"
         model = ["--model", "openai/m", "--base-url", server.url]
         command = [sys.executable, "-c", main, "run", "-m", "Work.", "--run-id", self.id, *model]
         cache = {k: v for k, v in os.environ.items() if k == "PYTHONPYCACHEPREFIX"}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.providers.child import capture
-from playbill.actors.providers.command import Command, Options
-from playbill.actors.providers.invoke import invoke
-from playbill.actors.providers.registry import adapter_named
+from playbill_actors.vendor_clis.child import capture
+from playbill_actors.vendor_clis.command import Command, Options
+from playbill_actors.vendor_clis.invoke import invoke
+from playbill_actors.vendor_clis.registry import adapter_named
 from tests.support.vendor_clis import BIN, KEY, VENDORS, loopback_only
 
 GOLDEN = Path(__file__).with_name("golden")

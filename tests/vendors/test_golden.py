@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from playbill.actors.providers.executable import serve
+from playbill_actors.vendor_clis.executable import serve
 
 GOLDEN = Path(__file__).with_name("golden")
 

@@ -6,19 +6,19 @@ from functools import partial
 
 import trio
 
-from playbill.actors.actor import Actor, Decided, Effect, Intent, Look
-from playbill.actors.agent.calls import Inspect
-from playbill.actors.agent.cast import Cast
-from playbill.actors.agent.decide import Brief
-from playbill.actors.agent.model_calls import ModelCaller
-from playbill.actors.agent.prompt import system_prompt
-from playbill.actors.agent.state import AgentState
-from playbill.actors.agent.tool_calls import ToolCaller
-from playbill.actors.messages import Interrupt
-from playbill.actors.stage import Stage
-from playbill.events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
-from playbill.events.requests import RequestOpened
-from playbill.events.tools import ToolStarted
+from playbill_actors.agent.calls import Inspect
+from playbill_actors.agent.decide import Brief
+from playbill_actors.agent.model_calls import ModelCaller
+from playbill_actors.agent.prompt import system_prompt
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.states import Cast
+from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Look
+from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.messages import Interrupt
+from playbill_events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
+from playbill_events.requests import RequestOpened
+from playbill_events.tools import ToolStarted
 
 
 class Agent(Actor):
@@ -49,7 +49,7 @@ class Agent(Actor):
             self._brief_is_old = False
             log(await self._brief())
         else:
-            from playbill.actors.agent.answers import check_answer
+            from playbill_actors.agent.answers import check_answer
 
             log(check_answer(self._state.text, self._state.spec.schema))
 

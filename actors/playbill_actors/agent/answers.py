@@ -9,10 +9,10 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from playbill.actors.reading import refuse_number
-from playbill.events.agent import AnswerChecked
-from playbill.events.base import Json
-from playbill.projections.text import one_line
+from playbill_actors.config.reading import refuse_number
+from playbill_events.agent import AnswerChecked
+from playbill_events.base import Json
+from playbill_projections.text import one_line
 
 MAX_CANDIDATES = 200
 

@@ -4,16 +4,16 @@ import shlex
 
 from attrs import frozen
 
-from playbill.actors.actor import Look
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.state import AgentState, CallState
-from playbill.events.base import Event
-from playbill.events.behaviour import Change
-from playbill.events.messages import ToolCall
-from playbill.events.requests import Question, RequestAnswered, RequestOpened
-from playbill.events.settings import Rules
-from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
-from playbill.projections.text import some_names
+from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.permissions.judging import judge
+from playbill_actors.runtime.actor import Look
+from playbill_events.base import Event
+from playbill_events.behaviour import Change
+from playbill_events.messages import ToolCall
+from playbill_events.requests import Question, RequestAnswered, RequestOpened
+from playbill_events.settings import Rules
+from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill_projections.text import some_names
 
 MAX_PARALLEL = 16
 

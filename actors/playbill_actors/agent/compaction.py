@@ -2,11 +2,11 @@
 
 import json
 
-from playbill.actors.agent.conversation import CHARACTERS_PER_TOKEN, estimate
-from playbill.actors.agent.state import AgentState
-from playbill.events.agent import ContextCompacted
-from playbill.events.messages import AssistantMessage, Message, ToolResult, UserMessage
-from playbill.projections.text import head_and_tail
+from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN, estimate
+from playbill_actors.agent.state import AgentState
+from playbill_events.agent import ContextCompacted
+from playbill_events.messages import AssistantMessage, Message, ToolResult, UserMessage
+from playbill_projections.text import head_and_tail
 
 FULL = 0.8
 """The share of the context window at which to compact; the rest is room for the reply."""

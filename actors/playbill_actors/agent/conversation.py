@@ -6,8 +6,8 @@ from hashlib import sha256
 
 from attrs import Factory, define
 
-from playbill.events.agent import AgentBriefed
-from playbill.events.messages import AssistantMessage, Message, ToolResult, UserMessage
+from playbill_events.agent import AgentBriefed
+from playbill_events.messages import AssistantMessage, Message, ToolResult, UserMessage
 
 CHARACTERS_PER_TOKEN = 3
 """Low on purpose: code is dense, and compacting early is cheaper than overflowing."""

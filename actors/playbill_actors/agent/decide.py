@@ -8,12 +8,12 @@ Every text here reaches the model or the log, so changing one changes behaviour:
 
 from attrs import frozen
 
-from playbill.actors.actor import Look
-from playbill.actors.agent import compaction
-from playbill.actors.agent.calls import decide_calls
-from playbill.actors.agent.conversation import Conversation, chained
-from playbill.actors.agent.state import AgentState, Turn
-from playbill.events.agent import (
+from playbill_actors.agent import compaction
+from playbill_actors.agent.calls import decide_calls
+from playbill_actors.agent.conversation import Conversation, chained
+from playbill_actors.agent.state import AgentState, Turn
+from playbill_actors.runtime.actor import Look
+from playbill_events.agent import (
     AgentFinished,
     AgentSignalled,
     AgentTold,
@@ -22,13 +22,13 @@ from playbill.events.agent import (
     ModelCalled,
     TurnFinished,
 )
-from playbill.events.base import Event
-from playbill.events.behaviour import Change
-from playbill.events.messages import Usage
-from playbill.events.requests import Question, RequestOpened
-from playbill.events.settings import Budget
-from playbill.events.tools import PermissionDecided, ToolRefused, ToolStarted
-from playbill.projections.text import count
+from playbill_events.base import Event
+from playbill_events.behaviour import Change
+from playbill_events.messages import Usage
+from playbill_events.requests import Question, RequestOpened
+from playbill_events.settings import Budget
+from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill_projections.text import count
 
 MAX_FAULTS = 6
 MAX_OVERFLOWS = 4

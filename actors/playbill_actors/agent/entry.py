@@ -1,9 +1,9 @@
 """The one way in to an agent."""
 
-from playbill.actors.agent.actor import Agent
-from playbill.actors.agent.cast import Cast
-from playbill.actors.stage import Stage
-from playbill.events.agent import AgentFinished
+from playbill_actors.agent.actor import Agent
+from playbill_actors.agent.states import Cast
+from playbill_actors.runtime.context import Stage
+from playbill_events.agent import AgentFinished
 
 
 async def work(stage: Stage, path: str) -> AgentFinished:

@@ -5,19 +5,19 @@ from functools import partial
 import trio
 from attrs import evolve
 
-from playbill.actors.agent import compaction
-from playbill.actors.agent.backends.choose import open_backend
-from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill.actors.agent.decide import over_budget
-from playbill.actors.agent.state import AgentState
-from playbill.actors.agent.tool_calls import ToolCaller
-from playbill.actors.agent.tools.protocol import outcome_unknown
-from playbill.actors.stage import Stage
-from playbill.events.agent import ModelFailed, ModelReplied, ModelStreamed
-from playbill.events.base import Event
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
-from playbill.events.tools import ToolFinished
+from playbill_actors.agent import compaction
+from playbill_actors.agent.decide import over_budget
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.models.choose import open_backend
+from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.protocol import outcome_unknown
+from playbill_events.agent import ModelFailed, ModelReplied, ModelStreamed
+from playbill_events.base import Event
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding
+from playbill_events.tools import ToolFinished
 
 COALESCE = 0.08
 """Seconds of streamed text that share one event."""

@@ -5,11 +5,11 @@ import sys
 from datetime import date
 from pathlib import Path
 
-from playbill.actors.agent.signals import AgentSignals
-from playbill.actors.agent.tools.catalog import offers, prompt_sections
-from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.actors.reading import encoding_of
-from playbill.projections.text import head_and_tail
+from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.config.reading import encoding_of
+from playbill_actors.tools.catalog import offers, prompt_sections
+from playbill_actors.tools.protocol import ToolContext
+from playbill_projections.text import head_and_tail
 
 GUIDE_NAMES = ("AGENTS.md", "CLAUDE.md")
 GUIDE_LIMIT = 40_000

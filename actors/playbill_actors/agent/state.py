@@ -6,9 +6,9 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
-from playbill.actors.agent.conversation import Conversation, measure_brief
-from playbill.actors.agent.signals import AgentSignals
-from playbill.events.agent import (
+from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.signals import AgentSignals
+from playbill_events.agent import (
     AgentBriefed,
     AgentFinished,
     AgentPrompted,
@@ -25,12 +25,12 @@ from playbill.events.agent import (
     TurnCancelled,
     TurnFinished,
 )
-from playbill.events.base import Event
-from playbill.events.behaviour import Change
-from playbill.events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
-from playbill.events.settings import AgentSpec, Binding, Budget, Rules
-from playbill.events.tools import (
+from playbill_events.base import Event
+from playbill_events.behaviour import Change
+from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill_events.settings import AgentSpec, Binding, Budget, Rules
+from playbill_events.tools import (
     PermissionDecided,
     ToolFinished,
     ToolInspected,
@@ -38,8 +38,8 @@ from playbill.events.tools import (
     ToolRefused,
     ToolStarted,
 )
-from playbill.projections.run_state import RunState
-from playbill.projections.text import head_and_tail
+from playbill_projections.run_state import RunState
+from playbill_projections.text import head_and_tail
 
 _MARKER = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
 

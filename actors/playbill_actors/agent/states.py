@@ -2,14 +2,14 @@
 
 from attrs import Factory, define
 
-from playbill.actors.actor import Look
-from playbill.actors.agent.background import Background
-from playbill.actors.agent.decide import decide
-from playbill.actors.agent.state import AgentState
-from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.base import Event, Record
-from playbill.events.run import ActorCrashed, RunResumed
-from playbill.projections.run_state import RunState
+from playbill_actors.agent.decide import decide
+from playbill_actors.agent.state import AgentState
+from playbill_actors.runtime.actor import Look
+from playbill_actors.triggers.background import Background
+from playbill_events.agent import AgentFinished, AgentPrompted
+from playbill_events.base import Event, Record
+from playbill_events.run import ActorCrashed, RunResumed
+from playbill_projections.run_state import RunState
 
 
 @define

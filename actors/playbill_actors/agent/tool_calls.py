@@ -6,27 +6,27 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill.actors.agent.calls import decide_permission
-from playbill.actors.agent.conversation import CHARACTERS_PER_TOKEN
-from playbill.actors.agent.state import AgentState, CallState
-from playbill.actors.agent.tools.arguments import refuse_unknown
-from playbill.actors.agent.tools.catalog import toolbox
-from playbill.actors.agent.tools.names import TOOL_NAMES
-from playbill.actors.agent.tools.protocol import (
+from playbill_actors.agent.calls import decide_permission
+from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
+from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.permissions.rules import HIDDEN
+from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.arguments import refuse_unknown
+from playbill_actors.tools.catalog import toolbox
+from playbill_actors.tools.protocol import (
     Outcome,
     Tool,
     ToolContext,
     ToolError,
     outcome_unknown,
 )
-from playbill.actors.rules import HIDDEN
-from playbill.actors.stage import Stage
-from playbill.events.errors import Fenced, StoreError
-from playbill.events.messages import ToolCall
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.settings import AgentSpec
-from playbill.events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
-from playbill.projections.text import head_and_tail
+from playbill_events.errors import Fenced, StoreError
+from playbill_events.messages import ToolCall
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.settings import AgentSpec
+from playbill_events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
+from playbill_projections.text import head_and_tail
 
 _JUDGED = ("read_file", "write_file", "edit_file", "shell", "grep", "glob")
 

@@ -4,10 +4,10 @@ import base64
 import re
 from pathlib import Path
 
-from playbill.actors.reading import encoding_of, image_type
-from playbill.events.errors import UsageError
-from playbill.events.messages import Image
-from playbill.projections.text import head_and_tail
+from playbill_actors.config.reading import encoding_of, image_type
+from playbill_events.errors import UsageError
+from playbill_events.messages import Image
+from playbill_projections.text import head_and_tail
 
 MAX_TEXT = 100_000
 MAX_IMAGE = 5 * 1024 * 1024

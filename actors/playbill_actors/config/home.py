@@ -5,7 +5,7 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from playbill.events.errors import UsageError, addressed_to
+from playbill_events.errors import UsageError, addressed_to
 
 
 @frozen

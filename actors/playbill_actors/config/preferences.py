@@ -8,12 +8,12 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill.actors.agent.permissions import check_rule
-from playbill.actors.home import Home
-from playbill.actors.reading import parse_json, parse_toml, read_text, suggestion
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding, Budget, Rules
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import parse_json, parse_toml, read_text, suggestion
+from playbill_actors.permissions.judging import check_rule
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding, Budget, Rules
 
 _NUMBER = (int, float)
 _KEYS: dict[str, tuple[tuple[type, ...], str]] = {

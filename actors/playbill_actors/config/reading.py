@@ -7,8 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
 
 MAX_BYTES = 4 * 1024 * 1024
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from playbill.events.errors import UsageError
+from playbill_events.errors import UsageError
 
 
 def check_url(url: str, source: str) -> str:

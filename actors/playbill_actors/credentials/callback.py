@@ -9,7 +9,7 @@ from hmac import compare_digest
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
-from playbill.events.errors import UsageError
+from playbill_events.errors import UsageError
 
 PATH = "/callback"
 POLL = 0.1

@@ -8,12 +8,12 @@ from functools import partial
 
 import trio
 
-from playbill.actors.credentials.addresses import origin
-from playbill.actors.credentials.protocol import Credentials, CredentialsProvider
-from playbill.actors.credentials.vault import Vault
-from playbill.actors.home import Home
-from playbill.actors.secrets import Secrets
-from playbill.events.errors import PlaybillError, UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.addresses import origin
+from playbill_actors.credentials.protocol import Credentials, CredentialsProvider
+from playbill_actors.credentials.vault import Vault
+from playbill_actors.secrets.known import Secrets
+from playbill_events.errors import PlaybillError, UsageError
 
 EARLY = 30.0
 """Seconds before its expiry at which a token is replaced."""
@@ -108,7 +108,7 @@ class RunKeys:
             return None
         if not login.issuer:
             return _Source(lambda _: partial(self._vault.secret, name), self._secrets)
-        from playbill.actors.credentials.oauth import OAuthSession
+        from playbill_actors.credentials.oauth import OAuthSession
 
         session = OAuthSession(self._vault, name, login)
         return _Source(lambda stale: partial(session.credentials, stale), self._secrets)

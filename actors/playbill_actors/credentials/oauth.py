@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from attrs import asdict, evolve, field, frozen
 
-from playbill.actors.credentials.addresses import check_url, is_loopback
-from playbill.actors.credentials.protocol import Credentials
-from playbill.actors.credentials.vault import Login, Vault
-from playbill.events.base import Json
-from playbill.events.errors import PlaybillError, UsageError
+from playbill_actors.credentials.addresses import check_url, is_loopback
+from playbill_actors.credentials.protocol import Credentials
+from playbill_actors.credentials.vault import Login, Vault
+from playbill_events.base import Json
+from playbill_events.errors import PlaybillError, UsageError
 
 if TYPE_CHECKING:
     from authlib.integrations.httpx_client import OAuth2Client
@@ -61,7 +61,7 @@ class OAuthSession:
 
         `show` gets the address to open. `pasted` is polled, for a browser on another machine.
         """
-        from playbill.actors.credentials.callback import Callback
+        from playbill_actors.credentials.callback import Callback
 
         state, verifier = token_urlsafe(24), token_urlsafe(48)
         with closing(Callback(port, state)) as callback:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from attrs import asdict, evolve, field, frozen
 
-from playbill.actors.home import Home
-from playbill.actors.reading import parse_json, read_text
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import parse_json, read_text
+from playbill_events.errors import UsageError
 
 SERVICE = "playbill"
 

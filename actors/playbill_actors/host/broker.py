@@ -6,15 +6,15 @@ from typing import Literal, TypeAlias
 import trio
 from attrs import define
 
-from playbill.actors.host import replies
-from playbill.actors.host.frames import Reply
-from playbill.actors.host.port import Refused
-from playbill.actors.journal import Journal
-from playbill.actors.messages import Asked
-from playbill.actors.secrets import Secrets
-from playbill.events.base import HOST, Json
-from playbill.events.requests import RequestClosed, RequestOpened, Settlement
-from playbill.events.run import RunNoted
+from playbill_actors.host import replies
+from playbill_actors.protocol.frames import Reply
+from playbill_actors.protocol.port import Refused
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.secrets.known import Secrets
+from playbill_events.base import HOST, Json
+from playbill_events.requests import RequestClosed, RequestOpened, Settlement
+from playbill_events.run import RunNoted
 
 Answerer: TypeAlias = Callable[[RequestOpened], Callable[[], Awaitable[Reply | None]] | None]
 """The caller's own code: how it would answer a request, or None if it takes no such requests."""

@@ -6,21 +6,21 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.agent.backends.choose import check_binding
-from playbill.actors.host.attachments import attach
-from playbill.actors.host.frames import Submit
-from playbill.actors.host.port import Refused
-from playbill.actors.machine import Machine
-from playbill.actors.opening import new_id
-from playbill.actors.preferences import update_project
-from playbill.actors.settings import rebind
-from playbill.actors.stage import Stage
-from playbill.events.base import HOST, Event
-from playbill.events.errors import Fenced, PlaybillError, StoreError
-from playbill.events.run import InputReceived, RunConfigured, RunNoted
-from playbill.events.settings import Binding, Rules, Settings
-from playbill.events.tools import ToolFinished, ToolPrinted, ToolStarted, ToolStatus
-from playbill.projections.text import head_and_tail
+from playbill_actors.config.attachments import attach
+from playbill_actors.config.preferences import update_project
+from playbill_actors.models.choose import check_binding
+from playbill_actors.protocol.frames import Submit
+from playbill_actors.protocol.port import Refused
+from playbill_actors.runs.folds import Machine
+from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.settings import rebind
+from playbill_actors.runtime.context import Stage
+from playbill_events.base import HOST, Event
+from playbill_events.errors import Fenced, PlaybillError, StoreError
+from playbill_events.run import InputReceived, RunConfigured, RunNoted
+from playbill_events.settings import Binding, Rules, Settings
+from playbill_events.tools import ToolFinished, ToolPrinted, ToolStarted, ToolStatus
+from playbill_projections.text import head_and_tail
 
 COMMAND_SECONDS = 600
 
@@ -139,12 +139,12 @@ class Dispatcher:
         self._log(InputReceived(new_id(), "/compact", "compact", source=source))
 
     def _schedule(self, arguments: str, source: str) -> None:
-        from playbill.actors.agent.background import obey_schedule
+        from playbill_actors.triggers.background import obey_schedule
 
         self._log(RunNoted(obey_schedule(self._stage, arguments, source)))
 
     def _undo(self, _: str, source: str) -> None:
-        from playbill.actors.workspace.undo import undo_live
+        from playbill_actors.workspace.undo import undo_live
 
         async def undo() -> None:
             self._log(RunNoted("\n".join(await undo_live(self._stage))))
@@ -152,7 +152,7 @@ class Dispatcher:
         self._later(undo)
 
     def _fork(self, folder: str, source: str) -> None:
-        from playbill.actors.session import fork_aside
+        from playbill_actors.runs.holding import fork_aside
 
         stage = self._stage
 
@@ -167,7 +167,7 @@ class Dispatcher:
         self._later(fork)
 
     async def _shell(self, call_id: str, command: str, scope: trio.CancelScope) -> None:
-        from playbill.actors.process import run_command
+        from playbill_actors.processes.commands import run_command
 
         stage = self._stage
         await stage.journal.flush()

@@ -2,14 +2,14 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
-from playbill.actors.host.broker import Broker
-from playbill.actors.host.frames import Command, Frame, Ready, Reply, Snapshot
-from playbill.actors.host.port import FrontendPort, Refused
-from playbill.actors.journal import Journal
-from playbill.events.codec import to_data
-from playbill.projections.run_state import RunState, describe
-from playbill.projections.steps import StepTree, steps_data
-from playbill.projections.transcript import Transcript
+from playbill_actors.host.broker import Broker
+from playbill_actors.protocol.frames import Command, Frame, Ready, Reply, Snapshot
+from playbill_actors.protocol.port import FrontendPort, Refused
+from playbill_actors.runtime.journal import Journal
+from playbill_events.codec import to_data
+from playbill_projections.run_state import RunState, describe
+from playbill_projections.steps import StepTree, steps_data
+from playbill_projections.transcript import Transcript
 
 
 def steers(port: FrontendPort) -> bool:

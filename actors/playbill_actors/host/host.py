@@ -10,25 +10,25 @@ from typing import TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.actor import Crash
-from playbill.actors.agent import background
-from playbill.actors.agent.cast import Cast
-from playbill.actors.credentials.keys import RunKeys
-from playbill.actors.host import frames, wire
-from playbill.actors.host.broker import Answerer, Broker
-from playbill.actors.host.commands import Dispatcher
-from playbill.actors.host.line import Line, LocalLink, is_patient, steers
-from playbill.actors.host.port import FrontendPort, Refused
-from playbill.actors.host.work import catch_up, do_work
-from playbill.actors.messages import Asked, Interrupt
-from playbill.actors.opening import new_id
-from playbill.actors.session import Session, sign
-from playbill.actors.stage import MAILBOX, Stage
-from playbill.actors.workspace.recorder import Recorder
-from playbill.events.base import HOST
-from playbill.events.errors import Fenced, PlaybillError, StoreError
-from playbill.events.requests import Question, RequestOpened
-from playbill.events.run import (
+from playbill_actors.agent.states import Cast
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.host.broker import Answerer, Broker
+from playbill_actors.host.commands import Dispatcher
+from playbill_actors.host.frontend_queue import Line, LocalLink, is_patient, steers
+from playbill_actors.host.work import catch_up, do_work
+from playbill_actors.protocol import frames, wire
+from playbill_actors.protocol.port import FrontendPort, Refused
+from playbill_actors.runs.holding import Session, sign
+from playbill_actors.runs.opening import new_id
+from playbill_actors.runtime.actor import Crash
+from playbill_actors.runtime.context import MAILBOX, Stage
+from playbill_actors.runtime.messages import Asked, Interrupt
+from playbill_actors.triggers import background
+from playbill_actors.workspace.recorder import Recorder
+from playbill_events.base import HOST
+from playbill_events.errors import Fenced, PlaybillError, StoreError
+from playbill_events.requests import Question, RequestOpened
+from playbill_events.run import (
     HANDED_BACK,
     ActorCrashed,
     Failure,
@@ -172,7 +172,7 @@ class Host:
             await self._files.catch_up(writer)
         workspace = Path(self._journal.run.settings.workspace)
         if workspace.is_relative_to(session.home.data.resolve()):
-            from playbill.actors.workspace.worktrees import leave_branch
+            from playbill_actors.workspace.worktrees import leave_branch
 
             if note := await trio.to_thread.run_sync(leave_branch, workspace, session.home):
                 self._journal.append(HOST, RunNoted(note))

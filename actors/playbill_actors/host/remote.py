@@ -8,12 +8,13 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill.actors.env_files import learn_env_files
-from playbill.actors.home import Home
-from playbill.actors.host import replies, wire
-from playbill.actors.host.attachments import attach
-from playbill.actors.host.commands import command_in
-from playbill.actors.host.frames import (
+from playbill_actors.config.attachments import attach
+from playbill_actors.config.home import Home
+from playbill_actors.host import replies
+from playbill_actors.host.commands import command_in
+from playbill_actors.host.frontend_queue import snapshot_of
+from playbill_actors.protocol import wire
+from playbill_actors.protocol.frames import (
     Abort,
     Command,
     Frame,
@@ -23,23 +24,23 @@ from playbill.actors.host.frames import (
     Snapshot,
     Submit,
 )
-from playbill.actors.host.line import snapshot_of
-from playbill.actors.host.port import Refused
-from playbill.actors.journal import Journal
-from playbill.actors.listing import fold_run, tail
-from playbill.actors.opening import new_id
-from playbill.actors.secrets import Secrets
-from playbill.actors.session import RECENT_ENTRIES, amend
-from playbill.events.base import HOST, Record
-from playbill.events.errors import RunHeld
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.run import InputReceived, RunFinished, RunNoted, RunOutcome
-from playbill.events.signing import signing_key
-from playbill.events.store.base import Store
-from playbill.events.store.rows import Letter, RunInfo
-from playbill.projections.run_state import RunState
-from playbill.projections.steps import StepTree
-from playbill.projections.transcript import Transcript
+from playbill_actors.protocol.port import Refused
+from playbill_actors.runs.holding import RECENT_ENTRIES, amend
+from playbill_actors.runs.listing import fold_run, tail
+from playbill_actors.runs.opening import new_id
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.known import Secrets
+from playbill_events.base import HOST, Record
+from playbill_events.errors import RunHeld
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.run import InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill_events.signing import signing_key
+from playbill_events.store.base import Store
+from playbill_events.store.rows import Letter, RunInfo
+from playbill_projections.run_state import RunState
+from playbill_projections.steps import StepTree
+from playbill_projections.transcript import Transcript
 
 PATIENCE = 15.0
 """Seconds to wait for a live writer to log a command. After that it stays in the inbox."""

@@ -5,36 +5,36 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.agent import entry
-from playbill.actors.agent.backends.choose import check_key
-from playbill.actors.agent.backends.vendors import VENDORS
-from playbill.actors.machine import LONE_AGENT, Machine
-from playbill.actors.opening import new_id
-from playbill.actors.program.find import is_built_in
-from playbill.actors.program.kinds.agent import ONE_MODEL
-from playbill.actors.program.language.model import MAX_FILE_BYTES
-from playbill.actors.program.models import Forecast
-from playbill.actors.program.runner import Runner
-from playbill.actors.program.state import ProgramState
-from playbill.actors.reading import read_text
-from playbill.actors.secrets import Secrets
-from playbill.actors.session import Session
-from playbill.actors.stage import Stage
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import HOST
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.program import ProgramLoaded
-from playbill.events.requests import RequestClosed
-from playbill.events.run import Failure, InputReceived, RunFinished, RunNoted, RunOutcome
-from playbill.events.settings import Binding
-from playbill.projections.text import some_names
+from playbill_actors.agent import entry
+from playbill_actors.config.reading import read_text
+from playbill_actors.models.choose import check_key
+from playbill_actors.models.vendors import VENDORS
+from playbill_actors.programs.find import is_built_in
+from playbill_actors.programs.language.model import MAX_FILE_BYTES
+from playbill_actors.runner.kinds.agent import ONE_MODEL
+from playbill_actors.runner.models import Forecast
+from playbill_actors.runner.runner import Runner
+from playbill_actors.runner.state import ProgramState
+from playbill_actors.runs.folds import LONE_AGENT, Machine
+from playbill_actors.runs.holding import Session
+from playbill_actors.runs.opening import new_id
+from playbill_actors.runtime.context import Stage
+from playbill_actors.secrets.known import Secrets
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.program import ProgramLoaded
+from playbill_events.requests import RequestClosed
+from playbill_events.run import Failure, InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill_events.settings import Binding
+from playbill_projections.text import some_names
 
 NAMED_FILES = 30
 
 
 async def catch_up(stage: Stage, session: Session) -> None:
     """End the last writer's orphans, and find out what happened to the files meanwhile."""
-    from playbill.actors.process import end_orphans
+    from playbill_actors.processes.commands import end_orphans
 
     run, journal = stage.run, stage.journal
     if session.crashed:

@@ -7,7 +7,7 @@ a lone text: the message itself holds them.
 import re
 from collections.abc import Callable, Iterator
 
-from playbill.actors.agent.backends.dialect import (
+from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     Reader,
@@ -16,10 +16,10 @@ from playbill.actors.agent.backends.dialect import (
     filled,
     text_of,
 )
-from playbill.actors.agent.backends.protocol import ModelRequest
-from playbill.events.agent import Stop
-from playbill.events.base import Json
-from playbill.events.messages import (
+from playbill_actors.models.protocol import ModelRequest
+from playbill_events.agent import Stop
+from playbill_events.base import Json
+from playbill_events.messages import (
     AssistantMessage,
     Image,
     Message,

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve
 
-from playbill.actors.agent.backends.vendors import VENDORS
-from playbill.actors.credentials.addresses import check_url, origin
-from playbill.actors.home import Home
-from playbill.actors.reading import suggestion
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import suggestion
+from playbill_actors.credentials.addresses import check_url, origin
+from playbill_actors.models.vendors import VENDORS
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding
 
 if TYPE_CHECKING:
-    from playbill.actors.agent.backends.protocol import Backend
-    from playbill.actors.stage import Stage
+    from playbill_actors.models.protocol import Backend
+    from playbill_actors.runtime.context import Stage
 
 BACKENDS = [*VENDORS, "cli", "script"]
 
@@ -46,14 +46,14 @@ def check_binding(binding: Binding) -> Binding:
         return binding
     backend, name = split_model(binding)
     if backend == "script":
-        from playbill.actors.agent.backends.script import read_script
+        from playbill_actors.models.script import read_script
 
         path = Path(os.path.realpath(os.path.expanduser(name)))
         read_script(path)
         name = str(path)
     elif backend == "cli":
-        from playbill.actors.providers.command import RequestError
-        from playbill.actors.providers.registry import adapter_named
+        from playbill_actors.vendor_clis.command import RequestError
+        from playbill_actors.vendor_clis.registry import adapter_named
 
         try:
             adapter = adapter_named(name.partition("/")[0])
@@ -77,7 +77,7 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
             model = login.model or _usual_model(name, login.base_url)
             return Binding(model), f"you are signed in to {origin(login.base_url)}"
 
-    from playbill.actors.providers.registry import default_cli
+    from playbill_actors.vendor_clis.registry import default_cli
 
     if cli := default_cli(environ):
         return Binding(f"cli/{cli}"), f"no key is set, and {cli} is installed"
@@ -98,7 +98,7 @@ def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = 
     """Raises UsageError if calling this model is sure to fail for want of a key, or of its CLI."""
     backend, name = split_model(binding)
     if backend == "cli":
-        from playbill.actors.providers.registry import adapter_named, survey_clis
+        from playbill_actors.vendor_clis.registry import adapter_named, survey_clis
 
         wanted = adapter_named(name.partition("/")[0])
         for status in survey_clis(environ):
@@ -118,7 +118,7 @@ def is_priced(binding: Binding, home: Home | None = None) -> bool:
     backend, name = split_model(binding)
     if (vendor := VENDORS.get(backend)) is None:
         return True
-    from playbill.actors.agent.backends.prices import listing_of
+    from playbill_actors.models.prices import listing_of
 
     url = vendor.base_url(binding.base_url, os.environ, home)
     return bool(listing_of(vendor, name, url, home).tiers)
@@ -128,13 +128,13 @@ def open_backend(binding: Binding, stage: "Stage") -> "Backend":
     """A back end for one agent. Nothing is contacted until its first call."""
     backend, name = split_model(binding)
     if backend == "script":
-        from playbill.actors.agent.backends.script import ScriptBackend
+        from playbill_actors.models.script import ScriptBackend
 
         return ScriptBackend(Path(name), binding.context_window)
     if backend == "cli":
-        from playbill.actors.agent.backends.cli import CliBackend
+        from playbill_actors.models.cli import CliBackend
 
         return CliBackend(binding)
-    from playbill.actors.agent.backends.http import HttpBackend
+    from playbill_actors.models.http import HttpBackend
 
     return HttpBackend(VENDORS[backend], name, binding, stage)

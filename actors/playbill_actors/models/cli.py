@@ -3,19 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from playbill.actors.agent.backends import cli_reads, cli_terms
-from playbill.actors.agent.backends.cli_turn import TurnLog
-from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill.actors.process import command_environ
-from playbill.actors.providers.command import Image, RequestError, Turn
-from playbill.actors.providers.failures import Failure
-from playbill.actors.providers.registry import adapter_named
-from playbill.actors.providers.supervise import STALL, supervise
-from playbill.events.agent import FaultKind, ModelReplied
-from playbill.events.errors import UsageError
-from playbill.events.messages import AssistantMessage, Message, UserMessage
-from playbill.events.settings import Binding
-from playbill.projections.text import head_and_tail, one_line
+from playbill_actors.models import cli_reads, cli_terms
+from playbill_actors.models.cli_turn import TurnLog
+from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.processes.commands import command_environ
+from playbill_actors.vendor_clis.command import Image, RequestError, Turn
+from playbill_actors.vendor_clis.failures import Failure
+from playbill_actors.vendor_clis.registry import adapter_named
+from playbill_actors.vendor_clis.supervise import STALL, supervise
+from playbill_events.agent import FaultKind, ModelReplied
+from playbill_events.errors import UsageError
+from playbill_events.messages import AssistantMessage, Message, UserMessage
+from playbill_events.settings import Binding
+from playbill_projections.text import head_and_tail, one_line
 
 STALL_VARIABLE = "PLAYBILL_CLI_STALL"
 

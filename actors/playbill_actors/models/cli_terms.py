@@ -6,14 +6,14 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.actors.agent.backends.cli_reads import as_reads
-from playbill.actors.agent.tools.catalog import offers
-from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.actors.providers.output import Action, ActionKind
-from playbill.actors.providers.output import ToolCall as VendorCall
-from playbill.actors.rules import parse_rule
-from playbill.events.base import Json
-from playbill.events.messages import ToolCall
+from playbill_actors.models.cli_reads import as_reads
+from playbill_actors.permissions.rules import parse_rule
+from playbill_actors.tools.catalog import offers
+from playbill_actors.tools.protocol import ToolContext
+from playbill_actors.vendor_clis.output import Action, ActionKind
+from playbill_actors.vendor_clis.output import ToolCall as VendorCall
+from playbill_events.base import Json
+from playbill_events.messages import ToolCall
 
 _OUR_TOOLS: dict[ActionKind, tuple[str, ...]] = {
     "run": ("shell",),

@@ -4,14 +4,14 @@ from typing import Literal
 
 from attrs import define, evolve
 
-from playbill.actors.agent.backends import cli_terms
-from playbill.actors.agent.backends.prices import cost_of
-from playbill.actors.agent.backends.protocol import CallContext, ModelError
-from playbill.actors.providers import output as vendor
-from playbill.events.agent import ModelLinked, ModelReplied, Stop
-from playbill.events.messages import AssistantMessage, ToolCall, Usage
-from playbill.events.tools import PermissionDecided, ToolFinished, ToolRefused, ToolStarted
-from playbill.projections.text import head_and_tail, one_line
+from playbill_actors.models import cli_terms
+from playbill_actors.models.prices import cost_of
+from playbill_actors.models.protocol import CallContext, ModelError
+from playbill_actors.vendor_clis import output as vendor
+from playbill_events.agent import ModelLinked, ModelReplied, Stop
+from playbill_events.messages import AssistantMessage, ToolCall, Usage
+from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused, ToolStarted
+from playbill_projections.text import head_and_tail, one_line
 
 MAX_OUTPUT = 30_000
 

@@ -9,14 +9,14 @@ from urllib.parse import urlsplit
 import httpx2
 import trio
 
-from playbill.actors.agent.backends.dialect import Reader
-from playbill.actors.agent.backends.direct import IDLE_SECONDS, DirectTransport
-from playbill.actors.agent.backends.failures import failure
-from playbill.actors.agent.backends.protocol import ModelError
-from playbill.actors.credentials.addresses import is_loopback, origin
-from playbill.actors.stage import Stage
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
+from playbill_actors.credentials.addresses import is_loopback, origin
+from playbill_actors.models.dialect import Reader
+from playbill_actors.models.direct import IDLE_SECONDS, DirectTransport
+from playbill_actors.models.failures import failure
+from playbill_actors.models.protocol import ModelError
+from playbill_actors.runtime.context import Stage
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
 
 STALL_VARIABLE = "PLAYBILL_STALL_TIMEOUT"
 STALL_SECONDS = 300.0

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from hashlib import sha256
 from typing import ClassVar
 
-from playbill.actors.agent.backends.draft import tool_call
-from playbill.actors.agent.backends.protocol import ModelError, ModelRequest
-from playbill.events.agent import ModelReplied, Stop
-from playbill.events.base import Json
-from playbill.events.messages import (
+from playbill_actors.models.draft import tool_call
+from playbill_actors.models.protocol import ModelError, ModelRequest
+from playbill_events.agent import ModelReplied, Stop
+from playbill_events.base import Json
+from playbill_events.messages import (
     AssistantMessage,
     Image,
     Message,

@@ -3,10 +3,10 @@
 import json
 import math
 
-from playbill.actors.agent.backends.protocol import ModelRequest
-from playbill.actors.reading import refuse_number
-from playbill.events.base import Json
-from playbill.events.messages import AssistantMessage, Message, ToolCall, Usage
+from playbill_actors.config.reading import refuse_number
+from playbill_actors.models.protocol import ModelRequest
+from playbill_events.base import Json
+from playbill_events.messages import AssistantMessage, Message, ToolCall, Usage
 
 CHARACTERS_A_TOKEN = 4
 MAX_DEPTH = 100

@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from playbill.actors.agent.backends.protocol import ModelError
-from playbill.events.agent import FaultKind
-from playbill.events.base import Json
+from playbill_actors.models.protocol import ModelError
+from playbill_events.agent import FaultKind
+from playbill_events.base import Json
 
 _OVERFLOW = re.compile(
     r"context.(length|window|size|limit)|maximum context|(prompt|input) (is )?too long"

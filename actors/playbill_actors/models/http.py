@@ -6,21 +6,21 @@ from urllib.parse import urlsplit
 import httpx2
 from attrs import evolve
 
-from playbill.actors.agent.backends.anthropic_messages import Messages
-from playbill.actors.agent.backends.connection import Connection
-from playbill.actors.agent.backends.dialect import Dialect
-from playbill.actors.agent.backends.draft import Gauge
-from playbill.actors.agent.backends.openai_chat import Chat
-from playbill.actors.agent.backends.openai_responses import Responses
-from playbill.actors.agent.backends.prices import Listing, listing_of
-from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill.actors.agent.backends.vendors import Vendor
-from playbill.actors.credentials.addresses import origin
-from playbill.actors.stage import Stage
-from playbill.events.agent import ModelReplied
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.messages import ToolResult
-from playbill.events.settings import Binding
+from playbill_actors.credentials.addresses import origin
+from playbill_actors.models.anthropic_messages import Messages
+from playbill_actors.models.connection import Connection
+from playbill_actors.models.dialect import Dialect
+from playbill_actors.models.draft import Gauge
+from playbill_actors.models.openai_chat import Chat
+from playbill_actors.models.openai_responses import Responses
+from playbill_actors.models.prices import Listing, listing_of
+from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.models.vendors import Vendor
+from playbill_actors.runtime.context import Stage
+from playbill_events.agent import ModelReplied
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.messages import ToolResult
+from playbill_events.settings import Binding
 
 CONTEXT_WINDOW = 128_000
 LOCAL_CONTEXT_WINDOW = 32_768

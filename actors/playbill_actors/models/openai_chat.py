@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from playbill.actors.agent.backends.dialect import (
+from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     Reader,
@@ -12,11 +12,11 @@ from playbill.actors.agent.backends.dialect import (
     filled,
     text_of,
 )
-from playbill.actors.agent.backends.draft import tool_call
-from playbill.actors.agent.backends.protocol import ModelError, ModelRequest
-from playbill.events.agent import ModelReplied, Stop
-from playbill.events.base import Json
-from playbill.events.messages import AssistantMessage, Image, Message, ToolResult, Usage
+from playbill_actors.models.draft import tool_call
+from playbill_actors.models.protocol import ModelError, ModelRequest
+from playbill_events.agent import ModelReplied, Stop
+from playbill_events.base import Json
+from playbill_events.messages import AssistantMessage, Image, Message, ToolResult, Usage
 
 _STOPS: dict[str, Stop] = {
     "length": "length",

@@ -7,7 +7,7 @@ arguments, and a lone text without its words, which the message itself holds.
 import re
 from collections.abc import Callable, Iterator
 
-from playbill.actors.agent.backends.dialect import (
+from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     Reader,
@@ -17,10 +17,10 @@ from playbill.actors.agent.backends.dialect import (
     filled,
     text_of,
 )
-from playbill.actors.agent.backends.failures import failure
-from playbill.actors.agent.backends.protocol import ModelRequest
-from playbill.events.base import Json
-from playbill.events.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage
+from playbill_actors.models.failures import failure
+from playbill_actors.models.protocol import ModelRequest
+from playbill_events.base import Json
+from playbill_events.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage
 
 _REASONS = re.compile(r"(?!.*-chat)(o\d|gpt-[5-9]|gpt-\d\d|codex)")
 

@@ -16,11 +16,11 @@ from typing import TypeAlias
 
 from attrs import astuple, frozen
 
-from playbill.actors.agent.backends.vendors import Vendor
-from playbill.actors.credentials.addresses import is_loopback
-from playbill.actors.home import Home
-from playbill.events.base import Json
-from playbill.events.messages import Usage
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.addresses import is_loopback
+from playbill_actors.models.vendors import Vendor
+from playbill_events.base import Json
+from playbill_events.messages import Usage
 
 KEPT_SECONDS = 24 * 3600.0
 

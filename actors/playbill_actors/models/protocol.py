@@ -6,11 +6,11 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.actors.agent.tools.protocol import ToolContext
-from playbill.events.agent import FaultKind, ModelReplied
-from playbill.events.base import Json
-from playbill.events.messages import Message, ToolCall, ToolSpec
-from playbill.events.tools import PermissionDecided, ToolFinished
+from playbill_actors.tools.protocol import ToolContext
+from playbill_events.agent import FaultKind, ModelReplied
+from playbill_events.base import Json
+from playbill_events.messages import Message, ToolCall, ToolSpec
+from playbill_events.tools import PermissionDecided, ToolFinished
 
 
 class ModelError(Exception):

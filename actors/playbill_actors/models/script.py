@@ -11,12 +11,12 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill.actors.agent.backends.draft import Gauge
-from playbill.actors.agent.backends.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill.actors.agent.backends.script_file import Script, Section, Turn, load_script
-from playbill.events.agent import ModelReplied
-from playbill.events.errors import UsageError
-from playbill.events.messages import AssistantMessage, UserMessage
+from playbill_actors.models.draft import Gauge
+from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.models.script_file import Script, Section, Turn, load_script
+from playbill_events.agent import ModelReplied
+from playbill_events.errors import UsageError
+from playbill_events.messages import AssistantMessage, UserMessage
 
 CONTEXT_WINDOW = 1_000_000
 

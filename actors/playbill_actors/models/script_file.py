@@ -7,12 +7,12 @@ from typing import NoReturn, get_args
 
 from attrs import frozen
 
-from playbill.actors.agent.backends.draft import tool_call
-from playbill.actors.reading import parse_json, parse_toml, read_text, suggestion
-from playbill.events.agent import Stop
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.messages import ToolCall, Usage
+from playbill_actors.config.reading import parse_json, parse_toml, read_text, suggestion
+from playbill_actors.models.draft import tool_call
+from playbill_events.agent import Stop
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.messages import ToolCall, Usage
 
 MAX_BYTES = 256 * 1024 * 1024
 FAULTS = ["auth", "rate-limit", "overflow", "transient", "permanent"]

@@ -5,9 +5,9 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.actors.credentials.addresses import check_url, origin
-from playbill.actors.credentials.vault import Login, Vault
-from playbill.actors.home import Home
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.addresses import check_url, origin
+from playbill_actors.credentials.vault import Login, Vault
 
 
 @frozen

@@ -7,9 +7,8 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.actors.agent.tools.names import TOOL_NAMES
-from playbill.actors.reading import suggestion
-from playbill.actors.rules import (
+from playbill_actors.config.reading import suggestion
+from playbill_actors.permissions.rules import (
     HIDDEN,
     Rule,
     command_matches,
@@ -19,10 +18,11 @@ from playbill.actors.rules import (
     path_matches,
     words_of,
 )
-from playbill.events.behaviour import Change
-from playbill.events.errors import UsageError
-from playbill.events.settings import Rules
-from playbill.events.tools import Access
+from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_events.behaviour import Change
+from playbill_events.errors import UsageError
+from playbill_events.settings import Rules
+from playbill_events.tools import Access
 
 _KIN = {"read": ("read_file",), "write": ("edit_file", "write_file"), "run": (), "use": ()}
 """Tools whose rules speak for a kind of access, whichever tool makes it."""

@@ -12,7 +12,7 @@ import tree_sitter_bash
 from attrs import Factory, define
 from tree_sitter import Language, Node, Parser
 
-from playbill.actors.rules import ASSIGNMENT, HIDDEN, WRAPPERS
+from playbill_actors.permissions.rules import ASSIGNMENT, HIDDEN, WRAPPERS
 
 MAX_DEPTH = 5
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from playbill.actors.capture import LIVE, Capture, LiveOutput
-from playbill.actors.env_files import env_files
-from playbill.actors.stage import Stage
+from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
+from playbill_actors.runtime.context import Stage
+from playbill_actors.secrets.env_files import env_files
 
 MARK = "PLAYBILL_LINEAGE"
 """Names the runs and commands that a process descends from, so it is found wherever it goes."""
@@ -99,7 +99,7 @@ async def run_command(
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
     argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
     if sandbox or stage.run.settings.sandbox:
-        from playbill.actors.sandbox import confine
+        from playbill_actors.processes.sandbox import confine
 
         argv = await confine(argv, stage, directory, environ)
     known = env_files(stage)

@@ -6,14 +6,16 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import trio
 
-from playbill.actors.roots import root_of
-from playbill.actors.stage import Stage
-from playbill.events.errors import UsageError
+from playbill_actors.config.roots import root_of
+from playbill_actors.runtime.context import Stage
+from playbill_events.errors import UsageError
 
+_LAYERS = ("", "_actors", "_events", "_projections", "_hosts")
 CREDENTIALS = (
     ".aws .azure .cargo/credentials .cargo/credentials.toml .claude .claude.json .codex "
     ".config/gcloud .config/gh .config/git/credentials .config/opencode .config/playbill .docker "
@@ -127,7 +129,9 @@ def _sockets() -> list[Path]:
 def _installs(environ: Mapping[str, str]) -> Iterator[Path]:
     """Programs that the private /tmp would hide, such as a virtual environment."""
     # A `call` step runs in our own interpreter, and imports from us.
-    ours = (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).resolve().parents[1])
+    packages = filter(None, (find_spec(f"playbill{layer}") for layer in _LAYERS))
+    sources = (Path(package.origin or "").resolve().parents[1] for package in packages)
+    ours = dict.fromkeys((Path(sys.prefix), Path(sys.base_prefix), *sources))
     yield from filter(_is_scratch, ours)
     for entry in map(Path, environ.get("PATH", "").split(os.pathsep)):
         if _is_scratch(entry):

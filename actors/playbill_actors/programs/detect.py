@@ -11,9 +11,9 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from playbill.actors.reading import decode_text
-from playbill.events.errors import UsageError
-from playbill.events.program import ProjectDetected
+from playbill_actors.config.reading import decode_text
+from playbill_events.errors import UsageError
+from playbill_events.program import ProjectDetected
 
 _LIMIT = 1024 * 1024
 

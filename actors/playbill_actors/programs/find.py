@@ -5,10 +5,10 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill.actors.home import Home
-from playbill.actors.preferences import read_project
-from playbill.actors.reading import suggestion
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.config.preferences import read_project
+from playbill_actors.config.reading import suggestion
+from playbill_events.errors import UsageError
 
 BUILT_IN = Path(__file__).parent / "builtin"
 ENTRY_POINTS = "playbill.programs"

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from attrs import asdict, evolve
 
-from playbill.actors.home import Home
-from playbill.actors.program.find import Shelves
-from playbill.actors.program.language import inputs, keys
-from playbill.actors.program.language.check import check
-from playbill.actors.program.language.model import (
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import read_text, suggestion
+from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.language import inputs, keys
+from playbill_actors.programs.language.check import check
+from playbill_actors.programs.language.model import (
     MAX_DEPTH,
     MAX_FILE_BYTES,
     MAX_PROGRAMS,
@@ -18,20 +19,19 @@ from playbill.actors.program.language.model import (
     anchored,
     every_step,
 )
-from playbill.actors.program.language.parse import Place, parse, parse_all, plain_data
-from playbill.actors.program.language.templates import (
+from playbill_actors.programs.language.parse import Place, parse, parse_all, plain_data
+from playbill_actors.programs.language.templates import (
     Sparse,
     TemplateError,
     is_template,
     references_in,
     render,
 )
-from playbill.actors.program.prelude import with_preludes
-from playbill.actors.reading import read_text, suggestion
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.program import PlannedStep, ProgramLoaded, ProgramSource
-from playbill.events.settings import Binding
+from playbill_actors.programs.prelude import with_preludes
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.program import PlannedStep, ProgramLoaded, ProgramSource
+from playbill_events.settings import Binding
 
 
 def load_program(
@@ -121,7 +121,7 @@ def check_models(loaded: ProgramLoaded, workspace: Path) -> None:
             except TemplateError:
                 continue
             if model or url:
-                from playbill.actors.agent.backends.choose import check_binding
+                from playbill_actors.models.choose import check_binding
 
                 try:
                     check_binding(Binding(anchored(model, str(workspace)) or None, url or None))
@@ -210,7 +210,7 @@ def _try_defaults(
     defaults = [each.default for name, each in program.inputs.items() if name not in given]
     roots = {reference[0] for reference in references_in(defaults)}
     if "project" in roots and "flags" not in roots and workspace.is_dir():
-        from playbill.actors.program.detect import detect
+        from playbill_actors.programs.detect import detect
 
         context = {
             "project": asdict(detect(workspace)) | dict(project),

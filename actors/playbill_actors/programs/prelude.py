@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from attrs import evolve
 
-from playbill.actors.program.language.model import Program, Step, every_step
-from playbill.actors.program.language.uses import step_references
-from playbill.events.errors import UsageError
-from playbill.events.program import HEALTH
+from playbill_actors.programs.language.model import Program, Step, every_step
+from playbill_actors.programs.language.uses import step_references
+from playbill_events.errors import UsageError
+from playbill_events.program import HEALTH
 
 
 def with_preludes(programs: Sequence[Program]) -> tuple[Program, ...]:

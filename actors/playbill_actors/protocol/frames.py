@@ -4,9 +4,9 @@ from typing import TypeAlias
 
 from attrs import frozen
 
-from playbill.events.base import Json, Record
-from playbill.events.messages import Image
-from playbill.events.requests import RequestOpened
+from playbill_events.base import Json, Record
+from playbill_events.messages import Image
+from playbill_events.requests import RequestOpened
 
 PROTOCOL = 1
 

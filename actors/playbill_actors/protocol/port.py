@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import Protocol
 
-from playbill.actors.host.frames import Command, Frame, Snapshot
-from playbill.events.errors import UsageError
+from playbill_actors.protocol.frames import Command, Frame, Snapshot
+from playbill_events.errors import UsageError
 
 
 class Refused(UsageError):

@@ -1,6 +1,6 @@
 """The JSON Schema of frames, derived from their types.
 
-`python -m playbill.actors.host.schema` prints it.
+`python -m playbill_actors.protocol.schema` prints it.
 """
 
 import inspect
@@ -11,9 +11,9 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import attrs
 
-from playbill.actors.host import wire
-from playbill.actors.host.frames import PROTOCOL, Ready, Reply
-from playbill.events.base import EVENT_TYPES, Json, Record
+from playbill_actors.protocol import wire
+from playbill_actors.protocol.frames import PROTOCOL, Ready, Reply
+from playbill_events.base import EVENT_TYPES, Json, Record
 
 Schema = dict[str, Json]
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}

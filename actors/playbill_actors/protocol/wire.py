@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import attrs
 
-from playbill.actors.host.frames import (
+from playbill_actors.config.reading import IMAGE_TYPES, refuse_number, suggestion
+from playbill_actors.protocol.frames import (
     PROTOCOL,
     Abort,
     Cancel,
@@ -26,13 +27,12 @@ from playbill.actors.host.frames import (
     Snapshot,
     Submit,
 )
-from playbill.actors.host.port import Refused
-from playbill.actors.reading import IMAGE_TYPES, refuse_number, suggestion
-from playbill.events.base import Json, Record
-from playbill.events.codec import record_data, to_data
-from playbill.events.messages import Image
-from playbill.events.requests import RequestOpened
-from playbill.projections.text import one_line
+from playbill_actors.protocol.port import Refused
+from playbill_events.base import Json, Record
+from playbill_events.codec import record_data, to_data
+from playbill_events.messages import Image
+from playbill_events.requests import RequestOpened
+from playbill_projections.text import one_line
 
 MAX_FRAME = 8 * 1024 * 1024
 """Bytes in one frame from a frontend."""

@@ -1,1 +1,1 @@
-"""The program runner: loads a program, decides its steps and performs them."""
+"""The actor that runs a program's steps."""

@@ -48,7 +48,7 @@ def main() -> None:
             where = "" if last.filename == __file__ else f" ({last.filename}, line {last.lineno})"
             said = f"raised {type(error).__name__}{where}: {error}"
             # Our own errors are written for the person, and need no place.
-            plain = type(error).__module__.startswith("playbill.")
+            plain = type(error).__module__.startswith("playbill_")
             replies.write(json.dumps({"error": f"failed: {error}" if plain else said}))
 
 

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from playbill.actors.actor import Decided
-from playbill.actors.program.node import BAD, Outcome
-from playbill.actors.program.scope import Scope, StepError
-from playbill.actors.program.state import ProgramState, follow_up
-from playbill.events.program import FOLLOW_UP, PROGRAM, ReportStarted, StepStarted
-from playbill.events.run import Failure, ProgramFinished, RunOutcome
+from playbill_actors.runner.node import BAD, Outcome
+from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runner.state import ProgramState, follow_up
+from playbill_actors.runtime.actor import Decided
+from playbill_events.program import FOLLOW_UP, PROGRAM, ReportStarted, StepStarted
+from playbill_events.run import Failure, ProgramFinished, RunOutcome
 
 
 def close(state: ProgramState) -> Decided:

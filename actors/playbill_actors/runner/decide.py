@@ -9,23 +9,23 @@ Every text here reaches the log, so changing one changes behaviour: see `Change`
 
 from attrs import frozen
 
-from playbill.actors.actor import Decided, Intent, Look
-from playbill.actors.program import closing
-from playbill.actors.program.kinds import agent, effects, flow, requests
-from playbill.actors.program.kinds.protocol import Kind
-from playbill.actors.program.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
-from playbill.actors.program.language.templates import as_text, references_of
-from playbill.actors.program.language.uses import reads_project
-from playbill.actors.program.node import Node, Outcome
-from playbill.actors.program.scope import Scope, StepError
-from playbill.actors.program.secrecy import AGAIN, Forgotten
-from playbill.actors.program.state import ProgramState
-from playbill.events import program as events
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import Json, Record
-from playbill.events.requests import RequestOpened
-from playbill.events.run import ProgramFinished
-from playbill.projections.text import count, one_line
+from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
+from playbill_actors.programs.language.templates import as_text, references_of
+from playbill_actors.programs.language.uses import reads_project
+from playbill_actors.runner import closing
+from playbill_actors.runner.kinds import agent, effects, flow, requests
+from playbill_actors.runner.kinds.protocol import Kind
+from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runner.secrecy import AGAIN, Forgotten
+from playbill_actors.runner.state import ProgramState
+from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_events import program as events
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import Json, Record
+from playbill_events.requests import RequestOpened
+from playbill_events.run import ProgramFinished
+from playbill_projections.text import count, one_line
 
 _KINDS: dict[str, Kind] = {
     "run": effects.run,

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from attrs import frozen
 
-from playbill.actors.program.language.model import AgentOptions, Program, Step, anchored
-from playbill.actors.program.language.templates import TemplateError, fill, render
-from playbill.events.base import Json
-from playbill.events.settings import Binding, Settings
+from playbill_actors.programs.language.model import AgentOptions, Program, Step, anchored
+from playbill_actors.programs.language.templates import TemplateError, fill, render
+from playbill_events.base import Json
+from playbill_events.settings import Binding, Settings
 
 
 def step_binding(model: str, url: str, outer: Binding | None, settings: Settings) -> Binding:

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 from attrs import Factory, define, frozen
 
-from playbill.actors.program.language.model import Program, Step
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import Event, Json
-from playbill.events.files import FileChange
-from playbill.events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
+from playbill_actors.programs.language.model import Program, Step
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import Event, Json
+from playbill_events.files import FileChange
+from playbill_events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
 
 Fields: TypeAlias = dict[str, Json]
 BAD = ("failed", "aborted")

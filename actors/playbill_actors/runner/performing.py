@@ -9,23 +9,23 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.actor import Effect
-from playbill.actors.process import CommandResult, run_command
-from playbill.actors.program.find import folder_of
-from playbill.actors.program.language.quoting import splice
-from playbill.actors.program.language.templates import TemplateError
-from playbill.actors.program.node import Node
-from playbill.actors.program.secrecy import names_in
-from playbill.actors.secrets import PLACEHOLDER
-from playbill.actors.stage import Stage
-from playbill.events import program as events
-from playbill.events.base import Json
-from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
-from playbill.events.files import MergeFinished
-from playbill.events.program import PROGRAM
-from playbill.events.requests import RequestClosed, RequestOpened
-from playbill.events.run import RunNoted
-from playbill.projections.text import head_and_tail, one_line
+from playbill_actors.processes.commands import CommandResult, run_command
+from playbill_actors.programs.find import folder_of
+from playbill_actors.programs.language.quoting import splice
+from playbill_actors.programs.language.templates import TemplateError
+from playbill_actors.runner.node import Node
+from playbill_actors.runner.secrecy import names_in
+from playbill_actors.runtime.actor import Effect
+from playbill_actors.runtime.context import Stage
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_events import program as events
+from playbill_events.base import Json
+from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill_events.files import MergeFinished
+from playbill_events.program import PROGRAM
+from playbill_events.requests import RequestClosed, RequestOpened
+from playbill_events.run import RunNoted
+from playbill_projections.text import head_and_tail, one_line
 
 GATE_DETAIL = 200_000
 _CALLEE = Path(__file__).with_name("callee.py")
@@ -40,7 +40,7 @@ async def _reopen_copies(stage: Stage, node: Node) -> None:
     """After a resume on another machine, an item's copy has to be made again."""
     for each in node.lineage():
         if each.folder and not stage.folder(each.folder).is_dir():
-            from playbill.actors.workspace.isolation import open_copy
+            from playbill_actors.workspace.isolation import open_copy
 
             stage.journal.append(
                 each.path, events.StepIsolated(str(await open_copy(stage, each.path)))
@@ -178,7 +178,7 @@ async def write_report(stage: Stage, report: events.ReportStarted) -> None:
 
 
 async def inspect_gate(stage: Stage, node: Node) -> None:
-    from playbill.projections.changes import patch_of
+    from playbill_projections.changes import patch_of
 
     journal, files = stage.journal, await stage.files.fingerprint()
     inputs = [each.called.inputs for each in node.lineage() if each.called]
@@ -201,7 +201,7 @@ async def inspect_gate(stage: Stage, node: Node) -> None:
 
 
 async def isolate(stage: Stage, node: Node) -> None:
-    from playbill.actors.workspace.isolation import open_copy
+    from playbill_actors.workspace.isolation import open_copy
 
     try:
         isolated = events.StepIsolated(str(await open_copy(stage, node.path)))
@@ -213,7 +213,7 @@ async def isolate(stage: Stage, node: Node) -> None:
 
 
 async def merge(stage: Stage, node: Node) -> None:
-    from playbill.actors.workspace.isolation import drop_copy, merge_copy
+    from playbill_actors.workspace.isolation import drop_copy, merge_copy
 
     merged: MergeFinished = await merge_copy(stage, node.path)
     await stage.journal.flush()

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from playbill.actors.program.language.model import every_step
-from playbill.actors.program.language.templates import Sparse, TemplateError
-from playbill.actors.program.node import BAD, Fields, Frame, Node
-from playbill.actors.program.secrecy import disarm
-from playbill.events.agent import AgentFinished
-from playbill.events.base import Json
-from playbill.events.program import CallFinished, CommandFinished, ProgramLeft
-from playbill.events.requests import RequestAnswered
+from playbill_actors.programs.language.model import every_step
+from playbill_actors.programs.language.templates import Sparse, TemplateError
+from playbill_actors.runner.node import BAD, Fields, Frame, Node
+from playbill_actors.runner.secrecy import disarm
+from playbill_events.agent import AgentFinished
+from playbill_events.base import Json
+from playbill_events.program import CallFinished, CommandFinished, ProgramLeft
+from playbill_events.requests import RequestAnswered
 
 _NOT_RUN = Sparse(skipped=True, failed=False, error="", approved=False, attempts=0)
 

@@ -4,18 +4,18 @@ from functools import partial
 
 import trio
 
-from playbill.actors.actor import Actor, Decided, Effect, Intent, Look
-from playbill.actors.agent import entry
-from playbill.actors.program import performing
-from playbill.actors.program.decide import Detect, Isolate, decide
-from playbill.actors.program.kinds.requests import InspectGate
-from playbill.actors.program.node import Node
-from playbill.actors.program.state import ProgramState
-from playbill.actors.stage import Stage
-from playbill.events import program as events
-from playbill.events.agent import AgentPrompted
-from playbill.events.program import PROGRAM
-from playbill.events.requests import RequestClosed, RequestOpened
+from playbill_actors.agent import entry
+from playbill_actors.runner import performing
+from playbill_actors.runner.decide import Detect, Isolate, decide
+from playbill_actors.runner.kinds.requests import InspectGate
+from playbill_actors.runner.node import Node
+from playbill_actors.runner.state import ProgramState
+from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Look
+from playbill_actors.runtime.context import Stage
+from playbill_events import program as events
+from playbill_events.agent import AgentPrompted
+from playbill_events.program import PROGRAM
+from playbill_events.requests import RequestClosed, RequestOpened
 
 
 class Runner(Actor):
@@ -33,7 +33,7 @@ class Runner(Actor):
     async def look(self, look: Look) -> None:
         match look:
             case Detect():
-                from playbill.actors.program.detect import detect
+                from playbill_actors.programs.detect import detect
 
                 found = await trio.to_thread.run_sync(detect, self.stage.workspace)
                 self.stage.journal.append(PROGRAM, found)

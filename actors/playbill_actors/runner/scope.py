@@ -8,15 +8,15 @@ from typing import TypeVar
 
 from attrs import asdict, frozen
 
-from playbill.actors.program.language import templates
-from playbill.actors.program.language.quoting import render_command
-from playbill.actors.program.language.templates import Context, Sparse, TemplateError
-from playbill.actors.program.node import Frame, Node
-from playbill.actors.program.results import Results
-from playbill.actors.program.secrecy import disarm, disarmed_in, names_in
-from playbill.actors.program.state import ProgramState
-from playbill.events.base import Json
-from playbill.events.program import ProjectDetected
+from playbill_actors.programs.language import templates
+from playbill_actors.programs.language.quoting import render_command
+from playbill_actors.programs.language.templates import Context, Sparse, TemplateError
+from playbill_actors.runner.node import Frame, Node
+from playbill_actors.runner.results import Results
+from playbill_actors.runner.secrecy import disarm, disarmed_in, names_in
+from playbill_actors.runner.state import ProgramState
+from playbill_events.base import Json
+from playbill_events.program import ProjectDetected
 
 T = TypeVar("T")
 _UNDETECTED = asdict(ProjectDetected())

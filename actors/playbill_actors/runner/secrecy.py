@@ -10,9 +10,9 @@ from collections.abc import Callable, Container
 
 from attrs import Factory, define
 
-from playbill.actors.secrets import PLACEHOLDER, placeholder
-from playbill.events.base import Json
-from playbill.events.requests import Question, RequestAnswered, RequestOpened
+from playbill_actors.secrets.known import PLACEHOLDER, placeholder
+from playbill_events.base import Json
+from playbill_events.requests import Question, RequestAnswered, RequestOpened
 
 AGAIN = "This answer is sensitive, so it was not kept when the run stopped. It is needed again."
 

@@ -5,23 +5,23 @@ from typing import Any
 
 from attrs import asdict, evolve
 
-from playbill.actors.program.language.model import Program, Step
-from playbill.actors.program.language.parse import parse_all
-from playbill.actors.program.node import BAD, Frame, Node, Outcome, Tree
-from playbill.actors.program.prelude import with_preludes
-from playbill.actors.program.results import command_fields, result_of
-from playbill.actors.program.secrecy import AGAIN, Secrecy, names_in
-from playbill.events import program as events
-from playbill.events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
-from playbill.events.base import Event, Record
-from playbill.events.behaviour import Change
-from playbill.events.errors import UsageError
-from playbill.events.files import FileChange, FilesChanged, MergeFinished
-from playbill.events.program import PROGRAM
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
-from playbill.events.run import ProgramFinished, RunConfigured, RunResumed, RunStarted
-from playbill.projections.run_state import RunState
-from playbill.projections.text import head_and_tail
+from playbill_actors.programs.language.model import Program, Step
+from playbill_actors.programs.language.parse import parse_all
+from playbill_actors.programs.prelude import with_preludes
+from playbill_actors.runner.node import BAD, Frame, Node, Outcome, Tree
+from playbill_actors.runner.results import command_fields, result_of
+from playbill_actors.runner.secrecy import AGAIN, Secrecy, names_in
+from playbill_events import program as events
+from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
+from playbill_events.base import Event, Record
+from playbill_events.behaviour import Change
+from playbill_events.errors import UsageError
+from playbill_events.files import FileChange, FilesChanged, MergeFinished
+from playbill_events.program import PROGRAM
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill_events.run import ProgramFinished, RunConfigured, RunResumed, RunStarted
+from playbill_projections.run_state import RunState
+from playbill_projections.text import head_and_tail
 
 FEEDBACK = 12_000
 """How much of a failed check's output an agent is shown."""

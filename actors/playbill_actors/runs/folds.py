@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from playbill.actors.agent.cast import Cast
-from playbill.actors.program.decide import decide
-from playbill.actors.program.state import ProgramState
-from playbill.actors.workspace.recorder import FileLedger
-from playbill.events.base import Record
-from playbill.events.program import ProgramLoaded
-from playbill.projections.run_state import RunState
-from playbill.projections.steps import StepTree
-from playbill.projections.transcript import Transcript
+from playbill_actors.agent.states import Cast
+from playbill_actors.runner.decide import decide
+from playbill_actors.runner.state import ProgramState
+from playbill_actors.workspace.recorder import FileLedger
+from playbill_events.base import Record
+from playbill_events.program import ProgramLoaded
+from playbill_projections.run_state import RunState
+from playbill_projections.steps import StepTree
+from playbill_projections.transcript import Transcript
 
 LONE_AGENT = "agent"
 """The path of the agent in a run that has no program."""

@@ -8,24 +8,24 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from playbill.actors.env_files import learn_env_files
-from playbill.actors.home import Home
-from playbill.actors.journal import Journal
-from playbill.actors.listing import fold_run
-from playbill.actors.machine import Machine
-from playbill.actors.opening import Audience, Opener, Opening, hold
-from playbill.actors.orders import ProgramInput
-from playbill.actors.secrets import Secrets
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import HOST
-from playbill.events.errors import UsageError
-from playbill.events.run import RunFinished, RunOutcome
-from playbill.events.signing import seal_head, signing_key
-from playbill.events.store.base import Store
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.run_state import RunState
-from playbill.projections.transcript import Transcript
+from playbill_actors.config.home import Home
+from playbill_actors.runs.folds import Machine
+from playbill_actors.runs.listing import fold_run
+from playbill_actors.runs.opening import Audience, Opener, Opening, hold
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.known import Secrets
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import HOST
+from playbill_events.errors import UsageError
+from playbill_events.run import RunFinished, RunOutcome
+from playbill_events.signing import seal_head, signing_key
+from playbill_events.store.base import Store
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.run_state import RunState
+from playbill_projections.transcript import Transcript
 
 RECENT_ENTRIES = 50
 """How much of the transcript a snapshot carries."""

@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 
 from attrs import evolve, frozen
 
-from playbill.events import codec
-from playbill.events.base import Record
-from playbill.events.bundle.reading import MIB, Bundle
-from playbill.events.chain import Entry
-from playbill.events.errors import RunHeld, StoreError, UsageError
-from playbill.events.evidence import UNREADABLE
-from playbill.events.run import RunForked, RunStarted
-from playbill.events.store.base import PAGE, Store
-from playbill.events.store.rows import Batch, RunInfo
-from playbill.projections.run_state import RunState, summarise
+from playbill_events import codec
+from playbill_events.base import Record
+from playbill_events.bundle.reading import MIB, Bundle
+from playbill_events.chain import Entry
+from playbill_events.errors import RunHeld, StoreError, UsageError
+from playbill_events.evidence import UNREADABLE
+from playbill_events.run import RunForked, RunStarted
+from playbill_events.store.base import PAGE, Store
+from playbill_events.store.rows import Batch, RunInfo
+from playbill_projections.run_state import RunState, summarise
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _UID = re.compile(r"[A-Za-z0-9._-]{1,100}")

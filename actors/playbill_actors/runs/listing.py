@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from playbill.events.base import Json, Record
-from playbill.events.store.base import PAGE, Store
-from playbill.events.store.rows import RunInfo
+from playbill_events.base import Json, Record
+from playbill_events.store.base import PAGE, Store
+from playbill_events.store.rows import RunInfo
 
 if TYPE_CHECKING:
-    from playbill.projections.run_state import RunState
+    from playbill_projections.run_state import RunState
 
 LIVE = ("running", "queued")
 """The statuses of a run that goes on without a resume."""
 
 
 def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState":
-    from playbill.projections.run_state import RunState
+    from playbill_projections.run_state import RunState
 
     run = RunState()
     for record in store.records(info, upto=upto):
@@ -26,7 +26,7 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
     if not summary:
-        from playbill.projections.run_state import summarise
+        from playbill_projections.run_state import summarise
 
         summary = summarise(fold_run(store, info, info.head))
         store.set_summary(info.uid, info.head, summary)

@@ -14,25 +14,25 @@ from pathlib import Path
 
 from attrs import Factory, define, evolve, frozen
 
-from playbill.actors.agent.backends.vendors import addresses_in
-from playbill.actors.home import Home
-from playbill.actors.machine import LONE_AGENT, Machine
-from playbill.actors.orders import DEFAULT_BINDING, ProgramInput
-from playbill.actors.program.language.parse import parse_all
-from playbill.actors.program.language.uses import reads_message
-from playbill.actors.program.load import load_program, reload_program
-from playbill.actors.settings import Settler, existing_folder, loggable
-from playbill.actors.version import VERSION
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import HOST, Event
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.errors import RunHeld, UsageError
-from playbill.events.program import PROGRAM, ProgramLoaded
-from playbill.events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted
-from playbill.events.settings import Settings
-from playbill.events.store.base import Store
-from playbill.events.store.opening import find_run
-from playbill.events.store.rows import RunInfo
+from playbill_actors.config.home import Home
+from playbill_actors.config.version import VERSION
+from playbill_actors.models.vendors import addresses_in
+from playbill_actors.programs.language.parse import parse_all
+from playbill_actors.programs.language.uses import reads_message
+from playbill_actors.programs.load import load_program, reload_program
+from playbill_actors.runs.folds import LONE_AGENT, Machine
+from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
+from playbill_actors.runs.settings import Settler, existing_folder, loggable
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import HOST, Event
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.errors import RunHeld, UsageError
+from playbill_events.program import PROGRAM, ProgramLoaded
+from playbill_events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted
+from playbill_events.settings import Settings
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run
+from playbill_events.store.rows import RunInfo
 
 
 @frozen
@@ -150,7 +150,7 @@ class Opener:
             settler.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)
         if orders.worktree:
-            from playbill.actors.workspace.worktrees import open_worktree
+            from playbill_actors.workspace.worktrees import open_worktree
 
             worktree = open_worktree(workspace, info.id, self.home)
             settings = evolve(settings, workspace=str(worktree), origin=str(workspace))
@@ -180,12 +180,12 @@ class Opener:
 
     def _ready(self, settings: Settings) -> Settings:
         if settings.sandbox:
-            from playbill.actors.sandbox import check_sandbox
+            from playbill_actors.processes.sandbox import check_sandbox
 
             check_sandbox()
         workspace = Path(settings.workspace)
         if (self.home.config / "mcp.json").exists() or (workspace / ".mcp.json").exists():
-            from playbill.actors.agent.tools.mcp_config import read_servers
+            from playbill_actors.tools.mcp_config import read_servers
 
             read_servers(workspace, self.home, self.environ, trusted=settings.trusted)
         audience = self.audience
@@ -249,7 +249,7 @@ class Opener:
         return Opening(info, True, [(HOST, forked), *events])
 
     def _fold(self, info: RunInfo, upto: int) -> Machine:
-        from playbill.actors.replay import check_behaviour
+        from playbill_actors.runs.replay import check_behaviour
 
         self.machine.fold(self.store.records(info, upto=upto))
         check_behaviour(self.machine)
@@ -295,7 +295,7 @@ class Opener:
     def _restore(
         self, info: RunInfo, upto: int, workspace: Path, *, fork: bool
     ) -> list[tuple[str, Event]]:
-        from playbill.actors.workspace.restore import restore_files
+        from playbill_actors.workspace.restore import restore_files
 
         notes = restore_files(self.store, info, upto, workspace, fork=fork, home=self.home)
         return [(HOST, RunNoted(note)) for note in notes]
@@ -303,8 +303,8 @@ class Opener:
 
 def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:
     """The last event that a fork inherits."""
-    from playbill.projections.quiet import quiet_point
-    from playbill.projections.steps import seq_before
+    from playbill_projections.open_writes import quiet_point
+    from playbill_projections.steps import seq_before
 
     if isinstance(at, int) or (at.isascii() and at.isdigit()):
         seq: int | None = int(at)

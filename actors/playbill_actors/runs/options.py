@@ -8,11 +8,11 @@ from typing import Any
 
 from attrs import Factory, field, frozen
 
-from playbill.actors.home import Home
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.messages import Image
-from playbill.events.settings import Binding
+from playbill_actors.config.home import Home
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.messages import Image
+from playbill_events.settings import Binding
 
 DEFAULT_BINDING = Binding()
 """No model in particular: `PLAYBILL_MODEL`, the settings or the key that is present decide."""
@@ -21,7 +21,7 @@ DEFAULT_BINDING = Binding()
 def _loaded(images: Sequence[Image | str | PathLike[str]]) -> Sequence[Image]:
     if not images or not isinstance(images, list | tuple):
         return images or ()  # type: ignore[return-value]  # `check_types` refuses it.
-    from playbill.actors.host.attachments import read_image
+    from playbill_actors.config.attachments import read_image
 
     return [read_image(Path(i)) if isinstance(i, str | PathLike) else i for i in images]
 

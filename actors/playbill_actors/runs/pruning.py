@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from playbill.actors.listing import status_of
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
+from playbill_actors.runs.listing import status_of
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
 
 
 @frozen

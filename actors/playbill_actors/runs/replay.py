@@ -8,19 +8,19 @@ from fnmatch import fnmatchcase
 
 from attrs import evolve, frozen
 
-from playbill.actors.actor import Decided, Intent, Look
-from playbill.actors.agent import decide as agent
-from playbill.actors.agent.backends.protocol import ModelRequest
-from playbill.actors.agent.model_calls import model_request
-from playbill.actors.machine import Machine
-from playbill.actors.program import decide as runner
-from playbill.actors.secrets import PLACEHOLDER
-from playbill.events.agent import AgentPrompted, ModelCalled
-from playbill.events.base import Json, Record
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.codec import to_data
-from playbill.events.errors import UsageError
-from playbill.events.program import ProgramLoaded
+from playbill_actors.agent import decide as agent
+from playbill_actors.agent.model_calls import model_request
+from playbill_actors.models.protocol import ModelRequest
+from playbill_actors.runner import decide as runner
+from playbill_actors.runs.folds import Machine
+from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_events.agent import AgentPrompted, ModelCalled
+from playbill_events.base import Json, Record
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.codec import to_data
+from playbill_events.errors import UsageError
+from playbill_events.program import ProgramLoaded
 
 
 @frozen

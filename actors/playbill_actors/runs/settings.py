@@ -6,14 +6,14 @@ from pathlib import Path
 
 from attrs import astuple, evolve
 
-from playbill.actors.agent.backends import choose
-from playbill.actors.agent.permissions import check_rule
-from playbill.actors.home import Home
-from playbill.actors.orders import ProgramInput, check_types
-from playbill.actors.preferences import Preferences, read_preferences, read_project
-from playbill.events.errors import UsageError
-from playbill.events.run import RunNoted
-from playbill.events.settings import Binding, Budget, Rules, Settings
+from playbill_actors.config.home import Home
+from playbill_actors.config.preferences import Preferences, read_preferences, read_project
+from playbill_actors.models import choose
+from playbill_actors.permissions.judging import check_rule
+from playbill_actors.runs.options import ProgramInput, check_types
+from playbill_events.errors import UsageError
+from playbill_events.run import RunNoted
+from playbill_events.settings import Binding, Budget, Rules, Settings
 
 _SHIPPED = (".playbill/settings.toml", ".playbill/programs", ".playbill/agents", ".mcp.json")
 
@@ -147,7 +147,7 @@ class Settler:
     def _skills(self) -> tuple[str, ...]:
         if not self._orders.skills:
             return ()
-        from playbill.actors.agent.tools.skills import resolve_skill
+        from playbill_actors.tools.skills import resolve_skill
 
         return tuple(resolve_skill(source, self._home) for source in self._orders.skills)
 

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import trio
 from attrs import frozen
 
-from playbill.actors.messages import ActorMessage, Interrupt
-from playbill.actors.stage import MAILBOX, Stage
-from playbill.events.base import Event
+from playbill_actors.runtime.context import MAILBOX, Stage
+from playbill_actors.runtime.messages import ActorMessage, Interrupt
+from playbill_events.base import Event
 
 
 @frozen

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import outcome
 from trio import lowlevel
 
-from playbill.events.store.base import Store, Verdicts
-from playbill.events.store.rows import Batch
+from playbill_events.store.base import Store, Verdicts
+from playbill_events.store.rows import Batch
 
 _Group: TypeAlias = dict[lowlevel.Task, Batch]
 

@@ -11,14 +11,14 @@ from typing import Protocol, TypeVar, cast
 import trio
 from attrs import Factory, define
 
-from playbill.actors.home import Home
-from playbill.actors.journal import Journal
-from playbill.actors.messages import ActorMessage, Asked, Wake
-from playbill.actors.secrets import Secrets
-from playbill.actors.workspace.recorder import Recorder
-from playbill.events.base import Json
-from playbill.events.requests import Settlement
-from playbill.projections.run_state import RunState
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.runtime.messages import ActorMessage, Asked, Wake
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.recorder import Recorder
+from playbill_events.base import Json
+from playbill_events.requests import Settlement
+from playbill_projections.run_state import RunState
 
 MAILBOX = 16
 T = TypeVar("T")

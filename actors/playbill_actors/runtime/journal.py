@@ -15,15 +15,15 @@ from math import inf
 import trio
 from attrs import evolve
 
-from playbill.actors.committing import commit
-from playbill.actors.secrets import Secrets
-from playbill.events import chain, codec
-from playbill.events.base import Blob, Event, Record
-from playbill.events.blobs import name_blob
-from playbill.events.errors import PlaybillError
-from playbill.events.store.base import PAGE, Store
-from playbill.events.store.rows import Batch, RunInfo
-from playbill.projections.run_state import RunState, summarise
+from playbill_actors.runtime.committing import commit
+from playbill_actors.secrets.known import Secrets
+from playbill_events import chain, codec
+from playbill_events.base import Blob, Event, Record
+from playbill_events.blobs import name_blob
+from playbill_events.errors import PlaybillError
+from playbill_events.store.base import PAGE, Store
+from playbill_events.store.rows import Batch, RunInfo
+from playbill_projections.run_state import RunState, summarise
 
 LINGER = 0.01
 """How long an event that no effect waits for may stay uncommitted, to share a commit."""

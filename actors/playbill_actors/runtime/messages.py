@@ -5,7 +5,7 @@ from typing import TypeAlias
 import trio
 from attrs import frozen
 
-from playbill.events.requests import Settlement
+from playbill_events.requests import Settlement
 
 
 @frozen

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from playbill.actors.reading import encoding_of
-from playbill.actors.secrets import Secrets
+from playbill_actors.config.reading import encoding_of
+from playbill_actors.secrets.known import Secrets
 
 if TYPE_CHECKING:
-    from playbill.actors.stage import Stage
+    from playbill_actors.runtime.context import Stage
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""

@@ -9,8 +9,8 @@ from typing import Literal, get_origin
 
 import attrs
 
-from playbill.events.base import Blob, Json
-from playbill.events.messages import Image
+from playbill_events.base import Blob, Json
+from playbill_events.messages import Image
 
 MIN_LENGTH = 8
 """A shorter value is no secret unless declared one: it would match too much ordinary text."""

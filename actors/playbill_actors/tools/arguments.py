@@ -4,10 +4,10 @@ import json
 import math
 from contextlib import suppress
 
-from playbill.actors.agent.tools.protocol import ToolError
-from playbill.actors.reading import suggestion
-from playbill.events.base import Json
-from playbill.events.messages import ToolCall, ToolSpec
+from playbill_actors.config.reading import suggestion
+from playbill_actors.tools.protocol import ToolError
+from playbill_events.base import Json
+from playbill_events.messages import ToolCall, ToolSpec
 
 _REMARKS = ("description", "explanation", "instruction", "justification", "reason")
 """Other agents' tools take these, so models send them. Nothing is lost without them."""

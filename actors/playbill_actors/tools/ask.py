@@ -2,13 +2,13 @@
 
 import json
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.secrets import PLACEHOLDER
-from playbill.events.base import Json
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.requests import Question, RequestAnswered
-from playbill.events.tools import ToolInspected
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_events.base import Json
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.requests import Question, RequestAnswered
+from playbill_events.tools import ToolInspected
 
 MAX_QUESTIONS = 20
 

@@ -2,22 +2,22 @@
 
 from fnmatch import fnmatchcase
 
-from playbill.actors.agent.tools.ask import Ask
-from playbill.actors.agent.tools.edit_file import EditFile
-from playbill.actors.agent.tools.env import CheckEnv, SetEnv
-from playbill.actors.agent.tools.glob import Glob
-from playbill.actors.agent.tools.grep import Grep
-from playbill.actors.agent.tools.mcp_config import servers_of
-from playbill.actors.agent.tools.protocol import Tool, ToolContext
-from playbill.actors.agent.tools.read_file import ReadFile
-from playbill.actors.agent.tools.schedule import Schedule
-from playbill.actors.agent.tools.shell import Shell
-from playbill.actors.agent.tools.skills import LoadSkill, skills_of
-from playbill.actors.agent.tools.spawn_agent import SpawnAgent
-from playbill.actors.agent.tools.subagents import kinds_of
-from playbill.actors.agent.tools.update_tasks import UpdateTasks
-from playbill.actors.agent.tools.write_file import WriteFile
-from playbill.events.settings import AgentSpec
+from playbill_actors.tools.ask import Ask
+from playbill_actors.tools.edit_file import EditFile
+from playbill_actors.tools.env import CheckEnv, SetEnv
+from playbill_actors.tools.glob import Glob
+from playbill_actors.tools.grep import Grep
+from playbill_actors.tools.mcp_config import servers_of
+from playbill_actors.tools.protocol import Tool, ToolContext
+from playbill_actors.tools.read_file import ReadFile
+from playbill_actors.tools.schedule import Schedule
+from playbill_actors.tools.shell import Shell
+from playbill_actors.tools.skills import LoadSkill, skills_of
+from playbill_actors.tools.spawn_agent import SpawnAgent
+from playbill_actors.tools.subagents import kinds_of
+from playbill_actors.tools.update_tasks import UpdateTasks
+from playbill_actors.tools.write_file import WriteFile
+from playbill_events.settings import AgentSpec
 
 
 def offers(spec: AgentSpec, name: str) -> bool:
@@ -34,7 +34,7 @@ async def toolbox(context: ToolContext) -> dict[str, Tool]:
     tools += [SpawnAgent(offered)]
     tools += [] if spec.parent else [Schedule()]
     if _may_use_mcp(spec) and (servers := servers_of(context.stage)):
-        from playbill.actors.agent.tools.mcp_tools import mcp_tools
+        from playbill_actors.tools.mcp_tools import mcp_tools
 
         tools += await mcp_tools(context, servers)
     box = {tool.spec.name: tool for tool in tools if offers(spec, tool.spec.name)}

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from attrs import frozen
 
-from playbill.actors.reading import read_text
-from playbill.actors.stage import Stage
-from playbill.events.base import HOST, Json
-from playbill.events.errors import UsageError
-from playbill.events.run import RunNoted
+from playbill_actors.config.reading import read_text
+from playbill_actors.runtime.context import Stage
+from playbill_events.base import HOST, Json
+from playbill_events.errors import UsageError
+from playbill_events.run import RunNoted
 
 MAX_BYTES = 200_000
 MAX_DESCRIPTION = 1024

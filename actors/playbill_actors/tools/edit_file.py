@@ -3,12 +3,12 @@
 import re
 from bisect import bisect_left
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.protocol import ToolError
-from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
-from playbill.actors.secrets import PLACEHOLDER, Secrets
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.projections.text import count, cut
+from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.protocol import ToolError
+from playbill_actors.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_projections.text import count, cut
 
 
 class EditFile(Rewriter):

@@ -5,17 +5,17 @@ import os
 import re
 from io import StringIO
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.ask import UNAVAILABLE
-from playbill.actors.agent.tools.paths import locate, relocate
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.agent.tools.rewriting import Document, Rewriter, load
-from playbill.actors.env_files import SECRET_NOTE, is_env_file
-from playbill.actors.process import command_environ
-from playbill.actors.secrets import PLACEHOLDER, Secrets
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.requests import Question, RequestAnswered
-from playbill.events.tools import ToolInspected
+from playbill_actors.processes.commands import command_environ
+from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
+from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.ask import UNAVAILABLE
+from playbill_actors.tools.paths import locate, relocate
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.rewriting import Document, Rewriter, load
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.requests import Question, RequestAnswered
+from playbill_events.tools import ToolInspected
 
 _PATH = field("string", "The file; .env by default.")
 

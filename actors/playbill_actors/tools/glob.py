@@ -3,14 +3,14 @@
 import os
 import re
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.listing import readable_files, shown_path
-from playbill.actors.agent.tools.output import clipped
-from playbill.actors.agent.tools.paths import locate, relocate
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext
-from playbill.actors.rules import glob_matches
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.tools import ToolInspected
+from playbill_actors.permissions.rules import glob_matches
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.listing import readable_files, shown_path
+from playbill_actors.tools.output import clipped
+from playbill_actors.tools.paths import locate, relocate
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.tools import ToolInspected
 
 MAX_PATHS = 500
 

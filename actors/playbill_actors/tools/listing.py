@@ -7,12 +7,12 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.tools.paths import Place, access_to, within, workspace_root
-from playbill.actors.agent.tools.protocol import ToolContext, ToolError
-from playbill.actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.settings import Rules
+from playbill_actors.permissions.judging import judge
+from playbill_actors.tools.paths import Place, access_to, within, workspace_root
+from playbill_actors.tools.protocol import ToolContext, ToolError
+from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.settings import Rules
 
 MAX_FILES = 200_000
 

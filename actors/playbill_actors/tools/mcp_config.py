@@ -8,12 +8,12 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from playbill.actors.agent.tools.definitions import warn_once
-from playbill.actors.home import Home
-from playbill.actors.reading import parse_json, read_text
-from playbill.actors.stage import Stage
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import parse_json, read_text
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.definitions import warn_once
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
 
 TIMEOUT = 120.0
 

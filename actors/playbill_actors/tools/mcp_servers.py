@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, TextIO
 
 import trio
 
-from playbill.actors.agent.tools.mcp_config import ServerConfig
-from playbill.actors.agent.tools.protocol import ToolError
-from playbill.actors.process import MARK, command_environ
-from playbill.actors.stage import Stage
-from playbill.events.base import Json
+from playbill_actors.processes.commands import MARK, command_environ
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.mcp_config import ServerConfig
+from playbill_actors.tools.protocol import ToolError
+from playbill_events.base import Json
 
 if TYPE_CHECKING:
     from mcp import Client, types

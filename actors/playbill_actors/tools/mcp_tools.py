@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import evolve
 
-from playbill.actors.agent.tools.definitions import warn_once
-from playbill.actors.agent.tools.mcp_config import ServerConfig
-from playbill.actors.agent.tools.mcp_servers import Connection
-from playbill.actors.agent.tools.output import clipped
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext
-from playbill.actors.agent.tools.read_file import MAX_IMAGE
-from playbill.actors.reading import IMAGE_TYPES
-from playbill.events.messages import Image, ToolCall, ToolSpec
-from playbill.events.tools import Access, ToolInspected
-from playbill.projections.text import head_and_tail
+from playbill_actors.config.reading import IMAGE_TYPES
+from playbill_actors.tools.definitions import warn_once
+from playbill_actors.tools.mcp_config import ServerConfig
+from playbill_actors.tools.mcp_servers import Connection
+from playbill_actors.tools.output import clipped
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext
+from playbill_actors.tools.read_file import MAX_IMAGE
+from playbill_events.messages import Image, ToolCall, ToolSpec
+from playbill_events.tools import Access, ToolInspected
+from playbill_projections.text import head_and_tail
 
 if TYPE_CHECKING:
     from mcp import types

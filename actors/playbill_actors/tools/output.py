@@ -1,9 +1,9 @@
 """How much of a tool's output the model gets."""
 
-from playbill.actors.agent.tools.protocol import Outcome, ToolContext
-from playbill.actors.capture import KEPT
-from playbill.events.tools import ToolStatus
-from playbill.projections.text import head_and_tail
+from playbill_actors.processes.capture import KEPT
+from playbill_actors.tools.protocol import Outcome, ToolContext
+from playbill_events.tools import ToolStatus
+from playbill_projections.text import head_and_tail
 
 SHOWN = 30_000
 """Characters of one result."""

@@ -6,12 +6,12 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.tools.protocol import ToolContext, ToolError
-from playbill.actors.roots import root_of
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.settings import Rules
-from playbill.events.tools import Access, ToolInspected
+from playbill_actors.config.roots import root_of
+from playbill_actors.permissions.judging import judge
+from playbill_actors.tools.protocol import ToolContext, ToolError
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.settings import Rules
+from playbill_events.tools import Access, ToolInspected
 
 
 @frozen

@@ -7,13 +7,13 @@ from typing import ClassVar
 
 from attrs import Factory, frozen
 
-from playbill.actors.agent.tools.seen import SeenFiles
-from playbill.actors.stage import Stage
-from playbill.events.base import Blob, Event
-from playbill.events.messages import Image, ToolCall, ToolSpec
-from playbill.events.requests import Question, RequestOpened, Settlement
-from playbill.events.settings import AgentSpec, Rules
-from playbill.events.tools import ToolInspected, ToolPrinted, ToolStatus
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.seen import SeenFiles
+from playbill_events.base import Blob, Event
+from playbill_events.messages import Image, ToolCall, ToolSpec
+from playbill_events.requests import Question, RequestOpened, Settlement
+from playbill_events.settings import AgentSpec, Rules
+from playbill_events.tools import ToolInspected, ToolPrinted, ToolStatus
 
 
 class ToolError(Exception):

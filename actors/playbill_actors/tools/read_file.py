@@ -10,13 +10,13 @@ from typing import TextIO
 
 import trio
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.paths import Place, locate, relocate
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.env_files import env_files, is_env_file
-from playbill.actors.reading import encoding_of, image_type
-from playbill.events.messages import Image, ToolCall, ToolSpec
-from playbill.events.tools import ToolInspected
+from playbill_actors.config.reading import encoding_of, image_type
+from playbill_actors.secrets.env_files import env_files, is_env_file
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.paths import Place, locate, relocate
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_events.messages import Image, ToolCall, ToolSpec
+from playbill_events.tools import ToolInspected
 
 MAX_LINES = 2000
 MAX_CHARACTERS = 50_000

@@ -14,21 +14,21 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.tools.paths import Place, locate, relocate
-from playbill.actors.agent.tools.protocol import (
+from playbill_actors.permissions.judging import judge
+from playbill_actors.secrets.env_files import env_files, is_env_file
+from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.tools.paths import Place, locate, relocate
+from playbill_actors.tools.protocol import (
     Outcome,
     Tool,
     ToolContext,
     ToolError,
     outcome_unknown,
 )
-from playbill.actors.env_files import env_files, is_env_file
-from playbill.actors.secrets import PLACEHOLDER, Secrets
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.messages import ToolCall
-from playbill.events.tools import ToolInspected
-from playbill.projections.text import head_and_tail
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.messages import ToolCall
+from playbill_events.tools import ToolInspected
+from playbill_projections.text import head_and_tail
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_PREVIEW = 20_000

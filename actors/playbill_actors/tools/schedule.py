@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from playbill.actors.agent.background import cancel, open_work, schedule
-from playbill.actors.agent.timers import describe, first_tick, local_zone
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.events.errors import UsageError
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.tools import Access, ToolInspected
-from playbill.events.triggers import Scheduled
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.triggers.background import cancel, open_work, schedule
+from playbill_actors.triggers.timers import describe, first_tick, local_zone
+from playbill_events.errors import UsageError
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.tools import Access, ToolInspected
+from playbill_events.triggers import Scheduled
 
 _ACTIONS = ("set", "list", "cancel")
 

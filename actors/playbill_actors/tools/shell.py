@@ -7,19 +7,19 @@ from functools import partial
 import trio
 from attrs import evolve
 
-from playbill.actors.agent.background import MAX_JOBS, Job, attend, background_of, closing
-from playbill.actors.agent.permissions import judge
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.output import clipped
-from playbill.actors.agent.tools.paths import locate
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.process import run_command
-from playbill.actors.secrets import PLACEHOLDER
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.errors import UsageError
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.tools import Access, ToolInspected
-from playbill.events.triggers import JobPrinted, JobStarted
+from playbill_actors.permissions.judging import judge
+from playbill_actors.processes.commands import run_command
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.output import clipped
+from playbill_actors.tools.paths import locate
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.triggers.background import MAX_JOBS, Job, attend, background_of, closing
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.errors import UsageError
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.tools import Access, ToolInspected
+from playbill_events.triggers import JobPrinted, JobStarted
 
 TIMEOUT = 120.0
 BACKGROUND_TIMEOUT = 600.0
@@ -49,7 +49,7 @@ class Shell(Tool):
     )
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        from playbill.actors.agent.tools.shell_syntax import parse_script
+        from playbill_actors.permissions.shell_syntax import parse_script
 
         arguments = Arguments.of(call, self.spec)
         command = arguments.text("command")

@@ -9,23 +9,23 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.definitions import (
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import read_text, suggestion
+from playbill_actors.runtime.context import Stage
+from playbill_actors.secrets.env_files import env_files
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.definitions import (
     Definition,
     Shelf,
     gather,
     read_definition,
     shelves,
 )
-from playbill.actors.agent.tools.paths import locate
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.env_files import env_files
-from playbill.actors.home import Home
-from playbill.actors.reading import read_text, suggestion
-from playbill.actors.stage import Stage
-from playbill.events.errors import UsageError
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.tools import Access, ToolInspected
+from playbill_actors.tools.paths import locate
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_events.errors import UsageError
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.tools import Access, ToolInspected
 
 MAX_FILE = 200_000
 

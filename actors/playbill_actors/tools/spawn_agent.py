@@ -4,22 +4,22 @@ import traceback
 
 from attrs import evolve
 
-from playbill.actors.actor import Crash
-from playbill.actors.agent.background import MAX_JOBS, Job, attend, closing
-from playbill.actors.agent.cast import Cast
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.output import clipped
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.actors.agent.tools.subagents import GENERAL, Kind, child_spec, kinds_of
-from playbill.actors.reading import suggestion
-from playbill.actors.stage import Stage
-from playbill.events.agent import AgentPrompted, TurnCancelled
-from playbill.events.errors import Fenced, StoreError, UsageError
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.requests import RequestClosed
-from playbill.events.run import ActorCrashed
-from playbill.events.tools import ToolInspected
-from playbill.events.triggers import JobStarted
+from playbill_actors.agent.states import Cast
+from playbill_actors.config.reading import suggestion
+from playbill_actors.runtime.actor import Crash
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.output import clipped
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.subagents import GENERAL, Kind, child_spec, kinds_of
+from playbill_actors.triggers.background import MAX_JOBS, Job, attend, closing
+from playbill_events.agent import AgentPrompted, TurnCancelled
+from playbill_events.errors import Fenced, StoreError, UsageError
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.requests import RequestClosed
+from playbill_events.run import ActorCrashed
+from playbill_events.tools import ToolInspected
+from playbill_events.triggers import JobStarted
 
 MAX_DEPTH = 3
 MAX_AT_ONCE = 16
@@ -80,7 +80,7 @@ class SpawnAgent(Tool):
         return await _follow(stage, path)
 
     def _prompt(self, call: ToolCall, context: ToolContext) -> AgentPrompted:
-        from playbill.actors.agent.backends.choose import check_binding
+        from playbill_actors.models.choose import check_binding
 
         kind, binding = (
             self._kind(call, context),
@@ -125,7 +125,7 @@ def follow_in_background(stage: Stage, job: Job) -> None:
 
 
 async def _follow(stage: Stage, path: str) -> Outcome:
-    from playbill.actors.agent.entry import work
+    from playbill_actors.agent.entry import work
 
     child = _cast(stage).agents[path]
     parent = child.parent

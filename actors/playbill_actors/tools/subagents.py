@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill.actors.agent.tools.definitions import Shelf, gather, read_definition, shelves
-from playbill.actors.agent.tools.names import TOOL_NAMES
-from playbill.actors.reading import suggestion
-from playbill.actors.stage import Stage
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.settings import AgentSpec, Binding, Budget, Rules
+from playbill_actors.config.reading import suggestion
+from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_actors.runtime.context import Stage
+from playbill_actors.tools.definitions import Shelf, gather, read_definition, shelves
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 
 _FOREIGN_TOOLS = {
     "Read": "read_file",

@@ -1,10 +1,10 @@
 """The `update_tasks` tool."""
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.protocol import Outcome, Tool, ToolContext, ToolError
-from playbill.events.base import Json
-from playbill.events.messages import ToolCall, ToolSpec
-from playbill.events.tools import TaskItem, TasksUpdated, ToolInspected
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_events.base import Json
+from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.tools import TaskItem, TasksUpdated, ToolInspected
 
 MAX_TASKS = 200
 

@@ -1,10 +1,10 @@
 """The `write_file` tool."""
 
-from playbill.actors.agent.tools.arguments import Arguments, field, record
-from playbill.actors.agent.tools.protocol import ToolError
-from playbill.actors.agent.tools.rewriting import Document, Rewriter, restore_secrets
-from playbill.actors.secrets import Secrets
-from playbill.events.messages import ToolCall, ToolSpec
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.tools.arguments import Arguments, field, record
+from playbill_actors.tools.protocol import ToolError
+from playbill_actors.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill_events.messages import ToolCall, ToolSpec
 
 
 class WriteFile(Rewriter):

@@ -9,7 +9,10 @@ from datetime import UTC, datetime
 import trio
 from attrs import Factory, define, evolve
 
-from playbill.actors.agent.timers import (
+from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.tools.protocol import Outcome, outcome_unknown
+from playbill_actors.triggers.timers import (
     FORMS,
     describe,
     first_tick,
@@ -17,14 +20,11 @@ from playbill.actors.agent.timers import (
     next_tick,
     parse_schedule,
 )
-from playbill.actors.agent.tools.protocol import Outcome, outcome_unknown
-from playbill.actors.messages import Interrupt
-from playbill.actors.stage import Stage
-from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.base import HOST, Event, Record
-from playbill.events.errors import UsageError
-from playbill.events.run import ActorCrashed, InputReceived, RunNoted
-from playbill.events.triggers import (
+from playbill_events.agent import AgentFinished, AgentPrompted
+from playbill_events.base import HOST, Event, Record
+from playbill_events.errors import UsageError
+from playbill_events.run import ActorCrashed, InputReceived, RunNoted
+from playbill_events.triggers import (
     JobEnded,
     JobPrinted,
     JobStarted,
@@ -32,7 +32,7 @@ from playbill.events.triggers import (
     TimerCancelled,
     TimerFired,
 )
-from playbill.projections.text import head_and_tail, one_line
+from playbill_projections.text import head_and_tail, one_line
 
 MAX_TIMERS = 50
 MAX_JOBS = 16
@@ -121,7 +121,7 @@ class Keeper:
 
 
 def background_of(stage: Stage) -> Background:
-    from playbill.actors.agent.cast import Cast
+    from playbill_actors.agent.states import Cast
 
     return stage.shared(Cast, lambda: Cast(stage.run)).background
 
@@ -248,7 +248,7 @@ async def settle(stage: Stage) -> None:
 
 def _adopt(stage: Stage, job: Job) -> None:
     if job.started.kind == "agent":
-        from playbill.actors.agent.tools.spawn_agent import follow_in_background
+        from playbill_actors.tools.spawn_agent import follow_in_background
 
         follow_in_background(stage, job)
     else:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypedDict
 
-from playbill.events.errors import UsageError
-from playbill.events.triggers import Scheduled
+from playbill_events.errors import UsageError
+from playbill_events.triggers import Scheduled
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",

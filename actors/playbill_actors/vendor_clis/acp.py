@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from playbill.actors.providers import rpc
-from playbill.actors.providers.command import Turn
-from playbill.actors.providers.fields import Fields, flatten
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis import rpc
+from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.output import (
     Opened,
     Result,
     Text,
@@ -17,7 +17,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import Ask, Message, Move, Send
+from playbill_actors.vendor_clis.reading import Ask, Message, Move, Send
 
 _AUTH_REQUIRED = -32000
 

@@ -9,11 +9,11 @@ from typing import ClassVar
 
 from attrs import define, evolve, field
 
-from playbill.actors.providers import schemas
-from playbill.actors.providers.command import Caveat, Command, Options, RequestError, Turn
-from playbill.actors.providers.failures import Failure, classify
-from playbill.actors.providers.output import Result
-from playbill.actors.providers.reading import Dialogue, Parser
+from playbill_actors.vendor_clis import schemas
+from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError, Turn
+from playbill_actors.vendor_clis.failures import Failure, classify
+from playbill_actors.vendor_clis.output import Result
+from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
 ADAPTER_VERSION = "1"
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.providers.adapter import Environment
-from playbill.actors.providers.command import Command
+from playbill_actors.vendor_clis.adapter import Environment
+from playbill_actors.vendor_clis.command import Command
 
 #: Seconds that a CLI gets to leave by itself, and again after SIGTERM.
 GRACE = 2.0

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from playbill.actors.providers.adapter import Adapter, Draft, Environment, fits_argument
-from playbill.actors.providers.claude_stream import ClaudeDialogue, ClaudeParser
-from playbill.actors.providers.command import Command, Turn
-from playbill.actors.providers.reading import Dialogue, Parser
+from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment, fits_argument
+from playbill_actors.vendor_clis.claude_stream import ClaudeDialogue, ClaudeParser
+from playbill_actors.vendor_clis.command import Command, Turn
+from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
 # An "ask" rule outranks every "allow" rule in the user's settings, but no "deny" rule.
 _ASK_ALWAYS = json.dumps({"permissions": {"ask": ["*"]}})

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from playbill.actors.providers.command import Turn
-from playbill.actors.providers.fields import Fields, flatten
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.output import (
     Action,
     Opened,
     Output,
@@ -19,7 +19,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import (
+from playbill_actors.vendor_clis.reading import (
     Ask,
     Dialogue,
     Message,

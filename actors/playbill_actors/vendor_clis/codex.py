@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from playbill.actors.providers import schemas
-from playbill.actors.providers.adapter import Adapter, Draft, Environment
-from playbill.actors.providers.codex_stream import CodexDialogue, CodexParser
-from playbill.actors.providers.command import Command, RequestError, Turn
-from playbill.actors.providers.fields import Fields
-from playbill.actors.providers.reading import Dialogue, Parser
+from playbill_actors.vendor_clis import schemas
+from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
+from playbill_actors.vendor_clis.codex_stream import CodexDialogue, CodexParser
+from playbill_actors.vendor_clis.command import Command, RequestError, Turn
+from playbill_actors.vendor_clis.fields import Fields
+from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
 _WITHHOLDS = re.compile(r"""decision\s*=\s*["'](?:prompt|forbidden)""")
 

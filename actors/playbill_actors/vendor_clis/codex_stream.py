@@ -4,10 +4,10 @@ import os
 import shlex
 from collections.abc import Iterator
 
-from playbill.actors.providers import rpc
-from playbill.actors.providers.command import Turn
-from playbill.actors.providers.fields import Fields, flatten
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis import rpc
+from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.output import (
     Action,
     Opened,
     Output,
@@ -20,7 +20,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import Ask, Message, Move, Parser, Send, UnknownMessage
+from playbill_actors.vendor_clis.reading import Ask, Message, Move, Parser, Send, UnknownMessage
 
 _SHELLS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 

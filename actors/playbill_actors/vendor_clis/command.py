@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from playbill.actors.providers.output import ActionKind
+from playbill_actors.vendor_clis.output import ActionKind
 
 SchemaMode = Literal["none", "prompt", "strict"]
 

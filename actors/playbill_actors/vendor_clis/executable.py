@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable
 
 from attrs import evolve
 
-from playbill.actors.providers import reply
-from playbill.actors.providers.adapter import ADAPTER_VERSION, Adapter, Environment
-from playbill.actors.providers.command import Caveat, Command, Options, RequestError
-from playbill.actors.providers.fields import Fields, load_json
-from playbill.actors.providers.invoke import invoke
-from playbill.actors.providers.output import Output
-from playbill.actors.providers.probe import Probe, installed_features, probe
-from playbill.actors.providers.reading import Lines
-from playbill.actors.providers.redaction import MIN_LENGTH, Redactor, is_secret_name
-from playbill.actors.providers.registry import adapter_named
-from playbill.actors.providers.reply import Wire
-from playbill.actors.providers.request import Section, read_options, read_timeout
+from playbill_actors.vendor_clis import reply
+from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
+from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError
+from playbill_actors.vendor_clis.fields import Fields, load_json
+from playbill_actors.vendor_clis.invoke import invoke
+from playbill_actors.vendor_clis.output import Output
+from playbill_actors.vendor_clis.probe import Probe, installed_features, probe
+from playbill_actors.vendor_clis.reading import Lines
+from playbill_actors.vendor_clis.redaction import MIN_LENGTH, Redactor, is_secret_name
+from playbill_actors.vendor_clis.registry import adapter_named
+from playbill_actors.vendor_clis.reply import Wire
+from playbill_actors.vendor_clis.request import Section, read_options, read_timeout
 
 SCHEMA_VERSION = 1
 

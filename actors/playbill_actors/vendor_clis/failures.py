@@ -7,7 +7,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from playbill.actors.providers.fields import Fields, load_object
+from playbill_actors.vendor_clis.fields import Fields, load_object
 
 Category = Literal["auth", "rate-limit", "schema", "retryable", "permanent"]
 Cause = Literal["missing", "too-old", "hang", "no-result", "lost-conversation", "reported"]

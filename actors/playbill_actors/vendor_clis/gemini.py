@@ -6,11 +6,11 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.actors.providers.acp import AcpDialogue
-from playbill.actors.providers.adapter import Adapter, Draft, Environment
-from playbill.actors.providers.command import Command, Turn
-from playbill.actors.providers.fields import Fields, flatten
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis.acp import AcpDialogue
+from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
+from playbill_actors.vendor_clis.command import Command, Turn
+from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.output import (
     Action,
     Opened,
     Output,
@@ -20,7 +20,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import Dialogue, Move, Parser, UnknownMessage
+from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
 
 _POLICY = Path(__file__).with_name("gemini_policy.toml")
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"

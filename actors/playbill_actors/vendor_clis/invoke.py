@@ -6,14 +6,14 @@ import os
 import trio
 from attrs import define, evolve, field
 
-from playbill.actors.providers import schemas, verdict
-from playbill.actors.providers.adapter import Adapter, Environment
-from playbill.actors.providers.child import Child, StartError, spawn
-from playbill.actors.providers.command import Command, Options
-from playbill.actors.providers.failures import Failure, known_failure
-from playbill.actors.providers.output import Diagnostic, Output, Result, Text
-from playbill.actors.providers.probe import installed_features
-from playbill.actors.providers.reading import Lines
+from playbill_actors.vendor_clis import schemas, verdict
+from playbill_actors.vendor_clis.adapter import Adapter, Environment
+from playbill_actors.vendor_clis.child import Child, StartError, spawn
+from playbill_actors.vendor_clis.command import Command, Options
+from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.output import Diagnostic, Output, Result, Text
+from playbill_actors.vendor_clis.probe import installed_features
+from playbill_actors.vendor_clis.reading import Lines
 
 #: Past this many characters of stdout, only the result is kept.
 MAX_OUTPUT = 8 * 2**20

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.actors.providers import rpc
-from playbill.actors.providers.acp import AcpDialogue
-from playbill.actors.providers.adapter import Adapter, Draft, Environment
-from playbill.actors.providers.command import Command, RequestError, Turn
-from playbill.actors.providers.fields import Fields, load_object
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis import rpc
+from playbill_actors.vendor_clis.acp import AcpDialogue
+from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
+from playbill_actors.vendor_clis.command import Command, RequestError, Turn
+from playbill_actors.vendor_clis.fields import Fields, load_object
+from playbill_actors.vendor_clis.output import (
     Action,
     Opened,
     Output,
@@ -25,7 +25,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.reading import Dialogue, Move, Parser, UnknownMessage
+from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _AGENT = "playbill"

@@ -3,9 +3,9 @@
 import trio
 from attrs import frozen
 
-from playbill.actors.providers.adapter import Adapter, Environment
-from playbill.actors.providers.child import capture
-from playbill.actors.providers.command import Command
+from playbill_actors.vendor_clis.adapter import Adapter, Environment
+from playbill_actors.vendor_clis.child import capture
+from playbill_actors.vendor_clis.command import Command
 
 PROBE_SECONDS = 20.0
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from attrs import frozen
 
-from playbill.actors.providers.fields import Fields, load_json, load_object
-from playbill.actors.providers.output import Diagnostic, Output, ToolCall
+from playbill_actors.vendor_clis.fields import Fields, load_json, load_object
+from playbill_actors.vendor_clis.output import Diagnostic, Output, ToolCall
 
 MAX_DIAGNOSTICS = 100
 MAX_FRAGMENT = 500

@@ -5,12 +5,12 @@ import shutil
 
 from attrs import frozen
 
-from playbill.actors.providers.adapter import Adapter, Environment
-from playbill.actors.providers.claude import Claude
-from playbill.actors.providers.codex import Codex
-from playbill.actors.providers.command import RequestError
-from playbill.actors.providers.gemini import Gemini
-from playbill.actors.providers.opencode import Opencode
+from playbill_actors.vendor_clis.adapter import Adapter, Environment
+from playbill_actors.vendor_clis.claude import Claude
+from playbill_actors.vendor_clis.codex import Codex
+from playbill_actors.vendor_clis.command import RequestError
+from playbill_actors.vendor_clis.gemini import Gemini
+from playbill_actors.vendor_clis.opencode import Opencode
 
 ADAPTERS: tuple[Adapter, ...] = (Claude(), Codex(), Gemini(), Opencode())
 

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from attrs import asdict
 
-from playbill.actors.providers.command import Command
-from playbill.actors.providers.failures import Failure
-from playbill.actors.providers.output import (
+from playbill_actors.vendor_clis.command import Command
+from playbill_actors.vendor_clis.failures import Failure
+from playbill_actors.vendor_clis.output import (
     Diagnostic,
     Opened,
     Output,
@@ -18,7 +18,7 @@ from playbill.actors.providers.output import (
     ToolCall,
     ToolResult,
 )
-from playbill.actors.providers.redaction import Redactor, placeholder
+from playbill_actors.vendor_clis.redaction import Redactor, placeholder
 
 Wire = dict[str, object]
 

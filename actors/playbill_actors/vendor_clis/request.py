@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Mapping
 
-from playbill.actors.providers import schemas
-from playbill.actors.providers.adapter import Adapter
-from playbill.actors.providers.command import (
+from playbill_actors.vendor_clis import schemas
+from playbill_actors.vendor_clis.adapter import Adapter
+from playbill_actors.vendor_clis.command import (
     EFFORTS,
     LEVELS,
     OUTPUT_FORMATS,
     Options,
     RequestError,
 )
-from playbill.actors.providers.fields import Fields, load_object
+from playbill_actors.vendor_clis.fields import Fields, load_object
 
 # Variables that decide which program runs, or that load code into one as it starts.
 _CONTROLS_EXECUTION = re.compile(

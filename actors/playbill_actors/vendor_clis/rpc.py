@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from playbill.actors.providers.fields import Fields
-from playbill.actors.providers.output import Result
-from playbill.actors.providers.reading import Dialogue, Message, Move, Send, UnknownMessage
+from playbill_actors.vendor_clis.fields import Fields
+from playbill_actors.vendor_clis.output import Result
+from playbill_actors.vendor_clis.reading import Dialogue, Message, Move, Send, UnknownMessage
 
 CLIENT = {"name": "playbill", "version": "1"}
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from playbill.actors.providers.fields import Fields, load_json
-from playbill.actors.providers.output import Result
+from playbill_actors.vendor_clis.fields import Fields, load_json
+from playbill_actors.vendor_clis.output import Result
 
 Schema = Mapping[str, object]
 

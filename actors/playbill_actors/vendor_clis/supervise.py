@@ -6,15 +6,22 @@ from typing import Protocol
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.providers import verdict
-from playbill.actors.providers.adapter import Adapter, Environment
-from playbill.actors.providers.child import GRACE, Child, StartError, capture, spawn
-from playbill.actors.providers.command import Turn
-from playbill.actors.providers.failures import Failure, known_failure
-from playbill.actors.providers.fields import load_object
-from playbill.actors.providers.output import Opened, Output, Result, Retrying, ToolCall, ToolResult
-from playbill.actors.providers.probe import installed_features
-from playbill.actors.providers.reading import Ask, Dialogue, Send, UnknownMessage
+from playbill_actors.vendor_clis import verdict
+from playbill_actors.vendor_clis.adapter import Adapter, Environment
+from playbill_actors.vendor_clis.child import GRACE, Child, StartError, capture, spawn
+from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.fields import load_object
+from playbill_actors.vendor_clis.output import (
+    Opened,
+    Output,
+    Result,
+    Retrying,
+    ToolCall,
+    ToolResult,
+)
+from playbill_actors.vendor_clis.probe import installed_features
+from playbill_actors.vendor_clis.reading import Ask, Dialogue, Send, UnknownMessage
 
 #: Seconds of silence, while no tool runs, after which a CLI counts as hung.
 STALL = 600.0

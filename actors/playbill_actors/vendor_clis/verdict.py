@@ -4,9 +4,9 @@ import re
 
 from attrs import evolve
 
-from playbill.actors.providers.adapter import Adapter
-from playbill.actors.providers.failures import Failure, known_failure
-from playbill.actors.providers.output import Result
+from playbill_actors.vendor_clis.adapter import Adapter
+from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.output import Result
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _STDERR_LINES = 12

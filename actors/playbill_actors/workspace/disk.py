@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from playbill.actors.workspace.scanner import folders_of
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.files import FileMode, FileVersion
-from playbill.projections.patches import File, object_id
+from playbill_actors.workspace.scanner import folders_of
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.files import FileMode, FileVersion
+from playbill_projections.patches import File, object_id
 
 _INVISIBLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070)])
 """macOS ignores these in a name, so they could spell `.git`."""

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from attrs import frozen
 
-from playbill.events.errors import PlaybillError
-from playbill.events.files import FileMode
+from playbill_events.errors import PlaybillError
+from playbill_events.files import FileMode
 
 _SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false")
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")

@@ -14,16 +14,16 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.home import Home
-from playbill.actors.stage import Stage
-from playbill.actors.workspace.disk import copy_files, obstacles, read_inside, write_files
-from playbill.actors.workspace.survey import Survey, copy_workspace
-from playbill.events.base import HOST
-from playbill.events.errors import PlaybillError
-from playbill.events.files import CopyOpened, MergeFinished, MergeStarted, logged_name
-from playbill.events.run import InputReceived, RunNoted
-from playbill.projections.patches import Edit, File, merge_files, render
-from playbill.projections.text import some_names
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.context import Stage
+from playbill_actors.workspace.disk import copy_files, obstacles, read_inside, write_files
+from playbill_actors.workspace.survey import Survey, copy_workspace
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError
+from playbill_events.files import CopyOpened, MergeFinished, MergeStarted, logged_name
+from playbill_events.run import InputReceived, RunNoted
+from playbill_projections.patches import Edit, File, merge_files, render
+from playbill_projections.text import some_names
 
 
 async def open_copy(stage: Stage, item: str) -> Path:

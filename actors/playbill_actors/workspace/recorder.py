@@ -15,13 +15,13 @@ from weakref import WeakSet
 import trio
 from attrs import Factory, define, evolve
 
-from playbill.actors.env_files import is_env_file, learn_env_files
-from playbill.actors.home import Home
-from playbill.actors.journal import Journal
-from playbill.actors.secrets import Secrets
-from playbill.events.base import HOST, Event, Record
-from playbill.events.errors import PlaybillError
-from playbill.events.files import (
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.env_files import is_env_file, learn_env_files
+from playbill_actors.secrets.known import Secrets
+from playbill_events.base import HOST, Event, Record
+from playbill_events.errors import PlaybillError
+from playbill_events.files import (
     FileChange,
     FilesBased,
     FilesChanged,
@@ -30,11 +30,11 @@ from playbill.events.files import (
     logged_name,
     same_version,
 )
-from playbill.events.run import RunNoted
-from playbill.projections.quiet import Writes
+from playbill_events.run import RunNoted
+from playbill_projections.open_writes import Writes
 
 if TYPE_CHECKING:
-    from playbill.actors.workspace.survey import Difference, Survey
+    from playbill_actors.workspace.survey import Difference, Survey
 
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+[\w+/=:, -]{20}")
 _CREDENTIALS = ("/.netrc", "/.git-credentials", "/.pgpass", "/.pypirc", "/.aws/credentials")
@@ -150,7 +150,7 @@ class Recorder:
 
     async def fingerprint(self) -> str:
         """A digest of the files as they are now, the same in any clone with the same files."""
-        from playbill.actors.workspace.survey import fingerprint
+        from playbill_actors.workspace.survey import fingerprint
 
         return await trio.to_thread.run_sync(fingerprint, self._root(), self._home)
 
@@ -183,7 +183,7 @@ class Recorder:
         return found
 
     async def _start(self) -> "Survey":
-        from playbill.actors.workspace.survey import Survey
+        from playbill_actors.workspace.survey import Survey
 
         base, files = self.ledger.base, self.ledger.files
         # The process that withheld these may have known secrets that this one does not.
@@ -206,7 +206,7 @@ class Recorder:
         """Differences as the log may hold them. Their content is offered to the journal."""
         if not found:
             return ()
-        from playbill.actors.workspace.survey import stamp_digest
+        from playbill_actors.workspace.survey import stamp_digest
 
         places = (os.path.split(each.path) for each in found)
         for folder in {folder for folder, name in places if is_env_file(name)}:

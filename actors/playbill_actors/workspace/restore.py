@@ -6,18 +6,18 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.actors.home import Home
-from playbill.actors.workspace.disk import check_path, is_version, read_inside, write_files
-from playbill.actors.workspace.git import Repository
-from playbill.actors.workspace.survey import copy_workspace
-from playbill.events.errors import UsageError
-from playbill.events.files import FilesBased, disk_name
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.changes import FileTree, file_of, why_withheld
-from playbill.projections.patches import File, withheld_note
-from playbill.projections.quiet import Writes
-from playbill.projections.text import count, some_names
+from playbill_actors.config.home import Home
+from playbill_actors.workspace.disk import check_path, is_version, read_inside, write_files
+from playbill_actors.workspace.git import Repository
+from playbill_actors.workspace.survey import copy_workspace
+from playbill_events.errors import UsageError
+from playbill_events.files import FilesBased, disk_name
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.changes import FileTree, file_of, why_withheld
+from playbill_projections.open_writes import Writes
+from playbill_projections.patches import File, withheld_note
+from playbill_projections.text import count, some_names
 
 
 def restore_files(

@@ -15,9 +15,9 @@ from typing import TypeAlias
 
 from attrs import Factory, define
 
-from playbill.actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
-from playbill.actors.workspace.inotify import Inotify
-from playbill.events.errors import PlaybillError
+from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
+from playbill_actors.workspace.inotify import Inotify
+from playbill_events.errors import PlaybillError
 
 MAX_UNTRACKED = 50_000
 WATCH_FROM = 1000

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from attrs import define, evolve
 
-from playbill.actors.home import Home
-from playbill.actors.workspace.disk import copy_files, mode_of, read_file, write_files
-from playbill.actors.workspace.git import Committed, GitError, Indexed, Repository
-from playbill.actors.workspace.ignore import IgnoreRules, read_rules
-from playbill.actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
-from playbill.events.files import FilesBased, FileVersion
-from playbill.events.signing import KEY_FILE
-from playbill.projections.patches import object_id
+from playbill_actors.config.home import Home
+from playbill_actors.workspace.disk import copy_files, mode_of, read_file, write_files
+from playbill_actors.workspace.git import Committed, GitError, Indexed, Repository
+from playbill_actors.workspace.ignore import IgnoreRules, read_rules
+from playbill_actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
+from playbill_events.files import FilesBased, FileVersion
+from playbill_events.signing import KEY_FILE
+from playbill_projections.patches import object_id
 
 MAX_FILE = 5 * 1024 * 1024
 MAX_TOTAL = 64 * 1024 * 1024

@@ -4,19 +4,19 @@ from pathlib import Path
 
 import trio
 
-from playbill.actors.journal import Journal
-from playbill.actors.stage import Stage
-from playbill.actors.workspace.disk import read_inside, write_files
-from playbill.events.base import HOST
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.files import FileChange, FilesChanged, disk_name
-from playbill.events.run import InputReceived
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.changes import Changes, edit_of
-from playbill.projections.patches import File, withheld_note
-from playbill.projections.quiet import Writes, quiet_point
-from playbill.projections.text import count, some_names
+from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.workspace.disk import read_inside, write_files
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.files import FileChange, FilesChanged, disk_name
+from playbill_events.run import InputReceived
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.changes import Changes, edit_of
+from playbill_projections.open_writes import Writes, quiet_point
+from playbill_projections.patches import File, withheld_note
+from playbill_projections.text import count, some_names
 
 
 async def undo_live(stage: Stage, to: int | None = None, turn: bool = True) -> list[str]:

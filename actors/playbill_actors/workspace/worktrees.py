@@ -6,9 +6,9 @@ This is the one place that writes to the user's repository: a branch, and the wo
 import os
 from pathlib import Path
 
-from playbill.actors.home import Home
-from playbill.actors.workspace.git import GitError, Repository, ask_git, git
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_events.errors import UsageError
 
 _BRANCHES = "playbill/"
 _GENERATED = [f":(exclude,glob)**/{name}/**" for name in ("__pycache__", "node_modules")]

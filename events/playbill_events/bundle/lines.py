@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable
 from json.encoder import encode_basestring_ascii as quoted
 
-from playbill.events.base import Json
-from playbill.events.bundle.manifest import without_repeats
-from playbill.events.chain import SALT_BYTES, Entry
-from playbill.events.evidence import Envelope
+from playbill_events.base import Json
+from playbill_events.bundle.manifest import without_repeats
+from playbill_events.chain import SALT_BYTES, Entry
+from playbill_events.evidence import Envelope
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _parse = json.JSONDecoder().decode

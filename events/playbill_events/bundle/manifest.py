@@ -5,10 +5,10 @@ from base64 import b64decode
 
 from attrs import frozen
 
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.evidence import UNREADABLE
-from playbill.events.signing import PublicKey, Seal, SigningKey
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.evidence import UNREADABLE
+from playbill_events.signing import PublicKey, Seal, SigningKey
 
 KIND = "playbill-bundle"
 BUNDLE_FORMAT = 1

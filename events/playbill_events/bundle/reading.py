@@ -11,14 +11,14 @@ from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import cast
 
-from playbill.events.base import Record
-from playbill.events.bundle.lines import bare_line, full_line, read_line, says_the_same
-from playbill.events.bundle.manifest import BLOBS, EVENTS, MANIFEST, read_manifest
-from playbill.events.chain import Entry, payload_digest
-from playbill.events.codec import blob_ids, decode
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.evidence import UNREADABLE, ChainCheck, Damaged, History
-from playbill.events.signing import Seal
+from playbill_events.base import Record
+from playbill_events.bundle.lines import bare_line, full_line, read_line, says_the_same
+from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, read_manifest
+from playbill_events.chain import Entry, payload_digest
+from playbill_events.codec import blob_ids, decode
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.evidence import UNREADABLE, ChainCheck, Damaged, History
+from playbill_events.signing import Seal
 
 MIB = 1024 * 1024
 MAX_EXPANDED = 1024 * MIB

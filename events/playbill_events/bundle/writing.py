@@ -6,13 +6,13 @@ import tempfile
 import zipfile
 from typing import IO
 
-from playbill.events.bundle.lines import bare_line, full_line
-from playbill.events.bundle.manifest import BLOBS, EVENTS, MANIFEST, Manifest, write_manifest
-from playbill.events.chain import Entry, payload_digest
-from playbill.events.evidence import History
-from playbill.events.requests import RequestAnswered
-from playbill.events.run import RunFinished
-from playbill.events.signing import SigningKey
+from playbill_events.bundle.lines import bare_line, full_line
+from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, Manifest, write_manifest
+from playbill_events.chain import Entry, payload_digest
+from playbill_events.evidence import History
+from playbill_events.requests import RequestAnswered
+from playbill_events.run import RunFinished
+from playbill_events.signing import SigningKey
 
 _WORTH_DEFLATING = 4096
 """Below this, setting up the compressor costs more time than the bytes are worth."""

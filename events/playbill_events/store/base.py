@@ -12,11 +12,11 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from attrs import define
 from eventsourcing.persistence import AggregateRecorder, PersistenceError, StoredEvent
 
-from playbill.events.base import FORMAT, Json, Record
-from playbill.events.blobs import pack, unpack
-from playbill.events.chain import Entry
-from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
-from playbill.events.store.rows import Batch, Letter, RunInfo, from_stored, to_stored
+from playbill_events.base import FORMAT, Json, Record
+from playbill_events.blobs import pack, unpack
+from playbill_events.chain import Entry
+from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill_events.store.rows import Batch, Letter, RunInfo, from_stored, to_stored
 
 T = TypeVar("T")
 PAGE = 1000
@@ -292,7 +292,7 @@ class Store(ABC):
 
     def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
         # Defining the events takes a fifth of the time of a listing, which reads none.
-        from playbill.events.codec import decode
+        from playbill_events.codec import decode
 
         ahead: Ahead = {}
         load = partial(self.blob, ahead=ahead)
@@ -358,7 +358,7 @@ class Store(ABC):
         return self._transact(self._sweep, write=True)
 
     def _sweep(self, sql: Sql) -> int:
-        from playbill.events.codec import blob_ids
+        from playbill_events.codec import blob_ids
 
         unused = {bytes(row[0]) for row in sql("SELECT id FROM blobs")}
         last: tuple[str, int] = ("", 0)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playbill.events.errors import UsageError
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
+from playbill_events.errors import UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
 
 _lock = threading.Lock()
 _open: dict[str, Store] = {}
@@ -36,14 +36,14 @@ def open_store(location: str) -> Iterator[Store]:
 def _connect(location: str) -> Store:
     if location.startswith(("postgresql://", "postgres://")):
         try:
-            from playbill.events.store.postgres import PostgresStore
+            from playbill_events.store.postgres import PostgresStore
         except ImportError:
             raise UsageError(
                 "A PostgreSQL store needs the fleet extra: in Playbill's clone, "
                 "pip install '.[fleet]'."
             ) from None
         return PostgresStore(location)
-    from playbill.events.store.sqlite import SqliteStore
+    from playbill_events.store.sqlite import SqliteStore
 
     return SqliteStore(Path(location))
 

@@ -11,16 +11,16 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
-from playbill.events.base import FORMAT
-from playbill.events.chain import Entry
-from playbill.events.codec import blob_ids
-from playbill.events.errors import Fenced, PlaybillError, StoreError, UsageError
-from playbill.events.store import postgres_leases
-from playbill.events.store.base import PAGE, TABLES, Lease, Sql, Store, Verdicts, _Waiting
-from playbill.events.store.postgres_leases import LIVE, Leases
-from playbill.events.store.postgres_line import SCHEMA, Address, Connection, Line, fetch
-from playbill.events.store.postgres_news import TRIGGERS, News
-from playbill.events.store.rows import Letter, from_stored
+from playbill_events.base import FORMAT
+from playbill_events.chain import Entry
+from playbill_events.codec import blob_ids
+from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill_events.store import postgres_leases
+from playbill_events.store.base import PAGE, TABLES, Lease, Sql, Store, Verdicts, _Waiting
+from playbill_events.store.postgres_connection import SCHEMA, Address, Connection, Line, fetch
+from playbill_events.store.postgres_leases import LIVE, Leases
+from playbill_events.store.postgres_notifications import TRIGGERS, News
+from playbill_events.store.rows import Letter, from_stored
 
 T = TypeVar("T")
 _Query = Callable[..., Sequence[Sequence[Any]]]

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row, tuple_row
 
-from playbill.events.errors import StoreError, UsageError
+from playbill_events.errors import StoreError, UsageError
 
 T = TypeVar("T")
 Connection: TypeAlias = psycopg.Connection[DictRow]

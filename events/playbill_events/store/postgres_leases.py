@@ -14,8 +14,8 @@ from functools import partial
 
 from attrs import frozen
 
-from playbill.events.errors import StoreError
-from playbill.events.store.postgres_line import Address, Connection, Line, fetch
+from playbill_events.errors import StoreError
+from playbill_events.store.postgres_connection import Address, Connection, Line, fetch
 
 TERM_SECONDS = 8
 RENEW_SECONDS = 1.5

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 import psycopg
 
-from playbill.events.store.postgres_line import Address, Connection, fetch
+from playbill_events.store.postgres_connection import Address, Connection, fetch
 
 TRIGGERS = (
     "CREATE FUNCTION announce() RETURNS trigger LANGUAGE plpgsql AS"

@@ -6,8 +6,8 @@ from json.encoder import encode_basestring_ascii as quoted
 from attrs import Factory, frozen
 from eventsourcing.persistence import StoredEvent
 
-from playbill.events.base import Json
-from playbill.events.chain import SALT_BYTES, Entry
+from playbill_events.base import Json
+from playbill_events.chain import SALT_BYTES, Entry
 
 _parse = json.JSONDecoder().raw_decode
 """Twice as fast as `json.loads` on text as short as an envelope."""

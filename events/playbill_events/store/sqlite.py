@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from eventsourcing.persistence import PersistenceError, StoredEvent
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDatastore
 
-from playbill.events.base import FORMAT
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.store.base import TABLES, Lease, Sql, Store, Verdicts, _Waiting
-from playbill.events.store.rows import Batch, Letter
+from playbill_events.base import FORMAT
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.store.base import TABLES, Lease, Sql, Store, Verdicts, _Waiting
+from playbill_events.store.rows import Batch, Letter
 
 T = TypeVar("T")
 BUSY_SECONDS = 120

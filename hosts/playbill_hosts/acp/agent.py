@@ -6,17 +6,17 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill.actors.host.commands import COMMANDS
-from playbill.actors.opening import new_id
-from playbill.actors.orders import ProgramInput
-from playbill.actors.version import VERSION
-from playbill.events.base import Json
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.acp.content import read_prompt
-from playbill.hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError, member
-from playbill.hosts.acp.session import Session
-from playbill.hosts.offer import Offer
+from playbill_actors.config.version import VERSION
+from playbill_actors.host.commands import COMMANDS
+from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.base import Json
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.acp.content import read_prompt
+from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError, member
+from playbill_hosts.acp.session import Session
+from playbill_hosts.api.serve_options import Offer
 
 PROTOCOL_VERSION = 1
 PAGE = 100

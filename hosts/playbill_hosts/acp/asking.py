@@ -1,9 +1,9 @@
 """Puts a run's requests to the editor: confirmations as permissions, questions as forms."""
 
-from playbill.actors.host.frames import Reply
-from playbill.events.base import Json
-from playbill.events.requests import Question, RequestOpened
-from playbill.hosts.acp.updates import Update, shown
+from playbill_actors.protocol.frames import Reply
+from playbill_events.base import Json
+from playbill_events.requests import Question, RequestOpened
+from playbill_hosts.acp.updates import Update, shown
 
 _VERBS = {"permission": ("Allow", "Deny"), "gate": ("Approve", "Decline")}
 

@@ -2,11 +2,11 @@
 
 from urllib.parse import unquote, urlsplit
 
-from playbill.actors.host.frames import Submit
-from playbill.actors.host.wire import parse_command
-from playbill.events.base import Json
-from playbill.hosts.acp.rpc import INVALID_PARAMS, RpcError, member
-from playbill.projections.text import fence_for
+from playbill_actors.protocol.frames import Submit
+from playbill_actors.protocol.wire import parse_command
+from playbill_events.base import Json
+from playbill_hosts.acp.rpc import INVALID_PARAMS, RpcError, member
+from playbill_projections.text import fence_for
 
 
 def text_block(text: str) -> dict[str, Json]:

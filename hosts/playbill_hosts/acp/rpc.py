@@ -10,12 +10,12 @@ from typing import TypeAlias, TypeVar
 import trio
 from attrs import Factory, define
 
-from playbill.actors.host.port import Refused
-from playbill.actors.host.wire import read_json
-from playbill.events.base import Json
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.hosts.pipes import LineReader, Writer
-from playbill.projections.text import one_line
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.wire import read_json
+from playbill_events.base import Json
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_hosts.pipes.descriptors import LineReader, Writer
+from playbill_projections.text import one_line
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

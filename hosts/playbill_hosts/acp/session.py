@@ -6,20 +6,20 @@ from itertools import islice
 import trio
 from attrs import evolve
 
-from playbill.actors.host.frames import Abort, Cancel, Command, Reply, Shutdown, Submit
-from playbill.actors.host.port import Link, Refused
-from playbill.actors.orders import ProgramInput
-from playbill.events.base import Json, Record
-from playbill.events.errors import PlaybillError
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.store.base import Store
-from playbill.hosts.acp import asking
-from playbill.hosts.acp.content import fenced
-from playbill.hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
-from playbill.hosts.acp.updates import EDITOR, Update, Updates, chunk
-from playbill.hosts.api import run_program
-from playbill.hosts.interview import Interview
-from playbill.hosts.offer import Offer
+from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Shutdown, Submit
+from playbill_actors.protocol.port import Link, Refused
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.base import Json, Record
+from playbill_events.errors import PlaybillError
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.store.base import Store
+from playbill_hosts.acp import asking
+from playbill_hosts.acp.content import fenced
+from playbill_hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
+from playbill_hosts.acp.updates import EDITOR, Update, Updates, chunk
+from playbill_hosts.api.running import run_program
+from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.terminal.interview import Interview
 
 
 class Session:

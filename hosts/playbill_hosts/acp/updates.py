@@ -6,13 +6,13 @@ from typing import TypeAlias
 
 from attrs import Factory, define
 
-from playbill.events import agent, program, run, tools
-from playbill.events.base import Event, Json, Record
-from playbill.events.files import FileChange, FilesChanged, FileVersion
-from playbill.hosts.acp.content import fenced, text_block
-from playbill.projections.activity import Activity
-from playbill.projections.entries import describe_call
-from playbill.projections.steps import StepTree
+from playbill_events import agent, program, run, tools
+from playbill_events.base import Event, Json, Record
+from playbill_events.files import FileChange, FilesChanged, FileVersion
+from playbill_hosts.acp.content import fenced, text_block
+from playbill_projections.activity import Activity
+from playbill_projections.entries import describe_call
+from playbill_projections.steps import StepTree
 
 Update: TypeAlias = dict[str, Json]
 

@@ -6,10 +6,10 @@ from typing import Protocol
 
 from attrs import frozen
 
-from playbill.actors.host.frames import Reply
-from playbill.events.base import Json
-from playbill.events.requests import Question, RequestOpened
-from playbill.hosts.callers import Caller
+from playbill_actors.protocol.frames import Reply
+from playbill_events.base import Json
+from playbill_events.requests import Question, RequestOpened
+from playbill_hosts.api.callers import Caller
 
 
 class Interaction(Protocol):

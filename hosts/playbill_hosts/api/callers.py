@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import outcome
 import trio
 
-from playbill.hosts.abort import AbortSignal
+from playbill_hosts.api.abort import AbortSignal
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]

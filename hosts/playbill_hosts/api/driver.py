@@ -9,21 +9,21 @@ from typing import Any, TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.credentials.keys import RunKeys
-from playbill.actors.host.host import Host
-from playbill.actors.host.line import is_patient, steers
-from playbill.actors.host.port import FrontendPort
-from playbill.actors.opening import Audience
-from playbill.actors.orders import ProgramInput
-from playbill.actors.secrets import Secrets
-from playbill.actors.session import Session, open_session, surroundings
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import Record
-from playbill.events.run import RunFinished, RunOutcome
-from playbill.hosts.abort import AbortSignal, on_abort
-from playbill.hosts.answerers import CallerAnswers, Interaction, Workflow
-from playbill.hosts.callers import Caller
-from playbill.hosts.results import ProgramOutcome, program_outcome
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.host.frontend_queue import is_patient, steers
+from playbill_actors.host.host import Host
+from playbill_actors.protocol.port import FrontendPort
+from playbill_actors.runs.holding import Session, open_session, surroundings
+from playbill_actors.runs.opening import Audience
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.secrets.known import Secrets
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import Record
+from playbill_events.run import RunFinished, RunOutcome
+from playbill_hosts.api.abort import AbortSignal, on_abort
+from playbill_hosts.api.answerers import CallerAnswers, Interaction, Workflow
+from playbill_hosts.api.callers import Caller
+from playbill_hosts.api.results import ProgramOutcome, program_outcome
 
 Observer: TypeAlias = Callable[[list[Record]], None]
 """A plain function that is given every new record, in batches. It may be slow."""

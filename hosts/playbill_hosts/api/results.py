@@ -5,13 +5,13 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill.actors.agent.state import AgentState
-from playbill.actors.machine import Machine
-from playbill.events.base import Json, Record
-from playbill.events.codec import record_data
-from playbill.events.messages import Usage
-from playbill.events.requests import RequestOpened
-from playbill.events.run import Failure, RunOutcome
+from playbill_actors.agent.state import AgentState
+from playbill_actors.runs.folds import Machine
+from playbill_events.base import Json, Record
+from playbill_events.codec import record_data
+from playbill_events.messages import Usage
+from playbill_events.requests import RequestOpened
+from playbill_events.run import Failure, RunOutcome
 
 
 @frozen

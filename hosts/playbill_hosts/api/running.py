@@ -8,31 +8,31 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, field, frozen
 
-from playbill.actors.host.port import FrontendPort
-from playbill.actors.orders import ProgramInput as ProgramInput
-from playbill.actors.orders import check_types
-from playbill.actors.program.language.check import check_schema, check_tools
-from playbill.actors.program.language.parse import Place
-from playbill.events.agent import AgentPrompted
-from playbill.events.base import Json, Record
-from playbill.events.errors import UsageError
-from playbill.events.messages import Image
-from playbill.events.settings import AgentSpec, Binding
-from playbill.hosts.abort import AbortSignal
-from playbill.hosts.answerers import Interaction, Workflow
-from playbill.hosts.callers import block_on, run_for_caller
-from playbill.hosts.engine import Engine, Observer
-from playbill.hosts.results import (
+from playbill_actors.programs.language.check import check_schema, check_tools
+from playbill_actors.programs.language.parse import Place
+from playbill_actors.protocol.port import FrontendPort
+from playbill_actors.runs.options import ProgramInput as ProgramInput
+from playbill_actors.runs.options import check_types
+from playbill_events.agent import AgentPrompted
+from playbill_events.base import Json, Record
+from playbill_events.errors import UsageError
+from playbill_events.messages import Image
+from playbill_events.settings import AgentSpec, Binding
+from playbill_hosts.api.abort import AbortSignal
+from playbill_hosts.api.answerers import Interaction, Workflow
+from playbill_hosts.api.callers import block_on, run_for_caller
+from playbill_hosts.api.driver import Engine, Observer
+from playbill_hosts.api.results import (
     EventRecord,
     ProgramOutcome,
     ProgramProgress,
     RunResult,
     event_record,
 )
-from playbill.projections.steps import StepTree
+from playbill_projections.steps import StepTree
 
 if TYPE_CHECKING:
-    from playbill.actors.credentials.protocol import CredentialsProvider
+    from playbill_actors.credentials.protocol import CredentialsProvider
 
 
 async def run_program(

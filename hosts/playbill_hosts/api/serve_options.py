@@ -6,15 +6,15 @@ from typing import Any
 
 from attrs import frozen
 
-from playbill.actors.home import Home
-from playbill.actors.orders import ProgramInput
-from playbill.actors.program.find import Shelves
-from playbill.actors.program.language.model import Input
-from playbill.actors.program.language.parse import parse
-from playbill.actors.program.load import read_program
-from playbill.actors.session import surroundings
-from playbill.actors.settings import existing_folder
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.language.model import Input
+from playbill_actors.programs.language.parse import parse
+from playbill_actors.programs.load import read_program
+from playbill_actors.runs.holding import surroundings
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.settings import existing_folder
+from playbill_events.errors import UsageError
 
 
 @frozen

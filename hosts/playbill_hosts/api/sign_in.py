@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from playbill.actors.credentials.oauth import SCOPE, OAuthSession, SignedOut, check_secure
-from playbill.actors.credentials.protocol import Credentials
-from playbill.actors.credentials.vault import SERVICE, Login, Vault
-from playbill.actors.home import Home
-from playbill.events.errors import UsageError
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.oauth import SCOPE, OAuthSession, SignedOut, check_secure
+from playbill_actors.credentials.protocol import Credentials
+from playbill_actors.credentials.vault import SERVICE, Login, Vault
+from playbill_events.errors import UsageError
 
 
 class ApiKeys:

@@ -12,17 +12,17 @@ from typing import Any
 
 import trio
 
-from playbill.actors.host import frames
-from playbill.actors.host.attachments import read_image
-from playbill.actors.host.port import Link, Refused
-from playbill.actors.orders import ProgramInput
-from playbill.actors.session import surroundings
-from playbill.events.base import Json, Record
-from playbill.events.messages import Image
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.store.opening import open_store
-from playbill.hosts.api import run_program_sync
-from playbill.hosts.results import EventRecord, ProgramOutcome, event_record
+from playbill_actors.config.attachments import read_image
+from playbill_actors.protocol import frames
+from playbill_actors.protocol.port import Link, Refused
+from playbill_actors.runs.holding import surroundings
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.base import Json, Record
+from playbill_events.messages import Image
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.store.opening import open_store
+from playbill_hosts.api.results import EventRecord, ProgramOutcome, event_record
+from playbill_hosts.api.running import run_program_sync
 
 
 class _Port:

@@ -5,14 +5,14 @@ from typing import Any
 import click
 import trio
 
-from playbill.actors.host.wire import MAX_FRAME
-from playbill.events.store.opening import open_store
-from playbill.hosts.acp.agent import Agent
-from playbill.hosts.acp.rpc import Peer
-from playbill.hosts.cli.context import home
-from playbill.hosts.cli.options import run_options
-from playbill.hosts.cli.serving import offer_of, until_signalled
-from playbill.hosts.pipes import LineReader, Writer, private_stdio
+from playbill_actors.protocol.wire import MAX_FRAME
+from playbill_events.store.opening import open_store
+from playbill_hosts.acp.agent import Agent
+from playbill_hosts.acp.rpc import Peer
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.options import run_options
+from playbill_hosts.cli.serving import offer_of, until_signalled
+from playbill_hosts.pipes.descriptors import LineReader, Writer, private_stdio
 
 FAREWELL = 15.0
 """Seconds for runs to stop, which is more than they need unless the editor has stalled."""

@@ -5,15 +5,15 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from playbill.actors.host import replies
-from playbill.actors.host.frames import Reply
-from playbill.actors.listing import fold_run
-from playbill.actors.secrets import Secrets
-from playbill.events.errors import UsageError
-from playbill.events.requests import RequestOpened
-from playbill.hosts.cli.context import folder_option, stored_run
-from playbill.hosts.cli.options import pairs
-from playbill.hosts.cli.steering import deliver, what_follows
+from playbill_actors.host import replies
+from playbill_actors.protocol.frames import Reply
+from playbill_actors.runs.listing import fold_run
+from playbill_actors.secrets.known import Secrets
+from playbill_events.errors import UsageError
+from playbill_events.requests import RequestOpened
+from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_hosts.cli.options import pairs
+from playbill_hosts.cli.steering import deliver, what_follows
 
 
 @click.command("answer")

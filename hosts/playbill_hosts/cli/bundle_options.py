@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.reading import read_text
-from playbill.events.bundle.reading import MAX_EXPANDED, MIB
-from playbill.events.signing import PublicKey, parse_public_keys
+from playbill_actors.config.reading import read_text
+from playbill_events.bundle.reading import MAX_EXPANDED, MIB
+from playbill_events.signing import PublicKey, parse_public_keys
 
 
 def _read_keys(_context: object, _option: object, paths: tuple[Path, ...]) -> list[PublicKey]:

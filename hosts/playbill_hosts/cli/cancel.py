@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.host.frames import Abort, Cancel
-from playbill.actors.opening import user_name
-from playbill.hosts.cli.context import folder_option, stored_run
-from playbill.hosts.cli.steering import deliver
+from playbill_actors.protocol.frames import Abort, Cancel
+from playbill_actors.runs.opening import user_name
+from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_hosts.cli.steering import deliver
 
 
 @click.command("cancel")

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.agent.backends.choose import check_key
-from playbill.actors.program.find import Shelves
-from playbill.actors.program.language.model import every_step
-from playbill.actors.program.language.parse import parse_all
-from playbill.actors.program.language.schema import program_schema
-from playbill.actors.program.load import check_models, read_program
-from playbill.actors.program.models import Forecast
-from playbill.actors.program.prelude import with_preludes
-from playbill.events.errors import UsageError
-from playbill.events.settings import Settings
-from playbill.hosts.cli.context import home
-from playbill.hosts.cli.programs import trust_option, workspace_option
-from playbill.projections.text import count, one_line
+from playbill_actors.models.choose import check_key
+from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.language.model import every_step
+from playbill_actors.programs.language.parse import parse_all
+from playbill_actors.programs.language.schema import program_schema
+from playbill_actors.programs.load import check_models, read_program
+from playbill_actors.programs.prelude import with_preludes
+from playbill_actors.runner.models import Forecast
+from playbill_events.errors import UsageError
+from playbill_events.settings import Settings
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.programs import trust_option, workspace_option
+from playbill_projections.text import count, one_line
 
 
 @click.command("check")

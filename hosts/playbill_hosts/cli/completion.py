@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-from playbill.actors.home import Home
-from playbill.events.errors import PlaybillError
+from playbill_actors.config.home import Home
+from playbill_events.errors import PlaybillError
 
 MOST_RUNS = 50
 
@@ -46,7 +46,7 @@ class _Text(click.types.StringParamType):
 
 
 def _runs(home: Home) -> list[CompletionItem]:
-    from playbill.events.store.opening import open_store
+    from playbill_events.store.opening import open_store
 
     # Pressing a key should neither make a store nor wait for a server.
     if not os.path.isfile(home.store):
@@ -57,7 +57,7 @@ def _runs(home: Home) -> list[CompletionItem]:
 
 
 def _programs(home: Home, folder: Path | None) -> list[CompletionItem]:
-    from playbill.actors.program.find import Shelves
+    from playbill_actors.programs.find import Shelves
 
     names = (found.name for found in Shelves(folder or Path(), home, trusted=False).all())
     return [CompletionItem(name) for name in dict.fromkeys(names) if _is_word(name)]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.home import Home
-from playbill.events.store.base import Store
-from playbill.events.store.opening import find_run, open_store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.identity import Identity
+from playbill_actors.config.home import Home
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run, open_store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.identity import Identity
 
 
 def identity() -> Identity:

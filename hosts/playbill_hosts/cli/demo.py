@@ -11,13 +11,13 @@ from typing import Any
 import click
 from attrs import evolve
 
-from playbill.actors.opening import new_id
-from playbill.actors.reading import parse_json, read_text
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
-from playbill.hosts.cli.context import home
-from playbill.hosts.cli.launch import host_options, launch, uses_dashboard
-from playbill.hosts.cli.options import program_input, run_options
+from playbill_actors.config.reading import parse_json, read_text
+from playbill_actors.runs.opening import new_id
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.launch import host_options, launch, uses_dashboard
+from playbill_hosts.cli.options import program_input, run_options
 
 SAMPLE = Path(__file__).parent.parent / "demo"
 PACE = 0.06

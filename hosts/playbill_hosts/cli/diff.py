@@ -4,11 +4,11 @@ import sys
 
 import click
 
-from playbill.hosts.cli.context import stored_run
-from playbill.projections.changes import Changes
-from playbill.projections.patches import Patch
-from playbill.projections.quiet import Writes
-from playbill.projections.text import one_line, printable
+from playbill_hosts.cli.context import stored_run
+from playbill_projections.changes import Changes
+from playbill_projections.open_writes import Writes
+from playbill_projections.patches import Patch
+from playbill_projections.text import one_line, printable
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -29,7 +29,7 @@ def command(run: str, other: str | None) -> None:
     """
     with stored_run(run, anywhere=True) as (store, info):
         if other is not None:
-            from playbill.projections.comparison import compare
+            from playbill_projections.comparison import compare
 
             with stored_run(other, anywhere=True) as (_, second):
                 summary, patch = compare(store.records(info), store.records(second), store.blob)

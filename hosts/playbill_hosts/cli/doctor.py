@@ -13,19 +13,19 @@ from typing import Literal
 import click
 from attrs import asdict, evolve, frozen
 
-from playbill.actors.agent.backends import choose
-from playbill.actors.agent.backends.vendors import VENDORS, Vendor
-from playbill.actors.credentials.addresses import origin
-from playbill.actors.credentials.vault import Vault
-from playbill.actors.home import Home
-from playbill.actors.preferences import read_preferences
-from playbill.actors.providers.registry import survey_clis
-from playbill.actors.sandbox import check_sandbox
-from playbill.events.errors import PlaybillError
-from playbill.events.settings import Binding
-from playbill.events.store.opening import open_store
-from playbill.hosts.cli.context import home
-from playbill.projections.text import count
+from playbill_actors.config.home import Home
+from playbill_actors.config.preferences import read_preferences
+from playbill_actors.credentials.addresses import origin
+from playbill_actors.credentials.vault import Vault
+from playbill_actors.models import choose
+from playbill_actors.models.vendors import VENDORS, Vendor
+from playbill_actors.processes.sandbox import check_sandbox
+from playbill_actors.vendor_clis.registry import survey_clis
+from playbill_events.errors import PlaybillError
+from playbill_events.settings import Binding
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.context import home
+from playbill_projections.text import count
 
 Status = Literal["ok", "absent", "problem"]
 EXTRAS = {"mcp": "mcp", "fleet": "procrastinate"}

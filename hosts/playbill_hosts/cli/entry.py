@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import click
 
-from playbill.events.errors import PlaybillError, addressed_to
-from playbill.hosts.cli.identity import Identity
+from playbill_events.errors import PlaybillError, addressed_to
+from playbill_hosts.api.identity import Identity
 
 SECTIONS = {
     "Run": {
@@ -65,16 +65,16 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = import_module(f"playbill.hosts.cli.{module}").command
+        command: click.Command = import_module(f"playbill_hosts.cli.{module}").command
         if ctx.resilient_parsing:
-            from playbill.hosts.cli.completion import add_completion
+            from playbill_hosts.cli.completion import add_completion
 
             add_completion(command)
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from playbill.actors.reading import suggestion
+            from playbill_actors.config.reading import suggestion
 
             raise click.UsageError(
                 f"No such command {args[0]!r}. {suggestion(args[0], [*COMMANDS])}"
@@ -96,7 +96,7 @@ class _Commands(click.Group):
 
 def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        from playbill.actors.version import VERSION
+        from playbill_actors.config.version import VERSION
 
         click.echo(f"playbill {VERSION}")
         ctx.exit()
@@ -124,8 +124,8 @@ def group(ctx: click.Context) -> int | None:
         return None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("The dashboard needs a terminal. Name a command, such as `runs`.")
-    from playbill.hosts.cli.context import home
-    from playbill.hosts.dashboard.launch import open_dashboard
+    from playbill_hosts.cli.context import home
+    from playbill_hosts.dashboard.launch import open_dashboard
 
     return open_dashboard(home(), None, ctx.obj)
 
@@ -165,7 +165,7 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
 
 
 def _complain(identity: Identity, message: str, code: int) -> int:
-    from playbill.projections.text import printable
+    from playbill_projections.text import printable
 
     message = addressed_to(identity.name, message)
     print(f"{identity.name}: {printable(message)}", file=sys.stderr)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.listing import tail
-from playbill.events.codec import record_json
-from playbill.hosts.cli.context import folder_option, stored_run
+from playbill_actors.runs.listing import tail
+from playbill_events.codec import record_json
+from playbill_hosts.cli.context import folder_option, stored_run
 
 
 @click.command("events")

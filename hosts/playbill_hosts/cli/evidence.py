@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import is_zipfile
 
-from playbill.events.bundle.reading import MAX_EXPANDED, open_bundle
-from playbill.events.errors import UsageError
-from playbill.events.evidence import History, StoredHistory
-from playbill.events.signing import PublicKey
-from playbill.hosts.cli.context import home, stored_run
-from playbill.hosts.verdict import key_of
+from playbill_events.bundle.reading import MAX_EXPANDED, open_bundle
+from playbill_events.errors import UsageError
+from playbill_events.evidence import History, StoredHistory
+from playbill_events.signing import PublicKey
+from playbill_hosts.cli.context import home, stored_run
+from playbill_hosts.export.verdict import key_of
 
 
 def names_bundle(name: str) -> bool:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.importing import check_readable
-from playbill.events.bundle.reading import MAX_EXPANDED, MIB, open_bundle
-from playbill.events.errors import UsageError
-from playbill.events.store.opening import find_run, open_store
-from playbill.hosts.cli.context import folder_option, home
-from playbill.hosts.cli.evidence import names_bundle
-from playbill.hosts.cli.filters import Filters, filter_options, select_runs
-from playbill.hosts.export.collector import Collector
-from playbill.hosts.export.writing import FORMATS, Source, file_name, stored, subject_of, write
-from playbill.projections.text import count, one_line
+from playbill_actors.runs.importing import check_readable
+from playbill_events.bundle.reading import MAX_EXPANDED, MIB, open_bundle
+from playbill_events.errors import UsageError
+from playbill_events.store.opening import find_run, open_store
+from playbill_hosts.cli.context import folder_option, home
+from playbill_hosts.cli.evidence import names_bundle
+from playbill_hosts.cli.filters import Filters, filter_options, select_runs
+from playbill_hosts.export.collector import Collector
+from playbill_hosts.export.writing import FORMATS, Source, file_name, stored, subject_of, write
+from playbill_projections.text import count, one_line
 
 
 @click.command("export")
@@ -114,7 +114,7 @@ def _write(sources: Iterable[Source], path: Path | None, format: str, content: b
 
 
 def _send(sources: Iterator[Source], collector: Collector, content: bool) -> None:
-    from playbill.projections.exports.otlp import requests
+    from playbill_projections.exports.otlp import requests
 
     subjects = (subject_of(home(), source, "otlp", content) for source in sources)
     sent = collector.send(request for subject in subjects for request in requests(subject))

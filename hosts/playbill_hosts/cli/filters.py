@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeAlias
 import click
 from attrs import astuple, evolve, frozen
 
-from playbill.actors.listing import status_of, summary_of
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
+from playbill_actors.runs.listing import status_of, summary_of
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
 
 Grouping: TypeAlias = Literal["program", "model", "day"]
 GROUPINGS = ("program", "model", "day")
@@ -128,8 +128,8 @@ def _within(workspace: str, glob: str) -> str:
 
 
 def _changed_paths(store: Store, info: RunInfo) -> Iterator[str]:
-    from playbill.events.codec import decode
-    from playbill.events.files import FilesChanged
+    from playbill_events.codec import decode
+    from playbill_events.files import FilesChanged
 
     for entry in store.entries(info):
         if entry.type == FilesChanged.TYPE:

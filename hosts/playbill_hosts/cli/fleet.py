@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 import click
 from attrs import asdict
 
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import home
-from playbill.hosts.fleet import progress
-from playbill.hosts.fleet.access import fleet_store
-from playbill.hosts.fleet.status import Survey, Tally, headlines, survey
-from playbill.projections.text import count, money, one_line
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_hosts.cli.context import home
+from playbill_hosts.fleet import progress
+from playbill_hosts.fleet.access import fleet_store
+from playbill_hosts.fleet.status import Survey, Tally, headlines, survey
+from playbill_projections.text import count, money, one_line
 
 if TYPE_CHECKING:
-    from playbill.events.store.postgres import PostgresStore
+    from playbill_events.store.postgres import PostgresStore
 
 
 @click.command("fleet")
@@ -73,10 +73,10 @@ def _last_occurrence(fleet: Survey, name: str) -> str:
 
 
 def _cancel(store: "PostgresStore", uids: list[str]) -> None:
-    from playbill.actors.host.frames import Abort
-    from playbill.actors.host.port import Refused
-    from playbill.actors.opening import user_name
-    from playbill.hosts.cli.steering import deliver
+    from playbill_actors.protocol.frames import Abort
+    from playbill_actors.protocol.port import Refused
+    from playbill_actors.runs.opening import user_name
+    from playbill_hosts.cli.steering import deliver
 
     # The queued ones first, or each slot that comes free would start another.
     for status in ("queued", "running", "waiting"):

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.importing import check_readable, import_bundle
-from playbill.events.bundle.reading import open_bundle
-from playbill.events.errors import StoreError
-from playbill.events.signing import PublicKey
-from playbill.events.store.opening import open_store
-from playbill.hosts.cli.bundle_options import key_option, size_option
-from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.evidence import our_key
-from playbill.hosts.verdict import examine
-from playbill.projections.text import count, one_line
+from playbill_actors.runs.importing import check_readable, import_bundle
+from playbill_events.bundle.reading import open_bundle
+from playbill_events.errors import StoreError
+from playbill_events.signing import PublicKey
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.bundle_options import key_option, size_option
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.evidence import our_key
+from playbill_hosts.export.verdict import examine
+from playbill_projections.text import count, one_line
 
 
 @click.command("import")

@@ -4,8 +4,8 @@ import os
 
 import click
 
-from playbill.events.signing import signing_key
-from playbill.hosts.cli.context import home
+from playbill_events.signing import signing_key
+from playbill_hosts.cli.context import home
 
 
 @click.command("key")

@@ -7,12 +7,12 @@ from typing import Any
 import click
 from attrs import evolve
 
-from playbill.actors.host.port import FrontendPort
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.options import option, with_options
-from playbill.hosts.headless import run_headless
+from playbill_actors.protocol.port import FrontendPort
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.options import option, with_options
+from playbill_hosts.terminal.headless import run_headless
 
 host_options = with_options(
     (
@@ -58,7 +58,7 @@ def launch(program: str | None, orders: ProgramInput, options: dict[str, Any]) -
         raise UsageError("--no-tui needs stdin for itself. Give the message with -m.")
     orders = evolve(orders, control_timeout=options["control_timeout"])
     if uses_dashboard(options):
-        from playbill.hosts.dashboard.launch import run_in_dashboard
+        from playbill_hosts.dashboard.launch import run_in_dashboard
 
         return run_in_dashboard(program, orders, title=who.name, credentials=who.credentials)
     drawn = options["no_tui"] or (options["frontend"] and sys.stdout.isatty())
@@ -77,22 +77,22 @@ def _frontends(options: dict[str, Any]) -> list[FrontendPort]:
     """In the order in which they get to answer."""
     ports: list[FrontendPort] = []
     if options["frontend"]:
-        from playbill.hosts.stdio import ChildFrontend
+        from playbill_hosts.pipes.stdio import ChildFrontend
 
         ports.append(ChildFrontend(options["frontend"]))
     if options["no_tui"]:
-        from playbill.hosts.plain import PlainFrontend
+        from playbill_hosts.terminal.plain import PlainFrontend
 
         ports.append(PlainFrontend(sys.stderr if options["as_json"] else sys.stdout))
     if options["serve"]:
-        from playbill.hosts.web.listener import WebFrontend
+        from playbill_hosts.web.listener import WebFrontend
 
         ports.append(web := WebFrontend(home=home()))
         print(f"Serving this run at {web.url}", file=sys.stderr, flush=True)
     if options["partial_control"] and options["full_control"]:
         raise UsageError("Choose --partial-control or --full-control, not both.")
     if options["partial_control"] or options["full_control"] or options["control_socket"]:
-        from playbill.hosts.web.control import ControlSocket
+        from playbill_hosts.web.control import ControlSocket
 
         ports.append(socket := ControlSocket(options["control_socket"], options["full_control"]))
         print(f"Control socket: {socket.path}", file=sys.stderr, flush=True)

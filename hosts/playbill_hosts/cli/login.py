@@ -6,15 +6,15 @@ import sys
 import click
 from attrs import evolve
 
-from playbill.actors.agent.backends.choose import check_binding
-from playbill.actors.agent.backends.vendors import VENDORS, Vendor
-from playbill.actors.credentials.addresses import check_url, origin
-from playbill.actors.credentials.oauth import OAuthSession, check_secure
-from playbill.actors.credentials.vault import Login, Vault
-from playbill.actors.reading import decode_text
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
-from playbill.hosts.cli.context import home
+from playbill_actors.config.reading import decode_text
+from playbill_actors.credentials.addresses import check_url, origin
+from playbill_actors.credentials.oauth import OAuthSession, check_secure
+from playbill_actors.credentials.vault import Login, Vault
+from playbill_actors.models.choose import check_binding
+from playbill_actors.models.vendors import VENDORS, Vendor
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding
+from playbill_hosts.cli.context import home
 
 ACCOUNTS = {vendor.account: vendor for vendor in VENDORS.values()}
 MAX_KEY = 16 * 1024
@@ -76,7 +76,7 @@ def command(
     if login.issuer or login.client_id:
         if not (login.issuer and login.client_id and login.base_url):
             raise UsageError("An OAuth sign-in needs --issuer, --client-id and --base-url.")
-        from playbill.hosts.sign_in import sign_in_at_terminal
+        from playbill_hosts.api.sign_in import sign_in_at_terminal
 
         check_secure(login.base_url, "--base-url")
         session = OAuthSession(vault, name, login)

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from playbill.actors.orders import ProgramInput
-from playbill.actors.reading import parse_json, parse_toml, read_stdin, read_text
-from playbill.actors.settings import rebind
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding
-from playbill.hosts.cli.context import home, identity
+from playbill_actors.config.reading import parse_json, parse_toml, read_stdin, read_text
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.settings import rebind
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding
+from playbill_hosts.cli.context import home, identity
 
 _PATH = click.Path(path_type=Path)
 _COUNT, _AMOUNT = click.IntRange(min=0), click.FloatRange(min=0)

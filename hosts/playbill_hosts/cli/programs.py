@@ -6,17 +6,17 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.program.find import Found, Shelves
-from playbill.actors.program.language.model import MAX_FILE_BYTES, Program
-from playbill.actors.program.language.parse import parse
-from playbill.actors.program.language.templates import TemplateError, as_text
-from playbill.actors.program.language.uses import reads_message
-from playbill.actors.reading import read_text
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.events.program import ProgramSource
-from playbill.hosts.cli.context import home
-from playbill.projections.text import one_line
+from playbill_actors.config.reading import read_text
+from playbill_actors.programs.find import Found, Shelves
+from playbill_actors.programs.language.model import MAX_FILE_BYTES, Program
+from playbill_actors.programs.language.parse import parse
+from playbill_actors.programs.language.templates import TemplateError, as_text
+from playbill_actors.programs.language.uses import reads_message
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.program import ProgramSource
+from playbill_hosts.cli.context import home
+from playbill_projections.text import one_line
 
 workspace_option = click.option(
     "-C",

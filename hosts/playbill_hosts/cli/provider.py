@@ -7,7 +7,7 @@ import sys
 
 import trio
 
-from playbill.actors.providers.executable import serve
+from playbill_actors.vendor_clis.executable import serve
 
 USAGE = """\
 usage: playbill-provider < request.json

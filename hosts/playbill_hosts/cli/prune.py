@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.pruning import prune
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.evidence import UNREADABLE
-from playbill.events.store.base import Store
-from playbill.events.store.opening import find_run, open_store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.filters import Filters, filter_options, moment, select_runs
-from playbill.projections.text import count, one_line
+from playbill_actors.runs.pruning import prune
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.evidence import UNREADABLE
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run, open_store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.filters import Filters, filter_options, moment, select_runs
+from playbill_projections.text import count, one_line
 
 DEFAULT_AGE = "30d"
 

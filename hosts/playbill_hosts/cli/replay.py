@@ -7,17 +7,17 @@ from pathlib import Path
 import click
 from attrs import asdict
 
-from playbill.actors.importing import check_readable
-from playbill.actors.preferences import read_project
-from playbill.actors.program.load import reload_program
-from playbill.actors.replay import replay
-from playbill.events.base import Record
-from playbill.events.bundle.reading import Bundle
-from playbill.events.errors import UsageError
-from playbill.events.program import ProgramLoaded
-from playbill.hosts.cli.context import folder_option, home
-from playbill.hosts.cli.evidence import open_history
-from playbill.projections.text import count, printable
+from playbill_actors.config.preferences import read_project
+from playbill_actors.programs.load import reload_program
+from playbill_actors.runs.importing import check_readable
+from playbill_actors.runs.replay import replay
+from playbill_events.base import Record
+from playbill_events.bundle.reading import Bundle
+from playbill_events.errors import UsageError
+from playbill_events.program import ProgramLoaded
+from playbill_hosts.cli.context import folder_option, home
+from playbill_hosts.cli.evidence import open_history
+from playbill_projections.text import count, printable
 
 
 @click.command("replay")

@@ -5,8 +5,8 @@ from typing import Any
 import click
 from attrs import evolve
 
-from playbill.hosts.cli.launch import host_options, launch
-from playbill.hosts.cli.options import program_input, run_options
+from playbill_hosts.cli.launch import host_options, launch
+from playbill_hosts.cli.options import program_input, run_options
 
 
 @click.command("resume")

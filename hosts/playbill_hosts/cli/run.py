@@ -5,9 +5,9 @@ from typing import Any
 import click
 from attrs import evolve
 
-from playbill.hosts.cli.context import identity
-from playbill.hosts.cli.launch import host_options, is_steered, launch
-from playbill.hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.cli.context import identity
+from playbill_hosts.cli.launch import host_options, is_steered, launch
+from playbill_hosts.cli.options import default_model, program_input, run_options
 
 
 @click.command("run")

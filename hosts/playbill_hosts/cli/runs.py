@@ -7,11 +7,11 @@ from datetime import datetime
 import click
 from attrs import asdict
 
-from playbill.actors.listing import summary_of
-from playbill.events.base import Json
-from playbill.events.store.opening import open_store
-from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.filters import (
+from playbill_actors.runs.listing import summary_of
+from playbill_events.base import Json
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.filters import (
     GROUPINGS,
     Filters,
     Grouping,
@@ -19,7 +19,7 @@ from playbill.hosts.cli.filters import (
     select_runs,
     totals,
 )
-from playbill.projections.text import money, one_line
+from playbill_projections.text import money, one_line
 
 
 @click.command("runs")

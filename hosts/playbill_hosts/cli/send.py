@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.host.frames import Inject, Submit
-from playbill.hosts.cli.context import folder_option, stored_run
-from playbill.hosts.cli.steering import deliver, what_follows
+from playbill_actors.protocol.frames import Inject, Submit
+from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_hosts.cli.steering import deliver, what_follows
 
 
 @click.command("send")

@@ -7,12 +7,12 @@ import click
 import trio
 from attrs import evolve
 
-from playbill.events.store.opening import open_store
-from playbill.hosts.cli.context import home
-from playbill.hosts.cli.options import run_options
-from playbill.hosts.cli.serving import offer_of, until_signalled
-from playbill.hosts.headless import write_lines
-from playbill.hosts.web.listener import Listener, hosting
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.options import run_options
+from playbill_hosts.cli.serving import offer_of, until_signalled
+from playbill_hosts.terminal.headless import write_lines
+from playbill_hosts.web.listener import Listener, hosting
 
 
 @click.command("serve")

@@ -6,11 +6,11 @@ from typing import Any
 import trio
 from attrs import evolve
 
-from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import identity
-from playbill.hosts.cli.options import default_model, program_input
-from playbill.hosts.headless import catching_signals
-from playbill.hosts.offer import Offer
+from playbill_events.errors import UsageError
+from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.cli.context import identity
+from playbill_hosts.cli.options import default_model, program_input
+from playbill_hosts.terminal.headless import catching_signals
 
 
 def offer_of(program: str | None, options: dict[str, Any]) -> Offer:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.listing import status_of
-from playbill.events.base import Json
-from playbill.events.codec import to_data
-from playbill.events.errors import UsageError
-from playbill.events.messages import AssistantMessage, ToolResult
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import folder_option, stored_run
-from playbill.projections.run_state import RunState, describe
-from playbill.projections.steps import StepTree, steps_data
-from playbill.projections.text import count, money, one_line, printable
+from playbill_actors.runs.listing import status_of
+from playbill_events.base import Json
+from playbill_events.codec import to_data
+from playbill_events.errors import UsageError
+from playbill_events.messages import AssistantMessage, ToolResult
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_projections.run_state import RunState, describe
+from playbill_projections.steps import StepTree, steps_data
+from playbill_projections.text import count, money, one_line, printable
 
 SHOWN_STEPS = 60
 
@@ -51,7 +51,7 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
 
 
 def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:
-    from playbill.actors.replay import model_view
+    from playbill_actors.runs.replay import model_view
 
     view = model_view(store.records(info, upto=at), actor)
     if view is None:

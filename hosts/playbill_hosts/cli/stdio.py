@@ -5,12 +5,12 @@ from typing import Any
 import click
 from attrs import evolve
 
-from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import identity
-from playbill.hosts.cli.options import default_model, program_input, run_options
-from playbill.hosts.headless import run_headless
-from playbill.hosts.pipes import private_stdio
-from playbill.hosts.stdio import StdioFrontend
+from playbill_events.errors import UsageError
+from playbill_hosts.cli.context import identity
+from playbill_hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.pipes.descriptors import private_stdio
+from playbill_hosts.pipes.stdio import StdioFrontend
+from playbill_hosts.terminal.headless import run_headless
 
 
 @click.command("stdio")

@@ -2,13 +2,13 @@
 
 import trio
 
-from playbill.actors.host.frames import Command
-from playbill.actors.host.remote import RemoteLink
-from playbill.actors.listing import is_live
-from playbill.actors.opening import user_name
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import home, identity
+from playbill_actors.host.remote import RemoteLink
+from playbill_actors.protocol.frames import Command
+from playbill_actors.runs.listing import is_live
+from playbill_actors.runs.opening import user_name
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.cli.context import home, identity
 
 
 def deliver(store: Store, info: RunInfo, command: Command) -> None:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 from attrs import evolve
 
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError
-from playbill.events.store.opening import find_run
-from playbill.hosts.cli.context import home, identity
-from playbill.hosts.cli.options import default_model, program_input, run_options
-from playbill.hosts.fleet import progress
-from playbill.hosts.fleet.access import fleet_store
-from playbill.hosts.fleet.sources import Source, read_sources, source_of
-from playbill.projections.text import count
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError
+from playbill_events.store.opening import find_run
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.fleet import progress
+from playbill_hosts.fleet.access import fleet_store
+from playbill_hosts.fleet.sources import Source, read_sources, source_of
+from playbill_projections.text import count
 
 if TYPE_CHECKING:
-    from playbill.hosts.fleet.jobs import Queue
-    from playbill.hosts.fleet.submitting import Plan
+    from playbill_hosts.fleet.jobs import Queue
+    from playbill_hosts.fleet.submitting import Plan
 
 _NOT_QUEUED = {
     "answers": "Answers may be secrets, so they are not queued. Give --answers to the worker.",
@@ -55,7 +55,7 @@ def command(**options: Any) -> int:
     _check_together(options)
     orders = program_input(**options)
     with fleet_store(home()) as store:
-        from playbill.hosts.fleet.jobs import open_queue
+        from playbill_hosts.fleet.jobs import open_queue
 
         with open_queue(store) as queue:
             if options["resume"]:
@@ -95,7 +95,7 @@ def _check_together(options: dict[str, Any]) -> None:
 
 def _plans(orders: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
     """Every run is checked before the first is queued."""
-    from playbill.hosts.fleet.submitting import plan
+    from playbill_hosts.fleet.submitting import plan
 
     if options["each"]:
         sources = read_sources(options["each"])
@@ -115,14 +115,14 @@ def _plans(orders: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
 
 
 def _batch_name(options: dict[str, Any]) -> str:
-    from playbill.actors.opening import check_name, new_name
+    from playbill_actors.runs.opening import check_name, new_name
 
     return new_name() if options["batch"] is None else check_name(options["batch"], "a batch", 60)
 
 
 def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill.actors.opening import check_name, new_name
-    from playbill.hosts.fleet.submitting import run_ids, submit
+    from playbill_actors.runs.opening import check_name, new_name
+    from playbill_hosts.fleet.submitting import run_ids, submit
 
     plans = _plans(orders, options)
     if options["each"] or options["batch"] is not None:
@@ -141,7 +141,7 @@ def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[
 
 
 def _again(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill.hosts.fleet.submitting import resubmit
+    from playbill_hosts.fleet.submitting import resubmit
 
     runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
     for info in runs:
@@ -150,8 +150,8 @@ def _again(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> lis
 
 
 def _schedule(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> int:
-    from playbill.actors.agent.timers import first_tick
-    from playbill.hosts.fleet.schedules import schedule
+    from playbill_actors.triggers.timers import first_tick
+    from playbill_hosts.fleet.schedules import schedule
 
     first = first_tick(datetime.now(UTC), "UTC", options["cron"], None, None)
     name, plans = _batch_name(options), _plans(orders, options)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from playbill.actors.preferences import update_project
-from playbill.actors.settings import existing_folder
-from playbill.hosts.cli.context import home
-from playbill.projections.text import printable
+from playbill_actors.config.preferences import update_project
+from playbill_actors.runs.settings import existing_folder
+from playbill_hosts.cli.context import home
+from playbill_projections.text import printable
 
 
 @click.command("trust")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from playbill.events.errors import UsageError
-from playbill.hosts.cli.context import home, stored_run
-from playbill.projections.text import one_line
+from playbill_events.errors import UsageError
+from playbill_hosts.cli.context import home, stored_run
+from playbill_projections.text import one_line
 
 
 @click.command("undo")
@@ -32,9 +32,9 @@ def command(run: str, to: int | None, turn: bool, directory: Path | None) -> Non
     """
     import trio
 
-    from playbill.actors.session import amend
-    from playbill.actors.workspace.undo import undo_files
-    from playbill.actors.workspace.worktrees import leave_branch
+    from playbill_actors.runs.holding import amend
+    from playbill_actors.workspace.undo import undo_files
+    from playbill_actors.workspace.worktrees import leave_branch
 
     if turn and to is not None:
         raise UsageError("Give --to or --turn, not both.")

@@ -8,17 +8,17 @@ from tempfile import SpooledTemporaryFile
 import click
 from attrs import asdict
 
-from playbill.events.chain import Entry
-from playbill.events.codec import decode
-from playbill.events.errors import StoreError
-from playbill.events.evidence import Damaged
-from playbill.events.signing import PublicKey
-from playbill.hosts.cli.bundle_options import key_option, size_option
-from playbill.hosts.cli.context import folder_option
-from playbill.hosts.cli.evidence import open_history, our_key
-from playbill.hosts.verdict import Verdict, examine
-from playbill.projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
-from playbill.projections.text import one_line
+from playbill_events.chain import Entry
+from playbill_events.codec import decode
+from playbill_events.errors import StoreError
+from playbill_events.evidence import Damaged
+from playbill_events.signing import PublicKey
+from playbill_hosts.cli.bundle_options import key_option, size_option
+from playbill_hosts.cli.context import folder_option
+from playbill_hosts.cli.evidence import open_history, our_key
+from playbill_hosts.export.verdict import Verdict, examine
+from playbill_projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
+from playbill_projections.text import one_line
 
 
 @click.command("verify")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from playbill.hosts.cli.context import folder_option, home, identity, stored_run
+from playbill_hosts.cli.context import folder_option, home, identity, stored_run
 
 
 @click.command("watch")
@@ -20,6 +20,6 @@ def command(run: str, folder: Path | None) -> int:
       playbill watch last
     """
     with stored_run(run, folder=folder) as (_, info):
-        from playbill.hosts.dashboard.launch import open_dashboard
+        from playbill_hosts.dashboard.launch import open_dashboard
 
         return open_dashboard(home(), info, identity())

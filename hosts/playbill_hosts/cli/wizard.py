@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from playbill.events.errors import UsageError
-from playbill.hosts.cli import entry
-from playbill.hosts.cli.identity import Identity
+from playbill_events.errors import UsageError
+from playbill_hosts.api.identity import Identity
+from playbill_hosts.cli import entry
 
 if TYPE_CHECKING:
-    from playbill.actors.credentials.protocol import CredentialsProvider
-    from playbill.events.settings import Binding
+    from playbill_actors.credentials.protocol import CredentialsProvider
+    from playbill_events.settings import Binding
 
 _LISTED = ("resume", "runs", "watch", "show", "answer", "cancel", "diff", "undo", "export")
 
@@ -52,7 +52,7 @@ def _version(name: str) -> str:
     """That of the package which installed the command, if one did, and then Playbill's."""
     from importlib.metadata import entry_points
 
-    from playbill.actors.version import VERSION
+    from playbill_actors.config.version import VERSION
 
     scripts = entry_points(group="console_scripts", name=name)
     own = next((f" {script.dist.version}" for script in scripts if script.dist), "")
@@ -86,9 +86,9 @@ def _describe(identity: Identity) -> tuple[str, list[tuple[str, str]]]:
     """The program's description and inputs, in its author's words."""
     from pathlib import Path
 
-    from playbill.actors.home import Home
-    from playbill.actors.program.find import Shelves
-    from playbill.actors.reading import parse_toml, read_text
+    from playbill_actors.config.home import Home
+    from playbill_actors.config.reading import parse_toml, read_text
+    from playbill_actors.programs.find import Shelves
 
     try:
         shelves = Shelves(Path.cwd(), Home.locate(os.environ, identity.name), trusted=False)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import click
 
-from playbill.events.signing import signing_key
-from playbill.hosts.cli.context import home
-from playbill.hosts.cli.options import read_answers
-from playbill.hosts.fleet.access import fleet_store
-from playbill.projections.text import one_line
+from playbill_events.signing import signing_key
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.options import read_answers
+from playbill_hosts.fleet.access import fleet_store
+from playbill_projections.text import one_line
 
 
 @click.command("worker")
@@ -44,11 +44,11 @@ def command(
         one_line(machine or socket.gethostname()),
     )
     with fleet_store(home()) as store:
-        from playbill.hosts.abort import AbortSignal
-        from playbill.hosts.fleet.attending import Attendant
-        from playbill.hosts.fleet.jobs import open_queue
-        from playbill.hosts.fleet.worker import work
-        from playbill.hosts.headless import write_lines
+        from playbill_hosts.api.abort import AbortSignal
+        from playbill_hosts.fleet.attending import Attendant
+        from playbill_hosts.fleet.jobs import open_queue
+        from playbill_hosts.fleet.worker import work
+        from playbill_hosts.terminal.headless import write_lines
 
         def say(text: str) -> None:
             write_lines(sys.stdout, [f"{datetime.now():%H:%M:%S} {one_line(text, 400)}"])

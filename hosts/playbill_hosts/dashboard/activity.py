@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from playbill.events.base import HOST
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, duration, spread
-from playbill.projections.entries import AssistantEntry, ToolEntry, describe_call
-from playbill.projections.text import count, one_line
+from playbill_events.base import HOST
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, duration, spread
+from playbill_projections.entries import AssistantEntry, ToolEntry, describe_call
+from playbill_projections.text import count, one_line
 
 _SPINNER = "◐◓◑◒"
 TICK = 0.5

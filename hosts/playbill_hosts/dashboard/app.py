@@ -8,12 +8,12 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.help_screen import HelpScreen
-from playbill.hosts.dashboard.messages import Open
-from playbill.hosts.dashboard.palette import DARK, LIGHT, starting_theme
-from playbill.hosts.dashboard.run_screen import RunScreen
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.help_screen import HelpScreen
+from playbill_hosts.dashboard.messages import Open
+from playbill_hosts.dashboard.palette import DARK, LIGHT, starting_theme
+from playbill_hosts.dashboard.run_screen import RunScreen
+from playbill_hosts.dashboard.services import Desk
 
 INTERRUPTED = 130
 
@@ -78,7 +78,7 @@ class Dashboard(App[int]):
         self.switch_screen(self._list())
 
     def _list(self) -> Screen[None]:
-        from playbill.hosts.dashboard.runs_screen import RunsScreen
+        from playbill_hosts.dashboard.runs_screen import RunsScreen
 
         return RunsScreen(self.desk)
 

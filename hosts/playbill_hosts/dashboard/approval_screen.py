@@ -8,14 +8,14 @@ from textual.containers import Vertical
 from textual.widgets import Footer, Input, OptionList
 from textual.widgets.option_list import Option
 
-from playbill.actors.host.frames import Reply
-from playbill.hosts.dashboard.dialog import Dialog, plain
-from playbill.hosts.dashboard.lines import Line, diff, fill, is_diff, prose, span, verbatim
-from playbill.hosts.dashboard.pager import Pager
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.text_field import TextField
-from playbill.projections.run_state import Pending
-from playbill.projections.text import head_and_tail, one_line, printable
+from playbill_actors.protocol.frames import Reply
+from playbill_hosts.dashboard.dialog import Dialog, plain
+from playbill_hosts.dashboard.lines import Line, diff, fill, is_diff, prose, span, verbatim
+from playbill_hosts.dashboard.pager import Pager
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.text_field import TextField
+from playbill_projections.run_state import Pending
+from playbill_projections.text import head_and_tail, one_line, printable
 
 
 class ApprovalScreen(Dialog[Reply]):

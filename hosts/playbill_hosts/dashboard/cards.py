@@ -5,8 +5,8 @@ import re
 
 from rich.text import Text
 
-from playbill.actors.agent.signals import AgentSignals
-from playbill.hosts.dashboard.lines import (
+from playbill_actors.agent.signals import AgentSignals
+from playbill_hosts.dashboard.lines import (
     Line,
     clip,
     diff,
@@ -18,9 +18,9 @@ from playbill.hosts.dashboard.lines import (
     span,
     verbatim,
 )
-from playbill.hosts.dashboard.markdown import markdown
-from playbill.hosts.dashboard.palette import Palette
-from playbill.projections.entries import (
+from playbill_hosts.dashboard.markdown import markdown
+from playbill_hosts.dashboard.palette import Palette
+from playbill_projections.entries import (
     AssistantEntry,
     Entry,
     NoticeEntry,
@@ -32,7 +32,7 @@ from playbill.projections.entries import (
     describe_answer,
     split_attachments,
 )
-from playbill.projections.text import as_redrawn, count, cut, fence_for, head_and_tail, one_line
+from playbill_projections.text import as_redrawn, count, cut, fence_for, head_and_tail, one_line
 
 FOLDED = 16_000
 UNFOLDED = 100_000

@@ -9,13 +9,13 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Footer
 
-from playbill.events.errors import PlaybillError
-from playbill.events.files import FileChange
-from playbill.hosts.dashboard.dialog import Dialog, plain
-from playbill.hosts.dashboard.lines import diff
-from playbill.hosts.dashboard.pager import Pager
-from playbill.projections.changes import Load, patch_of
-from playbill.projections.text import head_and_tail, one_line
+from playbill_events.errors import PlaybillError
+from playbill_events.files import FileChange
+from playbill_hosts.dashboard.dialog import Dialog, plain
+from playbill_hosts.dashboard.lines import diff
+from playbill_hosts.dashboard.pager import Pager
+from playbill_projections.changes import Load, patch_of
+from playbill_projections.text import head_and_tail, one_line
 
 
 class ChangesScreen(Dialog[None]):

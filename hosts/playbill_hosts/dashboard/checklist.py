@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import OptionList
 
-from playbill.hosts.dashboard.dialog import plain
+from playbill_hosts.dashboard.dialog import plain
 
 
 class Checklist(OptionList):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill.actors.workspace.git import listed_files
+from playbill_actors.workspace.git import listed_files
 
 MOST = 8
 MOST_FILES = 50_000

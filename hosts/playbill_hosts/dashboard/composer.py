@@ -10,11 +10,11 @@ from textual import events, work
 from textual.message import Message
 from textual.widgets import OptionList, TextArea
 
-from playbill.events.settings import Settings
-from playbill.hosts.dashboard.completion import Completion, complete, workspace_files
-from playbill.hosts.dashboard.palette import palette_of
-from playbill.hosts.dashboard.text_field import act_at_once
-from playbill.projections.text import count, one_line, printable
+from playbill_events.settings import Settings
+from playbill_hosts.dashboard.completion import Completion, complete, workspace_files
+from playbill_hosts.dashboard.palette import palette_of
+from playbill_hosts.dashboard.text_field import act_at_once
+from playbill_projections.text import count, one_line, printable
 
 LONG_PASTE = 2000
 """A longer paste shows as a short mark, and is put back when the text is sent."""

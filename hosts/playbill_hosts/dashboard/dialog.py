@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from playbill.projections.text import head_and_tail, printable
+from playbill_projections.text import head_and_tail, printable
 
 T = TypeVar("T")
 

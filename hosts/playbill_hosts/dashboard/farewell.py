@@ -3,12 +3,12 @@
 import sys
 from contextlib import suppress
 
-from playbill.actors.listing import summary_of
-from playbill.events.errors import PlaybillError
-from playbill.events.run import ProgramFinished, RunResumed
-from playbill.hosts.account import larger_budget
-from playbill.hosts.dashboard.desk import Desk
-from playbill.projections.text import count, head_and_tail, money, one_line, printable
+from playbill_actors.runs.listing import summary_of
+from playbill_events.errors import PlaybillError
+from playbill_events.run import ProgramFinished, RunResumed
+from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.terminal.plain_log import larger_budget
+from playbill_projections.text import count, head_and_tail, money, one_line, printable
 
 
 def farewell(desk: Desk) -> None:

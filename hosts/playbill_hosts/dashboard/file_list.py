@@ -3,10 +3,10 @@
 from rich.text import Text
 from textual.message import Message
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, heading
-from playbill.projections.text import one_line
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, heading
+from playbill_projections.text import one_line
 
 MOST = 30
 

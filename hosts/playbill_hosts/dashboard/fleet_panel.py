@@ -7,10 +7,10 @@ from textual import work
 from textual.content import Content
 from textual.widgets import Static
 
-from playbill.events.errors import PlaybillError
-from playbill.events.store.base import Store
-from playbill.hosts.fleet.status import glance
-from playbill.projections.text import one_line
+from playbill_events.errors import PlaybillError
+from playbill_events.store.base import Store
+from playbill_hosts.fleet.status import glance
+from playbill_projections.text import one_line
 
 
 class FleetPanel(Static):

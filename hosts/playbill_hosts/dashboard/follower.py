@@ -7,12 +7,12 @@ from datetime import datetime
 
 from attrs import frozen
 
-from playbill.events.errors import PlaybillError, StoreError
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.timeline import Timeline
-from playbill.projections.entries import Entry
-from playbill.projections.moment import Moment
+from playbill_events.errors import PlaybillError, StoreError
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.timeline import Timeline
+from playbill_projections.entries import Entry
+from playbill_projections.view_snapshot import Moment
 
 FRAME = 0.08
 """Seconds between two views of a run that is moving."""

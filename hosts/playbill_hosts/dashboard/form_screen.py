@@ -10,9 +10,9 @@ from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Footer, Input, Select, Static
 
-from playbill.events.errors import PlaybillError
-from playbill.hosts.dashboard.dialog import Dialog, caption, plain
-from playbill.hosts.dashboard.text_field import TextField
+from playbill_events.errors import PlaybillError
+from playbill_hosts.dashboard.dialog import Dialog, caption, plain
+from playbill_hosts.dashboard.text_field import TextField
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from attrs import evolve
 
-from playbill.actors.host.frames import Abort
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError
-from playbill.events.settings import Binding, Budget
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.form_screen import Field, FormScreen
+from playbill_actors.protocol.frames import Abort
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError
+from playbill_events.settings import Binding, Budget
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.form_screen import Field, FormScreen
+from playbill_hosts.dashboard.services import Desk
 
 
 def start_form(desk: Desk) -> FormScreen[RunInfo]:
@@ -62,7 +62,7 @@ def fork_form(desk: Desk, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
 
 
 def export_form(desk: Desk, info: RunInfo) -> FormScreen[str]:
-    from playbill.hosts.export.writing import FORMATS, export_run, file_name
+    from playbill_hosts.export.writing import FORMATS, export_run, file_name
 
     async def export(given: dict[str, str]) -> str:
         name = given["file"] or file_name(info.id, given["format"])

@@ -6,10 +6,10 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Footer
 
-from playbill.hosts.dashboard.dialog import Dialog
-from playbill.hosts.dashboard.lines import Line, clip
-from playbill.hosts.dashboard.pager import Pager
-from playbill.hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.dialog import Dialog
+from playbill_hosts.dashboard.lines import Line, clip
+from playbill_hosts.dashboard.pager import Pager
+from playbill_hosts.dashboard.palette import Palette
 
 KEYS = {
     "Typing": {

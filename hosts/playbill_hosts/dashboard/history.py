@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from playbill.events.base import HOST
-from playbill.events.codec import decode
-from playbill.events.errors import PlaybillError
-from playbill.events.run import InputReceived
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.events.tools import ToolStarted
-from playbill.projections.entries import split_attachments
+from playbill_events.base import HOST
+from playbill_events.codec import decode
+from playbill_events.errors import PlaybillError
+from playbill_events.run import InputReceived
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_events.tools import ToolStarted
+from playbill_projections.entries import split_attachments
 
 EVENTS = 5000
 RUNS = 20

@@ -13,20 +13,20 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Footer, Tab, Tabs
 
-from playbill.events.base import Record
-from playbill.events.codec import record_data
-from playbill.events.errors import PlaybillError
-from playbill.events.messages import AssistantMessage, Message, UserMessage
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.dialog import Dialog, plain
-from playbill.hosts.dashboard.lines import CONSOLE, Line, clip, prose, span, verbatim
-from playbill.hosts.dashboard.pager import Pager
-from playbill.hosts.dashboard.palette import Palette
-from playbill.projections.text import count, head_and_tail, one_line
+from playbill_events.base import Record
+from playbill_events.codec import record_data
+from playbill_events.errors import PlaybillError
+from playbill_events.messages import AssistantMessage, Message, UserMessage
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.dialog import Dialog, plain
+from playbill_hosts.dashboard.lines import CONSOLE, Line, clip, prose, span, verbatim
+from playbill_hosts.dashboard.pager import Pager
+from playbill_hosts.dashboard.palette import Palette
+from playbill_projections.text import count, head_and_tail, one_line
 
 if TYPE_CHECKING:
-    from playbill.actors.replay import ModelView
+    from playbill_actors.runs.replay import ModelView
 
 MOST = 2_000_000
 """Characters of one event, or of one conversation, that are laid out."""
@@ -81,7 +81,7 @@ class InspectorScreen(Dialog[None]):
             pager.show(partial(_words, str(error)))
 
     def _model_view(self, record: Record) -> "ModelView | None":
-        from playbill.actors.replay import model_view
+        from playbill_actors.runs.replay import model_view
 
         # Once the person has moved on, reading further would only hold up the next look.
         records = self._store.records(self._info, upto=record.seq)

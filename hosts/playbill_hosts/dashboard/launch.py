@@ -10,21 +10,21 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from playbill.actors.credentials.protocol import CredentialsProvider
-from playbill.actors.home import Home
-from playbill.actors.host.frames import Abort, Shutdown
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError, exit_code_of
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.cli.context import identity
-from playbill.hosts.cli.identity import Identity
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.engine import Engine
-from playbill.hosts.dashboard.farewell import farewell
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.protocol import CredentialsProvider
+from playbill_actors.protocol.frames import Abort, Shutdown
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError, exit_code_of
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.identity import Identity
+from playbill_hosts.cli.context import identity
+from playbill_hosts.dashboard.farewell import farewell
+from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.trio_thread import Engine
 
 if TYPE_CHECKING:
-    from playbill.hosts.dashboard.app import Dashboard
+    from playbill_hosts.dashboard.app import Dashboard
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -40,7 +40,7 @@ def run_in_dashboard(
 
     A run that is refused raises before the terminal is taken over.
     """
-    from playbill.actors.session import surroundings
+    from playbill_actors.runs.holding import surroundings
 
     _need_terminal(title)
     home, environ = surroundings(orders)
@@ -102,7 +102,7 @@ def _catching() -> Iterator[_Caught]:
 def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
     # What importing makes lives to the end. Collecting it would cost a pause in each full sweep.
     gc.disable()
-    from playbill.hosts.dashboard.app import Dashboard
+    from playbill_hosts.dashboard.app import Dashboard
 
     gc.freeze()
     gc.set_threshold(10_000)

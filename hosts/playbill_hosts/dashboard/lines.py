@@ -11,8 +11,8 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from playbill.hosts.dashboard.palette import Palette
-from playbill.projections.text import count, head_and_tail, printable
+from playbill_hosts.dashboard.palette import Palette
+from playbill_projections.text import count, head_and_tail, printable
 
 Line: TypeAlias = list[Segment]
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill.actors.listing import LIVE, summary_of
-from playbill.events.agent import AgentPrompted
-from playbill.events.errors import PlaybillError
-from playbill.events.program import ProgramLoaded
-from playbill.events.run import InputReceived
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.entries import split_attachments
-from playbill.projections.text import one_line
+from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_events.agent import AgentPrompted
+from playbill_events.errors import PlaybillError
+from playbill_events.program import ProgramLoaded
+from playbill_events.run import InputReceived
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.entries import split_attachments
+from playbill_projections.text import one_line
 
 OPENING = 16
 """Events that are read to learn what a run is about."""

@@ -12,9 +12,9 @@ from rich.segment import Segment
 from rich.syntax import Syntax
 from rich.theme import Theme
 
-from playbill.hosts.dashboard.lines import CONSOLE, Line, fill, verbatim
-from playbill.hosts.dashboard.palette import Palette
-from playbill.projections.text import printable
+from playbill_hosts.dashboard.lines import CONSOLE, Line, fill, verbatim
+from playbill_hosts.dashboard.palette import Palette
+from playbill_projections.text import printable
 
 BLOCK = 1500
 """Characters of prose that are laid out at once."""

@@ -2,7 +2,7 @@
 
 from textual.message import Message
 
-from playbill.events.store.rows import RunInfo
+from playbill_events.store.rows import RunInfo
 
 
 class Open(Message):

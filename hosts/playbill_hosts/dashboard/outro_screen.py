@@ -8,15 +8,15 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.widgets import Footer
 
-from playbill.hosts.dashboard.dialog import Dialog
-from playbill.hosts.dashboard.lines import Line, clip, prose
-from playbill.hosts.dashboard.markdown import markdown
-from playbill.hosts.dashboard.pager import Pager
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import duration
-from playbill.projections.moment import Moment
-from playbill.projections.text import count, head_and_tail, money, one_line
-from playbill.projections.usage import short_count
+from playbill_hosts.dashboard.dialog import Dialog
+from playbill_hosts.dashboard.lines import Line, clip, prose
+from playbill_hosts.dashboard.markdown import markdown
+from playbill_hosts.dashboard.pager import Pager
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import duration
+from playbill_projections.text import count, head_and_tail, money, one_line
+from playbill_projections.usage import short_count
+from playbill_projections.view_snapshot import Moment
 
 Choice: TypeAlias = Literal["quit", "changes", "travel", "resume"]
 

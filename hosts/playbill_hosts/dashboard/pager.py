@@ -6,8 +6,8 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from playbill.hosts.dashboard.lines import Line
-from playbill.hosts.dashboard.palette import Palette, palette_of
+from playbill_hosts.dashboard.lines import Line
+from playbill_hosts.dashboard.palette import Palette, palette_of
 
 
 class Pager(ScrollView, can_focus=True):

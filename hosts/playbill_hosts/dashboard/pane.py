@@ -6,9 +6,9 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.lines import clip
-from playbill.hosts.dashboard.palette import Palette, palette_of
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.lines import clip
+from playbill_hosts.dashboard.palette import Palette, palette_of
 
 
 class Pane(Widget):

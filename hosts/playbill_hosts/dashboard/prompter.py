@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 from textual.screen import Screen
 
-from playbill.actors.host.frames import Reply
-from playbill.actors.listing import LIVE
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.approval_screen import ApprovalScreen
-from playbill.hosts.dashboard.composer import Composer
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.forms import budget_form
-from playbill.hosts.dashboard.outro_screen import OutroScreen
-from playbill.hosts.dashboard.question_screen import QuestionScreen
-from playbill.projections.run_state import Pending
+from playbill_actors.protocol.frames import Reply
+from playbill_actors.runs.listing import LIVE
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.approval_screen import ApprovalScreen
+from playbill_hosts.dashboard.composer import Composer
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.forms import budget_form
+from playbill_hosts.dashboard.outro_screen import OutroScreen
+from playbill_hosts.dashboard.question_screen import QuestionScreen
+from playbill_hosts.dashboard.services import Desk
+from playbill_projections.run_state import Pending
 
 TYPING_PAUSE = 1.0
 """A dialog waits this long after a key, so that typing cannot answer it by accident."""

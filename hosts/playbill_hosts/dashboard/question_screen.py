@@ -6,17 +6,17 @@ from textual.containers import Vertical
 from textual.widget import Widget
 from textual.widgets import Footer, Input, OptionList
 
-from playbill.actors.host.frames import Reply
-from playbill.events.base import Json
-from playbill.events.requests import Question
-from playbill.hosts.dashboard.checklist import Checklist
-from playbill.hosts.dashboard.dialog import Dialog, caption, plain
-from playbill.hosts.dashboard.lines import Line, prose, verbatim
-from playbill.hosts.dashboard.pager import Pager
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.text_field import TextField
-from playbill.projections.run_state import Pending
-from playbill.projections.text import one_line
+from playbill_actors.protocol.frames import Reply
+from playbill_events.base import Json
+from playbill_events.requests import Question
+from playbill_hosts.dashboard.checklist import Checklist
+from playbill_hosts.dashboard.dialog import Dialog, caption, plain
+from playbill_hosts.dashboard.lines import Line, prose, verbatim
+from playbill_hosts.dashboard.pager import Pager
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.text_field import TextField
+from playbill_projections.run_state import Pending
+from playbill_projections.text import one_line
 
 _TITLES = {"interrupted": "Interrupted step"}
 

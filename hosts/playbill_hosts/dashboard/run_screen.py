@@ -13,28 +13,28 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, OptionList
 
-from playbill.actors.host.frames import Cancel, Command, Inject, Submit
-from playbill.events.errors import PlaybillError
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.activity import Activity
-from playbill.hosts.dashboard.changes_screen import ChangesScreen
-from playbill.hosts.dashboard.composer import Completions, Composer
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.dialog import Covered
-from playbill.hosts.dashboard.file_list import FileList
-from playbill.hosts.dashboard.follower import Earlier, Follower, View
-from playbill.hosts.dashboard.forms import export_form, fork_form, go_to_form
-from playbill.hosts.dashboard.history import typed_before
-from playbill.hosts.dashboard.inspector_screen import InspectorScreen
-from playbill.hosts.dashboard.messages import Open, Seek
-from playbill.hosts.dashboard.prompter import Prompter
-from playbill.hosts.dashboard.scrubber import Scrubber
-from playbill.hosts.dashboard.sidebar import Sidebar
-from playbill.hosts.dashboard.title_bar import TitleBar
-from playbill.hosts.dashboard.transcript_view import TranscriptView
-from playbill.projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
-from playbill.projections.steps import is_follow_up, is_health_check
-from playbill.projections.text import one_line
+from playbill_actors.protocol.frames import Cancel, Command, Inject, Submit
+from playbill_events.errors import PlaybillError
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.activity import Activity
+from playbill_hosts.dashboard.changes_screen import ChangesScreen
+from playbill_hosts.dashboard.composer import Completions, Composer
+from playbill_hosts.dashboard.dialog import Covered
+from playbill_hosts.dashboard.file_list import FileList
+from playbill_hosts.dashboard.follower import Earlier, Follower, View
+from playbill_hosts.dashboard.forms import export_form, fork_form, go_to_form
+from playbill_hosts.dashboard.history import typed_before
+from playbill_hosts.dashboard.inspector_screen import InspectorScreen
+from playbill_hosts.dashboard.messages import Open, Seek
+from playbill_hosts.dashboard.prompter import Prompter
+from playbill_hosts.dashboard.scrubber import Scrubber
+from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.sidebar import Sidebar
+from playbill_hosts.dashboard.title_bar import TitleBar
+from playbill_hosts.dashboard.transcript_view import TranscriptView
+from playbill_projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
+from playbill_projections.steps import is_follow_up, is_health_check
+from playbill_projections.text import one_line
 
 WIDE = 100
 

@@ -15,24 +15,24 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
 
-from playbill.actors.listing import fold_run
-from playbill.events.errors import PlaybillError
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.desk import Desk
-from playbill.hosts.dashboard.dialog import caption, plain
-from playbill.hosts.dashboard.fleet_panel import FleetPanel
-from playbill.hosts.dashboard.forms import (
+from playbill_actors.runs.listing import fold_run
+from playbill_events.errors import PlaybillError
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.dialog import caption, plain
+from playbill_hosts.dashboard.fleet_panel import FleetPanel
+from playbill_hosts.dashboard.forms import (
     budget_form,
     cancel_form,
     export_form,
     fork_form,
     start_form,
 )
-from playbill.hosts.dashboard.listing import FILTERS, Listed, Lister
-from playbill.hosts.dashboard.messages import Open
-from playbill.hosts.dashboard.palette import Palette, palette_of
-from playbill.hosts.dashboard.text_field import TextField
-from playbill.projections.text import count, money, one_line
+from playbill_hosts.dashboard.listing import FILTERS, Listed, Lister
+from playbill_hosts.dashboard.messages import Open
+from playbill_hosts.dashboard.palette import Palette, palette_of
+from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.text_field import TextField
+from playbill_projections.text import count, money, one_line
 
 MOST = 200
 """Rows in the table. A search reaches every run."""

@@ -6,11 +6,11 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.messages import Seek
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, spread
-from playbill.projections.text import one_line
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.messages import Seek
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, spread
+from playbill_projections.text import one_line
 
 
 class Scrubber(Pane, can_focus=True):

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from attrs import evolve, field, frozen
 
-from playbill.actors.home import Home
-from playbill.actors.host.frames import Command, Inject, Submit
-from playbill.actors.listing import LIVE, status_of
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import UsageError, addressed_to
-from playbill.events.settings import Binding
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.dashboard.engine import DashboardPort, Engine
+from playbill_actors.config.home import Home
+from playbill_actors.protocol.frames import Command, Inject, Submit
+from playbill_actors.runs.listing import LIVE, status_of
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError, addressed_to
+from playbill_events.settings import Binding
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.dashboard.trio_thread import DashboardPort, Engine
 
 
 @frozen
@@ -34,7 +34,7 @@ class Desk:
     """What the up arrow recalls. It is never saved, because it has not been redacted."""
 
     def commands(self) -> dict[str, str]:
-        from playbill.actors.host.commands import COMMANDS
+        from playbill_actors.host.commands import COMMANDS
 
         return {name: use.description for name, use in COMMANDS.items()} | {"/quit": "Leave"}
 
@@ -44,7 +44,7 @@ class Desk:
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
-        from playbill.actors.program.find import Shelves
+        from playbill_actors.programs.find import Shelves
 
         if self.program:
             return {Path(self.program).stem: self.program}
@@ -82,7 +82,7 @@ class Desk:
             await self.host(None, ProgramInput(resume=info.id))
 
     async def _post(self, info: RunInfo, command: Command) -> None:
-        from playbill.actors.host.remote import RemoteLink
+        from playbill_actors.host.remote import RemoteLink
 
         await RemoteLink(self.store, info, DashboardPort.name, self.home).send(command)
 

@@ -3,12 +3,12 @@
 from textual.app import ComposeResult
 from textual.containers import Vertical, VerticalScroll
 
-from playbill.hosts.dashboard.file_list import FileList
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.pane import Pane
-from playbill.hosts.dashboard.step_tree import StepPane
-from playbill.hosts.dashboard.task_list import TaskList
-from playbill.hosts.dashboard.usage_pane import UsagePane
+from playbill_hosts.dashboard.file_list import FileList
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.pane import Pane
+from playbill_hosts.dashboard.step_tree import StepPane
+from playbill_hosts.dashboard.task_list import TaskList
+from playbill_hosts.dashboard.usage_pane import UsagePane
 
 
 class Sidebar(Vertical):

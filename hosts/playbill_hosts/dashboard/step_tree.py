@@ -4,11 +4,11 @@ import re
 
 from rich.text import Text
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.messages import Seek
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, heading, spread
-from playbill.projections.text import one_line
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.messages import Seek
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, heading, spread
+from playbill_projections.text import one_line
 
 
 class StepPane(Pane):

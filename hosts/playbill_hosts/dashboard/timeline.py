@@ -7,16 +7,16 @@ from itertools import chain
 
 from attrs import evolve
 
-from playbill.events.base import Record
-from playbill.events.codec import decode, from_data, to_data
-from playbill.events.errors import StoreError
-from playbill.events.messages import Usage
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.entries import Entry, key_of
-from playbill.projections.moment import Moment
-from playbill.projections.scene import Checkpoint, Scene
-from playbill.projections.transcript import Transcript
+from playbill_events.base import Record
+from playbill_events.codec import decode, from_data, to_data
+from playbill_events.errors import StoreError
+from playbill_events.messages import Usage
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.entries import Entry, key_of
+from playbill_projections.transcript import Transcript
+from playbill_projections.view_fold import Checkpoint, Scene
+from playbill_projections.view_snapshot import Moment
 
 STRIDE = 400
 """Events between two checkpoints."""

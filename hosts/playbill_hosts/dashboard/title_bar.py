@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, duration, spread
-from playbill.projections.text import money, one_line
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, duration, spread
+from playbill_projections.text import money, one_line
 
 
 class TitleBar(Pane):

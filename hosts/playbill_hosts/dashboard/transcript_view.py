@@ -8,11 +8,11 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from playbill.hosts.dashboard.cards import card
-from playbill.hosts.dashboard.lines import Line, clip, indent, span
-from playbill.hosts.dashboard.palette import palette_of
-from playbill.projections.entries import Entry, Key, NoticeEntry, StepEntry, UserEntry, key_of
-from playbill.projections.text import one_line
+from playbill_hosts.dashboard.cards import card
+from playbill_hosts.dashboard.lines import Line, clip, indent, span
+from playbill_hosts.dashboard.palette import palette_of
+from playbill_projections.entries import Entry, Key, NoticeEntry, StepEntry, UserEntry, key_of
+from playbill_projections.text import one_line
 
 KEPT = 400
 """Entries held while the person reads back; the ones furthest from view are let go."""

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from playbill.actors.credentials.protocol import CredentialsProvider
-from playbill.actors.host.frames import Command, Snapshot
-from playbill.actors.host.port import Link
-from playbill.actors.orders import ProgramInput
-from playbill.events.errors import PlaybillError
-from playbill.events.store.rows import RunInfo
+from playbill_actors.credentials.protocol import CredentialsProvider
+from playbill_actors.protocol.frames import Command, Snapshot
+from playbill_actors.protocol.port import Link
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import PlaybillError
+from playbill_events.store.rows import RunInfo
 
 if TYPE_CHECKING:
     import trio
@@ -110,7 +110,7 @@ class Engine:
         port = self.new_port()
 
         async def run() -> object:
-            from playbill.hosts.api import run_program
+            from playbill_hosts.api.running import run_program
 
             return await run_program(
                 program, orders, credentials=self._credentials, frontends=[port]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from playbill.hosts.dashboard.follower import View
-from playbill.hosts.dashboard.palette import Palette
-from playbill.hosts.dashboard.pane import Pane, heading, spread
-from playbill.projections.text import money
-from playbill.projections.usage import short_count
+from playbill_hosts.dashboard.follower import View
+from playbill_hosts.dashboard.palette import Palette
+from playbill_hosts.dashboard.pane import Pane, heading, spread
+from playbill_projections.text import money
+from playbill_projections.usage import short_count
 
 _BARS = " ▁▂▃▄▅▆▇█"
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote, urlsplit
 
-from playbill.events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError
 
 _RETRIED = (429, 502, 503, 504)
 _ATTEMPTS = 3

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from playbill.events.errors import UsageError
-from playbill.projections.exports.subject import Piece
+from playbill_events.errors import UsageError
+from playbill_projections.exports.subject import Piece
 
 _BUFFERED = 1 << 18
 

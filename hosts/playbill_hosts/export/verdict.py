@@ -7,14 +7,14 @@ from itertools import islice
 
 from attrs import frozen
 
-from playbill.actors.home import Home
-from playbill.events.base import Record
-from playbill.events.chain import Entry
-from playbill.events.codec import decode
-from playbill.events.errors import StoreError, UsageError
-from playbill.events.evidence import Damaged, History, check_pins, signers
-from playbill.events.signing import PublicKey, existing_key
-from playbill.projections.text import count
+from playbill_actors.config.home import Home
+from playbill_events.base import Record
+from playbill_events.chain import Entry
+from playbill_events.codec import decode
+from playbill_events.errors import StoreError, UsageError
+from playbill_events.evidence import Damaged, History, check_pins, signers
+from playbill_events.signing import PublicKey, existing_key
+from playbill_projections.text import count
 
 
 @frozen

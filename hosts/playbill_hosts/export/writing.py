@@ -7,17 +7,17 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill.actors.home import Home
-from playbill.events.bundle.writing import write_bundle
-from playbill.events.evidence import History, StoredHistory
-from playbill.events.signing import signing_key
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.export.output import assemble, destination
-from playbill.hosts.verdict import Examination, key_of
-from playbill.projections.exports import csv
-from playbill.projections.exports.subject import Subject, Verification
-from playbill.projections.exports.withholding import without_content
+from playbill_actors.config.home import Home
+from playbill_events.bundle.writing import write_bundle
+from playbill_events.evidence import History, StoredHistory
+from playbill_events.signing import signing_key
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.export.output import assemble, destination
+from playbill_hosts.export.verdict import Examination, key_of
+from playbill_projections.exports import csv
+from playbill_projections.exports.subject import Subject, Verification
+from playbill_projections.exports.withholding import without_content
 
 
 @frozen
@@ -97,6 +97,6 @@ def write(
                 key = signing_key(home.data, os.environ)
                 size = write_bundle(source.history, file, key, content=content)
             else:
-                render = import_module(f"playbill.projections.exports.{format}").render
+                render = import_module(f"playbill_projections.exports.{format}").render
                 assemble(render(subject_of(home, source, format, content)), file)
     return size

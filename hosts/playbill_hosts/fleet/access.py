@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
-from playbill.actors.home import Home
-from playbill.events.errors import UsageError
-from playbill.events.store.opening import open_store
+from playbill_actors.config.home import Home
+from playbill_events.errors import UsageError
+from playbill_events.store.opening import open_store
 
 if TYPE_CHECKING:
-    from playbill.events.store.postgres import PostgresStore
+    from playbill_events.store.postgres import PostgresStore
 
 
 @contextmanager

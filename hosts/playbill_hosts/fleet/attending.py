@@ -7,25 +7,25 @@ from pathlib import Path
 import trio
 from attrs import evolve, field, frozen
 
-from playbill.actors.home import Home
-from playbill.actors.listing import LIVE
-from playbill.actors.opening import keep_hold
-from playbill.actors.orders import ProgramInput
-from playbill.actors.process import end_orphans
-from playbill.actors.session import amend
-from playbill.actors.settings import Settler
-from playbill.events.base import HOST, Json
-from playbill.events.errors import Fenced, RunHeld, UsageError
-from playbill.events.files import FilesBased
-from playbill.events.requests import RequestClosed
-from playbill.events.run import Failure, RunFinished, RunNoted, RunOutcome
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.abort import AbortSignal, on_abort
-from playbill.hosts.api import run_program
-from playbill.hosts.fleet import workspaces
-from playbill.hosts.fleet.jobs import TRIES, URGENT, Queue
-from playbill.projections.run_state import RunState
-from playbill.projections.text import money
+from playbill_actors.config.home import Home
+from playbill_actors.processes.commands import end_orphans
+from playbill_actors.runs.holding import amend
+from playbill_actors.runs.listing import LIVE
+from playbill_actors.runs.opening import keep_hold
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.settings import Settler
+from playbill_events.base import HOST, Json
+from playbill_events.errors import Fenced, RunHeld, UsageError
+from playbill_events.files import FilesBased
+from playbill_events.requests import RequestClosed
+from playbill_events.run import Failure, RunFinished, RunNoted, RunOutcome
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.abort import AbortSignal, on_abort
+from playbill_hosts.api.running import run_program
+from playbill_hosts.fleet import workspaces
+from playbill_hosts.fleet.jobs import TRIES, URGENT, Queue
+from playbill_projections.run_state import RunState
+from playbill_projections.text import money
 
 _TAKEN = "Taken by a worker on "
 

@@ -14,7 +14,7 @@ from procrastinate.connector import BaseAsyncConnector, BaseConnector, Notify
 from psycopg.sql import SQL, Identifier
 from psycopg.types.json import Jsonb
 
-from playbill.events.store.postgres_line import Address, Connection, Line
+from playbill_events.store.postgres_connection import Address, Connection, Line
 
 
 class Connector(BaseAsyncConnector):

@@ -11,10 +11,10 @@ from procrastinate import App
 from procrastinate.exceptions import AlreadyEnqueued
 from procrastinate.schema import SchemaManager
 
-from playbill.events.store.postgres import PostgresStore
-from playbill.events.store.postgres_line import OUTAGE_SECONDS
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.fleet.connector import Connector
+from playbill_events.store.postgres import PostgresStore
+from playbill_events.store.postgres_connection import OUTAGE_SECONDS
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.connector import Connector
 
 RUNS, UPKEEP = "runs", "upkeep"
 """The queues. Upkeep has its own, so that it goes on while every slot is busy."""

@@ -5,14 +5,14 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from playbill.actors.listing import summary_of
-from playbill.events.base import Json
-from playbill.events.store.base import Store
-from playbill.hosts.fleet.status import BATCH, Tally, survey
-from playbill.projections.text import count, money, one_line
+from playbill_actors.runs.listing import summary_of
+from playbill_events.base import Json
+from playbill_events.store.base import Store
+from playbill_hosts.fleet.status import BATCH, Tally, survey
+from playbill_projections.text import count, money, one_line
 
 if TYPE_CHECKING:
-    from playbill.events.store.postgres import PostgresStore
+    from playbill_events.store.postgres import PostgresStore
 
 LISTED = 20
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
-from playbill.actors.agent.timers import ticks
-from playbill.actors.home import Home
-from playbill.events.codec import from_data, to_data
-from playbill.events.store.postgres import PostgresStore
-from playbill.hosts.fleet.jobs import FIRE, Queue
-from playbill.hosts.fleet.submitting import Plan, run_ids, submit
+from playbill_actors.config.home import Home
+from playbill_actors.triggers.timers import ticks
+from playbill_events.codec import from_data, to_data
+from playbill_events.store.postgres import PostgresStore
+from playbill_hosts.fleet.jobs import FIRE, Queue
+from playbill_hosts.fleet.submitting import Plan, run_ids, submit
 
 LATE = timedelta(minutes=10)
 """An occurrence that no worker has seen by then is skipped."""

@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 
 from attrs import frozen
 
-from playbill.actors.reading import read_stdin, read_text
-from playbill.actors.workspace.git import Repository, ask_git
-from playbill.events.errors import UsageError
+from playbill_actors.config.reading import read_stdin, read_text
+from playbill_actors.workspace.git import Repository, ask_git
+from playbill_events.errors import UsageError
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
 _SCHEMES = ("https", "http", "ssh", "git", "file")

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, cast
 
 from attrs import Factory, define, frozen
 
-from playbill.events.store.base import Store
-from playbill.events.store.sqlite import SqliteStore
-from playbill.projections.text import count, money
+from playbill_events.store.base import Store
+from playbill_events.store.sqlite import SqliteStore
+from playbill_projections.text import count, money
 
 if TYPE_CHECKING:
-    from playbill.events.store.postgres import PostgresStore
+    from playbill_events.store.postgres import PostgresStore
 
 WORKER = "worker "
 """A worker holds a lease named by this, its slots, a random word and its name."""
@@ -83,7 +83,7 @@ class Survey:
 
 
 def survey(store: "PostgresStore") -> Survey:
-    from playbill.events.store.postgres_leases import LIVE
+    from playbill_events.store.postgres_leases import LIVE
 
     total, batches = Tally(), dict[str, Tally]()
     if not store.has_table("schedules"):

@@ -7,29 +7,29 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
-from playbill.actors.env_files import learn_env_files
-from playbill.actors.home import Home
-from playbill.actors.journal import Journal
-from playbill.actors.opening import new_id, user_name
-from playbill.actors.orders import ProgramInput
-from playbill.actors.program.load import load_program
-from playbill.actors.secrets import Secrets
-from playbill.actors.session import amend, sign
-from playbill.actors.settings import Settler
-from playbill.actors.version import VERSION
-from playbill.events.base import HOST
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.errors import UsageError
-from playbill.events.messages import Image
-from playbill.events.program import PROGRAM, ProgramLoaded
-from playbill.events.run import InputReceived, RunConfigured, RunNoted, RunQueued, RunStarted
-from playbill.events.settings import Settings
-from playbill.events.signing import signing_key
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.fleet.jobs import Queue
-from playbill.hosts.fleet.sources import Source, source_of
-from playbill.projections.run_state import RunState
+from playbill_actors.config.home import Home
+from playbill_actors.config.version import VERSION
+from playbill_actors.programs.load import load_program
+from playbill_actors.runs.holding import amend, sign
+from playbill_actors.runs.opening import new_id, user_name
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.settings import Settler
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.known import Secrets
+from playbill_events.base import HOST
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.errors import UsageError
+from playbill_events.messages import Image
+from playbill_events.program import PROGRAM, ProgramLoaded
+from playbill_events.run import InputReceived, RunConfigured, RunNoted, RunQueued, RunStarted
+from playbill_events.settings import Settings
+from playbill_events.signing import signing_key
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.jobs import Queue
+from playbill_hosts.fleet.sources import Source, source_of
+from playbill_projections.run_state import RunState
 
 
 @frozen

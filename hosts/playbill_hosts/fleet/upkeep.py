@@ -11,15 +11,15 @@ from datetime import UTC, datetime
 import trio
 from procrastinate.exceptions import UniqueViolation
 
-from playbill.actors.home import Home
-from playbill.actors.host.remote import log_inbox
-from playbill.actors.listing import fold_run, summary_of
-from playbill.actors.session import amend
-from playbill.events.errors import PlaybillError
-from playbill.events.store.postgres_leases import LIVE
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.fleet.jobs import ATTEND, FIRE, MEND, URGENT, Queue
-from playbill.hosts.fleet.status import BATCH, STATUS
+from playbill_actors.config.home import Home
+from playbill_actors.host.remote import log_inbox
+from playbill_actors.runs.holding import amend
+from playbill_actors.runs.listing import fold_run, summary_of
+from playbill_events.errors import PlaybillError
+from playbill_events.store.postgres_leases import LIVE
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.jobs import ATTEND, FIRE, MEND, URGENT, Queue
+from playbill_hosts.fleet.status import BATCH, STATUS
 
 EVERY = "* * * * * */2"
 """Every two seconds: this line alone is read by procrastinate, which has the seconds last."""

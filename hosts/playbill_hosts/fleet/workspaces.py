@@ -9,13 +9,13 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
-from playbill.actors.home import Home
-from playbill.actors.workspace.restore import restore_files
-from playbill.events.errors import UsageError
-from playbill.events.files import FilesBased
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.fleet.sources import Remote
+from playbill_actors.config.home import Home
+from playbill_actors.workspace.restore import restore_files
+from playbill_events.errors import UsageError
+from playbill_events.files import FilesBased
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.sources import Remote
 
 GIT_SECONDS = 1800
 _GIT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import trio
 
-from playbill.actors.host.frames import Error, Snapshot
-from playbill.actors.host.port import Link
-from playbill.actors.host.wire import MAX_FRAME, frame_text, read_command
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.signing import KEY_VARIABLE
-from playbill.hosts.pipes import LineReader, Writer
+from playbill_actors.protocol.frames import Error, Snapshot
+from playbill_actors.protocol.port import Link
+from playbill_actors.protocol.wire import MAX_FRAME, frame_text, read_command
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.signing import KEY_VARIABLE
+from playbill_hosts.pipes.descriptors import LineReader, Writer
 
 GRACE = 2.0
 """Seconds that a child gets to exit, once it has no more to read, and again after SIGTERM."""

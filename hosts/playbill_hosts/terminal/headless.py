@@ -9,15 +9,15 @@ from typing import Any, TextIO
 
 import trio
 
-from playbill.actors.host.port import FrontendPort
-from playbill.actors.orders import ProgramInput
-from playbill.events.base import Record
-from playbill.events.codec import record_json
-from playbill.events.errors import PlaybillError, exit_code_of
-from playbill.hosts.abort import AbortSignal
-from playbill.hosts.account import Account, closing
-from playbill.hosts.api import run_program
-from playbill.hosts.results import ProgramOutcome
+from playbill_actors.protocol.port import FrontendPort
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.base import Record
+from playbill_events.codec import record_json
+from playbill_events.errors import PlaybillError, exit_code_of
+from playbill_hosts.api.abort import AbortSignal
+from playbill_hosts.api.results import ProgramOutcome
+from playbill_hosts.api.running import run_program
+from playbill_hosts.terminal.plain_log import Account, closing
 
 
 def write_lines(stream: TextIO, lines: Iterable[str]) -> None:

@@ -2,11 +2,11 @@
 
 from attrs import Factory, define
 
-from playbill.actors.host.frames import Reply
-from playbill.actors.host.port import Refused
-from playbill.events.base import Json
-from playbill.events.requests import Question, RequestOpened
-from playbill.projections.text import spell_answer
+from playbill_actors.protocol.frames import Reply
+from playbill_actors.protocol.port import Refused
+from playbill_events.base import Json
+from playbill_events.requests import Question, RequestOpened
+from playbill_projections.text import spell_answer
 
 _CONFIRMATIONS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _HEADINGS = {"permission": "Permission", "gate": "Approval", "budget": "Budget"}

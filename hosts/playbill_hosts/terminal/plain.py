@@ -12,18 +12,18 @@ from typing import TextIO
 
 import trio
 
-from playbill.actors.host.frames import Abort, Cancel, Command, Inject, Snapshot, Submit
-from playbill.actors.host.port import Link, Refused
-from playbill.actors.host.wire import MAX_FRAME, OVERSIZED, parse_command
-from playbill.events.base import Record
-from playbill.events.errors import PlaybillError
-from playbill.events.requests import RequestOpened
-from playbill.events.run import RunResumed, RunStarted
-from playbill.hosts.account import Account
-from playbill.hosts.interview import Interview
-from playbill.hosts.pipes import LineReader, Writer
-from playbill.projections.activity import Activity
-from playbill.projections.text import printable
+from playbill_actors.protocol.frames import Abort, Cancel, Command, Inject, Snapshot, Submit
+from playbill_actors.protocol.port import Link, Refused
+from playbill_actors.protocol.wire import MAX_FRAME, OVERSIZED, parse_command
+from playbill_events.base import Record
+from playbill_events.errors import PlaybillError
+from playbill_events.requests import RequestOpened
+from playbill_events.run import RunResumed, RunStarted
+from playbill_hosts.pipes.descriptors import LineReader, Writer
+from playbill_hosts.terminal.interview import Interview
+from playbill_hosts.terminal.plain_log import Account
+from playbill_projections.activity import Activity
+from playbill_projections.text import printable
 
 _COMMAND_KEYS = {"kind", "text", "confirmed"}
 

@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
-from playbill.events import agent, program, requests, run, tools
-from playbill.events.base import HOST, Event, Record
-from playbill.events.messages import ToolCall
-from playbill.hosts.results import ProgramOutcome
-from playbill.projections.entries import describe_call
-from playbill.projections.steps import is_health_check
-from playbill.projections.text import as_redrawn, count, money, one_line, printable, spell_answer
+from playbill_events import agent, program, requests, run, tools
+from playbill_events.base import HOST, Event, Record
+from playbill_events.messages import ToolCall
+from playbill_hosts.api.results import ProgramOutcome
+from playbill_projections.entries import describe_call
+from playbill_projections.steps import is_health_check
+from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 
 TAIL_LINES = 8
 NAMED_FILES = 12

@@ -11,17 +11,17 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from playbill.actors.home import Home
-from playbill.actors.host.wire import parse_command
-from playbill.actors.listing import summary_of
-from playbill.actors.reading import suggestion
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
-from playbill.hosts.offer import Described, Offer
-from playbill.hosts.web.hub import HostingHub, Hub
-from playbill.hosts.web.responses import json_body, json_response
-from playbill.hosts.web.run_routes import run_routes
-from playbill.hosts.web.view import changed_files
+from playbill_actors.config.home import Home
+from playbill_actors.config.reading import suggestion
+from playbill_actors.protocol.wire import parse_command
+from playbill_actors.runs.listing import summary_of
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_hosts.api.serve_options import Described, Offer
+from playbill_hosts.web.hub import HostingHub, Hub
+from playbill_hosts.web.responses import json_body, json_response
+from playbill_hosts.web.run_routes import run_routes
+from playbill_hosts.web.view import changed_files
 
 STATIC = Path(__file__).parent / "static"
 LISTED = 200
@@ -39,7 +39,7 @@ def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
         return json_response(await trio.to_thread.run_sync(changed_files, hub.store, info))
 
     async def export(request: Request) -> Response:
-        from playbill.hosts.export.writing import FORMATS, export_run
+        from playbill_hosts.export.writing import FORMATS, export_run
 
         info, name = await hub.find(request.path_params["run"]), request.query_params.get("format")
         if name is None or name not in FORMATS:
@@ -88,7 +88,7 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response(await trio.to_thread.run_sync(summaries))
 
     async def fleet(request: Request) -> Response:
-        from playbill.hosts.fleet.status import glance
+        from playbill_hosts.fleet.status import glance
 
         return json_response(await trio.to_thread.run_sync(glance, hub.store))
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from playbill.actors.host.port import Link
-from playbill.events.errors import UsageError
+from playbill_actors.protocol.port import Link
+from playbill_events.errors import UsageError
 
 MAX_PATH = 107 if sys.platform == "linux" else 103
 """Bytes in a socket's path. The kernel's limit holds for clients as it does for us."""
@@ -33,10 +33,10 @@ class ControlSocket:
         _check_usable(self.path)
 
     async def serve(self, link: Link) -> None:
-        from playbill.hosts.web.responses import application
-        from playbill.hosts.web.run_routes import run_routes
-        from playbill.hosts.web.server import serving
-        from playbill.hosts.web.target import OneRun
+        from playbill_hosts.web.responses import application
+        from playbill_hosts.web.run_routes import run_routes
+        from playbill_hosts.web.server import serving
+        from playbill_hosts.web.target import OneRun
 
         app = application(run_routes("", OneRun(link, self.steers).reach))
         with _listening(self.path) as listening:

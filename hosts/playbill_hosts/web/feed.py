@@ -6,9 +6,9 @@ from itertools import islice
 
 import trio
 
-from playbill.events.base import Record
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
+from playbill_events.base import Record
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
 
 RECENT = 256
 QUICK_POLL = 0.005

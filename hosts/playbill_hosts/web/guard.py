@@ -9,8 +9,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from playbill.events.errors import UsageError
-from playbill.hosts.web.responses import error_response
+from playbill_events.errors import UsageError
+from playbill_hosts.web.responses import error_response
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 HEADERS = {

@@ -11,7 +11,8 @@ from attrs import evolve, frozen
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill.actors.host.frames import (
+from playbill_actors.host.remote import RemoteLink
+from playbill_actors.protocol.frames import (
     Command,
     Frame,
     Ready,
@@ -20,21 +21,20 @@ from playbill.actors.host.frames import (
     Snapshot,
     Submit,
 )
-from playbill.actors.host.port import Link, Refused
-from playbill.actors.host.remote import RemoteLink
-from playbill.actors.listing import is_live
-from playbill.actors.orders import ProgramInput
-from playbill.events.base import Json, Record
-from playbill.events.errors import PlaybillError, RunHeld, UsageError
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.run import InputReceived
-from playbill.events.store.base import Store
-from playbill.events.store.opening import find_run
-from playbill.events.store.rows import RunInfo
-from playbill.hosts.api import run_program
-from playbill.hosts.offer import Offer
-from playbill.hosts.web.feed import Feed
-from playbill.hosts.web.view import View
+from playbill_actors.protocol.port import Link, Refused
+from playbill_actors.runs.listing import is_live
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.base import Json, Record
+from playbill_events.errors import PlaybillError, RunHeld, UsageError
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.run import InputReceived
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.running import run_program
+from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.web.feed import Feed
+from playbill_hosts.web.view import View
 
 NAME = "web"
 

@@ -7,19 +7,19 @@ from contextlib import asynccontextmanager
 import trio
 from starlette.routing import BaseRoute
 
-from playbill.actors.home import Home
-from playbill.actors.host.port import Link
-from playbill.actors.orders import ProgramInput
-from playbill.actors.session import surroundings
-from playbill.events.errors import UsageError
-from playbill.events.store.base import Store
-from playbill.events.store.opening import open_store
-from playbill.hosts.offer import Offer
-from playbill.hosts.web.app import client_routes, hosting_routes, one_run_routes
-from playbill.hosts.web.guard import Admission, Guard, Place, check_public_url
-from playbill.hosts.web.hub import NAME, HostingHub, Hub
-from playbill.hosts.web.responses import application
-from playbill.hosts.web.server import serving
+from playbill_actors.config.home import Home
+from playbill_actors.protocol.port import Link
+from playbill_actors.runs.holding import surroundings
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.opening import open_store
+from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.web.app import client_routes, hosting_routes, one_run_routes
+from playbill_hosts.web.guard import Admission, Guard, Place, check_public_url
+from playbill_hosts.web.hub import NAME, HostingHub, Hub
+from playbill_hosts.web.responses import application
+from playbill_hosts.web.server import serving
 
 
 class Listener:

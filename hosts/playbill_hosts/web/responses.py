@@ -8,11 +8,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
-from playbill.actors.host.frames import Error
-from playbill.actors.host.port import Refused
-from playbill.actors.host.wire import MAX_FRAME, OVERSIZED, frame_data, read_json
-from playbill.events.base import Json
-from playbill.events.errors import PlaybillError, RunHeld, UsageError
+from playbill_actors.protocol.frames import Error
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.wire import MAX_FRAME, OVERSIZED, frame_data, read_json
+from playbill_events.base import Json
+from playbill_events.errors import PlaybillError, RunHeld, UsageError
 
 
 def json_response(data: Json, status: int = 200) -> Response:

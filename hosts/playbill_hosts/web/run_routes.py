@@ -6,11 +6,11 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from playbill.actors.host.port import Refused
-from playbill.actors.host.wire import parse_command
-from playbill.hosts.web.responses import json_body, json_response
-from playbill.hosts.web.sockets import converse
-from playbill.hosts.web.target import Reach
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.wire import parse_command
+from playbill_hosts.web.responses import json_body, json_response
+from playbill_hosts.web.sockets import converse
+from playbill_hosts.web.target import Reach
 
 
 def run_routes(prefix: str, reach: Reach) -> list[BaseRoute]:

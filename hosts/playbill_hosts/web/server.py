@@ -14,7 +14,7 @@ from hypercorn.typing import ConnectionState
 from hypercorn.utils import wrap_app
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from playbill.actors.host.wire import MAX_FRAME
+from playbill_actors.protocol.wire import MAX_FRAME
 
 WRITE = "write"
 """In a scope's state: a function that puts bytes on its connection, in turn with hypercorn's."""

@@ -11,14 +11,14 @@ import trio
 from starlette.exceptions import HTTPException
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from playbill.actors.host.frames import PROTOCOL, Error, Frame, Snapshot
-from playbill.actors.host.port import Refused
-from playbill.actors.host.wire import check_protocol, frame_text, read_command
-from playbill.events.base import Record
-from playbill.events.errors import PlaybillError
-from playbill.hosts.web.outbox import Outbox, pack
-from playbill.hosts.web.server import WRITE
-from playbill.hosts.web.target import Reach, Target, Viewer
+from playbill_actors.protocol.frames import PROTOCOL, Error, Frame, Snapshot
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.wire import check_protocol, frame_text, read_command
+from playbill_events.base import Record
+from playbill_events.errors import PlaybillError
+from playbill_hosts.web.outbox import Outbox, pack
+from playbill_hosts.web.server import WRITE
+from playbill_hosts.web.target import Reach, Target, Viewer
 
 POLICY_VIOLATION = 1008
 CLOSING = 1.0

@@ -7,9 +7,9 @@ from attrs import frozen
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill.actors.host.frames import Command, Frame, Reply
-from playbill.actors.host.port import Link
-from playbill.events.base import Json
+from playbill_actors.protocol.frames import Command, Frame, Reply
+from playbill_actors.protocol.port import Link
+from playbill_events.base import Json
 
 
 class Viewer(Protocol):

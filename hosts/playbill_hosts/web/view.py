@@ -5,15 +5,15 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from playbill.actors.listing import LIVE, status_of
-from playbill.events.base import Json
-from playbill.events.codec import to_data
-from playbill.events.requests import RequestOpened
-from playbill.events.store.base import Store
-from playbill.events.store.rows import RunInfo
-from playbill.projections.activity import Activity
-from playbill.projections.changes import Changes
-from playbill.projections.entries import (
+from playbill_actors.runs.listing import LIVE, status_of
+from playbill_events.base import Json
+from playbill_events.codec import to_data
+from playbill_events.requests import RequestOpened
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.activity import Activity
+from playbill_projections.changes import Changes
+from playbill_projections.entries import (
     AssistantEntry,
     Entry,
     RequestEntry,
@@ -21,11 +21,11 @@ from playbill.projections.entries import (
     call_subject,
     describe_answer,
 )
-from playbill.projections.patches import render
-from playbill.projections.run_state import describe
-from playbill.projections.scene import Scene
-from playbill.projections.text import count, head_and_tail, printable
-from playbill.projections.transcript import Transcript
+from playbill_projections.patches import render
+from playbill_projections.run_state import describe
+from playbill_projections.text import count, head_and_tail, printable
+from playbill_projections.transcript import Transcript
+from playbill_projections.view_fold import Scene
 
 ENTRIES = 400
 TEXT = 60_000

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 from attrs import Factory, define
 
-from playbill.events import agent as agents
-from playbill.events.base import Json, Record
-from playbill.events.messages import ToolCall, Usage
-from playbill.events.program import CommandFinished, CommandStarted
-from playbill.events.run import InputReceived, RunFinished, RunStarted
-from playbill.events.tools import ToolFinished, ToolRefused
-from playbill.projections.exports.decisions import Decision, Decisions
-from playbill.projections.exports.subject import Piece, Subject, to_json
+from playbill_events import agent as agents
+from playbill_events.base import Json, Record
+from playbill_events.messages import ToolCall, Usage
+from playbill_events.program import CommandFinished, CommandStarted
+from playbill_events.run import InputReceived, RunFinished, RunStarted
+from playbill_events.tools import ToolFinished, ToolRefused
+from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.exports.subject import Piece, Subject, to_json
 
 SCHEMA = "ATIF-v1.8"
 _CONSTANT = re.compile(r'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')

@@ -4,21 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from playbill.events.agent import ModelCalled, ModelFailed, ModelReplied
-from playbill.events.base import Record
-from playbill.events.files import FilesChanged
-from playbill.events.program import (
+from playbill_events.agent import ModelCalled, ModelFailed, ModelReplied
+from playbill_events.base import Record
+from playbill_events.files import FilesChanged
+from playbill_events.program import (
     CallFinished,
     CallStarted,
     CommandFinished,
     CommandStarted,
     StepFinished,
 )
-from playbill.events.run import RunFinished, RunForked, RunResumed, RunStarted
-from playbill.events.tools import ToolFinished, ToolRefused, ToolStarted
-from playbill.projections.exports.decisions import Decision, Decisions
-from playbill.projections.exports.subject import Piece, Subject, seconds_between, to_json
-from playbill.projections.text import head_and_tail, printable
+from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
+from playbill_events.tools import ToolFinished, ToolRefused, ToolStarted
+from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.exports.subject import Piece, Subject, seconds_between, to_json
+from playbill_projections.text import head_and_tail, printable
 
 CELL = 30_000
 """Spreadsheets cut or refuse a cell of more than 32,767 characters."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
-from playbill.events.base import Record
-from playbill.events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill.events.tools import PermissionDecided
-from playbill.projections.text import spell_answer
+from playbill_events.base import Record
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.tools import PermissionDecided
+from playbill_projections.text import spell_answer
 
 DECIDING_TYPES = frozenset(
     cls.TYPE for cls in (RequestOpened, RequestAnswered, RequestClosed, PermissionDecided)

@@ -6,17 +6,17 @@ from enum import IntEnum
 
 from attrs import frozen
 
-from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.base import Record
-from playbill.events.messages import Usage
-from playbill.events.run import RunFinished, RunForked, RunQueued, RunResumed, RunStarted
-from playbill.projections.exports import markup
-from playbill.projections.exports.decisions import Decision, Decisions
-from playbill.projections.exports.html_style import STYLE
-from playbill.projections.exports.html_transcript import entry_html
-from playbill.projections.exports.markup import badge, block, row, safe, table_head
-from playbill.projections.exports.overview import Overview, change_size
-from playbill.projections.exports.subject import (
+from playbill_events.agent import AgentFinished, AgentPrompted
+from playbill_events.base import Record
+from playbill_events.messages import Usage
+from playbill_events.run import RunFinished, RunForked, RunQueued, RunResumed, RunStarted
+from playbill_projections.exports import markup
+from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.exports.html_style import STYLE
+from playbill_projections.exports.html_transcript import entry_html
+from playbill_projections.exports.markup import badge, block, row, safe, table_head
+from playbill_projections.exports.overview import Overview, change_size
+from playbill_projections.exports.subject import (
     Piece,
     Subject,
     Verification,
@@ -24,8 +24,8 @@ from playbill.projections.exports.subject import (
     duration,
     seconds_between,
 )
-from playbill.projections.text import count, money
-from playbill.projections.transcript import Transcript
+from playbill_projections.text import count, money
+from playbill_projections.transcript import Transcript
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _SECTIONS = ("Summary", "Timeline", "Decisions", "Changes", "Cost", "Transcript", "Verification")

@@ -1,7 +1,7 @@
 """A transcript's entries as HTML."""
 
-from playbill.events.base import Json
-from playbill.projections.entries import (
+from playbill_events.base import Json
+from playbill_projections.entries import (
     AssistantEntry,
     Entry,
     NoticeEntry,
@@ -12,9 +12,9 @@ from playbill.projections.entries import (
     call_subject,
     describe_answer,
 )
-from playbill.projections.exports.markup import badge, block, folded, safe, tone
-from playbill.projections.exports.subject import to_json
-from playbill.projections.text import count
+from playbill_projections.exports.markup import badge, block, folded, safe, tone
+from playbill_projections.exports.subject import to_json
+from playbill_projections.text import count
 
 _PROMPT_LINES = 10
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from playbill.events.codec import record_data
-from playbill.projections.exports.subject import Piece, Subject, to_json
+from playbill_events.codec import record_data
+from playbill_projections.exports.subject import Piece, Subject, to_json
 
 
 def render(subject: Subject) -> Iterator[Piece]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from playbill.projections.text import head_and_tail, printable
+from playbill_projections.text import head_and_tail, printable
 
 LONGEST = 40_000
 """Characters shown of one output. A browser gives up on a page long before a log does."""

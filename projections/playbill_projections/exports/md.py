@@ -5,10 +5,10 @@ The run's text appears only in code spans and blocks, where it cannot link, ment
 
 from collections.abc import Iterator, Sequence
 
-from playbill.projections.exports.decisions import Decision, Decisions
-from playbill.projections.exports.overview import Overview, change_size
-from playbill.projections.exports.subject import Piece, Subject, duration
-from playbill.projections.text import count, fence_for, head_and_tail, money, one_line, printable
+from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.exports.overview import Overview, change_size
+from playbill_projections.exports.subject import Piece, Subject, duration
+from playbill_projections.text import count, fence_for, head_and_tail, money, one_line, printable
 
 ROWS = 40
 _STANDING = ("rule", "--yes")

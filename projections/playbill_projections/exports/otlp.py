@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from playbill.projections.exports.spans import attributes_text, spans
-from playbill.projections.exports.subject import Piece, Subject
+from playbill_projections.exports.spans import attributes_text, spans
+from playbill_projections.exports.subject import Piece, Subject
 
 REQUEST_BYTES = 1024 * 1024
 

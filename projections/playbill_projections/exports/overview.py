@@ -2,19 +2,19 @@
 
 from attrs import Factory, define
 
-from playbill.events.agent import AgentFinished, ModelReplied
-from playbill.events.base import Record
-from playbill.events.errors import StoreError
-from playbill.events.messages import Usage
-from playbill.events.run import RunForked, RunStarted
-from playbill.events.tools import ToolStarted
-from playbill.projections.changes import Changes
-from playbill.projections.exports.subject import Subject, clock, duration
-from playbill.projections.patches import FileStat, Patch
-from playbill.projections.run_state import RunState
-from playbill.projections.steps import StepTree, parent_path
-from playbill.projections.text import count, money
-from playbill.projections.usage import UsageState
+from playbill_events.agent import AgentFinished, ModelReplied
+from playbill_events.base import Record
+from playbill_events.errors import StoreError
+from playbill_events.messages import Usage
+from playbill_events.run import RunForked, RunStarted
+from playbill_events.tools import ToolStarted
+from playbill_projections.changes import Changes
+from playbill_projections.exports.subject import Subject, clock, duration
+from playbill_projections.patches import FileStat, Patch
+from playbill_projections.run_state import RunState
+from playbill_projections.steps import StepTree, parent_path
+from playbill_projections.text import count, money
+from playbill_projections.usage import UsageState
 
 
 @define

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from attrs import define
 
-from playbill.events.agent import ModelCalled, ModelReplied
-from playbill.events.base import Json
-from playbill.events.codec import to_data
-from playbill.projections.exports.subject import Piece, Subject, to_json
+from playbill_events.agent import ModelCalled, ModelReplied
+from playbill_events.base import Json
+from playbill_events.codec import to_data
+from playbill_projections.exports.subject import Piece, Subject, to_json
 
 
 @define

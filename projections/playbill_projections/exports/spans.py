@@ -11,12 +11,12 @@ from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import Factory, define
 
-from playbill.events import agent, program, run, tools
-from playbill.events.base import Json, Record
-from playbill.events.messages import AssistantMessage
-from playbill.projections.exports.decisions import Decision, Decisions
-from playbill.projections.exports.subject import Subject, to_json
-from playbill.projections.steps import parent_path
+from playbill_events import agent, program, run, tools
+from playbill_events.base import Json, Record
+from playbill_events.messages import AssistantMessage
+from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.exports.subject import Subject, to_json
+from playbill_projections.steps import parent_path
 
 _INTERNAL, _CLIENT = 1, 3
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from attrs import frozen
 
-from playbill.events.base import Record
+from playbill_events.base import Record
 
 Piece: TypeAlias = tuple[int, str]
 """Text for a numbered section. The file is each section's pieces, the lowest section first.

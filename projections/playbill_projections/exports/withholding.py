@@ -10,8 +10,8 @@ from typing import Any, Literal, get_origin
 
 import attrs
 
-from playbill.events.base import Blob, Json, Record
-from playbill.events.requests import RequestAnswered
+from playbill_events.base import Blob, Json, Record
+from playbill_events.requests import RequestAnswered
 
 WITHHELD = "[withheld]"
 

@@ -3,8 +3,8 @@ import pytest
 from keyring.backend import KeyringBackend
 from keyring.backends import fail
 
-from playbill.actors.credentials.vault import Vault
-from playbill.actors.home import Home
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.vault import Vault
 
 
 class Ring(KeyringBackend):

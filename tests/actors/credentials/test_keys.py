@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from playbill.actors.credentials.protocol import Credentials
-from playbill.actors.credentials.vault import Login
-from playbill.events.errors import UsageError
-from playbill.hosts.sign_in import ApiKeys
+from playbill_actors.credentials.protocol import Credentials
+from playbill_actors.credentials.vault import Login
+from playbill_events.errors import UsageError
+from playbill_hosts.api.sign_in import ApiKeys
 from tests.support.backends import talking
 from tests.support.model_server import ModelServer
 

@@ -6,10 +6,10 @@ import httpx2
 import pytest
 import trio
 
-from playbill.actors.credentials.oauth import OAuthSession, SignedOut
-from playbill.actors.credentials.vault import Login
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.hosts.sign_in import OAuthProvider
+from playbill_actors.credentials.oauth import OAuthSession, SignedOut
+from playbill_actors.credentials.vault import Login
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_hosts.api.sign_in import OAuthProvider
 from tests.support.backends import talking
 from tests.support.issuer import running_issuer
 from tests.support.model_server import ModelServer

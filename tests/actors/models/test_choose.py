@@ -3,12 +3,12 @@ import sys
 
 import pytest
 
-from playbill.actors.agent.backends import choose
-from playbill.actors.agent.backends.prices import cost_of, listing_of
-from playbill.actors.agent.backends.vendors import VENDORS
-from playbill.events.errors import UsageError
-from playbill.events.messages import Usage
-from playbill.events.settings import Binding
+from playbill_actors.models import choose
+from playbill_actors.models.prices import cost_of, listing_of
+from playbill_actors.models.vendors import VENDORS
+from playbill_events.errors import UsageError
+from playbill_events.messages import Usage
+from playbill_events.settings import Binding
 from tests.support.backends import talking
 from tests.support.model_server import ModelServer, Reply
 
@@ -107,8 +107,8 @@ async def test_a_reply_is_priced_where_the_price_is_known(model, cost, tmp_path)
 
 def test_the_price_library_is_loaded_once_for_a_home_and_again_after_damage(tmp_path):
     code = (
-        "import sys; from playbill.actors.home import Home; "
-        "from playbill.actors.agent.backends.prices import Usage, cost_of; "
+        "import sys; from playbill_actors.config.home import Home; "
+        "from playbill_actors.models.prices import Usage, cost_of; "
         "home = Home.locate({'PLAYBILL_HOME': sys.argv[1]}); "
         "print(cost_of('gpt-4o', Usage(1000000), home), 'genai_prices' in sys.modules)"
     )

@@ -1,6 +1,6 @@
 import pytest
 
-from playbill.actors.agent.backends.cli_reads import as_reads
+from playbill_actors.models.cli_reads import as_reads
 
 
 @pytest.mark.parametrize(

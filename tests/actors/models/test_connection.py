@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from playbill.actors.agent.backends import connection
+from playbill_actors.models import connection
 from tests.support.backends import talking
 from tests.support.model_server import ModelServer
 

@@ -6,7 +6,7 @@ import httpx2
 import pytest
 import trio
 
-from playbill.actors.agent.backends.direct import DirectTransport
+from playbill_actors.models.direct import DirectTransport
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 

@@ -10,10 +10,10 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.backends.failures import failure
-from playbill.actors.agent.backends.openai_chat import ChatReader
-from playbill.actors.agent.backends.protocol import ModelError
-from playbill.events.messages import UserMessage
+from playbill_actors.models.failures import failure
+from playbill_actors.models.openai_chat import ChatReader
+from playbill_actors.models.protocol import ModelError
+from playbill_events.messages import UserMessage
 from tests.support.backends import PROTOCOLS, talking
 from tests.support.model_server import Call, Fault, ModelServer, Raw, Reply, Request, call
 from tests.support.model_streams import FIRST, frame, stream

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import TypeAdapter
 
-from playbill.events.messages import Image, UserMessage
+from playbill_events.messages import Image, UserMessage
 from tests.support.backends import PROTOCOLS, talking
 from tests.support.model_rules import Rejected, sign, understand
 from tests.support.model_server import Fault, ModelServer, Reply, Request, call

@@ -10,11 +10,11 @@ from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.backends import dialect
-from playbill.actors.agent.backends.http import DIALECTS
-from playbill.actors.agent.backends.protocol import ModelRequest
-from playbill.events.codec import from_data, to_data
-from playbill.events.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
+from playbill_actors.models import dialect
+from playbill_actors.models.http import DIALECTS
+from playbill_actors.models.protocol import ModelRequest
+from playbill_events.codec import from_data, to_data
+from playbill_events.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
 from tests.support.backends import PROTOCOLS, READ, talking
 from tests.support.model_rules import understand
 from tests.support.model_server import Fault, ModelServer, Raw, Reply, Request, call

@@ -16,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from playbill.actors.agent.backends.protocol import ModelError
+from playbill_actors.models.protocol import ModelError
 from tests.support.backends import PROTOCOLS, talking
 from tests.support.model_server import ModelServer, call
 

@@ -4,10 +4,10 @@ import re
 import pytest
 import trio
 
-from playbill.actors.agent.backends.choose import check_binding
-from playbill.events.errors import UsageError
-from playbill.events.messages import Usage, UserMessage
-from playbill.events.settings import Binding
+from playbill_actors.models.choose import check_binding
+from playbill_events.errors import UsageError
+from playbill_events.messages import Usage, UserMessage
+from playbill_events.settings import Binding
 from tests.support.backends import talking
 
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.permissions import check_rule, judge
-from playbill.actors.agent.tools.shell_syntax import parse_script
-from playbill.events.behaviour import BEHAVIOUR
-from playbill.events.errors import UsageError
-from playbill.events.settings import Rules
-from playbill.events.tools import Access
 from playbill.testing import tool_call
+from playbill_actors.permissions.judging import check_rule, judge
+from playbill_actors.permissions.shell_syntax import parse_script
+from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.errors import UsageError
+from playbill_events.settings import Rules
+from playbill_events.tools import Access
 
 
 def verdict(command, **rules):

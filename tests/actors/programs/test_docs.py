@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from playbill.actors.program.language import keys
 from playbill.testing import tool_call
+from playbill_actors.programs.language import keys
 from tests.support.folders import repository
 
 ROOT = Path(__file__).parents[3]

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.host.frames import Abort, Cancel, Inject, Reply, Shutdown, Submit
-from playbill.actors.host.port import Refused
-from playbill.actors.host.schema import frames_schema
-from playbill.actors.host.wire import MAX_TEXT, command_data, parse_command, read_command
-from playbill.events.messages import Image
+from playbill_actors.protocol.frames import Abort, Cancel, Inject, Reply, Shutdown, Submit
+from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.schema import frames_schema
+from playbill_actors.protocol.wire import MAX_TEXT, command_data, parse_command, read_command
+from playbill_events.messages import Image
 
 PUBLISHED = Path(__file__).parents[3] / "docs" / "frames.schema.json"
 INCOMING = jsonschema.Draft202012Validator(
@@ -38,7 +38,7 @@ anything = st.recursive(
 
 def test_the_published_schema_is_current():
     jsonschema.Draft202012Validator.check_schema(frames_schema())
-    advice = "Run: python -m playbill.actors.host.schema > docs/frames.schema.json"
+    advice = "Run: python -m playbill_actors.protocol.schema > docs/frames.schema.json"
     assert json.loads(PUBLISHED.read_text()) == frames_schema(), advice
 
 

@@ -270,7 +270,7 @@ def test_a_follow_up_may_not_change_what_its_step_protects(bench):
 
 
 def test_a_run_of_behaviour_1_replays_by_the_rules_of_its_time(cli, monkeypatch):
-    monkeypatch.setattr("playbill.actors.opening.BEHAVIOUR", 1)
+    monkeypatch.setattr("playbill_actors.runs.opening.BEHAVIOUR", 1)
     cli.write("app/state", "good")
     program = cli.write("old.toml", KEPT.replace('["shell"]', '["shell(ls && rm *)"]'))
     model = Binding(cli.script(["Fixed.", *says("rm state")]))

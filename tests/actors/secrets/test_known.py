@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playbill.actors.secrets import Secrets
+from playbill_actors.secrets.known import Secrets
 from tests.support.cli import tool
 
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.agent.tools import grep, rewriting
-from playbill.actors.agent.tools.edit_file import EditFile
-from playbill.actors.secrets import Secrets
-from playbill.events.errors import StoreError
-from playbill.events.messages import ToolCall
-from playbill.events.store.base import Store
-from playbill.events.tools import PermissionDecided, TasksUpdated, ToolFinished, ToolInspected
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.tools import grep, rewriting
+from playbill_actors.tools.edit_file import EditFile
+from playbill_events.errors import StoreError
+from playbill_events.messages import ToolCall
+from playbill_events.store.base import Store
+from playbill_events.tools import PermissionDecided, TasksUpdated, ToolFinished, ToolInspected
 from tests.support.folders import git, repository, write
 from tests.support.model_server import call
 

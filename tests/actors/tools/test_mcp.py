@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from playbill.actors.replay import replay
-from playbill.events.agent import AgentFinished
-from playbill.events.errors import UsageError
-from playbill.events.run import RunNoted
-from playbill.events.tools import ToolFinished, ToolStarted
-from playbill.events.triggers import TimerFired
+from playbill_actors.runs.replay import replay
+from playbill_events.agent import AgentFinished
+from playbill_events.errors import UsageError
+from playbill_events.run import RunNoted
+from playbill_events.tools import ToolFinished, ToolStarted
+from playbill_events.triggers import TimerFired
 from tests.support.cli import is_alive, until
 from tests.support.folders import write
 from tests.support.model_server import ModelServer, Reply, call
@@ -23,7 +23,7 @@ from tests.support.toolbench import by_prompt
 
 pytest.importorskip("mcp")
 
-SERVER = str(Path(__file__).parents[3] / "support" / "mcp_server.py")
+SERVER = str(Path(__file__).parents[2] / "support" / "mcp_server.py")
 CACHE = {k: v for k, v in os.environ.items() if k == "PYTHONPYCACHEPREFIX"}
 
 

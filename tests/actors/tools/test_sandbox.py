@@ -4,8 +4,8 @@ import tempfile
 
 import pytest
 
-from playbill.actors.sandbox import check_sandbox
-from playbill.events.errors import UsageError
+from playbill_actors.processes.sandbox import check_sandbox
+from playbill_events.errors import UsageError
 from tests.support.folders import repository, write
 from tests.support.model_server import call
 

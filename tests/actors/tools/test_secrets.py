@@ -5,8 +5,8 @@ from io import StringIO
 import pytest
 from dotenv import dotenv_values
 
-from playbill.events.requests import RequestOpened
-from playbill.events.tools import ToolFinished
+from playbill_events.requests import RequestOpened
+from playbill_events.tools import ToolFinished
 from tests.support.model_server import call
 from tests.support.toolbench import MODEL_KEY
 

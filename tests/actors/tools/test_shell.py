@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from playbill.actors.capture import KEPT, LIVE
-from playbill.events.tools import PermissionDecided, ToolFinished, ToolPrinted
+from playbill_actors.processes.capture import KEPT, LIVE
+from playbill_events.tools import PermissionDecided, ToolFinished, ToolPrinted
 from tests.support.cli import is_alive, until
 from tests.support.model_server import ModelServer, call
 

@@ -1,7 +1,7 @@
 import pytest
 
-from playbill.events.errors import UsageError
-from playbill.events.run import RunNoted
+from playbill_events.errors import UsageError
+from playbill_events.run import RunNoted
 from tests.support.folders import git, repository, write
 from tests.support.model_server import Call
 

@@ -2,13 +2,13 @@ import threading
 
 import trio
 
-from playbill.actors.agent import actor
-from playbill.actors.agent.tools import spawn_agent
-from playbill.actors.host.frames import Cancel
-from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.requests import RequestOpened
-from playbill.events.run import ActorCrashed, RunNoted
-from playbill.events.tools import ToolFinished
+from playbill_actors.agent import actor
+from playbill_actors.protocol.frames import Cancel
+from playbill_actors.tools import spawn_agent
+from playbill_events.agent import AgentFinished, AgentPrompted
+from playbill_events.requests import RequestOpened
+from playbill_events.run import ActorCrashed, RunNoted
+from playbill_events.tools import ToolFinished
 from tests.support.cli import is_alive
 from tests.support.model_server import Fault, Reply, call
 from tests.support.toolbench import by_prompt

@@ -5,15 +5,15 @@ from itertools import count
 import pytest
 
 from playbill import AbortSignal, Binding, PlaybillError, ProgramInput, Task
-from playbill.actors.agent import background
-from playbill.actors.replay import replay
-from playbill.events.agent import AgentFinished, AgentPrompted, InputTaken
-from playbill.events.errors import StoreError
-from playbill.events.files import FilesChanged
-from playbill.events.run import InputReceived, RunNoted
-from playbill.events.store.base import Store
-from playbill.events.tools import ToolFinished, ToolStarted
-from playbill.events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
+from playbill_actors.runs.replay import replay
+from playbill_actors.triggers import background
+from playbill_events.agent import AgentFinished, AgentPrompted, InputTaken
+from playbill_events.errors import StoreError
+from playbill_events.files import FilesChanged
+from playbill_events.run import InputReceived, RunNoted
+from playbill_events.store.base import Store
+from playbill_events.tools import ToolFinished, ToolStarted
+from playbill_events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
 from tests.support.cli import is_alive, until
 from tests.support.model_server import Call, Fault, ModelServer, call
 from tests.support.toolbench import by_prompt

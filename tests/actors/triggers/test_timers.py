@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from playbill.actors.agent.timers import first_tick, local_zone, next_tick, parse_schedule
-from playbill.events.errors import UsageError
+from playbill_actors.triggers.timers import first_tick, local_zone, next_tick, parse_schedule
+from playbill_events.errors import UsageError
 
 
 def utc(text):

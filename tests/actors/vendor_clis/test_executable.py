@@ -8,7 +8,7 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.providers.executable import serve
+from playbill_actors.vendor_clis.executable import serve
 
 NAMES = ("claude", "codex", "gemini", "opencode")
 NO_CLI = {"PATH": "/nonexistent"}

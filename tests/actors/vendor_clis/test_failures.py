@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.providers.failures import classify
+from playbill_actors.vendor_clis.failures import classify
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),

@@ -1,4 +1,4 @@
-from playbill.actors.providers.registry import default_cli, survey_clis
+from playbill_actors.vendor_clis.registry import default_cli, survey_clis
 from tests.support.stand_in_cli import bare_environment, stand_in
 
 

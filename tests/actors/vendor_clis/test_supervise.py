@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from playbill.actors.providers.command import RequestError, Turn
-from playbill.actors.providers.output import Action
-from playbill.actors.providers.registry import ADAPTERS, adapter_named
-from playbill.actors.providers.supervise import supervise
+from playbill_actors.vendor_clis.command import RequestError, Turn
+from playbill_actors.vendor_clis.output import Action
+from playbill_actors.vendor_clis.registry import ADAPTERS, adapter_named
+from playbill_actors.vendor_clis.supervise import supervise
 from tests.support.cli import is_alive
 from tests.support.stand_in_cli import stand_in
 

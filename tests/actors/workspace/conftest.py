@@ -1,6 +1,6 @@
 import pytest
 
-from playbill.events.store.opening import open_store
+from playbill_events.store.opening import open_store
 from tests.support.folders import repository, write
 from tests.support.recording import Recording
 

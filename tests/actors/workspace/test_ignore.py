@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.actors.workspace import scanner
+from playbill_actors.workspace import scanner
 from tests.support.folders import git, repository, write
 
 PARTS = st.sampled_from(["a", "b", "*.x", "*", "**", "?", "[ab]", "c.x", "a b"])

@@ -7,11 +7,11 @@ import sys
 import pytest
 import trio
 
-from playbill.actors.workspace import scanner, survey
-from playbill.events.files import FilesBased, FilesChanged
-from playbill.events.run import RunNoted
-from playbill.events.store.opening import open_store
-from playbill.events.tools import Access, ToolInspected, ToolStarted
+from playbill_actors.workspace import scanner, survey
+from playbill_events.files import FilesBased, FilesChanged
+from playbill_events.run import RunNoted
+from playbill_events.store.opening import open_store
+from playbill_events.tools import Access, ToolInspected, ToolStarted
 from tests.support.folders import git, repository, snapshot, write
 from tests.support.recording import Recording
 
@@ -278,7 +278,7 @@ async def test_the_fingerprint_follows_the_files_and_not_the_clone(repo, record,
 
 
 def test_a_run_that_only_reads_imports_none_of_the_machinery():
-    code = "import sys, playbill.actors.workspace.recorder; print(*sys.modules)"
+    code = "import sys, playbill_actors.workspace.recorder; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "playbill.actors.workspace.recorder" in loaded
+    assert "playbill_actors.workspace.recorder" in loaded
     assert "workspace.survey" not in loaded and "pathspec" not in loaded

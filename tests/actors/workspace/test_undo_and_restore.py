@@ -4,11 +4,11 @@ import shutil
 import pytest
 from attrs import evolve
 
-from playbill.actors.workspace.restore import restore_files
-from playbill.events.agent import InputTaken, TurnFinished
-from playbill.events.base import HOST
-from playbill.events.errors import PlaybillError, UsageError
-from playbill.events.files import FileChange, FilesBased, FilesChanged, FileVersion
+from playbill_actors.workspace.restore import restore_files
+from playbill_events.agent import InputTaken, TurnFinished
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.files import FileChange, FilesBased, FilesChanged, FileVersion
 from tests.support.folders import git, repository, snapshot, write
 
 ODD = {

@@ -2,13 +2,13 @@ import shutil
 
 import pytest
 
-from playbill.actors.home import Home
-from playbill.actors.stage import Stage
-from playbill.actors.workspace.isolation import drop_copy, merge_copy, open_copy
-from playbill.actors.workspace.worktrees import leave_branch, open_worktree
-from playbill.events.errors import UsageError
-from playbill.events.program import StepFinished
-from playbill.events.run import RunNoted
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.context import Stage
+from playbill_actors.workspace.isolation import drop_copy, merge_copy, open_copy
+from playbill_actors.workspace.worktrees import leave_branch, open_worktree
+from playbill_events.errors import UsageError
+from playbill_events.program import StepFinished
+from playbill_events.run import RunNoted
 from tests.support.folders import git, repository, snapshot, write
 
 LINES = "".join(f"line {number}\n" for number in range(10))

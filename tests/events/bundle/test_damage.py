@@ -10,12 +10,12 @@ from cryptography.exceptions import InvalidSignature
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill.events.bundle.reading import open_bundle
-from playbill.events.errors import UsageError
-from playbill.events.evidence import Damaged, check_pins
-from playbill.events.run import RunNoted
-from playbill.events.signing import signing_key
-from playbill.events.store.opening import open_store
+from playbill_events.bundle.reading import open_bundle
+from playbill_events.errors import UsageError
+from playbill_events.evidence import Damaged, check_pins
+from playbill_events.run import RunNoted
+from playbill_events.signing import signing_key
+from playbill_events.store.opening import open_store
 from tests.events.bundle.independent_verifier import verify
 from tests.support.forgery import Parts, check, export
 from tests.support.logs import Log, release

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from playbill.events.errors import Fenced, StoreError, UsageError
-from playbill.events.store.base import PAGE
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import Letter
+from playbill_events.errors import Fenced, StoreError, UsageError
+from playbill_events.store.base import PAGE
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import Letter
 from tests.support.cli import PATIENCE, tool, until
 from tests.support.streams import Stream, elsewhere
 

@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from playbill.events.errors import Fenced
-from playbill.events.store.opening import open_store
-from playbill.events.store.rows import Letter
+from playbill_events.errors import Fenced
+from playbill_events.store.opening import open_store
+from playbill_events.store.rows import Letter
 from tests.support.cli import PATIENCE, tool, until
 from tests.support.postgres import PASSWORD, Relay, server, sql
 from tests.support.streams import Stream, elsewhere
@@ -24,13 +24,13 @@ def url():
 
 def connect(url):
     """A store with connections of its own, as another process has."""
-    from playbill.events.store.postgres import PostgresStore
+    from playbill_events.store.postgres import PostgresStore
 
     return closing(PostgresStore(url))
 
 
 def test_those_who_come_first_together_make_one_schema(url):
-    from playbill.hosts.fleet.jobs import open_queue
+    from playbill_hosts.fleet.jobs import open_queue
 
     together = threading.Barrier(6)
 

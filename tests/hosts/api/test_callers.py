@@ -5,7 +5,7 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from playbill.hosts.callers import run_for_caller
+from playbill_hosts.api.callers import run_for_caller
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

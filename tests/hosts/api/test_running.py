@@ -211,7 +211,7 @@ async def test_bad_input_raises_one_plain_error_and_stores_no_run(cli, on_progre
 async def test_an_actors_crash_is_logged_and_the_run_can_be_resumed(cli, monkeypatch):
     orders = ProgramInput(cli.workspace, message="Go.", binding=Binding(cli.script(["Done."])))
     with monkeypatch.context() as patch:
-        patch.setattr("playbill.actors.agent.actor.system_prompt", None)
+        patch.setattr("playbill_actors.agent.actor.system_prompt", None)
         crashed = await run_program("task", orders)
     [event] = cli.events(type="actor.crashed")
     assert (crashed.outcome, event["actor"]) == ("failed", "task/agent")

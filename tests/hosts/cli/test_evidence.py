@@ -12,8 +12,8 @@ import pytest
 import yaml
 from atif import Trajectory
 
-from playbill.events.signing import signing_key
-from playbill.hosts.cli.entry import main
+from playbill_events.signing import signing_key
+from playbill_hosts.cli.entry import main
 from tests.events.bundle.independent_verifier import verify
 from tests.support.cli import Cli, tool
 from tests.support.folders import git, repository, snapshot

@@ -8,7 +8,7 @@ import pexpect
 import pytest
 
 from playbill import Binding, ProgramInput, run_program_sync
-from playbill.hosts.sign_in import OAuthProvider
+from playbill_hosts.api.sign_in import OAuthProvider
 from tests.support.cli import PATIENCE, PLAYBILL
 from tests.support.issuer import running_issuer
 from tests.support.model_server import Fault, ModelServer, Reply, call

@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from playbill.events.evidence import StoredHistory
-from playbill.events.messages import Usage
-from playbill.events.run import RunQueued
-from playbill.hosts.cli.entry import main
+from playbill_events.evidence import StoredHistory
+from playbill_events.messages import Usage
+from playbill_events.run import RunQueued
+from playbill_hosts.cli.entry import main
 from tests.support.dashboards import Terminal
 from tests.support.logs import Log, long_run, release
 
@@ -214,5 +214,5 @@ def test_listing_runs_imports_neither_the_events_nor_trio(cli):
     cli("run", "-m", "Go.", "--model", cli.script(["Done."]))
     listed = cli("runs", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in listed.stderr.splitlines()}
-    assert "success" in listed.stdout and "playbill.events.store.sqlite" in imported
-    assert not imported & {"trio", "cattrs", "playbill.events.run"}
+    assert "success" in listed.stdout and "playbill_events.store.sqlite" in imported
+    assert not imported & {"trio", "cattrs", "playbill_events.run"}

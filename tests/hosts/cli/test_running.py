@@ -9,7 +9,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from playbill.hosts.cli.entry import COMMANDS, group
+from playbill_hosts.cli.entry import COMMANDS, group
 from tests.support.cli import tool
 from tests.support.model_server import ModelServer
 

@@ -13,7 +13,7 @@ from tests.support.cli import PATIENCE, tool
 from tests.support.dashboards import Terminal
 from tests.support.folders import repository
 
-EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "wizard"
+EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "wizard"
 TURNS = [tool("write_file", path="CHANGELOG.md", content="## 2.0\n"), "Written."]
 
 

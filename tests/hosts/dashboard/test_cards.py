@@ -3,12 +3,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.segment import Segment
 
-from playbill.events.requests import Question, RequestAnswered, RequestOpened
-from playbill.hosts.dashboard.cards import card
-from playbill.hosts.dashboard.lines import diff, verbatim
-from playbill.hosts.dashboard.palette import _palette, starting_theme
-from playbill.projections import entries
-from playbill.projections.text import printable
+from playbill_events.requests import Question, RequestAnswered, RequestOpened
+from playbill_hosts.dashboard.cards import card
+from playbill_hosts.dashboard.lines import diff, verbatim
+from playbill_hosts.dashboard.palette import _palette, starting_theme
+from playbill_projections import entries
+from playbill_projections.text import printable
 
 PALETTE, PLACE = _palette(True), (1, "2026-01-01T00:00:00Z", "agent")
 PIECES = [

@@ -2,8 +2,8 @@ import threading
 
 from textual.events import Paste
 
-from playbill.actors.orders import ProgramInput
-from playbill.events.settings import Binding
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.settings import Binding
 from tests.support.cli import tool
 from tests.support.dashboards import dashboard, piloted
 from tests.support.model_server import ModelServer, Reply

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import trio
 
-from playbill.hosts.api import run_program
+from playbill_hosts.api.running import run_program
 from tests.support.cli import tool
 from tests.support.dashboards import dashboard, orders_for, piloted
 
@@ -64,7 +64,7 @@ async def test_the_end_of_a_long_command_is_announced_and_can_be_read(cli):
 
 @piloted
 async def test_typing_cannot_answer_a_request_that_arrives_meanwhile(cli, monkeypatch):
-    monkeypatch.setattr("playbill.hosts.dashboard.prompter.TYPING_PAUSE", 600)
+    monkeypatch.setattr("playbill_hosts.dashboard.prompter.TYPING_PAUSE", 600)
     async with dashboard(cli, "chat", [tool("shell", command="touch a")]) as seat:
         await seat.sees("ready")
         await seat.type("any day")

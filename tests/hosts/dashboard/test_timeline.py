@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from playbill.events.store.opening import open_store
-from playbill.hosts.dashboard.timeline import STRIDE, Timeline
-from playbill.projections.scene import WINDOW, Scene
-from playbill.projections.transcript import Transcript
+from playbill_events.store.opening import open_store
+from playbill_hosts.dashboard.timeline import STRIDE, Timeline
+from playbill_projections.transcript import Transcript
+from playbill_projections.view_fold import WINDOW, Scene
 from tests.support.made_runs import busy_run, store_run
 
 LENGTH = 4500

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from playbill.actors.agent.timers import next_tick
-from playbill.events.errors import UsageError
-from playbill.hosts.fleet.sources import Source, read_sources
-from playbill.hosts.fleet.status import glance
+from playbill_actors.triggers.timers import next_tick
+from playbill_events.errors import UsageError
+from playbill_hosts.fleet.sources import Source, read_sources
+from playbill_hosts.fleet.status import glance
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.cli import tool, until
 from tests.support.folders import git, repository
@@ -229,8 +229,8 @@ def test_without_postgresql_or_the_extra_the_commands_say_what_they_need(cli):
     assert "PLAYBILL_STORE" in cli("worker", code=2).stderr
     script = (
         "import sys; sys.modules.update(psycopg=None, procrastinate=None)\n"
-        "import playbill.hosts.cli.fleet, playbill.hosts.cli.worker\n"
-        "from playbill.hosts.cli.entry import main; main(arguments=['submit'])"
+        "import playbill_hosts.cli.fleet, playbill_hosts.cli.worker\n"
+        "from playbill_hosts.cli.entry import main; main(arguments=['submit'])"
     )
     env = cli.env | {"PLAYBILL_STORE": f"postgresql:///db?host={cli.root}"}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from playbill.hosts.fleet.jobs import TRIES
+from playbill_hosts.fleet.jobs import TRIES
 from tests.support.cli import PATIENCE, until
 from tests.support.fleet import storm
 from tests.support.folders import git, repository

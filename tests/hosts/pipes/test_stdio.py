@@ -13,12 +13,12 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from playbill.hosts.pipes import CHUNK, LineReader
+from playbill_hosts.pipes.descriptors import CHUNK, LineReader
 from tests.support.cli import PATIENCE, PLAYBILL, tool
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.ports import model_options
 
-INK = Path(__file__).parents[2] / "docs" / "examples" / "ink"
+INK = Path(__file__).parents[3] / "docs" / "examples" / "ink"
 COLOUR = {"id": "colour", "prompt": "Which colour?", "kind": "single", "options": ["red", "blue"]}
 needs_ink = pytest.mark.skipif(
     not (shutil.which("node") and (INK / "node_modules" / "ink").is_dir()),

@@ -5,10 +5,10 @@ import threading
 import pexpect
 import pytest
 
-from playbill.actors.host.frames import Reply
-from playbill.actors.host.port import Refused
-from playbill.events.requests import Question, RequestOpened
-from playbill.hosts.interview import Interview
+from playbill_actors.protocol.frames import Reply
+from playbill_actors.protocol.port import Refused
+from playbill_events.requests import Question, RequestOpened
+from playbill_hosts.terminal.interview import Interview
 from tests.support.cli import PATIENCE, PLAYBILL, tool
 from tests.support.model_server import ModelServer, call
 from tests.support.model_server import Reply as Turn

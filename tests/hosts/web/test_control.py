@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from playbill.events.errors import UsageError
-from playbill.hosts.web.control import ControlSocket
+from playbill_events.errors import UsageError
+from playbill_hosts.web.control import ControlSocket
 from tests.support.cli import PATIENCE
 from tests.support.ports import command, control_client
 

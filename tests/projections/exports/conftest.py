@@ -1,6 +1,6 @@
 import pytest
 
-from playbill.hosts.cli.entry import main
+from playbill_hosts.cli.entry import main
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from atif import Trajectory
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from playbill.actors.agent.backends.script_file import load_script
-from playbill.events.agent import AgentPrompted, ModelCalled, ModelFailed, ModelReplied
-from playbill.events.messages import AssistantMessage, ToolCall
-from playbill.events.tools import ToolStarted
+from playbill_actors.models.script_file import load_script
+from playbill_events.agent import AgentPrompted, ModelCalled, ModelFailed, ModelReplied
+from playbill_events.messages import AssistantMessage, ToolCall
+from playbill_events.tools import ToolStarted
 from tests.support.logs import MODEL, Log, long_run, release
 
 TEXT_FORMATS = ["jsonl", "html", "md", "csv", "atif", "otlp"]
@@ -152,8 +152,8 @@ def test_a_run_that_only_started_exports_in_every_format(store, export):
 
 
 def test_memory_does_not_grow_with_the_run(store, export, monkeypatch):
-    monkeypatch.setattr("playbill.events.store.base.PAGE", 50)
-    monkeypatch.setattr("playbill.hosts.export.output._BUFFERED", 10_000)
+    monkeypatch.setattr("playbill_events.store.base.PAGE", 50)
+    monkeypatch.setattr("playbill_hosts.export.output._BUFFERED", 10_000)
     long_run(store, "short", 500), long_run(store, "long", 2000)
 
     def peak(format, name):

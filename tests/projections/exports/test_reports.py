@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from markdown_it import MarkdownIt
 
-from playbill.events.agent import AgentPrompted
-from playbill.events.run import RunNoted
-from playbill.events.tools import ToolStarted
+from playbill_events.agent import AgentPrompted
+from playbill_events.run import RunNoted
+from playbill_events.tools import ToolStarted
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.logs import Log, long_run, release
 

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from playbill.actors.reading import read_text
-from playbill.actors.rules import path_matches
-from playbill.actors.workspace.git import listed_files
-from playbill.events.errors import UsageError
+from playbill_actors.config.reading import read_text
+from playbill_actors.permissions.rules import path_matches
+from playbill_actors.workspace.git import listed_files
+from playbill_events.errors import UsageError
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
 

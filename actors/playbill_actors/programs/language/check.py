@@ -6,21 +6,21 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from playbill.actors.agent.tools.names import TOOL_NAMES
-from playbill.actors.program.language import keys, uses
-from playbill.actors.program.language.inputs import InputError, convert
-from playbill.actors.program.language.model import AgentOptions, Program, Step, every_step
-from playbill.actors.program.language.parse import Place
-from playbill.actors.program.language.templates import (
+from playbill_actors.config.reading import suggestion
+from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_actors.programs.language import keys, uses
+from playbill_actors.programs.language.inputs import InputError, convert
+from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
+from playbill_actors.programs.language.parse import Place
+from playbill_actors.programs.language.templates import (
     Reference,
     TemplateError,
     is_template,
     references_in,
     references_of,
 )
-from playbill.actors.reading import suggestion
-from playbill.events.base import Json
-from playbill.events.errors import UsageError
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
 
 _ALWAYS = (
     "inputs",
@@ -259,7 +259,7 @@ def _check_options(options: AgentOptions, place: Place) -> None:
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):
-                from playbill.actors.agent.permissions import check_rule
+                from playbill_actors.permissions.judging import check_rule
 
                 try:
                     check_rule(rule, allowing=key == "allow")

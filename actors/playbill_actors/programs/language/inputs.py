@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Mapping
 
-from playbill.actors.program.language.model import Input, Program
-from playbill.actors.program.language.templates import (
+from playbill_actors.programs.language.model import Input, Program
+from playbill_actors.programs.language.templates import (
     Context,
     TemplateError,
     as_data,
@@ -13,8 +13,8 @@ from playbill.actors.program.language.templates import (
     fill,
     is_template,
 )
-from playbill.events.base import Json
-from playbill.projections.text import one_line
+from playbill_events.base import Json
+from playbill_projections.text import one_line
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}

@@ -12,7 +12,7 @@ from jinja2.runtime import Context as JinjaContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from playbill.actors.program.language.templates import (
+from playbill_actors.programs.language.templates import (
     MAX_TEXT,
     Compiled,
     Context,
@@ -24,9 +24,9 @@ from playbill.actors.program.language.templates import (
     as_text,
     as_words,
 )
-from playbill.events.base import Json
-from playbill.events.behaviour import BEHAVIOUR, Change
-from playbill.projections.text import head_and_tail, printable
+from playbill_events.base import Json
+from playbill_events.behaviour import BEHAVIOUR, Change
+from playbill_projections.text import head_and_tail, printable
 
 MAX_WORK = 1_000_000
 """Loop turns, and items of lists that were built, in one rendering."""

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from playbill.actors.program.language.model import MAX_ATTEMPTS, MAX_PARALLEL
-from playbill.events.base import Json
+from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_PARALLEL
+from playbill_events.base import Json
 
 NAME = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
 

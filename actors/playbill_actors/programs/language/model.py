@@ -4,8 +4,8 @@ import posixpath
 
 from attrs import Factory, frozen
 
-from playbill.events.base import Json
-from playbill.events.settings import Budget
+from playbill_events.base import Json
+from playbill_events.settings import Budget
 
 MAX_STEPS = 1000
 MAX_DEPTH = 16

@@ -8,8 +8,9 @@ from functools import lru_cache
 
 from attrs import frozen
 
-from playbill.actors.program.language import keys
-from playbill.actors.program.language.model import (
+from playbill_actors.config.reading import parse_toml, suggestion
+from playbill_actors.programs.language import keys
+from playbill_actors.programs.language.model import (
     MAX_DEPTH,
     MAX_STEPS,
     AbortCase,
@@ -20,11 +21,10 @@ from playbill.actors.program.language.model import (
     Step,
     every_step,
 )
-from playbill.actors.reading import parse_toml, suggestion
-from playbill.events.base import HOST, Json
-from playbill.events.errors import UsageError
-from playbill.events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
-from playbill.events.settings import Budget
+from playbill_events.base import HOST, Json
+from playbill_events.errors import UsageError
+from playbill_events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
+from playbill_events.settings import Budget
 
 _MAX_NESTING = 100
 _INFERRED = {bool: "boolean", int: "integer", float: "number", list: "list", dict: "json"}

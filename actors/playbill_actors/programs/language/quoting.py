@@ -9,7 +9,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from playbill.actors.program.language.templates import Context, TemplateError, render
+from playbill_actors.programs.language.templates import Context, TemplateError, render
 
 _HEREDOC = re.compile(r"""<<-?[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)""")
 _TOKEN = re.compile(r"\\.|\$?\(\(|\$[({']|<<<?|.", re.DOTALL)

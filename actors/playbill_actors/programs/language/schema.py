@@ -1,7 +1,7 @@
 """The JSON Schema of a program file, for editors."""
 
-from playbill.actors.program.language import keys
-from playbill.events.base import Json
+from playbill_actors.programs.language import keys
+from playbill_events.base import Json
 
 
 def _table(known: keys.Keys, **refined: Json) -> Json:

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 from attrs import frozen
 
-from playbill.actors.reading import suggestion
-from playbill.events.base import Json
+from playbill_actors.config.reading import suggestion
+from playbill_events.base import Json
 
 MAX_TEXT = 8 * 1024 * 1024
 
@@ -107,7 +107,7 @@ def _template(source: str, shell: bool) -> Compiled:
     parts = _INSERTION.split(source)
     literals = parts[::3]
     if any(is_template(literal) for literal in literals):
-        from playbill.actors.program.language.jinja import compile_template
+        from playbill_actors.programs.language.jinja import compile_template
 
         return compile_template(source, shell)
     references = [tuple(name.split(".")) for name in parts[1::3]]
@@ -134,7 +134,7 @@ def _expression(source: str) -> Compiled:
     if re.fullmatch(_DOTTED, source):
         reference = tuple(source.split("."))
         return Compiled(lambda context: _follow(reference, context), frozenset([reference]))
-    from playbill.actors.program.language.jinja import compile_expression
+    from playbill_actors.programs.language.jinja import compile_expression
 
     return compile_expression(source)
 

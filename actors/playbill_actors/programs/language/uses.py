@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from playbill.actors.program.language.model import AgentOptions, Program, Step, every_step
-from playbill.actors.program.language.templates import Reference, references_in, references_of
-from playbill.events.base import Json
+from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
+from playbill_actors.programs.language.templates import Reference, references_in, references_of
+from playbill_events.base import Json
 
 
 def option_templates(options: AgentOptions) -> dict[str, Json]:

@@ -4,16 +4,16 @@ import re
 
 from attrs import evolve
 
-from playbill.actors.actor import Decided, Intent
-from playbill.actors.program.language.model import AbortCase, AgentOptions
-from playbill.actors.program.language.templates import references_in
-from playbill.actors.program.models import step_binding
-from playbill.actors.program.node import Node, Outcome
-from playbill.actors.program.scope import Scope, StepError
-from playbill.actors.rules import path_matches
-from playbill.events.agent import AgentFinished, AgentPrompted
-from playbill.events.behaviour import Change
-from playbill.events.settings import AgentSpec, Binding, Rules
+from playbill_actors.permissions.rules import path_matches
+from playbill_actors.programs.language.model import AbortCase, AgentOptions
+from playbill_actors.programs.language.templates import references_in
+from playbill_actors.runner.models import step_binding
+from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runtime.actor import Decided, Intent
+from playbill_events.agent import AgentFinished, AgentPrompted
+from playbill_events.behaviour import Change
+from playbill_events.settings import AgentSpec, Binding, Rules
 
 ONE_MODEL = "playbill.one_model"
 """A flag under which every step uses the run's model, so that a test reaches no real one."""

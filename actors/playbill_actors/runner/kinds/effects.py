@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from playbill.actors.actor import Decided, Intent
-from playbill.actors.program.node import Outcome
-from playbill.actors.program.scope import Scope
-from playbill.events.program import CallFinished, CallStarted, CommandFinished, CommandStarted
-from playbill.events.requests import Question, RequestOpened
-from playbill.projections.text import head_and_tail, one_line
+from playbill_actors.runner.node import Outcome
+from playbill_actors.runner.scope import Scope
+from playbill_actors.runtime.actor import Decided, Intent
+from playbill_events.program import CallFinished, CallStarted, CommandFinished, CommandStarted
+from playbill_events.requests import Question, RequestOpened
+from playbill_projections.text import head_and_tail, one_line
 
 
 def start_command(scope: Scope, key: Literal["run", "until"], source: str) -> Decided:

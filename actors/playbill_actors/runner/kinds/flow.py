@@ -1,13 +1,13 @@
 """`program`, `stop` and `fail`: steps that only steer."""
 
-from playbill.actors.actor import Decided, Intent
-from playbill.actors.program.language.inputs import InputError, resolve
-from playbill.actors.program.language.model import Program
-from playbill.actors.program.language.templates import TemplateError
-from playbill.actors.program.node import Frame, Outcome
-from playbill.actors.program.scope import Scope, StepError
-from playbill.events.base import Json
-from playbill.events.program import ProgramEntered, ProgramLeft
+from playbill_actors.programs.language.inputs import InputError, resolve
+from playbill_actors.programs.language.model import Program
+from playbill_actors.programs.language.templates import TemplateError
+from playbill_actors.runner.node import Frame, Outcome
+from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runtime.actor import Decided, Intent
+from playbill_events.base import Json
+from playbill_events.program import ProgramEntered, ProgramLeft
 
 
 def enter(scope: Scope, called: Program, given: dict[str, Json]) -> Decided:

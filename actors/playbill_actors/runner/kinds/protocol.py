@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from playbill.actors.actor import Intent
-from playbill.actors.program.node import Outcome
-from playbill.actors.program.scope import Scope
+from playbill_actors.runner.node import Outcome
+from playbill_actors.runner.scope import Scope
+from playbill_actors.runtime.actor import Intent
 
 Kind: TypeAlias = Callable[[Scope], Intent | Outcome]
 """The next thing to do in this attempt, or how the attempt ended. May raise StepError.

@@ -2,13 +2,13 @@
 
 from attrs import frozen
 
-from playbill.actors.actor import Decided, Intent, Look
-from playbill.actors.program.language.templates import as_text
-from playbill.actors.program.language.uses import is_tested
-from playbill.actors.program.node import Node, Outcome
-from playbill.actors.program.scope import Scope, StepError
-from playbill.events.base import Json
-from playbill.events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
+from playbill_actors.programs.language.templates import as_text
+from playbill_actors.programs.language.uses import is_tested
+from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_events.base import Json
+from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 
 
 @frozen

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playbill import UsageError
-from playbill.actors.program.find import BUILT_IN
-from playbill.actors.program.language import keys
-from playbill.actors.program.language.check import check
-from playbill.actors.program.language.parse import parse
-from playbill.actors.program.language.schema import program_schema
-from playbill.events.program import ProgramSource
+from playbill_actors.programs.find import BUILT_IN
+from playbill_actors.programs.language import keys
+from playbill_actors.programs.language.check import check
+from playbill_actors.programs.language.parse import parse
+from playbill_actors.programs.language.schema import program_schema
+from playbill_events.program import ProgramSource
 
 FIRST = '{ id = "first", run = "touch ran" }'
 SECOND_STEPS = [

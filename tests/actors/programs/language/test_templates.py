@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from playbill.actors.program.language.quoting import render_command
-from playbill.actors.program.language.templates import TemplateError, evaluate, fill, render
+from playbill_actors.programs.language.quoting import render_command
+from playbill_actors.programs.language.templates import TemplateError, evaluate, fill, render
 
 AWKWARD = st.lists(
     st.sampled_from([*"'\"`$\\ \n;#*(){}~!&é=", "$(echo x)", "{{ 7*7 }}", "EOF", "a"]), max_size=8

@@ -1,0 +1,1 @@
+"""The home folder, settings files, and reading what people write."""

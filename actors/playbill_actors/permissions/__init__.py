@@ -1,0 +1,1 @@
+"""Rules, and the verdict on a call. Pure."""

@@ -1,0 +1,1 @@
+"""Running commands: their environment, their output and the sandbox."""

@@ -1,0 +1,1 @@
+"""Finding, parsing and checking programs, and the built-in ones."""

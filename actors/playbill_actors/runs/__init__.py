@@ -1,0 +1,1 @@
+"""Starting, resuming, forking, replaying, listing and pruning runs."""

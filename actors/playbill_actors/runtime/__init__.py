@@ -1,0 +1,1 @@
+"""What every actor stands on: the loop, the journal and the context of a run."""

@@ -1,0 +1,1 @@
+"""Knowing secrets, so that they can be kept out of the log."""

@@ -1,0 +1,1 @@
+"""What wakes an agent later: timers and background jobs."""

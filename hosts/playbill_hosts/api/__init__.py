@@ -1,0 +1,1 @@
+"""Running Playbill from Python. Every other host is built on this."""

@@ -1,0 +1,1 @@
+"""Plain and headless output, and prompts on a terminal."""

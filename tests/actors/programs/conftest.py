@@ -1,0 +1,1 @@
+from tests.support.programs import bench  # noqa: F401
