@@ -51,7 +51,9 @@ _HOMES = {
     "playbill_hosts.api.abort": "AbortSignal",
     "playbill_hosts.api.answerers": "StepRequest",
     "playbill_hosts.api.results": "EventRecord ProgramOutcome ProgramProgress RunResult",
-    "playbill_hosts.api.running": "RunConfig RunInput run_agent run_agent_sync run_program run_program_sync",
+    "playbill_hosts.api.running": (
+        "RunConfig RunInput run_agent run_agent_sync run_program run_program_sync"
+    ),
     "playbill_hosts.api.sign_in": "ApiKeys OAuthProvider",
     "playbill_hosts.api.task": "Task",
     "playbill_hosts.cli.wizard": "main",

@@ -14,7 +14,7 @@ from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
 from playbill_projections.transcript import Transcript
 from playbill_projections.usage import UsageState
-from playbill_projections.view_snapshot import AgentView, Moment, outline
+from playbill_projections.view_snapshot import AgentView, ViewSnapshot, outline
 
 WINDOW = 80
 """Entries of the transcript in one moment."""
@@ -34,7 +34,7 @@ class Checkpoint:
     sources: list[int]
 
 
-class Scene:
+class ViewFold:
     """Its size follows the number of steps and changed files, not the length of the log."""
 
     def __init__(self) -> None:
@@ -100,13 +100,13 @@ class Scene:
             view = evolve(view, status=event.status)
         self._agents[record.actor] = view
 
-    def moment(self, *, exact: bool = True) -> Moment:
+    def moment(self, *, exact: bool = True) -> ViewSnapshot:
         """The scene as it is now. At least one event must have been folded."""
         state = self._run
         held = [(r.actor, r.event) for role, r in self._held.items() if role != "last"]
         events = [event for _, event in held]
         statuses = {view.status for view in self._agents.values()}
-        return Moment(
+        return ViewSnapshot(
             record=self._held["last"],
             exact=exact,
             program=state.program,
@@ -148,16 +148,18 @@ class Scene:
         )
 
     @classmethod
-    def restore(cls, saved: Checkpoint, fetch: Callable[[list[int]], Iterable[Record]]) -> "Scene":
+    def restore(
+        cls, saved: Checkpoint, fetch: Callable[[list[int]], Iterable[Record]]
+    ) -> "ViewFold":
         """`fetch` reads the events with these ascending sequence numbers."""
         records = {r.seq: r for r in fetch(sorted({*saved.sources, *saved.held.values()}))}
-        scene = cls()
-        scene._run, scene._usage, scene._agents = saved.run, saved.usage, saved.agents
-        scene._steps = evolve(saved.steps, steps={s.path: s for _, s in saved.steps.walk()})
-        scene._held = {role: records[seq] for role, seq in saved.held.items()}
+        view_fold = cls()
+        view_fold._run, view_fold._usage, view_fold._agents = saved.run, saved.usage, saved.agents
+        view_fold._steps = evolve(saved.steps, steps={s.path: s for _, s in saved.steps.walk()})
+        view_fold._held = {role: records[seq] for role, seq in saved.held.items()}
         for seq in saved.sources:
-            scene._transcript.evolve(records[seq])
-        return scene
+            view_fold._transcript.evolve(records[seq])
+        return view_fold
 
 
 _WATCHED = {

@@ -48,7 +48,7 @@ class Row:
 
 
 @frozen
-class Moment:
+class ViewSnapshot:
     record: Record
     exact: bool
     """False for a sketch from the nearest events, while the log is still being indexed."""

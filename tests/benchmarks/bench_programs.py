@@ -33,9 +33,9 @@ def measure(step, count):
         (root / "program.toml").write_text(PROGRAM + step)
         (root / "turns.json").write_text('["Done."]')
         binding = Binding(f"script/{root / 'turns.json'}")
-        orders = ProgramInput(root / "work", {"count": count}, binding, home=root / "home")
+        options = ProgramInput(root / "work", {"count": count}, binding, home=root / "home")
         began = time.perf_counter()
-        assert run_program_sync(root / "program.toml", orders).outcome == "success"
+        assert run_program_sync(root / "program.toml", options).outcome == "success"
         seconds = time.perf_counter() - began
         with open_store(str(root / "home" / "store.db")) as store:
             began = time.perf_counter()

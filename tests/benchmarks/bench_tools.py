@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from playbill_actors.permissions.judging import judge
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.protocol import ToolContext
 from playbill_actors.tools.read_file import ReadFile
 from playbill_events.behaviour import BEHAVIOUR
@@ -27,8 +27,10 @@ async def read_cost(folder):
     workspace = write(folder / "work", {"src/a.py": ("x" * 39 + "\n") * 50})
     with open_store(str(folder / "store.db")) as store:
         run = Recording(store, workspace)
-        stage = Stage(run.journal, run.secrets, run.files, run.home, {}, None, None, None)
-        context, tool = ToolContext(stage, "agent", AgentSpec()), ReadFile()
+        run_context = RunContext(
+            run.journal, run.secrets, run.files, run.home, {}, None, None, None
+        )
+        context, tool = ToolContext(run_context, "agent", AgentSpec()), ReadFile()
         read = ToolCall("1", "read_file", {"path": "src/a.py"})
         start = time.process_time()
         for _ in range(READS):

@@ -67,7 +67,8 @@ def test_sixteen_processes_share_one_new_store(cli):
     model = cli.script([*[tool("read_file", path="a")] * 10, "Done."])
     # Each waits with its imports done, so that all meet the missing store at the same moment.
     code = (
-        "import playbill_hosts.cli.run, playbill_hosts.api.driver, playbill_hosts.cli.entry as entry;"
+        "import playbill_hosts.cli.run, playbill_hosts.api.driver;"
+        "import playbill_hosts.cli.entry as entry;"
         "print(flush=True); input(); entry.main()"
     )
     command = [sys.executable, "-c", code, "run", "-m", "Go.", "--model", model]

@@ -9,7 +9,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.models.choose import open_backend
 from playbill_actors.models.protocol import CallContext, ModelError, ModelRequest
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.messages import ToolResult, ToolSpec, UserMessage
@@ -22,12 +22,12 @@ PROTOCOLS = ["openai/gpt-5", "openai-responses/gpt-5", "anthropic/claude-sonnet-
 
 
 class Talk:
-    def __init__(self, model, url, stage, agent):
-        self.model, self.stage, self.streamed = model, stage, []
-        self.backend = open_backend(Binding(model, url), stage)
+    def __init__(self, model, url, context, agent):
+        self.model, self.context, self.streamed = model, context, []
+        self.backend = open_backend(Binding(model, url), context)
         self.messages = [UserMessage("Go.")]
         unused = dict.fromkeys(fields_dict(CallContext))
-        tools = ToolContext(stage, agent, AgentSpec())
+        tools = ToolContext(context, agent, AgentSpec())
         self._context = CallContext(**unused | {"tools": tools, "stream": self._stream})
 
     def _stream(self, text, thinking):
@@ -55,6 +55,6 @@ async def talking(model, url, folder, *, environ=None, provider=None, agent="age
     home = Home(folder, folder, str(folder / "store.db"))
     keys = RunKeys(provider, "task", environ, home, secrets)
     async with trio.open_nursery() as nursery:
-        stage = Stage(None, secrets, None, home, environ, keys, None, nursery)
-        yield Talk(model, url, stage, agent)
+        context = RunContext(None, secrets, None, home, environ, keys, None, nursery)
+        yield Talk(model, url, context, agent)
         nursery.cancel_scope.cancel()

@@ -17,8 +17,8 @@ from playbill_actors.protocol.frames import Abort
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.settings import Binding
 from playbill_hosts.dashboard.app import Dashboard
-from playbill_hosts.dashboard.services import Desk
-from playbill_hosts.dashboard.trio_thread import Engine
+from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.trio_thread import TrioThread
 from tests.support.cli import PATIENCE, PLAYBILL
 
 
@@ -102,15 +102,15 @@ async def dashboard(
 
     `begin(engine)` may start a run its own way, and returns the future of its link.
     """
-    with cli.store() as store, Engine() as engine:
-        desk = Desk("playbill", Home.locate(cli.env), cli.env, store, engine)
+    with cli.store() as store, TrioThread() as engine:
+        services = DashboardServices("playbill", Home.locate(cli.env), cli.env, store, engine)
         info = store.named(run)[0] if run else None
         if program:
-            info = await desk.host(str(program), orders_for(cli, turns, **options))
+            info = await services.host(str(program), orders_for(cli, turns, **options))
         elif begin:
             info = store.named((await asyncio.wrap_future(begin(engine))).run_id)[0]
         try:
-            async with Dashboard(desk, info).run_test(size=size, notifications=True) as pilot:
+            async with Dashboard(services, info).run_test(size=size, notifications=True) as pilot:
                 yield Seat(pilot)
         finally:
             engine.stop(Abort())

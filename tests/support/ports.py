@@ -125,10 +125,12 @@ class InProcess(Driver):
 
     def start(self, program, server, options):
         binding = Binding("openai/scripted", server.url)
-        orders = ProgramInput(self.cli.workspace, binding=binding, run_id="r", environ=self.cli.env)
+        run_options = ProgramInput(
+            self.cli.workspace, binding=binding, run_id="r", environ=self.cli.env
+        )
         self._link = None
         run = threading.Thread(
-            target=run_program_sync, args=(program, orders), kwargs={"frontends": [self]}
+            target=run_program_sync, args=(program, run_options), kwargs={"frontends": [self]}
         )
         run.daemon = True
         run.start()

@@ -9,10 +9,10 @@ from tests.support.folders import write
 class Bench(Rehearsal):
     def __init__(self, root):
         super().__init__(write(root / "work", {}))
-        self.shelf = root / "programs"
+        self.search = root / "programs"
 
     def put(self, text, name="main"):
-        return write(self.shelf, {f"{name}.toml": text}) / f"{name}.toml"
+        return write(self.search, {f"{name}.toml": text}) / f"{name}.toml"
 
     def play(self, text, turns=(), **options):
         self.script(turns)

@@ -84,7 +84,7 @@ class Simulation:
         self._life = life = Life(info.head + 1 if info else 1)
         self._log = list(self.store.entries(info)) if info else []
         self._joined = {seq for seq in self._joined if seq < life.first_seq}
-        orders = ProgramInput(
+        run_options = ProgramInput(
             self.workspace,
             binding=Binding(f"script/{self.root}/script.json"),
             yes=True,
@@ -99,7 +99,9 @@ class Simulation:
             self._epoch = trio.current_time() - self.seconds
             with trio.fail_after(PATIENCE):
                 program = None if info else self.root / "program.toml"
-                life.outcome = (await run_program(program, orders, signal=self._signal)).outcome
+                life.outcome = (
+                    await run_program(program, run_options, signal=self._signal)
+                ).outcome
             self.seconds = self._now()
 
         trio._core._run._r.seed(self.random.random())
@@ -201,7 +203,7 @@ class Simulation:
             self._signal.abort("SIGTERM")
         return [None]
 
-    async def _command(self, stage, command, *, directory, on_output=None, **options):
+    async def _command(self, run_context, command, *, directory, on_output=None, **options):
         """`act TAG SECONDS` adds a line to a file; `twice TAG 0` checks that it has two."""
         verb, tag, seconds = command.split()
         self.commands[command] += 1

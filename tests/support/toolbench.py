@@ -42,32 +42,34 @@ class Toolbench:
     def read(self, name):
         return (self.workspace / name).read_bytes()
 
-    def calls(self, *calls, **orders):
+    def calls(self, *calls, **run_options):
         """Make these calls, one a turn, and return the event that ended each."""
-        assert self.run([*calls, "Done."], **orders).outcome == "success"
+        assert self.run([*calls, "Done."], **run_options).outcome == "success"
         return self.events(ToolFinished | ToolRefused)
 
-    def one(self, call, **orders):
-        (ended,) = self.calls(call, **orders)
+    def one(self, call, **run_options):
+        (ended,) = self.calls(call, **run_options)
         return ended
 
-    def run(self, turns, *, program="task", hooks=None, **orders):
+    def run(self, turns, *, program="task", hooks=None, **run_options):
         self._name_a_run()
         message = "Work." if program == "task" else None
-        return self._go(program, turns, hooks, run_id=self.id, message=message, **orders)
+        return self._go(program, turns, hooks, run_id=self.id, message=message, **run_options)
 
-    def resume(self, turns, *, hooks=None, **orders):
-        return self._go(None, turns, hooks, resume=self.id, **orders)
+    def resume(self, turns, *, hooks=None, **run_options):
+        return self._go(None, turns, hooks, resume=self.id, **run_options)
 
     def _name_a_run(self):
         self._runs += 1
         self.id = f"run{self._runs}"
 
-    def _go(self, program, turns, hooks, **orders):
+    def _go(self, program, turns, hooks, **run_options):
         with ModelServer(turns) as server:
             self.requests = server.requests
             binding = Binding("openai/m", server.url)
-            given = ProgramInput(self.workspace, binding=binding, environ=self.environ, **orders)
+            given = ProgramInput(
+                self.workspace, binding=binding, environ=self.environ, **run_options
+            )
             result = run_program_sync(program, given, **hooks or {})
         assert replay(self.records()).divergence is None
         return result

@@ -35,13 +35,13 @@ async def record(name: str, root: Path) -> None:
     )
     # Claude Code refuses its bypass flag to root.
     vendor.grant_everything()
-    for scene, key in (("success", KEY), ("unauthorized", "wrong")):
+    for view_fold, key in (("success", KEY), ("unauthorized", "wrong")):
         turns = vendor.write("a.txt", "hello\n"), vendor.shell("cat a.txt"), "All done."
         with vendor.server(*turns) as server:
             env = vendor.environment(server, key) | {"CLAUDE_CODE_MAX_RETRIES": "0"}
             done = await invoke(adapter, options, env, timeout=120)
-        assert (done.failure is None) == (scene == "success"), done.failure
-        save(f"{scene}.jsonl", done.stdout)
+        assert (done.failure is None) == (view_fold == "success"), done.failure
+        save(f"{view_fold}.jsonl", done.stdout)
     printed = await capture(Command(binary=name, args=adapter.help_args), env, 60)
     # Only the options are kept: they are all that probing reads.
     flags = re.findall(r'\s-[-\w]+|"manual"|stream-json|\bresume\b', printed[0] or printed[1])

@@ -11,10 +11,10 @@ from playbill_actors.agent.decide import Brief
 from playbill_actors.agent.model_calls import ModelCaller
 from playbill_actors.agent.prompt import system_prompt
 from playbill_actors.agent.state import AgentState
-from playbill_actors.agent.states import Cast
+from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
-from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Look
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import Interrupt
 from playbill_events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
 from playbill_events.requests import RequestOpened
@@ -22,11 +22,11 @@ from playbill_events.tools import ToolStarted
 
 
 class Agent(Actor):
-    def __init__(self, stage: Stage, cast: Cast, state: AgentState) -> None:
-        super().__init__(stage, state.path)
-        self._cast, self._state = cast, state
-        self._tools = ToolCaller(stage, state)
-        self._model = ModelCaller(stage, state, self._tools)
+    def __init__(self, context: RunContext, agent_states: AgentStates, state: AgentState) -> None:
+        super().__init__(context, state.path)
+        self._cast, self._state = agent_states, state
+        self._tools = ToolCaller(context, state)
+        self._model = ModelCaller(context, state, self._tools)
         self._in_flight: set[trio.CancelScope] = set()
         self._brief_is_old = state.brief is not None
 
@@ -39,9 +39,11 @@ class Agent(Actor):
         if self._brief_is_old and isinstance(intent, InputTaken):
             # A conversation may be taken up days later, with other project notes and skills.
             return Brief()
-        return intent if intent is None or isinstance(intent, Look) else Decided(self.path, intent)
+        return (
+            intent if intent is None or isinstance(intent, Lookup) else Decided(self.path, intent)
+        )
 
-    async def look(self, look: Look) -> None:
+    async def look(self, look: Lookup) -> None:
         log = self._tools.context.log
         if isinstance(look, Inspect):
             log(await self._tools.inspect(look.call))
@@ -95,7 +97,7 @@ class Agent(Actor):
         for child in self._cast.active.values():
             if child.parent is self._state:
                 with suppress(KeyError, trio.WouldBlock):
-                    self.stage.mailboxes[child.path].send_nowait(Interrupt(by))
+                    self.context.mailboxes[child.path].send_nowait(Interrupt(by))
 
     def _call_tool(self, call_id: str, *, recover: bool) -> Effect:
         call = self._state.calls[call_id]
@@ -108,7 +110,7 @@ class Agent(Actor):
     def _await_answer(self, request_id: str) -> Effect:
         async def wait(scope: trio.CancelScope) -> None:
             with scope:
-                await self.stage.settlement(request_id)
+                await self.context.settlement(request_id)
 
         return self._cancellable(wait)
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions.judging import judge
-from playbill_actors.runtime.actor import Look
+from playbill_actors.runtime.actor import Lookup
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.messages import ToolCall
@@ -19,11 +19,11 @@ MAX_PARALLEL = 16
 
 
 @frozen
-class Inspect(Look):
+class Inspect(Lookup):
     call: ToolCall
 
 
-def decide_calls(agent: AgentState) -> Event | Look | None:
+def decide_calls(agent: AgentState) -> Event | Lookup | None:
     """Take calls in order. Reads and subagents run side by side; any other call runs alone."""
     assert agent.turn
     running = 0

@@ -12,7 +12,7 @@ from playbill_actors.agent import compaction
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
 from playbill_actors.agent.state import AgentState, Turn
-from playbill_actors.runtime.actor import Look
+from playbill_actors.runtime.actor import Lookup
 from playbill_events.agent import (
     AgentFinished,
     AgentSignalled,
@@ -55,12 +55,12 @@ _CANCELLED = (
 
 
 @frozen
-class Brief(Look):
+class Brief(Lookup):
     """Gather the system prompt and the tools."""
 
 
 @frozen
-class CheckAnswer(Look):
+class CheckAnswer(Lookup):
     """Hold the last reply against the schema."""
 
 
@@ -73,7 +73,7 @@ def decides(agent: AgentState, event: Event) -> bool:
     return type(event) in _DECISIONS
 
 
-def decide(agent: AgentState, *, expecting: bool = False) -> Event | Look | None:
+def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | None:
     """`expecting` says that a timer or background work has yet to report to this agent."""
     if agent.finished or agent.calling:
         return None
@@ -86,7 +86,7 @@ def decide(agent: AgentState, *, expecting: bool = False) -> Event | Look | None
     return _between_turns(agent, expecting)
 
 
-def _in_turn(agent: AgentState, turn: Turn) -> Event | Look | None:
+def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
     if turn.cancelled:
         return TurnFinished("cancelled")
     if turn.abort is not None:
@@ -176,7 +176,7 @@ def _spent(budget: Budget, calls: int, usage: Usage) -> str:
     return ""
 
 
-def _conclude(agent: AgentState, turn: Turn) -> Event | Look:
+def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:
     """The model has had the last word."""
     tries_left = turn.nudges < MAX_NUDGES
     if turn.stop == "refusal":

@@ -11,7 +11,7 @@ from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.tool_calls import ToolCaller
 from playbill_actors.models.choose import open_backend
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.protocol import outcome_unknown
 from playbill_events.agent import ModelFailed, ModelReplied, ModelStreamed
 from playbill_events.base import Event
@@ -46,8 +46,8 @@ def model_request(agent: AgentState) -> ModelRequest:
 class _Stream:
     """Gathers the pieces of a reply, and logs them a few times a second."""
 
-    def __init__(self, stage: Stage, path: str) -> None:
-        self._stage, self._path = stage, path
+    def __init__(self, run_context: RunContext, path: str) -> None:
+        self._stage, self._path = run_context, path
         self._text = self._thinking = ""
         self._timer: trio.CancelScope | None = None
 
@@ -76,8 +76,8 @@ class _Stream:
 
 
 class ModelCaller:
-    def __init__(self, stage: Stage, state: AgentState, tools: ToolCaller) -> None:
-        self._stage, self._state, self._tools = stage, state, tools
+    def __init__(self, run_context: RunContext, state: AgentState, tools: ToolCaller) -> None:
+        self._stage, self._state, self._tools = run_context, state, tools
         self._backend: tuple[Binding, Backend] | None = None
 
     def backend(self) -> Backend:

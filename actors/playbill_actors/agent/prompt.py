@@ -62,7 +62,7 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
     spec = context.spec
     if delegated:
         # In an untrusted workspace the CLI is kept from loading any of the project's files.
-        parts = [SIGNALS, "" if context.stage.run.settings.trusted else _guide(context)]
+        parts = [SIGNALS, "" if context.run_context.run.settings.trusted else _guide(context)]
     else:
         advice = "".join(f"- {line}\n" for tool, line in TOOL_ADVICE if offers(spec, tool))
         parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context), _guide(context)]
@@ -94,7 +94,7 @@ def _place(context: ToolContext) -> str:
 
 
 def _guide(context: ToolContext) -> str:
-    root = context.stage.workspace.resolve()
+    root = context.run_context.workspace.resolve()
     folders = dict.fromkeys([root, context.directory.resolve()])
     guides = (_read_guide(folder, root) for folder in folders)
     return "\n\n".join(filter(None, guides))

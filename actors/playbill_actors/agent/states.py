@@ -4,7 +4,7 @@ from attrs import Factory, define
 
 from playbill_actors.agent.decide import decide
 from playbill_actors.agent.state import AgentState
-from playbill_actors.runtime.actor import Look
+from playbill_actors.runtime.actor import Lookup
 from playbill_actors.triggers.background import Background
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
@@ -13,7 +13,7 @@ from playbill_projections.run_state import RunState
 
 
 @define
-class Cast:
+class AgentStates:
     run: RunState
     agents: dict[str, AgentState] = Factory(dict)
     active: dict[str, AgentState] = Factory(dict)
@@ -41,7 +41,7 @@ class Cast:
             agent.evolve(event)
         self.background.evolve(record)
 
-    def decide(self, agent: AgentState) -> Event | Look | None:
+    def decide(self, agent: AgentState) -> Event | Lookup | None:
         return decide(agent, expecting=not agent.turn and self.background.expects(agent.path))
 
     @property

@@ -11,14 +11,14 @@ from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.permissions.tool_names import TOOL_NAMES
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.arguments import refuse_unknown
 from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import (
-    Outcome,
     Tool,
     ToolContext,
     ToolError,
+    ToolOutcome,
     outcome_unknown,
 )
 from playbill_events.errors import Fenced, StoreError
@@ -32,9 +32,9 @@ _JUDGED = ("read_file", "write_file", "edit_file", "shell", "grep", "glob")
 
 
 class ToolCaller:
-    def __init__(self, stage: Stage, state: AgentState) -> None:
-        self._stage, self._state = stage, state
-        self.context = ToolContext(stage, state.path, state.spec)
+    def __init__(self, run_context: RunContext, state: AgentState) -> None:
+        self._stage, self._state = run_context, state
+        self.context = ToolContext(run_context, state.path, state.spec)
         self._toolbox: dict[str, Tool] | None = None
 
     async def toolbox(self, *, fresh: bool = False) -> dict[str, Tool]:
@@ -68,10 +68,12 @@ class ToolCaller:
                 await trio.lowlevel.checkpoint_if_cancelled()
                 outcome = await (self._recover(state) if recover else self._run(state))
             except Exception as raised:
-                outcome = Outcome(_explain(raised), "error")
+                outcome = ToolOutcome(_explain(raised), "error")
         if outcome is None:
             text = "The user cancelled this call. It may have had part of its effect."
-            outcome = Outcome(f"{text}\n{head_and_tail(state.printed, 4000)}".strip(), "cancelled")
+            outcome = ToolOutcome(
+                f"{text}\n{head_and_tail(state.printed, 4000)}".strip(), "cancelled"
+            )
         finished = ToolFinished(
             call.id,
             call.name,
@@ -92,7 +94,7 @@ class ToolCaller:
             return [self.context.directory / access.target for access in inspected.accesses]
         return None
 
-    async def _run(self, state: CallState) -> Outcome:
+    async def _run(self, state: CallState) -> ToolOutcome:
         assert state.inspected
         tool = (await self.toolbox()).get(state.call.name)
         if tool is None:
@@ -104,7 +106,7 @@ class ToolCaller:
             context = evolve(context, room=max(room, 2000))
         return await tool.run(state.call, state.inspected, context)
 
-    async def _recover(self, state: CallState) -> Outcome:
+    async def _recover(self, state: CallState) -> ToolOutcome:
         assert state.inspected
         if (request := state.request) and request.kind == "question":
             if isinstance(state.settlement, RequestAnswered):

@@ -52,7 +52,7 @@ class _Source:
 
 
 class RunKeys:
-    """The `Keys` of a stage. Raises UsageError, or PlaybillError if trying again may help."""
+    """The `Keys` of a run. Raises UsageError, or PlaybillError if trying again may help."""
 
     def __init__(
         self,

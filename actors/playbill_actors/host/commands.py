@@ -11,10 +11,10 @@ from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
-from playbill_actors.runs.folds import Machine
+from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.opening import new_id
 from playbill_actors.runs.settings import rebind
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_events.base import HOST, Event
 from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.run import InputReceived, RunConfigured, RunNoted
@@ -53,8 +53,8 @@ def command_in(text: str) -> str:
 class Dispatcher:
     """Quick commands are logged at once. Slow ones report when they are done."""
 
-    def __init__(self, stage: Stage, machine: Machine) -> None:
-        self._stage, self._machine = stage, machine
+    def __init__(self, context: RunContext, folds: RunFolds) -> None:
+        self._stage, self._machine = context, folds
         self._running: set[trio.CancelScope] = set()
         self.settled = trio.Event()
         """Set once the latest slow command is done; input that follows one must wait for it."""
@@ -134,7 +134,7 @@ class Dispatcher:
         self._log(RunNoted(f"Plan mode is {state}."))
 
     def _compact(self, _: str, source: str) -> None:
-        if not any(agent.replies for agent in self._machine.cast.active.values()):
+        if not any(agent.replies for agent in self._machine.agent_states.active.values()):
             raise Refused("There is no conversation to compact yet.")
         self._log(InputReceived(new_id(), "/compact", "compact", source=source))
 
@@ -154,14 +154,14 @@ class Dispatcher:
     def _fork(self, folder: str, source: str) -> None:
         from playbill_actors.runs.holding import fork_aside
 
-        stage = self._stage
+        context = self._stage
 
         async def fork() -> None:
-            await stage.journal.flush()
-            target = stage.workspace.parent / Path(folder).expanduser() if folder else None
-            run = await fork_aside(stage.journal.info, target, stage.home, stage.environ)
+            await context.journal.flush()
+            target = context.workspace.parent / Path(folder).expanduser() if folder else None
+            run = await fork_aside(context.journal.info, target, context.home, context.environ)
             where = f"Forked as {run.id}, in {run.settings.workspace}."
-            advice = stage.home.worded(f"`playbill resume {run.id} -m TEXT` goes on there.")
+            advice = context.home.worded(f"`playbill resume {run.id} -m TEXT` goes on there.")
             self._log(RunNoted(f"{where} {advice}"))
 
         self._later(fork)
@@ -169,18 +169,18 @@ class Dispatcher:
     async def _shell(self, call_id: str, command: str, scope: trio.CancelScope) -> None:
         from playbill_actors.processes.commands import run_command
 
-        stage = self._stage
-        await stage.journal.flush()
-        watch = await stage.files.begin()
+        context = self._stage
+        await context.journal.flush()
+        watch = await context.files.begin()
         status: ToolStatus = "cancelled"
         output, code = "", None
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
                 done = await run_command(
-                    stage,
+                    context,
                     command,
-                    directory=stage.workspace,
+                    directory=context.workspace,
                     timeout=COMMAND_SECONDS,
                     on_output=lambda text: self._log(ToolPrinted(call_id, text)),
                 )
@@ -192,4 +192,4 @@ class Dispatcher:
         told = f"The user ran a command ({status}).\n$ {command}\n{output}"
         finished = ToolFinished(call_id, "shell", status, output, exit_code=code)
         note = InputReceived(new_id(), told, "note", source="!")
-        await stage.files.end(watch, HOST, finished, note, call_id=call_id)
+        await context.files.end(watch, HOST, finished, note, call_id=call_id)

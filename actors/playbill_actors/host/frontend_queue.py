@@ -28,7 +28,7 @@ def snapshot_of(
     return Snapshot(run.seq, describe(run) | {"steps": steps_data(steps)}, entries, pending, live)
 
 
-class Line:
+class FrontendQueue:
     def __init__(
         self,
         journal: Journal,
@@ -60,7 +60,7 @@ class Line:
 class LocalLink:
     """A Link to a run of this process. It holds no queue: it reads the log at its own pace."""
 
-    def __init__(self, line: Line, port: FrontendPort) -> None:
+    def __init__(self, line: FrontendQueue, port: FrontendPort) -> None:
         self._line, self._journal, self.port = line, line.journal, port
         # Taken now, so that however late the frontend starts to read, it misses no event.
         self._first = None if is_patient(port) else self._look()

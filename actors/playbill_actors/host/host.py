@@ -10,18 +10,18 @@ from typing import TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from playbill_actors.agent.states import Cast
+from playbill_actors.agent.states import AgentStates
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
-from playbill_actors.host.frontend_queue import Line, LocalLink, is_patient, steers
+from playbill_actors.host.frontend_queue import FrontendQueue, LocalLink, is_patient, steers
 from playbill_actors.host.work import catch_up, do_work
 from playbill_actors.protocol import frames, wire
 from playbill_actors.protocol.port import FrontendPort, Refused
-from playbill_actors.runs.holding import Session, sign
+from playbill_actors.runs.holding import HeldRun, sign
 from playbill_actors.runs.opening import new_id
 from playbill_actors.runtime.actor import Crash
-from playbill_actors.runtime.context import MAILBOX, Stage
+from playbill_actors.runtime.context import MAILBOX, RunContext
 from playbill_actors.runtime.messages import Asked, Interrupt
 from playbill_actors.triggers import background
 from playbill_actors.workspace.recorder import Recorder
@@ -70,17 +70,17 @@ _Message: TypeAlias = Asked | _Commanded | _Left
 class Host:
     def __init__(
         self,
-        session: Session,
+        held_run: HeldRun,
         keys: RunKeys,
         answerer: Answerer | None,
         frontends: Sequence[FrontendPort],
         watchers: Sequence[FrontendPort],
     ) -> None:
-        self._session, self._keys = session, keys
-        self._journal, self._machine = session.journal, session.machine
+        self._session, self._keys = held_run, keys
+        self._journal, self._machine = held_run.journal, held_run.folds
         self._post, self._mailbox = trio.open_memory_channel[_Message](MAILBOX)
-        self._broker = Broker(self._journal, session.secrets, session.orders.answers, answerer)
-        self._line = Line(
+        self._broker = Broker(self._journal, held_run.secrets, held_run.options.answers, answerer)
+        self._line = FrontendQueue(
             self._journal,
             self._machine.transcript,
             self._machine.steps,
@@ -90,7 +90,7 @@ class Host:
             frontends,
             watchers,
         )
-        self._files = Recorder(self._journal, self._machine.files, session.secrets, session.home)
+        self._files = Recorder(self._journal, self._machine.files, held_run.secrets, held_run.home)
         self._in_order: deque[_Commanded | _Left] = deque()
         """Bounded by its senders, each of which waits for its verdict."""
         self._working = trio.CancelScope()
@@ -137,50 +137,50 @@ class Host:
             await self._finish()
 
     async def _work(self, nursery: trio.Nursery) -> None:
-        session = self._session
-        self._stage = stage = Stage(
+        held_run = self._session
+        self._stage = context = RunContext(
             self._journal,
-            session.secrets,
+            held_run.secrets,
             self._files,
-            session.home,
-            session.environ,
+            held_run.home,
+            held_run.environ,
             self._keys,
             self._post.send,
             nursery,
-            session.orders.mcp_servers,
+            held_run.options.mcp_servers,
         )
-        stage.shared(Cast, lambda: self._machine.cast)
-        self._dispatcher = Dispatcher(stage, self._machine)
+        context.shared(AgentStates, lambda: self._machine.agent_states)
+        self._dispatcher = Dispatcher(context, self._machine)
         nursery.start_soon(self._journal.keep_flushing)
         nursery.start_soon(self._keep_time)
         nursery.start_soon(self._keys.keep_fresh)
-        if session.first_seq > 1:
-            await catch_up(stage, session)
+        if held_run.first_seq > 1:
+            await catch_up(context, held_run)
             await self._read_inbox()
         nursery.start_soon(self._receive)
         nursery.start_soon(self._tick)
-        nursery.start_soon(background.keep, stage, self._machine.cast.background)
-        ending = await do_work(stage, session)
-        await background.settle(stage)
+        nursery.start_soon(background.keep, context, self._machine.agent_states.background)
+        ending = await do_work(context, held_run)
+        await background.settle(context)
         self.stop(ending)
 
     async def _finish(self) -> None:
-        session, ending = self._session, self._ending
+        held_run, ending = self._session, self._ending
         assert ending
         self._broker.withdraw(keep_parked=ending.outcome == RunOutcome.WAITING)
         if writer := self._machine.writing:
             await self._files.catch_up(writer)
         workspace = Path(self._journal.run.settings.workspace)
-        if workspace.is_relative_to(session.home.data.resolve()):
+        if workspace.is_relative_to(held_run.home.data.resolve()):
             from playbill_actors.workspace.worktrees import leave_branch
 
-            if note := await trio.to_thread.run_sync(leave_branch, workspace, session.home):
+            if note := await trio.to_thread.run_sync(leave_branch, workspace, held_run.home):
                 self._journal.append(HOST, RunNoted(note))
         self._journal.append(HOST, ending)
-        sign(self._journal, session.home, session.environ)
+        sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):
             self._journal.append(HOST, queued)
-            sign(self._journal, session.home, session.environ)
+            sign(self._journal, held_run.home, held_run.environ)
         await self._journal.flush()
 
     def _log_crash(self, group: ExceptionGroup[Exception]) -> RunFinished:
@@ -294,8 +294,11 @@ class Host:
 
     async def _interrupt(self, by: str) -> None:
         self._dispatcher.cancel_commands()
-        for path in list(self._machine.cast.active):
-            agent, mailbox = self._machine.cast.agents[path], self._stage.mailboxes.get(path)
+        for path in list(self._machine.agent_states.active):
+            agent, mailbox = (
+                self._machine.agent_states.agents[path],
+                self._stage.mailboxes.get(path),
+            )
             if mailbox and not agent.parent:
                 with trio.move_on_after(5):
                     await mailbox.send(Interrupt(by))
@@ -335,7 +338,7 @@ class Host:
             self._broker.tidy()
             if journal.run.seq != seq:
                 seq, since = journal.run.seq, trio.current_time()
-            overdue = trio.current_time() - since > self._session.orders.control_timeout
+            overdue = trio.current_time() - since > self._session.options.control_timeout
             if overdue and (port := self._line.live) and is_patient(port) and self._machine.at_rest:
                 journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
                 self._leave(port)

@@ -15,10 +15,10 @@ from playbill_actors.runner.kinds.agent import ONE_MODEL
 from playbill_actors.runner.models import Forecast
 from playbill_actors.runner.runner import Runner
 from playbill_actors.runner.state import ProgramState
-from playbill_actors.runs.folds import LONE_AGENT, Machine
-from playbill_actors.runs.holding import Session
+from playbill_actors.runs.folds import LONE_AGENT, RunFolds
+from playbill_actors.runs.holding import HeldRun
 from playbill_actors.runs.opening import new_id
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST
@@ -32,23 +32,23 @@ from playbill_projections.text import some_names
 NAMED_FILES = 30
 
 
-async def catch_up(stage: Stage, session: Session) -> None:
+async def catch_up(context: RunContext, held_run: HeldRun) -> None:
     """End the last writer's orphans, and find out what happened to the files meanwhile."""
     from playbill_actors.processes.commands import end_orphans
 
-    run, journal = stage.run, stage.journal
-    if session.crashed:
+    run, journal = context.run, context.journal
+    if held_run.crashed:
         await end_orphans(run.uid)
     for held in list(run.pending.values()):
         if held.request.kind == "budget":
             journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
-    if changed := await stage.files.catch_up(session.machine.writing):
+    if changed := await context.files.catch_up(held_run.folds.writing):
         text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
         note = InputReceived(new_id(), text, "note", source="playbill")
         journal.append(HOST, RunNoted(text, "warning"), note)
     # A log from another machine must not choose files to be read.
-    loaded = None if run.imported or run.queued else session.machine.loaded
-    if loaded and (edited := await trio.to_thread.run_sync(_edited, loaded, session.secrets)):
+    loaded = None if run.imported or run.queued else held_run.folds.loaded
+    if loaded and (edited := await trio.to_thread.run_sync(_edited, loaded, held_run.secrets)):
         text = (
             f"{edited} has changed, but the run keeps the program in its log. "
             f"To use the file, resume with --program {loaded.sources[0].file}."
@@ -67,24 +67,24 @@ def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:
     return ""
 
 
-async def do_work(stage: Stage, session: Session) -> RunFinished:
-    machine = session.machine
-    if machine.loaded is None:
-        return await _lone_agent(stage, machine)
-    if machine.loaded.converses and machine.run.result and not machine.cast.active:
+async def do_work(context: RunContext, held_run: HeldRun) -> RunFinished:
+    folds = held_run.folds
+    if folds.loaded is None:
+        return await _lone_agent(context, folds)
+    if folds.loaded.converses and folds.run.result and not folds.agent_states.active:
         # A finished conversation was reopened: there is nothing to run until someone speaks.
-        while stage.run.settings.listening and not stage.run.inputs:
-            await stage.journal.news.wait()
-    await _warn_of_missing_keys(stage, machine.program, fresh=session.first_seq == 1)
-    await Runner(stage, machine.program).run()
-    result = machine.run.result
+        while context.run.settings.listening and not context.run.inputs:
+            await context.journal.news.wait()
+    await _warn_of_missing_keys(context, folds.program, fresh=held_run.first_seq == 1)
+    await Runner(context, folds.program).run()
+    result = folds.run.result
     assert result
     return RunFinished(result.outcome, result.failure, result.reason)
 
 
-async def _warn_of_missing_keys(stage: Stage, state: ProgramState, *, fresh: bool) -> None:
+async def _warn_of_missing_keys(context: RunContext, state: ProgramState, *, fresh: bool) -> None:
     """A key is needed only at its step, but the person should not learn of it an hour in."""
-    settings, nodes = stage.run.settings, state.tree.nodes
+    settings, nodes = context.run.settings, state.tree.nodes
     if not state.loaded or state.tree.root.outcome or settings.flags.get(ONE_MODEL):
         return
 
@@ -98,29 +98,31 @@ async def _warn_of_missing_keys(stage: Stage, state: ProgramState, *, fresh: boo
         if (fresh and binding == settings.binding) or path == next_step:
             continue
         try:
-            await trio.to_thread.run_sync(check_key, binding, stage.environ, stage.home)
+            await trio.to_thread.run_sync(check_key, binding, context.environ, context.home)
         except UsageError as error:
-            if not await _is_provided(stage, binding):
+            if not await _is_provided(context, binding):
                 text = f"The run will stop if it reaches step {path}. {error}"
-                stage.journal.append(HOST, RunNoted(stage.home.worded(text), "warning"))
+                context.journal.append(HOST, RunNoted(context.home.worded(text), "warning"))
 
 
-async def _is_provided(stage: Stage, binding: Binding) -> bool:
+async def _is_provided(context: RunContext, binding: Binding) -> bool:
     """Whether a caller's credentials hold the key that the environment lacks."""
     with suppress(PlaybillError):
         if vendor := VENDORS.get((binding.model or "").partition("/")[0]):
-            url = vendor.base_url(binding.base_url, stage.environ, stage.home)
-            return bool(await stage.keys(vendor.account, vendor.key_variable(stage.environ), url))
+            url = vendor.base_url(binding.base_url, context.environ, context.home)
+            return bool(
+                await context.keys(vendor.account, vendor.key_variable(context.environ), url)
+            )
     return False
 
 
-async def _lone_agent(stage: Stage, machine: Machine) -> RunFinished:
-    agent = machine.cast.agents[LONE_AGENT]
-    if agent.finished and (agent.finished.status != "success" or stage.run.inputs):
-        stage.journal.append(LONE_AGENT, AgentPrompted("", agent.spec))
+async def _lone_agent(context: RunContext, folds: RunFolds) -> RunFinished:
+    agent = folds.agent_states.agents[LONE_AGENT]
+    if agent.finished and (agent.finished.status != "success" or context.run.inputs):
+        context.journal.append(LONE_AGENT, AgentPrompted("", agent.spec))
     await trio.lowlevel.checkpoint()
-    finished = await entry.work(stage, LONE_AGENT)
+    finished = await entry.work(context, LONE_AGENT)
     outcome = RunOutcome(finished.status)
     if outcome == RunOutcome.SUCCESS:
         return RunFinished(outcome)
-    return RunFinished(outcome, Failure(None, stage.run.seq, finished.error), finished.error)
+    return RunFinished(outcome, Failure(None, context.run.seq, finished.error), finished.error)

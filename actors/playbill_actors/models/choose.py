@@ -16,7 +16,7 @@ from playbill_events.settings import Binding
 
 if TYPE_CHECKING:
     from playbill_actors.models.protocol import Backend
-    from playbill_actors.runtime.context import Stage
+    from playbill_actors.runtime.context import RunContext
 
 BACKENDS = [*VENDORS, "cli", "script"]
 
@@ -124,7 +124,7 @@ def is_priced(binding: Binding, home: Home | None = None) -> bool:
     return bool(listing_of(vendor, name, url, home).tiers)
 
 
-def open_backend(binding: Binding, stage: "Stage") -> "Backend":
+def open_backend(binding: Binding, context: "RunContext") -> "Backend":
     """A back end for one agent. Nothing is contacted until its first call."""
     backend, name = split_model(binding)
     if backend == "script":
@@ -137,4 +137,4 @@ def open_backend(binding: Binding, stage: "Stage") -> "Backend":
         return CliBackend(binding)
     from playbill_actors.models.http import HttpBackend
 
-    return HttpBackend(VENDORS[backend], name, binding, stage)
+    return HttpBackend(VENDORS[backend], name, binding, context)

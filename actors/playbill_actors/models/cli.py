@@ -52,7 +52,7 @@ class CliBackend(Backend):
         if isinstance(outcome, Failure) and outcome.cause == "lost-conversation":
             outcome = await self._invoke(request, context, None)
         if isinstance(outcome, Failure):
-            message = context.tools.stage.secrets.redact(outcome.message)
+            message = context.tools.run_context.secrets.redact(outcome.message)
             raise ModelError(_fault_kind(outcome), one_line(message, 1500))
         self._instructed = _instructions(request, context)
         return outcome
@@ -60,9 +60,9 @@ class CliBackend(Backend):
     async def _invoke(
         self, request: ModelRequest, context: CallContext, conversation: str | None
     ) -> ModelReplied | Failure:
-        stage = context.tools.stage
-        keys = {k: v for k, v in stage.environ.items() if k in self._adapter.credential_keys}
-        env = keys | command_environ(stage, context.tools.spec.env)
+        run_context = context.tools.run_context
+        keys = {k: v for k, v in run_context.environ.items() if k in self._adapter.credential_keys}
+        env = keys | command_environ(run_context, context.tools.spec.env)
         turn = self._turn(request, context, conversation)
         log = TurnLog(self._adapter.title, request.model, context)
         try:
@@ -96,7 +96,7 @@ class CliBackend(Backend):
             resume=conversation,
             instructions=instructions,
             images=tuple(Image(image.media_type, image.data) for image in images),
-            trusted=context.tools.stage.run.settings.trusted,
+            trusted=context.tools.run_context.run.settings.trusted,
             guarded=cli_terms.guarded(context.tools),
         )
 

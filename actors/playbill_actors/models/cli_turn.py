@@ -33,7 +33,7 @@ class TurnLog:
         self._title, self._origin, self._context = title, origin, context
         self._log = context.tools.log
         # Text is redacted before it is shortened: half of a secret would not be recognised.
-        self._redact = context.tools.stage.secrets.redact
+        self._redact = context.tools.run_context.secrets.redact
         self._calls: dict[str, _Call] = {}
         self._conversation = self._model = ""
         self._text = self._thinking = ""
@@ -78,7 +78,7 @@ class TurnLog:
                 self._start(call)
             else:
                 self._refuse(call, call.objection, "denied")
-            await self._context.tools.stage.journal.flush()
+            await self._context.tools.run_context.journal.flush()
         return call.objection
 
     def reply(self, result: vendor.Result) -> ModelReplied:
@@ -110,7 +110,7 @@ class TurnLog:
         if source.id not in self._calls:
             self._link()
             tools = self._context.tools
-            stem = f"call_{tools.stage.run.hash[:16]}"
+            stem = f"call_{tools.run_context.run.hash[:16]}"
             parts = [
                 (cli_terms.our_call(f"{stem}_{number}", action, source, tools.directory), action)
                 for number, action in enumerate(cli_terms.actions_of(source, tools))
@@ -183,6 +183,6 @@ class TurnLog:
             usage = evolve(usage, cost=max(result.cost - (logged.cost or 0.0), 0.0))
         elif usage.input_tokens or usage.output_tokens:
             model = (result and result.model) or self._model
-            usage = evolve(usage, cost=cost_of(model, usage, self._context.tools.stage.home))
+            usage = evolve(usage, cost=cost_of(model, usage, self._context.tools.run_context.home))
         self._logged += usage
         return usage

@@ -14,7 +14,7 @@ from playbill_actors.models.dialect import Reader
 from playbill_actors.models.direct import IDLE_SECONDS, DirectTransport
 from playbill_actors.models.failures import failure
 from playbill_actors.models.protocol import ModelError
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 
@@ -32,13 +32,13 @@ _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 class Connection:
     """The transport is used without a client: no cookies, and no redirect that a key follows."""
 
-    def __init__(self, url: str, stage: Stage) -> None:
+    def __init__(self, url: str, context: RunContext) -> None:
         self._origin = origin(url)
-        self._stall = _stall_seconds(stage.environ)
+        self._stall = _stall_seconds(context.environ)
         self._proxy = ""
         """For messages; it shows no password."""
         try:
-            variable, proxy = _proxy(url, stage.environ)
+            variable, proxy = _proxy(url, context.environ)
             self._transport = _transport(url, proxy)
             if proxy:
                 self._proxy = f"proxy {origin(proxy)} ({variable})"
@@ -46,7 +46,7 @@ class Connection:
             raise UsageError(f"A SOCKS proxy ({variable}) needs `pip install socksio`.") from None
         except (ValueError, OSError, httpx2.InvalidURL) as error:
             raise UsageError(f"The proxy or certificate settings are unusable: {error}") from None
-        stage.nursery.start_soon(self._close_with_the_run)
+        context.nursery.start_soon(self._close_with_the_run)
 
     async def _close_with_the_run(self) -> None:
         try:

@@ -16,7 +16,7 @@ from playbill_actors.models.openai_responses import Responses
 from playbill_actors.models.prices import Listing, listing_of
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.models.vendors import Vendor
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import ModelReplied
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.messages import ToolResult
@@ -30,11 +30,13 @@ DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "mes
 
 
 class HttpBackend(Backend):
-    def __init__(self, vendor: Vendor, name: str, binding: Binding, stage: Stage) -> None:
-        self._vendor, self._name, self._binding, self._stage = vendor, name, binding, stage
+    def __init__(
+        self, vendor: Vendor, name: str, binding: Binding, run_context: RunContext
+    ) -> None:
+        self._vendor, self._name, self._binding, self._stage = vendor, name, binding, run_context
         self._dialect = DIALECTS[vendor.dialect](name)
-        self._base = vendor.base_url(binding.base_url, stage.environ, stage.home)
-        self._variable = vendor.key_variable(stage.environ)
+        self._base = vendor.base_url(binding.base_url, run_context.environ, run_context.home)
+        self._variable = vendor.key_variable(run_context.environ)
         self._origin = origin(self._base)
         self._keyed = vendor.needs_key(self._base)
         self._renewed = False
@@ -68,8 +70,10 @@ class HttpBackend(Backend):
     async def _attempt(
         self, request: ModelRequest, context: CallContext, key: str | None
     ) -> ModelReplied:
-        stage = self._stage
-        connection = stage.shared((Connection, self._origin), lambda: Connection(self._base, stage))
+        run_context = self._stage
+        connection = run_context.shared(
+            (Connection, self._origin), lambda: Connection(self._base, run_context)
+        )
         # A gateway may want either header, and a saved sign-in does not say which.
         bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
         headers, body = self._dialect.headers(key, bearer), self._dialect.body(request)

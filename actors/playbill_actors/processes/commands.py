@@ -13,7 +13,7 @@ import trio
 from attrs import frozen
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.env_files import env_files
 
 MARK = "PLAYBILL_LINEAGE"
@@ -60,21 +60,21 @@ class CommandResult:
     """Whether the middle of the output is missing."""
 
 
-def command_environ(stage: Stage, extras: Mapping[str, str]) -> dict[str, str]:
+def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str, str]:
     """The run's environment without the model's keys and ours, which `extras` may put back."""
     environ = {
         name: value
-        for name, value in stage.environ.items()
-        if name not in _WITHHELD and value != stage.home.store
+        for name, value in context.environ.items()
+        if name not in _WITHHELD and value != context.home.store
     }
     environ |= _UNATTENDED
-    environ |= {name: stage.secrets.reveal(value) for name, value in extras.items()}
-    environ[MARK] = f"{stage.environ.get(MARK, '')} {stage.run.uid}".strip()
+    environ |= {name: context.secrets.reveal(value) for name, value in extras.items()}
+    environ[MARK] = f"{context.environ.get(MARK, '')} {context.run.uid}".strip()
     return environ
 
 
 async def run_command(
-    stage: Stage,
+    context: RunContext,
     command: str,
     *,
     directory: Path,
@@ -94,20 +94,20 @@ async def run_command(
         raise OSError("A command cannot hold a NUL character.")
     if not directory.is_dir():
         raise OSError(f"The folder {directory} does not exist.")
-    environ, token = command_environ(stage, env), os.urandom(8).hex()
+    environ, token = command_environ(context, env), os.urandom(8).hex()
     environ |= {MARK: f"{environ[MARK]} {token}", "PWD": str(directory)}
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
     argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
-    if sandbox or stage.run.settings.sandbox:
+    if sandbox or context.run.settings.sandbox:
         from playbill_actors.processes.sandbox import confine
 
-        argv = await confine(argv, stage, directory, environ)
-    known = env_files(stage)
+        argv = await confine(argv, context, directory, environ)
+    known = env_files(context)
     await known.survey(directory, again=".env" in command)
 
     output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
     process, fds = await _start(argv, directory, environ, apart)
-    pipes = [_Pipe(fd, stage, directory, [output.add, live.add]) for fd in fds]
+    pipes = [_Pipe(fd, context, directory, [output.add, live.add]) for fd in fds]
     if apart:
         pipes[0].sinks.append(stdout.add)
     try:
@@ -125,12 +125,12 @@ async def run_command(
         for pipe in pipes:
             pipe.finish()
         if not unfinished and (_signal_group(process.pid, 0) or any(p.open for p in pipes)):
-            stage.nursery.start_soon(_outlive, process, token, pipes)
+            context.nursery.start_soon(_outlive, process, token, pipes)
         else:
             for pipe in pipes:
                 os.close(pipe.fd)
     await known.survey(directory, again=".env" in command)
-    code, redact = process.returncode or 0, stage.secrets.redact
+    code, redact = process.returncode or 0, context.secrets.redact
     code = 128 - code if code < 0 else code
     return CommandResult(code, redact(output.text), redact(stdout.text), unfinished, output.cut)
 
@@ -164,10 +164,10 @@ class _Pipe:
     """One stream of a command, as text that is free of secrets."""
 
     def __init__(
-        self, fd: int, stage: Stage, directory: Path, sinks: list[Callable[[str], None]]
+        self, fd: int, context: RunContext, directory: Path, sinks: list[Callable[[str], None]]
     ) -> None:
         self.fd, self.sinks, self.open = fd, sinks, True
-        self._stage, self._directory = stage, directory
+        self._stage, self._directory = context, directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
         self._size = 0

@@ -12,7 +12,7 @@ from pathlib import Path
 import trio
 
 from playbill_actors.config.roots import root_of
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_events.errors import UsageError
 
 _LAYERS = ("", "_actors", "_events", "_projections", "_hosts")
@@ -63,15 +63,15 @@ def _tried(program: str) -> str:
 
 
 async def confine(
-    argv: list[str], stage: Stage, directory: Path, environ: Mapping[str, str]
+    argv: list[str], context: RunContext, directory: Path, environ: Mapping[str, str]
 ) -> list[str]:
     """The command line that runs `argv` so that it can write only in the workspace."""
     program = await trio.to_thread.run_sync(check_sandbox)
-    root = root_of(stage.workspace, directory)
+    root = root_of(context.workspace, directory)
     mounts = [(Path(path), ["--tmpfs", path]) for path in _present(*_SCRATCH)]
-    if stage.run.settings.network:
+    if context.run.settings.network:
         mounts += [_bind("--ro-bind", Path(path)) for path in _present("/etc/resolv.conf")]
-    readable = [*_installs(environ), *_git_folder(root), *map(Path, stage.run.settings.skills)]
+    readable = [*_installs(environ), *_git_folder(root), *map(Path, context.run.settings.skills)]
     # In the private /tmp, a write beside the workspace would seem to work and then be lost.
     readable += [root.parent] if _is_scratch(root.parent) else []
     mounts += [_bind("--ro-bind", Path(path)) for path in _present(*readable)]
@@ -81,7 +81,7 @@ async def confine(
         mounts += [_bind("--ro-bind", root / name)] if _is_plain(root / name) else []
     if _is_plain(root / ".git"):
         mounts.append(_bind("--bind" if (root / ".git").is_dir() else "--ro-bind", root / ".git"))
-    hidden = [Path(path) for path in _present(*_private(stage))]
+    hidden = [Path(path) for path in _present(*_private(context))]
     mounts = [mount for mount in mounts if mount[0] not in hidden]
     hidden += [
         socket
@@ -98,7 +98,7 @@ async def confine(
     mounts.sort(key=lambda mount: len(mount[0].parts))
     options = [option for _, options in mounts for option in options]
     options += [word for path in hidden if path.is_dir() for word in ("--remount-ro", str(path))]
-    options += ["--share-net"] if stage.run.settings.network else []
+    options += ["--share-net"] if context.run.settings.network else []
     options += ["--setenv", "TMPDIR", "/tmp", "--chdir", os.path.realpath(directory)]
     return [program, *_BASE, *options, "--", *argv]
 
@@ -146,9 +146,9 @@ def _git_folder(root: Path) -> Iterator[Path]:
             yield folder.parent.parent
 
 
-def _private(stage: Stage) -> Iterator[str | Path]:
-    yield from (stage.home.data, stage.home.config)
-    for home in {stage.environ.get("HOME"), os.path.expanduser("~")}:
+def _private(context: RunContext) -> Iterator[str | Path]:
+    yield from (context.home.data, context.home.config)
+    for home in {context.environ.get("HOME"), os.path.expanduser("~")}:
         yield from (Path(home, name) for name in CREDENTIALS.split() if home)
     for name in ("PLAYBILL_SIGNING_KEY", "SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS"):
-        yield stage.environ.get(name, "")
+        yield context.environ.get(name, "")

@@ -37,7 +37,7 @@ class Found:
 
 
 @frozen
-class Shelves:
+class ProgramFinder:
     """The places to look, for one workspace."""
 
     workspace: Path
@@ -45,7 +45,7 @@ class Shelves:
     trusted: bool
 
     @classmethod
-    def of(cls, workspace: Path, home: Home, trust: bool) -> "Shelves":
+    def of(cls, workspace: Path, home: Home, trust: bool) -> "ProgramFinder":
         """Trusted if `trust` says so now, or if the person has said so before."""
         return cls(workspace, home, trust or read_project(home, workspace).trusted)
 

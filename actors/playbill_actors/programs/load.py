@@ -8,7 +8,7 @@ from attrs import asdict, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text, suggestion
-from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
 from playbill_actors.programs.language.model import (
@@ -45,11 +45,11 @@ def load_program(
     overlay: Mapping[str, Json] | None = None,
 ) -> ProgramLoaded:
     """Blocking. Raises UsageError for any fault in a file or a value."""
-    shelves = Shelves(Path(workspace), home, trusted)
-    loaded = read_program(name_or_path, shelves, overlay or {})
+    finder = ProgramFinder(Path(workspace), home, trusted)
+    loaded = read_program(name_or_path, finder, overlay or {})
     given = dict(values or {}) | ({"message": message} if message else {})
-    loaded = _with_values(loaded, given, shelves.workspace)
-    check_models(loaded, shelves.workspace)
+    loaded = _with_values(loaded, given, finder.workspace)
+    check_models(loaded, finder.workspace)
     return loaded
 
 
@@ -63,8 +63,8 @@ def reload_program(
     values: Mapping[str, Json] | None = None,
 ) -> ProgramLoaded:
     """Another file, or with no path the same program, with the earlier values under `values`."""
-    shelves = Shelves(Path(workspace), home, trusted)
-    loaded = previous if path is None else read_program(path, shelves, previous.overlay)
+    finder = ProgramFinder(Path(workspace), home, trusted)
+    loaded = previous if path is None else read_program(path, finder, previous.overlay)
     declared = parse(loaded.sources[0], loaded.overlay).inputs
     kept = {name: value for name, value in previous.inputs.items() if name in declared}
     kept |= {f"project.{name}": value for name, value in previous.project.items()}
@@ -72,11 +72,11 @@ def reload_program(
 
 
 def read_program(
-    name_or_path: str | os.PathLike[str], shelves: Shelves, overlay: Mapping[str, Json]
+    name_or_path: str | os.PathLike[str], finder: ProgramFinder, overlay: Mapping[str, Json]
 ) -> ProgramLoaded:
     """The checked program, as yet with no values."""
-    path = shelves.locate(name_or_path) if isinstance(name_or_path, str) else Path(name_or_path)
-    closure = _Closure(shelves, plain_data(overlay, Place("The overlay")))
+    path = finder.locate(name_or_path) if isinstance(name_or_path, str) else Path(name_or_path)
+    closure = _Closure(finder, plain_data(overlay, Place("The overlay")))
     closure.add(path, ())
     loaded = ProgramLoaded(path.stem, tuple(closure.sources), overlay=closure.overlay)
     programs = parse_all(loaded)
@@ -130,8 +130,8 @@ def check_models(loaded: ProgramLoaded, workspace: Path) -> None:
 
 
 class _Closure:
-    def __init__(self, shelves: Shelves, overlay: dict[str, Json]) -> None:
-        self.shelves, self.overlay = shelves, overlay
+    def __init__(self, finder: ProgramFinder, overlay: dict[str, Json]) -> None:
+        self.finder, self.overlay = finder, overlay
         self.sources: list[ProgramSource] = []
         self._places: dict[str, int] = {}
 
@@ -156,7 +156,7 @@ class _Closure:
             if step.kind == "program" and step.body not in source.links:
                 key = '"requires"' if step in program.requires else f'step "{step.id}", "program"'
                 try:
-                    called = self.shelves.locate(step.body, Path(source.file).parent)
+                    called = self.finder.locate(step.body, Path(source.file).parent)
                     source.links[step.body] = self.add(called, (*callers, path))
                 except UsageError as error:
                     named = str(error).startswith(tuple(each.file for each in self.sources))

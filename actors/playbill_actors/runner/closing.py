@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from playbill_actors.runner.node import BAD, Outcome
+from playbill_actors.runner.node import BAD, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.state import ProgramState, follow_up
 from playbill_actors.runtime.actor import Decided
@@ -12,7 +12,7 @@ from playbill_events.run import Failure, ProgramFinished, RunOutcome
 
 def close(state: ProgramState) -> Decided:
     root = state.tree.root
-    outcome, scope = root.outcome or Outcome(), Scope(state, root, root.called)
+    outcome, scope = root.outcome or StepOutcome(), Scope(state, root, root.called)
     program = scope.frame.program
     if outcome.status in BAD:
         # The report of a failed run is worth having, but must not hide why it failed.
@@ -40,11 +40,11 @@ def close(state: ProgramState) -> Decided:
             report_file=_report_file(state),
         )
     except StepError as error:
-        return failed(Outcome("failed", str(error), seq=root.seq))
+        return failed(StepOutcome("failed", str(error), seq=root.seq))
     return Decided(PROGRAM, finished)
 
 
-def failed(outcome: Outcome, report_file: str | None = None) -> Decided:
+def failed(outcome: StepOutcome, report_file: str | None = None) -> Decided:
     failure = Failure(outcome.step or None, outcome.seq, outcome.reason)
     finished = ProgramFinished(
         RunOutcome(outcome.status), failure, outcome.reason, report_file=report_file

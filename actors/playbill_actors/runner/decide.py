@@ -15,11 +15,11 @@ from playbill_actors.programs.language.uses import reads_project
 from playbill_actors.runner import closing
 from playbill_actors.runner.kinds import agent, effects, flow, requests
 from playbill_actors.runner.kinds.protocol import Kind
-from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import AGAIN, Forgotten
 from playbill_actors.runner.state import ProgramState
-from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
@@ -46,12 +46,12 @@ _DECISIONS = frozenset[type](
 
 
 @frozen
-class Detect(Look):
+class Detect(Lookup):
     """Find out what kind of project the workspace holds."""
 
 
 @frozen
-class Isolate(Look):
+class Isolate(Lookup):
     """Give an item its own copy of the workspace."""
 
     node: Node
@@ -69,7 +69,7 @@ def decides(state: ProgramState, record: Record) -> bool:
 
 def decide(state: ProgramState) -> Intent | None:
     root = state.tree.root
-    if state.loaded is None or state.finished or root.flight:
+    if state.loaded is None or state.finished or root.open_effect:
         return None
     if not state.entered:
         return _enter(state, state.loaded)
@@ -83,7 +83,7 @@ def _enter(state: ProgramState, loaded: events.ProgramLoaded) -> Intent:
     try:
         return flow.enter(Scope(state, state.tree.root), top, loaded.inputs)
     except StepError as error:
-        return closing.failed(Outcome("failed", str(error), seq=state.run.seq))
+        return closing.failed(StepOutcome("failed", str(error), seq=state.run.seq))
 
 
 def _first(state: ProgramState, parent: Node) -> Intent | None:
@@ -94,7 +94,7 @@ def _first(state: ProgramState, parent: Node) -> Intent | None:
 
 
 def _advance(state: ProgramState, node: Node) -> Intent | None:
-    if node.flight:
+    if node.open_effect:
         return requests.InspectGate(node) if node.stale and node.step.kind == "gate" else None
     if node.started and node.in_copy and not (node.folder or node.outcome):
         return Isolate(node)
@@ -103,24 +103,24 @@ def _advance(state: ProgramState, node: Node) -> Intent | None:
     try:
         next_ = _work(Scope(state, node)) if node.started else _begin(Scope(state, node))
     except StepError as error:
-        next_ = Outcome("failed", str(error))
+        next_ = StepOutcome("failed", str(error))
     except Forgotten as need:
         request_id = state.run.next_request_id
         again = RequestOpened(request_id, "question", (need.question,), True, detail=AGAIN)
         return Decided(node.path, again)
-    if isinstance(next_, Outcome):
+    if isinstance(next_, StepOutcome):
         return Decided(node.path, events.StepFinished(next_.status, next_.reason))
     return next_
 
 
-def _begin(scope: Scope) -> Intent | Outcome:
+def _begin(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     # A condition that reads the item is asked of each item, and any other once for them all.
     per_item = step.for_each is not None and any(
         reference[0] in ("item", "index") for reference in references_of(step.when)
     )
     if step.when and per_item == (node.index is not None) and not scope.value("when", step.when):
-        return Outcome("skipped")
+        return StepOutcome("skipped")
     if node.fans_out:
         started = events.StepStarted(
             step.kind,
@@ -145,21 +145,21 @@ def _items(scope: Scope) -> tuple[Json, ...]:
     return tuple(items or ())
 
 
-def _work(scope: Scope) -> Intent | Outcome:
+def _work(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
     next_ = node.outcome or _KINDS[node.step.kind](scope)
-    if not isinstance(next_, Outcome) or node.fans_out:
+    if not isinstance(next_, StepOutcome) or node.fans_out:
         return next_
     only_talked = node.follows and not node.wrote
     if next_.status == "success" and node.step.loops and not (node.merged or only_talked):
         next_ = _check(scope)
-    done = isinstance(next_, Outcome) and next_.status in ("success", "stopped")
+    done = isinstance(next_, StepOutcome) and next_.status in ("success", "stopped")
     if done and node.in_copy and not node.merged:
         return Decided(node.path, events.StepMerging())
     return next_
 
 
-def _check(scope: Scope) -> Intent | Outcome:
+def _check(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if step.until and node.check is None:
         return effects.start_command(scope, "until", step.until)
@@ -167,12 +167,12 @@ def _check(scope: Scope) -> Intent | Outcome:
         command = one_line(scope.text("until", step.until), 200)
         reason, more = f"The check `{command}` {effects.ending_of(node.check)}.", ""
         if node.check.status == "error":
-            return Outcome("failed", reason)
+            return StepOutcome("failed", reason)
         more = effects.last_words(node.check)
     elif step.until_expr and not scope.value("until_expr", step.until_expr):
         reason, more = f"The condition `{one_line(step.until_expr, 200)}` does not hold.", ""
     else:
-        return Outcome()
+        return StepOutcome()
     if node.attempt < node.attempts:
         return Decided(node.path, events.StepRetried(node.attempt + 1, reason))
-    return Outcome("failed", f"Gave up after {count(node.attempts, 'attempt')}. {reason}{more}")
+    return StepOutcome("failed", f"Gave up after {count(node.attempts, 'attempt')}. {reason}{more}")

@@ -17,7 +17,7 @@ _GRAVITY = {"success": 0, "skipped": 0, "stopped": 1, "aborted": 2, "failed": 3}
 
 
 @frozen
-class Outcome:
+class StepOutcome:
     """How an attempt or a step ended, and at which step and event that was settled."""
 
     status: StepStatus = "success"
@@ -51,7 +51,7 @@ class Node:
     """Set for an item of a fan-out."""
 
     started: bool = False
-    ended: Outcome | None = None
+    ended: StepOutcome | None = None
     result: Fields | None = None
     """Kept once the step has ended, so that it is put together only once."""
 
@@ -65,18 +65,18 @@ class Node:
     children: dict[str, "Node"] = Factory(dict)
     active: dict[str, "Node"] = Factory(dict)
     cursor: int = 0
-    trouble: Outcome | None = None
+    trouble: StepOutcome | None = None
 
     attempt: int = 1
     attempts: int = 1
     previous: Fields | None = None
     complaint: str = ""
     """Why the last attempt did not pass, in words for an agent."""
-    flight: Event | None = None
+    open_effect: Event | None = None
     """The intent whose result is awaited."""
     ending: Event | None = None
     """The event that ended this attempt's own work."""
-    outcome: Outcome | None = None
+    outcome: StepOutcome | None = None
     check: CommandFinished | None = None
     seq: int = 0
     """The latest result that the step got."""
@@ -169,14 +169,14 @@ class Tree:
                 node.active[child.path] = child
         # A called program still has its outputs to give.
         if not node.active and (node.trouble or not node.called or node is self.root):
-            node.outcome = node.trouble or Outcome()
+            node.outcome = node.trouble or StepOutcome()
 
-    def end(self, node: Node, outcome: Outcome) -> None:
+    def end(self, node: Node, outcome: StepOutcome) -> None:
         node.ended = outcome
         parent = node.parent
         assert parent
         parent.active.pop(node.path, None)
-        if _GRAVITY[outcome.status] > _GRAVITY[(parent.trouble or Outcome()).status]:
+        if _GRAVITY[outcome.status] > _GRAVITY[(parent.trouble or StepOutcome()).status]:
             parent.trouble = outcome
         self.refill(parent)
 
@@ -247,7 +247,7 @@ class Tree:
                 self.drop(child)
         if node.ended is None and (node.items is not None or node.steps):
             ends = (child.ended for child in node.children.values() if child.ended)
-            worst = max(ends, key=lambda end: _GRAVITY[end.status], default=Outcome())
+            worst = max(ends, key=lambda end: _GRAVITY[end.status], default=StepOutcome())
             node.trouble = worst if _GRAVITY[worst.status] else None
             node.active = {path: each for path, each in node.active.items() if each.started}
             node.cursor, node.outcome = 0, None

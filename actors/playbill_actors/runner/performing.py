@@ -16,7 +16,7 @@ from playbill_actors.programs.language.templates import TemplateError
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.secrecy import names_in
 from playbill_actors.runtime.actor import Effect
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events import program as events
 from playbill_events.base import Json
@@ -31,31 +31,31 @@ GATE_DETAIL = 200_000
 _CALLEE = Path(__file__).with_name("callee.py")
 
 
-async def within_copy(stage: Stage, node: Node, effect: Effect) -> None:
-    await _reopen_copies(stage, node)
+async def within_copy(context: RunContext, node: Node, effect: Effect) -> None:
+    await _reopen_copies(context, node)
     await effect()
 
 
-async def _reopen_copies(stage: Stage, node: Node) -> None:
+async def _reopen_copies(context: RunContext, node: Node) -> None:
     """After a resume on another machine, an item's copy has to be made again."""
     for each in node.lineage():
-        if each.folder and not stage.folder(each.folder).is_dir():
+        if each.folder and not context.folder(each.folder).is_dir():
             from playbill_actors.workspace.isolation import open_copy
 
-            stage.journal.append(
-                each.path, events.StepIsolated(str(await open_copy(stage, each.path)))
+            context.journal.append(
+                each.path, events.StepIsolated(str(await open_copy(context, each.path)))
             )
 
 
-async def run(stage: Stage, node: Node, started: events.CommandStarted) -> None:
-    await _reopen_copies(stage, node)
-    watch = await stage.files.begin()
+async def run(context: RunContext, node: Node, started: events.CommandStarted) -> None:
+    await _reopen_copies(context, node)
+    watch = await context.files.begin()
     try:
-        _require_secrets(stage, [started.command, started.env])
+        _require_secrets(context, [started.command, started.env])
         pieces = PLACEHOLDER.split(started.command)
-        values = [stage.secrets.value_of(name) or "" for name in pieces[1::2]]
+        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
         command = splice(pieces[::2], values) if values else started.command
-        result = await _execute(stage, node, command, started, apart=started.purpose == "run")
+        result = await _execute(context, node, command, started, apart=started.purpose == "run")
         stdout = result.stdout if started.purpose == "run" else result.output
         finished = events.CommandFinished(
             "timeout" if result.timed_out else "exited",
@@ -67,21 +67,21 @@ async def run(stage: Stage, node: Node, started: events.CommandStarted) -> None:
     except (OSError, UsageError, TemplateError) as error:
         finished = events.CommandFinished("error", output=str(error))
     except trio.Cancelled:
-        await stage.files.end(watch, node.path)
+        await context.files.end(watch, node.path)
         raise
-    await stage.files.end(watch, node.path, finished)
+    await context.files.end(watch, node.path, finished)
 
 
-def _require_secrets(stage: Stage, data: Json) -> None:
+def _require_secrets(context: RunContext, data: Json) -> None:
     for name in names_in(data):
-        if stage.secrets.value_of(name) is None:
+        if context.secrets.value_of(name) is None:
             raise UsageError(
                 f"it needs the secret {name}, which the log does not keep. Set it again"
             )
 
 
 async def _execute(
-    stage: Stage,
+    context: RunContext,
     node: Node,
     command: str,
     started: events.CommandStarted | events.CallStarted,
@@ -90,12 +90,12 @@ async def _execute(
     env: dict[str, str] | None = None,
 ) -> CommandResult:
     def log(text: str) -> None:
-        stage.journal.append(node.path, events.CommandPrinted(text))
+        context.journal.append(node.path, events.CommandPrinted(text))
 
     return await run_command(
-        stage,
+        context,
         command,
-        directory=stage.folder(started.dir),
+        directory=context.folder(started.dir),
         env=started.env | (env or {}),
         timeout=started.timeout,
         sandbox=started.sandbox,
@@ -104,18 +104,18 @@ async def _execute(
     )
 
 
-async def call(stage: Stage, node: Node, started: events.CallStarted) -> None:
+async def call(context: RunContext, node: Node, started: events.CallStarted) -> None:
     """In a process of its own, a function has a folder, an environment, a sandbox and an end."""
-    await _reopen_copies(stage, node)
-    watch = await stage.files.begin()
+    await _reopen_copies(context, node)
+    watch = await context.files.begin()
     try:
-        _require_secrets(stage, [started.arguments, started.env])
+        _require_secrets(context, [started.arguments, started.env])
         search = [str(folder_of(node.frame.program.file)), *map(os.path.abspath, sys.path)]
         order = [
             started.target,
-            _revealed(stage, started.arguments),
+            _revealed(context, started.arguments),
             search,
-            str(stage.workspace),
+            str(context.workspace),
         ]
         # Hex hides it from the search for placeholders, and one variable's size is limited.
         text = json.dumps(order).encode().hex()
@@ -125,22 +125,22 @@ async def call(stage: Stage, node: Node, started: events.CallStarted) -> None:
         }
         command = shlex.join([sys.executable, "-B", "-P", str(_CALLEE)])
         finished = _returned(
-            await _execute(stage, node, command, started, apart=True, env=env), started
+            await _execute(context, node, command, started, apart=True, env=env), started
         )
     except (OSError, UsageError) as error:
         finished = events.CallFinished("error", error=f"{started.target} could not start: {error}")
     except trio.Cancelled:
-        await stage.files.end(watch, node.path)
+        await context.files.end(watch, node.path)
         raise
-    await stage.files.end(watch, node.path, finished)
+    await context.files.end(watch, node.path, finished)
 
 
-def _revealed(stage: Stage, data: Json) -> Json:
+def _revealed(context: RunContext, data: Json) -> Json:
     if isinstance(data, dict):
-        return {key: _revealed(stage, item) for key, item in data.items()}
+        return {key: _revealed(context, item) for key, item in data.items()}
     if isinstance(data, list):
-        return [_revealed(stage, item) for item in data]
-    return stage.secrets.reveal(data) if isinstance(data, str) else data
+        return [_revealed(context, item) for item in data]
+    return context.secrets.reveal(data) if isinstance(data, str) else data
 
 
 def _returned(result: CommandResult, started: events.CallStarted) -> events.CallFinished:
@@ -155,12 +155,12 @@ def _returned(result: CommandResult, started: events.CallStarted) -> events.Call
     return events.CallFinished("returned", reply["value"])
 
 
-async def write_report(stage: Stage, report: events.ReportStarted) -> None:
+async def write_report(context: RunContext, report: events.ReportStarted) -> None:
     """Writing the same text again is harmless, so a resume simply does."""
     if report.file:
-        path = stage.workspace / report.file
+        path = context.workspace / report.file
     else:
-        path = stage.home.data / "reports" / stage.run.id / report.name
+        path = context.home.data / "reports" / context.run.id / report.name
 
     def write() -> events.ReportFinished:
         try:
@@ -171,24 +171,24 @@ async def write_report(stage: Stage, report: events.ReportStarted) -> None:
         return events.ReportFinished(str(path))
 
     if not report.file:
-        stage.journal.append(PROGRAM, await trio.to_thread.run_sync(write))
+        context.journal.append(PROGRAM, await trio.to_thread.run_sync(write))
         return
-    watch = await stage.files.begin([path])
-    await stage.files.end(watch, PROGRAM, await trio.to_thread.run_sync(write))
+    watch = await context.files.begin([path])
+    await context.files.end(watch, PROGRAM, await trio.to_thread.run_sync(write))
 
 
-async def inspect_gate(stage: Stage, node: Node) -> None:
+async def inspect_gate(context: RunContext, node: Node) -> None:
     from playbill_projections.changes import patch_of
 
-    journal, files = stage.journal, await stage.files.fingerprint()
+    journal, files = context.journal, await context.files.fingerprint()
     inputs = [each.called.inputs for each in node.lineage() if each.called]
-    bound = json.dumps([files, inputs, stage.run.settings.flags], sort_keys=True)
-    changes = list(stage.run.changes.values())
+    bound = json.dumps([files, inputs, context.run.settings.flags], sort_keys=True)
+    changes = list(context.run.changes.values())
     await journal.flush()
     patch = await trio.to_thread.run_sync(patch_of, changes, journal.store.blob)
     text = head_and_tail("\n".join([patch.text, *patch.notes]).strip(), GATE_DETAIL)
     inspected = events.GateInspected(sha256(bound.encode()).hexdigest(), text)
-    request = node.flight
+    request = node.open_effect
     if isinstance(request, RequestOpened) and node.inspected:
         if node.inspected.digest != inspected.digest:
             journal.append(node.path, RequestClosed(request.id, "withdrawn"))
@@ -200,22 +200,22 @@ async def inspect_gate(stage: Stage, node: Node) -> None:
     journal.append(node.path, inspected)
 
 
-async def isolate(stage: Stage, node: Node) -> None:
+async def isolate(context: RunContext, node: Node) -> None:
     from playbill_actors.workspace.isolation import open_copy
 
     try:
-        isolated = events.StepIsolated(str(await open_copy(stage, node.path)))
+        isolated = events.StepIsolated(str(await open_copy(context, node.path)))
     except (StoreError, Fenced):
         raise
     except (PlaybillError, OSError) as error:
         isolated = events.StepIsolated(error=str(error))
-    stage.journal.append(node.path, isolated)
+    context.journal.append(node.path, isolated)
 
 
-async def merge(stage: Stage, node: Node) -> None:
+async def merge(context: RunContext, node: Node) -> None:
     from playbill_actors.workspace.isolation import drop_copy, merge_copy
 
-    merged: MergeFinished = await merge_copy(stage, node.path)
-    await stage.journal.flush()
+    merged: MergeFinished = await merge_copy(context, node.path)
+    await context.journal.flush()
     if not merged.conflicts:
-        await drop_copy(stage, node.path)
+        await drop_copy(context, node.path)

@@ -10,8 +10,8 @@ from playbill_actors.runner.decide import Detect, Isolate, decide
 from playbill_actors.runner.kinds.requests import InspectGate
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.state import ProgramState
-from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Look
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
+from playbill_actors.runtime.context import RunContext
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted
 from playbill_events.program import PROGRAM
@@ -19,8 +19,8 @@ from playbill_events.requests import RequestClosed, RequestOpened
 
 
 class Runner(Actor):
-    def __init__(self, stage: Stage, state: ProgramState) -> None:
-        super().__init__(stage, PROGRAM)
+    def __init__(self, context: RunContext, state: ProgramState) -> None:
+        super().__init__(context, PROGRAM)
         self.state = state
 
     @property
@@ -30,52 +30,52 @@ class Runner(Actor):
     def decide(self) -> Intent | None:
         return decide(self.state)
 
-    async def look(self, look: Look) -> None:
+    async def look(self, look: Lookup) -> None:
         match look:
             case Detect():
                 from playbill_actors.programs.detect import detect
 
-                found = await trio.to_thread.run_sync(detect, self.stage.workspace)
-                self.stage.journal.append(PROGRAM, found)
+                found = await trio.to_thread.run_sync(detect, self.context.workspace)
+                self.context.journal.append(PROGRAM, found)
             case InspectGate(node):
-                await performing.inspect_gate(self.stage, node)
+                await performing.inspect_gate(self.context, node)
             case Isolate(node):
-                await performing.isolate(self.stage, node)
+                await performing.isolate(self.context, node)
 
     def effect_of(self, decided: Decided) -> Effect | None:
         event = decided.event
         node = self.state.node_at(event.step if isinstance(event, AgentPrompted) else decided.path)
-        return self._effect(node) if node and node.flight else None
+        return self._effect(node) if node and node.open_effect else None
 
     def unfinished(self) -> list[Effect]:
-        stage = self.stage
+        context = self.context
         for request_id in self.state.abandoned:
-            if pending := stage.run.pending.get(request_id):
-                stage.journal.append(pending.actor, RequestClosed(request_id, "withdrawn"))
+            if pending := context.run.pending.get(request_id):
+                context.journal.append(pending.actor, RequestClosed(request_id, "withdrawn"))
         for node in list(self.state.flying.values()):
-            if isinstance(node.flight, events.CommandStarted):
-                stage.journal.append(
+            if isinstance(node.open_effect, events.CommandStarted):
+                context.journal.append(
                     node.path, events.CommandFinished("unknown", None, node.printed)
                 )
-            elif isinstance(node.flight, events.CallStarted):
-                stage.journal.append(node.path, events.CallFinished("unknown"))
+            elif isinstance(node.open_effect, events.CallStarted):
+                context.journal.append(node.path, events.CallFinished("unknown"))
         return [self._effect(node) for node in self.state.flying.values()]
 
     def _effect(self, node: Node) -> Effect:
         """The log holds the intent free of secrets, so the effect starts from the folded one."""
-        stage = self.stage
-        match node.flight:
+        context = self.context
+        match node.open_effect:
             case AgentPrompted():
                 return partial(
-                    performing.within_copy, stage, node, partial(entry.work, stage, node.agent)
+                    performing.within_copy, context, node, partial(entry.work, context, node.agent)
                 )
             case RequestOpened(id=request_id):
-                return partial(stage.settlement, request_id)
+                return partial(context.settlement, request_id)
             case events.CommandStarted() as command:
-                return partial(performing.run, stage, node, command)
+                return partial(performing.run, context, node, command)
             case events.CallStarted() as call:
-                return partial(performing.call, stage, node, call)
+                return partial(performing.call, context, node, call)
             case events.ReportStarted() as report:
-                return partial(performing.write_report, stage, report)
+                return partial(performing.write_report, context, report)
             case _:
-                return partial(performing.merge, stage, node)
+                return partial(performing.merge, context, node)

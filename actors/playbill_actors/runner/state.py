@@ -8,7 +8,7 @@ from attrs import asdict, evolve
 from playbill_actors.programs.language.model import Program, Step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.prelude import with_preludes
-from playbill_actors.runner.node import BAD, Frame, Node, Outcome, Tree
+from playbill_actors.runner.node import BAD, Frame, Node, StepOutcome, Tree
 from playbill_actors.runner.results import command_fields, result_of
 from playbill_actors.runner.secrecy import AGAIN, Secrecy, names_in
 from playbill_events import program as events
@@ -63,7 +63,9 @@ class ProgramState:
 
     @property
     def writing(self) -> str | None:
-        return next((p for p, node in self.flying.items() if isinstance(node.flight, _WORK)), None)
+        return next(
+            (p for p, node in self.flying.items() if isinstance(node.open_effect, _WORK)), None
+        )
 
     @property
     def held_to(self) -> Node | None:
@@ -117,7 +119,9 @@ class ProgramState:
             self.tree.doubt_gates(self.tree.root)
         for path, node in list(self.flying.items()):
             if self.node_at(path) is not node:
-                self.abandoned += [node.flight.id] if isinstance(node.flight, RequestOpened) else []
+                self.abandoned += (
+                    [node.open_effect.id] if isinstance(node.open_effect, RequestOpened) else []
+                )
                 self._land(node)
 
     def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
@@ -167,7 +171,7 @@ class ProgramState:
             node.model_failed = isinstance(event, ModelFailed)
 
     def _hear_agent(self, record: Record, event: AgentFinished) -> None:
-        if (node := self._agents.pop(record.actor, None)) and node.flight:
+        if (node := self._agents.pop(record.actor, None)) and node.open_effect:
             node.ending, node.seq = event, record.seq
             node.model_failed &= event.status == "failed"
             self._land(node)
@@ -178,7 +182,7 @@ class ProgramState:
         for node in self.tree.root.active.values():
             node.wrote |= event.cause == "effect" and bool(event.changes)
         by_command = event.cause == "effect" and not event.shared and record.actor in self.flying
-        if by_command and not isinstance(self.flying[record.actor].flight, events.StepMerging):
+        if by_command and not isinstance(self.flying[record.actor].open_effect, events.StepMerging):
             self.generated.update(each.path for each in event.changes if each.before is None)
         for node in self._guards.values():
             own = event.cause == "effect" and node.ended is None
@@ -192,12 +196,12 @@ class ProgramState:
                         node.touched[change.path] = FileChange(change.path, before, change.after)
 
     def _fly(self, node: Node, event: Event) -> None:
-        node.flight, self.flying[node.path] = event, node
+        node.open_effect, self.flying[node.path] = event, node
 
     def _land(self, node: Node) -> Event | None:
         self.flying.pop(node.path, None)
-        flight, node.flight = node.flight, None
-        return flight
+        open_effect, node.open_effect = node.open_effect, None
+        return open_effect
 
     def _enter(self, node: Node, event: events.ProgramEntered) -> None:
         if node.called:
@@ -239,7 +243,7 @@ class ProgramState:
         self._land(node)
         cause = node.outcome if node.outcome and node.outcome.status == event.status else None
         if cause is None or not cause.step:
-            cause = Outcome(event.status, event.reason, node.path, node.seq or self.run.seq)
+            cause = StepOutcome(event.status, event.reason, node.path, node.seq or self.run.seq)
         if event.status not in BAD:
             self._guards.pop(node.path, None)
         self.tree.end(node, cause)
@@ -247,13 +251,13 @@ class ProgramState:
     def _isolate(self, node: Node, event: events.StepIsolated) -> None:
         node.folder = event.folder
         if event.error:
-            node.outcome, node.active = Outcome("failed", event.error), {}
+            node.outcome, node.active = StepOutcome("failed", event.error), {}
 
     def _merge(self, node: Node, event: MergeFinished) -> None:
         self._land(node)
         node.merged = True
         if event.message:
-            node.outcome = Outcome("failed", event.message)
+            node.outcome = StepOutcome("failed", event.message)
 
     def _print(self, node: Node, event: events.CommandPrinted) -> None:
         node.printed += event.text
@@ -285,7 +289,7 @@ class ProgramState:
         node.inspected, node.stale = event, False
 
     def _settle(self, node: Node, event: Settlement) -> None:
-        request = node.flight
+        request = node.open_effect
         if not isinstance(request, RequestOpened) or request.id != event.id:
             return
         self._land(node)
@@ -293,7 +297,7 @@ class ProgramState:
             if event.reason == "withdrawn":
                 return
             if event.reason == "cancelled" or request.parks:
-                node.outcome = Outcome("aborted", "The request was closed without an answer.")
+                node.outcome = StepOutcome("aborted", "The request was closed without an answer.")
                 return
         else:
             self.secrecy.hear(request, event)
@@ -319,8 +323,8 @@ def follow_up(name: str, held_to: Node | None) -> Step:
 
 
 _AFTER_INTERRUPTION = {
-    "skip": Outcome("skipped", "It was interrupted, and the answer was to skip it."),
-    "fail": Outcome("failed", "It was interrupted, and the answer was to fail it."),
+    "skip": StepOutcome("skipped", "It was interrupted, and the answer was to skip it."),
+    "fail": StepOutcome("failed", "It was interrupted, and the answer was to fail it."),
 }
 _RUN_FOLDS: dict[type, Callable[[ProgramState, Record, Any], None]] = {
     RunStarted: ProgramState._configure,

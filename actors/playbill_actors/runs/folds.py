@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from playbill_actors.agent.states import Cast
+from playbill_actors.agent.states import AgentStates
 from playbill_actors.runner.decide import decide
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.workspace.recorder import FileLedger
@@ -16,10 +16,10 @@ LONE_AGENT = "agent"
 """The path of the agent in a run that has no program."""
 
 
-class Machine:
+class RunFolds:
     def __init__(self, transcript: Transcript | None = None) -> None:
         self.run = RunState()
-        self.cast = Cast(self.run)
+        self.agent_states = AgentStates(self.run)
         self.program = ProgramState(self.run)
         self.files = FileLedger()
         self.loaded: ProgramLoaded | None = None
@@ -28,7 +28,7 @@ class Machine:
         """Folded only with a transcript: both are for frontends."""
 
     def evolve(self, record: Record) -> None:
-        self.cast.evolve(record)
+        self.agent_states.evolve(record)
         self.run.evolve(record)
         self.program.evolve(record)
         self.files.evolve(record)
@@ -38,7 +38,7 @@ class Machine:
         if isinstance(record.event, ProgramLoaded):
             self.loaded = record.event
 
-    def fold(self, records: Iterable[Record]) -> "Machine":
+    def fold(self, records: Iterable[Record]) -> "RunFolds":
         for record in records:
             self.evolve(record)
         return self
@@ -48,17 +48,17 @@ class Machine:
         """Whether nothing will happen until an answer or some input arrives."""
         if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
             return False
-        return self.cast.at_rest and bool(self.loaded or self.cast.active)
+        return self.agent_states.at_rest and bool(self.loaded or self.agent_states.active)
 
     @property
     def writing(self) -> str | None:
         """An actor with an effect in flight that may change files."""
-        for agent in self.cast.active.values():
+        for agent in self.agent_states.active.values():
             begun = (c.inspected for c in agent.calls.values() if c.started and not c.result)
             delegating = agent.calling and agent.brief and agent.brief.delegated
             if delegating or any(call and call.mode == "write" for call in begun):
                 return agent.path
-        for job in self.cast.background.jobs.values():
+        for job in self.agent_states.background.jobs.values():
             if job.started.kind == "command":
                 return job.owner
         return self.program.writing if self.loaded else None

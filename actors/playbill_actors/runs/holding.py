@@ -9,9 +9,9 @@ import trio
 from attrs import frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.folds import Machine
+from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.listing import fold_run
-from playbill_actors.runs.opening import Audience, Opener, Opening, hold
+from playbill_actors.runs.opening import FrontendPresence, Opening, RunOpener, hold
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
@@ -36,12 +36,12 @@ _doors = trio.lowlevel.RunVar[trio.CapacityLimiter]("doors")
 
 
 @frozen
-class Session:
-    orders: ProgramInput
+class HeldRun:
+    options: ProgramInput
     home: Home
     environ: Mapping[str, str]
     secrets: Secrets
-    machine: Machine
+    folds: RunFolds
     journal: Journal
     leases: ExitStack
     first_seq: int
@@ -50,36 +50,36 @@ class Session:
     """Whether the last writer may have left processes behind."""
 
 
-def surroundings(orders: ProgramInput) -> tuple[Home, Mapping[str, str]]:
-    environ = dict(os.environ if orders.environ is None else orders.environ)
-    if isinstance(orders.home, Home):
-        return orders.home, environ
-    chosen = {"PLAYBILL_HOME": os.fspath(orders.home)} if orders.home else {}
+def surroundings(options: ProgramInput) -> tuple[Home, Mapping[str, str]]:
+    environ = dict(os.environ if options.environ is None else options.environ)
+    if isinstance(options.home, Home):
+        return options.home, environ
+    chosen = {"PLAYBILL_HOME": os.fspath(options.home)} if options.home else {}
     return Home.locate(environ | chosen), environ
 
 
 @asynccontextmanager
-async def open_session(
+async def hold_run(
     program: str | AgentPrompted | None,
-    orders: ProgramInput,
-    audience: Audience,
+    options: ProgramInput,
+    audience: FrontendPresence,
     secrets: Secrets,
     *,
     shown: bool,
-) -> AsyncIterator[Session]:
+) -> AsyncIterator[HeldRun]:
     """Open a run and append its first events, which the caller flushes.
 
     If it is `shown` to frontends, the machine keeps the recent transcript too.
     """
-    home, environ = surroundings(orders)
-    machine = Machine(Transcript(limit=RECENT_ENTRIES) if shown else None)
+    home, environ = surroundings(options)
+    folds = RunFolds(Transcript(limit=RECENT_ENTRIES) if shown else None)
     with ExitStack() as stores, ExitStack() as leases:
 
         def open_run() -> tuple[Store, Opening]:
             store = stores.enter_context(open_store(home.store))
             # Found out only when the run stops, a bad key would leave it unsigned.
             signing_key(home.data, environ)
-            opener = Opener(store, home, environ, orders, audience, machine, leases)
+            opener = RunOpener(store, home, environ, options, audience, folds, leases)
             return store, opener.open(program)
 
         _doors.set(door := _doors.get(trio.CapacityLimiter(OPENING_AT_ONCE)))
@@ -88,9 +88,9 @@ async def open_session(
         except OSError as error:
             where = error.filename or "the current folder"
             raise UsageError(f"Cannot use {where}: {error.strerror}.") from None
-        first_seq = machine.run.seq + 1
+        first_seq = folds.run.seq + 1
         journal = Journal(
-            store, opening.info, machine.run, machine.evolve, secrets, creates=opening.creates
+            store, opening.info, folds.run, folds.evolve, secrets, creates=opening.creates
         )
         for _, event in opening.events[:2]:
             if settings := getattr(event, "settings", None):
@@ -100,8 +100,8 @@ async def open_session(
                 learn_env_files(secrets, Path(settings.workspace))
         for actor, event in opening.events:
             journal.append(actor, event)
-        yield Session(
-            orders, home, environ, secrets, machine, journal, leases, first_seq, opening.crashed
+        yield HeldRun(
+            options, home, environ, secrets, folds, journal, leases, first_seq, opening.crashed
         )
 
 
@@ -109,12 +109,14 @@ async def fork_aside(
     parent: RunInfo, folder: Path | None, home: Home, environ: Mapping[str, str]
 ) -> RunState:
     """Fork a run at its head, and leave the fork waiting."""
-    orders = ProgramInput(folder, resume=parent.id, fork_at=parent.head, home=home, environ=environ)
-    async with open_session(None, orders, Audience(), Secrets(), shown=False) as session:
-        session.journal.append(HOST, RunFinished(RunOutcome.WAITING, reason="It was just forked."))
-        sign(session.journal, home, environ)
-        await session.journal.flush()
-    return session.machine.run
+    options = ProgramInput(
+        folder, resume=parent.id, fork_at=parent.head, home=home, environ=environ
+    )
+    async with hold_run(None, options, FrontendPresence(), Secrets(), shown=False) as held_run:
+        held_run.journal.append(HOST, RunFinished(RunOutcome.WAITING, reason="It was just forked."))
+        sign(held_run.journal, home, environ)
+        await held_run.journal.flush()
+    return held_run.folds.run
 
 
 @asynccontextmanager

@@ -20,9 +20,9 @@ from playbill_actors.models.vendors import addresses_in
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
-from playbill_actors.runs.folds import LONE_AGENT, Machine
+from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
-from playbill_actors.runs.settings import Settler, existing_folder, loggable
+from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event
 from playbill_events.behaviour import BEHAVIOUR
@@ -36,7 +36,7 @@ from playbill_events.store.rows import RunInfo
 
 
 @frozen
-class Audience:
+class FrontendPresence:
     """What the run's frontends mean for it."""
 
     listening: bool = False
@@ -106,37 +106,37 @@ def hold(store: Store, info: RunInfo, leases: ExitStack) -> RunInfo:
 
 
 @frozen
-class Opener:
+class RunOpener:
     store: Store
     home: Home
     environ: Mapping[str, str]
-    orders: ProgramInput
-    audience: Audience
-    machine: Machine
+    options: ProgramInput
+    audience: FrontendPresence
+    folds: RunFolds
     leases: ExitStack
 
     def open(self, program: str | AgentPrompted | None) -> Opening:
         """`program` is a name or a path, the prompt of a lone agent, or None to keep the run's."""
-        settler = Settler(self.orders, self.home, self.environ)
-        if self.orders.resume is None:
-            if self.orders.fork_at is not None or self.orders.restore:
+        settler = SettingsResolver(self.options, self.home, self.environ)
+        if self.options.resume is None:
+            if self.options.fork_at is not None or self.options.restore:
                 raise UsageError("`fork_at` and `restore` need `resume`, the run to go on from.")
             return self._start(program or "task", settler)
         assert not isinstance(program, AgentPrompted)
-        if self.orders.worktree:
+        if self.options.worktree:
             raise UsageError("--worktree is for a new run. To go on elsewhere, fork with -C DIR.")
-        if self.orders.images and not self.orders.message:
+        if self.options.images and not self.options.message:
             raise UsageError("An image needs a message to go with. Give one with -m.")
-        here = Path(self.orders.install_dir or ".").expanduser().resolve()
-        forks = self.orders.fork_at is not None
+        here = Path(self.options.install_dir or ".").expanduser().resolve()
+        forks = self.options.fork_at is not None
         info = find_run(
-            self.store, self.orders.resume, Path.cwd() if forks else here, anywhere=forks
+            self.store, self.options.resume, Path.cwd() if forks else here, anywhere=forks
         )
         return self._fork(info, program, settler) if forks else self._resume(info, program, settler)
 
-    def _start(self, program: str | AgentPrompted, settler: Settler) -> Opening:
-        orders = self.orders
-        workspace = existing_folder(Path(orders.install_dir or "."))
+    def _start(self, program: str | AgentPrompted, settler: SettingsResolver) -> Opening:
+        options = self.options
+        workspace = existing_folder(Path(options.install_dir or "."))
         settings = settler.fresh(workspace)
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
@@ -145,24 +145,24 @@ class Opener:
         if needed and not self.audience.has_credentials:
             first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
             settler.check_key(settings, at_once=first == "agent")
-        if loaded and orders.message and not reads_message(parse_all(loaded)[0]):
+        if loaded and options.message and not reads_message(parse_all(loaded)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             settler.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)
-        if orders.worktree:
+        if options.worktree:
             from playbill_actors.workspace.worktrees import open_worktree
 
             worktree = open_worktree(workspace, info.id, self.home)
             settings = evolve(settings, workspace=str(worktree), origin=str(workspace))
         name, tags = (loaded.name, loaded.tags) if loaded else ("", ())
-        tags = tuple(dict.fromkeys((*tags, *orders.tags)))
+        tags = tuple(dict.fromkeys((*tags, *options.tags)))
         started = RunStarted(
             info.id, info.uid, name, settings, BEHAVIOUR, 1, VERSION, user_name(), tags
         )
         events: list[tuple[str, Event]] = [(HOST, started)]
         events += [(HOST, note) for note in settler.notes]
-        if orders.images:
-            images = tuple(orders.images)
+        if options.images:
+            images = tuple(options.images)
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
         events.append((PROGRAM if loaded else LONE_AGENT, work))
         return Opening(info, True, events)
@@ -173,9 +173,9 @@ class Opener:
             workspace=Path(settings.workspace),
             home=self.home,
             trusted=settings.trusted,
-            values=dict(self.orders.values),
-            message=self.orders.message,
-            overlay=dict(self.orders.overlay),
+            values=dict(self.options.values),
+            message=self.options.message,
+            overlay=dict(self.options.overlay),
         )
 
     def _ready(self, settings: Settings) -> Settings:
@@ -195,83 +195,83 @@ class Opener:
         )
 
     def _claim_name(self, workspace: Path) -> RunInfo:
-        name = new_name() if self.orders.run_id is None else check_name(self.orders.run_id)
+        name = new_name() if self.options.run_id is None else check_name(self.options.run_id)
         if self.store.is_taken(name):
             raise UsageError(
                 f"The run id {name!r} is taken. Choose another, or `playbill resume {name}`."
             )
         return hold(self.store, RunInfo(new_id(), name, str(workspace), "", 0, {}), self.leases)
 
-    def _resume(self, info: RunInfo, program: str | None, settler: Settler) -> Opening:
-        orders, machine = self.orders, self.machine
-        if orders.run_id not in (None, info.id):
+    def _resume(self, info: RunInfo, program: str | None, settler: SettingsResolver) -> Opening:
+        options, folds = self.options, self.folds
+        if options.run_id not in (None, info.id):
             raise UsageError(
                 "A resumed run keeps its id. `playbill fork` makes a run with another."
             )
         info = hold(self.store, info, self.leases)
         run = self._fold(info, info.head).run
-        converses = self.audience.listening and machine.loaded and machine.loaded.converses
-        wanted = orders.message or orders.restore or program or run.inputs or converses
+        converses = self.audience.listening and folds.loaded and folds.loaded.converses
+        wanted = options.message or options.restore or program or run.inputs or converses
         if run.status == "success" and not wanted and not self.store.inbox(info.uid):
             return Opening(info, False)
         imported = run.configured_at <= info.imported
-        folder = Path(orders.install_dir or ("." if imported else run.settings.workspace))
-        if not folder.expanduser().exists() and not (orders.install_dir or orders.restore):
+        folder = Path(options.install_dir or ("." if imported else run.settings.workspace))
+        if not folder.expanduser().exists() and not (options.install_dir or options.restore):
             raise UsageError(
                 f"The workspace of run {info.id}, {folder}, is gone. If it moved, name it with -C; "
                 "to rebuild its files in another clone, add --restore."
             )
-        workspace = folder.expanduser().resolve() if orders.restore else existing_folder(folder)
-        if orders.restore and imported and not orders.install_dir:
+        workspace = folder.expanduser().resolve() if options.restore else existing_folder(folder)
+        if options.restore and imported and not options.install_dir:
             raise UsageError(
                 "Name the folder in which to restore an imported run's files, with -C."
             )
         events = self._going_on(workspace, program, settler, imported)
-        if orders.restore:
+        if options.restore:
             events[1:1] = self._restore(info, info.head, workspace, fork=False)
         # A run with no baseline has started no command, and looking for orphans takes time.
         untouched = run.status == "queued" and run.base is None
         return Opening(info, False, events, run.status != "success" and not untouched)
 
-    def _fork(self, parent: RunInfo, program: str | None, settler: Settler) -> Opening:
-        assert self.orders.fork_at is not None
-        seq = fork_point(self.store, parent, self.orders.fork_at, settler.notes)
+    def _fork(self, parent: RunInfo, program: str | None, settler: SettingsResolver) -> Opening:
+        assert self.options.fork_at is not None
+        seq = fork_point(self.store, parent, self.options.fork_at, settler.notes)
         run = self._fold(parent, seq).run
         info = self._claim_name(Path())
         # A fork of this fork may start among the events that came from a bundle.
         imported = min(parent.imported, seq)
         info = evolve(info, parent_uid=parent.uid, parent_seq=seq, head=seq, imported=imported)
-        folder = self.orders.install_dir or self.home.data / "forks" / info.id
+        folder = self.options.install_dir or self.home.data / "forks" / info.id
         workspace = Path(folder).expanduser().resolve()
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
         events = self._going_on(workspace, program, settler, run.configured_at <= imported)
         events[1:1] = self._restore(parent, seq, workspace, fork=True)
         return Opening(info, True, [(HOST, forked), *events])
 
-    def _fold(self, info: RunInfo, upto: int) -> Machine:
+    def _fold(self, info: RunInfo, upto: int) -> RunFolds:
         from playbill_actors.runs.replay import check_behaviour
 
-        self.machine.fold(self.store.records(info, upto=upto))
-        check_behaviour(self.machine)
-        return self.machine
+        self.folds.fold(self.store.records(info, upto=upto))
+        check_behaviour(self.folds)
+        return self.folds
 
     def _going_on(
-        self, workspace: Path, program: str | None, settler: Settler, imported: bool
+        self, workspace: Path, program: str | None, settler: SettingsResolver, imported: bool
     ) -> list[tuple[str, Event]]:
-        orders, run, loaded = self.orders, self.machine.run, self.machine.loaded
+        options, run, loaded = self.options, self.folds.run, self.folds.loaded
         settings = settler.continued(run.settings, loggable(workspace), imported=imported)
-        rebound = orders.binding not in (None, DEFAULT_BINDING)
-        if rebound or orders.max_cost is not None or not settings.binding.model:
+        rebound = options.binding not in (None, DEFAULT_BINDING)
+        if rebound or options.max_cost is not None or not settings.binding.model:
             settings = settler.with_model(settings, needed=False)
         settings = self._ready(settings)
         resumed = RunResumed(
-            settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(orders.tags)
+            settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(options.tags)
         )
         events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in settler.notes)]
         if imported and not settings.binding.base_url and self._had_endpoint():
             text = "An imported run's endpoints are not used. Name one with --base-url if need be."
             events.append((HOST, RunNoted(text, "warning")))
-        if program or orders.values:
+        if program or options.values:
             if loaded is None:
                 raise UsageError(f"Run {run.id} is a lone agent, so it has no program or inputs.")
             reloaded = reload_program(
@@ -280,17 +280,17 @@ class Opener:
                 workspace=workspace,
                 home=self.home,
                 trusted=settings.trusted,
-                values=dict(orders.values),
+                values=dict(options.values),
             )
             events.append((PROGRAM, reloaded))
-        if orders.message:
-            given = InputReceived(new_id(), orders.message, "inject", tuple(orders.images), "-m")
+        if options.message:
+            given = InputReceived(new_id(), options.message, "inject", tuple(options.images), "-m")
             events.append((HOST, given))
         return events
 
     def _had_endpoint(self) -> bool:
-        sources = self.machine.loaded.sources if self.machine.loaded else ()
-        return any(self.machine.run.endpoints) or any("base_url" in each.text for each in sources)
+        sources = self.folds.loaded.sources if self.folds.loaded else ()
+        return any(self.folds.run.endpoints) or any("base_url" in each.text for each in sources)
 
     def _restore(
         self, info: RunInfo, upto: int, workspace: Path, *, fork: bool

@@ -90,20 +90,20 @@ _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
 ]
 
 
-def check_types(orders: ProgramInput) -> None:
+def check_types(options: ProgramInput) -> None:
     """Refuse a caller's slip before it is logged. To Python, `yes="no"` is true."""
     for names, types, wanted in _TYPES:
         for name in names:
-            if not isinstance(value := getattr(orders, name), types):
+            if not isinstance(value := getattr(options, name), types):
                 raise UsageError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
     for name in ("allow", "deny", "tags", "skills", "images"):
-        value = getattr(orders, name)
+        value = getattr(options, name)
         if isinstance(value, str) or not isinstance(value, Collection):
             raise UsageError(f"`{name}` takes a list, not one {type(value).__name__}.")
         types = {"images": Image, "skills": str | PathLike}.get(name, str)
         if wrong := [each for each in value if not isinstance(each, types)]:
             raise UsageError(f"`{name}` cannot hold {wrong[0]!r:.60}. It takes a list of strings.")
     try:
-        json.dumps(dict(orders.flags), allow_nan=False)
+        json.dumps(dict(options.flags), allow_nan=False)
     except (TypeError, ValueError) as error:
         raise UsageError(f"`flags` takes JSON values only: {error}.") from None

@@ -12,8 +12,8 @@ from playbill_actors.agent import decide as agent
 from playbill_actors.agent.model_calls import model_request
 from playbill_actors.models.protocol import ModelRequest
 from playbill_actors.runner import decide as runner
-from playbill_actors.runs.folds import Machine
-from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_actors.runs.folds import RunFolds
+from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events.agent import AgentPrompted, ModelCalled
 from playbill_events.base import Json, Record
@@ -46,44 +46,44 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
 
     With `program`, the runner is given that in place of the recorded one.
     """
-    machine, decisions = Machine(), 0
+    folds, decisions = RunFolds(), 0
     for record in records:
-        check_behaviour(machine)
+        check_behaviour(folds)
         if program and isinstance(record.event, ProgramLoaded):
             record = evolve(record, event=evolve(program, inputs=record.event.inputs))
         try:
-            checked, intent = _expected(machine, record)
+            checked, intent = _expected(folds, record)
             if checked and not _same(intent, record):
                 divergence = Divergence(record.seq, record.actor, _diff(record, intent))
                 return Replayed(record.seq, decisions, divergence)
-            machine.evolve(record)
+            folds.evolve(record)
         except (AssertionError, LookupError, AttributeError, TypeError, ValueError):
             problem = f"Nothing that was decided before it accounts for this {record.event.TYPE}."
             return Replayed(record.seq, decisions, Divergence(record.seq, record.actor, problem))
         decisions += checked
-    return Replayed(machine.run.seq, decisions)
+    return Replayed(folds.run.seq, decisions)
 
 
-def check_behaviour(machine: Machine) -> None:
-    if machine.run.behaviour > BEHAVIOUR:
+def check_behaviour(folds: RunFolds) -> None:
+    if folds.run.behaviour > BEHAVIOUR:
         raise UsageError(
-            f"Run {machine.run.id} has behaviour version {machine.run.behaviour}, and this "
+            f"Run {folds.run.id} has behaviour version {folds.run.behaviour}, and this "
             f"Playbill knows up to {BEHAVIOUR}. Upgrade Playbill."
         )
 
 
-def _expected(machine: Machine, record: Record) -> tuple[bool, Intent | None]:
+def _expected(folds: RunFolds, record: Record) -> tuple[bool, Intent | None]:
     """Whether the record is a decision, and if so what its actor decides now."""
-    state = machine.cast.agents.get(record.actor)
+    state = folds.agent_states.agents.get(record.actor)
     if state and not isinstance(record.event, AgentPrompted):
         if not agent.decides(state, record.event):
             return False, None
-        intent = machine.cast.decide(state)
-        if intent is None or isinstance(intent, Look):
+        intent = folds.agent_states.decide(state)
+        if intent is None or isinstance(intent, Lookup):
             return True, intent
         return True, Decided(record.actor, intent)
-    if machine.loaded and runner.decides(machine.program, record):
-        return True, runner.decide(machine.program)
+    if folds.loaded and runner.decides(folds.program, record):
+        return True, runner.decide(folds.program)
     return False, None
 
 
@@ -116,7 +116,7 @@ def _diff(record: Record, intent: Intent | None) -> str:
 def _lines(intent: Intent | None) -> list[str]:
     if intent is None:
         return ["(waits, with nothing to decide)"]
-    if isinstance(intent, Look):
+    if isinstance(intent, Lookup):
         return [f"(first looks something up: {type(intent).__name__})"]
     return [f"{intent.event.TYPE} at {intent.path}", *_fields("", to_data(intent.event))]
 
@@ -142,12 +142,12 @@ class ModelView:
 
 def model_view(records: Iterable[Record], actor: str | None = None) -> ModelView | None:
     """The last model call among the records, of this agent if it made one."""
-    machine = Machine()
+    folds = RunFolds()
     latest: dict[str | None, tuple[Record, ModelRequest, int]] = {}
     for record in records:
-        machine.evolve(record)
+        folds.evolve(record)
         if isinstance(record.event, ModelCalled):
-            request = model_request(machine.cast.agents[record.actor])
+            request = model_request(folds.agent_states.agents[record.actor])
             latest[None] = latest[record.actor] = (record, request, len(request.messages))
     if not latest:
         return None

@@ -1,4 +1,4 @@
-"""Works out a run's settings from the caller's orders, the settings files and the log."""
+"""Works out a run's settings from the caller's options, the settings files and the log."""
 
 import stat
 from collections.abc import Mapping
@@ -60,17 +60,17 @@ def rebind(old: Binding, new: Binding | None) -> Binding:
     )
 
 
-class Settler:
+class SettingsResolver:
     """Gathers what the person should be told in `notes`."""
 
-    def __init__(self, orders: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
-        check_types(orders)
-        self._orders, self._home, self._environ = orders, home, environ
+    def __init__(self, options: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
+        check_types(options)
+        self._orders, self._home, self._environ = options, home, environ
         self._model_source = ""
         self.notes: list[RunNoted] = []
 
     def fresh(self, workspace: Path) -> Settings:
-        """From the settings files and the orders."""
+        """From the settings files and the options."""
         project = read_project(self._home, workspace)
         trusted = self._orders.trust or project.trusted
         settings = Settings(str(workspace), rules=Rules(allow=project.allow), trusted=trusted)
@@ -91,7 +91,7 @@ class Settler:
         return self._ordered(settings)
 
     def continued(self, logged: Settings, workspace: Path, *, imported: bool) -> Settings:
-        """From the log and the orders. Of an imported run, only what grants nothing is kept."""
+        """From the log and the options. Of an imported run, only what grants nothing is kept."""
         if not imported:
             trusted = logged.trusted or read_project(self._home, workspace).trusted
             origin = logged.origin if logged.workspace == str(workspace) else ""
@@ -123,25 +123,25 @@ class Settler:
         return read_preferences(path).narrowed()
 
     def _ordered(self, settings: Settings) -> Settings:
-        orders = self._orders
-        for rule in (*orders.allow, *orders.deny):
-            check_rule(rule, allowing=rule in orders.allow)
-        budget = Budget(orders.max_calls, orders.max_tokens, orders.max_cost, orders.timeout)
+        options = self._orders
+        for rule in (*options.allow, *options.deny):
+            check_rule(rule, allowing=rule in options.allow)
+        budget = Budget(options.max_calls, options.max_tokens, options.max_cost, options.timeout)
         if not all(limit is None or 0 <= limit < float("inf") for limit in astuple(budget)):
             raise UsageError("A budget must be a number, and not negative.")
-        if orders.binding and orders.binding.model:
+        if options.binding and options.binding.model:
             self._model_source = ""
-        rules = Rules(tuple(orders.allow), tuple(orders.deny), orders.yes, orders.plan)
+        rules = Rules(tuple(options.allow), tuple(options.deny), options.yes, options.plan)
         return evolve(
             settings,
-            binding=rebind(settings.binding, orders.binding),
+            binding=rebind(settings.binding, options.binding),
             rules=settings.rules + rules,
             budget=_over(settings.budget, budget),
-            sandbox=settings.sandbox or orders.sandbox,
-            network=settings.network or orders.network,
-            trusted=settings.trusted or orders.trust,
+            sandbox=settings.sandbox or options.sandbox,
+            network=settings.network or options.network,
+            trusted=settings.trusted or options.trust,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
-            flags={**settings.flags, **orders.flags},
+            flags={**settings.flags, **options.flags},
         )
 
     def _skills(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import trio
 from attrs import frozen
 
-from playbill_actors.runtime.context import MAILBOX, Stage
+from playbill_actors.runtime.context import MAILBOX, RunContext
 from playbill_actors.runtime.messages import ActorMessage, Interrupt
 from playbill_events.base import Event
 
@@ -20,13 +20,13 @@ class Decided:
     event: Event
 
 
-class Look:
+class Lookup:
     """Find something out and log it. It changes nothing, so it needs no logged intent."""
 
     __slots__ = ()
 
 
-Intent: TypeAlias = Decided | Look
+Intent: TypeAlias = Decided | Lookup
 Effect: TypeAlias = Callable[[], Awaitable[object]]
 """Does the work and appends its result."""
 
@@ -39,8 +39,8 @@ class Crash(Exception):
 
 
 class Actor(ABC):
-    def __init__(self, stage: Stage, path: str) -> None:
-        self.stage, self.path = stage, path
+    def __init__(self, context: RunContext, path: str) -> None:
+        self.context, self.path = context, path
         self._post, self._mailbox = trio.open_memory_channel[ActorMessage](MAILBOX)
 
     @property
@@ -52,7 +52,7 @@ class Actor(ABC):
         """The pure `decide`, on this actor's state."""
 
     @abstractmethod
-    async def look(self, look: Look) -> None:
+    async def look(self, look: Lookup) -> None:
         """Append what was found. The actor decides nothing meanwhile."""
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Actor(ABC):
 
     async def run(self) -> None:
         """Act until done. If cancelled, open intents stay open, for a resume to settle."""
-        self.stage.mailboxes[self.path] = self._post
+        self.context.mailboxes[self.path] = self._post
         try:
             async with trio.open_nursery() as nursery:
                 await self._act(nursery)
@@ -76,14 +76,14 @@ class Actor(ABC):
         except ExceptionGroup as group:
             raise Crash(self.path) from group
         finally:
-            del self.stage.mailboxes[self.path]
+            del self.context.mailboxes[self.path]
 
     async def _act(self, nursery: trio.Nursery) -> None:
-        journal = self.stage.journal
+        journal = self.context.journal
         effects = self.unfinished()
         while True:
             while not self.done and (intent := self.decide()) is not None:
-                if isinstance(intent, Look):
+                if isinstance(intent, Lookup):
                     await self.look(intent)
                     continue
                 journal.append(intent.path, intent.event)
@@ -104,4 +104,4 @@ class Actor(ABC):
 
     async def _perform(self, effect: Effect) -> None:
         await effect()
-        self.stage.wake(self.path)
+        self.context.wake(self.path)

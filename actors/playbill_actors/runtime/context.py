@@ -38,7 +38,7 @@ class Keys(Protocol):
 
 
 @define
-class Stage:
+class RunContext:
     journal: Journal
     secrets: Secrets
     files: Recorder

@@ -14,7 +14,7 @@ from playbill_actors.config.reading import encoding_of
 from playbill_actors.secrets.known import Secrets
 
 if TYPE_CHECKING:
-    from playbill_actors.runtime.context import Stage
+    from playbill_actors.runtime.context import RunContext
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""
@@ -30,12 +30,12 @@ def is_env_file(name: str) -> bool:
     return "env" in name and _ENV_FILE.fullmatch(name) is not None
 
 
-def env_files(stage: "Stage") -> "EnvFiles":
-    return stage.shared(EnvFiles, lambda: EnvFiles(stage.secrets, stage.workspace))
+def env_files(context: "RunContext") -> "EnvFiles":
+    return context.shared(EnvFiles, lambda: EnvFiles(context.secrets, context.workspace))
 
 
 def learn_env_files(secrets: Secrets, folder: Path) -> None:
-    """Read one folder's files afresh, where there is no stage to remember them."""
+    """Read one folder's files afresh, where there is no run to remember them."""
     EnvFiles(secrets, folder).learn_folder(folder)
 
 

@@ -4,7 +4,7 @@ import json
 
 from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestAnswered
@@ -48,7 +48,9 @@ class Ask(Tool):
         self._questions(call)
         return ToolInspected(call.id, "alone")
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         questions = self._questions(call)
         answer = await context.ask(call, questions)
         if not isinstance(answer, RequestAnswered):
@@ -56,7 +58,7 @@ class Ask(Tool):
         text = json.dumps({q.id: answer.values.get(q.id) for q in questions}, ensure_ascii=False)
         if PLACEHOLDER.search(text):
             text += "\nTo store a secret, give its placeholder to set_env as the value."
-        return Outcome(text)
+        return ToolOutcome(text)
 
 
 def _question(item: Json) -> Question:

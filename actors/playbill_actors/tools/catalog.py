@@ -30,10 +30,10 @@ async def toolbox(context: ToolContext) -> dict[str, Tool]:
     spec, offered = context.spec, list[str]()
     tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell(), Grep(), Glob()]
     tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv()]
-    tools += [LoadSkill()] if offers(spec, "load_skill") and skills_of(context.stage) else []
+    tools += [LoadSkill()] if offers(spec, "load_skill") and skills_of(context.run_context) else []
     tools += [SpawnAgent(offered)]
     tools += [] if spec.parent else [Schedule()]
-    if _may_use_mcp(spec) and (servers := servers_of(context.stage)):
+    if _may_use_mcp(spec) and (servers := servers_of(context.run_context)):
         from playbill_actors.tools.mcp_tools import mcp_tools
 
         tools += await mcp_tools(context, servers)
@@ -48,13 +48,13 @@ def _may_use_mcp(spec: AgentSpec) -> bool:
 
 async def prompt_sections(context: ToolContext) -> list[str]:
     sections = []
-    if offers(context.spec, "load_skill") and (skills := skills_of(context.stage)):
+    if offers(context.spec, "load_skill") and (skills := skills_of(context.run_context)):
         lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
         sections.append(
             f"# Skills\nWhen one fits the task, call load_skill before you start.{lines}"
         )
     if offers(context.spec, "spawn_agent"):
-        kinds = kinds_of(context.stage).values()
+        kinds = kinds_of(context.run_context).values()
         lines = "".join(f"\n- {kind.name}: {kind.description}" for kind in kinds)
         sections.append(f"# Kinds of subagent{lines}")
     return sections

@@ -9,7 +9,7 @@ from typing import TypeVar
 from attrs import frozen
 
 from playbill_actors.config.reading import read_text
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_events.base import HOST, Json
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted
@@ -33,7 +33,7 @@ class Definition:
 
 
 @frozen
-class Shelf:
+class SearchFolder:
     """A folder of definitions."""
 
     folder: Path
@@ -69,38 +69,40 @@ def read_definition(path: Path, default_name: str) -> Definition:
     return Definition(path, name, description, parts[2].strip(), header)
 
 
-def shelves(stage: Stage, kind: str) -> list[Shelf]:
+def finder(context: RunContext, kind: str) -> list[SearchFolder]:
     """The usual folders for `skills` or `agents`. The first to have a name gives it."""
-    boundary = None if stage.run.settings.trusted else stage.workspace.resolve()
+    boundary = None if context.run.settings.trusted else context.workspace.resolve()
     shared = (".agents", ".claude") if kind == "skills" else (".claude",)
-    project = [Shelf(stage.workspace / name / kind, boundary) for name in (".playbill", *shared)]
-    user = [Shelf(stage.home.config / kind)]
-    if home := stage.environ.get("HOME"):
-        user += [Shelf(Path(home, name, kind)) for name in shared]
+    project = [
+        SearchFolder(context.workspace / name / kind, boundary) for name in (".playbill", *shared)
+    ]
+    user = [SearchFolder(context.home.config / kind)]
+    if home := context.environ.get("HOME"):
+        user += [SearchFolder(Path(home, name, kind)) for name in shared]
     # What a stranger's repository ships may not take the place of the user's own.
     return user + project if boundary else project + user
 
 
 def gather(
-    stage: Stage,
-    places: Iterable[Shelf],
+    context: RunContext,
+    places: Iterable[SearchFolder],
     files: Callable[[Path], list[Path]],
-    read: Callable[[Path, Shelf], T],
+    read: Callable[[Path, SearchFolder], T],
 ) -> Iterator[T]:
     """What can be read. For each file that cannot, the person gets a warning."""
-    for shelf in places:
-        for path in files(shelf.folder) if os.path.isdir(shelf.folder) else ():
+    for search in places:
+        for path in files(search.folder) if os.path.isdir(search.folder) else ():
             try:
-                if shelf.boundary and not Path(os.path.realpath(path)).is_relative_to(
-                    shelf.boundary
+                if search.boundary and not Path(os.path.realpath(path)).is_relative_to(
+                    search.boundary
                 ):
                     raise UsageError(f"{path} links out of a workspace that is not trusted.")
-                yield read(path, shelf)
+                yield read(path, search)
             except (UsageError, OSError) as error:
-                warn_once(stage, f"Skipped: {error}")
+                warn_once(context, f"Skipped: {error}")
 
 
-def warn_once(stage: Stage, text: str) -> None:
-    if text not in (said := stage.shared(warn_once, set[str])):
+def warn_once(context: RunContext, text: str) -> None:
+    if text not in (said := context.shared(warn_once, set[str])):
         said.add(text)
-        stage.journal.append(HOST, RunNoted(text, "warning"))
+        context.journal.append(HOST, RunNoted(text, "warning"))

@@ -11,7 +11,7 @@ from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.rewriting import Document, Rewriter, load
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestAnswered
@@ -38,7 +38,9 @@ class CheckEnv(Tool):
         path = Arguments.of(call, self.spec).text("path", ".env")
         return ToolInspected(call.id, accesses=(locate(context, call.name, "read", path).access,))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         from dotenv.parser import parse_stream
 
         arguments = Arguments.of(call, self.spec)
@@ -46,7 +48,7 @@ class CheckEnv(Tool):
         lines = parse_stream(StringIO(Document.decode(load(place, context)).text))
         # A line with no `=` may be a stray piece of a secret, and is no name.
         held = {line.key: bool(line.value) for line in lines if line.key and line.value is not None}
-        environ = command_environ(context.stage, context.spec.env)
+        environ = command_environ(context.run_context, context.spec.env)
 
         def state(name: str) -> str:
             if held.get(name):
@@ -57,7 +59,7 @@ class CheckEnv(Tool):
 
         asked = arguments.items("names", required=False)
         report = "\n".join(f"{name}: {state(name)}" for name in map(str, asked or held))
-        return Outcome(report or f"{place.shown} sets no variables.")
+        return ToolOutcome(report or f"{place.shown} sets no variables.")
 
 
 class SetEnv(Rewriter):
@@ -95,8 +97,10 @@ class SetEnv(Rewriter):
         preview = "\n".join(f"{name}={value}" for name, value in self._values(call).items())
         return ToolInspected(call.id, "write", (place.access,), preview)
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
-        secrets = context.stage.secrets
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
+        secrets = context.run_context.secrets
         lost = {
             name: Question(name, f"Enter {name}, to store it as {variable}.", sensitive=True)
             for variable, value in self._values(call).items()
@@ -115,7 +119,7 @@ class SetEnv(Rewriter):
 
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
-    ) -> Outcome:
+    ) -> ToolOutcome:
         return await self.run(call, inspected, context)
 
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:

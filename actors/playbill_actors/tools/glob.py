@@ -8,7 +8,7 @@ from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolOutcome
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import ToolInspected
 
@@ -38,13 +38,15 @@ class Glob(Tool):
         place = locate(context, call.name, "read", self._split(call)[0])
         return ToolInspected(call.id, accesses=(place.access,))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         folder, pattern = self._split(call)
         base = relocate(context, call.name, folder, inspected)
         paths = await readable_files(context, call.name, base, lambda p: glob_matches(pattern, p))
         if not paths:
             hint = "" if "**" in pattern else " To look in every folder, use **/."
-            return Outcome(f"No files match.{hint}")
+            return ToolOutcome(f"No files match.{hint}")
         more = len(paths) - MAX_PATHS
         footer = f"[… and {more:,} more. Narrow the pattern.]" if more > 0 else ""
         listing = "\n".join(shown_path(context, path) for path in paths[:MAX_PATHS])

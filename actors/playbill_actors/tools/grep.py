@@ -15,7 +15,7 @@ from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import ToolInspected
 
@@ -49,7 +49,9 @@ class Grep(Tool):
         place = locate(context, call.name, "read", arguments.text("path", "."))
         return ToolInspected(call.id, accesses=(place.access,))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         arguments = Arguments.of(call, self.spec)
         base = relocate(context, call.name, arguments.text("path", "."), inspected)
         only = arguments.text("glob", "")
@@ -64,10 +66,10 @@ class Grep(Tool):
         found = await _search(call.arguments["pattern"], paths)
         for path in {path for path, _, _ in found}:
             if any(is_env_file(os.path.basename(name)) for name in (path, os.path.realpath(path))):
-                env_files(context.stage).learn_file(path)
+                env_files(context.run_context).learn_file(path)
         lines = []
         for path, number, text in found[:MAX_MATCHES]:
-            text = context.stage.secrets.redact(text)
+            text = context.run_context.secrets.redact(text)
             cut = text if len(text) <= MAX_LINE else f"{text[:MAX_LINE]}…"
             lines.append(f"{shown_path(context, path)}:{number}:{cut}")
         footer = "[More lines match. Narrow the search.]" if len(found) > MAX_MATCHES else ""

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import warn_once
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -97,17 +97,19 @@ def _server(name: str, entry: Json, where: str, environ: Mapping[str, str]) -> S
     return ServerConfig(name, transport, command, arguments, table("env"), timeout=timeout)
 
 
-def servers_of(stage: Stage) -> dict[str, ServerConfig]:
-    settings = stage.run.settings
+def servers_of(context: RunContext) -> dict[str, ServerConfig]:
+    settings = context.run.settings
 
     def find() -> dict[str, ServerConfig]:
         servers: dict[str, ServerConfig] = {}
         try:
-            servers |= parse_servers(dict(stage.mcp_servers), "mcp_servers", stage.environ)
-            own = read_servers(stage.workspace, stage.home, stage.environ, trusted=settings.trusted)
+            servers |= parse_servers(dict(context.mcp_servers), "mcp_servers", context.environ)
+            own = read_servers(
+                context.workspace, context.home, context.environ, trusted=settings.trusted
+            )
             servers = own | servers
         except UsageError as error:
-            warn_once(stage, f"Some MCP servers were not started. {error}")
+            warn_once(context, f"Some MCP servers were not started. {error}")
         return servers
 
-    return stage.shared((servers_of, settings.workspace, settings.trusted), find)
+    return context.shared((servers_of, settings.workspace, settings.trusted), find)

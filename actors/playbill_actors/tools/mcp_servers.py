@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TextIO
 import trio
 
 from playbill_actors.processes.commands import MARK, command_environ
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.mcp_config import ServerConfig
 from playbill_actors.tools.protocol import ToolError
 from playbill_events.base import Json
@@ -33,17 +33,17 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 class Connection:
     """One server. If it dies, the next call starts it again."""
 
-    def __init__(self, stage: Stage, config: ServerConfig) -> None:
-        self._stage, self.config = stage, config
+    def __init__(self, context: RunContext, config: ServerConfig) -> None:
+        self._stage, self.config = context, config
         self._client: Client | None = None
         self._lock, self._hold = trio.Lock(), trio.CancelScope()
         self.tools: list[types.Tool] = []
         self.fault = ""
         """Why it is not running."""
-        stage.secrets.learn(config.env)
+        context.secrets.learn(config.env)
         for name, value in config.headers.items():
             variable = name.replace("-", "_").upper().replace("AUTHORIZATION", "AUTH")
-            stage.secrets.learn({variable: value.rpartition(" ")[2]})
+            context.secrets.learn({variable: value.rpartition(" ")[2]})
 
     async def open(self) -> "Client | None":
         async with self._lock:

@@ -13,7 +13,7 @@ from playbill_actors.tools.definitions import warn_once
 from playbill_actors.tools.mcp_config import ServerConfig
 from playbill_actors.tools.mcp_servers import Connection
 from playbill_actors.tools.output import clipped
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolOutcome
 from playbill_actors.tools.read_file import MAX_IMAGE
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
@@ -36,7 +36,9 @@ class McpTool(Tool):
         preview = head_and_tail(json.dumps(call.arguments, indent=2, ensure_ascii=False), 20_000)
         return ToolInspected(call.id, "write", (Access("use"),), preview)
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         result = await self._connection.call(self._listed.name, call.arguments)
         texts, images = [], []
         for part in result.content:
@@ -66,18 +68,18 @@ def tool_name(server: str, tool: str) -> str:
 
 async def mcp_tools(context: ToolContext, servers: dict[str, ServerConfig]) -> list[Tool]:
     """Start the servers side by side. One that fails costs a warning and its tools."""
-    stage = context.stage
-    known = stage.shared(Connection, dict[str, Connection])
+    run_context = context.run_context
+    known = run_context.shared(Connection, dict[str, Connection])
     for name, config in servers.items():
         if name not in known:
-            known[name] = Connection(stage, config)
+            known[name] = Connection(run_context, config)
         if context.sandboxed and config.transport == "stdio":
-            warn_once(stage, f"The MCP server {name} runs outside the sandbox.")
+            warn_once(run_context, f"The MCP server {name} runs outside the sandbox.")
 
     async def start(connection: Connection) -> None:
         if not (connection.tools or connection.fault) and await connection.open() is None:
             name = connection.config.name
-            warn_once(stage, f"The MCP server {name} did not start: {connection.fault}")
+            warn_once(run_context, f"The MCP server {name} did not start: {connection.fault}")
 
     async with trio.open_nursery() as nursery:
         for name in servers:

@@ -1,7 +1,7 @@
 """How much of a tool's output the model gets."""
 
 from playbill_actors.processes.capture import KEPT
-from playbill_actors.tools.protocol import Outcome, ToolContext
+from playbill_actors.tools.protocol import ToolContext, ToolOutcome
 from playbill_events.tools import ToolStatus
 from playbill_projections.text import head_and_tail
 
@@ -16,13 +16,13 @@ def clipped(
     *,
     footer: str = "",
     exit_code: int | None = None,
-) -> Outcome:
+) -> ToolOutcome:
     """Head and tail for the model, more for the log. Secrets go first: a cut could split one."""
-    text = context.stage.secrets.redact(text)
+    text = context.run_context.secrets.redact(text)
     full, most = None, min(SHOWN, context.room)
     if len(text) > most:
-        full = context.stage.journal.put_blob(head_and_tail(text, KEPT + 100).encode())
+        full = context.run_context.journal.put_blob(head_and_tail(text, KEPT + 100).encode())
     shown = head_and_tail(text, most)
     if footer:
         shown += footer if shown.endswith("\n") or not shown else f"\n{footer}"
-    return Outcome(shown, status, exit_code=exit_code, full=full)
+    return ToolOutcome(shown, status, exit_code=exit_code, full=full)

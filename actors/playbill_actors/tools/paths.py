@@ -23,9 +23,9 @@ class Place:
 
 
 def workspace_root(context: ToolContext) -> str:
-    stage = context.stage
-    key = (root_of, stage.run.settings.workspace, context.spec.dir)
-    return stage.shared(key, lambda: str(root_of(stage.workspace, context.directory)))
+    run_context = context.run_context
+    key = (root_of, run_context.run.settings.workspace, context.spec.dir)
+    return run_context.shared(key, lambda: str(root_of(run_context.workspace, context.directory)))
 
 
 def within(root: str, path: str) -> str | None:
@@ -38,7 +38,7 @@ def within(root: str, path: str) -> str | None:
 def locate(context: ToolContext, tool: str, kind: Literal["read", "write"], name: str) -> Place:
     if "\0" in name:
         raise ToolError("A path cannot hold a NUL character.")
-    home = context.stage.environ.get("HOME", "")
+    home = context.run_context.environ.get("HOME", "")
     if home and (name == "~" or name.startswith("~/")):
         name = home + name[1:]
     named = os.path.join(context.directory, name)
@@ -65,7 +65,7 @@ def access_to(
     def spelled(*paths: str | None) -> list[Access]:
         return [Access(kind, path, outside, doubt) for path in dict.fromkeys(paths) if path]
 
-    home = context.stage.environ.get("HOME")
+    home = context.run_context.environ.get("HOME")
     at_home = within(os.path.realpath(home), real) if home else None
     names = spelled(inner, real, at_home and f"~/{at_home}")
     # A pattern such as `tmp` must not match the folders that lead to the workspace.
@@ -82,8 +82,8 @@ def access_to(
 
 def _is_ours(context: ToolContext, root: str, real: str) -> bool:
     """Playbill's own store and keys are no part of a workspace that happens to hold them."""
-    home = context.stage.home
-    folders = context.stage.shared(
+    home = context.run_context.home
+    folders = context.run_context.shared(
         _is_ours, lambda: {os.path.realpath(folder) for folder in (home.data, home.config)}
     )
     return any(within(folder, real) and not within(folder, root) for folder in folders)

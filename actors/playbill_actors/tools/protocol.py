@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from attrs import Factory, frozen
 
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.seen import SeenFiles
 from playbill_events.base import Blob, Event
 from playbill_events.messages import Image, ToolCall, ToolSpec
@@ -21,7 +21,7 @@ class ToolError(Exception):
 
 
 @frozen
-class Outcome:
+class ToolOutcome:
     output: str
     status: ToolStatus = "ok"
     images: tuple[Image, ...] = ()
@@ -33,7 +33,7 @@ class Outcome:
 
 @frozen
 class ToolContext:
-    stage: Stage
+    run_context: RunContext
     agent: str
     """The path of the agent that calls."""
     spec: AgentSpec
@@ -46,23 +46,23 @@ class ToolContext:
     @property
     def directory(self) -> Path:
         """The agent's own workspace: where paths start and commands run."""
-        return self.stage.folder(self.spec.dir)
+        return self.run_context.folder(self.spec.dir)
 
     @property
     def environ(self) -> Mapping[str, str]:
-        reveal = self.stage.secrets.reveal
-        return {**self.stage.environ, **{k: reveal(v) for k, v in self.spec.env.items()}}
+        reveal = self.run_context.secrets.reveal
+        return {**self.run_context.environ, **{k: reveal(v) for k, v in self.spec.env.items()}}
 
     @property
     def sandboxed(self) -> bool:
-        return self.spec.sandbox or self.stage.run.settings.sandbox
+        return self.spec.sandbox or self.run_context.run.settings.sandbox
 
     @property
     def rules(self) -> Rules:
-        return self.stage.run.settings.rules + self.spec.rules
+        return self.run_context.run.settings.rules + self.spec.rules
 
     def log(self, *events: Event) -> None:
-        self.stage.journal.append(self.agent, *events)
+        self.run_context.journal.append(self.agent, *events)
 
     def print(self, call: ToolCall, text: str) -> None:
         """Log output of a running call. The caller coalesces and caps it."""
@@ -72,9 +72,9 @@ class ToolContext:
         earlier = self.answered.pop((call.id, questions), None)
         if earlier and not any(question.sensitive for question in questions):
             return earlier
-        request_id = self.stage.run.next_request_id
+        request_id = self.run_context.run.next_request_id
         self.log(RequestOpened(request_id, "question", questions, call_id=call.id))
-        return await self.stage.settlement(request_id)
+        return await self.run_context.settlement(request_id)
 
 
 class Tool(ABC):
@@ -92,22 +92,24 @@ class Tool(ABC):
         """Check the arguments and say what the call would touch. Changes nothing."""
 
     @abstractmethod
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         """Do a permitted call whose start is durable."""
 
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
-    ) -> Outcome:
+    ) -> ToolOutcome:
         """Settle a call that began in a process that died. Its orphans have been ended."""
         if self.repeatable:
             return await self.run(call, inspected, context)
         return outcome_unknown(printed)
 
 
-def outcome_unknown(printed: str = "") -> Outcome:
+def outcome_unknown(printed: str = "") -> ToolOutcome:
     text = (
         "Interrupted: outcome unknown. The run stopped while this call was in progress, and it "
         "was not run again. It may have had all, some or none of its effect, so check before you "
         "repeat it."
     )
-    return Outcome(f"{text}\nOutput so far:\n{printed}" if printed else text, "unknown")
+    return ToolOutcome(f"{text}\nOutput so far:\n{printed}" if printed else text, "unknown")

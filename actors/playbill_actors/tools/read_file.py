@@ -14,7 +14,7 @@ from playbill_actors.config.reading import encoding_of, image_type
 from playbill_actors.secrets.env_files import env_files, is_env_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.paths import Place, locate, relocate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.tools import ToolInspected
 
@@ -56,7 +56,9 @@ class ReadFile(Tool):
         place = locate(context, call.name, "read", self._read_arguments(call)[0])
         return ToolInspected(call.id, accesses=(place.access,))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         name, first, limit = self._read_arguments(call)
         place = relocate(context, call.name, name, inspected)
         try:
@@ -68,7 +70,7 @@ class ReadFile(Tool):
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
         if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
-            env_files(context.stage).learn_file(str(place.path))
+            env_files(context.run_context).learn_file(str(place.path))
 
         context.seen.note(place.path, status)
         read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))
@@ -77,28 +79,28 @@ class ReadFile(Tool):
         else:
             found = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         if isinstance(found, Image):
-            return Outcome(f"{place.shown} ({found.media_type})", images=(found,))
+            return ToolOutcome(f"{place.shown} ({found.media_type})", images=(found,))
         lines, total = found
         if not lines:
-            return Outcome(f"({place.shown} ends at line {total})" if total else "(empty file)")
-        shown = context.stage.secrets.redact("\n".join(lines)).split("\n")
+            return ToolOutcome(f"({place.shown} ends at line {total})" if total else "(empty file)")
+        shown = context.run_context.secrets.redact("\n".join(lines)).split("\n")
         text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
         if total == first + len(lines) - 1:
-            return Outcome(text)
+            return ToolOutcome(text)
         rest = f"The file has {total} lines" if total else "More follows"
-        return Outcome(f"{text}\n[{rest}. Go on with offset={first + len(lines)}.]")
+        return ToolOutcome(f"{text}\n[{rest}. Go on with offset={first + len(lines)}.]")
 
 
 def _cut(line: str) -> str:
     return line if len(line) <= MAX_LINE else f"{line[:MAX_LINE]}[… the line goes on …]"
 
 
-def _list(place: Place, context: ToolContext) -> Outcome:
+def _list(place: Place, context: ToolContext) -> ToolOutcome:
     with os.scandir(place.path) as entries:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
     more = [f"[… and {len(names) - 500:,} more …]"] if len(names) > 500 else []
     listing = "\n".join([f"{place.shown} is a folder:", *names[:500], *more])
-    return Outcome(context.stage.secrets.redact(listing))
+    return ToolOutcome(context.run_context.secrets.redact(listing))
 
 
 def _read(place: Place, first: int, limit: int, room: int) -> Image | tuple[list[str], int | None]:

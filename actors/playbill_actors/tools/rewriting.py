@@ -19,10 +19,10 @@ from playbill_actors.secrets.env_files import env_files, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import (
-    Outcome,
     Tool,
     ToolContext,
     ToolError,
+    ToolOutcome,
     outcome_unknown,
 )
 from playbill_events.behaviour import BEHAVIOUR
@@ -91,7 +91,7 @@ class Rewriter(Tool):
         if judge(call.name, [place.access], context.rules, BEHAVIOUR).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
         before = load(place, context)
-        old, secrets = Document.decode(before), context.stage.secrets
+        old, secrets = Document.decode(before), context.run_context.secrets
         try:
             if context.seen.is_stale(place.path):
                 self.on_conflict(place.shown)
@@ -105,21 +105,25 @@ class Rewriter(Tool):
         preview = "" if readable == "deny" else self.preview(call, old, new, place.shown, secrets)
         return ToolInspected(call.id, "write", (place.access,), preview, memo=memo)
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         # Parallel agents may edit one file, and neither edit may be lost.
-        async with context.stage.shared(Rewriter, trio.Lock):
+        async with context.run_context.shared(Rewriter, trio.Lock):
             before, stale = load(place, context), context.seen.is_stale(place.path)
             if stale or (inspected.memo and inspected.memo["before"] != _digest(before)):
                 self.on_conflict(place.shown)
             old = Document.decode(before)
-            after = old.encode(self.rewrite(call, old, place.shown, context.stage.secrets))
+            after = old.encode(self.rewrite(call, old, place.shown, context.run_context.secrets))
             await trio.to_thread.run_sync(_replace, place.path, after, self.new_mode)
             if not stale:
                 context.seen.note(place.path)
         _learn(place, context)
         report = self.report(call, place.shown, created=before is None)
-        return Outcome(report + self.extent(call, old, place.shown, context.stage.secrets))
+        return ToolOutcome(
+            report + self.extent(call, old, place.shown, context.run_context.secrets)
+        )
 
     def extent(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
         """What the model cannot tell from its own call about how much was changed."""
@@ -130,13 +134,13 @@ class Rewriter(Tool):
 
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
-    ) -> Outcome:
+    ) -> ToolOutcome:
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         with suppress(OSError):
             _draft(place.path).unlink()
         memo, now = inspected.memo or {}, _digest(load(place, context))
         if now == memo.get("after"):
-            return Outcome(self.report(call, place.shown, created=not memo["before"]))
+            return ToolOutcome(self.report(call, place.shown, created=not memo["before"]))
         if now == memo.get("before"):
             return await self.run(call, inspected, context)
         return outcome_unknown()
@@ -161,7 +165,7 @@ def restore_secrets(text: str, old: Document, shown: str, secrets: Secrets) -> s
 
 def _learn(place: Place, context: ToolContext) -> None:
     if is_env_file(place.path.name):
-        env_files(context.stage).learn_file(str(place.path))
+        env_files(context.run_context).learn_file(str(place.path))
 
 
 def load(place: Place, context: ToolContext) -> bytes | None:

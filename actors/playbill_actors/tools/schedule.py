@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.triggers.background import cancel, open_work, schedule
 from playbill_actors.triggers.timers import describe, first_tick, local_zone
 from playbill_events.errors import UsageError
@@ -47,35 +47,41 @@ class Schedule(Tool):
         timer = Scheduled("", arguments.text("prompt"), due.isoformat(), cron or "", zone)
         return ToolInspected(call.id, "alone", (Access("use"),), describe(timer))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         # No checkpoint comes between the event and the result, so they commit together, and a
         # call that a crash interrupted has done nothing.
-        arguments, stage, agent = Arguments.of(call, self.spec), context.stage, context.agent
+        arguments, run_context, agent = (
+            Arguments.of(call, self.spec),
+            context.run_context,
+            context.agent,
+        )
         try:
             match arguments.choice("action", _ACTIONS):
                 case "list":
-                    return Outcome(
-                        "\n".join(open_work(stage, agent).values()) or "Nothing is open."
+                    return ToolOutcome(
+                        "\n".join(open_work(run_context, agent).values()) or "Nothing is open."
                     )
                 case "cancel":
-                    if (name := arguments.text("id")) not in open_work(stage, agent):
+                    if (name := arguments.text("id")) not in open_work(run_context, agent):
                         raise ToolError(f"You have no open timer or job {name!r}.")
-                    cancel(stage, name, agent)
-                    return Outcome(f"Cancelled {name}.")
+                    cancel(run_context, name, agent)
+                    return ToolOutcome(f"Cancelled {name}.")
             zone, cron, at, delay = _timing(arguments, context)
             prompt = arguments.text("prompt")
             timer = schedule(
-                stage, prompt, cron=cron, at=at, delay=delay, zone=zone, to=agent, by=agent
+                run_context, prompt, cron=cron, at=at, delay=delay, zone=zone, to=agent, by=agent
             )
         except UsageError as error:
             raise ToolError(str(error)) from None
-        return Outcome(f"Set {timer.id}: {describe(timer)}")
+        return ToolOutcome(f"Set {timer.id}: {describe(timer)}")
 
 
 def _timing(
     arguments: Arguments, context: ToolContext
 ) -> tuple[str, str | None, str | None, float | None]:
-    zone = arguments.text("timezone", "") or local_zone(context.stage.environ)
+    zone = arguments.text("timezone", "") or local_zone(context.run_context.environ)
     cron, at = arguments.text("cron", "") or None, arguments.text("at", "") or None
     delay = arguments.number("delay")
     return zone, cron, at, None if (cron or at) and not delay else delay

@@ -13,7 +13,7 @@ from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.triggers.background import MAX_JOBS, Job, attend, background_of, closing
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError
@@ -70,29 +70,37 @@ class Shell(Tool):
             accesses.append(evolve(access, doubt=script.doubt))
         return ToolInspected(call.id, "write", tuple(accesses), command)
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
-        arguments, stage = Arguments.of(call, self.spec), context.stage
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
+        arguments, run_context = Arguments.of(call, self.spec), context.run_context
         timeout = min(arguments.number("timeout") or 0, MAX_TIMEOUT)
         if not arguments.flag("background"):
             return await _execute(call, context, timeout or TIMEOUT, partial(context.print, call))
-        jobs = background_of(stage).jobs
+        jobs = background_of(run_context).jobs
         if len(jobs) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are open, which is the limit.")
         context.log(JobStarted(call.id, "command", call.arguments["command"][:200]))
-        work = (call, context, timeout or BACKGROUND_TIMEOUT, jobs[call.id], attend(stage, call.id))
-        stage.nursery.start_soon(_execute_job, *work)
+        work = (
+            call,
+            context,
+            timeout or BACKGROUND_TIMEOUT,
+            jobs[call.id],
+            attend(run_context, call.id),
+        )
+        run_context.nursery.start_soon(_execute_job, *work)
         return _left_running(call)
 
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
-    ) -> Outcome:
-        if call.id in background_of(context.stage).jobs_started:
+    ) -> ToolOutcome:
+        if call.id in background_of(context.run_context).jobs_started:
             return _left_running(call)
         return await super().recover(call, inspected, printed, context)
 
 
-def _left_running(call: ToolCall) -> Outcome:
-    return Outcome(
+def _left_running(call: ToolCall) -> ToolOutcome:
+    return ToolOutcome(
         f"Job {call.id} runs in the background, and its result will come as a message. To wait "
         "for it, end your turn. The schedule tool shows its output, and cancels it."
     )
@@ -101,18 +109,20 @@ def _left_running(call: ToolCall) -> Outcome:
 async def _execute_job(
     call: ToolCall, context: ToolContext, timeout: float, job: Job, scope: trio.CancelScope
 ) -> None:
-    stage, outcome = context.stage, Outcome("It was cancelled.", "cancelled")
-    await stage.journal.flush()
-    watch = await stage.files.begin()
+    run_context, outcome = context.run_context, ToolOutcome("It was cancelled.", "cancelled")
+    await run_context.journal.flush()
+    watch = await run_context.files.begin()
     with scope:
         try:
             outcome = await _execute(
                 call, context, timeout, lambda text: context.log(JobPrinted(call.id, text))
             )
         except (ToolError, OSError) as error:
-            outcome = Outcome(str(error), "error")
-    await stage.files.end(watch, job.owner, *closing(stage, job, outcome), call_id=call.id)
-    stage.wake_all()
+            outcome = ToolOutcome(str(error), "error")
+    await run_context.files.end(
+        watch, job.owner, *closing(run_context, job, outcome), call_id=call.id
+    )
+    run_context.wake_all()
 
 
 def _check(command: str, context: ToolContext) -> None:
@@ -121,7 +131,7 @@ def _check(command: str, context: ToolContext) -> None:
     if len(command.encode(errors="replace")) > MAX_COMMAND:
         raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Use write_file for long text.")
     for match in PLACEHOLDER.finditer(command):
-        if context.stage.secrets.value_of(match[1]) is not None:
+        if context.run_context.secrets.value_of(match[1]) is not None:
             raise ToolError(
                 f"{match[0]} only stands for a secret, and the command would get that text and not "
                 "the value. Use the variable that holds it, or store it with set_env."
@@ -130,10 +140,10 @@ def _check(command: str, context: ToolContext) -> None:
 
 async def _execute(
     call: ToolCall, context: ToolContext, timeout: float, show: Callable[[str], None]
-) -> Outcome:
+) -> ToolOutcome:
     try:
         result = await run_command(
-            context.stage,
+            context.run_context,
             call.arguments["command"],
             directory=context.directory,
             env=context.spec.env,

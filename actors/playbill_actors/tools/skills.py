@@ -11,18 +11,18 @@ from pathlib import Path
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text, suggestion
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.env_files import env_files
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.definitions import (
     Definition,
-    Shelf,
+    SearchFolder,
+    finder,
     gather,
     read_definition,
-    shelves,
 )
 from playbill_actors.tools.paths import locate
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
@@ -40,17 +40,22 @@ def skill_files(folder: Path) -> list[Path]:
     return []
 
 
-def skills_of(stage: Stage) -> dict[str, Definition]:
-    settings = stage.run.settings
+def skills_of(run_context: RunContext) -> dict[str, Definition]:
+    settings = run_context.run.settings
 
     def find() -> dict[str, Definition]:
-        places = [*(Shelf(Path(folder)) for folder in settings.skills), *shelves(stage, "skills")]
+        places = [
+            *(SearchFolder(Path(folder)) for folder in settings.skills),
+            *finder(run_context, "skills"),
+        ]
         found: dict[str, Definition] = {}
-        for skill in gather(stage, places, skill_files, lambda path, _: _read(path)):
+        for skill in gather(run_context, places, skill_files, lambda path, _: _read(path)):
             found.setdefault(skill.name, skill)
         return found
 
-    return stage.shared((skills_of, settings.workspace, settings.skills, settings.trusted), find)
+    return run_context.shared(
+        (skills_of, settings.workspace, settings.skills, settings.trusted), find
+    )
 
 
 def _read(path: Path) -> Definition:
@@ -139,7 +144,7 @@ class LoadSkill(Tool):
     )
 
     def _find(self, call: ToolCall, context: ToolContext) -> tuple[Definition, Path | None]:
-        arguments, skills = Arguments.of(call, self.spec), skills_of(context.stage)
+        arguments, skills = Arguments.of(call, self.spec), skills_of(context.run_context)
         if (name := arguments.text("name")) not in skills:
             hint = suggestion(name, list(skills)) or "There are no skills."
             raise ToolError(f"There is no skill {name!r}. {hint}")
@@ -158,13 +163,15 @@ class LoadSkill(Tool):
         target = locate(context, call.name, "read", str(file)).access.target
         return ToolInspected(call.id, accesses=(Access("read", target),))
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         skill, file = self._find(call, context)
         folder = skill.path.parent
         if file:
-            env_files(context.stage).learn_folder(file.parent)
+            env_files(context.run_context).learn_folder(file.parent)
             try:
-                return Outcome(read_text(file, MAX_FILE))
+                return ToolOutcome(read_text(file, MAX_FILE))
             except UsageError as error:
                 raise ToolError(str(error)) from None
         inner = (path.relative_to(folder) for path in islice(folder.rglob("*"), 1000))
@@ -174,4 +181,4 @@ class LoadSkill(Tool):
             if (folder / path).is_file() and not re.match(r"\.|SKILL\.md$", str(path))
         )
         listing = f"\n\nIts other files, in {folder}: {', '.join(others[:100])}" if others else ""
-        return Outcome(f"# Skill: {skill.name}\n{skill.body}{listing}")
+        return ToolOutcome(f"# Skill: {skill.name}\n{skill.body}{listing}")

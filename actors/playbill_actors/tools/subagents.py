@@ -8,8 +8,8 @@ from attrs import evolve, frozen
 
 from playbill_actors.config.reading import suggestion
 from playbill_actors.permissions.tool_names import TOOL_NAMES
-from playbill_actors.runtime.context import Stage
-from playbill_actors.tools.definitions import Shelf, gather, read_definition, shelves
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.tools.definitions import SearchFolder, finder, gather, read_definition
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
@@ -50,20 +50,22 @@ _EXPLORE = Kind(
 )
 
 
-def kinds_of(stage: Stage) -> dict[str, Kind]:
-    settings = stage.run.settings
+def kinds_of(context: RunContext) -> dict[str, Kind]:
+    settings = context.run.settings
 
     def find() -> dict[str, Kind]:
         found: dict[str, Kind] = {}
-        defined = gather(stage, shelves(stage, "agents"), lambda f: sorted(f.glob("*.md")), _read)
+        defined = gather(
+            context, finder(context, "agents"), lambda f: sorted(f.glob("*.md")), _read
+        )
         for kind in (*defined, GENERAL, _EXPLORE):
             found.setdefault(kind.name, kind)
         return found
 
-    return stage.shared((kinds_of, settings.workspace, settings.trusted), find)
+    return context.shared((kinds_of, settings.workspace, settings.trusted), find)
 
 
-def _read(path: Path, shelf: Shelf) -> Kind:
+def _read(path: Path, search: SearchFolder) -> Kind:
     definition = read_definition(path, path.stem)
     model, read_only = (definition.header.get(key, "") for key in ("model", "read_only"))
     if not isinstance(model, str):
@@ -71,7 +73,7 @@ def _read(path: Path, shelf: Shelf) -> Kind:
     if not isinstance(read_only, str) or read_only.lower() not in ("", "true", "false"):
         raise UsageError(f"{path}: read_only must be true or false.")
     # A model can be a program to start or another place to send the code, so it needs trust.
-    chosen = model if "/" in model and shelf.boundary is None else None
+    chosen = model if "/" in model and search.boundary is None else None
     tools = _tools(path, definition.header.get("tools"))
     about = (definition.name, definition.description, definition.body)
     return Kind(*about, tools, chosen, read_only.lower() == "true")

@@ -1,7 +1,7 @@
 """The `update_tasks` tool."""
 
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import Outcome, Tool, ToolContext, ToolError
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import TaskItem, TasksUpdated, ToolInspected
@@ -40,10 +40,12 @@ class UpdateTasks(Tool):
         self._tasks(call)
         return ToolInspected(call.id, "alone")
 
-    async def run(self, call: ToolCall, inspected: ToolInspected, context: ToolContext) -> Outcome:
+    async def run(
+        self, call: ToolCall, inspected: ToolInspected, context: ToolContext
+    ) -> ToolOutcome:
         tasks = self._tasks(call)
         done = sum(task.status == "completed" for task in tasks)
-        return Outcome(f"{done} of {len(tasks)} completed.", events=(TasksUpdated(tasks),))
+        return ToolOutcome(f"{done} of {len(tasks)} completed.", events=(TasksUpdated(tasks),))
 
 
 def _task(item: Json) -> TaskItem:

@@ -15,7 +15,7 @@ from pathlib import Path
 import trio
 
 from playbill_actors.config.home import Home
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.workspace.disk import copy_files, obstacles, read_inside, write_files
 from playbill_actors.workspace.survey import Survey, copy_workspace
 from playbill_events.base import HOST
@@ -26,36 +26,36 @@ from playbill_projections.patches import Edit, File, merge_files, render
 from playbill_projections.text import some_names
 
 
-async def open_copy(stage: Stage, item: str) -> Path:
+async def open_copy(context: RunContext, item: str) -> Path:
     """The item's own workspace. It is the same one, after a resume too, until the item ends.
 
     Raises PlaybillError if it cannot be made.
     """
-    async with stage.shared(open_copy, trio.Lock):
-        folder, copies = _folder(stage, item), stage.files.ledger.writes.copies
+    async with context.shared(open_copy, trio.Lock):
+        folder, copies = _folder(context, item), context.files.ledger.writes.copies
         if item in copies and copies[item][1] is None and not folder.exists():
             text = f"The working copy of {item} is gone, and its changes with it. It has a new one."
-            note = InputReceived(f"copy-{stage.run.seq + 1}", text, "note", source="files")
-            stage.journal.append(HOST, RunNoted(text, "warning"), note)
+            note = InputReceived(f"copy-{context.run.seq + 1}", text, "note", source="files")
+            context.journal.append(HOST, RunNoted(text, "warning"), note)
         if item not in copies or not folder.exists():
-            await trio.to_thread.run_sync(_make, stage.workspace, folder, stage.home)
+            await trio.to_thread.run_sync(_make, context.workspace, folder, context.home)
         if item not in copies:
-            stage.journal.append(HOST, CopyOpened(item))
+            context.journal.append(HOST, CopyOpened(item))
         return (folder / "workspace").resolve()
 
 
-async def merge_copy(stage: Stage, item: str) -> MergeFinished:
+async def merge_copy(context: RunContext, item: str) -> MergeFinished:
     """Merge all of the item's changes, or on a conflict none. Safe to repeat after a crash."""
-    if merged := stage.files.ledger.writes.copies.get(item, (0, None))[1]:
+    if merged := context.files.ledger.writes.copies.get(item, (0, None))[1]:
         return merged
-    await open_copy(stage, item)
-    async with stage.shared(open_copy, trio.Lock):
-        folder, root = _folder(stage, item), stage.workspace.resolve()
+    await open_copy(context, item)
+    async with context.shared(open_copy, trio.Lock):
+        folder, root = _folder(context, item), context.workspace.resolve()
         edits = await trio.to_thread.run_sync(_edits, folder)
-        watch = await stage.files.begin([root / edit.path for edit in edits])
+        watch = await context.files.begin([root / edit.path for edit in edits])
         files, conflicts = await trio.to_thread.run_sync(_plan, root, edits)
         if conflicts:
-            kept = folder.with_name(f"{folder.name}-conflict-{stage.run.seq}")
+            kept = folder.with_name(f"{folder.name}-conflict-{context.run.seq}")
             await trio.to_thread.run_sync(_set_aside, folder, kept, edits)
             message = (
                 f"Its changes to {some_names(conflicts)} conflict with others, so none was merged. "
@@ -64,25 +64,25 @@ async def merge_copy(stage: Stage, item: str) -> MergeFinished:
             merged = MergeFinished(item, (), tuple(conflicts), message)
         else:
             merged = MergeFinished(item, tuple(logged_name(edit.path) for edit in edits))
-            stage.journal.append(HOST, MergeStarted(item, merged.changed))
-            await stage.journal.flush()
+            context.journal.append(HOST, MergeStarted(item, merged.changed))
+            await context.journal.flush()
             await trio.to_thread.run_sync(write_files, root, files)
-        await stage.files.end(watch, item, merged)
+        await context.files.end(watch, item, merged)
         return merged
 
 
-async def drop_copy(stage: Stage, item: str) -> None:
+async def drop_copy(context: RunContext, item: str) -> None:
     """Delete the copy of an item whose merge is durable."""
-    folder = _folder(stage, item)
+    folder = _folder(context, item)
     await trio.to_thread.run_sync(shutil.rmtree, folder, True)
     with suppress(OSError):
         folder.parent.rmdir()
 
 
-def _folder(stage: Stage, item: str) -> Path:
+def _folder(context: RunContext, item: str) -> Path:
     name = sha256(item.encode()).hexdigest()[:12]
     readable = re.sub(r"[^\w-]+", "-", item, flags=re.ASCII)[-60:].strip("-")
-    return stage.copies / f"{readable}-{name}"
+    return context.copies / f"{readable}-{name}"
 
 
 def _make(workspace: Path, folder: Path, home: Home) -> None:

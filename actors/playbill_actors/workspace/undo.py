@@ -4,7 +4,7 @@ from pathlib import Path
 
 import trio
 
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.workspace.disk import read_inside, write_files
 from playbill_events.base import HOST
@@ -19,10 +19,10 @@ from playbill_projections.patches import File, withheld_note
 from playbill_projections.text import count, some_names
 
 
-async def undo_live(stage: Stage, to: int | None = None, turn: bool = True) -> list[str]:
+async def undo_live(context: RunContext, to: int | None = None, turn: bool = True) -> list[str]:
     """`undo_files` in a run that this process is running. Refuses while a write is in flight."""
-    async with stage.files.alone():
-        return await undo_files(stage.journal, stage.workspace, to, turn=turn and to is None)
+    async with context.files.alone():
+        return await undo_files(context.journal, context.workspace, to, turn=turn and to is None)
 
 
 async def undo_files(journal: Journal, root: Path, to: int | None, *, turn: bool) -> list[str]:

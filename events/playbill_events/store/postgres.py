@@ -17,7 +17,13 @@ from playbill_events.codec import blob_ids
 from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill_events.store import postgres_leases
 from playbill_events.store.base import PAGE, TABLES, Lease, Sql, Store, Verdicts, _Waiting
-from playbill_events.store.postgres_connection import SCHEMA, Address, Connection, Line, fetch
+from playbill_events.store.postgres_connection import (
+    SCHEMA,
+    Address,
+    Connection,
+    LastingConnection,
+    fetch,
+)
 from playbill_events.store.postgres_leases import LIVE, Leases
 from playbill_events.store.postgres_notifications import TRIGGERS, News
 from playbill_events.store.rows import Letter, from_stored
@@ -38,7 +44,7 @@ _INDEXES = ("runs (created)", "runs (workspace, created)", "runs (parent_uid)", 
 class _Datastore(PostgresDatastore):
     """Lends the recorder our connection: its own pool, never opened, cannot take a whole URL."""
 
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: LastingConnection) -> None:
         super().__init__("", "", "", "", "", schema=SCHEMA, originator_id_type="text")
         self._line = line
 
@@ -70,7 +76,10 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self.address = address = Address.parse(url)
         self.name = address.name
-        self._reader, self._writer = Line(address), Line(address, self._learn_types)
+        self._reader, self._writer = (
+            LastingConnection(address),
+            LastingConnection(address, self._learn_types),
+        )
         self._leases, self._news = Leases(address), News(address)
         self._datastore = _Datastore(self._reader)
         try:

@@ -98,7 +98,7 @@ def fetch(connection: Connection, statement: str, *values: object) -> list[tuple
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
-class Line:
+class LastingConnection:
     """One connection, made when first needed, and used by one thread at a time."""
 
     def __init__(self, address: Address, prepare: Callable[[Connection], None] | None = None):

@@ -15,7 +15,7 @@ from functools import partial
 from attrs import frozen
 
 from playbill_events.errors import StoreError
-from playbill_events.store.postgres_connection import Address, Connection, Line, fetch
+from playbill_events.store.postgres_connection import Address, Connection, LastingConnection, fetch
 
 TERM_SECONDS = 8
 RENEW_SECONDS = 1.5
@@ -47,7 +47,7 @@ class Leases:
     """The leases of one process."""
 
     def __init__(self, address: Address) -> None:
-        self._line = Line(address, self._announce)
+        self._line = LastingConnection(address, self._announce)
         self._tokens: dict[str, str] = {}
         self._holder = 0
         self._closed = threading.Event()

@@ -15,18 +15,20 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.acp.content import read_prompt
 from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError, member
-from playbill_hosts.acp.session import Session
-from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.acp.session import EditorSession
+from playbill_hosts.api.serve_options import ServeOptions
 
 PROTOCOL_VERSION = 1
 PAGE = 100
 
 
 class Agent:
-    def __init__(self, peer: Peer, store: Store, offer: Offer, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, peer: Peer, store: Store, offer: ServeOptions, nursery: trio.Nursery
+    ) -> None:
         self._peer, self._store, self._nursery = peer, store, nursery
         self._offer = offer
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, EditorSession] = {}
         self._forms = False
         self.methods: dict[str, Method] = {
             "initialize": self._initialize,
@@ -61,10 +63,10 @@ class Agent:
         }
 
     async def _new(self, call: Call) -> Json:
-        session_id = self._offer.orders.run_id or f"acp-{new_id()[:8]}"
+        session_id = self._offer.options.run_id or f"acp-{new_id()[:8]}"
         if session_id in self._sessions:
             raise RpcError(INVALID_PARAMS, f"The run id {session_id!r} is taken.")
-        offer = evolve(self._offer, orders=evolve(self._orders_for(call), run_id=session_id))
+        offer = evolve(self._offer, options=evolve(self._orders_for(call), run_id=session_id))
         session = self._open(session_id, offer, call)
         # Any other program would set to work at once, so it starts with the first prompt.
         if (await trio.to_thread.run_sync(offer.describe, offer.program)).converses:
@@ -73,17 +75,17 @@ class Agent:
         return {"sessionId": session_id}
 
     async def _load(self, call: Call, *, replay: bool) -> Json:
-        session_id, orders = member(call.params, "sessionId", str), self._orders_for(call)
+        session_id, options = member(call.params, "sessionId", str), self._orders_for(call)
         found = await trio.to_thread.run_sync(self._store.runs)
         info = next((info for info in found if info.id == session_id), None)
         if info is None:
             raise RpcError(NOT_FOUND, f"There is no run {session_id[:100]!r}.")
-        if not self._belongs(info, Path(orders.install_dir or "")):
+        if not self._belongs(info, Path(options.install_dir or "")):
             place = info.workspace or "another machine"
             raise RpcError(INVALID_PARAMS, f"Run {info.id} belongs to {place}. Open it there.")
         if earlier := self._sessions.pop(session_id, None):
             await earlier.close()
-        session = self._open(session_id, evolve(self._offer, orders=orders), call)
+        session = self._open(session_id, evolve(self._offer, options=options), call)
         await session.catch_up(shown=replay)
         self._sessions[session_id] = session
         return {}
@@ -123,14 +125,14 @@ class Agent:
         await session.close()
         return {}
 
-    def _session(self, call: Call) -> Session:
+    def _session(self, call: Call) -> EditorSession:
         session_id = member(call.params, "sessionId", str)
         if session_id not in self._sessions:
             raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
         return self._sessions[session_id]
 
-    def _open(self, session_id: str, offer: Offer, call: Call) -> Session:
-        session = Session(
+    def _open(self, session_id: str, offer: ServeOptions, call: Call) -> EditorSession:
+        session = EditorSession(
             session_id, offer, self._peer, self._store, self._nursery, forms=self._forms
         )
 
@@ -146,7 +148,7 @@ class Agent:
         if not folder.is_absolute() or "\0" in str(folder):
             raise RpcError(INVALID_PARAMS, '"cwd" must be an absolute path.')
         servers = dict(map(_server, member(call.params, "mcpServers", list, [])))
-        return evolve(self._offer.orders, install_dir=folder.resolve(), mcp_servers=servers)
+        return evolve(self._offer.options, install_dir=folder.resolve(), mcp_servers=servers)
 
     def _belongs(self, info: RunInfo, folder: Path) -> bool:
         """A fork or a worktree lives in Playbill's own folder, and opens from any project."""

@@ -18,11 +18,11 @@ from playbill_hosts.acp.content import fenced
 from playbill_hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
 from playbill_hosts.acp.updates import EDITOR, Update, Updates, chunk
 from playbill_hosts.api.running import run_program
-from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.terminal.interview import Interview
 
 
-class Session:
+class EditorSession:
     """The run is live only from its start, or a prompt, on: loading one takes no lease."""
 
     name = EDITOR
@@ -30,7 +30,7 @@ class Session:
     def __init__(
         self,
         session_id: str,
-        offer: Offer,
+        offer: ServeOptions,
         peer: Peer,
         store: Store,
         nursery: trio.Nursery,
@@ -68,12 +68,12 @@ class Session:
             await self._until(lambda: not self._hosting)
             await self.catch_up(shown=True)
             resumes = self._run.seq > 0
-            orders = _resumption(self._offer.orders, self.id) if resumes else self._offer.orders
+            options = _resumption(self._offer.options, self.id) if resumes else self._offer.options
             given = first if not (resumes and self._updates.activity.converses) else None
             if given:
-                orders = evolve(orders, message=given.text, images=given.images)
+                options = evolve(options, message=given.text, images=given.images)
             self._hosting, self._error, seen = True, None, self._run.seq
-            self._nursery.start_soon(self._host, None if resumes else self._offer.program, orders)
+            self._nursery.start_soon(self._host, None if resumes else self._offer.program, options)
             await self._until(lambda: self._link is not None or not self._hosting)
             if self._error:
                 raise self._error
@@ -81,10 +81,10 @@ class Session:
                 await self._until(lambda: self._run.seq > seen or not self._hosting)
             return given is not None
 
-    async def _host(self, program: str | None, orders: ProgramInput) -> None:
+    async def _host(self, program: str | None, options: ProgramInput) -> None:
         try:
             await run_program(
-                program, orders, credentials=self._offer.credentials, frontends=[self]
+                program, options, credentials=self._offer.credentials, frontends=[self]
             )
         except PlaybillError as error:
             self._error = error
@@ -243,9 +243,9 @@ class Session:
             await self._changed.wait()
 
 
-def _resumption(orders: ProgramInput, run_id: str) -> ProgramInput:
+def _resumption(options: ProgramInput, run_id: str) -> ProgramInput:
     """The editor's options hold for an earlier run too, less those that are for new runs only."""
-    return evolve(orders, resume=run_id, run_id=None, install_dir=None, values={}, worktree=False)
+    return evolve(options, resume=run_id, run_id=None, install_dir=None, values={}, worktree=False)
 
 
 def _is_sensitive(request: RequestOpened) -> bool:

@@ -1,4 +1,4 @@
-"""Takes one run from orders to outcome. Every way in to Playbill ends up here."""
+"""Takes one run from its options to its outcome. Every way in to Playbill ends up here."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
@@ -13,8 +13,8 @@ from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.frontend_queue import is_patient, steers
 from playbill_actors.host.host import Host
 from playbill_actors.protocol.port import FrontendPort
-from playbill_actors.runs.holding import Session, open_session, surroundings
-from playbill_actors.runs.opening import Audience
+from playbill_actors.runs.holding import HeldRun, hold_run, surroundings
+from playbill_actors.runs.opening import FrontendPresence
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
@@ -43,9 +43,9 @@ class _Credentials:
 
 
 @frozen
-class Engine:
+class RunDriver:
     program: str | AgentPrompted | None
-    orders: ProgramInput
+    options: ProgramInput
     credentials: Any = None
     interaction: Interaction | None = None
     workflow: Workflow | None = None
@@ -56,28 +56,28 @@ class Engine:
 
     async def run(self, caller: Caller, cancelled: AbortSignal) -> ProgramOutcome:
         provider: Any = self.credentials and _Credentials(self.credentials, caller)
-        secrets, orders = Secrets(), self.orders
-        home, environ = surroundings(orders)
+        secrets, options = Secrets(), self.options
+        home, environ = surroundings(options)
         keys_for = partial(RunKeys, provider, environ=environ, home=home, secrets=secrets)
         keys = keys_for(Path(self.program).stem) if isinstance(self.program, str) else None
         if keys and (named := await keys.named_secrets()):
-            orders = evolve(orders, flags={**orders.flags, "credentials": named})
+            options = evolve(options, flags={**options.flags, "credentials": named})
         steering = [port for port in self.frontends if steers(port)]
         attended = not all(map(is_patient, steering))
-        audience = Audience(bool(steering), attended, provider is not None)
+        audience = FrontendPresence(bool(steering), attended, provider is not None)
         shown = bool(self.frontends or self.watchers)
-        async with open_session(self.program, orders, audience, secrets, shown=shown) as session:
+        async with hold_run(self.program, options, audience, secrets, shown=shown) as held_run:
             if keys is None:
                 # Only the log knows which program is being resumed.
-                keys = keys_for(session.machine.run.program)
+                keys = keys_for(held_run.folds.run.program)
                 await keys.named_secrets()
             answerer = CallerAnswers(caller, self.interaction, self.workflow)
-            host = Host(session, keys, answerer, self.frontends, self.watchers)
-            await self._host(host, session, caller, cancelled)
-            return program_outcome(session.machine)
+            host = Host(held_run, keys, answerer, self.frontends, self.watchers)
+            await self._host(host, held_run, caller, cancelled)
+            return program_outcome(held_run.folds)
 
     async def _host(
-        self, host: Host, session: Session, caller: Caller, cancelled: AbortSignal
+        self, host: Host, held_run: HeldRun, caller: Caller, cancelled: AbortSignal
     ) -> None:
         token = trio.lowlevel.current_trio_token()
 
@@ -92,20 +92,20 @@ class Engine:
                     stop(signal.reason)
             async with trio.open_nursery() as nursery:
                 if self.observer:
-                    nursery.start_soon(_observe, session, self.observer, caller)
+                    nursery.start_soon(_observe, held_run, self.observer, caller)
                 try:
                     await host.run()
                 except Exception as error:
                     # Raised outside the nursery, so that the caller is not handed a group.
                     failure = error
                 finally:
-                    session.journal.close()
+                    held_run.journal.close()
         if failure:
             raise failure
 
 
-async def _observe(session: Session, observer: Observer, caller: Caller) -> None:
-    journal, after = session.journal, session.first_seq - 1
+async def _observe(held_run: HeldRun, observer: Observer, caller: Caller) -> None:
+    journal, after = held_run.journal, held_run.first_seq - 1
     while records := await journal.read(after):
         await caller.notify(partial(observer, records))
         after = records[-1].seq

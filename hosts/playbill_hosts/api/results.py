@@ -6,7 +6,7 @@ from pathlib import Path
 from attrs import frozen
 
 from playbill_actors.agent.state import AgentState
-from playbill_actors.runs.folds import Machine
+from playbill_actors.runs.folds import RunFolds
 from playbill_events.base import Json, Record
 from playbill_events.codec import record_data
 from playbill_events.messages import Usage
@@ -88,8 +88,8 @@ class ProgramOutcome:
     snapshot: RunSnapshot
 
 
-def program_outcome(machine: Machine) -> ProgramOutcome:
-    run = machine.run
+def program_outcome(folds: RunFolds) -> ProgramOutcome:
+    run = folds.run
     outcome = RunOutcome.ABORTED if run.status == "queued" else RunOutcome(run.status)
     pending = tuple(held.request for held in run.pending.values())
     workspace = Path(run.settings.workspace)
@@ -106,7 +106,9 @@ def program_outcome(machine: Machine) -> ProgramOutcome:
             run.id, RunOutcome(ended.status), ended.text, ended.data, failure, snapshot, step
         )
 
-    results = tuple(result_of(agent) for agent in machine.cast.agents.values() if not agent.parent)
+    results = tuple(
+        result_of(agent) for agent in folds.agent_states.agents.values() if not agent.parent
+    )
     ended = run.result if run.result and run.result.outcome == outcome else None
     report = workspace / ended.report_file if ended and ended.report_file else None
     outputs = ended.outputs if ended else {}

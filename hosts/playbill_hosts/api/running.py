@@ -21,7 +21,7 @@ from playbill_events.settings import AgentSpec, Binding
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.answerers import Interaction, Workflow
 from playbill_hosts.api.callers import block_on, run_for_caller
-from playbill_hosts.api.driver import Engine, Observer
+from playbill_hosts.api.driver import Observer, RunDriver
 from playbill_hosts.api.results import (
     EventRecord,
     ProgramOutcome,
@@ -58,8 +58,8 @@ async def run_program(
     thread, and cannot slow or break the run. `frontends` and `watchers` run under trio, in
     the run's loop; if that is the caller's, `on_progress` moves to a worker thread.
     """
-    orders = input or ProgramInput()
-    _expect(orders, ProgramInput, "ProgramInput(values={...})")
+    run_options = input or ProgramInput()
+    _expect(run_options, ProgramInput, "ProgramInput(values={...})")
     if on_progress:
         steps = StepTree()
 
@@ -71,9 +71,9 @@ async def run_program(
             )
 
         _observer = partial(_report_each, report)
-    engine = Engine(
+    engine = RunDriver(
         None if program is None else os.fspath(program),
-        orders,
+        run_options,
         credentials,
         interaction,
         workflow,
@@ -143,7 +143,7 @@ async def run_agent(
     _check(config)
     tools = None if config.tools is None else tuple(config.tools)
     spec = AgentSpec(tools=tools, schema=config.schema, instructions=config.instructions)
-    orders = ProgramInput(
+    run_options = ProgramInput(
         where.directory,
         binding=config.binding,
         run_id=where.run_id,
@@ -162,7 +162,7 @@ async def run_agent(
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
     prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
-    engine = Engine(prompted, orders, credentials, interaction, None, observer, signal)
+    engine = RunDriver(prompted, run_options, credentials, interaction, None, observer, signal)
     outcome = await run_for_caller(engine.run, apart=on_progress is not None)
     return outcome.run_results[0]
 

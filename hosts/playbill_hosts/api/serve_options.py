@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import Input
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.load import read_program
@@ -26,24 +26,24 @@ class Described:
 
 
 @frozen
-class Offer:
+class ServeOptions:
     """Its methods block."""
 
     program: str
-    orders: ProgramInput
+    options: ProgramInput
     credentials: Any = None
 
     @property
     def home(self) -> Home:
-        return surroundings(self.orders)[0]
+        return surroundings(self.options)[0]
 
     @property
     def workspace(self) -> Path:
-        return existing_folder(Path(self.orders.install_dir or "."))
+        return existing_folder(Path(self.options.install_dir or "."))
 
     def describe(self, program: str) -> Described:
         """Raises UsageError for a program that is missing or faulty."""
-        loaded = read_program(program, self._shelves(), self.orders.overlay)
+        loaded = read_program(program, self._shelves(), self.options.overlay)
         inputs = parse(loaded.sources[0], loaded.overlay).inputs
         return Described(program, loaded.description, loaded.converses, tuple(inputs.values()))
 
@@ -55,5 +55,5 @@ class Offer:
                 found[name] = self.describe(name)
         return found
 
-    def _shelves(self) -> Shelves:
-        return Shelves.of(self.workspace, self.home, self.orders.trust)
+    def _shelves(self) -> ProgramFinder:
+        return ProgramFinder.of(self.workspace, self.home, self.options.trust)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.models.choose import check_key
-from playbill_actors.programs.find import Shelves
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import every_step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.schema import program_schema
@@ -42,9 +42,9 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
         return
     if not files:
         raise click.UsageError("Name a program file, such as release.toml.")
-    shelves = Shelves.of(folder, home(), trust)
+    finder = ProgramFinder.of(folder, home(), trust)
     for file in files:
-        loaded = read_program(Path(file) if Path(file).is_file() else file, shelves, {})
+        loaded = read_program(Path(file) if Path(file).is_file() else file, finder, {})
         check_models(loaded, folder)
         top, *others = parse_all(loaded)
         calls = f"; uses {', '.join(each.name for each in others)}" if others else ""

@@ -57,9 +57,9 @@ def _runs(home: Home) -> list[CompletionItem]:
 
 
 def _programs(home: Home, folder: Path | None) -> list[CompletionItem]:
-    from playbill_actors.programs.find import Shelves
+    from playbill_actors.programs.find import ProgramFinder
 
-    names = (found.name for found in Shelves(folder or Path(), home, trusted=False).all())
+    names = (found.name for found in ProgramFinder(folder or Path(), home, trusted=False).all())
     return [CompletionItem(name) for name in dict.fromkeys(names) if _is_word(name)]
 
 

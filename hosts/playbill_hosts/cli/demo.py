@@ -47,18 +47,20 @@ def command(**options: Any) -> int:
       playbill demo
       playbill demo --model anthropic/claude-sonnet-5-5
     """
-    orders = program_input(**options)
+    run_options = program_input(**options)
     folder = _copy_sample(options["folder"])
-    run_id = orders.run_id or f"demo-{new_id()[:6]}"
-    binding, report = orders.binding, sys.stderr if options["as_json"] else sys.stdout
+    run_id = run_options.run_id or f"demo-{new_id()[:6]}"
+    binding, report = run_options.binding, sys.stderr if options["as_json"] else sys.stdout
     print(f"The demo fixes the tests of a sample project, copied to {folder}.", file=report)
     if not options["model"]:
         binding = Binding(f"script/{_script(paced=uses_dashboard(options))}")
         print("The model's turns come from a script; --model makes them live.\n", file=report)
     test = f"{shlex.quote(sys.executable)} -B -m unittest"
-    values = {"test": test, **orders.values}
-    orders = evolve(orders, install_dir=folder, values=values, binding=binding, run_id=run_id)
-    if code := launch("fix-tests", orders, options):
+    values = {"test": test, **run_options.values}
+    run_options = evolve(
+        run_options, install_dir=folder, values=values, binding=binding, run_id=run_id
+    )
+    if code := launch("fix-tests", run_options, options):
         return code
     program = "playbill" if shutil.which("playbill") else _as_started()
     print("\nTry next:", file=report)

@@ -49,22 +49,22 @@ def is_steered(options: dict[str, Any]) -> bool:
     return uses_dashboard(options) or any(options[name] for name in steering)
 
 
-def launch(program: str | None, orders: ProgramInput, options: dict[str, Any]) -> int:
+def launch(program: str | None, run_options: ProgramInput, options: dict[str, Any]) -> int:
     """Run with the values of `host_options`, and return the exit code."""
     who = identity()
     if options["ci"] and options["no_tui"]:
         raise UsageError("--ci is headless and --no-tui is interactive. Choose one.")
     if options["no_tui"] and str(options.get("message_file")) == "-":
         raise UsageError("--no-tui needs stdin for itself. Give the message with -m.")
-    orders = evolve(orders, control_timeout=options["control_timeout"])
+    run_options = evolve(run_options, control_timeout=options["control_timeout"])
     if uses_dashboard(options):
         from playbill_hosts.dashboard.launch import run_in_dashboard
 
-        return run_in_dashboard(program, orders, title=who.name, credentials=who.credentials)
+        return run_in_dashboard(program, run_options, title=who.name, credentials=who.credentials)
     drawn = options["no_tui"] or (options["frontend"] and sys.stdout.isatty())
     return run_headless(
         program,
-        orders,
+        run_options,
         as_json=options["as_json"],
         narrate=not drawn,
         frontends=_frontends(options),

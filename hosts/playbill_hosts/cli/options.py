@@ -1,4 +1,4 @@
-"""The options of the commands that run something, and the orders that they amount to."""
+"""The options of the commands that run something, and the `ProgramInput` that they amount to."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -80,10 +80,10 @@ def program_input(**options: Any) -> ProgramInput:
     )
 
 
-def default_model(orders: ProgramInput) -> Binding | None:
+def default_model(run_options: ProgramInput) -> Binding | None:
     """A wizard's own model, under whatever the options say."""
     chosen = identity().binding
-    return rebind(chosen, orders.binding) if chosen else orders.binding
+    return rebind(chosen, run_options.binding) if chosen else run_options.binding
 
 
 def pairs(given: tuple[str, ...], where: str) -> dict[str, str]:

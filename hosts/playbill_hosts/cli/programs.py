@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.config.reading import read_text
-from playbill_actors.programs.find import Found, Shelves
+from playbill_actors.programs.find import Found, ProgramFinder
 from playbill_actors.programs.language.model import MAX_FILE_BYTES, Program
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.language.templates import TemplateError, as_text
@@ -45,16 +45,16 @@ def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
       playbill programs
       playbill programs review
     """
-    shelves = Shelves.of(folder, home(), trust)
+    finder = ProgramFinder.of(folder, home(), trust)
     if name is not None:
-        path = shelves.locate(name)
+        path = finder.locate(name)
         program = _read(path)
         click.echo(json.dumps(_describe(program), indent=2) if as_json else _sheet(program))
         return
     rows: list[dict[str, Json]] = []
-    for found in shelves.all():
+    for found in finder.all():
         hidden = any(row["name"] == found.name and row["status"] != "untrusted" for row in rows)
-        untrusted = found.origin == "project" and not shelves.trusted
+        untrusted = found.origin == "project" and not finder.trusted
         rows.append(_row(found, "untrusted" if untrusted else "hidden" if hidden else "ready"))
     if as_json:
         click.echo(json.dumps(rows, indent=2))

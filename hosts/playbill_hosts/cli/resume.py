@@ -25,5 +25,5 @@ def command(run: str, restore: bool, program: str | None, **options: Any) -> int
       playbill resume last
       playbill resume 1225-3f -m "Now add a test for it" --max-cost 5
     """
-    orders = evolve(program_input(**options), resume=run, restore=restore)
-    return launch(program, orders, options)
+    run_options = evolve(program_input(**options), resume=run, restore=restore)
+    return launch(program, run_options, options)

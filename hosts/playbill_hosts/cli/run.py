@@ -22,8 +22,13 @@ def command(program: str | None, **options: Any) -> int:
       playbill run -m "Add a --verbose flag" --allow 'edit_file(src/**)'
       playbill run fix-tests -C some/repo --set test="pytest -q" --ci
     """
-    orders = program_input(**options)
+    run_options = program_input(**options)
     program = program or identity().program or "task"
-    if program == "task" and not orders.message and not orders.values and is_steered(options):
+    if (
+        program == "task"
+        and not run_options.message
+        and not run_options.values
+        and is_steered(options)
+    ):
         program = "chat"
-    return launch(program, evolve(orders, binding=default_model(orders)), options)
+    return launch(program, evolve(run_options, binding=default_model(run_options)), options)

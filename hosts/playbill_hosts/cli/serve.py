@@ -40,7 +40,7 @@ def command(
       playbill serve --port 8400 --public-url https://box.example.net
     """
     offer = offer_of(program, options)
-    offer = evolve(offer, orders=evolve(offer.orders, control_timeout=control_timeout))
+    offer = evolve(offer, options=evolve(offer.options, control_timeout=control_timeout))
     offer.describe(offer.program)
     with open_store(home().store) as store:
         listener = Listener(port, public_url)

@@ -7,18 +7,18 @@ import trio
 from attrs import evolve
 
 from playbill_events.errors import UsageError
-from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.cli.context import identity
 from playbill_hosts.cli.options import default_model, program_input
 from playbill_hosts.terminal.headless import catching_signals
 
 
-def offer_of(program: str | None, options: dict[str, Any]) -> Offer:
+def offer_of(program: str | None, options: dict[str, Any]) -> ServeOptions:
     if options["message"] is not None or options["message_file"] or options["images"]:
         raise UsageError("Each run gets its message from its client. Leave out -m and --image.")
-    who, orders = identity(), program_input(**options)
-    orders = evolve(orders, binding=default_model(orders))
-    return Offer(program or who.program or "chat", orders, who.credentials)
+    who, run_options = identity(), program_input(**options)
+    run_options = evolve(run_options, binding=default_model(run_options))
+    return ServeOptions(program or who.program or "chat", run_options, who.credentials)
 
 
 def until_signalled(serve: Callable[[trio.Event], Awaitable[None]]) -> int:

@@ -28,14 +28,14 @@ def command(program: str | None, resume: str | None, **options: Any) -> int:
     """
     if str(options["message_file"]) == "-":
         raise UsageError("stdio needs stdin for commands. Give the message with -m.")
-    who, orders = identity(), evolve(program_input(**options), resume=resume)
+    who, run_options = identity(), evolve(program_input(**options), resume=resume)
     if resume is None:
         program = program or who.program or "chat"
-        orders = evolve(orders, binding=default_model(orders))
+        run_options = evolve(run_options, binding=default_model(run_options))
     with private_stdio() as descriptors:
         return run_headless(
             program,
-            orders,
+            run_options,
             narrate=False,
             conclude=False,
             frontends=[StdioFrontend(*descriptors)],

@@ -53,17 +53,17 @@ def command(**options: Any) -> int:
       playbill submit audit --repo https://example.com/shop.git --cron '0 2 * * *'
     """
     _check_together(options)
-    orders = program_input(**options)
+    run_options = program_input(**options)
     with fleet_store(home()) as store:
         from playbill_hosts.fleet.jobs import open_queue
 
         with open_queue(store) as queue:
             if options["resume"]:
-                ids = _again(queue, orders, options)
+                ids = _again(queue, run_options, options)
             elif options["cron"] is not None:
-                return _schedule(queue, orders, options)
+                return _schedule(queue, run_options, options)
             else:
-                ids = _now(queue, orders, options)
+                ids = _now(queue, run_options, options)
         print("\n".join(ids), flush=True)
         if not options["wait"]:
             return 0
@@ -93,7 +93,7 @@ def _check_together(options: dict[str, Any]) -> None:
         raise UsageError("Only one of --each and --message-file can read stdin.")
 
 
-def _plans(orders: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
+def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
     """Every run is checked before the first is queued."""
     from playbill_hosts.fleet.submitting import plan
 
@@ -102,11 +102,11 @@ def _plans(orders: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
     else:
         sources = [source_of(options["repo"] or str(options["folder"] or "."), Path())]
     program = options["program"] or identity().program or "task"
-    orders = evolve(orders, binding=default_model(orders))
+    run_options = evolve(run_options, binding=default_model(run_options))
 
     def plan_for(source: Source) -> "Plan":
         try:
-            return plan(program, orders, source, options["priority"] or 0, home())
+            return plan(program, run_options, source, options["priority"] or 0, home())
         except UsageError as error:
             where = f"For {source.workspace}: " * (source is not sources[0])
             raise UsageError(f"{where}{error}") from None
@@ -120,18 +120,18 @@ def _batch_name(options: dict[str, Any]) -> str:
     return new_name() if options["batch"] is None else check_name(options["batch"], "a batch", 60)
 
 
-def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
+def _now(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     from playbill_actors.runs.opening import check_name, new_name
     from playbill_hosts.fleet.submitting import run_ids, submit
 
-    plans = _plans(orders, options)
+    plans = _plans(run_options, options)
     if options["each"] or options["batch"] is not None:
         batch = _batch_name(options)
         ids = run_ids(batch, len(plans))
         if progress.members(queue.store, batch) or any(map(queue.store.is_taken, ids)):
             raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
     else:
-        name = new_name() if orders.run_id is None else check_name(orders.run_id)
+        name = new_name() if run_options.run_id is None else check_name(run_options.run_id)
         batch, ids = "", [name]
     submit(queue, home(), plans, ids, batch)
     if batch:
@@ -140,21 +140,21 @@ def _now(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[
     return ids
 
 
-def _again(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> list[str]:
+def _again(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     from playbill_hosts.fleet.submitting import resubmit
 
     runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
     for info in runs:
-        resubmit(queue, home(), info, orders, options["priority"])
+        resubmit(queue, home(), info, run_options, options["priority"])
     return [info.id for info in runs]
 
 
-def _schedule(queue: "Queue", orders: ProgramInput, options: dict[str, Any]) -> int:
+def _schedule(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> int:
     from playbill_actors.triggers.timers import first_tick
     from playbill_hosts.fleet.schedules import schedule
 
     first = first_tick(datetime.now(UTC), "UTC", options["cron"], None, None)
-    name, plans = _batch_name(options), _plans(orders, options)
+    name, plans = _batch_name(options), _plans(run_options, options)
     schedule(queue.store, name, options["cron"], plans)
     print(
         f"Scheduled {name}: {count(len(plans), 'run')}, first at {first:%Y-%m-%d %H:%M} UTC. "

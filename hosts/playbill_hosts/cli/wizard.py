@@ -88,11 +88,11 @@ def _describe(identity: Identity) -> tuple[str, list[tuple[str, str]]]:
 
     from playbill_actors.config.home import Home
     from playbill_actors.config.reading import parse_toml, read_text
-    from playbill_actors.programs.find import Shelves
+    from playbill_actors.programs.find import ProgramFinder
 
     try:
-        shelves = Shelves(Path.cwd(), Home.locate(os.environ, identity.name), trusted=False)
-        path = shelves.locate(identity.program or "")
+        finder = ProgramFinder(Path.cwd(), Home.locate(os.environ, identity.name), trusted=False)
+        path = finder.locate(identity.program or "")
         table = parse_toml(read_text(path), path)
     except UsageError as error:
         return str(error), []

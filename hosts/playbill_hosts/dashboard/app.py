@@ -13,7 +13,7 @@ from playbill_hosts.dashboard.help_screen import HelpScreen
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import DARK, LIGHT, starting_theme
 from playbill_hosts.dashboard.run_screen import RunScreen
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 
 INTERRUPTED = 130
 
@@ -29,16 +29,16 @@ class Dashboard(App[int]):
         Binding("ctrl+q", "quit", "Quit", show=False, priority=True, tooltip="Leave the dashboard"),
     ]
 
-    def __init__(self, desk: Desk, opened: RunInfo | None = None) -> None:
+    def __init__(self, services: DashboardServices, opened: RunInfo | None = None) -> None:
         super().__init__()
-        self.desk, self._opened = desk, opened
+        self.services, self._opened = services, opened
         self._running_on: asyncio.AbstractEventLoop | None = None
         self._interrupted = 0
-        self.title = desk.name
+        self.title = services.name
         self.animation_level = "none"
         self.register_theme(DARK)
         self.register_theme(LIGHT)
-        self.theme = starting_theme(desk.environ)
+        self.theme = starting_theme(services.environ)
         self.stylesheet.set_variables(self.get_css_variables())
 
     def refresh_css(self, animate: bool = True) -> None:
@@ -50,7 +50,7 @@ class Dashboard(App[int]):
         self._running_on, opened = asyncio.get_running_loop(), self._opened
         if self._interrupted:
             self.exit(self._interrupted)
-        self.push_screen(RunScreen(self.desk, opened) if opened else self._list())
+        self.push_screen(RunScreen(self.services, opened) if opened else self._list())
 
     def exit_soon(self, code: int) -> None:
         """Safe in a signal handler, and before the loop runs."""
@@ -59,7 +59,7 @@ class Dashboard(App[int]):
             self._running_on.call_soon_threadsafe(self.exit, code)
 
     def on_open(self, message: Open) -> None:
-        self.switch_screen(RunScreen(self.desk, message.info))
+        self.switch_screen(RunScreen(self.services, message.info))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         """Whatever has a key on this screen can be found by name too."""
@@ -80,7 +80,7 @@ class Dashboard(App[int]):
     def _list(self) -> Screen[None]:
         from playbill_hosts.dashboard.runs_screen import RunsScreen
 
-        return RunsScreen(self.desk)
+        return RunsScreen(self.services)
 
     def action_keys(self) -> None:
         self.push_screen(HelpScreen())

@@ -6,28 +6,28 @@ from contextlib import suppress
 from playbill_actors.runs.listing import summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.terminal.plain_log import larger_budget
 from playbill_projections.text import count, head_and_tail, money, one_line, printable
 
 
-def farewell(desk: Desk) -> None:
+def farewell(services: DashboardServices) -> None:
     """How each run that was hosted here ended. Raises what made one of them break off."""
-    began = [(port.run_id, outcome) for port, outcome in desk.engine.outcomes if port.run_id]
+    began = [(port.run_id, outcome) for port, outcome in services.engine.outcomes if port.run_id]
     # After a hang-up there is no terminal left to tell.
     with suppress(OSError):
         for name in dict(began):
-            print(_line(desk, name), file=sys.stderr)
+            print(_line(services, name), file=sys.stderr)
     for _, outcome in began:
         if outcome.done():
             outcome.result()
 
 
-def _line(desk: Desk, name: str) -> str:
+def _line(services: DashboardServices, name: str) -> str:
     try:
-        info = desk.store.named(name)[0]
-        summary = summary_of(desk.store, info)
-        last = [record.event for record in desk.store.records(info, max(info.head - 5, 0))]
+        info = services.store.named(name)[0]
+        summary = summary_of(services.store, info)
+        last = [record.event for record in services.store.records(info, max(info.head - 5, 0))]
     except (PlaybillError, IndexError):
         return f"Run {name} cannot be read."
     why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
@@ -41,7 +41,7 @@ def _line(desk: Desk, name: str) -> str:
         outro = printable(head_and_tail(result.outro, 4000))
         lines[:0] = [f"  {line}".rstrip() for line in outro.splitlines()]
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
-    again = f"To go on: {desk.name} resume {name}"
+    again = f"To go on: {services.name} resume {name}"
     if spent := next((each for each in summary["pending"] if each["kind"] == "budget"), None):
         again += f" {larger_budget(spent['questions'][0]['prompt'])}"
     return "\n".join([*lines, again])

@@ -12,7 +12,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.timeline import Timeline
 from playbill_projections.entries import Entry
-from playbill_projections.view_snapshot import Moment
+from playbill_projections.view_snapshot import ViewSnapshot
 
 FRAME = 0.08
 """Seconds between two views of a run that is moving."""
@@ -23,7 +23,7 @@ LONGEST_PAUSE = 2.0
 
 @frozen
 class View:
-    moment: Moment
+    moment: ViewSnapshot
     head: int
     held: bool
     """Whether a live process writes the run."""
@@ -162,7 +162,7 @@ class Follower:
             held = self._store.is_held(self._info.uid)
         return View(moment, head, held, position is None, timeline.indexed, self._speed > 0)
 
-    def _play_on(self, moment: Moment, head: int) -> None:
+    def _play_on(self, moment: ViewSnapshot, head: int) -> None:
         with self._lock:
             if not self._speed or self._position != moment.seq:
                 return

@@ -14,20 +14,20 @@ from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Budget
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.form_screen import Field, FormScreen
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 
 
-def start_form(desk: Desk) -> FormScreen[RunInfo]:
-    programs = desk.programs()
+def start_form(services: DashboardServices) -> FormScreen[RunInfo]:
+    programs = services.programs()
 
     async def start(given: dict[str, str]) -> RunInfo:
-        orders = ProgramInput(
+        options = ProgramInput(
             given["folder"] or None,
             _inputs(given["inputs"]),
-            Binding(given["model"]) if given["model"] else desk.binding,
+            Binding(given["model"]) if given["model"] else services.binding,
             message=given["message"] or None,
         )
-        return await desk.host(given["program"], orders)
+        return await services.host(given["program"], options)
 
     first = programs.get("chat") or next(iter(programs.values()))
     fields = [
@@ -40,16 +40,16 @@ def start_form(desk: Desk) -> FormScreen[RunInfo]:
     return FormScreen("New run", "It runs for as long as this dashboard is open.", fields, start)
 
 
-def fork_form(desk: Desk, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
+def fork_form(services: DashboardServices, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
     async def fork(given: dict[str, str]) -> RunInfo:
-        orders = ProgramInput(
+        options = ProgramInput(
             given["folder"] or None,
             binding=Binding(given["model"]) if given["model"] else None,
             message=given["message"] or None,
             resume=info.id,
             fork_at=given["at"] or seq,
         )
-        return await desk.host(None, orders)
+        return await services.host(None, options)
 
     fields = [
         Field("message", "Message", hint="What to do differently, if anything"),
@@ -61,15 +61,17 @@ def fork_form(desk: Desk, info: RunInfo, seq: int) -> FormScreen[RunInfo]:
     return FormScreen("Fork", about, fields, fork)
 
 
-def export_form(desk: Desk, info: RunInfo) -> FormScreen[str]:
+def export_form(services: DashboardServices, info: RunInfo) -> FormScreen[str]:
     from playbill_hosts.export.writing import FORMATS, export_run, file_name
 
     async def export(given: dict[str, str]) -> str:
         name = given["file"] or file_name(info.id, given["format"])
         if os.path.lexists(path := Path(os.path.expanduser(name))):
             raise UsageError(f"{path} exists already. Give another name.")
-        latest = await asyncio.to_thread(desk.store.run, info.uid) or info
-        await asyncio.to_thread(export_run, desk.home, desk.store, latest, given["format"], path)
+        latest = await asyncio.to_thread(services.store.run, info.uid) or info
+        await asyncio.to_thread(
+            export_run, services.home, services.store, latest, given["format"], path
+        )
         return str(path.absolute())
 
     fields = [
@@ -79,15 +81,17 @@ def export_form(desk: Desk, info: RunInfo) -> FormScreen[str]:
     return FormScreen("Export", f"Write {info.id} to a file.", fields, export)
 
 
-def cancel_form(desk: Desk, info: RunInfo) -> FormScreen[None]:
+def cancel_form(services: DashboardServices, info: RunInfo) -> FormScreen[None]:
     async def cancel(given: dict[str, str]) -> None:
-        await desk.deliver(info, Abort(given["reason"] or "cancelled"))
+        await services.deliver(info, Abort(given["reason"] or "cancelled"))
 
     fields = [Field("reason", "Reason", hint="For the log, if you like")]
     return FormScreen("Cancel a run", f"Abort {info.id}? It can be resumed.", fields, cancel)
 
 
-def budget_form(desk: Desk, info: RunInfo, budget: Budget, why: str) -> FormScreen[RunInfo]:
+def budget_form(
+    services: DashboardServices, info: RunInfo, budget: Budget, why: str
+) -> FormScreen[RunInfo]:
     limits = {
         "max_calls": ("Calls", budget.calls),
         "max_tokens": ("Tokens", budget.tokens),
@@ -100,9 +104,9 @@ def budget_form(desk: Desk, info: RunInfo, budget: Budget, why: str) -> FormScre
             return math.ceil(_number(given[name])) if name in given else None
 
         cost = _number(given["max_cost"]) if "max_cost" in given else None
-        orders = ProgramInput(resume=info.id, max_cost=cost, timeout=whole("timeout"))
-        orders = evolve(orders, max_calls=whole("max_calls"), max_tokens=whole("max_tokens"))
-        return await desk.host(None, orders)
+        options = ProgramInput(resume=info.id, max_cost=cost, timeout=whole("timeout"))
+        options = evolve(options, max_calls=whole("max_calls"), max_tokens=whole("max_tokens"))
+        return await services.host(None, options)
 
     fields = [Field(name, label, str(now)) for name, (label, now) in limits.items() if now]
     fields = fields or [Field("max_calls", "Calls", hint="In all, for the whole run")]

@@ -20,8 +20,8 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.identity import Identity
 from playbill_hosts.cli.context import identity
 from playbill_hosts.dashboard.farewell import farewell
-from playbill_hosts.dashboard.services import Desk
-from playbill_hosts.dashboard.trio_thread import Engine
+from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.trio_thread import TrioThread
 
 if TYPE_CHECKING:
     from playbill_hosts.dashboard.app import Dashboard
@@ -31,7 +31,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def run_in_dashboard(
     program: str | None,
-    orders: ProgramInput,
+    options: ProgramInput,
     *,
     title: str = "playbill",
     credentials: CredentialsProvider | None = None,
@@ -43,16 +43,18 @@ def run_in_dashboard(
     from playbill_actors.runs.holding import surroundings
 
     _need_terminal(title)
-    home, environ = surroundings(orders)
-    with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
-        opening = engine.host(program, orders)
+    home, environ = surroundings(options)
+    with open_store(home.store) as store, TrioThread(credentials) as engine, _catching() as caught:
+        opening = engine.host(program, options)
         while not (opening.done() or caught):
             wait([opening], 0.05)
         if not opening.done():
             return 128 + caught[0]
         info = store.named(opening.result().run_id)[0]
-        desk = Desk(title, home, environ, store, engine, identity().program, orders.binding)
-        code = _show(desk, info, caught)
+        services = DashboardServices(
+            title, home, environ, store, engine, identity().program, options.binding
+        )
+        code = _show(services, info, caught)
         status = (store.run(info.uid) or info).summary.get("status", "")
         return code or exit_code_of(status)
 
@@ -61,9 +63,9 @@ def open_dashboard(home: Home, run: RunInfo | None = None, who: Identity | None 
     """Show one stored run, or the list of them all."""
     title, program, credentials, binding = who or Identity()
     _need_terminal(title)
-    with open_store(home.store) as store, Engine(credentials) as engine, _catching() as caught:
-        desk = Desk(title, home, dict(os.environ), store, engine, program, binding)
-        return _show(desk, run, caught)
+    with open_store(home.store) as store, TrioThread(credentials) as engine, _catching() as caught:
+        services = DashboardServices(title, home, dict(os.environ), store, engine, program, binding)
+        return _show(services, run, caught)
 
 
 def _need_terminal(title: str) -> None:
@@ -99,7 +101,7 @@ def _catching() -> Iterator[_Caught]:
             signal.signal(number, handler)
 
 
-def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
+def _show(services: DashboardServices, info: RunInfo | None, caught: _Caught) -> int:
     # What importing makes lives to the end. Collecting it would cost a pause in each full sweep.
     gc.disable()
     from playbill_hosts.dashboard.app import Dashboard
@@ -107,12 +109,12 @@ def _show(desk: Desk, info: RunInfo | None, caught: _Caught) -> int:
     gc.freeze()
     gc.set_threshold(10_000)
     gc.enable()
-    caught.app = app = Dashboard(desk, info)
+    caught.app = app = Dashboard(services, info)
     try:
         code = 128 + caught[0] if caught else app.run() or app.return_code or 0
     finally:
         caught.app = None
     names = {128 + number: signal.Signals(number).name for number in _SIGNALS}
-    desk.engine.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
-    farewell(desk)
+    services.engine.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
+    farewell(services)
     return code

@@ -16,7 +16,7 @@ from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import duration
 from playbill_projections.text import count, head_and_tail, money, one_line
 from playbill_projections.usage import short_count
-from playbill_projections.view_snapshot import Moment
+from playbill_projections.view_snapshot import ViewSnapshot
 
 Choice: TypeAlias = Literal["quit", "changes", "travel", "resume"]
 
@@ -32,7 +32,7 @@ class OutroScreen(Dialog[Choice]):
         Binding("f5", "choose('resume')", "Resume"),
     ]
 
-    def __init__(self, moment: Moment) -> None:
+    def __init__(self, moment: ViewSnapshot) -> None:
         super().__init__(classes=f"docked outro {moment.status}")
         self._moment = moment
 

@@ -14,7 +14,7 @@ from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.forms import budget_form
 from playbill_hosts.dashboard.outro_screen import OutroScreen
 from playbill_hosts.dashboard.question_screen import QuestionScreen
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 from playbill_projections.run_state import Pending
 
 TYPING_PAUSE = 1.0
@@ -26,17 +26,17 @@ class Prompter:
         self,
         screen: Screen[None],
         composer: Composer,
-        desk: Desk,
+        services: DashboardServices,
         info: RunInfo,
         send: Callable[[Reply | None], object],
         after_outro: Callable[[str | None], None],
     ) -> None:
-        self._screen, self._composer, self._desk, self._info = screen, composer, desk, info
+        self._screen, self._composer, self._desk, self._info = screen, composer, services, info
         self._send, self._after_outro = send, after_outro
         self._view: View | None = None
         self._asking: ApprovalScreen | QuestionScreen | None = None
         self._offered: set[str] = set()
-        self._owes_outro = desk.engine.has_hosted(info)
+        self._owes_outro = services.engine.has_hosted(info)
         self._held_back = False
 
     def show(self, view: View) -> None:

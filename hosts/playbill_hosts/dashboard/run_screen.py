@@ -28,7 +28,7 @@ from playbill_hosts.dashboard.inspector_screen import InspectorScreen
 from playbill_hosts.dashboard.messages import Open, Seek
 from playbill_hosts.dashboard.prompter import Prompter
 from playbill_hosts.dashboard.scrubber import Scrubber
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.sidebar import Sidebar
 from playbill_hosts.dashboard.title_bar import TitleBar
 from playbill_hosts.dashboard.transcript_view import TranscriptView
@@ -79,17 +79,19 @@ class RunScreen(Screen[None]):
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
 
-    def __init__(self, desk: Desk, info: RunInfo) -> None:
+    def __init__(self, services: DashboardServices, info: RunInfo) -> None:
         super().__init__()
-        self.desk, self.info = desk, info
+        self.services, self.info = services, info
         self.view: View | None = None
-        self._follower = Follower(desk.store, info, lambda news: self.post_message(Seen(news)))
+        self._follower = Follower(services.store, info, lambda news: self.post_message(Seen(news)))
         self._transcript = TranscriptView()
         self._choices = Completions()
-        self._composer = Composer(self._choices, desk.commands, desk.typed)
+        self._composer = Composer(self._choices, services.commands, services.typed)
         self._scrubber, self._activity, self._sidebar = Scrubber(), Activity(), Sidebar()
         self._title, self._body = TitleBar(), Horizontal(id="body")
-        self._prompter = Prompter(self, self._composer, desk, info, self._send, self._after_outro)
+        self._prompter = Prompter(
+            self, self._composer, services, info, self._send, self._after_outro
+        )
         self._sidebar_wanted: bool | None = None
         self._in_order = asyncio.Lock()
 
@@ -105,12 +107,12 @@ class RunScreen(Screen[None]):
         yield Footer(show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.desk.engine.on_news = self._hear
+        self.services.engine.on_news = self._hear
         self._follower.start()
 
     def on_unmount(self) -> None:
         self._follower.close()
-        self.desk.remember(filter(None, [self._composer.whole_text]))
+        self.services.remember(filter(None, [self._composer.whole_text]))
 
     def _hear(self, standing_changed: bool) -> None:
         self._follower.poke()
@@ -136,8 +138,8 @@ class RunScreen(Screen[None]):
 
     @work
     async def _recollect(self) -> None:
-        earlier = await asyncio.to_thread(typed_before, self.desk.store, self.info)
-        self.desk.typed[:0] = [text for text in earlier if text not in self.desk.typed]
+        earlier = await asyncio.to_thread(typed_before, self.services.store, self.info)
+        self.services.typed[:0] = [text for text in earlier if text not in self.services.typed]
 
     def _told(self, entries: Sequence[Entry]) -> list[Entry]:
         """Less passed health checks, and the start and end of a program's only step."""
@@ -147,7 +149,7 @@ class RunScreen(Screen[None]):
             if is_health_check(entry.actor) and _is_routine(entry):
                 continue
             if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
-                told.append(evolve(entry, text=self.desk.reword(entry.text)))
+                told.append(evolve(entry, text=self.services.reword(entry.text)))
             elif (
                 not isinstance(entry, StepEntry)
                 or not (entry.actor == only or (only and is_follow_up(entry.actor)))
@@ -160,7 +162,7 @@ class RunScreen(Screen[None]):
         if (view := self.view) is None:
             return
         settings = view.moment.settings
-        self._activity.answers = self.desk.engine.answers(self.info)
+        self._activity.answers = self.services.engine.answers(self.info)
         for pane in (self._title, self._activity, self._scrubber, self._sidebar):
             pane.show(view)
         talks = view.live and settings.listening and view.status == "running"
@@ -200,7 +202,7 @@ class RunScreen(Screen[None]):
     async def _deliver(self, command: Command | None) -> None:
         try:
             async with self._in_order:
-                await self.desk.deliver(self.info, command)
+                await self.services.deliver(self.info, command)
         except PlaybillError as error:
             self._complain(error)
             if isinstance(command, Submit | Inject) and self.is_running and not self._composer.text:
@@ -209,7 +211,10 @@ class RunScreen(Screen[None]):
 
     def _complain(self, error: PlaybillError) -> None:
         self.app.notify(
-            one_line(self.desk.reword(str(error)), 600), severity="error", timeout=10, markup=False
+            one_line(self.services.reword(str(error)), 600),
+            severity="error",
+            timeout=10,
+            markup=False,
         )
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
@@ -260,12 +265,12 @@ class RunScreen(Screen[None]):
 
     def action_changes(self, path: str | None = None) -> None:
         if self.view and (changes := self.view.moment.changes):
-            self.app.push_screen(ChangesScreen(changes, self.desk.store.blob, path))
+            self.app.push_screen(ChangesScreen(changes, self.services.store.blob, path))
         else:
             self.notify("No file has been changed so far.")
 
     def action_export(self) -> None:
-        self.app.push_screen(export_form(self.desk, self.info), self._exported)
+        self.app.push_screen(export_form(self.services, self.info), self._exported)
 
     def _exported(self, path: str | None) -> None:
         if path:
@@ -273,7 +278,7 @@ class RunScreen(Screen[None]):
 
     def action_fork(self) -> None:
         if self.view:
-            self.app.push_screen(fork_form(self.desk, self.info, self._seq), self._forked)
+            self.app.push_screen(fork_form(self.services, self.info, self._seq), self._forked)
 
     def _forked(self, fork: RunInfo | None) -> None:
         if fork:
@@ -281,7 +286,7 @@ class RunScreen(Screen[None]):
 
     def action_inspect(self) -> None:
         if self.view:
-            inspector = InspectorScreen(self.desk.store, self.info, self._seq, self.view.head)
+            inspector = InspectorScreen(self.services.store, self.info, self._seq, self.view.head)
             self._follower.play(0)
             self.app.push_screen(inspector, lambda _: self._seek(inspector.seq))
 

@@ -30,7 +30,7 @@ from playbill_hosts.dashboard.forms import (
 from playbill_hosts.dashboard.listing import FILTERS, Listed, Lister
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import Palette, palette_of
-from playbill_hosts.dashboard.services import Desk
+from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.text_field import TextField
 from playbill_projections.text import count, money, one_line
 
@@ -54,10 +54,10 @@ class RunsScreen(Screen[None]):
         Binding("q", "app.quit", "Quit"),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, services: DashboardServices) -> None:
         super().__init__()
-        self.desk = desk
-        self._lister = Lister(desk.store)
+        self.services = services
+        self._lister = Lister(services.store)
         self._runs: list[Listed] | None = None
         self._shown: list[Listed] = []
         self._cells: list[list[Text]] = []
@@ -69,7 +69,7 @@ class RunsScreen(Screen[None]):
         with Horizontal(id="top"):
             yield caption(self.app.title, "name")
             yield Static(id="totals")
-        yield FleetPanel(self.desk.store)
+        yield FleetPanel(self.services.store)
         tabs = Tabs(*(Tab(name, id=f"filter-{at}") for at, name in enumerate(FILTERS)))
         tabs.can_focus = False
         yield tabs
@@ -179,21 +179,21 @@ class RunsScreen(Screen[None]):
         self.set_focus(self._table)
 
     def action_start(self) -> None:
-        self.app.push_screen(start_form(self.desk), self._open)
+        self.app.push_screen(start_form(self.services), self._open)
 
     async def action_resume(self) -> None:
         if (info := self._chosen) is None:
             return
         if any(request["kind"] == "budget" for request in info.summary.get("pending", ())):
-            run = await asyncio.to_thread(fold_run, self.desk.store, info)
-            form = budget_form(self.desk, info, run.settings.budget, run.reason)
+            run = await asyncio.to_thread(fold_run, self.services.store, info)
+            form = budget_form(self.services, info, run.settings.budget, run.reason)
             self.app.push_screen(form, self._open)
         else:
-            self._attempt(self.desk.deliver(info, None), then_open=info)
+            self._attempt(self.services.deliver(info, None), then_open=info)
 
     def action_fork(self) -> None:
         if info := self._chosen:
-            self.app.push_screen(fork_form(self.desk, info, info.head), self._open)
+            self.app.push_screen(fork_form(self.services, info, info.head), self._open)
 
     def action_export(self) -> None:
         def tell(path: str | None) -> None:
@@ -201,11 +201,11 @@ class RunsScreen(Screen[None]):
                 self.notify(f"Wrote {one_line(path, 300)}", markup=False)
 
         if info := self._chosen:
-            self.app.push_screen(export_form(self.desk, info), tell)
+            self.app.push_screen(export_form(self.services, info), tell)
 
     def action_cancel(self) -> None:
         if info := self._chosen:
-            self.app.push_screen(cancel_form(self.desk, info))
+            self.app.push_screen(cancel_form(self.services, info))
 
     @work
     async def _attempt(self, deed: Awaitable[object], then_open: RunInfo) -> None:
@@ -214,7 +214,7 @@ class RunsScreen(Screen[None]):
             self._open(then_open)
         except PlaybillError as error:
             self.notify(
-                one_line(self.desk.reword(str(error)), 600),
+                one_line(self.services.reword(str(error)), 600),
                 severity="error",
                 timeout=10,
                 markup=False,

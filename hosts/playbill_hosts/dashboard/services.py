@@ -15,18 +15,18 @@ from playbill_events.errors import UsageError, addressed_to
 from playbill_events.settings import Binding
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.dashboard.trio_thread import DashboardPort, Engine
+from playbill_hosts.dashboard.trio_thread import DashboardPort, TrioThread
 
 
 @frozen
-class Desk:
+class DashboardServices:
     """Its coroutines are for asyncio, and raise PlaybillError when something is refused."""
 
     name: str
     home: Home
     environ: Mapping[str, str] = field(repr=False)
     store: Store
-    engine: Engine
+    engine: TrioThread
     program: str | None = None
     """The only program that a wizard starts."""
     binding: Binding | None = None
@@ -44,19 +44,21 @@ class Desk:
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
-        from playbill_actors.programs.find import Shelves
+        from playbill_actors.programs.find import ProgramFinder
 
         if self.program:
             return {Path(self.program).stem: self.program}
-        return {found.name: found.name for found in Shelves(Path.cwd(), self.home, True).all()}
+        return {
+            found.name: found.name for found in ProgramFinder(Path.cwd(), self.home, True).all()
+        }
 
     def remember(self, texts: Iterable[str]) -> None:
         self.typed[:] = dict.fromkeys([*self.typed, *texts])
 
-    async def host(self, program: str | None, orders: ProgramInput) -> RunInfo:
+    async def host(self, program: str | None, options: ProgramInput) -> RunInfo:
         """Start, resume or fork a run in this process."""
-        orders = evolve(orders, home=self.home, environ=self.environ)
-        link = await asyncio.wrap_future(self.engine.host(program, orders))
+        options = evolve(options, home=self.home, environ=self.environ)
+        link = await asyncio.wrap_future(self.engine.host(program, options))
         return (await asyncio.to_thread(self.store.named, link.run_id))[0]
 
     async def deliver(self, info: RunInfo, command: Command | None) -> None:

@@ -15,8 +15,8 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_projections.entries import Entry, key_of
 from playbill_projections.transcript import Transcript
-from playbill_projections.view_fold import Checkpoint, Scene
-from playbill_projections.view_snapshot import Moment
+from playbill_projections.view_fold import Checkpoint, ViewFold
+from playbill_projections.view_snapshot import ViewSnapshot
 
 STRIDE = 400
 """Events between two checkpoints."""
@@ -33,15 +33,15 @@ class Timeline:
 
     def __init__(self, store: Store, info: RunInfo) -> None:
         self._store, self._info = store, info
-        self._front = Scene()
+        self._front = ViewFold()
         """The furthest fold: it makes the checkpoints, and then follows the live run."""
-        self._cursor = Scene()
+        self._cursor = ViewFold()
         self._unsaved: dict[int, list[bytes]] = {}
         self._page: tuple[int, list[bytes]] = (-1, [])
         page = info.head // STRIDE // PAGE
         while not (lines := self._lines(page)) and page:
             page -= 1
-        self._front = self._restore(page * PAGE + len(lines)) or Scene()
+        self._front = self._restore(page * PAGE + len(lines)) or ViewFold()
 
     @property
     def indexed(self) -> int:
@@ -66,7 +66,7 @@ class Timeline:
                 self._store.set_snapshot(self._info.uid, _key(page), b"\n".join(lines))
                 self._page = page, self._unsaved.pop(page)
 
-    def at(self, seq: int) -> Moment:
+    def at(self, seq: int) -> ViewSnapshot:
         """The run just after this event."""
         if seq > self._front.seq + REACH:
             return self._sketch(seq)
@@ -77,7 +77,7 @@ class Timeline:
         if not seq - seq % STRIDE <= self._cursor.seq <= seq:
             restored = self._restore(seq // STRIDE)
             if restored is None:
-                self._front = Scene()
+                self._front = ViewFold()
                 return self.at(seq)
             self._cursor = restored
         self._advance(self._cursor, seq)
@@ -108,21 +108,23 @@ class Timeline:
                     return record.seq
         return upto
 
-    def _advance(self, scene: Scene, seq: int) -> None:
-        if scene.seq < seq:
-            for record in self._store.records(self._info, scene.seq, seq):
-                scene.evolve(record)
-        if scene.seq < seq:
-            raise StoreError(f"Event {scene.seq + 1} of run {self._info.id} is not in the store.")
+    def _advance(self, view_fold: ViewFold, seq: int) -> None:
+        if view_fold.seq < seq:
+            for record in self._store.records(self._info, view_fold.seq, seq):
+                view_fold.evolve(record)
+        if view_fold.seq < seq:
+            raise StoreError(
+                f"Event {view_fold.seq + 1} of run {self._info.id} is not in the store."
+            )
 
-    def _sketch(self, seq: int) -> Moment:
-        scene, info = Scene(), self._store.run(self._info.uid) or self._info
+    def _sketch(self, seq: int) -> ViewSnapshot:
+        view_fold, info = ViewFold(), self._store.run(self._info.uid) or self._info
         opening = self._store.records(info, 0, 20)
         for record in chain(opening, self._store.records(info, seq - STRIDE, seq)):
-            scene.evolve(record)
+            view_fold.evolve(record)
         spent = from_data(info.summary.get("usage", {}) if seq == info.head else {}, Usage)
         return evolve(
-            scene.moment(exact=False),
+            view_fold.moment(exact=False),
             usage=spent,
             outline=(),
             only_step=None,
@@ -140,14 +142,16 @@ class Timeline:
             self._page = page, content.split(b"\n") if content else []
         return self._page[1]
 
-    def _restore(self, number: int) -> Scene | None:
+    def _restore(self, number: int) -> ViewFold | None:
         """The scene at checkpoint `number`; None if that is missing or unreadable."""
         if number == 0:
-            return Scene()
+            return ViewFold()
         page, place = divmod(number - 1, PAGE)
         try:
             saved = from_data(json.loads(self._lines(page)[place]), Checkpoint)
-            return Scene.restore(saved, self._fetch) if saved.run.seq == number * STRIDE else None
+            return (
+                ViewFold.restore(saved, self._fetch) if saved.run.seq == number * STRIDE else None
+            )
         except (ValueError, LookupError, TypeError):
             return None
 

@@ -50,7 +50,7 @@ class DashboardPort:
             self._tell(True)
 
 
-class Engine:
+class TrioThread:
     """A context manager. Its methods are for the main thread, and none waits for a run but `stop`.
 
     Trio and the host are imported on first use, which someone who only looks never pays for.
@@ -65,7 +65,7 @@ class Engine:
         self.on_news: Callable[[bool], None] = lambda standing_changed: None
         """Called from the engine's thread when a run has moved on."""
 
-    def __enter__(self) -> "Engine":
+    def __enter__(self) -> "TrioThread":
         return self
 
     def __exit__(self, *raised: object) -> None:
@@ -105,7 +105,7 @@ class Engine:
         self._ports.append(port := DashboardPort(lambda changed: self.on_news(changed)))
         return port
 
-    def host(self, program: str | None, orders: ProgramInput) -> Future[Link]:
+    def host(self, program: str | None, options: ProgramInput) -> Future[Link]:
         """Start, resume or fork a run. The future fails if the run is refused."""
         port = self.new_port()
 
@@ -113,7 +113,7 @@ class Engine:
             from playbill_hosts.api.running import run_program
 
             return await run_program(
-                program, orders, credentials=self._credentials, frontends=[port]
+                program, options, credentials=self._credentials, frontends=[port]
             )
 
         outcome = self.call(run)

@@ -13,7 +13,7 @@ from playbill_actors.runs.holding import amend
 from playbill_actors.runs.listing import LIVE
 from playbill_actors.runs.opening import keep_hold
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import Settler
+from playbill_actors.runs.settings import SettingsResolver
 from playbill_events.base import HOST, Json
 from playbill_events.errors import Fenced, RunHeld, UsageError
 from playbill_events.files import FilesBased
@@ -34,7 +34,7 @@ _TAKEN = "Taken by a worker on "
 class Attendant:
     queue: Queue
     home: Home
-    machine: str
+    folds: str
     stopping: AbortSignal
     say: Callable[[str], None]
     answers: Mapping[str, Json] = field(repr=False)
@@ -59,13 +59,13 @@ class Attendant:
             self.queue.defer(store.run(uid) or info, URGENT)
 
     async def _attend(self, info: RunInfo, lost: int) -> None:
-        run, base, machine = RunState(), None, self.machine
+        run, base, folds = RunState(), None, self.folds
         for record in self.queue.store.records(info):
             run.evolve(record)
             if isinstance(event := record.event, FilesBased):
                 base = event
             elif isinstance(event, RunNoted) and event.text.startswith(_TAKEN):
-                machine = event.text.removeprefix(_TAKEN).rpartition(", process ")[0]
+                folds = event.text.removeprefix(_TAKEN).rpartition(", process ")[0]
         if run.status not in LIVE or not run.queued:
             return
         if lost >= TRIES:
@@ -74,14 +74,14 @@ class Attendant:
             return
         self.say(f"{run.id}: {'taken over' if run.status == 'running' else 'started'}")
         try:
-            workspace = await self._provide(info, run.queued.source, base, machine)
+            workspace = await self._provide(info, run.queued.source, base, folds)
             if workspace is None:
                 return
-            orders = self._orders(run, workspace.folder)
-            notes = [f"{_TAKEN}{self.machine}, process {os.getpid()}.", *workspace.notes]
+            options = self._orders(run, workspace.folder)
+            notes = [f"{_TAKEN}{self.folds}, process {os.getpid()}.", *workspace.notes]
             async with amend(self.queue.store, info, self.home) as journal:
                 journal.append(HOST, *map(RunNoted, notes))
-            ended = await run_program(None, orders, signal=self.stopping)
+            ended = await run_program(None, options, signal=self.stopping)
         except UsageError as error:
             await self._fail(info, str(error))
             return
@@ -97,7 +97,7 @@ class Attendant:
     ) -> workspaces.Workspace | None:
         """None if the worker is told to stop first."""
         token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
-        store, moved = self.queue.store, last_machine != self.machine
+        store, moved = self.queue.store, last_machine != self.folds
         with scope, on_abort(self.stopping, lambda _: token.run_sync_soon(scope.cancel)):
             found = await workspaces.provide(store, info, source, base, self.home, moved=moved)
             return None if self.stopping.aborted else found
@@ -105,12 +105,12 @@ class Attendant:
 
     def _orders(self, run: RunState, folder: Path) -> ProgramInput:
         """The worker's settings, and the clone's, may narrow what was submitted: never widen it."""
-        orders = ProgramInput(folder, resume=run.id, home=self.home, answers=self.answers)
-        local = Settler(ProgramInput(), self.home, os.environ).fresh(folder)
+        options = ProgramInput(folder, resume=run.id, home=self.home, answers=self.answers)
+        local = SettingsResolver(ProgramInput(), self.home, os.environ).fresh(folder)
         binding = None if run.settings.binding.model else local.binding
         if binding and run.settings.binding.base_url:
             binding = evolve(binding, base_url=run.settings.binding.base_url)
-        return evolve(orders, binding=binding, deny=local.rules.deny, sandbox=local.sandbox)
+        return evolve(options, binding=binding, deny=local.rules.deny, sandbox=local.sandbox)
 
     async def _fail(self, info: RunInfo, message: str) -> None:
         await end_orphans(info.uid)

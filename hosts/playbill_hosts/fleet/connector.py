@@ -14,12 +14,12 @@ from procrastinate.connector import BaseAsyncConnector, BaseConnector, Notify
 from psycopg.sql import SQL, Identifier
 from psycopg.types.json import Jsonb
 
-from playbill_events.store.postgres_connection import Address, Connection, Line
+from playbill_events.store.postgres_connection import Address, Connection, LastingConnection
 
 
 class Connector(BaseAsyncConnector):
     def __init__(self, address: Address, patience: float) -> None:
-        self._address, self._line, self._patience = address, Line(address), patience
+        self._address, self._line, self._patience = address, LastingConnection(address), patience
 
     def get_sync_connector(self) -> BaseConnector:
         return self

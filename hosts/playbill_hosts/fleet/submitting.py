@@ -13,7 +13,7 @@ from playbill_actors.programs.load import load_program
 from playbill_actors.runs.holding import amend, sign
 from playbill_actors.runs.opening import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import Settler
+from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
@@ -45,20 +45,20 @@ class Plan:
     images: tuple[Image, ...]
 
 
-def plan(program: str, orders: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
+def plan(program: str, options: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
     """Raises UsageError. A model that nothing here names is left for the worker to choose."""
     folder = Path(source.workspace)
     if not folder.is_absolute():
         folder = home.data / "not cloned yet"
-    settler = Settler(orders, home, os.environ)
+    settler = SettingsResolver(options, home, os.environ)
     settings = settler.fresh(folder)
     loaded = load_program(
         program,
         workspace=folder,
         home=home,
         trusted=settings.trusted,
-        values=dict(orders.values),
-        message=orders.message,
+        values=dict(options.values),
+        message=options.message,
     )
     if settings.binding.model:
         settings = settler.with_model(settings, needed=False)
@@ -67,9 +67,9 @@ def plan(program: str, orders: ProgramInput, source: Source, priority: int, home
         loaded,
         RunQueued(source.remote, priority=priority),
         user_name(),
-        (*loaded.tags, *orders.tags),
+        (*loaded.tags, *options.tags),
         tuple(settler.notes),
-        tuple(orders.images),
+        tuple(options.images),
     )
     secrets = Secrets()
     secrets.workspace = source.workspace
@@ -113,9 +113,9 @@ async def _log(store: Store, home: Home, plan: Plan, run_id: str, batch: str) ->
 
 
 def resubmit(
-    queue: Queue, home: Home, info: RunInfo, orders: ProgramInput, priority: int | None
+    queue: Queue, home: Home, info: RunInfo, options: ProgramInput, priority: int | None
 ) -> None:
-    """Queue a run that has stopped, with the orders on top of its own settings."""
+    """Queue a run that has stopped, with the options on top of its own settings."""
     if info.imported:
         raise UsageError(
             f"Run {info.id} was imported, so its settings carry no authority on a worker. "
@@ -124,7 +124,7 @@ def resubmit(
 
     async def log() -> tuple[RunInfo, int]:
         async with amend(queue.store, info, home) as journal:
-            run, settler = journal.run, Settler(orders, home, os.environ)
+            run, settler = journal.run, SettingsResolver(options, home, os.environ)
             folder = Path(run.settings.workspace)
             settings = settler.continued(run.settings, folder, imported=False)
             settings = evolve(settings, workspace=run.settings.workspace)
@@ -132,10 +132,10 @@ def resubmit(
                 settings = settler.with_model(settings, needed=False)
             if settings != run.settings:
                 journal.append(HOST, RunConfigured(settings, user_name()), *settler.notes)
-            if orders.message:
-                images = tuple(orders.images)
+            if options.message:
+                images = tuple(options.images)
                 journal.append(
-                    HOST, InputReceived(new_id(), orders.message, "inject", images, "-m")
+                    HOST, InputReceived(new_id(), options.message, "inject", images, "-m")
                 )
             queued = run.queued or RunQueued(source_of(str(folder), Path()).remote)
             queued = queued if priority is None else evolve(queued, priority=priority)

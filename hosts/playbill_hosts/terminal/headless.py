@@ -17,7 +17,7 @@ from playbill_events.errors import PlaybillError, exit_code_of
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
-from playbill_hosts.terminal.plain_log import Account, closing
+from playbill_hosts.terminal.plain_log import PlainLog, closing
 
 
 def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
@@ -58,7 +58,7 @@ async def catching_signals(stop: Callable[[str], None]) -> AsyncIterator[list[in
 
 def run_headless(
     program: str | None,
-    orders: ProgramInput,
+    options: ProgramInput,
     *,
     as_json: bool = False,
     narrate: bool = True,
@@ -71,7 +71,7 @@ def run_headless(
 
     Without `conclude` too, nothing at all is printed.
     """
-    account, abort = Account(), AbortSignal()
+    account, abort = PlainLog(), AbortSignal()
 
     def observe(records: list[Record]) -> None:
         told = (line for record in records for line in account.lines(record))
@@ -83,7 +83,7 @@ def run_headless(
             try:
                 outcome = await run_program(
                     program,
-                    orders,
+                    options,
                     credentials=credentials,
                     signal=abort,
                     frontends=frontends,

@@ -21,7 +21,7 @@ from playbill_events.requests import RequestOpened
 from playbill_events.run import RunResumed, RunStarted
 from playbill_hosts.pipes.descriptors import LineReader, Writer
 from playbill_hosts.terminal.interview import Interview
-from playbill_hosts.terminal.plain_log import Account
+from playbill_hosts.terminal.plain_log import PlainLog
 from playbill_projections.activity import Activity
 from playbill_projections.text import printable
 
@@ -39,7 +39,7 @@ class PlainFrontend:
         self._keyboard = os.open(os.devnull, os.O_RDONLY) if sys.stdin is None else 0
         self._writer = Writer(output.fileno(), output.encoding)
         self._echoes = _echoes(self._keyboard)
-        self._activity, self._account = Activity(), Account()
+        self._activity, self._account = Activity(), PlainLog()
         self._interviews: dict[str, Interview] = {}
         self._prompted: object = None
         """What the last prompt on the screen asks for."""

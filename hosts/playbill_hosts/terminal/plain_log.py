@@ -15,7 +15,7 @@ TAIL_LINES = 8
 NAMED_FILES = 12
 
 
-class Account:
+class PlainLog:
     def __init__(self) -> None:
         self._calls: dict[str, ToolCall] = {}
 

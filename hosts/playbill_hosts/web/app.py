@@ -17,7 +17,7 @@ from playbill_actors.protocol.wire import parse_command
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_hosts.api.serve_options import Described, Offer
+from playbill_hosts.api.serve_options import Described, ServeOptions
 from playbill_hosts.web.hub import HostingHub, Hub
 from playbill_hosts.web.responses import json_body, json_response
 from playbill_hosts.web.run_routes import run_routes
@@ -112,8 +112,8 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     ]
 
 
-def _program(program: Described, offer: Offer) -> dict[str, Json]:
-    inputs, given = [], offer.orders.values if program.name == offer.program else {}
+def _program(program: Described, offer: ServeOptions) -> dict[str, Json]:
+    inputs, given = [], offer.options.values if program.name == offer.program else {}
     for each in program.inputs:
         default = given.get(each.name, each.default)
         hint = " | ".join(map(str, each.choices)) or ("" if default is None else str(default))

@@ -32,7 +32,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.running import run_program
-from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.feed import Feed
 from playbill_hosts.web.view import View
 
@@ -75,7 +75,7 @@ class Hub:
 class HostingHub(Hub):
     """Reaches every run in the store, and hosts those that it starts or resumes."""
 
-    def __init__(self, store: Store, offer: Offer, nursery: trio.Nursery) -> None:
+    def __init__(self, store: Store, offer: ServeOptions, nursery: trio.Nursery) -> None:
         super().__init__(store)
         self.offer, self._nursery = offer, nursery
         self._resuming = trio.Lock()
@@ -91,22 +91,22 @@ class HostingHub(Hub):
 
     async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
         """Return the id of a new run, once it is live."""
-        own = self.offer.orders
+        own = self.offer.options
         if program == self.offer.program:
             values = {**own.values, **values}
-        orders = evolve(own, message=message, values=values)
-        run_id: str = await self._nursery.start(self._host, program, orders)
+        options = evolve(own, message=message, values=values)
+        run_id: str = await self._nursery.start(self._host, program, options)
         return run_id
 
     async def resume(self, info: RunInfo) -> None:
         """Go on under the run's own settings: this server's options are for new runs."""
         if info.imported >= info.head or not info.workspace:
             raise Refused(f"Run {info.id} was imported. Resume it in a terminal, in your folder.")
-        own = self.offer.orders
-        orders = ProgramInput(resume=info.id, home=own.home, control_timeout=own.control_timeout)
+        own = self.offer.options
+        options = ProgramInput(resume=info.id, home=own.home, control_timeout=own.control_timeout)
         async with self._resuming:
             if info.id not in self.links:
-                await self._nursery.start(self._host, None, orders)
+                await self._nursery.start(self._host, None, options)
 
     async def send(self, info: RunInfo, command: Command) -> None:
         """A reply or a message to a run that has stopped makes it go on, here."""
@@ -179,13 +179,15 @@ class HostingHub(Hub):
                 await link.send(Shutdown())
 
     async def _host(
-        self, program: str | None, orders: ProgramInput, task_status: trio.TaskStatus[str]
+        self, program: str | None, options: ProgramInput, task_status: trio.TaskStatus[str]
     ) -> None:
         if self._closed:
             raise Refused("The server is stopping.")
         seat = _Seat(self, task_status)
         try:
-            await run_program(program, orders, credentials=self.offer.credentials, frontends=[seat])
+            await run_program(
+                program, options, credentials=self.offer.credentials, frontends=[seat]
+            )
         except Exception as error:
             if not seat.taken:
                 raise

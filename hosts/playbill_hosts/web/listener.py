@@ -14,7 +14,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
-from playbill_hosts.api.serve_options import Offer
+from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.app import client_routes, hosting_routes, one_run_routes
 from playbill_hosts.web.guard import Admission, Guard, Place, check_public_url
 from playbill_hosts.web.hub import NAME, HostingHub, Hub
@@ -70,7 +70,7 @@ class WebFrontend(Listener):
 
 
 @asynccontextmanager
-async def hosting(listener: Listener, store: Store, offer: Offer) -> AsyncIterator[None]:
+async def hosting(listener: Listener, store: Store, offer: ServeOptions) -> AsyncIterator[None]:
     """Serve every run while the block lasts. Then the runs hosted here stop, resumably."""
     async with trio.open_nursery() as runs:
         hub = HostingHub(store, offer, runs)

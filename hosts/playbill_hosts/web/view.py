@@ -25,7 +25,7 @@ from playbill_projections.patches import render
 from playbill_projections.run_state import describe
 from playbill_projections.text import count, head_and_tail, printable
 from playbill_projections.transcript import Transcript
-from playbill_projections.view_fold import Scene
+from playbill_projections.view_fold import ViewFold
 
 ENTRIES = 400
 TEXT = 60_000
@@ -38,7 +38,7 @@ class View:
 
     def __init__(self, store: Store, info: RunInfo) -> None:
         self._store, self._info = store, info
-        self._activity, self._scene, self._transcript = Activity(), Scene(), Transcript(ENTRIES)
+        self._activity, self._scene, self._transcript = Activity(), ViewFold(), Transcript(ENTRIES)
         self._changed_at = 0
         self._shown: dict[str, Entry] = {}
         self._last: object = None

@@ -45,7 +45,7 @@ async def test_a_providers_key_comes_before_the_environment_and_is_a_secret(prov
     with ModelServer(key=KEY) as server:
         async with talking("openai/m", server.url, tmp_path, **options) as talk:
             await talk.reply()
-    assert KEY not in talk.stage.secrets.redact(f"a {KEY} b")
+    assert KEY not in talk.context.secrets.redact(f"a {KEY} b")
     assert KEY not in repr(Credentials(KEY, {"name": KEY}))
 
 
@@ -80,7 +80,7 @@ async def test_a_provider_is_asked_once_and_again_only_when_its_key_expires(tmp_
     with ModelServer(lambda _: "Hi.") as server:
         provider = SimpleNamespace(resolve=resolve)
         async with talking("openai/m", server.url, tmp_path, provider=provider) as talk:
-            await talk.stage.keys.named_secrets(), await talk.reply(), await talk.reply()
+            await talk.context.keys.named_secrets(), await talk.reply(), await talk.reply()
             monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3590)
             await talk.reply()
     assert asked == ["task", "task"]

@@ -153,17 +153,17 @@ async def test_a_long_run_renews_its_token_until_it_is_revoked(
             error = await talk.failure()
     assert error.kind == "auth" and "Sign in again with `playbill login openai`" in str(error)
     assert len(used := {request.key for request in server.requests}) == 3
-    assert all(talk.stage.secrets.found_in(token) for token in used)
+    assert all(talk.context.secrets.found_in(token) for token in used)
 
 
 async def test_a_steps_reference_to_the_token_follows_its_renewal(tmp_path):
     with running_issuer(2) as issuer:
         provider = OAuthProvider(issuer.url, "wizard", name="product", open_url=issuer.browse)
         async with talking("ollama/m", None, tmp_path, provider=provider) as talk:
-            keys, secrets = talk.stage.keys, talk.stage.secrets
+            keys, secrets = talk.context.keys, talk.context.secrets
             reference = (await keys.named_secrets())["product"]
             first = secrets.reveal(reference)
-            talk.stage.nursery.start_soon(keys.keep_fresh)
+            talk.context.nursery.start_soon(keys.keep_fresh)
             with trio.fail_after(60):
                 while secrets.reveal(reference) == first:
                     await trio.sleep(0.05)

@@ -14,9 +14,9 @@ def echo(request):
     return f"heard {request.last}"
 
 
-def chat(cli, server, **orders):
+def chat(cli, server, **options):
     return Task(
-        "chat", ProgramInput(cli.workspace, binding=Binding("openai/m", server.url), **orders)
+        "chat", ProgramInput(cli.workspace, binding=Binding("openai/m", server.url), **options)
     )
 
 

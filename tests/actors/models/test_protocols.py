@@ -212,7 +212,9 @@ async def test_many_agents_of_a_run_call_at_once(tmp_path):
     with ModelServer([Reply("Hi.", hold=hold)]) as server:
         async with talking("openai/m", server.url, tmp_path) as talk, trio.open_nursery() as group:
             for number in range(120):
-                group.start_soon(type(talk)("openai/m", server.url, talk.stage, f"a{number}").reply)
+                group.start_soon(
+                    type(talk)("openai/m", server.url, talk.context, f"a{number}").reply
+                )
             await server.reached(120)
             hold.set()
     assert len({request.client_port for request in server.requests}) == 120

@@ -141,16 +141,16 @@ def test_a_step_that_spends_its_own_budget_parks_the_run(bench):
 def test_a_step_has_its_own_model_at_the_endpoint_of_the_run(bench):
     program = bench.put('step = [{ agent = "A." }, { agent = "B.", model = "openai/other" }]')
     with ModelServer(["Yes."]) as server:
-        orders = ProgramInput(bench.workspace, binding=Binding("openai/usual", server.url))
-        assert run_program_sync(program, orders).outcome == "success"
+        options = ProgramInput(bench.workspace, binding=Binding("openai/usual", server.url))
+        assert run_program_sync(program, options).outcome == "success"
     assert [request.model for request in server.requests] == ["usual", "other"]
 
 
 def test_the_endpoint_of_the_run_is_not_used_for_another_vendor(bench):
     bench.write({"turns.json": '["Yes."]'})
     program, seen = bench.put('step = [{ agent = "A.", model = "script/turns.json" }]'), []
-    orders = ProgramInput(bench.workspace, binding=Binding("openai/m", "http://127.0.0.1:9/v1"))
-    assert run_program_sync(program, orders, on_progress=seen.append).outcome == "success"
+    options = ProgramInput(bench.workspace, binding=Binding("openai/m", "http://127.0.0.1:9/v1"))
+    assert run_program_sync(program, options, on_progress=seen.append).outcome == "success"
     [prompted] = [p.event.data for p in seen if p.event.type == "agent.prompted"]
     assert prompted["spec"]["binding"]["base_url"] is None
 
@@ -225,8 +225,8 @@ def test_a_key_that_the_caller_provides_is_not_missed(cli, variable, warnings):
             return Credentials(secrets={variable: "a-dummy-key"})
 
     cli.write("inner.toml", INNER)
-    orders = ProgramInput(cli.workspace, binding=Binding(cli.script([])))
-    run_program_sync(cli.write("main.toml", LATE_MODEL), orders, credentials=Provider())
+    options = ProgramInput(cli.workspace, binding=Binding(cli.script([])))
+    run_program_sync(cli.write("main.toml", LATE_MODEL), options, credentials=Provider())
     assert len(cli.events(type="run.noted")) == warnings
 
 

@@ -126,8 +126,8 @@ def test_the_same_program_runs_from_python(cli, whole):
             return "NOTICE" in request.changes
 
     (cli.root / "free").touch()
-    orders = ProgramInput(cli.workspace, binding=Binding(cli.script(TURNS)))
-    outcome = run_program_sync(whole, orders, interaction=Host(), workflow=Host())
+    run_options = ProgramInput(cli.workspace, binding=Binding(cli.script(TURNS)))
+    outcome = run_program_sync(whole, run_options, interaction=Host(), workflow=Host())
     assert (outcome.outcome, outcome.outputs) == ("success", {"stamp": "go by go"})
 
 

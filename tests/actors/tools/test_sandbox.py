@@ -17,9 +17,9 @@ def confined(bench):
     except UsageError as error:
         pytest.skip(str(error))
 
-    def run(*commands, **orders):
+    def run(*commands, **options):
         calls = (call("shell", command=command) for command in commands)
-        return bench.calls(*calls, **{"yes": True, "sandbox": True} | orders)
+        return bench.calls(*calls, **{"yes": True, "sandbox": True} | options)
 
     return run
 

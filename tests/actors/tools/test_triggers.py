@@ -28,10 +28,10 @@ def test_a_timer_keeps_an_idle_agent_alive_and_wakes_it(bench):
 def test_a_person_or_code_sets_lists_and_cancels_timers(bench):
     with ModelServer(["Looked."]) as server:
         binding, bench.id = Binding("openai/m", server.url), "chat"
-        orders = ProgramInput(
+        options = ProgramInput(
             bench.workspace, binding=binding, environ=bench.environ, run_id="chat"
         )
-        with Task("chat", orders) as task:
+        with Task("chat", options) as task:
             task.schedule("0 9 1 1 *", "Later.")
             with pytest.raises(PlaybillError, match="bad minute"):
                 task.schedule("99 9 1 1 *", "Never.")

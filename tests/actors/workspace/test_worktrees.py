@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from playbill_actors.config.home import Home
-from playbill_actors.runtime.context import Stage
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.workspace.isolation import drop_copy, merge_copy, open_copy
 from playbill_actors.workspace.worktrees import leave_branch, open_worktree
 from playbill_events.errors import UsageError
@@ -20,7 +20,7 @@ def home(tmp_path):
 
 
 def staged(run):
-    return Stage(run.journal, run.secrets, run.files, run.home, {}, None, None, None)
+    return RunContext(run.journal, run.secrets, run.files, run.home, {}, None, None, None)
 
 
 def test_a_worktree_leaves_a_branch_and_the_working_copy_alone(repo, home):
@@ -74,14 +74,14 @@ def test_a_worktree_that_cannot_be_had_is_refused_with_the_reason(repo, home, tm
 
 async def test_items_work_apart_and_their_changes_are_merged_and_logged(folder, record):
     run = record(write(folder, {"shared": LINES}))
-    stage = staged(run)
-    one, two = await open_copy(stage, "step[0]"), await open_copy(stage, "step[1]")
+    context = staged(run)
+    one, two = await open_copy(context, "step[0]"), await open_copy(context, "step[1]")
     assert snapshot(one) == snapshot(folder)
     write(one, {"shared": LINES.replace("line 1", "one"), "a.txt": None, "x.log": "ignored"})
     write(two, {"shared": LINES.replace("line 8", "two"), "new/file": ("executable", "2")})
     for item in ("step[0]", "step[1]"):
-        assert not (await merge_copy(stage, item)).conflicts
-        await drop_copy(stage, item)
+        assert not (await merge_copy(context, item)).conflicts
+        await drop_copy(context, item)
     await run.journal.flush()
     assert (folder / "shared").read_text() == LINES.replace("line 1", "one").replace(
         "line 8", "two"
@@ -92,11 +92,13 @@ async def test_items_work_apart_and_their_changes_are_merged_and_logged(folder, 
 
 async def test_a_conflict_merges_nothing_and_loses_nothing(repo, record, tmp_path):
     run, before, objects = record(repo), snapshot(repo), snapshot(repo / ".git")
-    stage = staged(run)
-    write(await open_copy(stage, "step[0]"), {"a.txt": "first\n"})
-    second = snapshot(write(await open_copy(stage, "step[1]"), {"a.txt": "second\n", "more": "2"}))
-    await merge_copy(stage, "step[0]")
-    merged = await merge_copy(stage, "step[1]")
+    context = staged(run)
+    write(await open_copy(context, "step[0]"), {"a.txt": "first\n"})
+    second = snapshot(
+        write(await open_copy(context, "step[1]"), {"a.txt": "second\n", "more": "2"})
+    )
+    await merge_copy(context, "step[0]")
+    merged = await merge_copy(context, "step[1]")
     assert merged.conflicts == ("a.txt",) and not (repo / "more").exists()
     [patch] = run.home.data.glob("copies/*/*/changes.patch")
     assert str(patch) in merged.message and snapshot(patch.with_name("workspace")) == second
@@ -105,7 +107,7 @@ async def test_a_conflict_merges_nothing_and_loses_nothing(repo, record, tmp_pat
     assert snapshot(repo / ".git") == objects
 
     run.journal.append("step[1]", StepFinished("failed"))
-    assert snapshot(await open_copy(stage, "step[1]")) == snapshot(repo)
+    assert snapshot(await open_copy(context, "step[1]")) == snapshot(repo)
 
 
 async def test_a_resume_finds_the_same_copy_and_merges_it_once(repo, record):

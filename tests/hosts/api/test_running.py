@@ -44,8 +44,8 @@ required = true
 
 
 def wizard(cli):
-    orders = ProgramInput(install_dir=cli.workspace, binding=Binding(cli.script(["Hello."])))
-    return cli.write("wizard.toml", WIZARD), orders
+    options = ProgramInput(install_dir=cli.workspace, binding=Binding(cli.script(["Hello."])))
+    return cli.write("wizard.toml", WIZARD), options
 
 
 class Person:
@@ -187,10 +187,10 @@ async def test_many_runs_share_a_process_and_keep_their_own_keys_and_folders(cli
             def resolve(self, program_id):
                 return f"key-number-{number}"
 
-        orders = ProgramInput(
+        options = ProgramInput(
             cli.workspace, message=str(number), binding=Binding("openai/m", server.url)
         )
-        results[number] = await run_program("task", orders, credentials=Keys())
+        results[number] = await run_program("task", options, credentials=Keys())
 
     with ModelServer(lambda request: f"{request.prompt} {request.key.split('-')[-1]}") as server:
         async with trio.open_nursery() as nursery:
@@ -209,10 +209,10 @@ async def test_bad_input_raises_one_plain_error_and_stores_no_run(cli, on_progre
 
 
 async def test_an_actors_crash_is_logged_and_the_run_can_be_resumed(cli, monkeypatch):
-    orders = ProgramInput(cli.workspace, message="Go.", binding=Binding(cli.script(["Done."])))
+    options = ProgramInput(cli.workspace, message="Go.", binding=Binding(cli.script(["Done."])))
     with monkeypatch.context() as patch:
         patch.setattr("playbill_actors.agent.actor.system_prompt", None)
-        crashed = await run_program("task", orders)
+        crashed = await run_program("task", options)
     [event] = cli.events(type="actor.crashed")
     assert (crashed.outcome, event["actor"]) == ("failed", "task/agent")
     assert "TypeError" in event["data"]["traceback"]

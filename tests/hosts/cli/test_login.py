@@ -82,13 +82,13 @@ def test_a_rate_limit_is_waited_out_in_the_log_and_a_401_is_not(cli):
     with ModelServer([turn], key=KEY) as server:
         binding = Binding("openai-responses/m", server.url)
         for key, outcome, calls in ((KEY, "success", 3), ("a-wrong-key", "failed", 1)):
-            orders = ProgramInput(
+            run_options = ProgramInput(
                 cli.workspace,
                 message="Hi.",
                 binding=binding,
                 environ=cli.env | {"OPENAI_API_KEY": key},
             )
-            result = run_program_sync("task", orders)
+            result = run_program_sync("task", run_options)
             assert result.outcome == outcome
             assert len(cli.events(result.run_id, "model.called")) == calls
     assert "OPENAI_API_KEY" in result.failure.message

@@ -109,11 +109,11 @@ def test_a_workspace_behind_a_closed_folder_is_exit_2(unprivileged):
     ("model", "complaint"), [("cli/claude", "npm install"), ("cli/opencode/x", "model")]
 )
 def test_a_vendor_cli_that_cannot_work_is_refused_before_a_run_exists(cli, model, complaint):
-    orders = ProgramInput(
+    options = ProgramInput(
         cli.workspace, {"message": "Go."}, Binding(model), environ={"PATH": ""}, home=cli.home
     )
     with pytest.raises(UsageError, match=complaint):
-        run_program("task", orders)
+        run_program("task", options)
     assert not cli.events()
 
 

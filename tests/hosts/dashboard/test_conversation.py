@@ -33,8 +33,8 @@ async def test_typed_lines_are_sent_whole_and_the_up_arrow_recalls_them(cli):
 async def test_a_reply_shows_while_it_streams_and_input_queues_behind_it(cli):
     pause = threading.Event()
     with ModelServer([Reply("First half and second half.", pause=pause), "Noted."]) as server:
-        orders = ProgramInput(cli.workspace, {}, Binding("openai/m", server.url), message="go")
-        async with dashboard(cli, begin=lambda engine: engine.host("chat", orders)) as seat:
+        options = ProgramInput(cli.workspace, {}, Binding("openai/m", server.url), message="go")
+        async with dashboard(cli, begin=lambda engine: engine.host("chat", options)) as seat:
             await seat.sees("First", "Writing", "esc to interrupt")
             await seat.say("and the docs")
             await seat.sees("queued: and the docs")
@@ -170,7 +170,7 @@ async def test_a_later_launch_recalls_what_was_typed_less_files_and_secrets(cli)
         await seat.say("!echo $((6 * 7))")
         await seat.sees("│ 42")
     async with dashboard(cli, "chat") as seat:
-        await seat.until(lambda: seat.app.desk.typed)
+        await seat.until(lambda: seat.app.services.typed)
         await seat.press("up")
         await seat.sees("│ !echo $((6 * 7))")
         await seat.press("up")

@@ -7,7 +7,7 @@ import pytest
 from playbill_events.store.opening import open_store
 from playbill_hosts.dashboard.timeline import STRIDE, Timeline
 from playbill_projections.transcript import Transcript
-from playbill_projections.view_fold import WINDOW, Scene
+from playbill_projections.view_fold import WINDOW, ViewFold
 from tests.support.made_runs import busy_run, store_run
 
 LENGTH = 4500
@@ -28,11 +28,11 @@ def indexed(store, info):
 
 
 def folded(store, info, seqs):
-    scene, moments = Scene(), {}
+    view_fold, moments = ViewFold(), {}
     for record in store.records(info):
-        scene.evolve(record)
+        view_fold.evolve(record)
         if record.seq in seqs:
-            moments[record.seq] = scene.moment()
+            moments[record.seq] = view_fold.moment()
     return moments
 
 

@@ -8,7 +8,7 @@ from playbill_actors.permissions.rules import path_matches
 from playbill_actors.programs.language.model import AbortCase, AgentOptions
 from playbill_actors.programs.language.templates import references_in
 from playbill_actors.runner.models import step_binding
-from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.agent import AgentFinished, AgentPrompted
@@ -27,7 +27,7 @@ _AGAIN = "Find the cause and put it right. The check runs again after your next 
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
 
 
-def agent(scope: Scope) -> Intent | Outcome:
+def agent(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(node.ending, AgentFinished):
         return _judge(scope, node.ending)
@@ -37,7 +37,7 @@ def agent(scope: Scope) -> Intent | Outcome:
     return Decided(path, AgentPrompted(_prompt(scope), spec, step=node.path))
 
 
-def follow_up(scope: Scope) -> Intent | Outcome:
+def follow_up(scope: Scope) -> Intent | StepOutcome:
     """The agent takes the queued messages itself, so the first prompt is empty."""
     node = scope.node
     if isinstance(node.ending, AgentFinished):
@@ -126,18 +126,18 @@ def _lost_its_subject(scope: Scope, rule: str) -> bool:
     return found is not None and not scope.text("allow", found[1]).strip()
 
 
-def _judge(scope: Scope, finished: AgentFinished) -> Outcome:
+def _judge(scope: Scope, finished: AgentFinished) -> StepOutcome:
     if changed := protected_changes(scope):
         names = ", ".join(changed[:10]) + (", …" if len(changed) > 10 else "")
-        return Outcome(
+        return StepOutcome(
             "failed", f"Protected files were changed: {names}. Put them back, then resume."
         )
     if finished.status != "aborted":
-        return Outcome(finished.status, finished.error)
+        return StepOutcome(finished.status, finished.error)
     for each in reversed(_programs(scope)):
         if case := _case_for(finished.error, each.frame.program.aborts):
-            return Outcome("aborted", each.text("abort", case.message).strip())
-    return Outcome("aborted", finished.error or "The agent gave up.")
+            return StepOutcome("aborted", each.text("abort", case.message).strip())
+    return StepOutcome("aborted", finished.error or "The agent gave up.")
 
 
 def _case_for(marker: str, cases: tuple[AbortCase, ...]) -> AbortCase | None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from playbill_actors.runner.node import Outcome
+from playbill_actors.runner.node import StepOutcome
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.program import CallFinished, CallStarted, CommandFinished, CommandStarted
@@ -34,22 +34,26 @@ def last_words(finished: CommandFinished) -> str:
     )
 
 
-def run(scope: Scope) -> Intent | Outcome:
+def run(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if not isinstance(finished := node.ending, CommandFinished):
         if node.interrupted is not None:
             return _ask_what_now(scope, scope.text("run", step.body))
         return start_command(scope, "run", step.body)
     if finished.status == "exited" and (not step.ok_codes or finished.exit_code in step.ok_codes):
-        return Outcome()
+        return StepOutcome()
     reason = f"The command {ending_of(finished)}.{last_words(finished)}"
-    return Outcome("failed", f"{scope.text('message', step.advice)} {reason}".strip())
+    return StepOutcome("failed", f"{scope.text('message', step.advice)} {reason}".strip())
 
 
-def call(scope: Scope) -> Intent | Outcome:
+def call(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(finished := node.ending, CallFinished):
-        return Outcome() if finished.status == "returned" else Outcome("failed", finished.error)
+        return (
+            StepOutcome()
+            if finished.status == "returned"
+            else StepOutcome("failed", finished.error)
+        )
     if node.interrupted is not None:
         return _ask_what_now(scope, step.body)
     arguments = scope.for_process("with", scope.data("with", step.arguments))

@@ -3,7 +3,7 @@
 from playbill_actors.programs.language.inputs import InputError, resolve
 from playbill_actors.programs.language.model import Program
 from playbill_actors.programs.language.templates import TemplateError
-from playbill_actors.runner.node import Frame, Outcome
+from playbill_actors.runner.node import Frame, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.base import Json
@@ -20,10 +20,10 @@ def enter(scope: Scope, called: Program, given: dict[str, Json]) -> Decided:
     return Decided(node.path, ProgramEntered(inputs))
 
 
-def program(scope: Scope) -> Intent | Outcome:
+def program(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
     if node.ending:
-        return Outcome()
+        return StepOutcome()
     if node.called is None or node.outdated:
         called = scope.state.programs[node.step.link]
         return enter(scope, called, scope.data("with", node.step.arguments))
@@ -31,9 +31,9 @@ def program(scope: Scope) -> Intent | Outcome:
     return Decided(node.path, ProgramLeft(outputs))
 
 
-def stop(scope: Scope) -> Outcome:
-    return Outcome("stopped", scope.text("stop", scope.node.step.body).strip())
+def stop(scope: Scope) -> StepOutcome:
+    return StepOutcome("stopped", scope.text("stop", scope.node.step.body).strip())
 
 
-def fail(scope: Scope) -> Outcome:
-    return Outcome("failed", scope.text("fail", scope.node.step.body).strip())
+def fail(scope: Scope) -> StepOutcome:
+    return StepOutcome("failed", scope.text("fail", scope.node.step.body).strip())

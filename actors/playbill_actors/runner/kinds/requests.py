@@ -4,24 +4,24 @@ from attrs import frozen
 
 from playbill_actors.programs.language.templates import as_text
 from playbill_actors.programs.language.uses import is_tested
-from playbill_actors.runner.node import Node, Outcome
+from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
-from playbill_actors.runtime.actor import Decided, Intent, Look
+from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events.base import Json
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 
 
 @frozen
-class InspectGate(Look):
+class InspectGate(Lookup):
     """Find what an approval would be bound to."""
 
     node: Node
 
 
-def ask(scope: Scope) -> Intent | Outcome:
+def ask(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
     if node.ending:
-        return Outcome()
+        return StepOutcome()
     questions = tuple(_question(scope, table) for table in node.step.body)
     parks = any(question.default is None for question in questions)
     request_id = scope.state.run.next_request_id
@@ -41,19 +41,19 @@ def _question(scope: Scope, table: Json) -> Question:
     return Question(name, prompt, kind, options, table.get("sensitive", False), default)
 
 
-def gate(scope: Scope) -> Intent | Outcome:
+def gate(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(node.ending, RequestClosed):
-        return Outcome("skipped", "Nobody was there to confirm it.")
+        return StepOutcome("skipped", "Nobody was there to confirm it.")
     if isinstance(answer := node.ending, RequestAnswered) and not answer.approved:
         if is_tested(step, scope.frame.program):
-            return Outcome()
+            return StepOutcome()
         who = f" by {answer.by}" if answer.by else ""
-        return Outcome("aborted", f"The gate was declined{who}. {answer.reason}".strip())
+        return StepOutcome("aborted", f"The gate was declined{who}. {answer.reason}".strip())
     if node.inspected is None or node.stale:
         return InspectGate(node)
     if node.ending:
-        return Outcome()
+        return StepOutcome()
     question = Question(step.id, scope.text("gate", step.body), "confirm")
     request = RequestOpened(
         scope.state.run.next_request_id,
