@@ -5,18 +5,12 @@ that users have.
 """
 
 import json
-import os
-import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from playbill_events.base import FORMAT
-from tests.support.cli import Cli, tool
+from tests.durability.recording import ROOT, keep, make_cli
+from tests.support.cli import tool
 from tests.support.folders import write
-
-ROOT = Path("/tmp/playbill-fixture")
-"""A log holds its workspace's path, so it is one that says nothing about a machine."""
 
 PROGRAM = """
 [[step]]
@@ -65,25 +59,6 @@ TURNS = [
     *['{"done": true}'] * 3,
 ]
 SCRIPT = {"turns": TURNS, "agents": [{"path": "work/agent/*", "turns": ["Helped."]}]}
-
-
-def keep(make_runs, target):
-    if target.exists():
-        raise SystemExit(f"{target} exists, and is never to be replaced once released.")
-    ROOT.mkdir()
-    try:
-        make_runs()
-        with closing(sqlite3.connect(ROOT / "home/store.db")) as store:
-            store.execute("VACUUM INTO ?", [str(target)])
-    finally:
-        shutil.rmtree(ROOT)
-
-
-def make_cli():
-    cli = Cli(ROOT, ROOT / "home")
-    cli.env = {"PATH": os.environ["PATH"], "HOME": str(ROOT), "USER": "user", "TZ": "UTC"}
-    cli.env["PLAYBILL_HOME"] = str(cli.home)
-    return cli
 
 
 def make_runs():

@@ -7,9 +7,8 @@ again.
 import json
 from pathlib import Path
 
-from tests.actors.agent.backends.test_cli import claude
-
-from tests.durability.make_fixture import ROOT, keep, make_cli
+from tests.actors.models.test_cli import claude
+from tests.durability.recording import ROOT, keep, make_cli
 from tests.support.cli import tool
 from tests.support.folders import write
 from tests.support.postgres import server

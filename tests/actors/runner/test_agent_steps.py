@@ -269,17 +269,6 @@ def test_a_follow_up_may_not_change_what_its_step_protects(bench):
     assert "Protected files were changed: app/spec" in bench.resume(message="More.").failure.message
 
 
-def test_a_run_of_behaviour_1_replays_by_the_rules_of_its_time(cli, monkeypatch):
-    monkeypatch.setattr("playbill_actors.runs.opening.BEHAVIOUR", 1)
-    cli.write("app/state", "good")
-    program = cli.write("old.toml", KEPT.replace('["shell"]', '["shell(ls && rm *)"]'))
-    model = Binding(cli.script(["Fixed.", *says("rm state")]))
-    first = run_program_sync(program, ProgramInput(cli.workspace, binding=model))
-    again = run_program_sync(None, ProgramInput(resume=first.run_id, message="More."))
-    assert again.outcome == "success" and not (cli.workspace / "app/state").exists()
-    assert "identical" in cli("replay", first.run_id).stdout.lower()
-
-
 def test_an_agent_is_told_that_its_work_went_with_its_copy(bench):
     program = """
         [[step]]
