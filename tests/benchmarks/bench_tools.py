@@ -11,6 +11,7 @@ from playbill_actors.permissions.judging import judge
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.protocol import ToolContext
 from playbill_actors.tools.read_file import ReadFile
+from playbill_actors.tools.services import ToolServices
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.messages import ToolCall
 from playbill_events.settings import AgentSpec
@@ -30,7 +31,8 @@ async def read_cost(folder):
         run_context = RunContext(
             run.journal, run.secrets, run.files, run.home, {}, None, None, None
         )
-        context, tool = ToolContext(run_context, "agent", AgentSpec()), ReadFile()
+        services = ToolServices(run_context, None)
+        context, tool = ToolContext(run_context, services, None, "agent", AgentSpec()), ReadFile()
         read = ToolCall("1", "read_file", {"path": "src/a.py"})
         start = time.process_time()
         for _ in range(READS):

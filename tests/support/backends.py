@@ -24,10 +24,10 @@ PROTOCOLS = ["openai/gpt-5", "openai-responses/gpt-5", "anthropic/claude-sonnet-
 class Talk:
     def __init__(self, model, url, context, agent):
         self.model, self.context, self.streamed = model, context, []
-        self.backend = open_backend(Binding(model, url), context)
+        self.backend = open_backend(Binding(model, url), context, {})
         self.messages = [UserMessage("Go.")]
         unused = dict.fromkeys(fields_dict(CallContext))
-        tools = ToolContext(context, agent, AgentSpec())
+        tools = ToolContext(context, None, None, agent, AgentSpec())
         self._context = CallContext(**unused | {"tools": tools, "stream": self._stream})
 
     def _stream(self, text, thinking):

@@ -29,7 +29,7 @@ from playbill_actors.runner import performing
 from playbill_actors.runtime.actor import Actor
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.tools import shell
-from playbill_actors.triggers import background
+from playbill_actors.triggers import keeping
 from playbill_events.store.opening import open_store
 from playbill_events.store.rows import Batch
 from tests.support.folders import snapshot, write
@@ -164,7 +164,7 @@ class Simulation:
                 (trio._core._run, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
                 (trio.to_thread, "run_sync", self._in_place),
                 (trio.lowlevel, "start_thread_soon", self._soon_in_place),
-                (background, "datetime", Calendar),
+                (keeping, "datetime", Calendar),
                 (shell, "run_command", self._command),
                 (performing, "run_command", self._command),
                 (process, "end_orphans", no_orphans),

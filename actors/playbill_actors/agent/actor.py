@@ -1,7 +1,6 @@
 """The agent's trio half: it performs what `decide` returns."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from functools import partial
 
 import trio
@@ -13,20 +12,25 @@ from playbill_actors.agent.prompt import system_prompt
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.models.choose import Connections
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
-from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
 from playbill_events.requests import RequestOpened
 from playbill_events.tools import ToolStarted
 
 
 class Agent(Actor):
-    def __init__(self, context: RunContext, agent_states: AgentStates, state: AgentState) -> None:
-        super().__init__(context, state.path)
-        self._cast, self._state = agent_states, state
-        self._tools = ToolCaller(context, state)
-        self._model = ModelCaller(context, state, self._tools)
+    """One agent at work, from its prompt to its answer."""
+
+    def __init__(
+        self, states: AgentStates, state: AgentState, tools: ToolContext, connections: Connections
+    ) -> None:
+        super().__init__(tools.run_context, state.path)
+        self._states, self._state = states, state
+        self._tools = ToolCaller(tools, state)
+        self._model = ModelCaller(state, self._tools, connections)
         self._in_flight: set[trio.CancelScope] = set()
         self._brief_is_old = state.brief is not None
 
@@ -35,7 +39,7 @@ class Agent(Actor):
         return self._state.finished is not None
 
     def decide(self) -> Intent | None:
-        intent = self._cast.decide(self._state)
+        intent = self._states.decide(self._state)
         if self._brief_is_old and isinstance(intent, InputTaken):
             # A conversation may be taken up days later, with other project notes and skills.
             return Brief()
@@ -94,10 +98,9 @@ class Agent(Actor):
             self._tools.context.log(*self._tools.unanswered())
             for scope in self._in_flight:
                 scope.cancel()
-        for child in self._cast.active.values():
+        for child in self._states.active.values():
             if child.parent is self._state:
-                with suppress(KeyError, trio.WouldBlock):
-                    self.context.mailboxes[child.path].send_nowait(Interrupt(by))
+                self.context.journal.mailboxes.post(child.path, Interrupt(by))
 
     def _call_tool(self, call_id: str, *, recover: bool) -> Effect:
         call = self._state.calls[call_id]

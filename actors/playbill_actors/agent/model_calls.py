@@ -9,7 +9,7 @@ from playbill_actors.agent import compaction
 from playbill_actors.agent.decide import over_budget
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.tool_calls import ToolCaller
-from playbill_actors.models.choose import open_backend
+from playbill_actors.models.choose import Connections, open_backend
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.protocol import outcome_unknown
@@ -47,7 +47,7 @@ class _Stream:
     """Gathers the pieces of a reply, and logs them a few times a second."""
 
     def __init__(self, run_context: RunContext, path: str) -> None:
-        self._stage, self._path = run_context, path
+        self._context, self._path = run_context, path
         self._text = self._thinking = ""
         self._timer: trio.CancelScope | None = None
 
@@ -56,17 +56,17 @@ class _Stream:
         self._thinking += thinking
         if self._timer is None:
             self._timer = trio.CancelScope()
-            self._stage.nursery.start_soon(self._log_soon, self._timer)
+            self._context.nursery.start_soon(self._log_soon, self._timer)
 
     async def _log_soon(self, timer: trio.CancelScope) -> None:
         with timer:
             await trio.sleep(COALESCE)
         if timer is self._timer:
             self._timer = None
-            text, self._text = self._stage.secrets.split_stream(self._text)
-            thinking, self._thinking = self._stage.secrets.split_stream(self._thinking)
+            text, self._text = self._context.secrets.split_stream(self._text)
+            thinking, self._thinking = self._context.secrets.split_stream(self._thinking)
             if text or thinking:
-                self._stage.journal.append(self._path, ModelStreamed(text, thinking))
+                self._context.journal.append(self._path, ModelStreamed(text, thinking))
 
     def drop(self) -> None:
         """Forget what is not yet logged: the whole message is about to be."""
@@ -76,21 +76,24 @@ class _Stream:
 
 
 class ModelCaller:
-    def __init__(self, run_context: RunContext, state: AgentState, tools: ToolCaller) -> None:
-        self._stage, self._state, self._tools = run_context, state, tools
+    """Makes the calls of one agent, and logs their streams and their results."""
+
+    def __init__(self, state: AgentState, tools: ToolCaller, connections: Connections) -> None:
+        self._context, self._state, self._tools = tools.context.run_context, state, tools
+        self._connections = connections
         self._backend: tuple[Binding, Backend] | None = None
 
     def backend(self) -> Backend:
         binding = self._state.binding
         if self._backend is None or self._backend[0] != binding:
-            self._backend = (binding, open_backend(binding, self._stage))
+            self._backend = (binding, open_backend(binding, self._context, self._connections))
         return self._backend[1]
 
     async def call(self, scope: trio.CancelScope) -> None:
-        state, files = self._state, self._stage.files
+        state, files = self._state, self._context.files
         assert state.calling and state.brief
         watch = await files.begin() if state.brief.delegated else None
-        stream = _Stream(self._stage, state.path)
+        stream = _Stream(self._context, state.path)
         result: Event = ModelFailed("cancelled", "The turn was cancelled.")
 
         async def finish(finished: ToolFinished) -> None:
@@ -139,7 +142,7 @@ class ModelCaller:
     def _own(self, reply: ModelReplied) -> ModelReplied:
         """Stamp a reply with its model, and give each of its calls an id unique in the run."""
         assert self._state.calling
-        run, calls = self._stage.run, {}
+        run, calls = self._context.run, {}
         for number, call in enumerate(reply.message.calls):
             usable = call.id.isascii() and call.id.replace("_", "").replace("-", "").isalnum()
             if not usable or len(call.id) > 40 or call.id in run.call_ids or call.id in calls:

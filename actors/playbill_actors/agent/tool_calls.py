@@ -11,7 +11,6 @@ from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.permissions.tool_names import TOOL_NAMES
-from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.arguments import refuse_unknown
 from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import (
@@ -32,9 +31,10 @@ _JUDGED = ("read_file", "write_file", "edit_file", "shell", "grep", "glob")
 
 
 class ToolCaller:
-    def __init__(self, run_context: RunContext, state: AgentState) -> None:
-        self._stage, self._state = run_context, state
-        self.context = ToolContext(run_context, state.path, state.spec)
+    """Inspects, performs and recovers the tool calls of one agent."""
+
+    def __init__(self, context: ToolContext, state: AgentState) -> None:
+        self.context, self._context, self._state = context, context.run_context, state
         self._toolbox: dict[str, Tool] | None = None
 
     async def toolbox(self, *, fresh: bool = False) -> dict[str, Tool]:
@@ -59,7 +59,7 @@ class ToolCaller:
         return ToolInspected(call.id, error=error)
 
     async def perform(self, state: CallState, recover: bool, scope: trio.CancelScope) -> None:
-        call, inspected, files = state.call, state.inspected, self._stage.files
+        call, inspected, files = state.call, state.inspected, self._context.files
         assert inspected
         watch = await files.begin(self._written(inspected)) if inspected.mode == "write" else None
         outcome = None
@@ -121,7 +121,7 @@ class ToolCaller:
 
     def unanswered(self) -> list[RequestClosed]:
         """The events that cancel this agent's open requests."""
-        pending = self._stage.run.pending
+        pending = self._context.run.pending
         mine = [key for key, held in pending.items() if held.actor == self._state.path]
         return [RequestClosed(request_id, "cancelled") for request_id in mine]
 
@@ -133,10 +133,10 @@ class ToolCaller:
         while isinstance(step := decide_permission(self._state, state), RequestOpened):
             self.context.log(step)
             closed = RequestClosed(step.id, "cancelled")
-            state.settlement = await self._stage.settlement(step.id) or closed
+            state.settlement = await self._context.settlement(step.id) or closed
         decided = step or PermissionDecided(call.id, True, "free", call.name)
         self.context.log(decided)
-        await self._stage.journal.flush()
+        await self._context.journal.flush()
         return decided
 
     async def _inspect_foreign(self, call: ToolCall) -> ToolInspected:

@@ -15,6 +15,7 @@ from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.opening import new_id
 from playbill_actors.runs.settings import rebind
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.triggers.keeping import Triggers
 from playbill_events.base import HOST, Event
 from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.run import InputReceived, RunConfigured, RunNoted
@@ -53,8 +54,8 @@ def command_in(text: str) -> str:
 class Dispatcher:
     """Quick commands are logged at once. Slow ones report when they are done."""
 
-    def __init__(self, context: RunContext, folds: RunFolds) -> None:
-        self._stage, self._machine = context, folds
+    def __init__(self, context: RunContext, folds: RunFolds, triggers: Triggers) -> None:
+        self._context, self._folds, self._triggers = context, folds, triggers
         self._running: set[trio.CancelScope] = set()
         self.settled = trio.Event()
         """Set once the latest slow command is done; input that follows one must wait for it."""
@@ -75,15 +76,15 @@ class Dispatcher:
             self._running.add(scope := trio.CancelScope())
             self._later(lambda: self._shell(started.call_id, started.arguments["command"], scope))
         else:
-            text, images = attach(text, self._stage.workspace)
+            text, images = attach(text, self._context.workspace)
             self._log(InputReceived(new_id(), text, "submit", submit.images + images, source))
 
     def always_allow(self, rules: tuple[str, ...], by: str) -> None:
         if rules:
-            settings = self._stage.run.settings
+            settings = self._context.run.settings
             self._configure(evolve(settings, rules=settings.rules + Rules(allow=rules)), by)
             try:
-                update_project(self._stage.home, self._stage.workspace, allow=rules)
+                update_project(self._context.home, self._context.workspace, allow=rules)
             except PlaybillError as error:
                 self._log(RunNoted(f"Granted for this run only. {error}", "warning"))
 
@@ -92,7 +93,7 @@ class Dispatcher:
             scope.cancel()
 
     def _log(self, *events: Event) -> None:
-        self._stage.journal.append(HOST, *events)
+        self._context.journal.append(HOST, *events)
 
     def _configure(self, settings: Settings, by: str) -> None:
         self._log(RunConfigured(settings, by))
@@ -109,7 +110,7 @@ class Dispatcher:
                 done.set()
 
         self.settled = done = trio.Event()
-        self._stage.nursery.start_soon(report)
+        self._context.nursery.start_soon(report)
 
     def _help(self, _: str, source: str) -> None:
         lines = [
@@ -119,7 +120,7 @@ class Dispatcher:
         self._log(RunNoted("\n".join(lines)))
 
     def _model(self, arguments: str, source: str) -> None:
-        settings = self._stage.run.settings
+        settings = self._context.run.settings
         if arguments:
             model, _, url = arguments.partition(" ")
             binding = check_binding(rebind(settings.binding, Binding(model, url.strip() or None)))
@@ -127,34 +128,32 @@ class Dispatcher:
         self._log(RunNoted(f"The model is {settings.binding.model}."))
 
     def _plan(self, _: str, source: str) -> None:
-        settings = self._stage.run.settings
+        settings = self._context.run.settings
         rules = evolve(settings.rules, read_only=not settings.rules.read_only)
         self._configure(evolve(settings, rules=rules), source)
         state = "on: the agent can only read" if rules.read_only else "off"
         self._log(RunNoted(f"Plan mode is {state}."))
 
     def _compact(self, _: str, source: str) -> None:
-        if not any(agent.replies for agent in self._machine.agent_states.active.values()):
+        if not any(agent.replies for agent in self._folds.agent_states.active.values()):
             raise Refused("There is no conversation to compact yet.")
         self._log(InputReceived(new_id(), "/compact", "compact", source=source))
 
     def _schedule(self, arguments: str, source: str) -> None:
-        from playbill_actors.triggers.background import obey_schedule
-
-        self._log(RunNoted(obey_schedule(self._stage, arguments, source)))
+        self._log(RunNoted(self._triggers.obey(arguments, source)))
 
     def _undo(self, _: str, source: str) -> None:
         from playbill_actors.workspace.undo import undo_live
 
         async def undo() -> None:
-            self._log(RunNoted("\n".join(await undo_live(self._stage))))
+            self._log(RunNoted("\n".join(await undo_live(self._context))))
 
         self._later(undo)
 
     def _fork(self, folder: str, source: str) -> None:
         from playbill_actors.runs.holding import fork_aside
 
-        context = self._stage
+        context = self._context
 
         async def fork() -> None:
             await context.journal.flush()
@@ -169,7 +168,7 @@ class Dispatcher:
     async def _shell(self, call_id: str, command: str, scope: trio.CancelScope) -> None:
         from playbill_actors.processes.commands import run_command
 
-        context = self._stage
+        context = self._context
         await context.journal.flush()
         watch = await context.files.begin()
         status: ToolStatus = "cancelled"

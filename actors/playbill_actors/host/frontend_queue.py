@@ -95,7 +95,7 @@ class LocalLink:
         cursor = snapshot.seq if after is None else after
         was_live, shown = snapshot.live, set[str]()
         while True:
-            news, closed = journal.news, journal.closed
+            committed, closed = journal.committed, journal.closed
             takeover = await self.snapshot() if self._live and not was_live else None
             offered = self._line.broker.offered if self._live and (was_live or takeover) else []
             upto = takeover.seq if takeover else journal.durable
@@ -114,7 +114,7 @@ class LocalLink:
             if closed:
                 return
             if not takeover:
-                await news.wait()
+                await committed.wait()
 
     async def send(self, command: Command) -> None:
         if not self._live:

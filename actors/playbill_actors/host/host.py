@@ -10,7 +10,7 @@ from typing import TypeAlias
 import trio
 from attrs import evolve, frozen
 
-from playbill_actors.agent.states import AgentStates
+from playbill_actors.agent.entry import Agents
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
@@ -21,9 +21,11 @@ from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runs.holding import HeldRun, sign
 from playbill_actors.runs.opening import new_id
 from playbill_actors.runtime.actor import Crash
-from playbill_actors.runtime.context import MAILBOX, RunContext
-from playbill_actors.runtime.messages import Asked, Interrupt
-from playbill_actors.triggers import background
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.mailboxes import MAILBOX
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.tools.services import ToolServices
+from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
 from playbill_events.errors import Fenced, PlaybillError, StoreError
@@ -76,21 +78,21 @@ class Host:
         frontends: Sequence[FrontendPort],
         watchers: Sequence[FrontendPort],
     ) -> None:
-        self._session, self._keys = held_run, keys
-        self._journal, self._machine = held_run.journal, held_run.folds
+        self._held, self._keys = held_run, keys
+        self._journal, self._folds = held_run.journal, held_run.folds
         self._post, self._mailbox = trio.open_memory_channel[_Message](MAILBOX)
         self._broker = Broker(self._journal, held_run.secrets, held_run.options.answers, answerer)
-        self._line = FrontendQueue(
+        self._frontends = FrontendQueue(
             self._journal,
-            self._machine.transcript,
-            self._machine.steps,
+            self._folds.transcript,
+            self._folds.steps,
             self._broker,
             self._deliver,
             self._let_go,
             frontends,
             watchers,
         )
-        self._files = Recorder(self._journal, self._machine.files, held_run.secrets, held_run.home)
+        self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._in_order: deque[_Commanded | _Left] = deque()
         """Bounded by its senders, each of which waits for its verdict."""
         self._working = trio.CancelScope()
@@ -106,16 +108,16 @@ class Host:
         failure: PlaybillError | None = None
         await self._journal.flush()
         async with trio.open_nursery() as ports:
-            for link in self._line.links:
+            for link in self._frontends.links:
                 ports.start_soon(self._serve, link)
             try:
-                if self._journal.run.seq >= self._session.first_seq:
+                if self._journal.run.seq >= self._held.first_seq:
                     await self._work_and_finish()
             except PlaybillError as error:
                 failure = error
             finally:
                 self._refuse_the_rest()
-                self._session.leases.close()
+                self._held.leases.close()
                 self._journal.close()
             ports.cancel_scope.deadline = trio.current_time() + FAREWELL
         if failure:
@@ -137,8 +139,8 @@ class Host:
             await self._finish()
 
     async def _work(self, nursery: trio.Nursery) -> None:
-        held_run = self._session
-        self._stage = context = RunContext(
+        held_run = self._held
+        self._context = context = RunContext(
             self._journal,
             held_run.secrets,
             self._files,
@@ -149,8 +151,10 @@ class Host:
             nursery,
             held_run.options.mcp_servers,
         )
-        context.shared(AgentStates, lambda: self._machine.agent_states)
-        self._dispatcher = Dispatcher(context, self._machine)
+        states = self._folds.agent_states
+        triggers = Triggers(context, states.background)
+        agents = Agents(context, states, ToolServices(context, triggers))
+        self._dispatcher = Dispatcher(context, self._folds, triggers)
         nursery.start_soon(self._journal.keep_flushing)
         nursery.start_soon(self._keep_time)
         nursery.start_soon(self._keys.keep_fresh)
@@ -159,16 +163,16 @@ class Host:
             await self._read_inbox()
         nursery.start_soon(self._receive)
         nursery.start_soon(self._tick)
-        nursery.start_soon(background.keep, context, self._machine.agent_states.background)
-        ending = await do_work(context, held_run)
-        await background.settle(context)
+        nursery.start_soon(agents.keep_background)
+        ending = await do_work(context, held_run, agents)
+        await triggers.settle()
         self.stop(ending)
 
     async def _finish(self) -> None:
-        held_run, ending = self._session, self._ending
+        held_run, ending = self._held, self._ending
         assert ending
         self._broker.withdraw(keep_parked=ending.outcome == RunOutcome.WAITING)
-        if writer := self._machine.writing:
+        if writer := self._folds.writing:
             await self._files.catch_up(writer)
         workspace = Path(self._journal.run.settings.workspace)
         if workspace.is_relative_to(held_run.home.data.resolve()):
@@ -240,13 +244,13 @@ class Host:
         async for message in self._mailbox:
             match message:
                 case Asked():
-                    self._broker.ask(message, self._stage.nursery)
+                    self._broker.ask(message, self._context.nursery)
                 case _Commanded(frames.Cancel() | frames.Abort() | frames.Reply()):
                     self._answer(message)
                 case _:
                     self._in_order.append(message)
                     if len(self._in_order) == 1:
-                        self._stage.nursery.start_soon(self._take_in_order)
+                        self._context.nursery.start_soon(self._take_in_order)
             self._park_if_stuck()
 
     async def _take_in_order(self) -> None:
@@ -280,42 +284,36 @@ class Host:
                     if command.always and command.answer not in (False, {"allow": False}):
                         self._dispatcher.always_allow(request.always, command.by or source)
                 case frames.Cancel():
-                    self._stage.nursery.start_soon(self._interrupt, source)
+                    self._context.nursery.start_soon(self._interrupt, source)
                 case frames.Shutdown():
-                    for port in self._line.waiting:
+                    for port in self._frontends.waiting:
                         self._leave(port)
-                    self._stage.nursery.start_soon(self._stop_after_grace)
+                    self._context.nursery.start_soon(self._stop_after_grace)
                 case frames.Abort(reason):
                     self.stop(RunFinished(RunOutcome.ABORTED, reason=reason))
         except PlaybillError as error:
             return error
-        self._stage.wake_all()
         return None
 
     async def _interrupt(self, by: str) -> None:
         self._dispatcher.cancel_commands()
-        for path in list(self._machine.agent_states.active):
-            agent, mailbox = (
-                self._machine.agent_states.agents[path],
-                self._stage.mailboxes.get(path),
-            )
-            if mailbox and not agent.parent:
+        for path, agent in list(self._folds.agent_states.active.items()):
+            if not agent.parent:
                 with trio.move_on_after(5):
-                    await mailbox.send(Interrupt(by))
+                    await self._journal.mailboxes.interrupt(path, by)
 
     async def _stop_after_grace(self) -> None:
         await trio.sleep(SHUTDOWN_GRACE)
         self.stop(RunFinished(RunOutcome.ABORTED, reason="shutdown"))
 
     def _leave(self, port: FrontendPort) -> None:
-        if not any(port is other for other in self._line.waiting):
+        if not any(port is other for other in self._frontends.waiting):
             return
-        self._line.leave(port)
+        self._frontends.leave(port)
         settings = self._journal.run.settings
-        if settings.listening and not any(map(steers, self._line.waiting)):
+        if settings.listening and not any(map(steers, self._frontends.waiting)):
             quiet = evolve(settings, listening=False, attended=False)
             self._journal.append(HOST, RunConfigured(quiet, f"{port.name} left"))
-        self._stage.wake_all()
 
     async def _read_inbox(self) -> None:
         journal = self._journal
@@ -338,15 +336,20 @@ class Host:
             self._broker.tidy()
             if journal.run.seq != seq:
                 seq, since = journal.run.seq, trio.current_time()
-            overdue = trio.current_time() - since > self._session.options.control_timeout
-            if overdue and (port := self._line.live) and is_patient(port) and self._machine.at_rest:
+            overdue = trio.current_time() - since > self._held.options.control_timeout
+            if (
+                overdue
+                and (port := self._frontends.live)
+                and is_patient(port)
+                and self._folds.at_rest
+            ):
                 journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
                 self._leave(port)
             self._park_if_stuck()
 
     def _park_if_stuck(self) -> None:
         parked = self._broker.parked
-        if parked and not self._broker.busy and self._machine.at_rest:
+        if parked and not self._broker.busy and self._folds.at_rest:
             self.stop(RunFinished(RunOutcome.WAITING, reason=parked[0].questions[0].prompt))
 
     async def _keep_time(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from playbill_actors.agent import entry
+from playbill_actors.agent.entry import Agents
 from playbill_actors.config.reading import read_text
 from playbill_actors.models.choose import check_key
 from playbill_actors.models.vendors import VENDORS
@@ -67,16 +67,16 @@ def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:
     return ""
 
 
-async def do_work(context: RunContext, held_run: HeldRun) -> RunFinished:
+async def do_work(context: RunContext, held_run: HeldRun, agents: Agents) -> RunFinished:
     folds = held_run.folds
     if folds.loaded is None:
-        return await _lone_agent(context, folds)
+        return await _lone_agent(context, folds, agents)
     if folds.loaded.converses and folds.run.result and not folds.agent_states.active:
         # A finished conversation was reopened: there is nothing to run until someone speaks.
         while context.run.settings.listening and not context.run.inputs:
-            await context.journal.news.wait()
+            await context.journal.committed.wait()
     await _warn_of_missing_keys(context, folds.program, fresh=held_run.first_seq == 1)
-    await Runner(context, folds.program).run()
+    await Runner(context, folds.program, agents).run()
     result = folds.run.result
     assert result
     return RunFinished(result.outcome, result.failure, result.reason)
@@ -116,12 +116,12 @@ async def _is_provided(context: RunContext, binding: Binding) -> bool:
     return False
 
 
-async def _lone_agent(context: RunContext, folds: RunFolds) -> RunFinished:
+async def _lone_agent(context: RunContext, folds: RunFolds, agents: Agents) -> RunFinished:
     agent = folds.agent_states.agents[LONE_AGENT]
     if agent.finished and (agent.finished.status != "success" or context.run.inputs):
         context.journal.append(LONE_AGENT, AgentPrompted("", agent.spec))
     await trio.lowlevel.checkpoint()
-    finished = await entry.work(context, LONE_AGENT)
+    finished = await agents.work(LONE_AGENT)
     outcome = RunOutcome(finished.status)
     if outcome == RunOutcome.SUCCESS:
         return RunFinished(outcome)

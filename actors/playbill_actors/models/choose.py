@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from attrs import evolve
 
@@ -15,10 +15,14 @@ from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 
 if TYPE_CHECKING:
+    from playbill_actors.models.connection import Connection
     from playbill_actors.models.protocol import Backend
     from playbill_actors.runtime.context import RunContext
 
 BACKENDS = [*VENDORS, "cli", "script"]
+
+Connections: TypeAlias = "dict[str, Connection]"
+"""What the agents of a run share: a pool for each server, by its origin."""
 
 
 def split_model(binding: Binding) -> tuple[str, str]:
@@ -124,7 +128,7 @@ def is_priced(binding: Binding, home: Home | None = None) -> bool:
     return bool(listing_of(vendor, name, url, home).tiers)
 
 
-def open_backend(binding: Binding, context: "RunContext") -> "Backend":
+def open_backend(binding: Binding, context: "RunContext", connections: Connections) -> "Backend":
     """A back end for one agent. Nothing is contacted until its first call."""
     backend, name = split_model(binding)
     if backend == "script":
@@ -137,4 +141,4 @@ def open_backend(binding: Binding, context: "RunContext") -> "Backend":
         return CliBackend(binding)
     from playbill_actors.models.http import HttpBackend
 
-    return HttpBackend(VENDORS[backend], name, binding, context)
+    return HttpBackend(VENDORS[backend], name, binding, context, connections)

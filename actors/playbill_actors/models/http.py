@@ -31,8 +31,14 @@ DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "mes
 
 class HttpBackend(Backend):
     def __init__(
-        self, vendor: Vendor, name: str, binding: Binding, run_context: RunContext
+        self,
+        vendor: Vendor,
+        name: str,
+        binding: Binding,
+        run_context: RunContext,
+        connections: dict[str, Connection],
     ) -> None:
+        self._connections = connections
         self._vendor, self._name, self._binding, self._stage = vendor, name, binding, run_context
         self._dialect = DIALECTS[vendor.dialect](name)
         self._base = vendor.base_url(binding.base_url, run_context.environ, run_context.home)
@@ -70,10 +76,8 @@ class HttpBackend(Backend):
     async def _attempt(
         self, request: ModelRequest, context: CallContext, key: str | None
     ) -> ModelReplied:
-        run_context = self._stage
-        connection = run_context.shared(
-            (Connection, self._origin), lambda: Connection(self._base, run_context)
-        )
+        if (connection := self._connections.get(self._origin)) is None:
+            connection = self._connections[self._origin] = Connection(self._base, self._stage)
         # A gateway may want either header, and a saved sign-in does not say which.
         bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
         headers, body = self._dialect.headers(key, bearer), self._dialect.body(request)

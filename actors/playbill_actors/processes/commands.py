@@ -14,7 +14,6 @@ from attrs import frozen
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.env_files import env_files
 
 MARK = "PLAYBILL_LINEAGE"
 """Names the runs and commands that a process descends from, so it is found wherever it goes."""
@@ -102,7 +101,7 @@ async def run_command(
         from playbill_actors.processes.sandbox import confine
 
         argv = await confine(argv, context, directory, environ)
-    known = env_files(context)
+    known = context.env_files
     await known.survey(directory, again=".env" in command)
 
     output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
@@ -198,7 +197,7 @@ class _Pipe:
             if self._size < 4 * LIVE:
                 # The command may be printing a .env that it has only just made. What is too late
                 # to be logged live is redacted again at the end.
-                env_files(self._stage).learn_folder(self._directory)
+                self._stage.env_files.learn_folder(self._directory)
             self._size += len(chunk)
             text = self._held + self._decoder.decode(chunk)
             safe, self._held = self._stage.secrets.split_stream(text)

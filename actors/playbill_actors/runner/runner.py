@@ -4,7 +4,7 @@ from functools import partial
 
 import trio
 
-from playbill_actors.agent import entry
+from playbill_actors.agent.entry import Agents
 from playbill_actors.runner import performing
 from playbill_actors.runner.decide import Detect, Isolate, decide
 from playbill_actors.runner.kinds.requests import InspectGate
@@ -19,9 +19,9 @@ from playbill_events.requests import RequestClosed, RequestOpened
 
 
 class Runner(Actor):
-    def __init__(self, context: RunContext, state: ProgramState) -> None:
+    def __init__(self, context: RunContext, state: ProgramState, agents: Agents) -> None:
         super().__init__(context, PROGRAM)
-        self.state = state
+        self.state, self._agents = state, agents
 
     @property
     def done(self) -> bool:
@@ -67,7 +67,7 @@ class Runner(Actor):
         match node.open_effect:
             case AgentPrompted():
                 return partial(
-                    performing.within_copy, context, node, partial(entry.work, context, node.agent)
+                    performing.within_copy, context, node, partial(self._agents.work, node.agent)
                 )
             case RequestOpened(id=request_id):
                 return partial(context.settlement, request_id)

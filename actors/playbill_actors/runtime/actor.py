@@ -7,7 +7,7 @@ from typing import TypeAlias
 import trio
 from attrs import frozen
 
-from playbill_actors.runtime.context import MAILBOX, RunContext
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import ActorMessage, Interrupt
 from playbill_events.base import Event
 
@@ -39,9 +39,10 @@ class Crash(Exception):
 
 
 class Actor(ABC):
+    """The agent or the runner: a pure `decide`, and the effects of what it returns."""
+
     def __init__(self, context: RunContext, path: str) -> None:
         self.context, self.path = context, path
-        self._post, self._mailbox = trio.open_memory_channel[ActorMessage](MAILBOX)
 
     @property
     @abstractmethod
@@ -68,17 +69,17 @@ class Actor(ABC):
 
     async def run(self) -> None:
         """Act until done. If cancelled, open intents stay open, for a resume to settle."""
-        self.context.mailboxes[self.path] = self._post
         try:
-            async with trio.open_nursery() as nursery:
-                await self._act(nursery)
-                nursery.cancel_scope.cancel()
+            with self.context.journal.mailboxes.open(self.path) as mailbox:
+                async with trio.open_nursery() as nursery:
+                    await self._act(nursery, mailbox)
+                    nursery.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise Crash(self.path) from group
-        finally:
-            del self.context.mailboxes[self.path]
 
-    async def _act(self, nursery: trio.Nursery) -> None:
+    async def _act(
+        self, nursery: trio.Nursery, mailbox: trio.MemoryReceiveChannel[ActorMessage]
+    ) -> None:
         journal = self.context.journal
         effects = self.unfinished()
         while True:
@@ -98,10 +99,10 @@ class Actor(ABC):
                 for effect in effects:
                     nursery.start_soon(self._perform, effect)
                 effects = []
-            message = await self._mailbox.receive()
+            message = await mailbox.receive()
             if isinstance(message, Interrupt):
                 self.interrupt(message.by)
 
     async def _perform(self, effect: Effect) -> None:
         await effect()
-        self.context.wake(self.path)
+        self.context.journal.mailboxes.wake(self.path)

@@ -1,27 +1,27 @@
-"""What the actors of one run share: the journal, each other's addresses and the outside world."""
+"""What the actors of one run share: the journal and the outside world."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol
 
 import trio
 from attrs import Factory, define
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import ActorMessage, Asked, Wake
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.secrets.env_files import EnvFiles
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.recorder import Recorder
-from playbill_events.base import Json
+from playbill_events.base import HOST, Event, Json
 from playbill_events.requests import Settlement
+from playbill_events.run import RunNoted
+from playbill_projections.open_writes import Writes
 from playbill_projections.run_state import RunState
 
-MAILBOX = 16
-T = TypeVar("T")
 _IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
 _joined = lru_cache(maxsize=1024)(Path)
 
@@ -37,11 +37,28 @@ class Keys(Protocol):
         """
 
 
+class Files(Protocol):
+    """Logs what effects do to the workspace. `workspace.recorder.Recorder` explains each method."""
+
+    @property
+    def writes(self) -> Writes: ...
+    async def begin(self, paths: Sequence[Path] | None = None) -> Any: ...
+    async def end(self, watch: Any, actor: str, *results: Event, call_id: str = "") -> None: ...
+    async def catch_up(self, interrupted: str | None) -> list[str]: ...
+    def alone(self) -> AbstractAsyncContextManager[None]: ...
+    async def fingerprint(self) -> str: ...
+
+
 @define
 class RunContext:
+    """What any effect of a run may use. The host builds one each time that it takes the run up.
+
+    What only agents need is in `Agents`, and what only tools need is in `ToolServices`.
+    """
+
     journal: Journal
     secrets: Secrets
-    files: Recorder
+    files: Files
     home: Home
     environ: Mapping[str, str]
     """The environment that the run's commands and back ends start from."""
@@ -52,8 +69,13 @@ class RunContext:
     """For work that outlives an agent's turn. It is cancelled when the run stops."""
     mcp_servers: Mapping[str, Json] = Factory(dict)
     """Servers that the caller supplies, as in `.mcp.json`. They may hold keys: not logged."""
-    mailboxes: dict[str, trio.MemorySendChannel[ActorMessage]] = Factory(dict)
-    _shared: dict[object, object] = Factory(dict)
+    copying: trio.Lock = Factory(trio.Lock)
+    """Held while an item's working copy is made or merged."""
+    _warned: set[str] = Factory(set)
+
+    @cached_property
+    def env_files(self) -> EnvFiles:
+        return EnvFiles(self.secrets, self.workspace)
 
     @property
     def run(self) -> RunState:
@@ -74,20 +96,10 @@ class RunContext:
         found = _IN_COPY.fullmatch(logged)
         return self.copies / found[1] if found else _joined(self.run.settings.workspace, logged)
 
-    def shared(self, key: object, make: Callable[[], T]) -> T:
-        """One value for the whole of this process's hold on the run, such as a connection pool."""
-        if key not in self._shared:
-            self._shared[key] = make()
-        return cast(T, self._shared[key])
-
-    def wake(self, path: str) -> None:
-        # A full mailbox will wake its actor anyway.
-        with suppress(KeyError, trio.WouldBlock):
-            self.mailboxes[path].send_nowait(Wake())
-
-    def wake_all(self) -> None:
-        for path in self.mailboxes:
-            self.wake(path)
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.journal.append(HOST, RunNoted(text, "warning"))
 
     async def settlement(self, request_id: str) -> Settlement | None:
         """Have the host settle an open request. The outcome is logged before this returns.

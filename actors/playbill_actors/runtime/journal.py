@@ -16,6 +16,7 @@ import trio
 from attrs import evolve
 
 from playbill_actors.runtime.committing import commit
+from playbill_actors.runtime.mailboxes import Mailboxes
 from playbill_actors.secrets.known import Secrets
 from playbill_events import chain, codec
 from playbill_events.base import Blob, Event, Record
@@ -32,6 +33,8 @@ RECENT = 256
 
 
 class Journal:
+    """Takes a run's events, folds them, wakes whom they concern, and commits them in batches."""
+
     def __init__(
         self,
         store: Store,
@@ -54,7 +57,9 @@ class Journal:
         self.durable = run.seq
         self._committing = trio.Lock()
         self._linger: trio.CancelScope | None = None
-        self.news = trio.Event()
+        self.committed = trio.Event()
+        """Set at the next commit, and then replaced."""
+        self.mailboxes = Mailboxes()
         self._error: PlaybillError | None = None
         self.closed = False
 
@@ -77,6 +82,7 @@ class Journal:
             record = Record(self.info.id, seq, time, actor, event, entry.hash)
             self._staged.append((entry, record))
             self._fold(record)
+            self.mailboxes.wake_for(actor, event)
         self._commit_soon()
 
     def put_blob(self, content: bytes) -> Blob:
@@ -151,9 +157,9 @@ class Journal:
         self.announce()
 
     def announce(self) -> None:
-        """Set `news`, which is done at each commit, and put a fresh one in its place."""
-        self.news.set()
-        self.news = trio.Event()
+        """Set `committed`, and put a fresh one in its place."""
+        self.committed.set()
+        self.committed = trio.Event()
 
     async def read(self, after: int) -> list[Record]:
         """The next durable records, waiting for some if need be; none once the journal is closed.
@@ -163,7 +169,7 @@ class Journal:
         while after >= self.durable:
             if self.closed:
                 return []
-            await self.news.wait()
+            await self.committed.wait()
         behind = self.durable - after
         if behind <= len(self._recent):
             return list(islice(self._recent, len(self._recent) - behind, None))

@@ -6,15 +6,11 @@ from collections import deque
 from contextlib import suppress
 from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import trio
 
 from playbill_actors.config.reading import encoding_of
 from playbill_actors.secrets.known import Secrets
-
-if TYPE_CHECKING:
-    from playbill_actors.runtime.context import RunContext
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""
@@ -30,16 +26,14 @@ def is_env_file(name: str) -> bool:
     return "env" in name and _ENV_FILE.fullmatch(name) is not None
 
 
-def env_files(context: "RunContext") -> "EnvFiles":
-    return context.shared(EnvFiles, lambda: EnvFiles(context.secrets, context.workspace))
-
-
 def learn_env_files(secrets: Secrets, folder: Path) -> None:
     """Read one folder's files afresh, where there is no run to remember them."""
     EnvFiles(secrets, folder).learn_folder(folder)
 
 
 class EnvFiles:
+    """Remembers which files it has read, and reads one again only if it has changed."""
+
     def __init__(self, secrets: Secrets, workspace: Path) -> None:
         self._secrets, self._workspace = secrets, workspace
         self._stamps: dict[str, tuple[int, int, int]] = {}

@@ -7,14 +7,12 @@ from playbill_actors.tools.edit_file import EditFile
 from playbill_actors.tools.env import CheckEnv, SetEnv
 from playbill_actors.tools.glob import Glob
 from playbill_actors.tools.grep import Grep
-from playbill_actors.tools.mcp_config import servers_of
 from playbill_actors.tools.protocol import Tool, ToolContext
 from playbill_actors.tools.read_file import ReadFile
 from playbill_actors.tools.schedule import Schedule
 from playbill_actors.tools.shell import Shell
-from playbill_actors.tools.skills import LoadSkill, skills_of
+from playbill_actors.tools.skills import LoadSkill
 from playbill_actors.tools.spawn_agent import SpawnAgent
-from playbill_actors.tools.subagents import kinds_of
 from playbill_actors.tools.update_tasks import UpdateTasks
 from playbill_actors.tools.write_file import WriteFile
 from playbill_events.settings import AgentSpec
@@ -30,10 +28,10 @@ async def toolbox(context: ToolContext) -> dict[str, Tool]:
     spec, offered = context.spec, list[str]()
     tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell(), Grep(), Glob()]
     tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv()]
-    tools += [LoadSkill()] if offers(spec, "load_skill") and skills_of(context.run_context) else []
+    tools += [LoadSkill()] if offers(spec, "load_skill") and context.services.skills else []
     tools += [SpawnAgent(offered)]
     tools += [] if spec.parent else [Schedule()]
-    if _may_use_mcp(spec) and (servers := servers_of(context.run_context)):
+    if _may_use_mcp(spec) and (servers := context.services.servers):
         from playbill_actors.tools.mcp_tools import mcp_tools
 
         tools += await mcp_tools(context, servers)
@@ -48,13 +46,13 @@ def _may_use_mcp(spec: AgentSpec) -> bool:
 
 async def prompt_sections(context: ToolContext) -> list[str]:
     sections = []
-    if offers(context.spec, "load_skill") and (skills := skills_of(context.run_context)):
+    if offers(context.spec, "load_skill") and (skills := context.services.skills):
         lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
         sections.append(
             f"# Skills\nWhen one fits the task, call load_skill before you start.{lines}"
         )
     if offers(context.spec, "spawn_agent"):
-        kinds = kinds_of(context.run_context).values()
+        kinds = context.services.kinds.values()
         lines = "".join(f"\n- {kind.name}: {kind.description}" for kind in kinds)
         sections.append(f"# Kinds of subagent{lines}")
     return sections

@@ -10,9 +10,8 @@ from attrs import frozen
 
 from playbill_actors.config.reading import read_text
 from playbill_actors.runtime.context import RunContext
-from playbill_events.base import HOST, Json
+from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_events.run import RunNoted
 
 MAX_BYTES = 200_000
 MAX_DESCRIPTION = 1024
@@ -99,10 +98,25 @@ def gather(
                     raise UsageError(f"{path} links out of a workspace that is not trusted.")
                 yield read(path, search)
             except (UsageError, OSError) as error:
-                warn_once(context, f"Skipped: {error}")
+                context.warn_once(f"Skipped: {error}")
 
 
-def warn_once(context: RunContext, text: str) -> None:
-    if text not in (said := context.shared(warn_once, set[str])):
-        said.add(text)
-        context.journal.append(HOST, RunNoted(text, "warning"))
+def skill_files(folder: Path) -> list[Path]:
+    """The folder's own skill, or else those of a collection."""
+    for pattern in ("SKILL.md", "*/SKILL.md", "skills/*/SKILL.md"):
+        if found := sorted(folder.glob(pattern)):
+            return found
+    return []
+
+
+def read_skill(path: Path) -> Definition:
+    return read_definition(path, path.parent.name)
+
+
+def find_skills(context: RunContext) -> dict[str, Definition]:
+    given = [SearchFolder(Path(folder)) for folder in context.run.settings.skills]
+    found: dict[str, Definition] = {}
+    places = given + finder(context, "skills")
+    for skill in gather(context, places, skill_files, lambda path, _: read_skill(path)):
+        found.setdefault(skill.name, skill)
+    return found

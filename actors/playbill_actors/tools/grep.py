@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 
 from playbill_actors.permissions.rules import glob_matches
-from playbill_actors.secrets.env_files import env_files, is_env_file
+from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
@@ -66,7 +66,7 @@ class Grep(Tool):
         found = await _search(call.arguments["pattern"], paths)
         for path in {path for path, _, _ in found}:
             if any(is_env_file(os.path.basename(name)) for name in (path, os.path.realpath(path))):
-                env_files(context.run_context).learn_file(path)
+                context.run_context.env_files.learn_file(path)
         lines = []
         for path, number, text in found[:MAX_MATCHES]:
             text = context.run_context.secrets.redact(text)

@@ -11,7 +11,6 @@ from attrs import field, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.tools.definitions import warn_once
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 
@@ -97,19 +96,13 @@ def _server(name: str, entry: Json, where: str, environ: Mapping[str, str]) -> S
     return ServerConfig(name, transport, command, arguments, table("env"), timeout=timeout)
 
 
-def servers_of(context: RunContext) -> dict[str, ServerConfig]:
-    settings = context.run.settings
-
-    def find() -> dict[str, ServerConfig]:
-        servers: dict[str, ServerConfig] = {}
-        try:
-            servers |= parse_servers(dict(context.mcp_servers), "mcp_servers", context.environ)
-            own = read_servers(
-                context.workspace, context.home, context.environ, trusted=settings.trusted
-            )
-            servers = own | servers
-        except UsageError as error:
-            warn_once(context, f"Some MCP servers were not started. {error}")
-        return servers
-
-    return context.shared((servers_of, settings.workspace, settings.trusted), find)
+def find_servers(context: RunContext) -> dict[str, ServerConfig]:
+    servers: dict[str, ServerConfig] = {}
+    trusted = context.run.settings.trusted
+    try:
+        servers |= parse_servers(dict(context.mcp_servers), "mcp_servers", context.environ)
+        own = read_servers(context.workspace, context.home, context.environ, trusted=trusted)
+        servers = own | servers
+    except UsageError as error:
+        context.warn_once(f"Some MCP servers were not started. {error}")
+    return servers

@@ -12,7 +12,6 @@ import trio
 from playbill_actors.processes.commands import MARK, command_environ
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.mcp_config import ServerConfig
-from playbill_actors.tools.protocol import ToolError
 from playbill_events.base import Json
 
 if TYPE_CHECKING:
@@ -30,11 +29,11 @@ _INHERITED = (
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-class Connection:
+class McpConnection:
     """One server. If it dies, the next call starts it again."""
 
     def __init__(self, context: RunContext, config: ServerConfig) -> None:
-        self._stage, self.config = context, config
+        self._context, self.config = context, config
         self._client: Client | None = None
         self._lock, self._hold = trio.Lock(), trio.CancelScope()
         self.tools: list[types.Tool] = []
@@ -51,7 +50,7 @@ class Connection:
                 # The import takes most of a second, which would stall every other actor.
                 await trio.to_thread.run_sync(importlib.import_module, "mcp")
                 ready, self._hold = trio.Event(), trio.CancelScope()
-                self._stage.nursery.start_soon(self._serve, ready, self._hold)
+                self._context.nursery.start_soon(self._serve, ready, self._hold)
                 try:
                     await ready.wait()
                 except trio.Cancelled:
@@ -60,9 +59,9 @@ class Connection:
             return self._client
 
     async def call(self, name: str, arguments: dict[str, Json]) -> "types.CallToolResult":
-        """Raises ToolError if the server hangs, dies or refuses."""
+        """Raises ConnectionError if the server hangs, dies or refuses."""
         if (client := await self.open()) is None:
-            raise ToolError(f"The MCP server {self.config.name} is not running: {self.fault}")
+            raise ConnectionError(f"The MCP server {self.config.name} is not running: {self.fault}")
         from mcp import MCPError, types
 
         try:
@@ -72,12 +71,14 @@ class Connection:
             cause = f"did not answer in {self.config.timeout:g} s"
         except Exception as error:
             if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
-                raise ToolError(f"The MCP server {self.config.name} refused: {error}") from None
+                raise ConnectionError(
+                    f"The MCP server {self.config.name} refused: {error}"
+                ) from None
             cause = f"failed ({_explain(error)})"
         if self._client is client:
             self._client = None
             self._hold.cancel()
-        raise ToolError(
+        raise ConnectionError(
             f"The MCP server {self.config.name} {cause}. The call may have had its effect."
         )
 
@@ -101,7 +102,7 @@ class Connection:
                     self._client = None
                 size = os.fstat(complaints.fileno()).st_size
                 said = os.pread(complaints.fileno(), 20_000, max(size - 20_000, 0))
-                last_words = self._stage.secrets.redact(said.decode(errors="replace"))[-300:]
+                last_words = self._context.secrets.redact(said.decode(errors="replace"))[-300:]
                 self.fault = " ".join(f"{fault}. {last_words}".split())
                 ready.set()
 
@@ -110,12 +111,12 @@ class Connection:
 
         config = self.config
         if config.transport == "stdio":
-            environ = command_environ(self._stage, {})
+            environ = command_environ(self._context, {})
             parameters = StdioServerParameters(
                 command=config.command,
                 args=list(config.args),
                 env={name: environ[name] for name in _INHERITED if name in environ} | config.env,
-                cwd=self._stage.workspace,
+                cwd=self._context.workspace,
             )
             transport = stdio_client(parameters, complaints)
         elif config.transport == "sse":

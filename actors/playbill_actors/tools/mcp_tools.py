@@ -9,11 +9,10 @@ import trio
 from attrs import evolve
 
 from playbill_actors.config.reading import IMAGE_TYPES
-from playbill_actors.tools.definitions import warn_once
 from playbill_actors.tools.mcp_config import ServerConfig
-from playbill_actors.tools.mcp_servers import Connection
+from playbill_actors.tools.mcp_servers import McpConnection
 from playbill_actors.tools.output import clipped
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolOutcome
+from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.read_file import MAX_IMAGE
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 class McpTool(Tool):
     """Never repeated after a crash: that a tool only reads is the server's word, and no more."""
 
-    def __init__(self, connection: Connection, listed: "types.Tool") -> None:
+    def __init__(self, connection: McpConnection, listed: "types.Tool") -> None:
         self._connection, self._listed = connection, listed
         schema = {"type": "object", "properties": {}} | listed.input_schema
         name = tool_name(connection.config.name, listed.name)
@@ -39,7 +38,10 @@ class McpTool(Tool):
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        result = await self._connection.call(self._listed.name, call.arguments)
+        try:
+            result = await self._connection.call(self._listed.name, call.arguments)
+        except ConnectionError as error:
+            raise ToolError(str(error)) from None
         texts, images = [], []
         for part in result.content:
             if part.type == "text":
@@ -69,17 +71,17 @@ def tool_name(server: str, tool: str) -> str:
 async def mcp_tools(context: ToolContext, servers: dict[str, ServerConfig]) -> list[Tool]:
     """Start the servers side by side. One that fails costs a warning and its tools."""
     run_context = context.run_context
-    known = run_context.shared(Connection, dict[str, Connection])
+    known = context.services.connections
     for name, config in servers.items():
         if name not in known:
-            known[name] = Connection(run_context, config)
+            known[name] = McpConnection(run_context, config)
         if context.sandboxed and config.transport == "stdio":
-            warn_once(run_context, f"The MCP server {name} runs outside the sandbox.")
+            run_context.warn_once(f"The MCP server {name} runs outside the sandbox.")
 
-    async def start(connection: Connection) -> None:
+    async def start(connection: McpConnection) -> None:
         if not (connection.tools or connection.fault) and await connection.open() is None:
             name = connection.config.name
-            warn_once(run_context, f"The MCP server {name} did not start: {connection.fault}")
+            run_context.warn_once(f"The MCP server {name} did not start: {connection.fault}")
 
     async with trio.open_nursery() as nursery:
         for name in servers:

@@ -23,9 +23,10 @@ class Place:
 
 
 def workspace_root(context: ToolContext) -> str:
-    run_context = context.run_context
-    key = (root_of, run_context.run.settings.workspace, context.spec.dir)
-    return run_context.shared(key, lambda: str(root_of(run_context.workspace, context.directory)))
+    roots, folder = context.services.roots, context.spec.dir
+    if folder not in roots:
+        roots[folder] = str(root_of(context.run_context.workspace, context.directory))
+    return roots[folder]
 
 
 def within(root: str, path: str) -> str | None:
@@ -82,10 +83,7 @@ def access_to(
 
 def _is_ours(context: ToolContext, root: str, real: str) -> bool:
     """Playbill's own store and keys are no part of a workspace that happens to hold them."""
-    home = context.run_context.home
-    folders = context.run_context.shared(
-        _is_ours, lambda: {os.path.realpath(folder) for folder in (home.data, home.config)}
-    )
+    folders = context.services.own_folders
     return any(within(folder, real) and not within(folder, root) for folder in folders)
 
 

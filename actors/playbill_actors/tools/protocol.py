@@ -1,19 +1,23 @@
 """What a tool is, and what it may use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from attrs import Factory, frozen
 
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.seen import SeenFiles
+from playbill_actors.tools.services import ToolServices
+from playbill_actors.tools.subagents import Kind
+from playbill_actors.triggers.background import Job
 from playbill_events.base import Blob, Event
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Rules
 from playbill_events.tools import ToolInspected, ToolPrinted, ToolStatus
+from playbill_events.triggers import JobEnded
 
 
 class ToolError(Exception):
@@ -31,9 +35,32 @@ class ToolOutcome:
     """Further facts, which commit together with the result."""
 
 
+class Subagents(Protocol):
+    """How a tool has another agent work. `agent.entry.Agents` does it."""
+
+    async def delegate(
+        self,
+        parent: "ToolContext",
+        call_id: str,
+        prompt: str,
+        kind: Callable[[], Kind],
+        offered: list[str],
+        *,
+        background: bool,
+    ) -> ToolOutcome | None:
+        """The child's report, or None if it is left in the background. Raises ToolError.
+
+        `kind` is asked only for a new child: a resumed one may have lost its definition.
+        """
+
+
 @frozen
 class ToolContext:
+    """What the tools of one agent may use."""
+
     run_context: RunContext
+    services: ToolServices
+    subagents: Subagents
     agent: str
     """The path of the agent that calls."""
     spec: AgentSpec
@@ -67,6 +94,11 @@ class ToolContext:
     def print(self, call: ToolCall, text: str) -> None:
         """Log output of a running call. The caller coalesces and caps it."""
         self.log(ToolPrinted(call.id, text))
+
+    def closing(self, job: Job, outcome: ToolOutcome) -> list[Event]:
+        """The events that end a background job and report it."""
+        ended = JobEnded(job.started.call_id, outcome.status, outcome.exit_code, outcome.full)
+        return self.services.triggers.closing(job, ended, outcome.output)
 
     async def ask(self, call: ToolCall, questions: tuple[Question, ...]) -> Settlement | None:
         earlier = self.answered.pop((call.id, questions), None)

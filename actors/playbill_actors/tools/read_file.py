@@ -11,7 +11,7 @@ from typing import TextIO
 import trio
 
 from playbill_actors.config.reading import encoding_of, image_type
-from playbill_actors.secrets.env_files import env_files, is_env_file
+from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
@@ -70,7 +70,7 @@ class ReadFile(Tool):
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
         if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
-            env_files(context.run_context).learn_file(str(place.path))
+            context.run_context.env_files.learn_file(str(place.path))
 
         context.seen.note(place.path, status)
         read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))

@@ -15,7 +15,7 @@ import trio
 from attrs import frozen
 
 from playbill_actors.permissions.judging import judge
-from playbill_actors.secrets.env_files import env_files, is_env_file
+from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import (
@@ -109,8 +109,7 @@ class Rewriter(Tool):
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
-        # Parallel agents may edit one file, and neither edit may be lost.
-        async with context.run_context.shared(Rewriter, trio.Lock):
+        async with context.services.rewriting:
             before, stale = load(place, context), context.seen.is_stale(place.path)
             if stale or (inspected.memo and inspected.memo["before"] != _digest(before)):
                 self.on_conflict(place.shown)
@@ -165,7 +164,7 @@ def restore_secrets(text: str, old: Document, shown: str, secrets: Secrets) -> s
 
 def _learn(place: Place, context: ToolContext) -> None:
     if is_env_file(place.path.name):
-        env_files(context.run_context).learn_file(str(place.path))
+        context.run_context.env_files.learn_file(str(place.path))
 
 
 def load(place: Place, context: ToolContext) -> bytes | None:

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.triggers.background import cancel, open_work, schedule
 from playbill_actors.triggers.timers import describe, first_tick, local_zone
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolCall, ToolSpec
@@ -52,26 +51,23 @@ class Schedule(Tool):
     ) -> ToolOutcome:
         # No checkpoint comes between the event and the result, so they commit together, and a
         # call that a crash interrupted has done nothing.
-        arguments, run_context, agent = (
-            Arguments.of(call, self.spec),
-            context.run_context,
-            context.agent,
-        )
+        arguments = Arguments.of(call, self.spec)
+        triggers, agent = context.services.triggers, context.agent
         try:
             match arguments.choice("action", _ACTIONS):
                 case "list":
                     return ToolOutcome(
-                        "\n".join(open_work(run_context, agent).values()) or "Nothing is open."
+                        "\n".join(triggers.open_work(agent).values()) or "Nothing is open."
                     )
                 case "cancel":
-                    if (name := arguments.text("id")) not in open_work(run_context, agent):
+                    if (name := arguments.text("id")) not in triggers.open_work(agent):
                         raise ToolError(f"You have no open timer or job {name!r}.")
-                    cancel(run_context, name, agent)
+                    triggers.cancel(name, agent)
                     return ToolOutcome(f"Cancelled {name}.")
             zone, cron, at, delay = _timing(arguments, context)
             prompt = arguments.text("prompt")
-            timer = schedule(
-                run_context, prompt, cron=cron, at=at, delay=delay, zone=zone, to=agent, by=agent
+            timer = triggers.schedule(
+                prompt, cron=cron, at=at, delay=delay, zone=zone, to=agent, by=agent
             )
         except UsageError as error:
             raise ToolError(str(error)) from None

@@ -14,7 +14,8 @@ from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.triggers.background import MAX_JOBS, Job, attend, background_of, closing
+from playbill_actors.triggers.background import Job
+from playbill_actors.triggers.keeping import MAX_JOBS
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolCall, ToolSpec
@@ -77,7 +78,7 @@ class Shell(Tool):
         timeout = min(arguments.number("timeout") or 0, MAX_TIMEOUT)
         if not arguments.flag("background"):
             return await _execute(call, context, timeout or TIMEOUT, partial(context.print, call))
-        jobs = background_of(run_context).jobs
+        jobs = context.services.triggers.background.jobs
         if len(jobs) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are open, which is the limit.")
         context.log(JobStarted(call.id, "command", call.arguments["command"][:200]))
@@ -86,7 +87,7 @@ class Shell(Tool):
             context,
             timeout or BACKGROUND_TIMEOUT,
             jobs[call.id],
-            attend(run_context, call.id),
+            context.services.triggers.attend(call.id),
         )
         run_context.nursery.start_soon(_execute_job, *work)
         return _left_running(call)
@@ -94,7 +95,7 @@ class Shell(Tool):
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
     ) -> ToolOutcome:
-        if call.id in background_of(context.run_context).jobs_started:
+        if call.id in context.services.triggers.background.jobs_started:
             return _left_running(call)
         return await super().recover(call, inspected, printed, context)
 
@@ -119,10 +120,7 @@ async def _execute_job(
             )
         except (ToolError, OSError) as error:
             outcome = ToolOutcome(str(error), "error")
-    await run_context.files.end(
-        watch, job.owner, *closing(run_context, job, outcome), call_id=call.id
-    )
-    run_context.wake_all()
+    await run_context.files.end(watch, job.owner, *context.closing(job, outcome), call_id=call.id)
 
 
 def _check(command: str, context: ToolContext) -> None:

@@ -11,16 +11,8 @@ from pathlib import Path
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text, suggestion
-from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.env_files import env_files
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.definitions import (
-    Definition,
-    SearchFolder,
-    finder,
-    gather,
-    read_definition,
-)
+from playbill_actors.tools.definitions import Definition, read_skill, skill_files
 from playbill_actors.tools.paths import locate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_events.errors import UsageError
@@ -30,36 +22,6 @@ from playbill_events.tools import Access, ToolInspected
 MAX_FILE = 200_000
 
 _GIT_URL = re.compile(r"(?:https?|ssh|git|file)://|\w[\w.-]*@[\w.-]+:")
-
-
-def skill_files(folder: Path) -> list[Path]:
-    """The folder's own skill, or else those of a collection."""
-    for pattern in ("SKILL.md", "*/SKILL.md", "skills/*/SKILL.md"):
-        if found := sorted(folder.glob(pattern)):
-            return found
-    return []
-
-
-def skills_of(run_context: RunContext) -> dict[str, Definition]:
-    settings = run_context.run.settings
-
-    def find() -> dict[str, Definition]:
-        places = [
-            *(SearchFolder(Path(folder)) for folder in settings.skills),
-            *finder(run_context, "skills"),
-        ]
-        found: dict[str, Definition] = {}
-        for skill in gather(run_context, places, skill_files, lambda path, _: _read(path)):
-            found.setdefault(skill.name, skill)
-        return found
-
-    return run_context.shared(
-        (skills_of, settings.workspace, settings.skills, settings.trusted), find
-    )
-
-
-def _read(path: Path) -> Definition:
-    return read_definition(path, path.parent.name)
 
 
 def resolve_skill(source: str, home: Home) -> str:
@@ -79,7 +41,7 @@ def resolve_skill(source: str, home: Home) -> str:
     for path in files:
         if fetched and not path.resolve().is_relative_to(folder.resolve()):
             raise UsageError(f"{path} links out of its repository.")
-        _read(path)
+        read_skill(path)
     return str(folder)
 
 
@@ -144,7 +106,7 @@ class LoadSkill(Tool):
     )
 
     def _find(self, call: ToolCall, context: ToolContext) -> tuple[Definition, Path | None]:
-        arguments, skills = Arguments.of(call, self.spec), skills_of(context.run_context)
+        arguments, skills = Arguments.of(call, self.spec), context.services.skills
         if (name := arguments.text("name")) not in skills:
             hint = suggestion(name, list(skills)) or "There are no skills."
             raise ToolError(f"There is no skill {name!r}. {hint}")
@@ -169,7 +131,7 @@ class LoadSkill(Tool):
         skill, file = self._find(call, context)
         folder = skill.path.parent
         if file:
-            env_files(context.run_context).learn_folder(file.parent)
+            context.run_context.env_files.learn_folder(file.parent)
             try:
                 return ToolOutcome(read_text(file, MAX_FILE))
             except UsageError as error:

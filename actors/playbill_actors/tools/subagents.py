@@ -50,19 +50,12 @@ _EXPLORE = Kind(
 )
 
 
-def kinds_of(context: RunContext) -> dict[str, Kind]:
-    settings = context.run.settings
-
-    def find() -> dict[str, Kind]:
-        found: dict[str, Kind] = {}
-        defined = gather(
-            context, finder(context, "agents"), lambda f: sorted(f.glob("*.md")), _read
-        )
-        for kind in (*defined, GENERAL, _EXPLORE):
-            found.setdefault(kind.name, kind)
-        return found
-
-    return context.shared((kinds_of, settings.workspace, settings.trusted), find)
+def find_kinds(context: RunContext) -> dict[str, Kind]:
+    found: dict[str, Kind] = {}
+    defined = gather(context, finder(context, "agents"), lambda f: sorted(f.glob("*.md")), _read)
+    for kind in (*defined, GENERAL, _EXPLORE):
+        found.setdefault(kind.name, kind)
+    return found
 
 
 def _read(path: Path, search: SearchFolder) -> Kind:

@@ -31,8 +31,8 @@ async def open_copy(context: RunContext, item: str) -> Path:
 
     Raises PlaybillError if it cannot be made.
     """
-    async with context.shared(open_copy, trio.Lock):
-        folder, copies = _folder(context, item), context.files.ledger.writes.copies
+    async with context.copying:
+        folder, copies = _folder(context, item), context.files.writes.copies
         if item in copies and copies[item][1] is None and not folder.exists():
             text = f"The working copy of {item} is gone, and its changes with it. It has a new one."
             note = InputReceived(f"copy-{context.run.seq + 1}", text, "note", source="files")
@@ -46,10 +46,10 @@ async def open_copy(context: RunContext, item: str) -> Path:
 
 async def merge_copy(context: RunContext, item: str) -> MergeFinished:
     """Merge all of the item's changes, or on a conflict none. Safe to repeat after a crash."""
-    if merged := context.files.ledger.writes.copies.get(item, (0, None))[1]:
+    if merged := context.files.writes.copies.get(item, (0, None))[1]:
         return merged
     await open_copy(context, item)
-    async with context.shared(open_copy, trio.Lock):
+    async with context.copying:
         folder, root = _folder(context, item), context.workspace.resolve()
         edits = await trio.to_thread.run_sync(_edits, folder)
         watch = await context.files.begin([root / edit.path for edit in edits])

@@ -77,6 +77,10 @@ class Recorder:
         self._open: WeakSet[Watch] = WeakSet()
         self._lock = trio.Lock()
 
+    @property
+    def writes(self) -> Writes:
+        return self.ledger.writes
+
     async def begin(self, paths: Sequence[Path] | None = None) -> Watch:
         """Call just before an effect that may change files: only `paths`, if those are known.
 

@@ -2,9 +2,8 @@ import threading
 
 import trio
 
-from playbill_actors.agent import actor
+from playbill_actors.agent import actor, entry
 from playbill_actors.protocol.frames import Cancel
-from playbill_actors.tools import spawn_agent
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.requests import RequestOpened
 from playbill_events.run import ActorCrashed, RunNoted
@@ -98,9 +97,9 @@ def test_a_childs_failure_or_crash_is_a_result_for_the_parent(bench, monkeypatch
 
 def test_depth_and_number_are_limited(bench, monkeypatch):
     bench.run([spawn("Deeper."), "Done."])
-    assert len(bench.events(AgentPrompted)) == 1 + spawn_agent.MAX_DEPTH
+    assert len(bench.events(AgentPrompted)) == 1 + entry.MAX_DEPTH
     assert "may nest 3 deep" in bench.events(ToolFinished)[0].output
-    monkeypatch.setattr(spawn_agent, "MAX_IN_ALL", 2)
+    monkeypatch.setattr(entry, "MAX_IN_ALL", 2)
     bench.run(by_prompt({"Work.": [[spawn("Child.")] * 3, "Done."], "Child.": ["Ok."]}))
     assert sorted(bench.requests[-1].results)[:2] == ["Ok.", "Ok."]
     assert "limit of 2" in max(bench.requests[-1].results)

@@ -6,7 +6,7 @@ import pytest
 
 from playbill import AbortSignal, Binding, PlaybillError, ProgramInput, Task
 from playbill_actors.runs.replay import replay
-from playbill_actors.triggers import background
+from playbill_actors.triggers import keeping
 from playbill_events.agent import AgentFinished, AgentPrompted, InputTaken
 from playbill_events.errors import StoreError
 from playbill_events.files import FilesChanged
@@ -66,7 +66,7 @@ def test_a_cron_timer_survives_a_restart_and_its_missed_ticks_fire_once(bench, m
         def now(cls, zone=None):
             return datetime.now(zone) + timedelta(days=1500)
 
-    monkeypatch.setattr(background, "datetime", Later)
+    monkeypatch.setattr(keeping, "datetime", Later)
     assert bench.resume(turns, max_calls=9).outcome == "success"
     (fired,) = bench.events(TimerFired)
     assert fired.next == f"{Later.now().year + 1}-01-01T00:00:00+00:00"

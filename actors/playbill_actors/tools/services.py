@@ -1,0 +1,44 @@
+"""What the tools of one run share."""
+
+import os
+from functools import cached_property
+
+import trio
+
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.tools.definitions import Definition, find_skills
+from playbill_actors.tools.mcp_config import ServerConfig, find_servers
+from playbill_actors.tools.mcp_servers import McpConnection
+from playbill_actors.tools.subagents import Kind, find_kinds
+from playbill_actors.triggers.keeping import Triggers
+
+
+class ToolServices:
+    """Built once by the host. Files are read when a tool first needs them, and on each resume."""
+
+    def __init__(self, context: RunContext, triggers: Triggers) -> None:
+        self._context, self.triggers = context, triggers
+        self.connections: dict[str, McpConnection] = {}
+        """The MCP servers that have been started, by name."""
+        self.rewriting = trio.Lock()
+        """Held while a file is rewritten: parallel agents may edit the same one."""
+        self.roots: dict[str, str] = {}
+        """What counts as the workspace, for each folder that an agent works in."""
+
+    @cached_property
+    def skills(self) -> dict[str, Definition]:
+        return find_skills(self._context)
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return find_kinds(self._context)
+
+    @cached_property
+    def servers(self) -> dict[str, ServerConfig]:
+        return find_servers(self._context)
+
+    @cached_property
+    def own_folders(self) -> set[str]:
+        """Where Playbill keeps its store and its keys."""
+        home = self._context.home
+        return {os.path.realpath(folder) for folder in (home.data, home.config)}
