@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import attrs
 from cattrs import Converter, transform_error
-from cattrs.cols import list_structure_factory
+from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.gen import make_dict_structure_fn, override
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class Reader:
         return lambda value, _: get_origin(cls)(structure(_checked(value, list), cls))
 
     def _mapping_hook(self, cls: Any) -> _Hook:
-        structure = self._converter.gen_structure_mapping(cls)
+        structure = mapping_structure_factory(cls, self._converter)
         return lambda value, _: structure(_checked(value, dict), cls)
 
     def _choose(self, value: object, cls: object) -> object:

@@ -9,19 +9,19 @@ from functools import lru_cache
 from pathlib import Path
 
 import trio
-from attrs import evolve
+from attrs import asdict, evolve
 
-from playbill_actors.models.draft import Gauge
+from playbill_actors.models.draft import Gauge, tool_call
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill_actors.models.script_file import Script, Section, Turn, load_script
+from playbill_actors.models.script_file import ScriptedAgent, ScriptedTurn, ScriptFile, load_script
 from playbill_events.agent import ModelReplied
 from playbill_events.errors import UsageError
-from playbill_events.messages import AssistantMessage, UserMessage
+from playbill_events.messages import AssistantMessage, Usage, UserMessage
 
 CONTEXT_WINDOW = 1_000_000
 
 
-def read_script(path: Path) -> Script:
+def read_script(path: Path) -> ScriptFile:
     """Parsed once for each state of the file. Raises UsageError."""
     try:
         found = path.stat()
@@ -31,11 +31,13 @@ def read_script(path: Path) -> Script:
 
 
 @lru_cache(maxsize=8)
-def _read_script(path: Path, *_version: int) -> Script:
+def _read_script(path: Path, *_version: int) -> ScriptFile:
     return load_script(path)
 
 
 class ScriptBackend(Backend):
+    """Gives an agent the turn of the script that follows the replies it has had."""
+
     def __init__(self, path: Path, context_window: int | None) -> None:
         self._path, self._window = path, context_window
         self._attempts: Counter[int] = Counter()
@@ -43,7 +45,7 @@ class ScriptBackend(Backend):
 
     def context_window(self) -> int:
         try:
-            return self._window or read_script(self._path).context_window or CONTEXT_WINDOW
+            return self._window or int(read_script(self._path).context_window) or CONTEXT_WINDOW
         except UsageError:
             # The first call reports it, as a failure that the log keeps.
             return CONTEXT_WINDOW
@@ -56,22 +58,24 @@ class ScriptBackend(Backend):
             raise ModelError("permanent", str(error)) from None
         agent = context.tools.agent
         prompt = next((m.text for m in request.messages if isinstance(m, UserMessage)), "")
-        section = next((s for s in script.sections if s.serves(agent, prompt)), Section(()))
+        others = ScriptedAgent(turns=script.turns)
+        section = next((each for each in script.agents if each.serves(agent, prompt)), others)
         if request.purpose == "compact":
             # The summary replaces the prompt, and must go on matching the same section.
-            turn = Turn(f"{script.compact}\n{section.prompt}".strip())
+            turn = ScriptedTurn(f"{script.compact}\n{section.prompt}".strip())
         else:
             turn = await self._next_turn(section, request.replies, agent)
         await _stream(turn, script.pace, context)
         calls = tuple(
-            call if call.id else evolve(call, id=f"call_{request.replies + 1}_{number}")
+            tool_call(call.id or f"call_{request.replies + 1}_{number}", call.name, call.arguments)
             for number, call in enumerate(turn.calls, 1)
         )
         message = AssistantMessage(turn.text, calls, turn.thinking)
-        usage = turn.usage or evolve(self._gauge.estimate(request, message), cost=0.0)
+        given = Usage(**asdict(turn.usage)) if turn.usage else None
+        usage = given or evolve(self._gauge.estimate(request, message), cost=0.0)
         return ModelReplied(message, usage, turn.stop)
 
-    async def _next_turn(self, section: Section, replies: int, agent: str) -> Turn:
+    async def _next_turn(self, section: ScriptedAgent, replies: int, agent: str) -> ScriptedTurn:
         if replies >= len(section.turns):
             raise ModelError(
                 "permanent",
@@ -84,11 +88,12 @@ class ScriptBackend(Backend):
         attempt = self._attempts[replies]
         if fault := turn.errors[attempt] if attempt < len(turn.errors) else turn.error:
             self._attempts[replies] += 1
-            raise ModelError(fault.kind, fault.message, fault.retry_after)
+            said = f"A scripted {fault.kind} error." if fault.message is None else fault.message
+            raise ModelError(fault.kind, said, fault.retry_after)
         return turn
 
 
-async def _stream(turn: Turn, pace: float, context: CallContext) -> None:
+async def _stream(turn: ScriptedTurn, pace: float, context: CallContext) -> None:
     if not pace:
         if turn.text or turn.thinking:
             context.stream(turn.text, turn.thinking)

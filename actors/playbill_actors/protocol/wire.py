@@ -7,12 +7,12 @@ mistake hears of it, and the string "false" never grants anything.
 import base64
 import json
 import re
-from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import attrs
 
 from playbill_actors.config.reading import IMAGE_TYPES, refuse_number, suggestion
+from playbill_actors.config.typed import Misfit, Reader
 from playbill_actors.protocol.frames import (
     PROTOCOL,
     Abort,
@@ -59,14 +59,20 @@ COMMAND_KINDS: dict[type, str] = {
 _COMMANDS = {kind: cls for cls, kind in COMMAND_KINDS.items()}
 _EXAMPLE = '{"kind": "submit", "data": {"text": "Hello"}}'
 _SURROGATES = re.compile("[\ud800-\udfff]")
-_TYPE_NAMES: dict[type, str] = {
-    str: "a string",
-    bool: "true or false",
-    list: "an array",
-    dict: "an object",
-}
+_READER = Reader(suggest=suggestion, keep_nulls=True)
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 T = TypeVar("T")
+
+
+@attrs.frozen
+class _Envelope:
+    kind: str
+    data: dict[str, Json] | None = None
+
+
+@attrs.frozen
+class _Confirmation:
+    confirmed: bool
 
 
 def frame_data(frame: Frame) -> dict[str, Json]:
@@ -113,12 +119,11 @@ def parse_command(data: object) -> Command:
     frame = {key: value for key, value in data.items() if key != "protocol"}
     if "kind" not in frame:
         return _shorthand(frame)
-    _only(frame, ["kind", "data"], "a frame")
-    kind = _typed(frame["kind"], str, "kind")
-    if kind not in _COMMANDS:
-        raise Refused(f'Unknown kind "{one_line(kind, 40)}". {_hint(kind, list(_COMMANDS))}')
-    fields = {} if frame.get("data") is None else _typed(frame["data"], dict, "data")
-    return _build(_COMMANDS[kind], fields, kind)
+    envelope = _read(_Envelope, frame)
+    if (kind := envelope.kind) not in _COMMANDS:
+        hint = suggestion(kind[:40], list(_COMMANDS))
+        raise Refused(f'Unknown kind "{one_line(kind, 40)}". {hint}')
+    return _build(kind, envelope.data or {})
 
 
 def check_protocol(version: object) -> None:
@@ -139,47 +144,45 @@ def _check_protocol(frame: object) -> None:
 
 def _shorthand(frame: dict[str, Json]) -> Command:
     if "confirmed" in frame:
-        _only(frame, ["confirmed"], "a confirmation")
-        return Reply(None, _typed(frame["confirmed"], bool, "confirmed"))
+        return Reply(None, _read(_Confirmation, frame).confirmed)
     if "text" in frame:
-        return _build(Submit, frame, "submit")
+        return _build("submit", frame)
     raise Refused(f'A command needs "kind", "text" or "confirmed", as in {_EXAMPLE}.')
 
 
-def _build(cls: type, fields: dict[str, Json], kind: str) -> Command:
-    known = attrs.fields_dict(cls)
-    _only(fields, list(known), kind)
-    given = {"id": None, **fields} if cls is Reply else fields
-    for name, field in known.items():
-        if name not in given and field.default is attrs.NOTHING:
-            raise Refused(f'{kind} needs "{name}" in its data.')
-    command: Command = cls(**{k: _READERS.get(k, _text)(v, k) for k, v in given.items()})
-    if isinstance(command, Submit | Inject) and not command.text.strip():  # noqa: SIM102
-        if not getattr(command, "images", ()):
-            raise Refused(f"{kind} needs some text.")
+def _read(cls: type[T], data: object, name: str = "") -> T:
+    try:
+        return _READER.read(cls, data, name)
+    except Misfit as misfit:
+        raise Refused(str(misfit)) from None
+
+
+def _build(kind: str, fields: dict[str, Json]) -> Command:
+    given = {key: _bounded(value, key) for key, value in fields.items()}
+    if kind == "reply":
+        given.setdefault("id", None)
+    if kind == "submit" and given.get("images") is None:
+        given["images"] = []
+    command: Command = _read(_COMMANDS[kind], given, kind)
+    images = command.images if isinstance(command, Submit) else ()
+    for image in images:
+        _check_image(image)
+    if isinstance(command, Submit | Inject) and not (command.text.strip() or images):
+        raise Refused(f"{kind} needs some text.")
     return command
 
 
-def _only(fields: Mapping[str, Json], known: list[str], where: str) -> None:
-    for key in fields:
-        if key not in known:
-            raise Refused(f'Unknown key "{one_line(key, 40)}" in {where}. {_hint(key, known)}')
+def _bounded(value: Json, name: str) -> Json:
+    if name == "images" and isinstance(value, list) and len(value) > MAX_IMAGES:
+        raise Refused(f"A submit takes at most {MAX_IMAGES} images.")
+    return _answer(value, name) if name == "answer" or isinstance(value, str) else value
 
 
-def _hint(word: str, known: list[str]) -> str:
-    return suggestion(word[:40], known) or "It takes none."
-
-
-def _typed(value: object, cls: type[T], name: str) -> T:
-    if not isinstance(value, cls):
-        raise Refused(f'"{name}" must be {_TYPE_NAMES[cls]}.')
-    return value
-
-
-def _text(value: object, name: str) -> str:
-    text = _typed(value, str, name)
+def _text(text: str, name: str) -> str:
     if len(text) > MAX_TEXT:
-        raise Refused(f'"{name}" is longer than the limit of {MAX_TEXT:,} characters.')
+        raise Refused(
+            f'"{one_line(name, 40)}" is longer than the limit of {MAX_TEXT:,} characters.'
+        )
     # JSON can spell half a character, which UTF-8 cannot store.
     return _SURROGATES.sub("\ufffd", text)
 
@@ -196,31 +199,12 @@ def _answer(value: object, name: str, depth: int = 0) -> Json:
     return value
 
 
-def _images(value: object, name: str) -> tuple[Image, ...]:
-    items = [] if value is None else _typed(value, list, name)
-    if len(items) > MAX_IMAGES:
-        raise Refused(f"A submit takes at most {MAX_IMAGES} images.")
-    return tuple(_image(item) for item in items)
-
-
-def _image(item: object) -> Image:
-    if not isinstance(item, dict) or item.keys() != {"media_type", "data"}:
-        raise Refused('An image is an object of "media_type" and "data" (base64).')
-    if item["media_type"] not in IMAGE_TYPES:
+def _check_image(image: Image) -> None:
+    if image.media_type not in IMAGE_TYPES:
         raise Refused(f'An image\'s "media_type" is one of {", ".join(IMAGE_TYPES)}.')
     try:
-        content = base64.b64decode(_typed(item["data"], str, "data"), validate=True)
+        content = base64.b64decode(image.data, validate=True)
     except ValueError:
         content = b""
     if not content:
         raise Refused('An image\'s "data" must be base64, without a data: prefix.')
-    return Image(item["media_type"], item["data"])
-
-
-_READERS: dict[str, Callable[[object, str], Json]] = {
-    "id": lambda value, name: None if value is None else _text(value, name),
-    "answer": _answer,
-    "always": lambda value, name: _typed(value, bool, name),
-    "images": _images,
-}
-"""By field name. Every other field is text."""

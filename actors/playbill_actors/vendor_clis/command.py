@@ -9,10 +9,6 @@ from playbill_actors.vendor_clis.output import ActionKind
 
 SchemaMode = Literal["none", "prompt", "strict"]
 
-LEVELS = ("level1", "level2", "level3")
-EFFORTS = ("low", "medium", "high", "xhigh", "max")
-OUTPUT_FORMATS = ("text", "json", "stream-json")
-
 
 class RequestError(Exception):
     """The request cannot be served. `code` says why, as the executable's replies do."""

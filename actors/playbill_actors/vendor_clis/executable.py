@@ -5,9 +5,9 @@ import signal
 import time
 from collections.abc import Awaitable, Callable
 
-from attrs import evolve
+from attrs import asdict, evolve
 
-from playbill_actors.vendor_clis import reply
+from playbill_actors.vendor_clis import reply, request
 from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
 from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError
 from playbill_actors.vendor_clis.fields import Fields, load_json
@@ -18,7 +18,6 @@ from playbill_actors.vendor_clis.reading import Lines
 from playbill_actors.vendor_clis.redaction import MIN_LENGTH, Redactor, is_secret_name
 from playbill_actors.vendor_clis.registry import adapter_named
 from playbill_actors.vendor_clis.reply import Wire
-from playbill_actors.vendor_clis.request import Section, read_options, read_timeout
 
 SCHEMA_VERSION = 1
 
@@ -50,17 +49,17 @@ async def serve(body: bytes, environment: Environment) -> tuple[Wire, int]:
 def _decode(body: bytes) -> Fields:
     encoding = "utf-16" if body[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     try:
-        request = load_json(body.decode(encoding))
+        data = load_json(body.decode(encoding))
     except ValueError as error:
         raise RequestError("malformed-json", f"The request is not valid JSON: {error}") from None
-    if not isinstance(request, dict):
+    if not isinstance(data, dict):
         raise RequestError("invalid-request", "The request must be a JSON object.")
-    return Fields(request)
+    return Fields(data)
 
 
 class _Exchange:
     def __init__(self, fields: Fields, environment: Environment) -> None:
-        self._request = Section(fields)
+        self._fields = fields
         self._environment = environment
         self._adapter: Adapter | None = None
         self._variables: dict[str, str] = {}
@@ -85,10 +84,9 @@ class _Exchange:
         self.secrets = Redactor(inherited + named)
 
     async def answer(self) -> Wire:
-        request = self._request
-        if request.fields.number("schemaVersion") != SCHEMA_VERSION:
+        if self._fields.number("schemaVersion") != SCHEMA_VERSION:
             complaint = f"must be {SCHEMA_VERSION}."
-            raise request.error("unsupported-schema-version", "schemaVersion", complaint)
+            raise request.refusal("unsupported-schema-version", "schemaVersion", complaint)
         commands: dict[str, Callable[[Adapter], Awaitable[Wire]]] = {
             "probe": self._probe,
             "build-command": self._build_command,
@@ -96,16 +94,17 @@ class _Exchange:
             "classify-error": self._classify_error,
             "invoke": self._invoke,
         }
-        name = request.required("command")
+        address = request.read(request.Address, self._fields)
+        name = request.required(address.command, "command")
         if name not in commands:
             message = f"Unknown command {name!r}. Use one of: {', '.join(commands)}."
             raise RequestError("unknown-command", message, "command")
-        self._adapter = adapter_named(request.required("provider"))
-        self._variables = request.variables("env", self._adapter.reserved_variables)
+        self._adapter = adapter_named(request.required(address.provider, "provider"))
+        self._variables = request.variables(address.env, "env", self._adapter.reserved_variables)
         return await commands[name](self._adapter)
 
     def envelope(self, ok: bool, body: Wire) -> Wire:
-        adapter, fields = self._adapter, self._request.fields
+        adapter, fields = self._adapter, self._fields
         provider = adapter.id if adapter else self.secrets.text(fields.text("provider")) or None
         command = self.secrets.text(fields.text("command")) or None
         given = dict.fromkeys(("env", name) for name, _ in self._given)
@@ -126,11 +125,11 @@ class _Exchange:
         }
 
     async def _probe(self, adapter: Adapter) -> Wire:
-        help_text, version_text = self._request.text("helpText"), self._request.text("versionText")
-        if help_text is None:
+        given = request.read(request.ProbeTexts, self._fields)
+        if given.help_text is None:
             found = await probe(adapter, self._environment)
         else:
-            found = Probe(True, help_text, version_text or "")
+            found = Probe(True, given.help_text, given.version_text)
         features = adapter.features(found.help_text)
         if not found.available:
             features = dict.fromkeys(features, False) | {"unknown": True}
@@ -163,18 +162,18 @@ class _Exchange:
         parser = adapter.parser()
         lines = Lines(parser)
         outputs: list[Output] = []
-        for source in ("stdout", "stderr", "jsonl"):
+        for source, text in asdict(request.read(request.Printed, self._fields)).items():
             # Not splitlines(): JSON may hold U+2028 as it is.
-            for line in (self._request.text(source) or "").split("\n"):
+            for line in text.split("\n"):
                 outputs += lines.feed(line, source)
         return reply.parsed([*outputs, *parser.finish()], lines.diagnostics, self._printed)
 
     async def _classify_error(self, adapter: Adapter) -> Wire:
-        error = self._request.fields.get("error")
+        error = self._fields.get("error")
         if error is None:
-            raise self._request.error("missing-field", "error", "is required.")
+            raise request.refusal("missing-field", "error", "is required.")
         if not isinstance(error, str | dict):
-            raise self._request.invalid("error", "a string or an object")
+            raise request.refusal("invalid-field", "error", "must be a string or an object.")
         failure = adapter.classify(error)
         found = {"message": failure.message, "status": failure.status, "code": failure.code}
         self._evidence = {k: self._printed.value(v) for k, v in found.items() if v is not None}
@@ -185,9 +184,11 @@ class _Exchange:
         }
 
     async def _invoke(self, adapter: Adapter) -> Wire:
-        options, timeout = self._options(adapter), read_timeout(self._request)
+        options = self._options(adapter)
+        timeout = request.read(request.TimeLimit, self._fields).timeout_ms / 1000
         if options.cwd is not None and not os.path.isdir(options.cwd):
-            raise self._request.invalid("cwd", f"a folder that exists, not {options.cwd}")
+            complaint = f"must be a folder that exists, not {options.cwd}."
+            raise request.refusal("invalid-field", "cwd", complaint)
         options = evolve(options, output_format=options.output_format or "stream-json")
         started = time.monotonic()
         done = await invoke(adapter, options, {**self._environment, **self._variables}, timeout)
@@ -198,7 +199,7 @@ class _Exchange:
             "signal": _SIGNALS.get(-code, str(-code)) if code is not None and killed else None,
             "durationMs": round((time.monotonic() - started) * 1000),
             "timedOut": done.timed_out,
-            "timeoutMs": self._request.fields.get("timeoutMs"),
+            "timeoutMs": self._fields.get("timeoutMs"),
         }
         return {
             "commandSpec": self._spec(done.command, options),
@@ -214,9 +215,9 @@ class _Exchange:
         }
 
     def _options(self, adapter: Adapter) -> Options:
-        options = read_options(self._request, adapter)
+        options = request.read_options(self._fields, adapter)
         # The adapter sets these from authEnv, and two sources for one variable would be a guess.
-        self._request.variables("env", tuple(adapter.auth_variables(options.auth_env)))
+        request.variables(self._variables, "env", tuple(adapter.auth_variables(options.auth_env)))
         return options
 
     def _spec(self, command: Command, options: Options) -> Wire:

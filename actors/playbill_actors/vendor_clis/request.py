@@ -3,18 +3,18 @@
 import os
 import re
 from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
 
+from attrs import Factory, frozen
+
+from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.adapter import Adapter
-from playbill_actors.vendor_clis.command import (
-    EFFORTS,
-    LEVELS,
-    OUTPUT_FORMATS,
-    Options,
-    RequestError,
-)
+from playbill_actors.vendor_clis.command import Options, RequestError
 from playbill_actors.vendor_clis.fields import Fields, load_object
 
+T = TypeVar("T")
+_READER = Reader(camel_case=True)
 # Variables that decide which program runs, or that load code into one as it starts.
 _CONTROLS_EXECUTION = re.compile(
     r"PATH|PATHEXT|PWD|COMSPEC|(LD|DYLD|NODE|BUN|DENO|NPM_CONFIG|PLAYBILL_TREE)_.*"
@@ -28,126 +28,152 @@ _CONTROLS_EXECUTION = re.compile(
 )
 
 
-class Section:
-    """An object of the request. Null counts as absent, and a wrong type raises `RequestError`."""
-
-    def __init__(self, fields: Fields, path: str = "") -> None:
-        self.fields = fields
-        self._path = path
-
-    def error(self, code: str, key: str, complaint: str) -> RequestError:
-        return RequestError(code, f"{self._path}{key} {complaint}", self._path + key)
-
-    def invalid(self, key: str, wanted: str) -> RequestError:
-        return self.error("invalid-field", key, f"must be {wanted}.")
-
-    def text(self, key: str) -> str | None:
-        value = self.fields.get(key)
-        if value is None or isinstance(value, str):
-            return value
-        raise self.invalid(key, "a string")
-
-    def required(self, key: str) -> str:
-        if value := self.text(key):
-            return value
-        raise self.error("missing-field", key, "is required.")
-
-    def flag(self, key: str) -> bool | None:
-        value = self.fields.get(key)
-        if value is None or isinstance(value, bool):
-            return value
-        raise self.invalid(key, "true or false")
-
-    def choice(self, key: str, allowed: tuple[str, ...]) -> str | None:
-        value = self.text(key)
-        if value is None or value in allowed:
-            return value
-        raise self.invalid(key, f"one of: {', '.join(allowed)}")
-
-    def section(self, key: str) -> "Section":
-        value = self.fields.get(key)
-        if value is None or isinstance(value, dict):
-            return Section(Fields(value), f"{self._path}{key}.")
-        raise self.invalid(key, "an object")
-
-    def variables(self, key: str, reserved: tuple[str, ...]) -> dict[str, str]:
-        section = self.section(key)
-        variables = {}
-        for name, value in section.fields.raw.items():
-            if _CONTROLS_EXECUTION.fullmatch(name) or name.upper() in map(str.upper, reserved):
-                complaint = "is not accepted: the adapter decides what is executed, and how."
-                raise section.error("forbidden-field", name, complaint)
-            if not isinstance(value, str) or "\0" in value:
-                raise section.invalid(name, "a string without NUL")
-            if not re.fullmatch(r"[^=\0]+", name):
-                raise section.invalid(name, "named without = or NUL")
-            variables[name] = value
-        return variables
-
-
-def read_options(request: Section, adapter: Adapter) -> Options:
-    """The options of `build-command` and `invoke`."""
-    prompt = request.required("context")
-    options = request.section("options")
-    for key in ("command", "commandArgs"):
-        if key in options.fields:
-            complaint = "is not accepted: the adapter decides what is executed."
-            raise options.error("forbidden-field", key, complaint)
-    model, features = options.section("modelSpec"), options.section("cliFeatures")
-    cwd = options.text("cwd") or request.text("cwd")
-    return Options(
-        prompt=prompt,
-        cwd=os.path.abspath(cwd) if cwd else None,
-        level=model.choice("level", LEVELS),
-        model=model.text("model") or None,
-        effort=model.choice("reasoningEffort", EFFORTS),
-        output_format=options.choice("outputFormat", OUTPUT_FORMATS),
-        schema=_schema(options),
-        strict_schema=options.flag("strictSchema") is not False,
-        auto_approve=bool(options.flag("autoApprove")),
-        resume=options.text("resumeSessionId"),
-        continue_last=bool(options.flag("continueSession")),
-        features={
-            name: value
-            for name in features.fields.raw
-            if name.startswith("supports") and (value := features.flag(name)) is not None
-        },
-        auth_env=options.variables("authEnv", adapter.reserved_variables),
-        mcp_config=_mcp_config(options),
-    )
-
-
-def read_timeout(request: Section) -> float:
-    """In seconds; infinite if the request sets none."""
-    if request.fields.get("timeoutMs") is None:
-        return float("inf")
-    milliseconds = request.fields.number("timeoutMs")
-    if milliseconds is None or not 0 < milliseconds < 2**53:
-        raise request.invalid("timeoutMs", "a positive number")
-    return milliseconds / 1000
-
-
-def _schema(options: Section) -> Mapping[str, object] | None:
-    value = options.fields.get("jsonSchema")
-    if value is None:
-        return None
+def _schema(value: object) -> object:
     if isinstance(value, str) and (parsed := load_object(value)) is not None:
         value = parsed.raw
     if not isinstance(value, dict):
-        raise options.invalid("jsonSchema", "a JSON Schema, as an object or as its text")
+        raise ValueError("must be a JSON Schema, as an object or as its text.")
     if fault := schemas.schema_fault(value):
-        raise options.invalid("jsonSchema", f"a valid JSON Schema: {fault}")
+        raise ValueError(f"must be a valid JSON Schema: {fault}.")
     return value
 
 
-def _mcp_config(options: Section) -> tuple[str, ...]:
-    value = options.fields.get("mcpConfig")
-    if value is None:
-        return ()
-    if not isinstance(value, list):
-        raise options.invalid("mcpConfig", "an array of strings")
-    for index, item in enumerate(value):
-        # The option takes many values, so one with a dash would start an option of its own.
-        if not isinstance(item, str) or not item.strip() or item.startswith("-") or "\0" in item:
-            raise options.invalid(f"mcpConfig[{index}]", "a file's path or JSON text")
-    return tuple(value)
+def _mcp_source(source: str) -> str:
+    # The option takes many values, so one with a dash would start an option of its own.
+    if not source.strip() or source.startswith("-") or "\0" in source:
+        raise ValueError("must be a file's path or JSON text.")
+    return source
+
+
+def _positive(milliseconds: float) -> float:
+    if not 0 < milliseconds < 2**53:
+        raise ValueError("must be a positive number.")
+    return milliseconds
+
+
+@frozen
+class Address:
+    """What every request has."""
+
+    command: str = ""
+    provider: str = ""
+    env: dict[str, Any] = Factory(dict)
+
+
+@frozen
+class ProbeTexts:
+    """What `probe` takes in place of running the CLI."""
+
+    help_text: str | None = None
+    version_text: str = ""
+
+
+@frozen
+class Printed:
+    """What `parse-output` reads."""
+
+    stdout: str = ""
+    stderr: str = ""
+    jsonl: str = ""
+
+
+@frozen
+class TimeLimit:
+    """What `invoke` takes besides its options."""
+
+    timeout_ms: Annotated[float, _positive] = float("inf")
+
+
+@frozen
+class _ModelSpec:
+    level: Literal["level1", "level2", "level3"] | None = None
+    model: str = ""
+    reasoning_effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+
+
+@frozen
+class _GivenOptions:
+    cwd: str = ""
+    model_spec: _ModelSpec = _ModelSpec()
+    output_format: Literal["text", "json", "stream-json"] | None = None
+    json_schema: Annotated[dict[str, Any], Before(_schema)] | None = None
+    strict_schema: bool = True
+    auto_approve: bool = False
+    resume_session_id: str | None = None
+    continue_session: bool = False
+    cli_features: dict[str, Any] = Factory(dict)
+    auth_env: dict[str, Any] = Factory(dict)
+    mcp_config: tuple[Annotated[str, _mcp_source], ...] = ()
+
+
+@frozen
+class _Invocation:
+    context: str = ""
+    cwd: str = ""
+    options: _GivenOptions = _GivenOptions()
+
+
+def read(cls: type[T], request: Fields) -> T:
+    """Null counts as absent, and an unknown key is ignored. Raises `RequestError`."""
+    try:
+        return _READER.read(cls, request.raw)
+    except Misfit as misfit:
+        raise refusal("invalid-field", misfit.path, str(misfit.problem)) from None
+
+
+def refusal(code: str, field: str, complaint: str) -> RequestError:
+    return RequestError(code, f"{field} {complaint}", field)
+
+
+def required(text: str, field: str) -> str:
+    if not text:
+        raise refusal("missing-field", field, "is required.")
+    return text
+
+
+def variables(given: Mapping[str, Any], field: str, reserved: tuple[str, ...]) -> dict[str, str]:
+    """`given`, if a caller may set all of it in the CLI's environment."""
+    for name, value in given.items():
+        if _CONTROLS_EXECUTION.fullmatch(name) or name.upper() in map(str.upper, reserved):
+            complaint = "is not accepted: the adapter decides what is executed, and how."
+            raise refusal("forbidden-field", f"{field}.{name}", complaint)
+        if not isinstance(value, str) or "\0" in value:
+            raise refusal("invalid-field", f"{field}.{name}", "must be a string without NUL.")
+        if not re.fullmatch(r"[^=\0]+", name):
+            raise refusal("invalid-field", f"{field}.{name}", "must be named without = or NUL.")
+    return dict(given)
+
+
+def read_options(request: Fields, adapter: Adapter) -> Options:
+    """The options of `build-command` and `invoke`."""
+    for key in ("command", "commandArgs"):
+        if key in request.child("options"):
+            complaint = "is not accepted: the adapter decides what is executed."
+            raise refusal("forbidden-field", f"options.{key}", complaint)
+    invocation = read(_Invocation, request)
+    prompt, given = required(invocation.context, "context"), invocation.options
+    cwd = given.cwd or invocation.cwd
+    features = {
+        name: value
+        for name, value in given.cli_features.items()
+        if name.startswith("supports") and value is not None
+    }
+    for name, value in features.items():
+        if not isinstance(value, bool):
+            raise refusal("invalid-field", f"options.cliFeatures.{name}", "must be true or false.")
+    return Options(
+        prompt=prompt,
+        cwd=os.path.abspath(cwd) if cwd else None,
+        level=given.model_spec.level,
+        model=given.model_spec.model or None,
+        effort=given.model_spec.reasoning_effort,
+        output_format=given.output_format,
+        schema=given.json_schema,
+        strict_schema=given.strict_schema,
+        auto_approve=given.auto_approve,
+        resume=given.resume_session_id,
+        continue_last=given.continue_session,
+        features=features,
+        auth_env=variables(given.auth_env, "options.authEnv", adapter.reserved_variables),
+        mcp_config=given.mcp_config,
+    )

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from attrs import evolve
+from attrs import astuple, evolve
 
 from playbill_actors.config.version import VERSION
 from playbill_actors.host.commands import COMMANDS
@@ -13,8 +13,9 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.acp import params
 from playbill_hosts.acp.content import read_prompt
-from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError, member
+from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError
 from playbill_hosts.acp.session import EditorSession
 from playbill_hosts.api.serve_options import ServeOptions
 
@@ -48,9 +49,8 @@ class Agent:
 
     async def _initialize(self, call: Call) -> Json:
         # The protocol has us name our version whatever was asked for; the client then decides.
-        member(call.params, "protocolVersion", int)
-        abilities = member(call.params, "clientCapabilities", dict, {})
-        self._forms = member(abilities, "elicitation", dict, {}).get("form") is not None
+        abilities = params.read(params.Greeting, call.params).client_capabilities
+        self._forms = abilities.elicitation.get("form") is not None
         return {
             "protocolVersion": PROTOCOL_VERSION,
             "agentInfo": {"name": "playbill", "title": "Playbill", "version": VERSION},
@@ -75,7 +75,8 @@ class Agent:
         return {"sessionId": session_id}
 
     async def _load(self, call: Call, *, replay: bool) -> Json:
-        session_id, options = member(call.params, "sessionId", str), self._orders_for(call)
+        session_id = params.read(params.SessionName, call.params).session_id
+        options = self._orders_for(call)
         found = await trio.to_thread.run_sync(self._store.runs)
         info = next((info for info in found if info.id == session_id), None)
         if info is None:
@@ -91,7 +92,7 @@ class Agent:
         return {}
 
     async def _list(self, call: Call) -> Json:
-        folder, cursor = (member(call.params, name, str, "") for name in ("cwd", "cursor"))
+        folder, cursor = astuple(params.read(params.ListFilter, call.params))
         runs = [info for info in await trio.to_thread.run_sync(self._store.runs) if info.workspace]
         if folder:
             runs = [info for info in runs if Path(info.workspace) == Path(folder).resolve()]
@@ -111,9 +112,8 @@ class Agent:
 
     async def _prompt(self, call: Call) -> Json:
         session = self._session(call)
-        return {
-            "stopReason": await session.prompt(read_prompt(member(call.params, "prompt", list)))
-        }
+        submit = read_prompt(params.read(params.PromptBlocks, call.params).prompt)
+        return {"stopReason": await session.prompt(submit)}
 
     async def _cancel(self, call: Call) -> Json:
         self._session(call).cancel()
@@ -126,7 +126,7 @@ class Agent:
         return {}
 
     def _session(self, call: Call) -> EditorSession:
-        session_id = member(call.params, "sessionId", str)
+        session_id = params.read(params.SessionName, call.params).session_id
         if session_id not in self._sessions:
             raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
         return self._sessions[session_id]
@@ -144,25 +144,24 @@ class Agent:
         return session
 
     def _orders_for(self, call: Call) -> ProgramInput:
-        folder = Path(member(call.params, "cwd", str))
+        setup = params.read(params.SessionSetup, call.params)
+        folder = Path(setup.cwd)
         if not folder.is_absolute() or "\0" in str(folder):
             raise RpcError(INVALID_PARAMS, '"cwd" must be an absolute path.')
-        servers = dict(map(_server, member(call.params, "mcpServers", list, [])))
+        servers = {
+            server.name: {
+                "command": server.command,
+                "args": server.args,
+                "env": {variable.name: variable.value for variable in server.env},
+            }
+            for server in setup.mcp_servers
+        }
         return evolve(self._offer.options, install_dir=folder.resolve(), mcp_servers=servers)
 
     def _belongs(self, info: RunInfo, folder: Path) -> bool:
         """A fork or a worktree lives in Playbill's own folder, and opens from any project."""
         workspace = Path(info.workspace)
         return workspace == folder or workspace.is_relative_to(self._offer.home.data.resolve())
-
-
-def _server(server: Json) -> tuple[str, Json]:
-    variables = member(server, "env", list, [])
-    return member(server, "name", str), {
-        "command": member(server, "command", str),
-        "args": member(server, "args", list, []),
-        "env": {member(each, "name", str): member(each, "value", str) for each in variables},
-    }
 
 
 def _commands() -> dict[str, Json]:

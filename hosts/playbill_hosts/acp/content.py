@@ -5,8 +5,16 @@ from urllib.parse import unquote, urlsplit
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.wire import parse_command
 from playbill_events.base import Json
-from playbill_hosts.acp.rpc import INVALID_PARAMS, RpcError, member
+from playbill_hosts.acp.params import ContentBlock
+from playbill_hosts.acp.rpc import INVALID_PARAMS, RpcError
 from playbill_projections.text import fence_for
+
+_NEEDS = {
+    "text": '"text"',
+    "resource_link": '"uri"',
+    "image": '"data" and "mimeType"',
+    "resource": '"resource"',
+}
 
 
 def text_block(text: str) -> dict[str, Json]:
@@ -19,27 +27,28 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def read_prompt(blocks: list[Json]) -> Submit:
+def read_prompt(blocks: tuple[ContentBlock, ...]) -> Submit:
     """One message. Editors cut a sentence at each mention, so the pieces join up again."""
     said, attached, images = "", [], []
     for block in blocks:
-        match member(block, "type", str):
-            case "text":
-                said = _join(said, member(block, "text", str))
-            case "resource_link":
-                said = _join(said, _place(member(block, "uri", str)))
-            case "image":
-                images.append(_image(block, "data"))
-            case "resource":
-                resource = member(block, "resource", dict)
-                place = _place(member(resource, "uri", str))
+        match block:
+            case ContentBlock(type="text", text=str(text)):
+                said = _join(said, text)
+            case ContentBlock(type="resource_link", uri=str(uri)):
+                said = _join(said, _place(uri))
+            case ContentBlock(type="image", data=str(data), mime_type=str(kind)):
+                images.append({"media_type": kind, "data": data})
+            case ContentBlock(type="resource", resource=resource) if resource:
+                place = _place(resource.uri)
                 said = _join(said, place)
-                if isinstance(resource.get("text"), str):
-                    attached.append(f"{place}:\n{fenced(resource['text'])}")
-                elif member(resource, "mimeType", str, "").startswith("image/"):
-                    images.append(_image(resource, "blob"))
-            case kind:
-                raise RpcError(INVALID_PARAMS, f"A prompt cannot hold {kind[:40]!r} content.")
+                if isinstance(resource.text, str):
+                    attached.append(f"{place}:\n{fenced(resource.text)}")
+                elif resource.mime_type.startswith("image/"):
+                    images.append({"media_type": resource.mime_type, "data": resource.blob})
+            case ContentBlock(type=kind) if kind in _NEEDS:
+                raise RpcError(INVALID_PARAMS, f"A prompt's {kind} needs {_NEEDS[kind]}.")
+            case _:
+                raise RpcError(INVALID_PARAMS, f"A prompt cannot hold {block.type[:40]!r} content.")
     submit = parse_command({"text": "\n\n".join([said, *attached]), "images": images})
     assert isinstance(submit, Submit)
     return submit
@@ -48,10 +57,6 @@ def read_prompt(blocks: list[Json]) -> Submit:
 def _join(said: str, more: str) -> str:
     apart = not said or said[-1].isspace() or more[:1].isspace()
     return f"{said}{more}" if apart else f"{said} {more}"
-
-
-def _image(holder: Json, key: str) -> dict[str, str]:
-    return {"media_type": member(holder, "mimeType", str), "data": member(holder, key, str)}
 
 
 def _place(uri: str) -> str:

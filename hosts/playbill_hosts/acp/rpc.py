@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from itertools import count
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import trio
 from attrs import Factory, define
@@ -27,8 +27,6 @@ NOT_FOUND = -32002
 MAX_CALLS = 64
 """Calls in progress. Past this the client is not read, so one that only writes costs no memory."""
 
-T = TypeVar("T")
-
 
 class RpcError(Exception):
     def __init__(self, code: int, message: str) -> None:
@@ -44,15 +42,6 @@ class Call:
 
 
 Method: TypeAlias = Callable[[Call], Awaitable[Json]]
-
-
-def member(holder: Json, name: str, cls: type[T], default: T | None = None) -> T:
-    """A member of a JSON object, of this type. Without a default it must be there."""
-    value = holder.get(name) if isinstance(holder, dict) else None
-    value = default if value is None else value
-    if not isinstance(value, cls):
-        raise RpcError(INVALID_PARAMS, f'"{name}" is missing, or of the wrong type.')
-    return value
 
 
 class Peer:

@@ -35,6 +35,7 @@ class Plan:
     pace: float = 0.0
     quiet: bool = False
     env: dict[str, str] | None = None
+    tags: dict[str, str] | None = None
     more: list[Any] | None = None
 
 
@@ -55,6 +56,7 @@ def test_data_that_fits_is_read():
         ({"steps": "ab"}, 'plan: "steps" must be a list.'),
         ({"more": {"a": 1}}, 'plan: "more" must be a list.'),
         ({"env": [["a", "b"]]}, 'plan: "env" must be an object.'),
+        ({"env": {}, "tags": "a"}, 'plan: "tags" must be an object.'),
         ({"env": {"a.b": 1}}, "plan: \"env['a.b']\" must be a string."),
         ({"steps": ["a", 7]}, "plan, step 2 must be an object."),
         ({"steps": [{}]}, 'plan, step 1 needs "name": a string.'),

@@ -10,7 +10,7 @@ from atif import Trajectory
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from playbill_actors.models.script_file import load_script
+from playbill_actors.models.script_file import ScriptedCall, load_script
 from playbill_events.agent import AgentPrompted, ModelCalled, ModelFailed, ModelReplied
 from playbill_events.messages import AssistantMessage, ToolCall
 from playbill_events.tools import ToolStarted
@@ -121,8 +121,9 @@ def test_a_script_leaves_out_summaries_and_joins_a_vendors_remarks_to_its_calls(
     call = ToolCall("a", "shell", {"command": "ls"})
     log.add("agent", ModelReplied(AssistantMessage(calls=(call,)), stop="partial"))
     log.add("agent", ModelReplied(AssistantMessage("Done."))).finish()
-    turns = load_script(export("script")).sections[0].turns
-    assert [(t.text.strip(), t.calls) for t in turns] == [("Looking.", (call,)), ("Done.", ())]
+    turns = load_script(export("script")).agents[0].turns
+    calls = (ScriptedCall("shell", '{"command": "ls"}', "a"),)
+    assert [(t.text.strip(), t.calls) for t in turns] == [("Looking.", calls), ("Done.", ())]
 
 
 @pytest.mark.parametrize("format", [*TEXT_FORMATS, "bundle"])
@@ -146,7 +147,7 @@ def test_a_run_that_only_started_exports_in_every_format(store, export):
     Log(store).commit()
     assert len(Trajectory.model_validate_json(export("atif").read_text()).steps) == 1
     assert len(spans_of(export("otlp"))) == 1
-    assert load_script(export("script")).sections[0].turns == ()
+    assert load_script(export("script")).agents[0].turns == ()
     for format in ("jsonl", "html", "md", "csv"):
         assert "r1" in export(format).read_text()
 
