@@ -147,7 +147,8 @@ def test_a_run_that_only_started_exports_in_every_format(store, export):
     Log(store).commit()
     assert len(Trajectory.model_validate_json(export("atif").read_text()).steps) == 1
     assert len(spans_of(export("otlp"))) == 1
-    assert load_script(export("script")).agents[0].turns == ()
+    script = load_script(export("script"))
+    assert (script.agents, script.turns) == ((), ())
     for format in ("jsonl", "html", "md", "csv"):
         assert "r1" in export(format).read_text()
 
