@@ -62,3 +62,12 @@ def money(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """A sentence that points from a wrong name to the right ones."""
+    from difflib import get_close_matches
+
+    if close := get_close_matches(word, known, n=1):
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(sorted(known))}." if known else ""

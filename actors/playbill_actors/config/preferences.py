@@ -9,11 +9,12 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.config.reading import parse_json, parse_toml, read_text, suggestion
+from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.permissions.judging import check_rule
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Budget, Rules
+from playbill_projections.text import suggestion
 
 _NUMBER = (int, float)
 _KEYS: dict[str, tuple[tuple[type, ...], str]] = {

@@ -72,12 +72,3 @@ def parse_json(text: str, name: object) -> Json:
 def refuse_number(literal: str) -> NoReturn:
     """A `parse_constant` for the json module, which otherwise accepts NaN and Infinity."""
     raise ValueError(f"{literal} is no JSON value")
-
-
-def suggestion(word: str, known: list[str]) -> str:
-    """A sentence that points from a wrong name to the right ones."""
-    from difflib import get_close_matches
-
-    if close := get_close_matches(word, known, n=1):
-        return f'Did you mean "{close[0]}"?'
-    return f"Choose from: {', '.join(sorted(known))}." if known else ""

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.protocol.frames import Reply
 from playbill_actors.protocol.port import Refused
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import Json
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 from playbill_projections.run_state import Pending, RunState
+from playbill_projections.text import suggestion
 
 SHORTEST_SENSITIVE = 4
 """A shorter sensitive answer is kept from the log, but is not sought in other text."""

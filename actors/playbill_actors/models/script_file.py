@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 from attrs import frozen
 
-from playbill_actors.config.reading import parse_json, parse_toml, read_text, suggestion
+from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
+from playbill_projections.text import suggestion
 
 MAX_BYTES = 256 * 1024 * 1024
 _READER = Reader(suggest=suggestion)

@@ -7,7 +7,6 @@ from typing import Literal
 
 from attrs import frozen
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.permissions.rules import (
     HIDDEN,
     Rule,
@@ -23,6 +22,7 @@ from playbill_events.behaviour import Change
 from playbill_events.errors import UsageError
 from playbill_events.settings import Rules
 from playbill_events.tools import Access
+from playbill_projections.text import suggestion
 
 _KIN = {"read": ("read_file",), "write": ("edit_file", "write_file"), "run": (), "use": ()}
 """Tools whose rules speak for a kind of access, whichever tool makes it."""

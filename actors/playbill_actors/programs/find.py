@@ -7,8 +7,8 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_project
-from playbill_actors.config.reading import suggestion
 from playbill_events.errors import UsageError
+from playbill_projections.text import suggestion
 
 BUILT_IN = Path(__file__).parent / "builtin"
 ENTRY_POINTS = "playbill.programs"

@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import asdict, evolve
 
 from playbill_actors.config.home import Home
-from playbill_actors.config.reading import read_text, suggestion
+from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
@@ -20,18 +20,14 @@ from playbill_actors.programs.language.model import (
     every_step,
 )
 from playbill_actors.programs.language.parse import Place, parse, parse_all, plain_data
-from playbill_actors.programs.language.templates import (
-    Sparse,
-    TemplateError,
-    is_template,
-    references_in,
-    render,
-)
+from playbill_actors.programs.language.templates import is_template, references_in, render
+from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.programs.prelude import with_preludes
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import PlannedStep, ProgramLoaded, ProgramSource
 from playbill_events.settings import Binding
+from playbill_projections.text import suggestion
 
 
 def load_program(

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import attrs
 
-from playbill_actors.config.reading import IMAGE_TYPES, refuse_number, suggestion
+from playbill_actors.config.reading import IMAGE_TYPES, refuse_number
 from playbill_actors.config.typed import Misfit, Reader
 from playbill_actors.protocol.frames import (
     PROTOCOL,
@@ -32,7 +32,7 @@ from playbill_events.base import Json, Record
 from playbill_events.codec import record_data, to_data
 from playbill_events.messages import Image
 from playbill_events.requests import RequestOpened
-from playbill_projections.text import one_line
+from playbill_projections.text import one_line, suggestion
 
 MAX_FRAME = 8 * 1024 * 1024
 """Bytes in one frame from a frontend."""

@@ -6,7 +6,8 @@ from contextlib import suppress
 from attrs import frozen
 
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, anchored
-from playbill_actors.programs.language.templates import TemplateError, fill, render
+from playbill_actors.programs.language.templates import fill, render
+from playbill_actors.programs.language.values import TemplateError
 from playbill_events.base import Json
 from playbill_events.settings import Binding, Settings
 

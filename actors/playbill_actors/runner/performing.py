@@ -12,7 +12,7 @@ import trio
 from playbill_actors.processes.commands import CommandResult, run_command
 from playbill_actors.programs.find import folder_of
 from playbill_actors.programs.language.quoting import splice
-from playbill_actors.programs.language.templates import TemplateError
+from playbill_actors.programs.language.values import TemplateError
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.secrecy import names_in
 from playbill_actors.runtime.actor import Effect

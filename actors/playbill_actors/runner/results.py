@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from playbill_actors.programs.language.model import every_step
-from playbill_actors.programs.language.templates import Sparse, TemplateError
+from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.runner.node import BAD, Fields, Frame, Node
 from playbill_actors.runner.secrecy import disarm
 from playbill_events.agent import AgentFinished

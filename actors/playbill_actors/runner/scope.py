@@ -10,7 +10,7 @@ from attrs import asdict, frozen
 
 from playbill_actors.programs.language import templates
 from playbill_actors.programs.language.quoting import render_command
-from playbill_actors.programs.language.templates import Context, Sparse, TemplateError
+from playbill_actors.programs.language.values import Context, Sparse, TemplateError, as_text
 from playbill_actors.runner.node import Frame, Node
 from playbill_actors.runner.results import Results
 from playbill_actors.runner.secrecy import disarm, disarmed_in, names_in
@@ -117,7 +117,7 @@ class Scope:
         return self.state.secrecy.current(data)
 
     def count(self, key: str, value: int | str, most: int) -> int:
-        text = templates.as_text(self.data(key, value)).strip()
+        text = as_text(self.data(key, value)).strip()
         if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= most):
             raise StepError(f'"{key}" must be a whole number from 1 to {most}, not {text!r}.')
         return int(text)
@@ -133,6 +133,6 @@ class Scope:
                 scope = self if node is self._place else Scope(self.state, node)
                 directory = scope.text("dir", step.dir) or directory
                 filled = scope.data("env", step.env)
-                env |= {name: templates.as_text(value) for name, value in filled.items()}
+                env |= {name: as_text(value) for name, value in filled.items()}
         directory = posixpath.join(folder, directory) if directory else folder
         return Setting(directory, self.for_process("env", env), sandbox)

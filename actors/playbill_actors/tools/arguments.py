@@ -4,10 +4,10 @@ import json
 import math
 from contextlib import suppress
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.tools.protocol import ToolError
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall, ToolSpec
+from playbill_projections.text import suggestion
 
 _REMARKS = ("description", "explanation", "instruction", "justification", "reason")
 """Other agents' tools take these, so models send them. Nothing is lost without them."""

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from playbill_actors.config.home import Home
-from playbill_actors.config.reading import read_text, suggestion
+from playbill_actors.config.reading import read_text
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.definitions import Definition, read_skill, skill_files
 from playbill_actors.tools.paths import locate
@@ -18,6 +18,7 @@ from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOut
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
+from playbill_projections.text import suggestion
 
 MAX_FILE = 200_000
 

@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.subagents import GENERAL, Kind
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import ToolInspected
+from playbill_projections.text import suggestion
 
 
 class SpawnAgent(Tool):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import SearchFolder, finder, gather, read_definition
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
+from playbill_projections.text import suggestion
 
 _FOREIGN_TOOLS = {
     "Read": "read_file",

@@ -74,7 +74,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from playbill_actors.config.reading import suggestion
+            from playbill_projections.text import suggestion
 
             raise click.UsageError(
                 f"No such command {args[0]!r}. {suggestion(args[0], [*COMMANDS])}"

@@ -10,8 +10,8 @@ from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import Found, ProgramFinder
 from playbill_actors.programs.language.model import MAX_FILE_BYTES, Program
 from playbill_actors.programs.language.parse import parse
-from playbill_actors.programs.language.templates import TemplateError, as_text
 from playbill_actors.programs.language.uses import reads_message
+from playbill_actors.programs.language.values import TemplateError, as_text
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramSource

@@ -12,7 +12,6 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from playbill_actors.config.home import Home
-from playbill_actors.config.reading import suggestion
 from playbill_actors.protocol.wire import parse_command
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
@@ -22,6 +21,7 @@ from playbill_hosts.web.hub import HostingHub, Hub
 from playbill_hosts.web.responses import json_body, json_response
 from playbill_hosts.web.run_routes import run_routes
 from playbill_hosts.web.view import changed_files
+from playbill_projections.text import suggestion
 
 STATIC = Path(__file__).parent / "static"
 LISTED = 200

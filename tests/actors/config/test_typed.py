@@ -3,8 +3,8 @@ from typing import Annotated, Any, Literal
 import pytest
 from attrs import frozen
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.config.typed import Before, Misfit, Reader
+from playbill_projections.text import suggestion
 
 
 def positive(number):

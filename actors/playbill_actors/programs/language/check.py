@@ -6,21 +6,16 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from playbill_actors.config.reading import suggestion
 from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
 from playbill_actors.programs.language.parse import Place
-from playbill_actors.programs.language.templates import (
-    Reference,
-    TemplateError,
-    is_template,
-    references_in,
-    references_of,
-)
+from playbill_actors.programs.language.templates import is_template, references_in, references_of
+from playbill_actors.programs.language.values import Reference, TemplateError
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
+from playbill_projections.text import suggestion
 
 _ALWAYS = (
     "inputs",

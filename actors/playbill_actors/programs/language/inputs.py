@@ -5,14 +5,8 @@ import math
 from collections.abc import Mapping
 
 from playbill_actors.programs.language.model import Input, Program
-from playbill_actors.programs.language.templates import (
-    Context,
-    TemplateError,
-    as_data,
-    as_text,
-    fill,
-    is_template,
-)
+from playbill_actors.programs.language.templates import fill, is_template
+from playbill_actors.programs.language.values import Context, TemplateError, as_data, as_text
 from playbill_events.base import Json
 from playbill_projections.text import one_line
 

@@ -12,7 +12,7 @@ from jinja2.runtime import Context as JinjaContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from playbill_actors.programs.language.templates import (
+from playbill_actors.programs.language.values import (
     MAX_TEXT,
     Compiled,
     Context,

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from attrs import frozen
 
-from playbill_actors.config.reading import parse_toml, suggestion
+from playbill_actors.config.reading import parse_toml
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.model import (
     MAX_DEPTH,
@@ -25,6 +25,7 @@ from playbill_events.base import HOST, Json
 from playbill_events.errors import UsageError
 from playbill_events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
 from playbill_events.settings import Budget
+from playbill_projections.text import suggestion
 
 _MAX_NESTING = 100
 _INFERRED = {bool: "boolean", int: "integer", float: "number", list: "list", dict: "json"}

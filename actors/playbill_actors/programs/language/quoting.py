@@ -9,7 +9,8 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from playbill_actors.programs.language.templates import Context, TemplateError, render
+from playbill_actors.programs.language.templates import render
+from playbill_actors.programs.language.values import Context, TemplateError
 
 _HEREDOC = re.compile(r"""<<-?[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)""")
 _TOKEN = re.compile(r"\\.|\$?\(\(|\$[({']|<<<?|.", re.DOTALL)

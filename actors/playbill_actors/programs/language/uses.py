@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
-from playbill_actors.programs.language.templates import Reference, references_in, references_of
+from playbill_actors.programs.language.templates import references_in, references_of
+from playbill_actors.programs.language.values import Reference
 from playbill_events.base import Json
 
 

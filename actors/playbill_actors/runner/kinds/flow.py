@@ -2,7 +2,7 @@
 
 from playbill_actors.programs.language.inputs import InputError, resolve
 from playbill_actors.programs.language.model import Program
-from playbill_actors.programs.language.templates import TemplateError
+from playbill_actors.programs.language.values import TemplateError
 from playbill_actors.runner.node import Frame, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runtime.actor import Decided, Intent

@@ -2,8 +2,8 @@
 
 from attrs import frozen
 
-from playbill_actors.programs.language.templates import as_text
 from playbill_actors.programs.language.uses import is_tested
+from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runtime.actor import Decided, Intent, Lookup

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from playbill_actors.programs.language.quoting import render_command
-from playbill_actors.programs.language.templates import TemplateError, evaluate, fill, render
+from playbill_actors.programs.language.templates import evaluate, fill, render
+from playbill_actors.programs.language.values import TemplateError
 
 AWKWARD = st.lists(
     st.sampled_from([*"'\"`$\\ \n;#*(){}~!&é=", "$(echo x)", "{{ 7*7 }}", "EOF", "a"]), max_size=8
