@@ -19,7 +19,7 @@ from playbill_hosts.cli.context import home
 from playbill_hosts.cli.launch import host_options, launch, uses_dashboard
 from playbill_hosts.cli.options import program_input, run_options
 
-SAMPLE = Path(__file__).parent.parent / "demo"
+SAMPLE = Path(__file__).with_name("demo_sample")
 PACE = 0.06
 """Seconds for each word."""
 NEXT = {

@@ -11,7 +11,7 @@ from playbill.testing import tool_call
 from tests.support.folders import git, repository, snapshot
 from tests.support.programs import data_of
 
-DEMO = files("playbill_hosts") / "demo"
+DEMO = files("playbill_hosts.cli") / "demo_sample"
 FINDING = {
     "severity": "high",
     "file": "my app.py",

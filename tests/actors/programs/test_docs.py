@@ -15,7 +15,7 @@ from playbill_actors.programs.language import keys
 from tests.support.folders import repository
 
 ROOT = Path(__file__).parents[3]
-DEMO = ROOT / "hosts" / "demo"
+DEMO = ROOT / "hosts/playbill_hosts/cli/demo_sample"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+)")?\n((?s:.*?))^```$', re.MULTILINE)
 
 
