@@ -8,7 +8,8 @@ from attrs import Factory, define
 
 from playbill_events.agent import AgentPrompted, ModelFailed, ModelReplied
 from playbill_events.base import Event, Record
-from playbill_events.program import CallFinished, CommandFinished, CommandStarted, StepFinished
+from playbill_events.effects import STEP_RESULTS
+from playbill_events.program import CommandFinished, CommandStarted, StepFinished
 from playbill_events.requests import RequestAnswered
 from playbill_events.run import InputReceived, RunFinished, RunForked
 from playbill_events.tools import ToolFinished, ToolRefused
@@ -69,14 +70,14 @@ def _gist(event: Event) -> str:
             return f"ran: {event.command}"
         case CommandFinished():
             return f"the command ended {event.status}, code {event.exit_code}: {event.output}"
-        case CallFinished():
-            return f"the call ended {event.status}: {event.error or json.dumps(event.value)}"
         case RequestAnswered():
             return f"was answered: {json.dumps(event.values)}"
         case StepFinished():
             return f"the step ended: {event.status}"
         case RunFinished():
             return f"the run ended: {event.outcome.value}"
+        case _ if kind := STEP_RESULTS.get(type(event)):
+            return f"the {kind.name} ended {kind.status(event)}: {kind.output(event)}"
     return ""
 
 

@@ -5,33 +5,15 @@ from collections.abc import Iterable
 
 from attrs import Factory, define
 
-from playbill_events.agent import (
-    AgentBriefed,
-    AgentPrompted,
-    ModelCalled,
-    ModelFailed,
-    ModelReplied,
-)
+from playbill_events.agent import AgentBriefed, AgentPrompted
 from playbill_events.base import Event, Record
-from playbill_events.files import CopyOpened, MergeFinished, MergeStarted
-from playbill_events.program import (
-    CallFinished,
-    CallStarted,
-    CommandFinished,
-    CommandStarted,
-    ReportFinished,
-    ReportStarted,
-    StepFinished,
-)
+from playbill_events.effects import MODEL, TOOL, EffectKey
+from playbill_events.files import CopyOpened, MergeFinished
+from playbill_events.program import StepFinished
 from playbill_events.run import RunFinished
-from playbill_events.tools import (
-    PermissionDecided,
-    ToolFinished,
-    ToolInspected,
-    ToolRefused,
-    ToolStarted,
-)
-from playbill_events.triggers import JobEnded, JobStarted, Scheduled, TimerFired
+from playbill_events.tools import PermissionDecided, ToolInspected
+from playbill_events.triggers import JobEnded, Scheduled, TimerFired
+from playbill_projections.effects import Began, Effects, Ended
 
 _Reach = frozenset[str] | None
 """The files that an effect may change; None for any."""
@@ -39,17 +21,30 @@ _Reach = frozenset[str] | None
 
 @define
 class Writes:
-    open: dict[tuple[str, str], _Reach] = Factory(dict)
-    """By actor and call id."""
+    """The one answer to "is a write in flight?", for resumes, forks, undo and diffs."""
+
+    open: dict[EffectKey, _Reach] = Factory(dict)
     copies: dict[str, tuple[int, MergeFinished | None]] = Factory(dict)
     """For each unfinished item with a copy of its own: where that was opened, and its merge."""
-    _inspected: dict[tuple[str, str], _Reach] = Factory(dict)
+    _effects: Effects = Factory(Effects)
+    _inspected: dict[EffectKey, _Reach] = Factory(dict)
     _delegated: set[str] = Factory(set)
     _folders: dict[str, str] = Factory(dict)
 
     def evolve(self, record: Record) -> None:
+        match self._effects.evolve(record):
+            case Began() as began:
+                self._begin(began)
+            case Ended(kind, key, result) if not kind.goes_on(result):
+                self.open.pop(key, None)
+                self._inspected.pop(key, None)
         if type(record.event) in _RELEVANT:
             self._fold(record.seq, record.actor, record.event)
+
+    @property
+    def writer(self) -> str | None:
+        """An actor with an effect in flight that may change files."""
+        return next((actor for actor, _ in self.open), None)
 
     @property
     def unrecorded(self) -> bool:
@@ -61,53 +56,33 @@ class Writes:
         known = [paths for paths in self.open.values() if paths is not None]
         return frozenset().union(*known) if known and len(known) == len(self.open) else None
 
+    def _begin(self, began: Began) -> None:
+        kind, key, paths = began.kind, began.key, began.kind.writes(began.record.event)
+        if kind is TOOL:
+            if key in self._inspected:
+                self.open[key] = self._inspected.pop(key)
+        elif paths != () and (kind is not MODEL or began.record.actor in self._delegated):
+            self.open[key] = None if paths is None else frozenset(map(posixpath.normpath, paths))
+
     def _fold(self, seq: int, actor: str, event: Event) -> None:
         match event:
             case ToolInspected(mode="write"):
-                self._inspected[actor, event.call_id] = self._reach_of(actor, event)
-            case ToolStarted() if (actor, event.call_id) in self._inspected:
-                self.open[actor, event.call_id] = self._inspected.pop((actor, event.call_id))
-            case ToolFinished() | ToolRefused():
-                self.open.pop((actor, event.call_id), None)
-                self._inspected.pop((actor, event.call_id), None)
+                self._inspected[TOOL.key(actor, event)] = self._reach_of(actor, event)
             case AgentPrompted():
                 self._folders[actor] = event.spec.dir
             case AgentBriefed(delegated=True):
                 self._delegated.add(actor)
             case AgentBriefed():
                 self._delegated.discard(actor)
-            case ModelCalled() if actor in self._delegated:
-                self.open[actor, ""] = None
-            case CommandStarted() | CallStarted():
-                self.open[actor, ""] = None
-            case ReportStarted() if event.file:
-                self.open[actor, ""] = frozenset({posixpath.normpath(event.file)})
             case RunFinished():
                 # A writer that stops in good order has recorded what its commands left.
                 self.open = {key: paths or frozenset() for key, paths in self.open.items()}
-            case JobStarted(kind="command"):
-                self.open[actor, f"job {event.call_id}"] = None
-            case JobEnded():
-                self.open.pop((actor, f"job {event.call_id}"), None)
             case CopyOpened():
                 self.copies[event.item] = (seq, None)
-            case MergeStarted():
-                self.open[event.item, "merge"] = frozenset(event.paths)
             case MergeFinished():
-                self.open.pop((event.item, "merge"), None)
                 self.copies[event.item] = (self.copies.get(event.item, (seq, None))[0], event)
             case StepFinished():
                 self.copies.pop(actor, None)
-            case ModelReplied(stop="partial"):
-                pass
-            case (
-                ModelReplied()
-                | ModelFailed()
-                | CommandFinished()
-                | CallFinished()
-                | ReportFinished()
-            ):
-                self.open.pop((actor, ""), None)
 
     def _reach_of(self, actor: str, event: ToolInspected) -> _Reach:
         if not event.accesses or any(access.kind != "write" for access in event.accesses):
@@ -121,10 +96,15 @@ class Writes:
 
 
 _RELEVANT = frozenset[type](
-    {ToolInspected, ToolStarted, ToolFinished, ToolRefused}
-    | {AgentPrompted, AgentBriefed, ModelCalled, ModelReplied, ModelFailed}
-    | {CommandStarted, CommandFinished, CallStarted, CallFinished, ReportStarted, ReportFinished}
-    | {CopyOpened, MergeStarted, MergeFinished, StepFinished, RunFinished, JobStarted, JobEnded}
+    {
+        ToolInspected,
+        AgentPrompted,
+        AgentBriefed,
+        CopyOpened,
+        MergeFinished,
+        StepFinished,
+        RunFinished,
+    }
 )
 
 

@@ -7,10 +7,10 @@ from attrs import Factory, define
 
 from playbill_events.agent import AgentPrompted, AgentSignalled, TurnFinished
 from playbill_events.base import Json, Record
+from playbill_events.effects import STEP_INTENTS
 from playbill_events.program import (
     FOLLOW_UP,
     HEALTH,
-    CallStarted,
     CommandStarted,
     ProgramLoaded,
     ProjectDetected,
@@ -44,6 +44,8 @@ def is_follow_up(path: str) -> bool:
 
 @define
 class StepView:
+    """One step, or one item of a fan-out, as a screen shows it."""
+
     path: str
     kind: str = ""
     title: str = ""
@@ -119,8 +121,6 @@ class StepTree:
                 step.children = {}
             case CommandStarted():
                 self._at(record.actor).activity = event.command
-            case CallStarted():
-                self._at(record.actor).activity = event.target
             case AgentPrompted() if event.step:
                 step = self._at(event.step)
                 step.agent, step.activity = record.actor, ""
@@ -133,6 +133,8 @@ class StepTree:
                 owner.status = "waiting"
             case RequestAnswered() | RequestClosed() if owner := self.step_of(record.actor):
                 owner.status = "running" if owner.status == "waiting" else owner.status
+            case _ if kind := STEP_INTENTS.get(type(event)):
+                self._at(record.actor).activity = kind.aim(event)[0]
 
     @property
     def only_step(self) -> str | None:

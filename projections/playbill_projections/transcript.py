@@ -1,6 +1,5 @@
 """The conversation of a run, as a person reads it."""
 
-import json
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
@@ -9,7 +8,8 @@ from typing import Any, Literal
 from attrs import define, evolve
 
 from playbill_events import agent, files, program, requests, run, tools, triggers
-from playbill_events.base import Json, Record
+from playbill_events.base import Event, Json, Record
+from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_projections.entries import (
     AssistantEntry,
     Entry,
@@ -205,14 +205,11 @@ class Transcript:
     def _end_step(self, record: Record, event: program.StepFinished) -> None:
         self._add(StepEntry(*_place(record), event.status, event.reason))
 
-    def _begin_command(
-        self, record: Record, event: program.CommandStarted | program.CallStarted
-    ) -> None:
-        arguments: dict[str, Json]
-        if isinstance(event, program.CommandStarted):
-            name, arguments = str(event.purpose), {"command": event.command}
-        else:
-            name, arguments = "call", {"name": event.target, "with": event.arguments}
+    def _begin_work(self, record: Record, event: Event) -> None:
+        kind = STEP_INTENTS[type(event)]
+        name, detail = kind.aim(event)
+        arguments = {"command": detail} if kind is COMMAND else {"name": name, "with": detail}
+        name = name if kind is COMMAND else kind.name
         entry = ToolEntry(*_place(record), f"step-{record.seq}", name, arguments, "running")
         self._commands[record.actor] = self._add(entry)
 
@@ -220,18 +217,15 @@ class Transcript:
         if slot := self._commands.get(record.actor):
             _print_to(slot, record, event.text)
 
-    def _end_command(self, record: Record, event: program.CommandFinished) -> None:
+    def _end_work(self, record: Record, event: Any) -> None:
         if slot := self._commands.pop(record.actor, None):
-            status = "ok" if event.status == "exited" else event.status
+            status = "ok" if event.status in WENT_WELL else event.status
+            output, code = (
+                STEP_RESULTS[type(event)].output(event),
+                getattr(event, "exit_code", None),
+            )
             slot.passing = ()
-            _change(slot, record, status=status, output=event.output, exit_code=event.exit_code)
-
-    def _end_call(self, record: Record, event: program.CallFinished) -> None:
-        if slot := self._commands.pop(record.actor, None):
-            if event.status == "returned":
-                _change(slot, record, status="ok", output=json.dumps(event.value))
-            else:
-                _change(slot, record, status=event.status, output=event.error)
+            _change(slot, record, status=status, output=output, exit_code=code)
 
     def _ask(self, record: Record, event: requests.RequestOpened) -> None:
         if event.kind == "permission" and (slot := self._calls.get(event.call_id)):
@@ -337,11 +331,9 @@ _FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
     program.StepStarted: Transcript._begin_step,
     program.StepRetried: Transcript._repeat_step,
     program.StepFinished: Transcript._end_step,
-    program.CommandStarted: Transcript._begin_command,
+    **dict.fromkeys(STEP_INTENTS, Transcript._begin_work),
     program.CommandPrinted: Transcript._print_command,
-    program.CommandFinished: Transcript._end_command,
-    program.CallStarted: Transcript._begin_command,
-    program.CallFinished: Transcript._end_call,
+    **dict.fromkeys(STEP_RESULTS, Transcript._end_work),
     requests.RequestOpened: Transcript._ask,
     requests.RequestAnswered: Transcript._settle,
     requests.RequestClosed: Transcript._settle,

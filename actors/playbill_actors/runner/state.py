@@ -59,13 +59,7 @@ class ProgramState:
     @property
     def working(self) -> bool:
         """Whether an effect of the runner's own is in flight."""
-        return self.writing is not None
-
-    @property
-    def writing(self) -> str | None:
-        return next(
-            (p for p, node in self.flying.items() if isinstance(node.open_effect, _WORK)), None
-        )
+        return any(isinstance(node.open_effect, _WORK) for node in self.flying.values())
 
     @property
     def held_to(self) -> Node | None:

@@ -17,6 +17,8 @@ LONE_AGENT = "agent"
 
 
 class RunFolds:
+    """All that is known of a run, folded from its events in one pass."""
+
     def __init__(self, transcript: Transcript | None = None) -> None:
         self.run = RunState()
         self.agent_states = AgentStates(self.run)
@@ -53,12 +55,4 @@ class RunFolds:
     @property
     def writing(self) -> str | None:
         """An actor with an effect in flight that may change files."""
-        for agent in self.agent_states.active.values():
-            begun = (c.inspected for c in agent.calls.values() if c.started and not c.result)
-            delegating = agent.calling and agent.brief and agent.brief.delegated
-            if delegating or any(call and call.mode == "write" for call in begun):
-                return agent.path
-        for job in self.agent_states.background.jobs.values():
-            if job.started.kind == "command":
-                return job.owner
-        return self.program.writing if self.loaded else None
+        return self.files.writes.writer

@@ -8,9 +8,11 @@ from attrs import Factory, define
 
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Event, Json, Record
+from playbill_events.effects import COMMAND
 from playbill_events.files import FileChange, FilesChanged, FileVersion
 from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
+from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import StepTree
 
@@ -60,8 +62,7 @@ class Updates:
     last_stop: agent.Stop = "end"
     _steps: StepTree = Factory(StepTree)
     _calls: dict[str, _Call] = Factory(dict)
-    _commands: dict[str, str] = Factory(dict)
-    """By step path, the id given to its latest command."""
+    _effects: Effects = Factory(Effects)
     _windows: dict[str, int] = Factory(dict)
     _subagents: set[str] = Factory(set)
     _streamed: dict[str, tuple[int, int]] = Factory(dict)
@@ -135,7 +136,9 @@ class Updates:
             }
 
     def _work(self, record: Record) -> Iterator[Update]:
-        command = self._commands.get(record.actor, "")
+        running = self._effects.open.get(COMMAND.key(record.actor, record.event))
+        self._effects.evolve(record)
+        command = f"command-{running.record.seq}" if running else ""
         match event := record.event:
             case agent.ModelReplied():
                 for call in event.message.calls:
@@ -145,7 +148,7 @@ class Updates:
             case tools.ToolStarted():
                 yield self._open(event.call_id, event.name, event.arguments, "in_progress")
             case program.CommandStarted():
-                command = self._commands[record.actor] = f"command-{record.seq}"
+                command = f"command-{record.seq}"
                 yield self._open(command, "run", {"command": event.command}, "in_progress")
             case tools.ToolPrinted():
                 yield from self._print(event.call_id, event.text)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from playbill_events import agent, program, requests, run, tools
 from playbill_events.base import HOST, Event, Record
+from playbill_events.effects import STEP_INTENTS
 from playbill_events.messages import ToolCall
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.entries import describe_call
@@ -25,14 +26,14 @@ class PlainLog:
             return []
         place = record.actor.removesuffix("/agent")
         prefix = "  " if place in (HOST, program.PROGRAM) else f"[{one_line(place, 60)}] "
-        told = "\n".join(self._tell(record.event))
+        told = "\n".join(self._tell(record))
         lines = [f"{prefix}{line}".rstrip() for line in printable(told).split("\n")] if told else []
         if isinstance(record.event, run.RunStarted | run.RunResumed):
             return [_heading(record.run, record.event)]
         return lines
 
-    def _tell(self, event: Event) -> Iterator[str]:
-        match event:
+    def _tell(self, record: Record) -> Iterator[str]:
+        match event := record.event:
             case agent.ModelReplied(message):
                 self._calls.update((call.id, call) for call in message.calls)
                 if message.text.strip():
@@ -40,7 +41,8 @@ class PlainLog:
             case tools.ToolStarted(call_id, name, arguments):
                 self._calls.pop(call_id, None)
                 yield f"> {describe_call(name, arguments)}"
-            case tools.ToolFinished(call_id, _, status, output) if call_id.startswith("user_"):
+            case tools.ToolFinished(output=output) if record.actor == HOST:
+                # Only a command that the person typed is the host's own.
                 yield output.rstrip()
             case tools.ToolFinished(_, name, status, output) if status != "ok":
                 yield f"  {name}: {status}"
@@ -94,8 +96,6 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             if code != 0:
                 word = "outcome unknown" if status == "unknown" else status
                 yield f"  exit {code}" if status == "exited" else f"  {word}"
-        case program.CallStarted(target):
-            yield f"> {target}"
         case requests.RequestOpened(_, "question" | "gate" | "interrupted", questions):
             yield from (f"? {one_line(question.prompt, 300)}" for question in questions)
         case requests.RequestAnswered(_, values, by):
@@ -109,6 +109,8 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield error
         case run.ProgramFinished(outro=outro) if outro:
             yield outro
+        case _ if kind := STEP_INTENTS.get(type(event)):
+            yield f"> {one_line(kind.aim(event)[0], 200)}"
 
 
 def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:

@@ -11,9 +11,10 @@ from attrs import Factory, define
 from playbill_events import agent as agents
 from playbill_events.base import Json, Record
 from playbill_events.messages import ToolCall, Usage
-from playbill_events.program import CommandFinished, CommandStarted
-from playbill_events.run import InputReceived, RunFinished, RunStarted
+from playbill_events.program import CommandFinished
+from playbill_events.run import InputReceived, RunFinished, RunResumed, RunStarted
 from playbill_events.tools import ToolFinished, ToolRefused
+from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, to_json
 
@@ -56,9 +57,8 @@ class _Writer:
         self._subagents: dict[str, _Trajectory] = {}
         self._turns: dict[str, _Turn] = {}
         self._inputs: dict[str, InputReceived] = {}
-        self._commands: dict[str, str] = {}
         self._compacting: set[str] = set()
-        self._decisions = Decisions()
+        self._decisions, self._effects = Decisions(), Effects()
         self._version, self._about = "unknown", {"program": "", "status": subject.unfinished}
 
     def opening(self, trajectory: _Trajectory, identity: str) -> Piece:
@@ -67,7 +67,7 @@ class _Writer:
         return trajectory.section, f'{"," * (trajectory.section > 1)}{text},"steps":['
 
     def evolve(self, record: Record) -> Iterator[Piece]:
-        actor = record.actor
+        actor, effect = record.actor, self._effects.evolve(record)
         if (decision := self._decisions.evolve(record)) and decision.kind != "permission":
             yield self._decided(record, decision)
         match event := record.event:
@@ -94,10 +94,8 @@ class _Writer:
                 self._inputs[event.id] = event
             case agents.InputTaken() if taken := self._inputs.pop(event.id, None):
                 yield self._write(actor, _step(record, "user", taken.text))
-            case CommandStarted():
-                self._commands[actor] = event.command
-            case CommandFinished():
-                said = f"The program ran: {self._commands.pop(actor, '')}"
+            case CommandFinished() if isinstance(effect, Ended):
+                said = f"The program ran: {effect.began.aim[1] if effect.began else ''}"
                 step = _step(record, "system", said, status=event.status, exit_code=event.exit_code)
                 step["observation"] = {"results": [{"content": event.output}]}
                 yield self._write(actor, step)
@@ -105,7 +103,7 @@ class _Writer:
                 self._version, self._about["program"] = event.version, event.program
             case RunFinished():
                 self._about["status"] = event.outcome.value
-            case _ if event.TYPE == "run.resumed":
+            case RunResumed():
                 self._about["status"] = self._subject.unfinished
 
     def _of(self, actor: str) -> _Trajectory:

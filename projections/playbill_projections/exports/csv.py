@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from playbill_events.agent import ModelCalled, ModelFailed, ModelReplied
+from playbill_events.agent import ModelFailed, ModelReplied
 from playbill_events.base import Record
+from playbill_events.effects import EffectKind
 from playbill_events.files import FilesChanged
 from playbill_events.program import (
-    CallFinished,
-    CallStarted,
-    CommandFinished,
-    CommandStarted,
     StepFinished,
 )
 from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
-from playbill_events.tools import ToolFinished, ToolRefused, ToolStarted
+from playbill_events.tools import ToolRefused, ToolStarted
+from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, seconds_between, to_json
 from playbill_projections.text import head_and_tail, printable
@@ -28,7 +26,9 @@ _FORMULA = re.compile(r"(?:^|(?<=;))(?=[\s\"]*[=+\-@＝＋－＠])|^(?=\t)")
 _DELICATE = re.compile(r"[^\w ./:\[\]()*-]|^[ -]", re.ASCII)
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
+    """The columns, in order."""
+
     run: str
     seq: int
     time: str
@@ -47,7 +47,7 @@ class Row(NamedTuple):
     cost: float | None = None
 
 
-HEADER = ",".join(Row._fields) + "\r\n"
+HEADER = ",".join(CsvRow._fields) + "\r\n"
 
 
 def render(subject: Subject) -> Iterator[Piece]:
@@ -57,16 +57,18 @@ def render(subject: Subject) -> Iterator[Piece]:
         if decision := decisions.evolve(record):
             yield _line(_decided(subject.id, decision))
         yield from map(_line, actions.evolve(record))
-    yield from (_line(row._replace(status="unfinished")) for row in actions.begun.values())
+    for began in actions.effects.open.values():
+        if began.kind.aim:
+            yield _line(_action(began.record, began.kind, began)._replace(status="unfinished"))
     yield from (_line(_decided(subject.id, decision)) for decision in decisions.pending())
 
 
-def _decided(run: str, d: Decision) -> Row:
+def _decided(run: str, d: Decision) -> CsvRow:
     told = (d.subject, d.outcome, d.by, d.answer, d.evidence)
-    return Row(run, d.seq, d.time, d.actor, d.kind, "", *told)
+    return CsvRow(run, d.seq, d.time, d.actor, d.kind, "", *told)
 
 
-def _line(row: Row) -> Piece:
+def _line(row: CsvRow) -> Piece:
     return 0, ",".join(map(_cell, row)) + "\r\n"
 
 
@@ -81,70 +83,60 @@ def _cell(value: str | float | None) -> str:
 
 class _Actions:
     def __init__(self) -> None:
-        self.begun: dict[tuple[str, str], Row] = {}
+        self.effects = Effects()
         self._asked: dict[str, object] = {}
 
-    def evolve(self, record: Record) -> Iterator[Row]:
+    def evolve(self, record: Record) -> Iterator[CsvRow]:
         at, actor = (record.run, record.seq, record.time, record.actor), record.actor
+        if isinstance(effect := self.effects.evolve(record), Ended) and effect.kind.aim:
+            yield self._ended(record, effect)
         match event := record.event:
-            case ModelCalled():
-                self.begun["model", actor] = Row(*at, "model", event.model, event.purpose)
             case ModelReplied():
                 self._asked.update((call.id, call.arguments) for call in event.message.calls)
-                used = event.usage
-                row = self._end(record, "model", actor, event.stop)
-                yield row._replace(
-                    name=row.name or event.message.origin,
+            case ToolStarted():
+                self._asked.pop(event.call_id, None)
+            case FilesChanged():
+                for change in event.changes:
+                    how = "modified" if change.before else "added"
+                    how = how if change.after else "deleted"
+                    yield CsvRow(*at, "file", change.path, event.cause, how)
+            case StepFinished():
+                yield CsvRow(*at, "step", actor, event.reason, event.status)
+            case RunStarted():
+                yield CsvRow(*at, "run", event.program, "", "started", event.user)
+            case RunResumed():
+                yield CsvRow(*at, "run", "", "", "resumed", event.user)
+            case RunForked():
+                yield CsvRow(*at, "run", event.parent, "", "forked")
+            case RunFinished():
+                why = event.failure.message if event.failure else event.reason
+                yield CsvRow(*at, "run", "", why, event.outcome.value)
+
+    def _ended(self, record: Record, ended: Ended) -> CsvRow:
+        row = _action(record, ended.kind, ended.began)
+        if ended.began:
+            row = row._replace(seconds=seconds_between(ended.began.record.time, record.time))
+        match result := ended.result:
+            case ModelReplied(message, used):
+                return row._replace(
+                    name=row.name or message.origin,
+                    status=result.stop,
                     input_tokens=used.input_tokens,
                     output_tokens=used.output_tokens,
                     cost=used.cost,
                 )
             case ModelFailed():
-                yield self._end(record, "model", actor, event.kind)._replace(detail=event.message)
-            case ToolStarted():
-                self._asked.pop(event.call_id, None)
-                self.begun["tool", event.call_id] = Row(
-                    *at, "tool", event.name, _arguments(event.arguments)
-                )
-            case ToolFinished():
-                yield self._end(record, "tool", event.call_id, event.status, event.exit_code)
+                return row._replace(status=result.kind, detail=result.message)
             case ToolRefused():
-                asked = _arguments(self._asked.pop(event.call_id, None))
-                yield Row(*at, "tool", event.name, asked, event.status)
-            case CommandStarted():
-                self.begun["command", actor] = Row(*at, "command", event.purpose, event.command)
-            case CommandFinished():
-                yield self._end(record, "command", actor, event.status, event.exit_code)
-            case CallStarted():
-                self.begun["call", actor] = Row(
-                    *at, "call", event.target, _arguments(event.arguments)
-                )
-            case CallFinished():
-                yield self._end(record, "call", actor, event.status)
-            case FilesChanged():
-                for change in event.changes:
-                    how = "modified" if change.before else "added"
-                    how = how if change.after else "deleted"
-                    yield Row(*at, "file", change.path, event.cause, how)
-            case StepFinished():
-                yield Row(*at, "step", actor, event.reason, event.status)
-            case RunStarted():
-                yield Row(*at, "run", event.program, "", "started", event.user)
-            case RunResumed():
-                yield Row(*at, "run", "", "", "resumed", event.user)
-            case RunForked():
-                yield Row(*at, "run", event.parent, "", "forked")
-            case RunFinished():
-                why = event.failure.message if event.failure else event.reason
-                yield Row(*at, "run", "", why, event.outcome.value)
-
-    def _end(self, at: Record, kind: str, key: str, status: str, code: int | None = None) -> Row:
-        begun = self.begun.pop((kind, key), None)
-        what = (begun.name, begun.detail) if begun else ("", "")
-        seconds = seconds_between(begun.time, at.time) if begun else None
-        place = (at.run, at.seq, at.time, at.actor)
-        return Row(*place, kind, *what, status, exit_code=code, seconds=seconds)
+                asked = _detail(self._asked.pop(result.call_id, None))
+                row = row._replace(name=result.name, detail=asked)
+        return row._replace(status=result.status, exit_code=getattr(result, "exit_code", None))
 
 
-def _arguments(arguments: object) -> str:
-    return to_json(arguments) if arguments else ""
+def _action(at: Record, kind: EffectKind, began: Began | None) -> CsvRow:
+    name, detail = began.aim if began else ("", "")
+    return CsvRow(at.run, at.seq, at.time, at.actor, kind.name, name, _detail(detail))
+
+
+def _detail(detail: object) -> str:
+    return detail if isinstance(detail, str) else to_json(detail) if detail else ""

@@ -13,7 +13,9 @@ from attrs import Factory, define
 
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Json, Record
+from playbill_events.effects import COMMAND, WENT_WELL, StepEffect
 from playbill_events.messages import AssistantMessage
+from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Subject, to_json
 from playbill_projections.steps import parent_path
@@ -28,6 +30,8 @@ Attributes = dict[str, str | int | float | list[str] | None]
 
 @define
 class _Span:
+    """A span that has begun."""
+
     id: str
     parent: str
     name: str
@@ -54,7 +58,7 @@ class _Tracer:
         self._steps: dict[str, str] = {}
         self._heard: dict[str, list[Json]] = {}
         self._inputs: dict[str, str] = {}
-        self._decisions = Decisions()
+        self._decisions, self._effects = Decisions(), Effects()
         self._time, self._status, self._why = "", subject.unfinished, ""
 
     def _span_id(self, seq: int) -> str:
@@ -64,6 +68,17 @@ class _Tracer:
         actor, self._time = record.actor, record.time
         if decision := self._decisions.evolve(record):
             yield self._decided(record, decision)
+        match self._effects.evolve(record):
+            case Began(StepEffect() as kind) as began:
+                name, detail = began.aim
+                span = self._begin(record, (kind.name, actor), f"{kind.name} {name}")
+                if kind is COMMAND:
+                    span.attributes["process.command_line"] = self._content(detail)
+            case Ended(kind, _, program.CommandFinished(status, code)):
+                fault = "exit" if code else _fault(status)
+                yield from self._end(kind.name, actor, fault, more={"process.exit.code": code})
+            case Ended(StepEffect() as kind, _, result):
+                yield from self._end(kind.name, actor, _fault(result.status), kind.output(result))
         match event := record.event:
             case agent.ModelCalled():
                 self._chat(record, event.model).attributes["playbill.attempt"] = event.attempt
@@ -94,17 +109,6 @@ class _Tracer:
                 span.attributes["playbill.step.kind"], self._steps[actor] = event.kind, span.id
             case program.StepFinished():
                 yield from self._end("step", actor, _fault(event.status), event.reason)
-            case program.CommandStarted():
-                span = self._begin(record, ("command", actor), f"command {event.purpose}")
-                span.attributes["process.command_line"] = self._content(event.command)
-            case program.CommandFinished():
-                fault = "exit" if event.exit_code else _fault(event.status)
-                code: Attributes = {"process.exit.code": event.exit_code}
-                yield from self._end("command", actor, fault, more=code)
-            case program.CallStarted():
-                self._begin(record, ("call", actor), f"call {event.target}")
-            case program.CallFinished():
-                yield from self._end("call", actor, _fault(event.status), event.error)
             case run.RunStarted():
                 self._start(record, event)
             case run.RunResumed():
@@ -264,7 +268,7 @@ def _value(value: str | int | float | list[str]) -> str:
 
 
 def _fault(status: str) -> str:
-    return "" if status in ("ok", "success", "skipped", "stopped", "exited", "returned") else status
+    return "" if status in (*WENT_WELL, "success", "skipped", "stopped") else status
 
 
 def _parts(message: AssistantMessage) -> list[Json]:
