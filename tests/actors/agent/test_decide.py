@@ -402,7 +402,7 @@ MANY = [ToolCall(f"r{number}", "read_file") for number in range(18)]
         ),
         "silence names no way out where a deny rule might hold": (
             [given(rules=Rules(deny=("shell(rm *)",))), *begun(), calls(SHELL)]
-            + [runs("rm $FILE", doubt="it substitutes"), UNANSWERED],
+            + [runs("r$REST", doubt="it substitutes"), UNANSWERED],
             [Like(PermissionDecided, by="nobody", reason=UNCHECKABLE), Like(ToolRefused), call(3)],
         ),
         "a request that was withdrawn is made again": (
