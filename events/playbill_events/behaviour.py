@@ -61,6 +61,12 @@ class Change(Enum):
     MARKDOWN_ESCAPES_BACKTICKS = 2
     """The `markdown` filter escapes the backticks of a span that it cannot keep. It left them."""
 
+    FORK_ASKS_FOR_PARENT_FOLDER = 3
+    """In a fork, a call or a step that names the parent's folder needs a person's yes.
+
+    Calls that were pending are inspected again. They ran as the parent had judged them.
+    """
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

@@ -44,6 +44,8 @@ class ToolInspected(Event):
     """Why the call cannot run at all, in words that the model can act on."""
     memo: Json = None
     """The tool's note to itself, for settling the call after a crash."""
+    parent_folder: str = ""
+    """In a fork, the folder of an earlier run that the call names. Only a person can allow it."""
 
 
 @stored_as("permission.decided")

@@ -57,6 +57,8 @@ class _Side:
 def _gist(event: Event) -> str:
     """What an event says, without the ids and figures that differ between any two runs."""
     match event:
+        case InputReceived(mode="note", source="fork"):
+            return ""  # Every fork is told that its folder has moved.
         case InputReceived() | AgentPrompted() if event.text:
             return f"was told: {event.text}"
         case ModelReplied(message=message):

@@ -42,6 +42,8 @@ class RunState:
     program: str = ""
     tags: tuple[str, ...] = ()
     parent: str | None = None
+    parent_folders: tuple[str, ...] = ()
+    """The folders of the runs that this one was forked from, less its own."""
     seq: int = 0
     hash: str = ""
     created: str = ""
@@ -78,6 +80,9 @@ class RunState:
     changes: dict[str, FileChange] = Factory(dict)
     """By path: from before the run's first change to the file to after its last."""
 
+    _folders: tuple[str, ...] = ()
+    """Each workspace in the history; `_inherited` has those from before the latest fork."""
+    _inherited: tuple[str, ...] = ()
     _seconds_before: float = 0.0
     _live_since: str = ""
 
@@ -111,6 +116,10 @@ class RunState:
         self._seconds_before, self._live_since = self.seconds, record.time
         self.behaviour, self.epoch = event.behaviour, event.epoch
         self.status, self.reason, self.failure = "running", "", None
+        own = event.settings.workspace
+        self._folders = tuple(dict.fromkeys((*self._folders, own)))
+        if self.has(Change.FORK_ASKS_FOR_PARENT_FOLDER):
+            self.parent_folders = tuple(folder for folder in self._inherited if folder != own)
 
     def _start(self, record: Record, event: RunStarted) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
@@ -131,6 +140,7 @@ class RunState:
         )
         self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
+        self._inherited, self.parent_folders = self._folders, ()
 
     def _pause(self, record: Record) -> None:
         self.updated = record.time

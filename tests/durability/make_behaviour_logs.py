@@ -115,6 +115,15 @@ def a_code_span_with_a_tag(cli):
     run(cli, ["Done."], program="""step = [{ agent = "{{ '`<b>`' | markdown }}" }]""")
 
 
+@scene(Change.FORK_ASKS_FOR_PARENT_FOLDER)
+def a_fork_at_a_command_in_the_parent_s_folder(cli):
+    command = f"cd {cli.workspace} && echo x > a"
+    model = cli.script(shell(command))
+    cli("run", "-m", "Work.", "--run-id", "parent", "--model", model, "--yes")
+    at = cli.events("parent", "tool.inspected")[0]["seq"]
+    cli("fork", "parent", "--at", at, "--run-id", "old")
+
+
 def record(commit):
     with neutral_root():
         old_code = check_out(commit)

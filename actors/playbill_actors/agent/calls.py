@@ -5,7 +5,8 @@ import shlex
 from attrs import frozen
 
 from playbill_actors.agent.state import AgentState, CallState
-from playbill_actors.permissions.judging import judge
+from playbill_actors.permissions import parent_folders
+from playbill_actors.permissions.judging import Verdict, judge
 from playbill_actors.runtime.actor import Lookup
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
@@ -65,6 +66,8 @@ def decide_permission(
     assert state.inspected
     call, accesses = state.call, state.inspected.accesses
     verdict = judge(call.name, accesses, agent.rules, agent.run.behaviour)
+    if (folder := state.inspected.parent_folder) and verdict.outcome != "deny":
+        verdict = Verdict("ask", reason=parent_folders.objection(folder), subject=verdict.subject)
 
     def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
         return PermissionDecided(call.id, granted, by, verdict.subject, reason)
@@ -80,6 +83,9 @@ def decide_permission(
     if verdict.outcome == "allow":
         return decided(True, verdict.by, verdict.reason)
     doubt = f" ({verdict.reason})" if verdict.reason else ""
+    if answer is not None and folder:
+        way_out = "Only a person can allow that. Use paths in your own working directory."
+        return decided(False, "nobody", f"Permission denied: nobody answered{doubt}. {way_out}")
     if answer is not None:
         flags = [" ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)]
         with_yes = agent.rules + Rules(yes=True)

@@ -175,6 +175,14 @@ class AgentState:
             elif not state.result:
                 self.calls[call_id] = CallState(state.call)
 
+    def inspect_again(self) -> None:
+        """The run has a folder of its own, so what its waiting calls touch may have changed."""
+        for state in self.calls.values():
+            if not (state.started or state.result):
+                state.inspected = None
+            elif state.inspected and state.inspected.parent_folder:
+                state.imported = True
+
     def _hear(self, message: UserMessage) -> None:
         self.conversation.add(message)
         self.turn = self.turn or Turn()
@@ -299,6 +307,9 @@ class AgentState:
     def _inspected(self, event: ToolInspected) -> None:
         if state := self.calls.get(event.call_id):
             state.inspected = event
+            if event.parent_folder:
+                # An answer given in the parent was about the parent's own folder.
+                state.request = state.settlement = state.permission = None
 
     def _permitted(self, event: PermissionDecided) -> None:
         if state := self.calls.get(event.call_id):

@@ -8,6 +8,7 @@ from playbill_actors.runtime.actor import Lookup
 from playbill_actors.triggers.background import Background
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
+from playbill_events.behaviour import Change
 from playbill_events.run import ActorCrashed, RunResumed
 from playbill_projections.run_state import RunState
 
@@ -37,9 +38,17 @@ class AgentStates:
         elif isinstance(event, RunResumed) and event.imported:
             for known in self.agents.values():
                 known.distrust()
+        elif isinstance(event, RunResumed) and self._guard_begins(event):
+            for known in self.agents.values():
+                known.inspect_again()
         if agent := self.agents.get(path):
             agent.evolve(event)
         self.background.evolve(record)
+
+    def _guard_begins(self, event: RunResumed) -> bool:
+        """Whether this is a fork whose calls were inspected with no thought of its parent."""
+        unguarded = self.run.parent is not None and not self.run.parent_folders
+        return unguarded and Change.FORK_ASKS_FOR_PARENT_FOLDER.is_in(event.behaviour)
 
     def decide(self, agent: AgentState) -> Event | Lookup | None:
         return decide(agent, expecting=not agent.turn and self.background.expects(agent.path))

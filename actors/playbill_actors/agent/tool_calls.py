@@ -1,7 +1,9 @@
 """Performs an agent's tool calls."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import trio
 from attrs import evolve
@@ -9,6 +11,7 @@ from attrs import evolve
 from playbill_actors.agent.calls import decide_permission
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.tools.arguments import refuse_unknown
@@ -43,6 +46,28 @@ class ToolCaller:
         return self._toolbox
 
     async def inspect(self, call: ToolCall) -> ToolInspected:
+        inspected = self._with_parent_folder(call, await self._inspect(call))
+        if self._state.calls[call.id].request and (inspected.parent_folder or inspected.error):
+            # A fork inherits an open request, which speaks of the call as the parent saw it.
+            self.context.log(*self.unanswered("withdrawn"))
+        return inspected
+
+    def _with_parent_folder(self, call: ToolCall, inspected: ToolInspected) -> ToolInspected:
+        run, context, accesses = self._context.run, self.context, inspected.accesses
+        only_talks = inspected.mode == "alone" and not accesses
+        if not run.parent_folders or inspected.error or only_talks:
+            return inspected
+        data, paths = [call.arguments], [".", *(a.target for a in accesses if a.outside)]
+        if any(access.kind in ("run", "use") for access in accesses):
+            data.append(context.spec.env)
+            paths += parent_folders.words_in(data)
+        home = context.environ.get("HOME", "")
+        folder = parent_folders.in_text(run, data) or parent_folders.in_paths(
+            run, paths, str(context.directory), home, os.path.realpath
+        )
+        return evolve(inspected, parent_folder=folder)
+
+    async def _inspect(self, call: ToolCall) -> ToolInspected:
         tools = await self.toolbox()
         if call.name not in tools:
             error = f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}."
@@ -115,19 +140,24 @@ class ToolCaller:
                 self.context.log(RequestClosed(request.id, "withdrawn"))
         printed = head_and_tail(state.printed, 20_000)
         tool = (await self.toolbox()).get(state.call.name)
-        if tool is None or (state.imported and state.inspected.mode != "agent"):
+        # A read that began in the parent is not made again there.
+        named = self._with_parent_folder(state.call, state.inspected).parent_folder
+        unjudged = state.imported or named != state.inspected.parent_folder
+        if tool is None or (unjudged and state.inspected.mode != "agent"):
             return outcome_unknown(printed)
         return await tool.recover(state.call, state.inspected, printed, self.context)
 
-    def unanswered(self) -> list[RequestClosed]:
-        """The events that cancel this agent's open requests."""
+    def unanswered(
+        self, reason: Literal["cancelled", "withdrawn"] = "cancelled"
+    ) -> list[RequestClosed]:
+        """The events that close this agent's open requests."""
         pending = self._context.run.pending
         mine = [key for key, held in pending.items() if held.actor == self._state.path]
-        return [RequestClosed(request_id, "cancelled") for request_id in mine]
+        return [RequestClosed(request_id, reason) for request_id in mine]
 
     async def permit(self, call: ToolCall) -> PermissionDecided:
         """Judge a call that a vendor CLI wants to make, by the rules and the broker of our own."""
-        inspected = await self._inspect_foreign(call)
+        inspected = self._with_parent_folder(call, await self._inspect_foreign(call))
         self.context.log(inspected)
         state = CallState(call, inspected)
         while isinstance(step := decide_permission(self._state, state), RequestOpened):

@@ -12,7 +12,7 @@ from attrs import frozen
 from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
 from playbill_actors.programs.language.templates import as_text, references_of
 from playbill_actors.programs.language.uses import reads_project
-from playbill_actors.runner import closing
+from playbill_actors.runner import closing, fork_guard
 from playbill_actors.runner.kinds import agent, effects, flow, requests
 from playbill_actors.runner.kinds.protocol import Kind
 from playbill_actors.runner.node import Node, StepOutcome
@@ -63,7 +63,7 @@ def decides(state: ProgramState, record: Record) -> bool:
     if isinstance(event, AgentPrompted):
         return bool(event.step)
     if isinstance(event, RequestOpened):
-        return record.actor in state.tree.nodes
+        return state.node_at(record.actor) is not None
     return type(event) in _DECISIONS
 
 
@@ -73,7 +73,10 @@ def decide(state: ProgramState) -> Intent | None:
         return None
     if not state.entered:
         return _enter(state, state.loaded)
-    return _first(state, root) if root.active else closing.close(state)
+    intent = _first(state, root) if root.active else closing.close(state)
+    if state.run.parent_folders and isinstance(intent, Decided):
+        return fork_guard.guarded(state, intent)
+    return intent
 
 
 def _enter(state: ProgramState, loaded: events.ProgramLoaded) -> Intent:

@@ -19,7 +19,7 @@ from playbill_events.errors import UsageError
 from playbill_events.files import FileChange, FilesChanged, MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
-from playbill_events.run import ProgramFinished, RunConfigured, RunResumed, RunStarted
+from playbill_events.run import ProgramFinished, RunConfigured, RunForked, RunResumed, RunStarted
 from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail
 
@@ -52,6 +52,8 @@ class ProgramState:
         """Requests of steps that a replaced program no longer has."""
         self.generated: set[str] = set()
         """Files that the program's own commands made, such as a test run's caches."""
+        self.consents: dict[str, str | None] = {}
+        """By path, the effect that a person has just allowed a fork to start; None for a no."""
         self._agents: dict[str, Node] = {}
         self._guards: dict[str, Node] = {}
         self._asking: dict[str, str] = {}
@@ -134,6 +136,9 @@ class ProgramState:
             node.stale = node.inspected is not None
             stack += node.active.values()
 
+    def _fork(self, record: Record, event: RunForked) -> None:
+        self.consents.clear()
+
     def _revive(self) -> None:
         root = self.tree.root
         if root.outcome and root.outcome.status in BAD:
@@ -142,6 +147,7 @@ class ProgramState:
 
     def _conclude(self, record: Record, event: ProgramFinished) -> None:
         self.finished = True
+        self.consents.clear()
 
     def _detect(self, record: Record, event: events.ProjectDetected) -> None:
         self.project = asdict(event)
@@ -191,6 +197,7 @@ class ProgramState:
 
     def _fly(self, node: Node, event: Event) -> None:
         node.open_effect, self.flying[node.path] = event, node
+        self.consents.pop(node.path, None)
 
     def _land(self, node: Node) -> Event | None:
         self.flying.pop(node.path, None)
@@ -235,6 +242,7 @@ class ProgramState:
 
     def _finish(self, node: Node, event: events.StepFinished) -> None:
         self._land(node)
+        self.consents.pop(node.path, None)
         cause = node.outcome if node.outcome and node.outcome.status == event.status else None
         if cause is None or not cause.step:
             cause = StepOutcome(event.status, event.reason, node.path, node.seq or self.run.seq)
@@ -287,9 +295,13 @@ class ProgramState:
         if not isinstance(request, RequestOpened) or request.id != event.id:
             return
         self._land(node)
+        if isinstance(event, RequestClosed) and event.reason == "withdrawn":
+            return
+        if request.kind == "permission":
+            approved = isinstance(event, RequestAnswered) and event.approved
+            self.consents[node.path] = request.detail if approved else None
+            return
         if isinstance(event, RequestClosed):
-            if event.reason == "withdrawn":
-                return
             if event.reason == "cancelled" or request.parks:
                 node.outcome = StepOutcome("aborted", "The request was closed without an answer.")
                 return
@@ -323,6 +335,7 @@ _AFTER_INTERRUPTION = {
 _RUN_FOLDS: dict[type, Callable[[ProgramState, Record, Any], None]] = {
     RunStarted: ProgramState._configure,
     RunConfigured: ProgramState._configure,
+    RunForked: ProgramState._fork,
     RunResumed: ProgramState._resume,
     events.ProgramLoaded: ProgramState._load,
     events.ProjectDetected: ProgramState._detect,

@@ -34,6 +34,11 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 
+_MOVED = (
+    "This run is a fork, and its files have moved to {own}. Use that folder wherever you see "
+    "{before}, which belongs to another run: any call that names it needs a person's permission."
+)
+
 
 @frozen
 class FrontendPresence:
@@ -246,6 +251,9 @@ class RunOpener:
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
         events = self._going_on(workspace, program, settler, run.configured_at <= imported)
         events[1:1] = self._restore(parent, seq, workspace, fork=True)
+        if (before := run.settings.workspace) != str(workspace):
+            moved = _MOVED.format(own=workspace, before=before)
+            events.insert(1, (HOST, InputReceived(new_id(), moved, "note", source="fork")))
         return Opening(info, True, [(HOST, forked), *events])
 
     def _fold(self, info: RunInfo, upto: int) -> RunFolds:

@@ -62,6 +62,16 @@ def test_a_vendor_s_call_is_judged_as_the_same_call_of_ours_would_be(cli, call, 
     assert answer(cli) == verdict
 
 
+def test_in_a_fork_a_vendor_s_call_on_the_parent_s_folder_needs_a_person(cli):
+    env = claude(
+        cli, f"verdict = use('Bash', command='rm {cli.workspace}/a'); done(); succeed(verdict)"
+    )
+    cli(*RUN, "--yes", env=env)
+    assert answer(cli) == "allow"
+    cli("fork", "last", "--at", 1, env=env)
+    assert answer(cli) == "deny"
+
+
 def test_a_person_is_asked_and_their_answer_reaches_the_cli(cli):
     env = claude(cli, "verdict = use('Bash', command='make'); done(); succeed(verdict)")
     run = cli.start("stdio", "task", "-m", "Go", "--model", "cli/claude", env=env)

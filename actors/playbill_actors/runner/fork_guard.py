@@ -1,0 +1,56 @@
+"""In a fork, a program's own effect waits for a person if it names the parent's folder."""
+
+import json
+import posixpath
+
+from playbill_actors.permissions import parent_folders
+from playbill_actors.runner import closing
+from playbill_actors.runner.node import StepOutcome
+from playbill_actors.runner.state import ProgramState
+from playbill_actors.runtime.actor import Decided
+from playbill_events.base import Json
+from playbill_events.program import (
+    PROGRAM,
+    CallStarted,
+    CommandStarted,
+    ReportStarted,
+    StepFinished,
+)
+from playbill_events.requests import Question, RequestOpened
+
+
+def guarded(state: ProgramState, decided: Decided) -> Decided:
+    """The decision itself, or the request that it needs first, or what follows from a no."""
+    data: Json
+    match event := decided.event:
+        case CommandStarted():
+            what, data, start = event.command, [event.command, event.env], event.dir
+        case CallStarted():
+            what = f"{event.target} with {json.dumps(event.arguments, ensure_ascii=False)}"
+            data, start = [event.arguments, event.env], event.dir
+        case ReportStarted() if event.file:
+            what, data, start = f"Write the report {event.file}", event.file, ""
+        case _:
+            return decided
+    run, path = state.run, decided.path
+    directory = posixpath.join(run.settings.workspace, start)
+    words = [".", *parent_folders.words_in(data)]
+    folder = parent_folders.in_text(run, data) or parent_folders.in_paths(run, words, directory)
+    if not folder:
+        return decided
+    why = parent_folders.objection(folder)
+    env = getattr(event, "env", {})
+    setting = [f"{name}={value}" for name, value in env.items()] + [f"In {start}"] * bool(start)
+    detail = "\n".join([what, *setting])
+    subject = "the report" if path == PROGRAM else f"step {path}"
+    allowed = state.consents.get(path, "")
+    if allowed == detail:
+        return decided
+    if allowed is None:
+        reason = f"Permission was denied for {subject}: {why}."
+        if path == PROGRAM:
+            return closing.failed(StepOutcome("aborted", reason, seq=run.seq))
+        return Decided(path, StepFinished("aborted", reason))
+    question = Question("allow", f"Allow {subject}? ({why})", "confirm")
+    request = RequestOpened(run.next_request_id, "permission", (question,), True, detail=detail)
+    return Decided(path, request)
