@@ -11,7 +11,6 @@ import trio
 
 from playbill_actors.credentials.addresses import is_loopback, origin
 from playbill_actors.models.dialect import Reader
-from playbill_actors.models.direct import IDLE_SECONDS, DirectTransport
 from playbill_actors.models.failures import failure
 from playbill_actors.models.protocol import ModelError
 from playbill_actors.runtime.context import RunContext
@@ -21,6 +20,8 @@ from playbill_events.errors import UsageError
 STALL_VARIABLE = "PLAYBILL_STALL_TIMEOUT"
 STALL_SECONDS = 300.0
 CONNECT_SECONDS = 20.0
+IDLE_SECONDS = 50.0
+"""Servers commonly drop a connection after a minute."""
 LINGER_SECONDS = 1.0
 """How long a finished reply waits for the end of its body, which lets the connection be reused."""
 MAX_REPLY = 128 * 1024 * 1024
@@ -39,7 +40,7 @@ class Connection:
         """For messages; it shows no password."""
         try:
             variable, proxy = _proxy(url, context.environ)
-            self._transport = _transport(url, proxy)
+            self._transport = transport_for(url, proxy)
             if proxy:
                 self._proxy = f"proxy {origin(proxy)} ({variable})"
         except ImportError:
@@ -225,12 +226,11 @@ def _stall_seconds(environ: Mapping[str, str]) -> float:
     raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
 
 
-def _transport(url: str, proxy: str | None) -> httpx2.AsyncBaseTransport:
-    tls = _trust() if url.startswith("https") else None
-    if proxy is None:
-        return DirectTransport(tls)
+def transport_for(url: str, proxy: str | None = None) -> httpx2.AsyncBaseTransport:
+    # Plain http needs no certificates, and a context that has none is cheap to make.
+    tls = _trust() if url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
-    return httpx2.AsyncHTTPTransport(tls or True, limits=limits, proxy=proxy)
+    return httpx2.AsyncHTTPTransport(tls, limits=limits, proxy=proxy)
 
 
 def _proxy(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:

@@ -6,17 +6,19 @@ import httpx2
 import pytest
 import trio
 
-from playbill_actors.models.direct import DirectTransport
+from playbill_actors.models.connection import transport_for
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
 async def serving(nursery, answer):
-    """Each connection gets one answer, as soon as it has sent anything, and is then closed."""
+    """Each connection gets one answer, as soon as its body has begun, and is then closed."""
     closed, closings = trio.open_memory_channel(10)
 
     async def handle(stream):
-        await stream.receive_some()
+        sent = b""
+        while not sent.partition(b"\r\n\r\n")[2]:
+            sent += await stream.receive_some()
         await stream.send_all(answer)
         await stream.aclose()
         closed.send_nowait(None)
@@ -34,7 +36,7 @@ async def post(transport, url, content=b"{}"):
 
 async def test_a_connection_that_the_server_closed_while_idle_is_not_used_again(nursery):
     url, closings = await serving(nursery, OK)
-    transport = DirectTransport(None)
+    transport = transport_for(url)
     for _ in range(3):
         assert await post(transport, url) == (200, b"ok")
         await closings.receive()
@@ -46,16 +48,16 @@ async def test_a_connection_that_the_server_closed_while_idle_is_not_used_again(
 )
 async def test_early_hints_and_a_body_that_ends_with_its_connection_are_read(nursery, answer):
     url, _ = await serving(nursery, answer)
-    assert await post(DirectTransport(None), url) == (200, b"ok")
+    assert await post(transport_for(url), url) == (200, b"ok")
 
 
 async def test_a_refusal_that_comes_before_the_request_is_sent_whole_is_read(nursery):
     url, _ = await serving(nursery, b"HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
-    assert await post(DirectTransport(None), url, bytes(30_000_000)) == (413, b"")
+    assert await post(transport_for(url), url, bytes(30_000_000)) == (413, b"")
 
 
 @pytest.mark.parametrize("answer", [b"", b"SSH-2.0-OpenSSH\r\n\r\n", OK[:-1]])
 async def test_no_answer_another_protocol_or_a_cut_body_is_an_error(nursery, answer):
     url, _ = await serving(nursery, answer)
     with pytest.raises(httpx2.RemoteProtocolError):
-        await post(DirectTransport(None), url)
+        await post(transport_for(url), url)
