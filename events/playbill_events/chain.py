@@ -3,10 +3,12 @@
 import os
 from hashlib import sha256
 from json.encoder import encode_basestring_ascii as quoted
+from typing import NamedTuple
 
 from attrs import frozen
 
 from playbill_events.base import FORMAT
+from playbill_events.errors import Damaged
 
 GENESIS = "0" * 64
 SALT_BYTES = 16
@@ -26,6 +28,17 @@ class Entry:
     hash: str
 
 
+class Envelope(NamedTuple):
+    """What is left of an event whose payload was left out."""
+
+    seq: int
+    time: str
+    actor: str
+    type: str
+    format: int
+    hash: str
+
+
 def payload_digest(salt: bytes, payload: bytes) -> str:
     """Salted, so that a payload left out of an export cannot be guessed from its digest."""
     return sha256(salt + payload).hexdigest()
@@ -38,6 +51,22 @@ def link(
     # Only the actor path is free text, so quoting it keeps the fields apart.
     line = f"{previous}\n{format}\n{seq}\n{time}\n{quoted(actor)}\n{type}\n{digest}"
     return sha256(line.encode()).hexdigest()
+
+
+def check_link(previous: str, seq: int, event: Entry | Envelope, digest: str) -> None:
+    """Raise Damaged unless this is event `seq` of the chain whose hash so far is `previous`."""
+    if event.seq != seq:
+        raise Damaged(seq, f"it is missing or out of place; number {event.seq} stands there")
+    if link(previous, seq, event.time, event.actor, event.type, event.format, digest) != event.hash:
+        raise Damaged(seq, "it does not match its hash, so it was edited or put in")
+
+
+def check_length(found: int, listed: int, sealed: int) -> None:
+    """Raise Damaged unless a log of `found` events ends where its listing and last seal say."""
+    if found < (expected := max(listed, sealed)):
+        raise Damaged(found + 1, f"the tail is cut; the log ends at {found} of {expected} events")
+    if found > listed:
+        raise Damaged(listed + 1, f"it was added after the last of {listed} events")
 
 
 def extend(previous: str, seq: int, time: str, actor: str, type: str, payload: bytes) -> Entry:

@@ -26,6 +26,22 @@ class StoreError(PlaybillError):
     """The store failed to read or commit."""
 
 
+class Damaged(StoreError):
+    """The history is not what was written. `seq` is the first event that cannot be trusted."""
+
+    def __init__(self, seq: int | None, problem: str, run: str = "") -> None:
+        what = f"Run {run} is damaged" if run else "Damaged"
+        text = f"{what} at event {seq}: {problem}." if seq else f"{what}: {problem}."
+        if run and seq and seq > 1:
+            text += f" `playbill events {run}` prints what can still be read."
+        super().__init__(text)
+        self.seq, self.problem = seq, problem
+
+
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What reading JSON of the wrong shape may raise."""
+
+
 class Fenced(RunHeld):
     """Someone else appended to the run, so this writer may commit nothing more."""
 

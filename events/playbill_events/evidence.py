@@ -3,40 +3,16 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from hashlib import sha256
-from typing import NamedTuple
+from functools import lru_cache, partial
 
 from playbill_events.base import FORMAT, Record
-from playbill_events.chain import GENESIS, Entry, link, payload_digest
+from playbill_events.chain import GENESIS, Entry, Envelope, check_length, check_link, payload_digest
 from playbill_events.codec import blob_ids
-from playbill_events.errors import StoreError, UsageError
+from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
 from playbill_events.run import RunFinished, RunForked, RunStarted
 from playbill_events.signing import PublicKey, Seal
-from playbill_events.store.base import PAGE, Ahead, Store
-from playbill_events.store.rows import RunInfo
-
-UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-"""What reading JSON of the wrong shape may raise."""
-
-
-class Damaged(StoreError):
-    """The history is not what was written. `seq` is the first event that cannot be trusted."""
-
-    def __init__(self, seq: int | None, problem: str) -> None:
-        super().__init__(f"Damaged at event {seq}: {problem}." if seq else f"Damaged: {problem}.")
-        self.seq, self.problem = seq, problem
-
-
-class Envelope(NamedTuple):
-    """What is left of an event whose payload was left out."""
-
-    seq: int
-    time: str
-    actor: str
-    type: str
-    format: int
-    hash: str
+from playbill_events.store.base import PAGE, Store
+from playbill_events.store.rows import Ahead, RunInfo
 
 
 class ChainCheck:
@@ -50,11 +26,7 @@ class ChainCheck:
 
     def take(self, event: Entry | Envelope, digest: str) -> None:
         seq = self.seq + 1
-        if event.seq != seq:
-            raise Damaged(seq, f"it is missing or out of place; number {event.seq} stands there")
-        hashed = link(self.hash, seq, event.time, event.actor, event.type, event.format, digest)
-        if hashed != event.hash:
-            raise Damaged(seq, "it does not match its hash, so it was edited or put in")
+        check_link(self.hash, seq, event, digest)
         if event.format > FORMAT:
             raise UsageError(
                 f"Event {seq} is in format {event.format}, and this Playbill reads up to format "
@@ -64,7 +36,7 @@ class ChainCheck:
             raise Damaged(seq, "a log has one run.started, which comes first")
         if isinstance(event, Entry) and (seq == 1 or event.type == RunForked.TYPE):
             self._identify(event)
-        self.seq, self.hash = seq, hashed
+        self.seq, self.hash = seq, event.hash
         while self._seals and self._seals[-1].seq <= seq:
             self._check_seal(self._seals.pop())
         if event.type == RunFinished.TYPE and self._sealed != seq:
@@ -95,12 +67,7 @@ class ChainCheck:
 
     def finish(self, events: int, run: tuple[str, str] | None) -> None:
         """`events` is how many there should have been, `run` the id and uid they should name."""
-        expected = max(events, self._seals[0].seq if self._seals else 1)
-        if self.seq < expected:
-            problem = f"the tail is cut; the log ends at {self.seq} of {expected} events"
-            raise Damaged(self.seq + 1, problem)
-        if self.seq > events:
-            raise Damaged(events + 1, f"it was added after the last of {events} events")
+        check_length(self.seq, events, self._seals[0].seq if self._seals else 1)
         if run and self._identity != run:
             raise Damaged(1, "the log is that of another run")
 
@@ -129,7 +96,12 @@ class History(ABC):
         """
 
     @abstractmethod
-    def records(self) -> Iterator[Record]: ...
+    def records(self) -> Iterator[Record]:
+        """Raises Damaged."""
+
+    def remains(self, after: int) -> Iterator[Record]:
+        """What can still be read past some damage, unchecked: to be shown, never acted on."""
+        return iter(())
 
     @abstractmethod
     def blob(self, blob_id: str) -> bytes: ...
@@ -152,7 +124,7 @@ class StoredHistory(History):
         self._upto = None if beyond else info.head
         self._seals += self._inherited_seals()
         self._ahead: Ahead = {}
-        self._blob = lru_cache(maxsize=8)(self._read_blob)
+        self._blob = lru_cache(maxsize=8)(partial(store.blob, ahead=self._ahead))
 
     def _inherited_seals(self) -> Iterator[tuple[int, str]]:
         info, upto, seen = self._info, self._info.parent_seq, {self.uid}
@@ -205,14 +177,11 @@ class StoredHistory(History):
     def records(self) -> Iterator[Record]:
         return self._store.records(self._info, 0, self._upto)
 
+    def remains(self, after: int) -> Iterator[Record]:
+        return self._store.remains(self._info, after)
+
     def blob(self, blob_id: str) -> bytes:
         return self._blob(blob_id)
-
-    def _read_blob(self, blob_id: str) -> bytes:
-        content = self._store.blob(blob_id, self._ahead)
-        if sha256(content).hexdigest() != blob_id:
-            raise StoreError(f"The blob {blob_id} is damaged. `playbill verify` names its event.")
-        return content
 
 
 def signers(history: History) -> list[PublicKey]:

@@ -7,7 +7,8 @@ import pytest
 from attrs import evolve
 
 from playbill_events import chain
-from playbill_events.evidence import Damaged, StoredHistory, check_pins
+from playbill_events.errors import Damaged
+from playbill_events.evidence import StoredHistory, check_pins
 from playbill_events.run import RunNoted
 from playbill_events.signing import signing_key
 from playbill_events.store.opening import open_store

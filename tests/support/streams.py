@@ -14,10 +14,10 @@ TIME = "2026-12-25T10:00:00.000000Z"
 
 
 class Stream:
-    def __init__(self, id=None, **row):
+    def __init__(self, id=None, follows=chain.GENESIS, **row):
         uid = uuid4().hex
         self.info = evolve(RunInfo(uid, id or uid, "/work", TIME, 0, {}), **row)
-        self.uid, self._hash, self._creates = self.info.uid, chain.GENESIS, True
+        self.uid, self._hash, self._creates = self.info.uid, follows, True
 
     def batch(self, *texts, **more):
         """The next batch, whether or not the last was committed."""

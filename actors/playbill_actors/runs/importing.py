@@ -11,8 +11,7 @@ from playbill_events import codec
 from playbill_events.base import Record
 from playbill_events.bundle.reading import MIB, Bundle
 from playbill_events.chain import Entry
-from playbill_events.errors import RunHeld, StoreError, UsageError
-from playbill_events.evidence import UNREADABLE
+from playbill_events.errors import UNREADABLE, RunHeld, StoreError, UsageError
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.store.base import PAGE, Store
 from playbill_events.store.rows import Batch, RunInfo

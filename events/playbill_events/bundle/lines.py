@@ -6,8 +6,7 @@ from json.encoder import encode_basestring_ascii as quoted
 
 from playbill_events.base import Json
 from playbill_events.bundle.manifest import without_repeats
-from playbill_events.chain import SALT_BYTES, Entry
-from playbill_events.evidence import Envelope
+from playbill_events.chain import SALT_BYTES, Entry, Envelope
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _parse = json.JSONDecoder().decode

@@ -6,8 +6,7 @@ from base64 import b64decode
 from attrs import frozen
 
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
-from playbill_events.evidence import UNREADABLE
+from playbill_events.errors import UNREADABLE, UsageError
 from playbill_events.signing import PublicKey, Seal, SigningKey
 
 KIND = "playbill-bundle"

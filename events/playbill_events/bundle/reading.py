@@ -16,8 +16,8 @@ from playbill_events.bundle.lines import bare_line, full_line, read_line, says_t
 from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, read_manifest
 from playbill_events.chain import Entry, payload_digest
 from playbill_events.codec import blob_ids, decode
-from playbill_events.errors import StoreError, UsageError
-from playbill_events.evidence import UNREADABLE, ChainCheck, Damaged, History
+from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
+from playbill_events.evidence import ChainCheck, History
 from playbill_events.signing import Seal
 
 MIB = 1024 * 1024

@@ -6,6 +6,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -13,17 +14,22 @@ from attrs import define
 from eventsourcing.persistence import AggregateRecorder, PersistenceError, StoredEvent
 
 from playbill_events.base import FORMAT, Json, Record
-from playbill_events.blobs import pack, unpack
+from playbill_events.blobs import name_blob, pack, unpack
 from playbill_events.chain import Entry
-from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
-from playbill_events.store.rows import Batch, Letter, RunInfo, from_stored, to_stored
+from playbill_events.errors import (
+    UNREADABLE,
+    Damaged,
+    Fenced,
+    PlaybillError,
+    StoreError,
+    UsageError,
+)
+from playbill_events.store.rows import Ahead, Batch, Letter, RunInfo, from_stored, to_stored
 
 T = TypeVar("T")
 PAGE = 1000
 SMALL_BLOB = 8192
 
-Ahead: TypeAlias = dict[str, bytes]
-"""Packed blobs by id."""
 Verdicts: TypeAlias = list[PlaybillError | None]
 """For each batch of a commit, why it was not stored."""
 
@@ -52,7 +58,7 @@ class Sql(Protocol):
         """Insert through the recorder, in this transaction."""
 
     def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
-        """Insert those of the ids and contents that the store lacks."""
+        """Insert those of the ids and contents that the store lacks, or holds altered."""
 
 
 class Lease(Protocol):
@@ -263,14 +269,19 @@ class Store(ABC):
         if info.parent_uid and after < info.parent_seq:
             parent = self.run(info.parent_uid)
             if parent is None:
-                raise StoreError(f"The run that {info.id} was forked from is not in the store.")
+                raise Damaged(after + 1, "the run that it was forked from is not in the store")
             inherited = info.parent_seq if upto is None else min(upto, info.parent_seq)
             yield from self.entries(parent, after, inherited, ahead)
-        while page := self._page(info.uid, after, upto):
+        while rows := self._page(info.uid, after, upto):
+            page: list[Entry] = []
+            with suppress(*UNREADABLE):
+                page += map(from_stored, rows)
             if ahead is not None:
                 ahead.clear()
                 ahead.update(self._small_blobs(page))
             yield from page
+            if len(page) < len(rows):
+                raise Damaged(rows[len(page)].originator_version, "it cannot be read")
             if len(page) < PAGE:
                 return
             after = page[-1].seq
@@ -281,31 +292,49 @@ class Store(ABC):
         ids = [bytes.fromhex(name.decode()) for name in dict.fromkeys(named)][:PAGE]
         wanted = f"id IN ({','.join('?' * len(ids))}) AND length(content) < {SMALL_BLOB}"
         rows = self._query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids) if ids else ()
-        return {row[0].hex(): bytes(row[1]) for row in rows}
+        return {row[0].hex(): row[1] for row in rows}
 
-    def _page(self, uid: str, after: int, upto: int | None) -> list[Entry]:
+    def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
         try:
-            stored = self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)
-            return [from_stored(event) for event in stored]
+            return self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)
         except (PersistenceError, ValueError) as error:
             raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
 
     def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
+        """A run's events, each checked against the chain. Raises Damaged: act only at the end."""
         # Defining the events takes a fifth of the time of a listing, which reads none.
-        from playbill_events.codec import decode
+        from playbill_events.store.reading import checked_records
 
-        ahead: Ahead = {}
-        load = partial(self.blob, ahead=ahead)
-        for entry in self.entries(info, after, upto, ahead):
-            yield decode(info.id, entry, load)
+        return checked_records(self, info, after, upto)
+
+    def remains(self, info: RunInfo, after: int = 0) -> Iterator[Record]:
+        """Each event of a damaged run that can be read, unchecked: to be shown, never acted on."""
+        from playbill_events.store.reading import readable_records
+
+        return readable_records(self, info, after)
+
+    def extent(self, uid: str) -> tuple[int, int]:
+        """At one instant, a run's last event: as stored, and as the catalogue has it."""
+        [found] = self._query(
+            f"SELECT (SELECT max(originator_version) FROM {self._events_table}"
+            " WHERE originator_id = ?), (SELECT head FROM runs WHERE uid = ?)",
+            *(uid, uid),
+        )
+        return found[0] or 0, found[1] or 0
 
     def blob(self, blob_id: str, ahead: Ahead | None = None) -> bytes:
-        if ahead and blob_id in ahead:
-            return unpack(ahead[blob_id])
-        found = self._query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
-        if not found:
-            raise StoreError(f"The blob {blob_id} is missing from {self.name}.")
-        return unpack(bytes(found[0][0]))
+        """Raises Damaged for one that is missing, or does not match its hash."""
+        if not (packed := ahead and ahead.get(blob_id)):
+            found = self._query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
+            if not found:
+                raise Damaged(None, f"the blob {blob_id} is missing from {self.name}")
+            packed = found[0][0]
+        try:
+            if name_blob(content := unpack(packed)).id == blob_id:
+                return content
+        except (StoreError, TypeError):
+            pass
+        raise Damaged(None, f"the blob {blob_id} in {self.name} does not match its hash")
 
     def post(self, uid: str, letter: Letter) -> None:
         """Leave a command for the run's writer, present or future."""

@@ -12,7 +12,6 @@ from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
 from playbill_events.base import FORMAT
-from playbill_events.chain import Entry
 from playbill_events.codec import blob_ids
 from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill_events.store import postgres_leases
@@ -35,10 +34,17 @@ _SCHEMA_LOCK, _BLOBS_LOCK = "1886151033, 1", "1886151033, 2"
 """Advisory locks. The first number is "play" in ASCII."""
 
 _ADD_BLOBS = (
-    "INSERT INTO blobs SELECT * FROM unnest(%b::bytea[], %b::bytea[]) ON CONFLICT DO NOTHING"
+    "WITH brought (id, content) AS (SELECT * FROM unnest(%b::bytea[], %b::bytea[])),"
+    " mended AS (UPDATE blobs SET content = brought.content FROM brought"
+    " WHERE blobs.id = brought.id AND blobs.content <> brought.content)"
+    " INSERT INTO blobs SELECT * FROM brought ON CONFLICT DO NOTHING"
 )
+"""`ON CONFLICT DO UPDATE` would lock every blob that workers share, and not only altered ones."""
 _POSTED = "posted (id TEXT PRIMARY KEY, time TIMESTAMPTZ NOT NULL DEFAULT now())"
-_INDEXES = ("runs (created)", "runs (workspace, created)", "runs (parent_uid)", "inbox (uid)")
+_INDEXES = (
+    *("runs (created)", "runs (workspace, created)", "runs (parent_uid)"),
+    *("inbox (uid)", "seals (uid)"),
+)
 
 
 class _Datastore(PostgresDatastore):
@@ -189,7 +195,7 @@ class PostgresStore(Store):
             return None
         return Fenced(f"Another process has taken over run {waiting.batch.info.id}.")
 
-    def _page(self, uid: str, after: int, upto: int | None) -> list[Entry]:
+    def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
         read = super()._page
         return self._reader.use(lambda _: read(uid, after, upto))
 

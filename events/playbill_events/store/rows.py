@@ -2,12 +2,16 @@
 
 import json
 from json.encoder import encode_basestring_ascii as quoted
+from typing import TypeAlias
 
 from attrs import Factory, frozen
 from eventsourcing.persistence import StoredEvent
 
 from playbill_events.base import Json
 from playbill_events.chain import SALT_BYTES, Entry
+
+Ahead: TypeAlias = dict[str, bytes]
+"""Packed blobs by id."""
 
 _parse = json.JSONDecoder().raw_decode
 """Twice as fast as `json.loads` on text as short as an envelope."""

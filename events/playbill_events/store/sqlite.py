@@ -59,7 +59,11 @@ class _Transaction:
 
     def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
         for row in packed:
-            self("INSERT INTO blobs VALUES (?,?) ON CONFLICT DO NOTHING", *row)
+            self(
+                "INSERT INTO blobs VALUES (?,?) ON CONFLICT (id) DO UPDATE"
+                " SET content = excluded.content WHERE content <> excluded.content",
+                *row,
+            )
 
 
 class _FileLease:

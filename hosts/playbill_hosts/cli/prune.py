@@ -6,8 +6,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.runs.pruning import prune
-from playbill_events.errors import StoreError, UsageError
-from playbill_events.evidence import UNREADABLE
+from playbill_events.errors import UNREADABLE, StoreError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run, open_store
 from playbill_events.store.rows import RunInfo

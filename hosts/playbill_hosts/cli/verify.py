@@ -10,8 +10,7 @@ from attrs import asdict
 
 from playbill_events.chain import Entry
 from playbill_events.codec import decode
-from playbill_events.errors import StoreError
-from playbill_events.evidence import Damaged
+from playbill_events.errors import Damaged, StoreError
 from playbill_events.signing import PublicKey
 from playbill_hosts.cli.bundle_options import key_option, size_option
 from playbill_hosts.cli.context import folder_option

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 
 from attrs import frozen
 
@@ -11,8 +10,8 @@ from playbill_actors.config.home import Home
 from playbill_events.base import Record
 from playbill_events.chain import Entry
 from playbill_events.codec import decode
-from playbill_events.errors import StoreError, UsageError
-from playbill_events.evidence import Damaged, History, check_pins, signers
+from playbill_events.errors import Damaged, StoreError, UsageError
+from playbill_events.evidence import History, check_pins, signers
 from playbill_events.signing import PublicKey, existing_key
 from playbill_projections.text import count
 
@@ -104,7 +103,7 @@ class Examination:
             if not seq:
                 raise
             with suppress(StoreError):
-                yield from islice(history.records(), seq, None)
+                yield from history.remains(seq)
 
     def verdict(self) -> Verdict:
         """Once the records are read."""

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playbill_events.bundle.reading import open_bundle
-from playbill_events.errors import UsageError
-from playbill_events.evidence import Damaged, check_pins
+from playbill_events.errors import Damaged, UsageError
+from playbill_events.evidence import check_pins
 from playbill_events.run import RunNoted
 from playbill_events.signing import signing_key
 from playbill_events.store.opening import open_store

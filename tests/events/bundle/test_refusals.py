@@ -6,8 +6,7 @@ import zipfile
 import pytest
 
 from playbill_events.bundle.reading import MIB, open_bundle
-from playbill_events.errors import UsageError
-from playbill_events.evidence import Damaged
+from playbill_events.errors import Damaged, UsageError
 from playbill_events.store.opening import open_store
 from tests.support.forgery import Parts, check, export
 from tests.support.logs import release

@@ -33,8 +33,9 @@ def test_any_span_reads_back_as_it_was_committed_however_often(store, commits, d
 
 def test_a_fork_reads_its_parent_across_pages_and_keeps_it_from_deletion(store):
     parent, numbers = Stream(), [str(n) for n in range(PAGE + 5)]
-    store.commit(parent.batch(*numbers))
-    fork = Stream(parent_uid=parent.uid, parent_seq=PAGE + 2, head=PAGE + 2)
+    store.commit(batch := parent.batch(*numbers))
+    follows = batch.entries[PAGE + 1].hash
+    fork = Stream(follows=follows, parent_uid=parent.uid, parent_seq=PAGE + 2, head=PAGE + 2)
     store.commit(fork.batch("own"))
     assert fork.texts(store) == [*numbers[: PAGE + 2], "own"]
     assert not store.delete(parent.uid)
