@@ -1,4 +1,4 @@
-"""Pairs each request with its answer. No answerer is never consent."""
+"""Pairs each request with its answer. Silence never counts as approval."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Literal, TypeAlias
@@ -7,13 +7,15 @@ import trio
 from attrs import define
 
 from playbill_actors.host import replies
-from playbill_actors.protocol.frames import Reply
+from playbill_actors.host.meaning import event_for
+from playbill_actors.protocol.frames import Inject, Reply, Submit
 from playbill_actors.protocol.port import Refused
+from playbill_actors.runs.opening import new_id
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Json
-from playbill_events.requests import RequestClosed, RequestOpened, Settlement
+from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill_events.run import RunNoted
 
 Answerer: TypeAlias = Callable[[RequestOpened], Callable[[], Awaitable[Reply | None]] | None]
@@ -28,6 +30,8 @@ class _Waiting:
 
 
 class Broker:
+    """Finds someone to answer each open request, and hands the answer to the actor that asked."""
+
     def __init__(
         self,
         journal: Journal,
@@ -101,7 +105,7 @@ class Broker:
         if reply is None:
             return False
         try:
-            self.answer(reply, by)
+            self.log(reply, by)
         except Refused as refusal:
             self._warn(f"Ignored an answer from the {by}: {refusal}")
             return False
@@ -126,11 +130,12 @@ class Broker:
         else:
             self._settle(RequestClosed(request.id, reason))
 
-    def answer(self, reply: Reply, by: str) -> RequestOpened:
-        """Log a reply and return the request that it settled, or raise Refused."""
-        request = replies.find_request(self._journal.run, reply.id).request
-        self._settle(replies.accept(request, reply, reply.by or by, self._secrets))
-        return request
+    def log(self, command: Submit | Inject | Reply, source: str) -> None:
+        """Log a message, or an answer, which goes to whoever waits for it. Raises Refused."""
+        actor, event = event_for(command, source, self._journal.run, self._secrets, new_id())
+        self._journal.append(actor, event)
+        if isinstance(event, RequestAnswered):
+            self._release(event.id, event)
 
     def deserted(self) -> None:
         """The last frontend has left."""

@@ -1,4 +1,4 @@
-"""The one dispatcher of typed text: `/commands`, `!commands`, and messages with `@files`."""
+"""The one dispatcher of typed text: `/commands` and `!commands`."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -6,10 +6,8 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
-from playbill_actors.config.attachments import attach
 from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
-from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.opening import new_id
@@ -27,21 +25,25 @@ COMMAND_SECONDS = 600
 
 
 @frozen
-class Usage:
+class CommandHelp:
+    """What `/help` says of one command."""
+
     arguments: str
     description: str
 
 
 COMMANDS = {
-    "/model": Usage("[BACKEND/NAME [URL]]", "Show the model, or change it from the next call on"),
-    "/plan": Usage("", "Turn read-only plan mode on or off"),
-    "/compact": Usage("", "Summarise the conversation to free context"),
-    "/undo": Usage("", "Put back the files that the last turn changed"),
-    "/fork": Usage("[DIR]", "Copy this run and its files, to go another way later"),
-    "/schedule": Usage(
+    "/model": CommandHelp(
+        "[BACKEND/NAME [URL]]", "Show the model, or change it from the next call on"
+    ),
+    "/plan": CommandHelp("", "Turn read-only plan mode on or off"),
+    "/compact": CommandHelp("", "Summarise the conversation to free context"),
+    "/undo": CommandHelp("", "Put back the files that the last turn changed"),
+    "/fork": CommandHelp("[DIR]", "Copy this run and its files, to go another way later"),
+    "/schedule": CommandHelp(
         "WHEN PROMPT", "Send a prompt later (in 10m, at 17:30, cron), or `cancel ID`"
     ),
-    "/help": Usage("", "List these commands"),
+    "/help": CommandHelp("", "List these commands"),
 }
 
 
@@ -61,23 +63,17 @@ class Dispatcher:
         """Set once the latest slow command is done; input that follows one must wait for it."""
         self.settled.set()
 
-    def submit(self, submit: Submit, source: str) -> None:
-        """Text that names no command is a message, even if it starts with a slash."""
-        text = submit.text
-        if not text.strip() and not submit.images:
-            raise Refused("There is nothing in that message.")
+    def obey(self, text: str, source: str) -> None:
+        """Do what `command_in` finds in typed text."""
         name = command_in(text)
         if name in COMMANDS:
             getattr(self, f"_{name[1:]}")(text.removeprefix(name).strip(), source)
-        elif name:
+        else:
             started = ToolStarted(f"user_{new_id()}", "shell", {"command": text[1:].strip()})
             self._log(started)
             # It can be cancelled from the moment that it is shown.
             self._running.add(scope := trio.CancelScope())
             self._later(lambda: self._shell(started.call_id, started.arguments["command"], scope))
-        else:
-            text, images = attach(text, self._context.workspace)
-            self._log(InputReceived(new_id(), text, "submit", submit.images + images, source))
 
     def always_allow(self, rules: tuple[str, ...], by: str) -> None:
         if rules:

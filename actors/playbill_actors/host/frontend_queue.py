@@ -29,6 +29,8 @@ def snapshot_of(
 
 
 class FrontendQueue:
+    """Who is attached to the run. The first of `waiting` is live: it may answer and steer."""
+
     def __init__(
         self,
         journal: Journal,
@@ -60,8 +62,8 @@ class FrontendQueue:
 class LocalLink:
     """A Link to a run of this process. It holds no queue: it reads the log at its own pace."""
 
-    def __init__(self, line: FrontendQueue, port: FrontendPort) -> None:
-        self._line, self._journal, self.port = line, line.journal, port
+    def __init__(self, queue: FrontendQueue, port: FrontendPort) -> None:
+        self._queue, self._journal, self.port = queue, queue.journal, port
         # Taken now, so that however late the frontend starts to read, it misses no event.
         self._first = None if is_patient(port) else self._look()
 
@@ -75,11 +77,11 @@ class LocalLink:
 
     @property
     def _live(self) -> bool:
-        return self._line.live is self.port
+        return self._queue.live is self.port
 
     def _look(self) -> Snapshot:
         return snapshot_of(
-            self._journal.run, self._line.transcript, self._line.steps, live=self._live
+            self._journal.run, self._queue.transcript, self._queue.steps, live=self._live
         )
 
     async def snapshot(self) -> Snapshot:
@@ -97,7 +99,7 @@ class LocalLink:
         while True:
             committed, closed = journal.committed, journal.closed
             takeover = await self.snapshot() if self._live and not was_live else None
-            offered = self._line.broker.offered if self._live and (was_live or takeover) else []
+            offered = self._queue.broker.offered if self._live and (was_live or takeover) else []
             upto = takeover.seq if takeover else journal.durable
             while cursor < upto:
                 for record in await journal.read(cursor):
@@ -121,7 +123,7 @@ class LocalLink:
             raise Refused("This frontend only watches: another one is live, or it has left.")
         if not steers(self.port) and not isinstance(command, Reply):
             raise Refused("This frontend may only reply to requests.")
-        await self._line.deliver(command, self.port.name)
+        await self._queue.deliver(command, self.port.name)
 
     async def leave(self) -> None:
-        await self._line.let_go(self.port)
+        await self._queue.let_go(self.port)

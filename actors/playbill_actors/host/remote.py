@@ -8,11 +8,11 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill_actors.config.attachments import attach
 from playbill_actors.config.home import Home
 from playbill_actors.host import replies
 from playbill_actors.host.commands import command_in
 from playbill_actors.host.frontend_queue import snapshot_of
+from playbill_actors.host.meaning import event_for, take_letter, with_attachments
 from playbill_actors.protocol import wire
 from playbill_actors.protocol.frames import (
     Abort,
@@ -34,7 +34,7 @@ from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Record
 from playbill_events.errors import RunHeld
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill_events.run import InputReceived, RunFinished, RunNoted, RunOutcome
+from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store
 from playbill_events.store.rows import Letter, RunInfo
@@ -101,7 +101,7 @@ class RemoteLink:
         store, info = self._store, self._info
         run = await trio.to_thread.run_sync(fold_run, store, info)
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
-        command = _vetted(command, run, live)
+        command = _vetted(command, run, info, live)
         if not live:
             # We will log it ourselves, and a command that is refused must not stay in the inbox.
             signing_key((self._home or Home.locate(os.environ)).data, os.environ)
@@ -145,7 +145,7 @@ class RemoteLink:
         raise Refused(f"The request {reply.id} was settled before this answer arrived.")
 
 
-def _vetted(command: Command, run: RunState, live: bool) -> Command:
+def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Command:
     """Refuse now what the writer would, so that the sender hears of it."""
     if isinstance(command, Reply):
         request = replies.find_request(run, command.id).request
@@ -163,20 +163,21 @@ def _vetted(command: Command, run: RunState, live: bool) -> Command:
         if not command.text.strip():
             raise Refused("There is nothing in that message.")
         if isinstance(command, Submit) and not live:
-            _require_message(command.text, run)
+            _as_message(command, run, info)
     elif not live:
         raise Refused(f"Run {run.id} is not running.")
     return command
 
 
-def _require_message(text: str, run: RunState) -> None:
+def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
     """A log can hold a message for later, but only a writer can obey a command."""
-    if name := command_in(text):
+    if name := command_in(submit.text):
         way = f"Use `playbill {_INSTEAD[name].format(run.id)}`" if name in _INSTEAD else ""
         raise Refused(
             f"Run {run.id} is not running, so it cannot take a {name} command. "
             f"{way or 'Resume it first'}, or start with a space to send this as a message."
         )
+    return with_attachments(submit, info.workspace)
 
 
 async def log_inbox(journal: Journal) -> None:
@@ -184,38 +185,24 @@ async def log_inbox(journal: Journal) -> None:
     run = journal.run
     for letter in await trio.to_thread.run_sync(journal.store.inbox, journal.info.uid):
         inputs, pending, status = len(run.inputs), len(run.pending), run.status
-        _log_unattended(journal, letter)
+        take_letter(journal, letter, partial(_log_unattended, journal))
         heard = (len(run.inputs), len(run.pending)) != (inputs, pending) and run.status == status
         # A bundle's word that its run was queued must not put it on our workers.
         if heard and run.queued and not journal.info.imported and status in tuple(RunOutcome):
             journal.append(HOST, run.queued)
 
 
-def _log_unattended(journal: Journal, letter: Letter) -> None:
+def _log_unattended(journal: Journal, command: Command, source: str) -> None:
     """Log a command to a run with no writer. A resume acts on it."""
     run = journal.run
-    command, source = wire.parse_command(letter.body["command"]), letter.body["source"]
-    journal.consume(letter.id)
-    try:
-        match command:
-            case Submit(text, images):
-                _require_message(text, run)
-                # An imported run's row names no folder, whatever its log says.
-                folder = journal.info.workspace
-                text, more = attach(text, Path(folder)) if folder else (text, ())
-                journal.append(HOST, InputReceived(new_id(), text, "submit", images + more, source))
-            case Inject(text):
-                journal.append(HOST, InputReceived(new_id(), text, "inject", (), source))
-            case Reply():
-                held = replies.find_request(run, command.id)
-                answered = replies.accept(held.request, command, command.by or source, Secrets())
-                journal.append(held.actor, answered)
-            case Abort(reason) if run.status not in ("success", "failed", "aborted"):
-                for held in list(run.pending.values()):
-                    journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
-                journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason=reason))
-    except Refused as refusal:
-        journal.append(HOST, RunNoted(f"Refused, from {source}: {refusal}", "warning"))
+    if isinstance(command, Submit):
+        command = _as_message(command, run, journal.info)
+    if isinstance(command, Submit | Inject | Reply):
+        journal.append(*event_for(command, source, run, Secrets(), new_id()))
+    elif isinstance(command, Abort) and run.status not in ("success", "failed", "aborted"):
+        for held in list(run.pending.values()):
+            journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
+        journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason=command.reason))
 
 
 async def follow(store: Store, info: RunInfo, after: int) -> AsyncIterator[list[Record]]:

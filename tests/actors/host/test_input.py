@@ -193,6 +193,14 @@ def test_send_to_a_stopped_run_is_kept_for_its_resume(cli):
     assert "Two." in cli("resume", "last").stdout
 
 
+def test_a_message_that_a_stopped_run_refuses_does_not_block_the_next(cli):
+    cli("run", "-m", "go", "--model", cli.script(["One."]))
+    cli.write("data.bin", "a\0b")
+    assert "neither text nor a picture" in cli("send", "last", "See @data.bin", code=2).stderr
+    cli("send", "last", "more")
+    assert cli.show()["queued_input"] == ["more"]
+
+
 def test_cancel_stops_a_live_run_and_refuses_one_that_has_stopped(cli):
     model = cli.script([tool("shell", command="sleep 600")])
     run = cli.start("run", "-m", "go", "--model", model, "--yes")
