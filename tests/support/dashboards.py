@@ -17,6 +17,7 @@ from playbill_actors.protocol.frames import Abort
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.settings import Binding
 from playbill_hosts.dashboard.app import Dashboard
+from playbill_hosts.dashboard.port import DashboardPort
 from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.trio_thread import TrioThread
 from tests.support.cli import PATIENCE, PLAYBILL
@@ -100,20 +101,21 @@ async def dashboard(
 ):
     """Start `program` and show it, or show the stored `run`, or else list the runs.
 
-    `begin(engine)` may start a run its own way, and returns the future of its link.
+    `begin(port)` may start a run its own way, and returns what `port.start` does.
     """
-    with cli.store() as store, TrioThread() as engine:
-        services = DashboardServices("playbill", Home.locate(cli.env), cli.env, store, engine)
+    with cli.store() as store, TrioThread() as thread:
+        port = DashboardPort(thread, store, Home.locate(cli.env))
+        services = DashboardServices("playbill", Home.locate(cli.env), cli.env, store, port)
         info = store.named(run)[0] if run else None
         if program:
             info = await services.host(str(program), orders_for(cli, turns, **options))
         elif begin:
-            info = store.named((await asyncio.wrap_future(begin(engine))).run_id)[0]
+            info = store.named((await asyncio.wrap_future(begin(port))).run_id)[0]
         try:
             async with Dashboard(services, info).run_test(size=size, notifications=True) as pilot:
                 yield Seat(pilot)
         finally:
-            engine.stop(Abort())
+            port.stop(Abort())
 
 
 class Terminal:

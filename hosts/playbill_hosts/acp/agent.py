@@ -17,7 +17,9 @@ from playbill_hosts.acp import params
 from playbill_hosts.acp.content import read_prompt
 from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError
 from playbill_hosts.acp.session import EditorSession
+from playbill_hosts.acp.updates import EDITOR
 from playbill_hosts.api.serve_options import ServeOptions
+from playbill_hosts.api.supervisor import Supervisor
 
 PROTOCOL_VERSION = 1
 PAGE = 100
@@ -27,8 +29,8 @@ class Agent:
     def __init__(
         self, peer: Peer, store: Store, offer: ServeOptions, nursery: trio.Nursery
     ) -> None:
-        self._peer, self._store, self._nursery = peer, store, nursery
-        self._offer = offer
+        self._peer, self._store, self._offer = peer, store, offer
+        self._supervisor = Supervisor(nursery, store, EDITOR, offer.options, offer.credentials)
         self._sessions: dict[str, EditorSession] = {}
         self._forms = False
         self.methods: dict[str, Method] = {
@@ -43,9 +45,9 @@ class Agent:
         }
 
     async def close(self) -> None:
-        async with trio.open_nursery() as nursery:
-            for session in self._sessions.values():
-                nursery.start_soon(session.close)
+        for session in self._sessions.values():
+            session.announced.set()
+        await self._supervisor.stop()
 
     async def _initialize(self, call: Call) -> Json:
         # The protocol has us name our version whatever was asked for; the client then decides.
@@ -132,9 +134,7 @@ class Agent:
         return self._sessions[session_id]
 
     def _open(self, session_id: str, offer: ServeOptions, call: Call) -> EditorSession:
-        session = EditorSession(
-            session_id, offer, self._peer, self._store, self._nursery, forms=self._forms
-        )
+        session = EditorSession(session_id, offer, self._peer, self._supervisor, forms=self._forms)
 
         async def announce() -> None:
             await session.tell(_commands())

@@ -6,19 +6,18 @@ from itertools import islice
 import trio
 from attrs import evolve
 
-from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Shutdown, Submit
+from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Submit
 from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json, Record
 from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill_events.store.base import Store
 from playbill_hosts.acp import asking
 from playbill_hosts.acp.content import fenced
 from playbill_hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
 from playbill_hosts.acp.updates import EDITOR, Update, Updates, chunk
-from playbill_hosts.api.running import run_program
 from playbill_hosts.api.serve_options import ServeOptions
+from playbill_hosts.api.supervisor import HostedRun, Supervisor
 from playbill_hosts.terminal.interview import Interview
 
 
@@ -32,24 +31,31 @@ class EditorSession:
         session_id: str,
         offer: ServeOptions,
         peer: Peer,
-        store: Store,
-        nursery: trio.Nursery,
+        supervisor: Supervisor,
         *,
         forms: bool,
     ) -> None:
         self.id, self._offer = session_id, offer
-        self._peer, self._store, self._nursery, self._forms = peer, store, nursery, forms
-        self._updates = Updates(store.blob)
+        self._peer, self._supervisor, self._forms = peer, supervisor, forms
+        self._store = supervisor.store
+        self._updates = Updates(self._store.blob)
         self._run = self._updates.activity.run
-        self._link: Link | None = None
-        self._hosting = self._cancelled = False
-        self._error: PlaybillError | None = None
+        self._hosted: HostedRun | None = None
+        self._cancelled = False
         self._asking: dict[str, trio.CancelScope] = {}
         self._interviews: dict[str, Interview] = {}
         """Questions that an editor without forms is asked in the conversation."""
         self._changed, self._starting = trio.Event(), trio.StrictFIFOLock()
         self.announced = trio.Event()
         """Set once the editor knows the session's id. No update comes before."""
+
+    @property
+    def _link(self) -> Link | None:
+        return self._hosted.link if self._hosted else None
+
+    @property
+    def _hosting(self) -> bool:
+        return self._hosted is not None and not self._hosted.ended.is_set()
 
     async def catch_up(self, *, shown: bool) -> None:
         """Fold what the log has beyond what has been seen here."""
@@ -72,30 +78,17 @@ class EditorSession:
             given = first if not (resumes and self._updates.activity.converses) else None
             if given:
                 options = evolve(options, message=given.text, images=given.images)
-            self._hosting, self._error, seen = True, None, self._run.seq
-            self._nursery.start_soon(self._host, None if resumes else self._offer.program, options)
-            await self._until(lambda: self._link is not None or not self._hosting)
-            if self._error:
-                raise self._error
+            program, seen = None if resumes else self._offer.program, self._run.seq
+            self._hosted = await self._supervisor.start(program, options, self, on_end=self._ended)
             if seen:
                 await self._until(lambda: self._run.seq > seen or not self._hosting)
             return given is not None
 
-    async def _host(self, program: str | None, options: ProgramInput) -> None:
-        try:
-            await run_program(
-                program, options, credentials=self._offer.credentials, frontends=[self]
-            )
-        except PlaybillError as error:
-            self._error = error
-        finally:
-            self._link, self._hosting = None, False
-            self._interviews.clear()
-            self._notify()
+    def _ended(self, run: HostedRun) -> None:
+        self._interviews.clear()
+        self._notify()
 
     async def serve(self, link: Link) -> None:
-        self._link = link
-        self._notify()
         await self.announced.wait()
         async with trio.open_nursery() as nursery:
             async for frame in link.frames(self._run.seq):
@@ -132,9 +125,9 @@ class EditorSession:
 
     async def close(self) -> None:
         self.announced.set()
-        await self._until(lambda: self._link is not None or not self._hosting)
-        await self._send(Shutdown())
-        await self._until(lambda: not self._hosting)
+        async with self._starting:
+            if self._hosted:
+                await self._hosted.stop()
 
     async def tell(self, *updates: Update) -> None:
         for update in updates:
@@ -148,8 +141,8 @@ class EditorSession:
         run, turn = self._run, self._updates.last_turn
         if self._cancelled or (turn and turn.status == "cancelled"):
             return "cancelled"
-        if self._error:
-            raise self._error
+        if self._hosted and self._hosted.error:
+            raise self._hosted.error
         if self._updates.last_stop == "refusal" and turn:
             return "refusal"
         if run.status == "failed" or (run.status == "running" and turn and turn.status == "failed"):

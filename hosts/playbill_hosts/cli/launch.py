@@ -60,7 +60,7 @@ def launch(program: str | None, run_options: ProgramInput, options: dict[str, An
     if uses_dashboard(options):
         from playbill_hosts.dashboard.launch import run_in_dashboard
 
-        return run_in_dashboard(program, run_options, title=who.name, credentials=who.credentials)
+        return run_in_dashboard(program, run_options, who)
     drawn = options["no_tui"] or (options["frontend"] and sys.stdout.isatty())
     return run_headless(
         program,

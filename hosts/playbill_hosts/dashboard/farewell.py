@@ -13,14 +13,13 @@ from playbill_projections.text import count, head_and_tail, money, one_line, pri
 
 def farewell(services: DashboardServices) -> None:
     """How each run that was hosted here ended. Raises what made one of them break off."""
-    began = [(port.run_id, outcome) for port, outcome in services.engine.outcomes if port.run_id]
     # After a hang-up there is no terminal left to tell.
     with suppress(OSError):
-        for name in dict(began):
+        for name in dict.fromkeys(run.run_id for run in services.port.runs):
             print(_line(services, name), file=sys.stderr)
-    for _, outcome in began:
-        if outcome.done():
-            outcome.result()
+    for run in services.port.runs:
+        if run.error:
+            raise run.error
 
 
 def _line(services: DashboardServices, name: str) -> str:

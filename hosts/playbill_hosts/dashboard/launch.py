@@ -11,15 +11,14 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from playbill_actors.config.home import Home
-from playbill_actors.credentials.protocol import CredentialsProvider
 from playbill_actors.protocol.frames import Abort, Shutdown
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError, exit_code_of
 from playbill_events.store.opening import open_store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.identity import Identity
-from playbill_hosts.cli.context import identity
 from playbill_hosts.dashboard.farewell import farewell
+from playbill_hosts.dashboard.port import DashboardPort
 from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.trio_thread import TrioThread
 
@@ -29,30 +28,25 @@ if TYPE_CHECKING:
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def run_in_dashboard(
-    program: str | None,
-    options: ProgramInput,
-    *,
-    title: str = "playbill",
-    credentials: CredentialsProvider | None = None,
-) -> int:
+def run_in_dashboard(program: str | None, options: ProgramInput, who: Identity) -> int:
     """Start, resume or fork a run, and show it.
 
     A run that is refused raises before the terminal is taken over.
     """
     from playbill_actors.runs.holding import surroundings
 
-    _need_terminal(title)
+    _need_terminal(who.name)
     home, environ = surroundings(options)
-    with open_store(home.store) as store, TrioThread(credentials) as engine, _catching() as caught:
-        opening = engine.host(program, options)
+    with open_store(home.store) as store, TrioThread() as thread, _catching() as caught:
+        port = DashboardPort(thread, store, home, who.credentials)
+        opening = port.start(program, options)
         while not (opening.done() or caught):
             wait([opening], 0.05)
         if not opening.done():
             return 128 + caught[0]
         info = store.named(opening.result().run_id)[0]
         services = DashboardServices(
-            title, home, environ, store, engine, identity().program, options.binding
+            who.name, home, environ, store, port, who.program, options.binding
         )
         code = _show(services, info, caught)
         status = (store.run(info.uid) or info).summary.get("status", "")
@@ -63,8 +57,9 @@ def open_dashboard(home: Home, run: RunInfo | None = None, who: Identity | None 
     """Show one stored run, or the list of them all."""
     title, program, credentials, binding = who or Identity()
     _need_terminal(title)
-    with open_store(home.store) as store, TrioThread(credentials) as engine, _catching() as caught:
-        services = DashboardServices(title, home, dict(os.environ), store, engine, program, binding)
+    with open_store(home.store) as store, TrioThread() as thread, _catching() as caught:
+        port = DashboardPort(thread, store, home, credentials)
+        services = DashboardServices(title, home, dict(os.environ), store, port, program, binding)
         return _show(services, run, caught)
 
 
@@ -115,6 +110,6 @@ def _show(services: DashboardServices, info: RunInfo | None, caught: _Caught) ->
     finally:
         caught.app = None
     names = {128 + number: signal.Signals(number).name for number in _SIGNALS}
-    services.engine.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
+    services.port.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
     farewell(services)
     return code

@@ -36,7 +36,7 @@ class Prompter:
         self._view: View | None = None
         self._asking: ApprovalScreen | QuestionScreen | None = None
         self._offered: set[str] = set()
-        self._owes_outro = services.engine.has_hosted(info)
+        self._owes_outro = any(run.run_id == info.id for run in services.port.runs)
         self._held_back = False
 
     def show(self, view: View) -> None:
@@ -67,12 +67,12 @@ class Prompter:
             self._screen.app.push_screen(OutroScreen(view.moment), self._after_outro)
 
     def _can_answer(self, view: View, pending: Pending) -> bool:
-        engine, request = self._desk.engine, pending.request
+        request = pending.request
         if view.status not in ("running", "waiting") or request.kind == "budget":
             return False
         # A secret is never stored, so it cannot travel through the inbox of another process.
         secret = any(question.sensitive for question in request.questions)
-        return engine.answers(self._info) and not (secret and engine.port(self._info) is None)
+        return self._desk.port.answering.get(self._info.id, not secret)
 
     def _may_interrupt(self) -> bool:
         left = self._composer.typed_at + TYPING_PAUSE - time.monotonic()

@@ -107,7 +107,7 @@ class RunScreen(Screen[None]):
         yield Footer(show_command_palette=False)
 
     def on_mount(self) -> None:
-        self.services.engine.on_news = self._hear
+        self.services.port.on_news = self._hear
         self._follower.start()
 
     def on_unmount(self) -> None:
@@ -162,7 +162,7 @@ class RunScreen(Screen[None]):
         if (view := self.view) is None:
             return
         settings = view.moment.settings
-        self._activity.answers = self.services.engine.answers(self.info)
+        self._activity.answers = self.services.port.answering.get(self.info.id, True)
         for pane in (self._title, self._activity, self._scrubber, self._sidebar):
             pane.show(view)
         talks = view.live and settings.listening and view.status == "running"

@@ -1,8 +1,7 @@
 """What the screens can do to runs: start them, resume them, and send them commands."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from attrs import evolve, field, frozen
@@ -15,7 +14,7 @@ from playbill_events.errors import UsageError, addressed_to
 from playbill_events.settings import Binding
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.dashboard.trio_thread import DashboardPort, TrioThread
+from playbill_hosts.dashboard.port import DashboardPort
 
 
 @frozen
@@ -26,7 +25,7 @@ class DashboardServices:
     home: Home
     environ: Mapping[str, str] = field(repr=False)
     store: Store
-    engine: TrioThread
+    port: DashboardPort
     program: str | None = None
     """The only program that a wizard starts."""
     binding: Binding | None = None
@@ -58,14 +57,14 @@ class DashboardServices:
     async def host(self, program: str | None, options: ProgramInput) -> RunInfo:
         """Start, resume or fork a run in this process."""
         options = evolve(options, home=self.home, environ=self.environ)
-        link = await asyncio.wrap_future(self.engine.host(program, options))
-        return (await asyncio.to_thread(self.store.named, link.run_id))[0]
+        run = await asyncio.wrap_future(self.port.start(program, options))
+        return (await asyncio.to_thread(self.store.named, run.run_id))[0]
 
     async def deliver(self, info: RunInfo, command: Command | None) -> None:
         """Send a command to a run, wherever it lives. None, or a message, resumes a stopped one."""
-        if port := self.engine.port(info):
+        if info.id in self.port.answering:
             if command:
-                await self._send(port.link.result().send, command)
+                await asyncio.wrap_future(self.port.send(info, command))
             return
         latest = await asyncio.to_thread(self.store.run, info.uid)
         status = await asyncio.to_thread(status_of, self.store, latest or info)
@@ -76,17 +75,9 @@ class DashboardServices:
                 f"`playbill undo {info.id}` puts back its files."
             )
         if command:
-            await self._send(partial(self._post, info), command)
+            await asyncio.wrap_future(self.port.send(info, command))
             if latest and latest.summary.get("batch") is not None and not latest.imported:
                 return  # It is a fleet's run, and the message has queued it for a worker.
         wakes = command is None or isinstance(command, Submit | Inject)
         if wakes and status not in LIVE:
             await self.host(None, ProgramInput(resume=info.id))
-
-    async def _post(self, info: RunInfo, command: Command) -> None:
-        from playbill_actors.host.remote import RemoteLink
-
-        await RemoteLink(self.store, info, DashboardPort.name, self.home).send(command)
-
-    async def _send(self, send: Callable[[Command], Awaitable[None]], command: Command) -> None:
-        await asyncio.wrap_future(self.engine.call(partial(send, command)))

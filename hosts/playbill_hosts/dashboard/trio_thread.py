@@ -1,69 +1,31 @@
-"""Hosts the dashboard's runs under trio, on a thread where no repaint can stall them."""
+"""Runs trio on a thread of its own, where no repaint can stall the dashboard's runs."""
 
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, wait
-from contextlib import suppress
-from functools import partial
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, TypeVar
-
-from playbill_actors.credentials.protocol import CredentialsProvider
-from playbill_actors.protocol.frames import Command, Snapshot
-from playbill_actors.protocol.port import Link
-from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import PlaybillError
-from playbill_events.store.rows import RunInfo
 
 if TYPE_CHECKING:
     import trio
 
 T = TypeVar("T")
-GRACE = 15.0
-"""Seconds that runs get to stop in good order."""
-
-
-class DashboardPort:
-    """The dashboard's attachment to a run that this process hosts.
-
-    The screens read the log itself, so a frame only tells them when to look.
-    """
-
-    name = "dashboard"
-
-    def __init__(self, tell: Callable[[bool], None]) -> None:
-        self._tell = tell
-        self.link: Future[Link] = Future()
-        self.run_id: str | None = None
-        self.live = False
-        self.over = False
-
-    async def serve(self, link: Link) -> None:
-        self.run_id = link.run_id
-        self.link.set_result(link)
-        try:
-            async for frame in link.frames():
-                if isinstance(frame, Snapshot):
-                    self.live = frame.live
-                self._tell(isinstance(frame, Snapshot))
-        finally:
-            self.over = True
-            self._tell(True)
 
 
 class TrioThread:
-    """A context manager. Its methods are for the main thread, and none waits for a run but `stop`.
+    """A context manager. Trio is imported and the thread started at the first `call`."""
 
-    Trio and the host are imported on first use, which someone who only looks never pays for.
-    """
-
-    def __init__(self, credentials: CredentialsProvider | None = None) -> None:
-        self._credentials = credentials
-        self._ports: list[DashboardPort] = []
+    def __init__(self) -> None:
         self._ready: Future[tuple[trio.lowlevel.TrioToken, trio.Nursery]] = Future()
-        self._thread = threading.Thread(target=self._serve, name="engine", daemon=True)
-        self.outcomes: list[tuple[DashboardPort, Future[object]]] = []
-        self.on_news: Callable[[bool], None] = lambda standing_changed: None
-        """Called from the engine's thread when a run has moved on."""
+        self._thread = threading.Thread(target=self._serve, name="trio", daemon=True)
+
+    @property
+    def started(self) -> bool:
+        return self._thread.ident is not None
+
+    @property
+    def nursery(self) -> "trio.Nursery":
+        """For work that `call` has started, and that starts more."""
+        return self._ready.result()[1]
 
     def __enter__(self) -> "TrioThread":
         return self
@@ -95,62 +57,8 @@ class TrioThread:
             except Exception as error:
                 future.set_exception(error)
 
-        if self._thread.ident is None:
+        if not self.started:
             self._thread.start()
         token, nursery = self._ready.result()
         token.run_sync_soon(nursery.start_soon, settle)
         return future
-
-    def new_port(self) -> DashboardPort:
-        self._ports.append(port := DashboardPort(lambda changed: self.on_news(changed)))
-        return port
-
-    def host(self, program: str | None, options: ProgramInput) -> Future[Link]:
-        """Start, resume or fork a run. The future fails if the run is refused."""
-        port = self.new_port()
-
-        async def run() -> object:
-            from playbill_hosts.api.running import run_program
-
-            return await run_program(
-                program, options, credentials=self._credentials, frontends=[port]
-            )
-
-        outcome = self.call(run)
-
-        def report(done: Future[object]) -> None:
-            if not port.link.done():
-                refusal = PlaybillError("The run stopped before it could be shown.")
-                port.link.set_exception(done.exception() or refusal)
-
-        port.link.set_running_or_notify_cancel()
-        outcome.add_done_callback(report)
-        self.outcomes.append((port, outcome))
-        return port.link
-
-    def _attached(self) -> list[DashboardPort]:
-        return [port for port in self._ports if port.run_id and not port.over]
-
-    def has_hosted(self, info: RunInfo) -> bool:
-        return any(port.run_id == info.id for port in self._ports)
-
-    def port(self, info: RunInfo) -> DashboardPort | None:
-        """The attachment to this run, for as long as this process hosts it."""
-        return next((p for p in self._attached() if p.run_id == info.id), None)
-
-    def answers(self, info: RunInfo) -> bool:
-        """False while another frontend of this process is first in line."""
-        port = self.port(info)
-        return port is None or port.live
-
-    def stop(self, command: Command) -> None:
-        """Send the command to every run that is hosted here, and wait for them to end."""
-
-        async def send(link: Link) -> None:
-            with suppress(PlaybillError):
-                await link.send(command)
-
-        wait([port.link for port, _ in self.outcomes], GRACE)
-        for port in self._attached():
-            self.call(partial(send, port.link.result()))
-        wait([outcome for _, outcome in self.outcomes], GRACE)

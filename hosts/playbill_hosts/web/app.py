@@ -100,7 +100,7 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response({"id": await hub.start(program, message, values)}, 201)
 
     async def resume(request: Request) -> Response:
-        await hub.resume(await hub.find(request.path_params["run"]))
+        await hub.supervisor.resume(await hub.find(request.path_params["run"]))
         return json_response({"ok": True})
 
     return [

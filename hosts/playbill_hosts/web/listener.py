@@ -17,7 +17,7 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.app import client_routes, hosting_routes, one_run_routes
 from playbill_hosts.web.guard import Admission, Guard, Place, check_public_url
-from playbill_hosts.web.hub import NAME, HostingHub, Hub
+from playbill_hosts.web.hub import NAME, HostingHub, OneRunHub
 from playbill_hosts.web.responses import application
 from playbill_hosts.web.server import serving
 
@@ -60,8 +60,7 @@ class WebFrontend(Listener):
 
     async def serve(self, link: Link) -> None:
         with open_store(self._home.store) as store:
-            hub = Hub(store)
-            hub.links[link.run_id] = link
+            hub = OneRunHub(store, link)
             async with self.serving(
                 [*client_routes(hub, self._home), *one_run_routes(link.run_id)]
             ):
@@ -76,4 +75,4 @@ async def hosting(listener: Listener, store: Store, offer: ServeOptions) -> Asyn
         hub = HostingHub(store, offer, runs)
         async with listener.serving([*client_routes(hub, offer.home), *hosting_routes(hub)]):
             yield
-            await hub.close()
+            await hub.supervisor.stop()

@@ -34,7 +34,7 @@ async def test_a_reply_shows_while_it_streams_and_input_queues_behind_it(cli):
     pause = threading.Event()
     with ModelServer([Reply("First half and second half.", pause=pause), "Noted."]) as server:
         options = ProgramInput(cli.workspace, {}, Binding("openai/m", server.url), message="go")
-        async with dashboard(cli, begin=lambda engine: engine.host("chat", options)) as seat:
+        async with dashboard(cli, begin=lambda port: port.start("chat", options)) as seat:
             await seat.sees("First", "Writing", "esc to interrupt")
             await seat.say("and the docs")
             await seat.sees("queued: and the docs")

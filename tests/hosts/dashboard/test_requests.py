@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 import trio
 
-from playbill_hosts.api.running import run_program
 from tests.support.cli import tool
 from tests.support.dashboards import dashboard, orders_for, piloted
 
@@ -124,10 +123,8 @@ async def test_the_dashboard_takes_over_an_open_question_and_goes_on_to_the_outr
         async def serve(self, link):
             await trio.to_thread.run_sync(leave.wait, abandon_on_cancel=True)
 
-    def begin(engine):
-        port, program = engine.new_port(), cli.write("gated.toml", GATED)
-        engine.call(partial(run_program, program, orders_for(cli, []), frontends=[First(), port]))
-        return port.link
+    def begin(port):
+        return port.start(cli.write("gated.toml", GATED), orders_for(cli, []), ahead=[First()])
 
     async with dashboard(cli, begin=begin) as seat:
         await seat.sees("Which version?", "another frontend is answering")
