@@ -7,8 +7,8 @@ import trio
 
 from playbill_actors.agent.entry import Agents
 from playbill_actors.config.reading import read_text
+from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models.choose import check_key
-from playbill_actors.models.vendors import VENDORS
 from playbill_actors.programs.find import is_built_in
 from playbill_actors.programs.language.model import MAX_FILE_BYTES
 from playbill_actors.runner.kinds.agent import ONE_MODEL

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import check_url, origin
-from playbill_actors.models.vendors import VENDORS
+from playbill_actors.credentials.vendors import VENDORS
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_projections.text import suggestion

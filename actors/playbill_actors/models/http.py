@@ -7,6 +7,7 @@ import httpx2
 from attrs import evolve
 
 from playbill_actors.credentials.addresses import origin
+from playbill_actors.credentials.vendors import Vendor
 from playbill_actors.models.anthropic_messages import Messages
 from playbill_actors.models.connection import Connection
 from playbill_actors.models.dialect import Dialect
@@ -15,7 +16,6 @@ from playbill_actors.models.openai_chat import Chat
 from playbill_actors.models.openai_responses import Responses
 from playbill_actors.models.prices import Listing, listing_of
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill_actors.models.vendors import Vendor
 from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import ModelReplied
 from playbill_events.errors import PlaybillError, UsageError

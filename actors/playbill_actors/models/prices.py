@@ -18,7 +18,7 @@ from attrs import astuple, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import is_loopback
-from playbill_actors.models.vendors import Vendor
+from playbill_actors.credentials.vendors import Vendor
 from playbill_events.base import Json
 from playbill_events.messages import Usage
 

@@ -16,7 +16,7 @@ from attrs import Factory, define, evolve, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
-from playbill_actors.models.vendors import addresses_in
+from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program

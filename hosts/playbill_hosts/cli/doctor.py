@@ -17,8 +17,8 @@ from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
 from playbill_actors.credentials.addresses import origin
 from playbill_actors.credentials.vault import Vault
+from playbill_actors.credentials.vendors import VENDORS, Vendor
 from playbill_actors.models import choose
-from playbill_actors.models.vendors import VENDORS, Vendor
 from playbill_actors.processes.sandbox import check_sandbox
 from playbill_actors.vendor_clis.registry import survey_clis
 from playbill_events.errors import PlaybillError

@@ -10,8 +10,8 @@ from playbill_actors.config.reading import decode_text
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.credentials.oauth import OAuthSession, check_secure
 from playbill_actors.credentials.vault import Login, Vault
+from playbill_actors.credentials.vendors import VENDORS, Vendor
 from playbill_actors.models.choose import check_binding
-from playbill_actors.models.vendors import VENDORS, Vendor
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_hosts.cli.context import home

@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
+from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models import choose
 from playbill_actors.models.prices import cost_of, listing_of
-from playbill_actors.models.vendors import VENDORS
 from playbill_events.errors import UsageError
 from playbill_events.messages import Usage
 from playbill_events.settings import Binding
