@@ -4,12 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from jsonschema import Draft202012Validator
-from jsonschema.validators import validator_for
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-
 from playbill_actors.config.reading import refuse_number
+from playbill_actors.config.schemas import violations
 from playbill_events.agent import AnswerChecked
 from playbill_events.base import Json
 from playbill_projections.text import one_line
@@ -19,14 +15,12 @@ MAX_CANDIDATES = 200
 
 def check_answer(text: str, schema: Json) -> AnswerChecked:
     """Accept the last JSON value that fits, bare or amid prose and code fences."""
-    # An empty registry keeps `$ref` from fetching anything.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
     problem = ""
     for value in reversed(list(_values(text))):
         try:
-            errors = list(validator.iter_errors(value))
-        except (Unresolvable, RecursionError) as error:
-            return AnswerChecked(problem=f"the schema cannot be used: {error}")
+            errors = violations(schema, value)
+        except ValueError as error:
+            return AnswerChecked(problem=str(error))
         if not errors:
             return AnswerChecked(value)
         problem = problem or "; ".join(

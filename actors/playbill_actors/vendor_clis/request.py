@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from attrs import Factory, frozen
 
+from playbill_actors.config.schemas import schema_fault
 from playbill_actors.config.typed import Before, Misfit, Reader
-from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.adapter import Adapter
 from playbill_actors.vendor_clis.command import Options, RequestError
 from playbill_actors.vendor_clis.fields import Fields, load_object
@@ -33,7 +33,7 @@ def _schema(value: object) -> object:
         value = parsed.raw
     if not isinstance(value, dict):
         raise ValueError("must be a JSON Schema, as an object or as its text.")
-    if fault := schemas.schema_fault(value):
+    if fault := schema_fault(value):
         raise ValueError(f"must be a valid JSON Schema: {fault}.")
     return value
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from playbill_actors.config.schemas import violations
 from playbill_actors.vendor_clis.fields import Fields, load_json
 from playbill_actors.vendor_clis.output import Result
 
@@ -51,22 +52,9 @@ def _close(node: Fields) -> Schema:
     return result
 
 
-def schema_fault(schema: Schema) -> str | None:
-    """Why this is no JSON Schema, if it is not."""
-    from jsonschema import SchemaError, validators
-
-    try:
-        validators.validator_for(schema).check_schema(dict(schema))
-    except SchemaError as error:
-        return error.message
-    return None
-
-
 def answer_fault(schema: Schema, result: Result) -> str | None:
     """Why the answer does not fit, if it does not. No CLI can be relied on to check."""
-    from jsonschema import exceptions, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+    from jsonschema.exceptions import best_match
 
     value: Any = result.data
     if value is None:
@@ -79,10 +67,8 @@ def answer_fault(schema: Schema, result: Result) -> str | None:
                 continue
         else:
             return "it is not JSON"
-    # An empty registry keeps a remote $ref from being fetched.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
     try:
-        error = exceptions.best_match(validator.iter_errors(value))
-    except Unresolvable as unresolvable:
-        return f"the reference {unresolvable.ref} cannot be resolved"
+        error = best_match(violations(schema, value))
+    except ValueError as unusable:
+        return str(unusable)
     return f"{error.json_path}: {error.message}" if error else None

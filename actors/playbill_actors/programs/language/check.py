@@ -6,6 +6,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
+from playbill_actors.config.schemas import schema_fault
 from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
@@ -206,16 +207,8 @@ def check_tools(key: str, names: Sequence[str], place: Place) -> None:
 
 
 def check_schema(schema: Json, place: Place) -> None:
-    import jsonschema
-
-    if not isinstance(schema, dict):
-        raise place.error('"schema" is no JSON Schema: it must be an object.')
-    if not isinstance(schema.get("$schema", ""), str):
-        raise place.error('"schema" is no JSON Schema: its "$schema" must be text.')
-    try:
-        jsonschema.validators.validator_for(schema).check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise place.error(f'"schema" is no JSON Schema: {error.message}.') from None
+    if fault := schema_fault(schema):
+        raise place.error(f'"schema" is no JSON Schema: {fault}.')
 
 
 def _check_defaults(step: Step, place: Place) -> None:
