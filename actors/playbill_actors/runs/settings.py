@@ -65,14 +65,14 @@ class SettingsResolver:
 
     def __init__(self, options: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
         check_types(options)
-        self._orders, self._home, self._environ = options, home, environ
+        self._options, self._home, self._environ = options, home, environ
         self._model_source = ""
         self.notes: list[RunNoted] = []
 
     def fresh(self, workspace: Path) -> Settings:
         """From the settings files and the options."""
         project = read_project(self._home, workspace)
-        trusted = self._orders.trust or project.trusted
+        trusted = self._options.trust or project.trusted
         settings = Settings(str(workspace), rules=Rules(allow=project.allow), trusted=trusted)
         users = read_preferences(self._home.config / "settings.toml")
         for preferences in (users, self._workspace_preferences(workspace, trusted)):
@@ -101,7 +101,7 @@ class SettingsResolver:
         binding = Binding(logged.binding.model, None, logged.binding.context_window)
         if (binding.model or "").startswith("script/") and local.binding.model:
             binding = Binding()
-        ordered = self._orders.binding
+        ordered = self._options.binding
         return evolve(
             local,
             binding=rebind(rebind(local.binding, binding), ordered),
@@ -123,7 +123,7 @@ class SettingsResolver:
         return read_preferences(path).narrowed()
 
     def _ordered(self, settings: Settings) -> Settings:
-        options = self._orders
+        options = self._options
         for rule in (*options.allow, *options.deny):
             check_rule(rule, allowing=rule in options.allow)
         budget = Budget(options.max_calls, options.max_tokens, options.max_cost, options.timeout)
@@ -145,11 +145,11 @@ class SettingsResolver:
         )
 
     def _skills(self) -> tuple[str, ...]:
-        if not self._orders.skills:
+        if not self._options.skills:
             return ()
         from playbill_actors.tools.skills import resolve_skill
 
-        return tuple(resolve_skill(source, self._home) for source in self._orders.skills)
+        return tuple(resolve_skill(source, self._home) for source in self._options.skills)
 
     def with_model(self, settings: Settings, *, needed: bool) -> Settings:
         """Check the model; if one is needed and none is named, choose one and say why."""

@@ -30,7 +30,7 @@ from playbill_projections.text import one_line
     help="Scripted answers for every run, JSON or TOML.",
 )
 def command(
-    concurrency: int, drain: bool, tidy: bool, folds: str | None, answers: Path | None
+    concurrency: int, drain: bool, tidy: bool, machine: str | None, answers: Path | None
 ) -> None:
     """Take queued runs, with this machine's keys. SIGTERM or ctrl+c hands them back.
 
@@ -41,7 +41,7 @@ def command(
     signing_key(home().data, os.environ)
     scripted, name = (
         read_answers(answers) if answers else {},
-        one_line(folds or socket.gethostname()),
+        one_line(machine or socket.gethostname()),
     )
     with fleet_store(home()) as store:
         from playbill_hosts.api.abort import AbortSignal

@@ -34,7 +34,7 @@ _TAKEN = "Taken by a worker on "
 class Attendant:
     queue: Queue
     home: Home
-    folds: str
+    machine: str
     stopping: AbortSignal
     say: Callable[[str], None]
     answers: Mapping[str, Json] = field(repr=False)
@@ -59,13 +59,13 @@ class Attendant:
             self.queue.defer(store.run(uid) or info, URGENT)
 
     async def _attend(self, info: RunInfo, lost: int) -> None:
-        run, base, folds = RunState(), None, self.folds
+        run, base, machine = RunState(), None, self.machine
         for record in self.queue.store.records(info):
             run.evolve(record)
             if isinstance(event := record.event, FilesBased):
                 base = event
             elif isinstance(event, RunNoted) and event.text.startswith(_TAKEN):
-                folds = event.text.removeprefix(_TAKEN).rpartition(", process ")[0]
+                machine = event.text.removeprefix(_TAKEN).rpartition(", process ")[0]
         if run.status not in LIVE or not run.queued:
             return
         if lost >= TRIES:
@@ -74,11 +74,11 @@ class Attendant:
             return
         self.say(f"{run.id}: {'taken over' if run.status == 'running' else 'started'}")
         try:
-            workspace = await self._provide(info, run.queued.source, base, folds)
+            workspace = await self._provide(info, run.queued.source, base, machine)
             if workspace is None:
                 return
-            options = self._orders(run, workspace.folder)
-            notes = [f"{_TAKEN}{self.folds}, process {os.getpid()}.", *workspace.notes]
+            options = self._options(run, workspace.folder)
+            notes = [f"{_TAKEN}{self.machine}, process {os.getpid()}.", *workspace.notes]
             async with amend(self.queue.store, info, self.home) as journal:
                 journal.append(HOST, *map(RunNoted, notes))
             ended = await run_program(None, options, signal=self.stopping)
@@ -97,13 +97,13 @@ class Attendant:
     ) -> workspaces.Workspace | None:
         """None if the worker is told to stop first."""
         token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
-        store, moved = self.queue.store, last_machine != self.folds
+        store, moved = self.queue.store, last_machine != self.machine
         with scope, on_abort(self.stopping, lambda _: token.run_sync_soon(scope.cancel)):
             found = await workspaces.provide(store, info, source, base, self.home, moved=moved)
             return None if self.stopping.aborted else found
         return None
 
-    def _orders(self, run: RunState, folder: Path) -> ProgramInput:
+    def _options(self, run: RunState, folder: Path) -> ProgramInput:
         """The worker's settings, and the clone's, may narrow what was submitted: never widen it."""
         options = ProgramInput(folder, resume=run.id, home=self.home, answers=self.answers)
         local = SettingsResolver(ProgramInput(), self.home, os.environ).fresh(folder)

@@ -33,7 +33,7 @@ _OPTIONS: dict[str, Any] = {
 def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
     """Take runs until a signal comes, or with `drain`, until none is queued or running."""
     _register_tasks(attendant)
-    name = f"{WORKER}{concurrency} {os.urandom(4).hex()} {attendant.folds}:{os.getpid()}"
+    name = f"{WORKER}{concurrency} {os.urandom(4).hex()} {attendant.machine}:{os.getpid()}"
     with ExitStack() as stack:
         # A lease, so that the list of workers is as true as the list of runs.
         if presence := attendant.queue.store.acquire(name):

@@ -82,10 +82,10 @@ def test_the_documented_jobs_finish_a_parked_run_in_another_home_and_clone(cli, 
     values |= {"GITHUB_SERVER_URL": "https://example.com", "JOB": "runs/7"}
     env = {"PLAYBILL_SIGNING_KEY": (tmp_path / "ci/signing-key.pem").read_text()}
 
-    def job(folds, name, **more):
+    def job(machine, name, **more):
         for line in documented_commands(name):
             words = shlex.split(re.sub(r"\$(\w+)", lambda found: str(values[found[1]]), line))
-            folds(*words[1:], env=env | more, code=3 if words[1] == "run" else 0)
+            machine(*words[1:], env=env | more, code=3 if words[1] == "run" else 0)
 
     model = cli.script(TURNS)
     job(cli, "prepare", PLAYBILL_MODEL=model)
@@ -107,8 +107,8 @@ def test_the_documented_jobs_finish_a_parked_run_in_another_home_and_clone(cli, 
 
 
 def test_an_exported_script_does_the_same_work_again_with_real_tools(cli, other):
-    for folds in (cli, other):
-        repository(folds.workspace, FILES)
+    for machine in (cli, other):
+        repository(machine.workspace, FILES)
     turns = [tool("spawn_agent", prompt="Look around."), *TURNS]
     script = {"turns": turns, "agents": [{"prompt": "Look around", "turns": ["Nothing odd."]}]}
     cli("run", "-m", "Set the price to 2.", "--yes", "--model", cli.script(script))
