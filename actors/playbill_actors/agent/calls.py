@@ -21,6 +21,8 @@ MAX_PARALLEL = 16
 
 @frozen
 class Inspect(Lookup):
+    """Ask a call's tool what the call would touch."""
+
     call: ToolCall
 
 

@@ -17,6 +17,8 @@ IMAGE_TOKENS = 1500
 
 @define
 class Conversation:
+    """The messages that an agent's next model call is shown."""
+
     messages: list[Message] = Factory(list)
     digest: str = ""
     """Chained, so each message is hashed once."""

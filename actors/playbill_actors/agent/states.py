@@ -15,6 +15,8 @@ from playbill_projections.run_state import RunState
 
 @define
 class AgentStates:
+    """The state of each agent by its path, and the timers and jobs that they wait for."""
+
     run: RunState
     agents: dict[str, AgentState] = Factory(dict)
     active: dict[str, AgentState] = Factory(dict)

@@ -24,6 +24,8 @@ Answerer: TypeAlias = Callable[[RequestOpened], Callable[[], Awaitable[Reply | N
 
 @define
 class _Waiting:
+    """An open request: where its answer goes, and how far the search for one has got."""
+
     reply: trio.MemorySendChannel[Settlement]
     state: Literal["new", "offered", "parked"] = "new"
     asking: trio.CancelScope | None = None

@@ -34,6 +34,8 @@ SHUTDOWN_GRACE = 3.0
 
 @frozen
 class _Commanded:
+    """A frontend's command. The sender waits on `verdict`, which is None if it was obeyed."""
+
     command: frames.Command
     source: str
     verdict: trio.MemorySendChannel[PlaybillError | None]
@@ -41,6 +43,8 @@ class _Commanded:
 
 @frozen
 class _Left:
+    """A frontend has given up its place."""
+
     port: FrontendPort
 
 

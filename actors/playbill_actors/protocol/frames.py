@@ -13,6 +13,8 @@ PROTOCOL = 1
 
 @frozen
 class Ready:
+    """The first frame, with the version of the protocol."""
+
     protocol: int = PROTOCOL
 
 
@@ -32,6 +34,8 @@ class Snapshot:
 
 @frozen
 class Error:
+    """A command was unreadable or was refused."""
+
     message: str
 
 
@@ -61,6 +65,8 @@ class Cancel:
 
 @frozen
 class Reply:
+    """Answer an open request."""
+
     id: str | None
     """None means the one open confirmation."""
     answer: Json

@@ -10,8 +10,9 @@ Every text here reaches the log, so changing one changes behaviour: see `Change`
 from attrs import frozen
 
 from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
-from playbill_actors.programs.language.templates import as_text, references_of
+from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
+from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner import closing, fork_guard
 from playbill_actors.runner.kinds import agent, effects, flow, requests
 from playbill_actors.runner.kinds.protocol import Kind

@@ -37,6 +37,8 @@ _doors = trio.lowlevel.RunVar[trio.CapacityLimiter]("doors")
 
 @frozen
 class HeldRun:
+    """A run that this process alone may write to, with what its host is built from."""
+
     options: ProgramInput
     home: Home
     environ: Mapping[str, str]
@@ -62,14 +64,14 @@ def surroundings(options: ProgramInput) -> tuple[Home, Mapping[str, str]]:
 async def hold_run(
     program: str | AgentPrompted | None,
     options: ProgramInput,
-    audience: FrontendPresence,
+    presence: FrontendPresence,
     secrets: Secrets,
     *,
     shown: bool,
 ) -> AsyncIterator[HeldRun]:
     """Open a run and append its first events, which the caller flushes.
 
-    If it is `shown` to frontends, the machine keeps the recent transcript too.
+    If it is `shown` to frontends, the folds keep the recent transcript too.
     """
     home, environ = surroundings(options)
     folds = RunFolds(Transcript(limit=RECENT_ENTRIES) if shown else None)
@@ -79,7 +81,7 @@ async def hold_run(
             store = stores.enter_context(open_store(home.store))
             # Found out only when the run stops, a bad key would leave it unsigned.
             signing_key(home.data, environ)
-            opener = RunOpener(store, home, environ, options, audience, folds, leases)
+            opener = RunOpener(store, home, environ, options, presence, folds, leases)
             return store, opener.open(program)
 
         _doors.set(door := _doors.get(trio.CapacityLimiter(OPENING_AT_ONCE)))

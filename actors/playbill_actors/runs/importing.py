@@ -25,6 +25,8 @@ _BATCH_BYTES = 8 * MIB
 
 @frozen
 class Imported:
+    """What importing one bundle did."""
+
     info: RunInfo
     added: int
     """How many events were new to the store."""

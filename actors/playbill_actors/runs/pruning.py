@@ -12,6 +12,8 @@ from playbill_events.store.rows import RunInfo
 
 @frozen
 class Pruned:
+    """What pruning did with one run: it is gone, unless there is a reason to keep it."""
+
     info: RunInfo
     kept_because: str = ""
 

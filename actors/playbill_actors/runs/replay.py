@@ -25,6 +25,8 @@ from playbill_events.program import ProgramLoaded
 
 @frozen
 class Divergence:
+    """The first event that is not what its actor would decide."""
+
     seq: int
     actor: str
     diff: str
@@ -32,6 +34,8 @@ class Divergence:
 
 @frozen
 class Replayed:
+    """How much of a log was checked, and where it diverged, if it did."""
+
     events: int
     decisions: int
     divergence: Divergence | None = None

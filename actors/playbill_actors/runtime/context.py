@@ -27,6 +27,8 @@ _joined = lru_cache(maxsize=1024)(Path)
 
 
 class Keys(Protocol):
+    """Where model calls get their credentials. `credentials.keys.RunKeys` is the real one."""
+
     async def __call__(
         self, backend: str, variable: str, url: str, *, stale: bool = False
     ) -> str | None:

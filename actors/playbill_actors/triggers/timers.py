@@ -22,6 +22,8 @@ FORMS = "Write `in 10m TEXT`, `at 17:30 TEXT`, `@daily TEXT` or `0 9 * * 1-5 TEX
 
 
 class Timing(TypedDict, total=False):
+    """What a person typed after `/schedule`, as arguments for `Triggers.schedule`."""
+
     prompt: str
     cron: str
     at: str

@@ -17,9 +17,9 @@ from playbill_actors.programs.language.values import (
     Sparse,
     TemplateError,
     as_data,
+    as_text,
     as_words,
 )
-from playbill_actors.programs.language.values import as_text as as_text
 from playbill_events.base import Json
 from playbill_projections.text import suggestion
 
