@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
-    Reader,
+    ReplyReader,
     count_of,
     dump,
     filled,
@@ -60,7 +60,7 @@ class Messages(Dialect):
             headers["authorization"] = f"Bearer {key}"
         return headers
 
-    def reader(self, stream: Callable[[str, str], None]) -> Reader:
+    def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return MessagesReader(stream)
 
     def begin(self, request: ModelRequest) -> bytes:
@@ -171,7 +171,7 @@ class _Block:
         self.call = OpenCall(start.get("id"), start.get("name"))
 
 
-class MessagesReader(Reader):
+class MessagesReader(ReplyReader):
     def __init__(self, stream: Callable[[str, str], None]) -> None:
         super().__init__(stream)
         self._blocks: list[_Block] = []

@@ -10,7 +10,7 @@ import httpx2
 import trio
 
 from playbill_actors.credentials.addresses import is_loopback, origin
-from playbill_actors.models.dialect import Reader
+from playbill_actors.models.dialect import ReplyReader
 from playbill_actors.models.failures import failure
 from playbill_actors.models.protocol import ModelError
 from playbill_actors.runtime.context import RunContext
@@ -57,7 +57,7 @@ class Connection:
                 await self._transport.aclose()
 
     async def exchange(
-        self, url: httpx2.URL, headers: dict[str, str], body: tuple[bytes, ...], reader: Reader
+        self, url: httpx2.URL, headers: dict[str, str], body: tuple[bytes, ...], reader: ReplyReader
     ) -> None:
         """Post a request and feed the answer to `reader`. Raises ModelError."""
         fixed = {"host": url.netloc.decode(), "content-type": "application/json"}
@@ -133,7 +133,7 @@ class _Parts(httpx2.AsyncByteStream):
         return part
 
 
-async def _read(response: httpx2.Response, reader: Reader) -> None:
+async def _read(response: httpx2.Response, reader: ReplyReader) -> None:
     status, kind = response.status_code, response.headers.get("content-type", "").lower()
     if status == 200 and kind.startswith("text/event-stream"):
         return await _read_events(response, reader)
@@ -167,7 +167,7 @@ async def _read(response: httpx2.Response, reader: Reader) -> None:
         ) from None
 
 
-async def _read_events(response: httpx2.Response, reader: Reader) -> None:
+async def _read_events(response: httpx2.Response, reader: ReplyReader) -> None:
     # Cancelling unwinds the library's nested generators. Raising in the loop would leave them
     # to the garbage collector.
     problem: ModelError | None = None
@@ -190,7 +190,7 @@ async def _read_events(response: httpx2.Response, reader: Reader) -> None:
         raise problem
 
 
-def _take(event: httpx2.ServerSentEvent, reader: Reader) -> None:
+def _take(event: httpx2.ServerSentEvent, reader: ReplyReader) -> None:
     try:
         data = "[DONE]" if event.data.strip() == "[DONE]" else json.loads(event.data)
         if event.event == "error" or _is_error(data):

@@ -74,7 +74,7 @@ class Dialect(ABC):
         return {"authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
-    def reader(self, stream: Callable[[str, str], None]) -> "Reader": ...
+    def reader(self, stream: Callable[[str, str], None]) -> "ReplyReader": ...
 
     @abstractmethod
     def begin(self, request: ModelRequest) -> bytes:
@@ -174,7 +174,7 @@ class OpenCall:
             self.arguments.append(arguments if isinstance(arguments, str) else _to_json(arguments))
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Gathers one reply. Its methods raise ModelError, or whatever a wrong shape of data causes."""
 
     def __init__(self, stream: Callable[[str, str], None]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
-    Reader,
+    ReplyReader,
     count_of,
     data_url,
     dump,
@@ -36,7 +36,7 @@ class Chat(Dialect):
         "reasoning_content": "reasoning_content.*(support|permit|allow)|unknown.*reasoning_content",
     }
 
-    def reader(self, stream: Callable[[str, str], None]) -> Reader:
+    def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return ChatReader(stream)
 
     def begin(self, request: ModelRequest) -> bytes:
@@ -98,7 +98,7 @@ def _user(text: str, images: tuple[Image, ...]) -> Json:
     return {"role": "user", "content": pictures + words}
 
 
-class ChatReader(Reader):
+class ChatReader(ReplyReader):
     def __init__(self, stream: Callable[[str, str], None]) -> None:
         super().__init__(stream)
         self._at_index: dict[object, OpenCall] = {}

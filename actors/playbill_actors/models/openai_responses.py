@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
-    Reader,
+    ReplyReader,
     count_of,
     data_url,
     dump,
@@ -32,7 +32,7 @@ class Responses(Dialect):
         "encrypted reasoning": "encrypted.content is not supported",
     }
 
-    def reader(self, stream: Callable[[str, str], None]) -> Reader:
+    def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return ResponsesReader(stream)
 
     def begin(self, request: ModelRequest) -> bytes:
@@ -107,7 +107,7 @@ def _called(call: ToolCall) -> dict[str, Json]:
     return {"type": "function_call", **fields}
 
 
-class ResponsesReader(Reader):
+class ResponsesReader(ReplyReader):
     """Deltas are only shown. The reply is made of finished items."""
 
     def __init__(self, stream: Callable[[str, str], None]) -> None:

@@ -17,7 +17,7 @@ from playbill_actors.vendor_clis.output import (
     ToolCall,
     ToolResult,
 )
-from playbill_actors.vendor_clis.reading import Ask, Message, Move, Send
+from playbill_actors.vendor_clis.reading import AskLeave, Message, Move, Send
 
 _AUTH_REQUIRED = -32000
 
@@ -149,7 +149,7 @@ class AcpDialogue(rpc.RpcDialogue):
             outcome = chosen if option else {"outcome": "cancelled"}
             return rpc.respond(request_id, {"outcome": outcome})
 
-        yield Ask(call, reply)
+        yield AskLeave(call, reply)
 
 
 def _finished(update: Fields) -> ToolResult:

@@ -20,7 +20,7 @@ from playbill_actors.vendor_clis.output import (
     ToolResult,
 )
 from playbill_actors.vendor_clis.reading import (
-    Ask,
+    AskLeave,
     Dialogue,
     Message,
     Move,
@@ -149,7 +149,7 @@ def _asked(request_id: str, request: Fields) -> Move:
         return respond("success", response={"behavior": "deny", "message": reason})
 
     call_id = request.text("tool_use_id") or request_id
-    return Ask(_call(call_id, request.text("tool_name"), given), reply)
+    return AskLeave(_call(call_id, request.text("tool_name"), given), reply)
 
 
 def _call(call_id: str, name: str, given: Fields) -> ToolCall:

@@ -20,7 +20,14 @@ from playbill_actors.vendor_clis.output import (
     ToolCall,
     ToolResult,
 )
-from playbill_actors.vendor_clis.reading import Ask, Message, Move, Parser, Send, UnknownMessage
+from playbill_actors.vendor_clis.reading import (
+    AskLeave,
+    Message,
+    Move,
+    Parser,
+    Send,
+    UnknownMessage,
+)
 
 _SHELLS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 
@@ -188,15 +195,15 @@ class CodexDialogue(rpc.RpcDialogue):
 
         match method:
             case "item/commandExecution/requestApproval" if params.text("command"):
-                yield Ask(_command(item_id, params), decide)
+                yield AskLeave(_command(item_id, params), decide)
             case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval":
                 call = self._items.calls.get(item_id)
-                yield Ask(call, decide) if call else decide(False, "")
+                yield AskLeave(call, decide) if call else decide(False, "")
             case "mcpServer/elicitation/request":
                 server = params.text("serverName")
                 calls = [c for c in self._items.calls.values() if c.name.startswith(f"{server}.")]
                 approval = params.child("_meta").text("codex_approval_kind") == "mcp_tool_call"
-                yield Ask(calls[-1], elicit) if approval and calls else elicit(False, "")
+                yield AskLeave(calls[-1], elicit) if approval and calls else elicit(False, "")
             case "item/permissions/requestApproval":
                 yield rpc.respond(request_id, {"permissions": {}, "scope": "turn"})
             case _:

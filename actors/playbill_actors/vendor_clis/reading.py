@@ -46,14 +46,14 @@ class Send:
 
 
 @frozen
-class Ask:
+class AskLeave:
     """The CLI waits for leave to make `call`. `reply(allowed, reason)` is what to send back."""
 
     call: ToolCall
     reply: Callable[[bool, str], Send]
 
 
-Move = Output | Send | Ask
+Move = Output | Send | AskLeave
 
 
 class Dialogue(ABC):

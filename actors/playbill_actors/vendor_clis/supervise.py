@@ -21,7 +21,7 @@ from playbill_actors.vendor_clis.output import (
     ToolResult,
 )
 from playbill_actors.vendor_clis.probe import installed_features
-from playbill_actors.vendor_clis.reading import Ask, Dialogue, Send, UnknownMessage
+from playbill_actors.vendor_clis.reading import AskLeave, Dialogue, Send, UnknownMessage
 
 #: Seconds of silence, while no tool runs, after which a CLI counts as hung.
 STALL = 600.0
@@ -114,7 +114,7 @@ class _Talk:
             for move in moves:
                 if isinstance(move, Send):
                     self._child.send(move.encode())
-                elif isinstance(move, Ask):
+                elif isinstance(move, AskLeave):
                     self.retrying = None
                     reason = await self._supervisor.objection(move.call)
                     self._child.send(move.reply(reason is None, reason or "").encode())

@@ -15,7 +15,7 @@ from playbill_events.signing import PublicKey
 from playbill_hosts.cli.bundle_options import key_option, size_option
 from playbill_hosts.cli.context import folder_option
 from playbill_hosts.cli.evidence import open_history, our_key
-from playbill_hosts.export.verdict import Verdict, examine
+from playbill_hosts.export.verdict import LogVerdict, examine
 from playbill_projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
 from playbill_projections.text import one_line
 
@@ -71,7 +71,7 @@ def _approval_json(decision: Decision) -> str:
     return json.dumps(asdict(decision))
 
 
-def _print_text(verdict: Verdict, approvals: Iterable[str]) -> None:
+def _print_text(verdict: LogVerdict, approvals: Iterable[str]) -> None:
     for line in verdict.lines():
         click.echo(one_line(line, 400))
     number = 0
@@ -83,7 +83,7 @@ def _print_text(verdict: Verdict, approvals: Iterable[str]) -> None:
         click.echo("No approvals are shown." if verdict.withheld else "No approvals were given.")
 
 
-def _print_json(verdict: Verdict, approvals: Iterable[str]) -> None:
+def _print_json(verdict: LogVerdict, approvals: Iterable[str]) -> None:
     damage = verdict.damage
     signers = [
         {"fingerprint": s.key.fingerprint, "pinned": s.pinned, "ours": s.ours}

@@ -28,7 +28,7 @@ class Signer:
 
 
 @frozen
-class Verdict:
+class LogVerdict:
     run: str
     events: int
     damage: Damaged | None = None
@@ -71,7 +71,7 @@ def examine(
     ours: PublicKey | None,
     pinned: Sequence[PublicKey] = (),
     visit: Callable[[Entry], None] | None = None,
-) -> Verdict:
+) -> LogVerdict:
     """Check the whole history. `visit` sees each event that has passed so far."""
     try:
         for entry, _ in history.checked():
@@ -80,7 +80,7 @@ def examine(
         if pinned:
             check_pins(history, pinned)
     except Damaged as damage:
-        return Verdict(history.id, history.events, damage)
+        return LogVerdict(history.id, history.events, damage)
     return _intact(history, ours, pinned)
 
 
@@ -105,18 +105,20 @@ class Examination:
             with suppress(StoreError):
                 yield from history.remains(seq)
 
-    def verdict(self) -> Verdict:
+    def verdict(self) -> LogVerdict:
         """Once the records are read."""
         if self._damage:
-            return Verdict(self._history.id, self._history.events, self._damage)
+            return LogVerdict(self._history.id, self._history.events, self._damage)
         return _intact(self._history, self._ours, ())
 
 
-def _intact(history: History, ours: PublicKey | None, pinned: Sequence[PublicKey]) -> Verdict:
+def _intact(history: History, ours: PublicKey | None, pinned: Sequence[PublicKey]) -> LogVerdict:
     found = tuple(Signer(key, key in pinned, key == ours) for key in signers(history))
     seals = history.seals()
     sealed = history.events if history.exporter else seals[-1].seq if seals else 0
-    return Verdict(history.id, history.events, None, found, sealed, history.head, history.withheld)
+    return LogVerdict(
+        history.id, history.events, None, found, sealed, history.head, history.withheld
+    )
 
 
 def key_of(home: Home) -> PublicKey | None:
