@@ -17,14 +17,14 @@ from playbill_projections.usage import UsageState
 from playbill_projections.view_snapshot import AgentView, ViewSnapshot, outline
 
 WINDOW = 80
-"""Entries of the transcript in one moment."""
+"""Entries of the transcript in one snapshot."""
 
 attrs.resolve_types(StepView)
 
 
 @frozen
 class Checkpoint:
-    """A scene as small data. It names the events that hold text, and copies none of them."""
+    """A `ViewFold` as small data. It names the events that hold text, and copies none of them."""
 
     run: RunState
     usage: UsageState
@@ -100,8 +100,8 @@ class ViewFold:
             view = evolve(view, status=event.status)
         self._agents[record.actor] = view
 
-    def moment(self, *, exact: bool = True) -> ViewSnapshot:
-        """The scene as it is now. At least one event must have been folded."""
+    def snapshot(self, *, exact: bool = True) -> ViewSnapshot:
+        """The view as it is now. At least one event must have been folded."""
         state = self._run
         held = [(r.actor, r.event) for role, r in self._held.items() if role != "last"]
         events = [event for _, event in held]
@@ -137,7 +137,7 @@ class ViewFold:
         )
 
     def checkpoint(self) -> Checkpoint:
-        """It shares parts with the scene, so turn it into data before the next event."""
+        """It shares parts with the fold, so turn it into data before the next event."""
         return Checkpoint(
             evolve(self._run, pending={}, inputs={}, notes=[], result=None, base=None),
             self._usage,

@@ -90,7 +90,7 @@ class Seat:
         await self.pilot.click(offset=(line.index(word), row))
 
 
-def orders_for(cli, turns, **options):
+def options_for(cli, turns, **options):
     home = Home.locate(cli.env)
     return ProgramInput(cli.workspace, {}, Binding(cli.script(turns)), home=home, **options)
 
@@ -108,7 +108,7 @@ async def dashboard(
         services = DashboardServices("playbill", Home.locate(cli.env), cli.env, store, port)
         info = store.named(run)[0] if run else None
         if program:
-            info = await services.host(str(program), orders_for(cli, turns, **options))
+            info = await services.host(str(program), options_for(cli, turns, **options))
         elif begin:
             info = store.named((await asyncio.wrap_future(begin(port))).run_id)[0]
         try:

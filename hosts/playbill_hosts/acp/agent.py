@@ -25,12 +25,16 @@ PROTOCOL_VERSION = 1
 PAGE = 100
 
 
-class Agent:
+class AcpAgent:
+    """One editor's connection: its open sessions, and the methods that it may call."""
+
     def __init__(
-        self, peer: Peer, store: Store, offer: ServeOptions, nursery: trio.Nursery
+        self, peer: Peer, store: Store, serve_options: ServeOptions, nursery: trio.Nursery
     ) -> None:
-        self._peer, self._store, self._offer = peer, store, offer
-        self._supervisor = Supervisor(nursery, store, EDITOR, offer.options, offer.credentials)
+        self._peer, self._store, self._serve_options = peer, store, serve_options
+        self._supervisor = Supervisor(
+            nursery, store, EDITOR, serve_options.options, serve_options.credentials
+        )
         self._sessions: dict[str, EditorSession] = {}
         self._forms = False
         self.methods: dict[str, Method] = {
@@ -65,20 +69,22 @@ class Agent:
         }
 
     async def _new(self, call: Call) -> Json:
-        session_id = self._offer.options.run_id or f"acp-{new_id()[:8]}"
+        session_id = self._serve_options.options.run_id or f"acp-{new_id()[:8]}"
         if session_id in self._sessions:
             raise RpcError(INVALID_PARAMS, f"The run id {session_id!r} is taken.")
-        offer = evolve(self._offer, options=evolve(self._orders_for(call), run_id=session_id))
-        session = self._open(session_id, offer, call)
+        serve_options = evolve(
+            self._serve_options, options=evolve(self._options_for(call), run_id=session_id)
+        )
+        session = self._open(session_id, serve_options, call)
         # Any other program would set to work at once, so it starts with the first prompt.
-        if (await trio.to_thread.run_sync(offer.describe, offer.program)).converses:
+        if (await trio.to_thread.run_sync(serve_options.describe, serve_options.program)).converses:
             await session.go_live()
         self._sessions[session_id] = session
         return {"sessionId": session_id}
 
     async def _load(self, call: Call, *, replay: bool) -> Json:
         session_id = params.read(params.SessionName, call.params).session_id
-        options = self._orders_for(call)
+        options = self._options_for(call)
         found = await trio.to_thread.run_sync(self._store.runs)
         info = next((info for info in found if info.id == session_id), None)
         if info is None:
@@ -88,7 +94,7 @@ class Agent:
             raise RpcError(INVALID_PARAMS, f"Run {info.id} belongs to {place}. Open it there.")
         if earlier := self._sessions.pop(session_id, None):
             await earlier.close()
-        session = self._open(session_id, evolve(self._offer, options=options), call)
+        session = self._open(session_id, evolve(self._serve_options, options=options), call)
         await session.catch_up(shown=replay)
         self._sessions[session_id] = session
         return {}
@@ -133,8 +139,10 @@ class Agent:
             raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
         return self._sessions[session_id]
 
-    def _open(self, session_id: str, offer: ServeOptions, call: Call) -> EditorSession:
-        session = EditorSession(session_id, offer, self._peer, self._supervisor, forms=self._forms)
+    def _open(self, session_id: str, serve_options: ServeOptions, call: Call) -> EditorSession:
+        session = EditorSession(
+            session_id, serve_options, self._peer, self._supervisor, forms=self._forms
+        )
 
         async def announce() -> None:
             await session.tell(_commands())
@@ -143,7 +151,7 @@ class Agent:
         call.afterwards.append(announce)
         return session
 
-    def _orders_for(self, call: Call) -> ProgramInput:
+    def _options_for(self, call: Call) -> ProgramInput:
         setup = params.read(params.SessionSetup, call.params)
         folder = Path(setup.cwd)
         if not folder.is_absolute() or "\0" in str(folder):
@@ -156,12 +164,16 @@ class Agent:
             }
             for server in setup.mcp_servers
         }
-        return evolve(self._offer.options, install_dir=folder.resolve(), mcp_servers=servers)
+        return evolve(
+            self._serve_options.options, install_dir=folder.resolve(), mcp_servers=servers
+        )
 
     def _belongs(self, info: RunInfo, folder: Path) -> bool:
         """A fork or a worktree lives in Playbill's own folder, and opens from any project."""
         workspace = Path(info.workspace)
-        return workspace == folder or workspace.is_relative_to(self._offer.home.data.resolve())
+        return workspace == folder or workspace.is_relative_to(
+            self._serve_options.home.data.resolve()
+        )
 
 
 def _commands() -> dict[str, Json]:

@@ -29,6 +29,8 @@ MAX_CALLS = 64
 
 
 class RpcError(Exception):
+    """An error that the client is sent, with its JSON-RPC code."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -36,6 +38,8 @@ class RpcError(Exception):
 
 @define
 class Call:
+    """One request or notification from the client."""
+
     params: Json
     afterwards: list[Callable[[], Awaitable[None]]] = Factory(list)
     """Done once the result is written."""
@@ -45,6 +49,8 @@ Method: TypeAlias = Callable[[Call], Awaitable[Json]]
 
 
 class Peer:
+    """Our end of the connection. It answers the client's calls, and makes calls of its own."""
+
     def __init__(self, lines: LineReader, writer: Writer) -> None:
         self._lines, self._writer = lines, writer
         self._ids = count(1)

@@ -13,6 +13,8 @@ from playbill_hosts.api.callers import Caller
 
 
 class Interaction(Protocol):
+    """The caller's way to answer a run's questions and permission requests."""
+
     def ask(self, question: Question) -> Json:
         """Plain or async. Give text, an option, a list of options, or None for no answer.
 
@@ -32,12 +34,16 @@ class StepRequest:
 
 
 class Workflow(Protocol):
+    """The caller's way to pass or refuse a program's gates."""
+
     def confirm_step(self, request: StepRequest) -> bool | Awaitable[bool | None] | None:
         """Plain or async. Give True or False, or None for no answer."""
 
 
 @frozen
 class CallerAnswers:
+    """Given a request, returns how to ask the caller, or None if the caller cannot answer it."""
+
     caller: Caller
     interaction: Interaction | None
     workflow: Workflow | None

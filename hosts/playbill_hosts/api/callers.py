@@ -78,33 +78,33 @@ class Caller:
         return results[0].unwrap() if results else None
 
 
-Engine: TypeAlias = Callable[[Caller, AbortSignal], Awaitable[T]]
+Drive: TypeAlias = Callable[[Caller, AbortSignal], Awaitable[T]]
 """Does the run. The signal is aborted if the caller is cancelled."""
 
 
-async def run_for_caller(engine: Engine[T], *, apart: bool) -> T:
-    """Run the engine, under trio or asyncio. If cancelled, the run first ends as aborted."""
+async def run_for_caller(drive: Drive[T], *, apart: bool) -> T:
+    """Drive the run, under trio or asyncio. If cancelled, the run first ends as aborted."""
     if not trio.lowlevel.in_trio_task():
-        return await _from_asyncio(engine)
+        return await _from_asyncio(drive)
     if apart:
-        return await _from_trio(engine)
-    return await engine(Caller(), AbortSignal())
+        return await _from_trio(drive)
+    return await drive(Caller(), AbortSignal())
 
 
 def _start(
-    engine: Engine[T], spawn: Spawn, stop: AbortSignal, wake: Callable[[], object]
+    drive: Drive[T], spawn: Spawn, stop: AbortSignal, wake: Callable[[], object]
 ) -> list[outcome.Outcome[T]]:
     results: list[outcome.Outcome[T]] = []
 
     def work() -> None:
-        results.append(outcome.capture(trio.run, engine, Caller(spawn), stop))
+        results.append(outcome.capture(trio.run, drive, Caller(spawn), stop))
         wake()
 
     threading.Thread(target=work, name="playbill run").start()
     return results
 
 
-async def _from_trio(engine: Engine[T]) -> T:
+async def _from_trio(drive: Drive[T]) -> T:
     token, done, stop = trio.lowlevel.current_trio_token(), trio.Event(), AbortSignal()
     jobs, new_jobs = trio.open_memory_channel[tuple[Job, Action, trio.CancelScope]](float("inf"))
 
@@ -133,7 +133,7 @@ async def _from_trio(engine: Engine[T]) -> T:
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(serve_jobs)
-        results = _start(engine, spawn, stop, wake)
+        results = _start(drive, spawn, stop, wake)
         try:
             await done.wait()
         finally:
@@ -141,7 +141,7 @@ async def _from_trio(engine: Engine[T]) -> T:
     return results[0].unwrap()
 
 
-async def _from_asyncio(engine: Engine[T]) -> T:
+async def _from_asyncio(drive: Drive[T]) -> T:
     import asyncio
 
     loop, done, stop = asyncio.get_running_loop(), asyncio.Event(), AbortSignal()
@@ -155,7 +155,7 @@ async def _from_asyncio(engine: Engine[T]) -> T:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(done.set)
 
-    results = _start(engine, spawn, stop, wake)
+    results = _start(drive, spawn, stop, wake)
     try:
         await done.wait()
     except asyncio.CancelledError:

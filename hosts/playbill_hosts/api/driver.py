@@ -44,6 +44,8 @@ class _Credentials:
 
 @frozen
 class RunDriver:
+    """Takes a run's lease, finds its keys, and runs its host until the run stops."""
+
     program: str | AgentPrompted | None
     options: ProgramInput
     credentials: Any = None
@@ -64,9 +66,9 @@ class RunDriver:
             options = evolve(options, flags={**options.flags, "credentials": named})
         steering = [port for port in self.frontends if steers(port)]
         attended = not all(map(is_patient, steering))
-        audience = FrontendPresence(bool(steering), attended, provider is not None)
+        presence = FrontendPresence(bool(steering), attended, provider is not None)
         shown = bool(self.frontends or self.watchers)
-        async with hold_run(self.program, options, audience, secrets, shown=shown) as held_run:
+        async with hold_run(self.program, options, presence, secrets, shown=shown) as held_run:
             if keys is None:
                 # Only the log knows which program is being resumed.
                 keys = keys_for(held_run.folds.run.program)

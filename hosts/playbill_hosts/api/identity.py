@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 
 class Identity(NamedTuple):
+    """The command's name, and what a wizard fixes for all its runs."""
+
     name: str = "playbill"
     program: str | None = None
     """What `run` runs when no program is named."""

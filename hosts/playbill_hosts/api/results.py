@@ -38,6 +38,8 @@ def event_record(record: Record) -> EventRecord:
 
 @frozen
 class ProgramProgress:
+    """One event of a run, as `on_progress` is given it."""
+
     run_id: str
     step_id: str | None
     """The path of the step that the event belongs to; None for the run as a whole."""
@@ -71,11 +73,15 @@ class RunResult:
 
 @frozen
 class Artifacts:
+    """The files that a program wrote about its run."""
+
     report_file: Path | None = None
 
 
 @frozen
 class ProgramOutcome:
+    """How a program's run stopped, and what it produced."""
+
     run_id: str
     program_id: str
     outcome: RunOutcome

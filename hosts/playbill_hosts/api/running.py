@@ -71,7 +71,7 @@ async def run_program(
             )
 
         _observer = partial(_report_each, report)
-    engine = RunDriver(
+    driver = RunDriver(
         None if program is None else os.fspath(program),
         run_options,
         credentials,
@@ -82,7 +82,7 @@ async def run_program(
         frontends,
         watchers,
     )
-    return await run_for_caller(engine.run, apart=bool(on_progress and not (frontends or watchers)))
+    return await run_for_caller(driver.run, apart=bool(on_progress and not (frontends or watchers)))
 
 
 def _report_each(report: Callable[[Record], object], records: list[Record]) -> None:
@@ -162,8 +162,8 @@ async def run_agent(
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
     prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
-    engine = RunDriver(prompted, run_options, credentials, interaction, None, observer, signal)
-    outcome = await run_for_caller(engine.run, apart=on_progress is not None)
+    driver = RunDriver(prompted, run_options, credentials, interaction, None, observer, signal)
+    outcome = await run_for_caller(driver.run, apart=on_progress is not None)
     return outcome.run_results[0]
 
 

@@ -19,6 +19,8 @@ from playbill_events.errors import UsageError
 
 @frozen
 class Described:
+    """What a client is told of a program before it starts one."""
+
     name: str
     description: str
     converses: bool
@@ -43,17 +45,17 @@ class ServeOptions:
 
     def describe(self, program: str) -> Described:
         """Raises UsageError for a program that is missing or faulty."""
-        loaded = read_program(program, self._shelves(), self.options.overlay)
+        loaded = read_program(program, self._finder(), self.options.overlay)
         inputs = parse(loaded.sources[0], loaded.overlay).inputs
         return Described(program, loaded.description, loaded.converses, tuple(inputs.values()))
 
     def programs(self) -> dict[str, Described]:
         """By name, every one that is sound and trusted."""
         found = {}
-        for name in sorted({self.program, *(each.name for each in self._shelves().all())}):
+        for name in sorted({self.program, *(each.name for each in self._finder().all())}):
             with suppress(UsageError):
                 found[name] = self.describe(name)
         return found
 
-    def _shelves(self) -> ProgramFinder:
+    def _finder(self) -> ProgramFinder:
         return ProgramFinder.of(self.workspace, self.home, self.options.trust)

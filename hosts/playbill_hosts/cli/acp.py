@@ -7,11 +7,11 @@ import trio
 
 from playbill_actors.protocol.wire import MAX_FRAME
 from playbill_events.store.opening import open_store
-from playbill_hosts.acp.agent import Agent
+from playbill_hosts.acp.agent import AcpAgent
 from playbill_hosts.acp.rpc import Peer
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import run_options
-from playbill_hosts.cli.serving import offer_of, until_signalled
+from playbill_hosts.cli.serving import serve_options_of, until_signalled
 from playbill_hosts.pipes.descriptors import LineReader, Writer, private_stdio
 
 FAREWELL = 15.0
@@ -30,7 +30,7 @@ def command(program: str | None, **options: Any) -> int:
     Example:
       npx acpx --agent "playbill acp" exec "What does this project do?"
     """
-    offer = offer_of(program, options)
+    serve_options = serve_options_of(program, options)
     with open_store(home().store) as store, private_stdio() as (incoming, outgoing):
 
         async def serve(stop: trio.Event) -> None:
@@ -41,7 +41,7 @@ def command(program: str | None, **options: Any) -> int:
                 stop.set()
 
             async with trio.open_nursery() as nursery:
-                agent = Agent(peer, store, offer, nursery)
+                agent = AcpAgent(peer, store, serve_options, nursery)
                 nursery.start_soon(listen)
                 await stop.wait()
                 nursery.cancel_scope.deadline = trio.current_time() + FAREWELL

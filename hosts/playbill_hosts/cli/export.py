@@ -16,7 +16,14 @@ from playbill_hosts.cli.context import folder_option, home
 from playbill_hosts.cli.evidence import names_bundle
 from playbill_hosts.cli.filters import Filters, filter_options, select_runs
 from playbill_hosts.export.collector import Collector
-from playbill_hosts.export.writing import FORMATS, Source, file_name, stored, subject_of, write
+from playbill_hosts.export.writing import (
+    FORMATS,
+    ExportSource,
+    file_name,
+    stored,
+    subject_of,
+    write,
+)
 from playbill_projections.text import count, one_line
 
 
@@ -93,11 +100,13 @@ def _format_of(output: str | None) -> str:
 
 
 @contextmanager
-def _sources(name: str | None, filters: Filters, folder: Path | None) -> Iterator[Iterator[Source]]:
+def _sources(
+    name: str | None, filters: Filters, folder: Path | None
+) -> Iterator[Iterator[ExportSource]]:
     if name is not None and names_bundle(name):
         with open_bundle(Path(name)) as bundle:
             check_readable(bundle)
-            yield iter([Source(bundle, "unfinished")])
+            yield iter([ExportSource(bundle, "unfinished")])
         return
     with open_store(home().store) as store:
         if name is not None:
@@ -107,13 +116,13 @@ def _sources(name: str | None, filters: Filters, folder: Path | None) -> Iterato
         yield stored(store, runs)
 
 
-def _write(sources: Iterable[Source], path: Path | None, format: str, content: bool) -> None:
+def _write(sources: Iterable[ExportSource], path: Path | None, format: str, content: bool) -> None:
     if (size := write(home(), sources, path, format, content)) > MAX_EXPANDED:
         needed = size // MIB + 1
         click.echo(f"This bundle is large: verify and import need --max-size {needed}.", err=True)
 
 
-def _send(sources: Iterator[Source], collector: Collector, content: bool) -> None:
+def _send(sources: Iterator[ExportSource], collector: Collector, content: bool) -> None:
     from playbill_projections.exports.otlp import requests
 
     subjects = (subject_of(home(), source, "otlp", content) for source in sources)

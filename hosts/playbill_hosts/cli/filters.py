@@ -140,6 +140,8 @@ def _changed_paths(store: Store, info: RunInfo) -> Iterator[str]:
 
 @frozen
 class Total:
+    """What the runs that share one key have spent."""
+
     key: str
     runs: int = 0
     input_tokens: int = 0

@@ -13,7 +13,7 @@ from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import home
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import fleet_store
-from playbill_hosts.fleet.status import Survey, Tally, headlines, survey
+from playbill_hosts.fleet.status import FleetStatus, Tally, headlines, survey
 from playbill_projections.text import count, money, one_line
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
     return progress.exit_code(runs) if wait else 0
 
 
-def _last_occurrence(fleet: Survey, name: str) -> str:
+def _last_occurrence(fleet: FleetStatus, name: str) -> str:
     if not any(name == each.name for each in fleet.schedules):
         raise UsageError(f"There is no batch {name!r}. `playbill fleet` lists them.")
     pattern = re.compile(rf"{re.escape(name)}-\d{{8}}-\d{{6}}")
@@ -86,7 +86,7 @@ def _cancel(store: "PostgresStore", uids: list[str]) -> None:
                     deliver(store, info, Abort(f"cancelled by {user_name()}"))
 
 
-def _overview(fleet: Survey) -> str:
+def _overview(fleet: FleetStatus) -> str:
     rows = headlines(fleet)
     rows[2:2] = [("", f"{each.name}, {count(each.slots, 'slot')}") for each in fleet.workers]
     rows += [(each.name, f"at {each.cron}, {count(each.runs, 'run')}") for each in fleet.schedules]
@@ -103,7 +103,7 @@ def _tally_data(tally: Tally) -> dict[str, Json]:
     return {"runs": tally.runs, "statuses": dict(tally.statuses), **spend}
 
 
-def _fleet_data(fleet: Survey) -> dict[str, Json]:
+def _fleet_data(fleet: FleetStatus) -> dict[str, Json]:
     return _tally_data(fleet.total) | {
         "workers": [asdict(worker) for worker in fleet.workers],
         "schedules": [asdict(schedule) for schedule in fleet.schedules],

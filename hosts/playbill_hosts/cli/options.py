@@ -65,7 +65,7 @@ run_options = with_options(_RUN_OPTIONS)
 
 
 def program_input(**options: Any) -> ProgramInput:
-    """Orders from the values of `run_options`. Any other keyword is ignored."""
+    """A run's options from the values of `run_options`. Any other keyword is ignored."""
     binding = Binding(options["model"], options["base_url"], options["context_window"])
     return ProgramInput(
         options["folder"],

@@ -10,7 +10,7 @@ from attrs import evolve
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import run_options
-from playbill_hosts.cli.serving import offer_of, until_signalled
+from playbill_hosts.cli.serving import serve_options_of, until_signalled
 from playbill_hosts.terminal.headless import write_lines
 from playbill_hosts.web.listener import Listener, hosting
 
@@ -39,14 +39,16 @@ def command(
       playbill serve
       playbill serve --port 8400 --public-url https://box.example.net
     """
-    offer = offer_of(program, options)
-    offer = evolve(offer, options=evolve(offer.options, control_timeout=control_timeout))
-    offer.describe(offer.program)
+    serve_options = serve_options_of(program, options)
+    serve_options = evolve(
+        serve_options, options=evolve(serve_options.options, control_timeout=control_timeout)
+    )
+    serve_options.describe(serve_options.program)
     with open_store(home().store) as store:
         listener = Listener(port, public_url)
 
         async def serve(stop: trio.Event) -> None:
-            async with hosting(listener, store, offer):
+            async with hosting(listener, store, serve_options):
                 write_lines(sys.stdout, filter(None, (listener.url, listener.public_url)))
                 await stop.wait()
 

@@ -13,7 +13,7 @@ from playbill_hosts.cli.options import default_model, program_input
 from playbill_hosts.terminal.headless import catching_signals
 
 
-def offer_of(program: str | None, options: dict[str, Any]) -> ServeOptions:
+def serve_options_of(program: str | None, options: dict[str, Any]) -> ServeOptions:
     if options["message"] is not None or options["message_file"] or options["images"]:
         raise UsageError("Each run gets its message from its client. Leave out -m and --image.")
     who, run_options = identity(), program_input(**options)

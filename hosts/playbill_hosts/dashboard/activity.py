@@ -16,7 +16,9 @@ TICK = 0.5
 """Slow enough that a long wait costs next to no CPU."""
 
 
-class Activity(Pane):
+class ActivityPane(Pane):
+    """The lines above the input: what is under way, and the messages that are queued."""
+
     answers = True
     """False while another frontend is the one that answers."""
     _turns = 0
@@ -29,30 +31,30 @@ class Activity(Pane):
         self.show(self.view)
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        moment, muted = view.moment, palette.muted
+        snapshot, muted = view.snapshot, palette.muted
         doing, since = _doing(view) if view.status == "running" else ("", "")
-        spins = bool(doing) and view.live and not moment.pending
+        spins = bool(doing) and view.live and not snapshot.pending
         if timer := getattr(self, "_timer", None):
             (timer.resume if spins else timer.pause)()
-        if not moment.exact:
+        if not snapshot.exact:
             left = Text.assemble((f"Indexing the log: {view.indexed / view.head:.0%}", muted))
             hint = ""
-        elif moment.pending and view.status in ("running", "waiting"):
-            asked = one_line(moment.pending[0].request.questions[0].prompt, 200)
+        elif snapshot.pending and view.status in ("running", "waiting"):
+            asked = one_line(snapshot.pending[0].request.questions[0].prompt, 200)
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"
-            hint = "f5 raises it" if moment.pending[0].request.kind == "budget" else hint
+            hint = "f5 raises it" if snapshot.pending[0].request.kind == "budget" else hint
         elif doing:
-            now = datetime.now(UTC) if view.live else datetime.fromisoformat(moment.record.time)
+            now = datetime.now(UTC) if view.live else datetime.fromisoformat(snapshot.record.time)
             took = duration((now - datetime.fromisoformat(since)).total_seconds())
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} ", palette.accent), doing)
-            stoppable = moment.working or any(call.actor == HOST for call in _running(view))
+            stoppable = snapshot.working or any(call.actor == HOST for call in _running(view))
             hint = f"{took} · esc to interrupt" if stoppable and view.live else took
         else:
             left, hint = Text.assemble((_AT_REST.get(view.status, ""), muted)), ""
-        hint = hint if view.live or not moment.pending else ""
-        queued = [f"↳ queued: {one_line(text, 200)}" for text in moment.queued[:3]]
-        queued += [f"↳ and {len(moment.queued) - 3} more"] * (len(moment.queued) > 3)
+        hint = hint if view.live or not snapshot.pending else ""
+        queued = [f"↳ queued: {one_line(text, 200)}" for text in snapshot.queued[:3]]
+        queued += [f"↳ and {len(snapshot.queued) - 3} more"] * (len(snapshot.queued) > 3)
         return [
             spread(left, Text.assemble((hint, muted)), width),
             *(Text.assemble((line, muted)) for line in queued),
@@ -69,12 +71,12 @@ _AT_REST = {
 
 
 def _running(view: View) -> list[ToolEntry]:
-    return [e for e in view.moment.entries if isinstance(e, ToolEntry) and e.status == "running"]
+    return [e for e in view.snapshot.entries if isinstance(e, ToolEntry) and e.status == "running"]
 
 
 def _doing(view: View) -> tuple[str, str]:
     """Words for the work under way, and when it began."""
-    working, entries = view.moment.working, view.moment.entries
+    working, entries = view.snapshot.working, view.snapshot.entries
     calls = _running(view)
     since = min((agent.since for agent in working), default=calls[0].time if calls else "")
     if len(working) > 1:

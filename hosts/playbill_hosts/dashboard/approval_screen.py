@@ -19,6 +19,8 @@ from playbill_projections.text import head_and_tail, one_line, printable
 
 
 class ApprovalScreen(Dialog[Reply]):
+    """The dialog for one permission request or gate."""
+
     AUTO_FOCUS = "OptionList"
     BINDINGS = [
         Binding("y", "choose('yes')", "Yes"),

@@ -19,6 +19,8 @@ from playbill_projections.text import head_and_tail, one_line
 
 
 class ChangesScreen(Dialog[None]):
+    """The dialog that shows the diff of one changed file at a time."""
+
     AUTO_FOCUS = "Pager"
     BINDINGS = [
         Binding("left", "turn(-1)", "Other file", key_display="←→", priority=True),

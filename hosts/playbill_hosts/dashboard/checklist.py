@@ -11,6 +11,8 @@ from playbill_hosts.dashboard.dialog import plain
 
 
 class Checklist(OptionList):
+    """Space ticks an option, and enter posts `Done` with those that are ticked."""
+
     BINDINGS = [Binding("space", "select", "Tick"), Binding("enter", "done", "Done")]
 
     class Done(Message):

@@ -19,6 +19,8 @@ _SKIPPED = {"node_modules", "__pycache__", "venv", "target"}
 
 @frozen
 class Completion:
+    """Text that can replace the word before the cursor."""
+
     replaces: int
     """Characters before the cursor."""
     text: str

@@ -26,6 +26,8 @@ class Completions(OptionList, can_focus=False):
 
 
 class Composer(TextArea):
+    """Where the person types. It posts `Submitted`, and sends nothing itself."""
+
     class Submitted(Message):
         def __init__(self, text: str, steers: bool) -> None:
             super().__init__()

@@ -12,13 +12,15 @@ MOST = 30
 
 
 class FileList(Pane):
+    """The pane of changed files. A click posts `Chosen`."""
+
     class Chosen(Message):
         def __init__(self, path: str | None) -> None:
             super().__init__()
             self.path = path
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        if not (changes := view.moment.changes):
+        if not (changes := view.snapshot.changes):
             return []
         lines = [heading("Files", f"{len(changes):,}", width, palette)]
         for change in changes[-MOST:]:
@@ -31,5 +33,5 @@ class FileList(Pane):
         return [*lines, Text()]
 
     def chosen(self, view: View, x: int, y: int) -> None:
-        listed = view.moment.changes[-MOST:]
+        listed = view.snapshot.changes[-MOST:]
         self.post_message(self.Chosen(listed[y - 1].path if 1 <= y <= len(listed) else None))

@@ -14,6 +14,8 @@ from playbill_projections.text import one_line
 
 
 class FleetPanel(Static):
+    """The fleet's headlines, on the screen that lists runs."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(classes="hidden")
         self._store = store

@@ -23,19 +23,21 @@ LONGEST_PAUSE = 2.0
 
 @frozen
 class View:
-    moment: ViewSnapshot
+    """What the panes draw: a snapshot of the run, and where it lies in the log."""
+
+    snapshot: ViewSnapshot
     head: int
     held: bool
     """Whether a live process writes the run."""
     live: bool
-    """Whether the moment is the latest, and stays so."""
+    """Whether the snapshot is the latest, and stays so."""
     indexed: int
     playing: bool
 
     @property
     def status(self) -> str:
-        crashed = self.live and self.moment.status == "running" and not self.held
-        return "crashed" if crashed else self.moment.status
+        crashed = self.live and self.snapshot.status == "running" and not self.held
+        return "crashed" if crashed else self.snapshot.status
 
 
 @frozen
@@ -148,25 +150,25 @@ class Follower:
         if not head:
             raise StoreError(f"Run {self._info.id} is no longer in the store.")
         if self._speed and shown:
-            self._play_on(shown.moment, head)
+            self._play_on(shown.snapshot, head)
         with self._lock:
             hops, self._hops, position = self._hops, 0, self._position
         if hops and position:
             position = self._position = timeline.hop(position, hops, head)
         seq = head if position is None else max(1, min(position, head))
-        if shown and shown.moment.seq == seq and (shown.moment.exact or timeline.indexed < seq):
-            moment = shown.moment
+        if shown and shown.snapshot.seq == seq and (shown.snapshot.exact or timeline.indexed < seq):
+            snapshot = shown.snapshot
         else:
-            moment = timeline.at(seq)
-        if not held and moment.status == "running" and position is None:
+            snapshot = timeline.at(seq)
+        if not held and snapshot.status == "running" and position is None:
             held = self._store.is_held(self._info.uid)
-        return View(moment, head, held, position is None, timeline.indexed, self._speed > 0)
+        return View(snapshot, head, held, position is None, timeline.indexed, self._speed > 0)
 
-    def _play_on(self, moment: ViewSnapshot, head: int) -> None:
+    def _play_on(self, snapshot: ViewSnapshot, head: int) -> None:
         with self._lock:
-            if not self._speed or self._position != moment.seq:
+            if not self._speed or self._position != snapshot.seq:
                 return
-            seq, clock = moment.seq, datetime.fromisoformat(moment.record.time)
+            seq, clock = snapshot.seq, datetime.fromisoformat(snapshot.record.time)
             now = time.monotonic()
             for entry in self._store.entries(self._info, seq, min(seq + 1000, head)):
                 then = datetime.fromisoformat(entry.time)

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 @frozen
 class Field:
+    """One entry of a form: free text, or one of `choices`."""
+
     name: str
     label: str
     value: str = ""

@@ -48,6 +48,8 @@ KEYS = {
 
 
 class HelpScreen(Dialog[None]):
+    """The dialog that f1 opens."""
+
     AUTO_FOCUS = "Pager"
     BINDINGS = [Binding("escape,q,f1", "close", "Close")]
 

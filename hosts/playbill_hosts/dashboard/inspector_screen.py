@@ -34,6 +34,8 @@ _COLOURED = 20_000
 
 
 class InspectorScreen(Dialog[None]):
+    """The dialog that shows one event, or the model's context at that event."""
+
     AUTO_FOCUS = "Pager"
     BINDINGS = [
         Binding("left", "step(-1)", "Step", key_display="←→", priority=True),

@@ -22,6 +22,8 @@ READ_AT_ONCE = 200
 
 @frozen
 class Listed:
+    """One row of the list of runs."""
+
     info: RunInfo
     status: str
     about: str
@@ -50,6 +52,8 @@ FILTERS: dict[str, Callable[[Listed], bool]] = {
 
 
 class Lister:
+    """Reads the rows from the store, and remembers what each run is about. It blocks."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._about: dict[str, tuple[int, str]] = {}

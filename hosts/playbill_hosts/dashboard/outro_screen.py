@@ -24,6 +24,8 @@ _TITLES = {"success": "Finished", "failed": "Failed", "aborted": "Aborted", "wai
 
 
 class OutroScreen(Dialog[Choice]):
+    """The dialog that comes up when a run stops. Its result is what the person chose to do."""
+
     BINDINGS = [
         Binding("enter,q", "choose('quit')", "Quit"),
         Binding("escape", "close", "Look around"),
@@ -32,42 +34,42 @@ class OutroScreen(Dialog[Choice]):
         Binding("f5", "choose('resume')", "Resume"),
     ]
 
-    def __init__(self, moment: ViewSnapshot) -> None:
-        super().__init__(classes=f"docked outro {moment.status}")
-        self._moment = moment
+    def __init__(self, snapshot: ViewSnapshot) -> None:
+        super().__init__(classes=f"docked outro {snapshot.status}")
+        self._snapshot = snapshot
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="box") as box:
-            box.border_title = _TITLES.get(self._moment.status, "Stopped")
-            yield Pager(self._account)
+            box.border_title = _TITLES.get(self._snapshot.status, "Stopped")
+            yield Pager(self._lay_out)
         yield Footer()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return parameters != ("resume",) or self._moment.status != "success"
+        return parameters != ("resume",) or self._snapshot.status != "success"
 
     def action_choose(self, choice: Choice) -> None:
         self.finish(choice)
 
-    def _account(self, width: int, palette: Palette) -> list[Line]:
-        moment, result, usage = self._moment, self._moment.result, self._moment.usage
-        glyph, colour = palette.mark(moment.status)
-        facts = [duration(moment.seconds), f"{count(len(moment.changes), 'file')} changed"]
+    def _lay_out(self, width: int, palette: Palette) -> list[Line]:
+        snapshot, result, usage = self._snapshot, self._snapshot.result, self._snapshot.usage
+        glyph, colour = palette.mark(snapshot.status)
+        facts = [duration(snapshot.seconds), f"{count(len(snapshot.changes), 'file')} changed"]
         if tokens := usage.input_tokens + usage.output_tokens:
             facts += [f"{short_count(tokens)} tokens", money(usage.cost)]
-        name = (f"{glyph} {one_line(moment.program or 'agent')}  ", f"bold {colour}")
+        name = (f"{glyph} {one_line(snapshot.program or 'agent')}  ", f"bold {colour}")
         parts = [[clip(Text.assemble(name, (" · ".join(facts), palette.muted)), width)]]
-        if failure := moment.failure:
+        if failure := snapshot.failure:
             where = f"Step {failure.step}, event" if failure.step else "Event"
             parts.append(prose(f"{where} {failure.seq}: {failure.message}", width, colour))
-        elif moment.reason:
-            parts.append(prose(moment.reason, width, palette.text))
+        elif snapshot.reason:
+            parts.append(prose(snapshot.reason, width, palette.text))
         if result and result.outro:
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:
             parts.append(prose(f"Report: {result.report_file}", width, palette.link))
-        if any(pending.request.kind == "budget" for pending in moment.pending):
+        if any(pending.request.kind == "budget" for pending in snapshot.pending):
             parts.append(prose("f5 resumes it with a larger budget.", width, palette.text))
-        elif moment.status != "success":
-            again = f"`{self.app.title} resume {moment.record.run}` goes on from here."
+        elif snapshot.status != "success":
+            again = f"`{self.app.title} resume {snapshot.record.run}` goes on from here."
             parts.append(markdown(again, width, palette))
         return [line for part in parts for line in [[], *part]][1:]

@@ -11,6 +11,8 @@ from playbill_hosts.dashboard.palette import Palette, palette_of
 
 
 class Pager(ScrollView, can_focus=True):
+    """Calls `lay_out` for its lines, and again when its width changes."""
+
     ALLOW_SELECT = False
     DEFAULT_CSS = "Pager { overflow-x: hidden; scrollbar-size-vertical: 1; }"
 

@@ -22,6 +22,8 @@ TYPING_PAUSE = 1.0
 
 
 class Prompter:
+    """Opens and closes the dialogs of one run's screen, as each new `View` requires."""
+
     def __init__(
         self,
         screen: Screen[None],
@@ -31,7 +33,7 @@ class Prompter:
         send: Callable[[Reply | None], object],
         after_outro: Callable[[str | None], None],
     ) -> None:
-        self._screen, self._composer, self._desk, self._info = screen, composer, services, info
+        self._screen, self._composer, self._services, self._info = screen, composer, services, info
         self._send, self._after_outro = send, after_outro
         self._view: View | None = None
         self._asking: ApprovalScreen | QuestionScreen | None = None
@@ -47,7 +49,7 @@ class Prompter:
         if (view := self._view) is None or not view.live:
             return
         self._owes_outro |= view.status == "running"
-        waiting = {p.request.id: p for p in view.moment.pending if self._can_answer(view, p)}
+        waiting = {p.request.id: p for p in view.snapshot.pending if self._can_answer(view, p)}
         self._offered &= waiting.keys()
         if self._asking and self._asking.request.id not in waiting:
             self._asking.finish(None)
@@ -64,7 +66,7 @@ class Prompter:
             self._offered.add(pending.request.id)
             self._screen.app.push_screen(self._asking, self._answered)
         else:
-            self._screen.app.push_screen(OutroScreen(view.moment), self._after_outro)
+            self._screen.app.push_screen(OutroScreen(view.snapshot), self._after_outro)
 
     def _can_answer(self, view: View, pending: Pending) -> bool:
         request = pending.request
@@ -72,7 +74,7 @@ class Prompter:
             return False
         # A secret is never stored, so it cannot travel through the inbox of another process.
         secret = any(question.sensitive for question in request.questions)
-        return self._desk.port.answering.get(self._info.id, not secret)
+        return self._services.port.answering.get(self._info.id, not secret)
 
     def _may_interrupt(self) -> bool:
         left = self._composer.typed_at + TYPING_PAUSE - time.monotonic()
@@ -92,9 +94,9 @@ class Prompter:
 
     def answer(self) -> None:
         """Bring back what was put off, or else do what it takes to get at the request."""
-        if (view := self._view) is None or not view.moment.pending:
+        if (view := self._view) is None or not view.snapshot.pending:
             return
-        if any(self._can_answer(view, pending) for pending in view.moment.pending):
+        if any(self._can_answer(view, pending) for pending in view.snapshot.pending):
             self._offered.clear()
             self._composer.typed_at = 0.0
             self.attend()
@@ -106,10 +108,12 @@ class Prompter:
     def resume(self) -> None:
         if (view := self._view) is None or view.status == "running":
             return
-        moment = view.moment
+        snapshot = view.snapshot
         self._offered.clear()
-        if any(pending.request.kind == "budget" for pending in moment.pending):
-            form = budget_form(self._desk, self._info, moment.settings.budget, moment.reason)
+        if any(pending.request.kind == "budget" for pending in snapshot.pending):
+            form = budget_form(
+                self._services, self._info, snapshot.settings.budget, snapshot.reason
+            )
             self._screen.app.push_screen(form)
         else:
             self._send(None)

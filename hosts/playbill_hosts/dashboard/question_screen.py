@@ -22,6 +22,8 @@ _TITLES = {"interrupted": "Interrupted step"}
 
 
 class QuestionScreen(Dialog[Reply]):
+    """The dialog for one request. Its result is the reply, once every question is answered."""
+
     AUTO_FOCUS = ".answer"
     BINDINGS = [
         Binding("escape", "close", "Later"),

@@ -16,7 +16,7 @@ from textual.widgets import Footer, OptionList
 from playbill_actors.protocol.frames import Cancel, Command, Inject, Submit
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.dashboard.activity import Activity
+from playbill_hosts.dashboard.activity import ActivityPane
 from playbill_hosts.dashboard.changes_screen import ChangesScreen
 from playbill_hosts.dashboard.composer import Completions, Composer
 from playbill_hosts.dashboard.dialog import Covered
@@ -54,12 +54,16 @@ def _is_routine(entry: Entry) -> bool:
 
 
 class Seen(Message):
+    """Carries what the follower's thread has read to the screen."""
+
     def __init__(self, news: View | Earlier | PlaybillError) -> None:
         super().__init__()
         self.news = news
 
 
 class RunScreen(Screen[None]):
+    """Draws each `View` that its follower reads, and turns keys into commands."""
+
     AUTO_FOCUS = "Composer"
     BINDINGS = [
         Binding("escape", "interrupt", show=False),
@@ -87,7 +91,7 @@ class RunScreen(Screen[None]):
         self._transcript = TranscriptView()
         self._choices = Completions()
         self._composer = Composer(self._choices, services.commands, services.typed)
-        self._scrubber, self._activity, self._sidebar = Scrubber(), Activity(), Sidebar()
+        self._scrubber, self._activity, self._sidebar = Scrubber(), ActivityPane(), Sidebar()
         self._title, self._body = TitleBar(), Horizontal(id="body")
         self._prompter = Prompter(
             self, self._composer, services, info, self._send, self._after_outro
@@ -131,9 +135,9 @@ class RunScreen(Screen[None]):
             before, self.view = self.view, news
             if before is None:
                 self._recollect()
-            if before is None or before.moment is not news.moment:
+            if before is None or before.snapshot is not news.snapshot:
                 jumped = not (before and before.live and news.live)
-                self._transcript.show(self._told(news.moment.entries), jumped=jumped)
+                self._transcript.show(self._told(news.snapshot.entries), jumped=jumped)
             self._redraw()
 
     @work
@@ -143,7 +147,7 @@ class RunScreen(Screen[None]):
 
     def _told(self, entries: Sequence[Entry]) -> list[Entry]:
         """Less passed health checks, and the start and end of a program's only step."""
-        only = self.view.moment.only_step if self.view else None
+        only = self.view.snapshot.only_step if self.view else None
         told: list[Entry] = []
         for entry in entries:
             if is_health_check(entry.actor) and _is_routine(entry):
@@ -161,13 +165,13 @@ class RunScreen(Screen[None]):
     def _redraw(self) -> None:
         if (view := self.view) is None:
             return
-        settings = view.moment.settings
+        settings = view.snapshot.settings
         self._activity.answers = self.services.port.answering.get(self.info.id, True)
         for pane in (self._title, self._activity, self._scrubber, self._sidebar):
             pane.show(view)
         talks = view.live and settings.listening and view.status == "running"
         self._transcript.greet([Text(line, "dim") for line in _WELCOME] if talks else [])
-        self._composer.dress(settings, view.status, busy=bool(view.moment.working))
+        self._composer.dress(settings, view.status, busy=bool(view.snapshot.working))
         self._fit()
         self._prompter.show(view)
 
@@ -175,7 +179,7 @@ class RunScreen(Screen[None]):
         self._fit()
 
     def _fit(self) -> None:
-        stepped = self.view is not None and self.view.moment.has_steps
+        stepped = self.view is not None and self.view.snapshot.has_steps
         fits = self.size.width >= WIDE or (stepped and self.size.width >= 76)
         self._sidebar.display = fits if self._sidebar_wanted is None else self._sidebar_wanted
         self._sidebar.set_class(self.size.width < WIDE, "narrow")
@@ -264,7 +268,7 @@ class RunScreen(Screen[None]):
         self._fit()
 
     def action_changes(self, path: str | None = None) -> None:
-        if self.view and (changes := self.view.moment.changes):
+        if self.view and (changes := self.view.snapshot.changes):
             self.app.push_screen(ChangesScreen(changes, self.services.store.blob, path))
         else:
             self.notify("No file has been changed so far.")
@@ -292,7 +296,7 @@ class RunScreen(Screen[None]):
 
     @property
     def _seq(self) -> int:
-        return self._follower.position or (self.view.moment.seq if self.view else 1)
+        return self._follower.position or (self.view.snapshot.seq if self.view else 1)
 
     def _seek(self, seq: int | None) -> None:
         if self.view and seq is not None:

@@ -39,6 +39,8 @@ MOST = 200
 
 
 class RunsScreen(Screen[None]):
+    """The list of runs, from which one is opened, started, resumed or forked."""
+
     AUTO_FOCUS = "DataTable"
     BINDINGS = [
         Binding("n", "start", "New", tooltip="Start a run"),

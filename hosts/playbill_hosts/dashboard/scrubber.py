@@ -14,6 +14,8 @@ from playbill_projections.text import one_line
 
 
 class Scrubber(Pane, can_focus=True):
+    """Shows which event of the log the screen is at."""
+
     BINDINGS = [
         Binding("left", "screen.step(-1)", "Step", key_display="←→"),
         Binding("right", "screen.step(1)", show=False),
@@ -37,7 +39,7 @@ class Scrubber(Pane, can_focus=True):
     _track = 1
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        record, self._track = view.moment.record, max(width - 1, 1)
+        record, self._track = view.snapshot.record, max(width - 1, 1)
         if view.live:
             return []
         at = round((record.seq - 1) / max(view.head - 1, 1) * self._track)

@@ -12,6 +12,8 @@ from playbill_hosts.dashboard.usage_pane import UsagePane
 
 
 class Sidebar(Vertical):
+    """Holds the steps, the tasks, the changed files and the usage."""
+
     def compose(self) -> ComposeResult:
         with VerticalScroll(can_focus=False):
             yield StepPane()

@@ -17,12 +17,12 @@ class StepPane(Pane):
     _starts: list[int] = []
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        rows, self._starts = view.moment.outline, [0]
-        if not view.moment.stepwise:
+        rows, self._starts = view.snapshot.outline, [0]
+        if not view.snapshot.stepwise:
             return []
         top = [row.status for row in rows if row.depth == 0]
         done = sum(status in ("success", "skipped", "stopped") for status in top)
-        stepped = bool(view.moment.program)
+        stepped = bool(view.snapshot.program)
         figure = f"{done}/{len(top)}" if stepped and len(top) > 1 else ""
         lines = [heading("Steps" if stepped else "Agents", figure, width, palette)]
         for row in rows:

@@ -11,8 +11,10 @@ from playbill_projections.text import one_line
 
 
 class TaskList(Pane):
+    """The pane of the agent's tasks, empty until it has some."""
+
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        if not (tasks := view.moment.tasks):
+        if not (tasks := view.snapshot.tasks):
             return []
         done = sum(task.status == "completed" for task in tasks)
         lines = [heading("Tasks", f"{done}/{len(tasks)}", width, palette)]

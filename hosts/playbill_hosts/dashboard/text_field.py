@@ -21,6 +21,8 @@ async def act_at_once(widget: Widget, bindings: Iterable[BindingType], event: ev
 
 
 class TextField(Input):
+    """An `Input` that acts on an editing key at once, so that no letter overtakes it."""
+
     async def _on_key(self, event: events.Key) -> None:
         if not event.is_printable:
             await act_at_once(self, Input.BINDINGS, event)

@@ -23,9 +23,9 @@ STRIDE = 400
 PAGE = 10
 """Checkpoints in one snapshot of the store, which saves a commit for each."""
 REACH = 5 * STRIDE
-"""Further than this from a checkpoint, a moment is a sketch until the index gets there."""
+"""Further than this from a checkpoint, a snapshot is a sketch until the index gets there."""
 VERSION = 1
-"""Raise it when a fold of the scene changes, so that old checkpoints are ignored."""
+"""Raise it when any part of `ViewFold` changes, so that old checkpoints are ignored."""
 
 
 class Timeline:
@@ -73,7 +73,7 @@ class Timeline:
         while self._front.seq < seq:
             self.index(seq)
         if seq == self._front.seq:
-            return self._front.moment()
+            return self._front.snapshot()
         if not seq - seq % STRIDE <= self._cursor.seq <= seq:
             restored = self._restore(seq // STRIDE)
             if restored is None:
@@ -81,7 +81,7 @@ class Timeline:
                 return self.at(seq)
             self._cursor = restored
         self._advance(self._cursor, seq)
-        return self._cursor.moment()
+        return self._cursor.snapshot()
 
     def before(self, first: Entry) -> tuple[Entry, ...]:
         """Some of the entries that come just before this one."""
@@ -124,7 +124,7 @@ class Timeline:
             view_fold.evolve(record)
         spent = from_data(info.summary.get("usage", {}) if seq == info.head else {}, Usage)
         return evolve(
-            view_fold.moment(exact=False),
+            view_fold.snapshot(exact=False),
             usage=spent,
             outline=(),
             only_step=None,
@@ -143,7 +143,7 @@ class Timeline:
         return self._page[1]
 
     def _restore(self, number: int) -> ViewFold | None:
-        """The scene at checkpoint `number`; None if that is missing or unreadable."""
+        """The fold at checkpoint `number`; None if that is missing or unreadable."""
         if number == 0:
             return ViewFold()
         page, place = divmod(number - 1, PAGE)

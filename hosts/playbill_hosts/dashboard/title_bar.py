@@ -9,26 +9,28 @@ from playbill_projections.text import money, one_line
 
 
 class TitleBar(Pane):
+    """The run's program, id, status, model and cost."""
+
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        moment = view.moment
+        snapshot = view.snapshot
         glyph, colour = palette.mark(status := view.status)
-        if status == "running" and moment.pending:
+        if status == "running" and snapshot.pending:
             (glyph, colour), status = palette.mark("waiting"), "needs you"
-        elif status == "running" and moment.awaits_input:
+        elif status == "running" and snapshot.awaits_input:
             (glyph, colour), status = ("●", palette.good), "ready"
         left = Text.assemble(
             (one_line(self.app.title), f"bold {palette.accent}"),
-            (f"  {one_line(moment.program or 'agent', 24)}", "bold"),
-            (f"  {one_line(moment.record.run, 28)}", palette.muted),
+            (f"  {one_line(snapshot.program or 'agent', 24)}", "bold"),
+            (f"  {one_line(snapshot.record.run, 28)}", palette.muted),
             (f"  {glyph} {status}", colour),
         )
-        facts = [one_line(moment.settings.binding.model or "", 200)]
+        facts = [one_line(snapshot.settings.binding.model or "", 200)]
         if facts[0].startswith("script/"):
             facts[0] = "script/" + facts[0].rpartition("/")[2]
-        held, window = moment.context
+        held, window = snapshot.context
         facts += [f"{held / window:.0%} context"] if window and held / window >= 0.005 else []
-        facts += [money(moment.usage.cost)] if moment.usage.cost is not None else []
-        facts += [duration(moment.seconds)] if view.status != "running" and moment.exact else []
+        facts += [money(snapshot.usage.cost)] if snapshot.usage.cost is not None else []
+        facts += [duration(snapshot.seconds)] if view.status != "running" and snapshot.exact else []
         while facts and left.cell_len + len(" · ".join(facts)) + 2 > width:
             facts.pop(0)
         right = Text.assemble((" · ".join(filter(None, facts)), palette.muted))

@@ -24,6 +24,8 @@ class TranscriptView(Widget):
     ALLOW_SELECT = False
 
     class NeedsEarlier(Message):
+        """Asks the screen for the entries before `first`."""
+
         def __init__(self, first: Entry) -> None:
             super().__init__()
             self.first = first

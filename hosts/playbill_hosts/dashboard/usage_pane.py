@@ -14,9 +14,11 @@ _BARS = " ▁▂▃▄▅▆▇█"
 
 
 class UsagePane(Pane):
+    """The pane of what the run has spent, empty until a model has answered."""
+
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        moment, muted = view.moment, palette.muted
-        usage, (held, window) = moment.usage, moment.context
+        snapshot, muted = view.snapshot, palette.muted
+        usage, (held, window) = snapshot.usage, snapshot.context
         if not usage.input_tokens + usage.output_tokens:
             return []
         tokens = f"{short_count(usage.input_tokens)} in · {short_count(usage.output_tokens)} out"
@@ -29,8 +31,8 @@ class UsagePane(Pane):
                 width,
             ),
         ]
-        if plotted := len(moment.samples) > 1:
-            spent = [sample.cost if usage.cost else sample.tokens for sample in moment.samples]
+        if plotted := len(snapshot.samples) > 1:
+            spent = [sample.cost if usage.cost else sample.tokens for sample in snapshot.samples]
             lines.append(
                 Text.assemble(("spent   ", muted), (_plot(spent, width - 8), palette.link))
             )
@@ -39,7 +41,7 @@ class UsagePane(Pane):
             share = Text.assemble((f"{held / window:.0%} of {short_count(window)}", ink))
             lines.append(spread(Text.assemble(("context", muted)), share, width))
         if window and plotted:
-            sizes = [sample.context for sample in moment.samples]
+            sizes = [sample.context for sample in snapshot.samples]
             lines.append(
                 Text.assemble(("size    ", muted), (_plot(sizes, width - 8), palette.good))
             )

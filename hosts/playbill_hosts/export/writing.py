@@ -45,7 +45,9 @@ FORMATS = {
 
 
 @frozen
-class Source:
+class ExportSource:
+    """One run to export, from the store or from a bundle."""
+
     history: History
     unfinished: str
     """The status of the run if its log has no ending."""
@@ -62,15 +64,15 @@ def file_name(run_id: str, format: str) -> str:
     return stem + FORMATS[format].suffix
 
 
-def stored(store: Store, runs: list[RunInfo]) -> Iterator[Source]:
+def stored(store: Store, runs: list[RunInfo]) -> Iterator[ExportSource]:
     # A live run may have moved on while those before it were written.
     for info in filter(None, (store.run(listed.uid) for listed in runs)):
-        yield Source(
+        yield ExportSource(
             StoredHistory(store, info), "running" if store.is_held(info.uid) else "crashed"
         )
 
 
-def subject_of(home: Home, source: Source, format: str, content: bool) -> Subject:
+def subject_of(home: Home, source: ExportSource, format: str, content: bool) -> Subject:
     history, verifies = source.history, FORMATS[format].verifies
     examination = Examination(history, key_of(home) if verifies else None)
 
@@ -86,7 +88,7 @@ def subject_of(home: Home, source: Source, format: str, content: bool) -> Subjec
 
 
 def write(
-    home: Home, sources: Iterable[Source], path: Path | None, format: str, content: bool
+    home: Home, sources: Iterable[ExportSource], path: Path | None, format: str, content: bool
 ) -> int:
     """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0."""
     size = 0

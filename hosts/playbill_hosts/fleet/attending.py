@@ -32,6 +32,8 @@ _TAKEN = "Taken by a worker on "
 
 @frozen
 class Attendant:
+    """Does a worker's jobs. `machine` is the name that it logs when it takes a run."""
+
     queue: Queue
     home: Home
     machine: str

@@ -18,14 +18,20 @@ from playbill_events.store.postgres_connection import Address, Connection, Lasti
 
 
 class Connector(BaseAsyncConnector):
+    """What procrastinate sends its queries through."""
+
     def __init__(self, address: Address, patience: float) -> None:
-        self._address, self._line, self._patience = address, LastingConnection(address), patience
+        self._address, self._connection, self._patience = (
+            address,
+            LastingConnection(address),
+            patience,
+        )
 
     def get_sync_connector(self) -> BaseConnector:
         return self
 
     def close(self) -> None:
-        self._line.close()
+        self._connection.close()
 
     def execute_query_all(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
         values = {name: _adapted(value) for name, value in arguments.items()}
@@ -41,7 +47,7 @@ class Connector(BaseAsyncConnector):
                 return []
             return cursor.fetchall() if cursor.description else []
 
-        return self._line.use(execute, self._patience)
+        return self._connection.use(execute, self._patience)
 
     def execute_query_one(self, query: str, **arguments: Any) -> dict[str, Any]:
         return self.execute_query_all(query, **arguments)[0]

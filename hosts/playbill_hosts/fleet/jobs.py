@@ -36,6 +36,8 @@ _SCHEDULES = (
 
 @frozen
 class Queue:
+    """The fleet's jobs, in the database that holds the store."""
+
     store: PostgresStore
     app: App
 

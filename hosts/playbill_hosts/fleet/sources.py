@@ -18,6 +18,8 @@ _USER = re.compile(r"^(https?://)[^/]*@|^(\w+://[^/:]*):[^/]*(?=@)", re.IGNORECA
 
 @frozen
 class Remote:
+    """A git URL, with the revision and the folder in it to work on."""
+
     url: str
     revision: str = ""
     folder: str = ""
@@ -40,6 +42,8 @@ class Remote:
 
 @frozen
 class Source:
+    """The workspace of a queued run, and the repository to clone where that is missing."""
+
     workspace: str
     """An absolute folder, or until a worker has cloned it, a URL."""
     remote: str = ""

@@ -62,32 +62,38 @@ class Tally:
 
 @frozen
 class Worker:
+    """A live worker, and how many runs it takes at once."""
+
     name: str
     slots: int
 
 
 @frozen
-class Schedule:
+class ScheduleStatus:
+    """One recurring submission."""
+
     name: str
     cron: str
     runs: int
 
 
 @frozen
-class Survey:
+class FleetStatus:
+    """What `playbill fleet` shows."""
+
     total: Tally
     batches: list[Tally]
     """Those with work to do first, then the newest."""
     workers: list[Worker]
-    schedules: list[Schedule]
+    schedules: list[ScheduleStatus]
 
 
-def survey(store: "PostgresStore") -> Survey:
+def survey(store: "PostgresStore") -> FleetStatus:
     from playbill_events.store.postgres_leases import LIVE
 
     total, batches = Tally(), dict[str, Tally]()
     if not store.has_table("schedules"):
-        return Survey(total, [], [], [])
+        return FleetStatus(total, [], [], [])
     held = f"SELECT uid FROM leases WHERE {LIVE}"
     for batch, status, live, runs, cost, tokens in store.query(
         f"SELECT {BATCH}, {STATUS}, uid IN ({held}), count(*), {_COST}, {_INPUT} + {_OUTPUT}"
@@ -103,12 +109,12 @@ def survey(store: "PostgresStore") -> Survey:
     batches.pop("", None)
     names = store.query(f"{held} AND starts_with(uid, ?)", WORKER)
     words = (name.split(" ", 3) for (name,) in names)
-    return Survey(
+    return FleetStatus(
         total,
         sorted(batches.values(), key=lambda tally: not tally.busy),
         sorted((Worker(word[3], int(word[1])) for word in words), key=lambda each: each.name),
         [
-            Schedule(*row)
+            ScheduleStatus(*row)
             for row in store.query("SELECT name, cron, runs FROM schedules ORDER BY 1")
         ],
     )
@@ -125,7 +131,7 @@ def glance(store: Store) -> list[tuple[str, str]]:
     return [*headlines(fleet), *((batch.name, batch.progress(12)) for batch in shown)]
 
 
-def headlines(fleet: Survey) -> list[tuple[str, str]]:
+def headlines(fleet: FleetStatus) -> list[tuple[str, str]]:
     total, slots = fleet.total, sum(worker.slots for worker in fleet.workers)
     queue = f"{total.statuses['queued']:,} queued, {total.statuses['running']:,} running"
     waiting = total.statuses["waiting"]

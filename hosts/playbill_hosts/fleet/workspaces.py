@@ -23,6 +23,8 @@ _GIT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:s
 
 @frozen
 class Workspace:
+    """The folder that a run goes on in, and notes for its log on how it was made."""
+
     folder: Path
     notes: list[str]
 

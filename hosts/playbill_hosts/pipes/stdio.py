@@ -18,7 +18,7 @@ GRACE = 2.0
 """Seconds that a child gets to exit, once it has no more to read, and again after SIGTERM."""
 
 
-class _Exchange:
+class _FrameExchange:
     def __init__(self, link: Link, incoming: int, outgoing: int) -> None:
         self._link = link
         self._lines, self._writer = LineReader(incoming, MAX_FRAME), Writer(outgoing)
@@ -62,7 +62,7 @@ class StdioFrontend:
         self._descriptors = incoming, outgoing
 
     async def serve(self, link: Link) -> None:
-        exchange = _Exchange(link, *self._descriptors)
+        exchange = _FrameExchange(link, *self._descriptors)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(exchange.relay)
             await exchange.obey()
@@ -97,7 +97,7 @@ class ChildFrontend:
             finally:
                 os.close(its_input)
                 os.close(its_output)
-            exchange = _Exchange(link, incoming, outgoing)
+            exchange = _FrameExchange(link, incoming, outgoing)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(exchange.relay)
                 nursery.start_soon(_hang_up_after, child, nursery.cancel_scope)

@@ -71,10 +71,10 @@ def run_headless(
 
     Without `conclude` too, nothing at all is printed.
     """
-    account, abort = PlainLog(), AbortSignal()
+    plain_log, abort = PlainLog(), AbortSignal()
 
     def observe(records: list[Record]) -> None:
-        told = (line for record in records for line in account.lines(record))
+        told = (line for record in records for line in plain_log.lines(record))
         write_lines(sys.stdout, map(record_json, records) if as_json else told)
 
     async def run() -> tuple[ProgramOutcome | PlaybillError, list[int]]:

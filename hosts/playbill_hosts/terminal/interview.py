@@ -14,6 +14,8 @@ _HEADINGS = {"permission": "Permission", "gate": "Approval", "budget": "Budget"}
 
 @define
 class Interview:
+    """One request, and the answers that it has been given so far."""
+
     request: RequestOpened
     _answers: dict[str, Json] = Factory(dict)
 

@@ -39,7 +39,7 @@ class PlainFrontend:
         self._keyboard = os.open(os.devnull, os.O_RDONLY) if sys.stdin is None else 0
         self._writer = Writer(output.fileno(), output.encoding)
         self._echoes = _echoes(self._keyboard)
-        self._activity, self._account = Activity(), PlainLog()
+        self._activity, self._plain_log = Activity(), PlainLog()
         self._interviews: dict[str, Interview] = {}
         self._prompted: object = None
         """What the last prompt on the screen asks for."""
@@ -75,7 +75,7 @@ class PlainFrontend:
                 await self._prompt(landed)
 
     async def _show(self, link: Link) -> None:
-        """Write the account, from where this process took the run up, until the run stops."""
+        """Write the plain log, from where this process took the run up, until the run stops."""
         opening, first = list[str](), None
         async for frame in link.frames(0):
             if isinstance(frame, Snapshot):
@@ -89,7 +89,7 @@ class PlainFrontend:
                     opening.clear()
                 # A request is put to the person in full, by its interview.
                 if not (self._live and isinstance(frame.event, RequestOpened)):
-                    opening += self._account.lines(frame)
+                    opening += self._plain_log.lines(frame)
                 if frame.seq >= first:
                     await self._say(*opening)
                     opening.clear()

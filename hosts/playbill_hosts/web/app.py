@@ -69,13 +69,15 @@ def one_run_routes(run_id: str) -> list[BaseRoute]:
 def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     """Listing, starting and resuming runs."""
 
-    offer = hub.offer
+    serve_options = hub.serve_options
 
     async def about(request: Request) -> Response:
-        programs = await trio.to_thread.run_sync(offer.programs)
-        listed = [_program(each, offer) for each in programs.values()]
-        folder = str(offer.workspace)
-        return json_response({"workspace": folder, "program": offer.program, "programs": listed})
+        programs = await trio.to_thread.run_sync(serve_options.programs)
+        listed = [_program(each, serve_options) for each in programs.values()]
+        folder = str(serve_options.workspace)
+        return json_response(
+            {"workspace": folder, "program": serve_options.program, "programs": listed}
+        )
 
     def summaries() -> list[Json]:
         return [
@@ -93,9 +95,9 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response(await trio.to_thread.run_sync(glance, hub.store))
 
     async def start(request: Request) -> Response:
-        program, message, values = _order(await json_body(request), offer.program)
+        program, message, values = _start_request(await json_body(request), serve_options.program)
         # Only names: a path would be trusted, and may be any file that a model has written.
-        if program not in (known := await trio.to_thread.run_sync(offer.programs)):
+        if program not in (known := await trio.to_thread.run_sync(serve_options.programs)):
             raise UsageError(f"There is no such program. {suggestion(program[:100], list(known))}")
         return json_response({"id": await hub.start(program, message, values)}, 201)
 
@@ -112,8 +114,11 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     ]
 
 
-def _program(program: Described, offer: ServeOptions) -> dict[str, Json]:
-    inputs, given = [], offer.options.values if program.name == offer.program else {}
+def _program(program: Described, serve_options: ServeOptions) -> dict[str, Json]:
+    inputs, given = (
+        [],
+        serve_options.options.values if program.name == serve_options.program else {},
+    )
     for each in program.inputs:
         default = given.get(each.name, each.default)
         hint = " | ".join(map(str, each.choices)) or ("" if default is None else str(default))
@@ -128,7 +133,7 @@ def _program(program: Described, offer: ServeOptions) -> dict[str, Json]:
     return {"name": program.name, "description": program.description, "inputs": inputs}
 
 
-def _order(body: Json, default: str) -> tuple[str, str | None, dict[str, Json]]:
+def _start_request(body: Json, default: str) -> tuple[str, str | None, dict[str, Json]]:
     types = {"program": str, "message": str, "values": dict}
     if not isinstance(body, dict) or not all(type(v) is types.get(k) for k, v in body.items()):
         raise HTTPException(400, 'Send {"program": NAME, "message": TEXT, "values": {…}}.')

@@ -21,14 +21,16 @@ def pack(text: str) -> bytes:
     return bytes(_framing.send_data(text, fin=True))
 
 
-class Outbox:
+class BurstWriter:
+    """Gathers packed messages, and writes all that are waiting in one call."""
+
     def __init__(self, write: Write) -> None:
         self._write = write
         self._waiting = bytearray()
         self._filled, self._writing = trio.Event(), trio.Lock()
 
     async def put(self, message: bytes) -> None:
-        """Waits only while the outbox is full."""
+        """Waits only while the buffer is full."""
         self._waiting += message
         self._filled.set()
         if len(self._waiting) >= FULL:

@@ -23,7 +23,7 @@ HEADERS = {
 
 
 @frozen
-class Place:
+class Origin:
     """A scheme, host and port, compared as a browser compares origins."""
 
     scheme: str
@@ -31,7 +31,7 @@ class Place:
     port: int
 
     @classmethod
-    def of(cls, url: str) -> "Place | None":
+    def of(cls, url: str) -> "Origin | None":
         try:
             parts = urlsplit(url)
             port = parts.port or (443 if parts.scheme == "https" else 80)
@@ -45,7 +45,7 @@ class Place:
 def check_public_url(url: str) -> str:
     """The address of a tunnel or proxy, ending in a slash."""
     url = url.strip()
-    if Place.of(url) is None or "?" in url or "#" in url:
+    if Origin.of(url) is None or "?" in url or "#" in url:
         raise UsageError(
             f"--public-url {url!r} is no web address. Give one such as https://box.example.net."
         )
@@ -54,19 +54,21 @@ def check_public_url(url: str) -> str:
 
 @frozen
 class Admission:
-    public: Place | None = None
+    """The token and the addresses that a request must come with."""
+
+    public: Origin | None = None
     token: str = field(factory=lambda: secrets.token_urlsafe(24), repr=False)
 
     def refusal(self, connection: HTTPConnection) -> tuple[int, str] | None:
         """The status and the reason, unless the request may pass."""
         headers = connection.headers
-        host = Place.of(f"http://{headers.get('host', '')}")
+        host = Origin.of(f"http://{headers.get('host', '')}")
         # Any port will do: a tunnel may change it, and only the name can be rebound.
         if not host or host.host not in (*LOOPBACK, self.public and self.public.host):
             return 403, "This Host is not served. Behind a proxy, start with --public-url."
         if "origin" in headers:
             own = [self.public, host if host.host in LOOPBACK else None]
-            if Place.of(headers["origin"]) not in [place for place in own if place]:
+            if Origin.of(headers["origin"]) not in [place for place in own if place]:
                 return 403, "This Origin is not served. Behind a proxy, start with --public-url."
         if connection.scope["path"].startswith("/static/"):
             return None
@@ -79,6 +81,8 @@ class Admission:
 
 @frozen
 class Guard:
+    """ASGI middleware that turns away what `admission` refuses."""
+
     app: ASGIApp
     admission: Admission
 

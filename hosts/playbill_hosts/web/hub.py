@@ -22,7 +22,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
 from playbill_hosts.web.feed import Feed
-from playbill_hosts.web.view import View
+from playbill_hosts.web.view import BrowserView
 
 NAME = "web"
 
@@ -74,23 +74,23 @@ class OneRunHub(Hub):
 class HostingHub(Hub):
     """Reaches every run in the store, through a supervisor that hosts those started here."""
 
-    def __init__(self, store: Store, offer: ServeOptions, nursery: trio.Nursery) -> None:
-        self.store, self.offer, own = store, offer, offer.options
+    def __init__(self, store: Store, serve_options: ServeOptions, nursery: trio.Nursery) -> None:
+        self.store, self.serve_options, own = store, serve_options, serve_options.options
         # A run goes on under its own settings: this server's options are for new runs.
         resuming = ProgramInput(home=own.home, control_timeout=own.control_timeout)
-        self.supervisor = Supervisor(nursery, store, NAME, resuming, offer.credentials)
+        self.supervisor = Supervisor(nursery, store, NAME, resuming, serve_options.credentials)
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
 
     def _find(self, name: str) -> RunInfo:
-        return find_run(self.store, name, self.offer.workspace, anywhere=True)
+        return find_run(self.store, name, self.serve_options.workspace, anywhere=True)
 
     def link(self, info: RunInfo) -> Link:
         return self.supervisor.link(info)
 
     async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
         """Return the id of a new run, once it is live."""
-        own = self.offer.options
-        if program == self.offer.program:
+        own = self.serve_options.options
+        if program == self.serve_options.program:
             values = {**own.values, **values}
         options = evolve(own, message=message, values=values)
         return (await self.supervisor.start(program, options)).run_id
@@ -149,5 +149,5 @@ class _Run:
     async def send(self, command: Command) -> None:
         await self.hub.send(self.info, command)
 
-    def viewer(self) -> View:
-        return View(self.hub.store, self.info)
+    def viewer(self) -> BrowserView:
+        return BrowserView(self.hub.store, self.info)

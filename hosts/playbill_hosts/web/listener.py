@@ -16,7 +16,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.app import client_routes, hosting_routes, one_run_routes
-from playbill_hosts.web.guard import Admission, Guard, Place, check_public_url
+from playbill_hosts.web.guard import Admission, Guard, Origin, check_public_url
 from playbill_hosts.web.hub import NAME, HostingHub, OneRunHub
 from playbill_hosts.web.responses import application
 from playbill_hosts.web.server import serving
@@ -27,7 +27,7 @@ class Listener:
 
     def __init__(self, port: int = 0, public_url: str | None = None) -> None:
         public = check_public_url(public_url) if public_url else None
-        self._admission = Admission(Place.of(public) if public else None)
+        self._admission = Admission(Origin.of(public) if public else None)
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=256)
         except (OSError, OverflowError) as error:
@@ -69,10 +69,14 @@ class WebFrontend(Listener):
 
 
 @asynccontextmanager
-async def hosting(listener: Listener, store: Store, offer: ServeOptions) -> AsyncIterator[None]:
+async def hosting(
+    listener: Listener, store: Store, serve_options: ServeOptions
+) -> AsyncIterator[None]:
     """Serve every run while the block lasts. Then the runs hosted here stop, resumably."""
     async with trio.open_nursery() as runs:
-        hub = HostingHub(store, offer, runs)
-        async with listener.serving([*client_routes(hub, offer.home), *hosting_routes(hub)]):
+        hub = HostingHub(store, serve_options, runs)
+        async with listener.serving(
+            [*client_routes(hub, serve_options.home), *hosting_routes(hub)]
+        ):
             yield
             await hub.supervisor.stop()

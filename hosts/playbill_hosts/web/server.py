@@ -26,7 +26,7 @@ MAX_MESSAGE = 8 * MAX_FRAME
 """Past this a WebSocket message is not even held in memory, and the connection closes."""
 
 
-class _Server:
+class _HttpServer:
     """Accepts connections itself, since hypercorn's own loop waits for ever on a stalled reader."""
 
     def __init__(self, app: ASGIApp) -> None:
@@ -79,7 +79,7 @@ class _Server:
 @asynccontextmanager
 async def serving(app: ASGIApp, listening: socket.socket) -> AsyncIterator[None]:
     """Serve for as long as the block lasts, then close the socket and every connection."""
-    server = _Server(app)
+    server = _HttpServer(app)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(server.run, listening)
         try:

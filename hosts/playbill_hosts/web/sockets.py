@@ -1,6 +1,6 @@
 """Frames over a WebSocket.
 
-Each connection reads the log at its own pace, so one that stalls costs a full outbox and slows
+Each connection reads the log at its own pace, so one that stalls costs a full buffer and slows
 nobody.
 """
 
@@ -16,7 +16,7 @@ from playbill_actors.protocol.port import Refused
 from playbill_actors.protocol.wire import check_protocol, frame_text, read_command
 from playbill_events.base import Record
 from playbill_events.errors import PlaybillError
-from playbill_hosts.web.outbox import Outbox, pack
+from playbill_hosts.web.burst_writer import BurstWriter, pack
 from playbill_hosts.web.server import WRITE
 from playbill_hosts.web.target import Reach, Target, Viewer
 
@@ -32,7 +32,7 @@ _latest: dict[tuple[str, str], bytes] = {}
 
 async def converse(websocket: WebSocket, reach: Reach) -> None:
     if websocket.scope["http_version"] != "1.1":
-        # Only there is the connection the socket's own, as an outbox needs.
+        # Only there is the connection the socket's own, as a `BurstWriter` needs.
         return await websocket.close()
     await websocket.accept()
     client = _Client(websocket)
@@ -73,9 +73,11 @@ def _encode(frame: Frame) -> bytes:
 
 
 class _Client:
+    """One WebSocket connection: frames go out, and commands come in."""
+
     def __init__(self, websocket: WebSocket) -> None:
         self._websocket = websocket
-        self._outbox = Outbox(websocket.scope["state"][WRITE])
+        self._writer = BurstWriter(websocket.scope["state"][WRITE])
         self._scope = trio.CancelScope()
         self._greeted, self._moved = trio.Event(), trio.Event()
         self._live = self._ended = False
@@ -85,7 +87,7 @@ class _Client:
         with self._scope:
             async with trio.open_nursery() as listening:
                 listening.start_soon(self._obey, target)
-                listening.start_soon(self._outbox.keep_flushing)
+                listening.start_soon(self._writer.keep_flushing)
                 async with trio.open_nursery() as showing:
                     showing.start_soon(self._relay, target, after)
                     if viewer:
@@ -96,7 +98,7 @@ class _Client:
     async def _relay(self, target: Target, after: int | None) -> None:
         try:
             async for frame in target.frames(after):
-                await self._outbox.put(_encode(frame))
+                await self._writer.put(_encode(frame))
                 if isinstance(frame, Snapshot):
                     self._live = frame.live
                     self._greeted.set()
@@ -118,7 +120,7 @@ class _Client:
             except PlaybillError as error:
                 return await self.complain(error)
             if view:
-                await self._outbox.put(pack(json.dumps({"kind": "view", "data": view})))
+                await self._writer.put(pack(json.dumps({"kind": "view", "data": view})))
             if last:
                 return None
             await trio.sleep(VIEW_PERIOD)
@@ -140,9 +142,9 @@ class _Client:
 
     async def complain(self, error: Exception) -> None:
         message = error.detail if isinstance(error, HTTPException) else str(error)
-        await self._outbox.put(_encode(Error(message)))
+        await self._writer.put(_encode(Error(message)))
 
     async def close(self, code: int = 1000) -> None:
-        await self._outbox.flush()
+        await self._writer.flush()
         with suppress(WebSocketDisconnect, RuntimeError):
             await self._websocket.close(code)

@@ -13,10 +13,14 @@ from playbill_events.base import Json
 
 
 class Viewer(Protocol):
+    """Makes what a browser draws of a run."""
+
     def update(self, live: bool) -> dict[str, Json] | None: ...
 
 
 class Target(Protocol):
+    """A run as the routes see it, whether the control socket or the web listener serves it."""
+
     def frames(self, after: int | None) -> AsyncIterator[Frame]: ...
 
     async def state(self) -> dict[str, Json]:

@@ -33,12 +33,16 @@ TEXT = 60_000
 FILES = 300
 
 
-class View:
+class BrowserView:
     """One browser's view of a run. Its methods block."""
 
     def __init__(self, store: Store, info: RunInfo) -> None:
         self._store, self._info = store, info
-        self._activity, self._scene, self._transcript = Activity(), ViewFold(), Transcript(ENTRIES)
+        self._activity, self._view_fold, self._transcript = (
+            Activity(),
+            ViewFold(),
+            Transcript(ENTRIES),
+        )
         self._changed_at = 0
         self._shown: dict[str, Entry] = {}
         self._last: object = None
@@ -52,22 +56,22 @@ class View:
         info = self._store.run(self._info.uid) or self._info
         status = status_of(self._store, info)
         for record in self._store.records(info, run.seq, info.head):
-            for fold in (self._activity, self._scene, self._transcript):
+            for fold in (self._activity, self._view_fold, self._transcript):
                 fold.evolve(record)
             if record.event.TYPE == "files.changed":
                 self._changed_at = record.seq
         if self._last == (now := (run.seq, status, live)):
             return None
-        self._last, moment = now, self._scene.moment()
+        self._last, snapshot = now, self._view_fold.snapshot()
         stopped = status not in LIVE
         return {
             "state": describe(run) | {"status": status},
             "live": live,
-            "steps": _safe(to_data(list(moment.outline))),
-            "tasks": _safe(to_data(list(moment.tasks))),
+            "steps": _safe(to_data(list(snapshot.outline))),
+            "tasks": _safe(to_data(list(snapshot.tasks))),
             "pending": [_request(each.request) for each in run.pending.values()],
             "changed_at": self._changed_at,
-            "in_turn": status == "running" and bool(moment.working),
+            "in_turn": status == "running" and bool(snapshot.working),
             "wants_message": self._activity.wants_message,
             "takes_input": self._activity.converses or (run.calls > 0 and status != "waiting"),
             "resumable": stopped

@@ -13,7 +13,7 @@ def test_a_callback_that_asyncio_cancels_before_it_begins_does_not_hang_the_run(
     """A loop that shuts down cancels every task, the newest too."""
     held, sent, called = threading.Event(), threading.Event(), []
 
-    async def engine(caller, _):
+    async def drive(caller, _):
         held.wait()
         with trio.fail_after(60):
             async with trio.open_nursery() as nursery:
@@ -23,7 +23,7 @@ def test_a_callback_that_asyncio_cancels_before_it_begins_does_not_hang_the_run(
         return "over"
 
     async def main():
-        run = asyncio.create_task(run_for_caller(engine, apart=True))
+        run = asyncio.create_task(run_for_caller(drive, apart=True))
         await asyncio.sleep(0)
         held.set()
         sent.wait()

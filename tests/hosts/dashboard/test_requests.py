@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from tests.support.cli import tool
-from tests.support.dashboards import dashboard, orders_for, piloted
+from tests.support.dashboards import dashboard, options_for, piloted
 
 GATED = """
 outro = "Shipped **{{ steps.name.answers.version }}**."
@@ -124,7 +124,7 @@ async def test_the_dashboard_takes_over_an_open_question_and_goes_on_to_the_outr
             await trio.to_thread.run_sync(leave.wait, abandon_on_cancel=True)
 
     def begin(port):
-        return port.start(cli.write("gated.toml", GATED), orders_for(cli, []), ahead=[First()])
+        return port.start(cli.write("gated.toml", GATED), options_for(cli, []), ahead=[First()])
 
     async with dashboard(cli, begin=begin) as seat:
         await seat.sees("Which version?", "another frontend is answering")

@@ -28,12 +28,12 @@ def indexed(store, info):
 
 
 def folded(store, info, seqs):
-    view_fold, moments = ViewFold(), {}
+    view_fold, snapshots = ViewFold(), {}
     for record in store.records(info):
         view_fold.evolve(record)
         if record.seq in seqs:
-            moments[record.seq] = view_fold.moment()
-    return moments
+            snapshots[record.seq] = view_fold.snapshot()
+    return snapshots
 
 
 def change_snapshots(store, statement, *values):
