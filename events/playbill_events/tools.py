@@ -88,6 +88,20 @@ class ToolPrinted(Event):
     text: str
 
 
+@frozen
+class FileSeen:
+    """The state in which an agent read a file, or left it."""
+
+    path: str
+    """Resolved, and relative if it is in the workspace."""
+    digest: str = ""
+    """Of the content. There is none if it could confirm a guess at a secret."""
+    stamp: str = ""
+    """The file's inode and time, in place of a digest."""
+    whole: bool = True
+    """Whether the agent has seen all of the content."""
+
+
 @stored_as("tool.finished")
 @frozen
 class ToolFinished(Event):
@@ -102,6 +116,7 @@ class ToolFinished(Event):
     exit_code: int | None = None
     full: Blob | None = None
     """More of the output, when the model got only its head and tail."""
+    seen: FileSeen | None = None
 
 
 @frozen

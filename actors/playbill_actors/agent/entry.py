@@ -80,7 +80,9 @@ class Agents:
         await self._services.triggers.keep()
 
     def _tool_context(self, state: AgentState) -> ToolContext:
-        return ToolContext(self._context, self._services, self, state.path, state.spec)
+        return ToolContext(
+            self._context, self._services, self, state.path, state.spec, seen=state.files
+        )
 
     def _check_limits(self, parent: AgentState, in_background: bool) -> None:
         top, depth, background = parent, 1, self._states.background

@@ -31,6 +31,7 @@ from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usa
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_events.tools import (
+    FileSeen,
     PermissionDecided,
     ToolFinished,
     ToolInspected,
@@ -103,6 +104,8 @@ class AgentState:
     text: str = ""
     checked: AnswerChecked | None = None
     replies: int = 0
+    files: dict[str, FileSeen] = Factory(dict)
+    """Each file that it has read or written, as it last saw it."""
 
     link: tuple[Binding, str, str] | None = None
     """The vendor's conversation, with the binding and the place in which it is valid."""
@@ -349,6 +352,8 @@ class AgentState:
                 f"[{call}: {event.status}]\n{head_and_tail(event.output, 2000)}"
             )
             return
+        if isinstance(event, ToolFinished) and event.seen:
+            self.files[event.seen.path] = event.seen
         images = event.images if isinstance(event, ToolFinished) else ()
         result = ToolResult(event.call_id, event.name, event.output, event.status != "ok", images)
         self.calls[event.call_id].result = result

@@ -107,6 +107,7 @@ class ToolCaller:
             outcome.images,
             outcome.exit_code,
             outcome.full,
+            outcome.seen,
         )
         if watch is None:
             self.context.log(*outcome.events, finished)
@@ -176,7 +177,8 @@ class ToolCaller:
         else:
             stand_ins = [call]
         shown = head_and_tail(str(call.arguments), 4000)
-        plain = evolve(self.context, spec=AgentSpec(dir=self._state.spec.dir, tools=_JUDGED))
+        spec = AgentSpec(dir=self._state.spec.dir, tools=_JUDGED)
+        plain = evolve(self.context, spec=spec, seen={})
         tools = await toolbox(plain)
         for stand_in in stand_ins:
             with suppress(KeyError, ToolError, OSError, ValueError):

@@ -5,8 +5,10 @@ from bisect import bisect_left
 
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import ToolError
-from playbill_actors.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill_actors.tools.document import Document
+from playbill_actors.tools.paths import Place
+from playbill_actors.tools.protocol import ToolContext, ToolError
+from playbill_actors.tools.rewriting import Rewriter, restore_secrets
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_projections.text import count, cut
 
@@ -53,7 +55,8 @@ class EditFile(Rewriter):
             end = match.end()
         return "".join(pieces) + old.text[end:]
 
-    def extent(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+    def extent(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
+        shown, secrets = place.shown, context.run_context.secrets
         if not Arguments.of(call, self.spec).flag("replace_all"):
             return ""
         found = _find(

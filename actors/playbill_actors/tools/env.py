@@ -10,9 +10,10 @@ from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.ask import UNAVAILABLE
+from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.tools.rewriting import Document, Rewriter, load
+from playbill_actors.tools.rewriting import Rewriter, load
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestAnswered
 from playbill_events.tools import ToolInspected

@@ -8,7 +8,6 @@ from typing import ClassVar, Protocol
 from attrs import Factory, frozen
 
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.tools.seen import SeenFiles
 from playbill_actors.tools.services import ToolServices
 from playbill_actors.tools.subagents import Kind
 from playbill_actors.triggers.background import Job
@@ -16,7 +15,7 @@ from playbill_events.base import Blob, Event
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Rules
-from playbill_events.tools import ToolInspected, ToolPrinted, ToolStatus
+from playbill_events.tools import FileSeen, ToolInspected, ToolPrinted, ToolStatus
 from playbill_events.triggers import JobEnded
 
 
@@ -33,6 +32,7 @@ class ToolOutcome:
     full: Blob | None = None
     events: tuple[Event, ...] = ()
     """Further facts, which commit together with the result."""
+    seen: FileSeen | None = None
 
 
 class Subagents(Protocol):
@@ -66,7 +66,8 @@ class ToolContext:
     spec: AgentSpec
     answered: dict[tuple[str, tuple[Question, ...]], Settlement] = Factory(dict)
     """Answers that interrupted calls had been given, by call id and questions."""
-    seen: SeenFiles = Factory(SeenFiles)
+    seen: Mapping[str, FileSeen] = Factory(dict)
+    """The files that the agent has read or written, by path, as the log has them."""
     room: int = 1_000_000
     """Characters that one result may take of this model's context."""
 

@@ -9,14 +9,16 @@ from functools import partial
 from typing import TextIO
 
 import trio
+from attrs import evolve
 
 from playbill_actors.config.reading import encoding_of, image_type
 from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.seen import exact_digest, stamp
 from playbill_events.messages import Image, ToolCall, ToolSpec
-from playbill_events.tools import ToolInspected
+from playbill_events.tools import FileSeen, ToolInspected
 
 MAX_LINES = 2000
 MAX_CHARACTERS = 50_000
@@ -72,23 +74,37 @@ class ReadFile(Tool):
         if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
             context.run_context.env_files.learn_file(str(place.path))
 
-        context.seen.note(place.path, status)
+        # Both are taken first, so that a change during the read counts as one that was not seen.
+        before, content = stamp(place), place.path.read_bytes() if status.st_size <= _QUICK else b""
         read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))
         if status.st_size <= _QUICK:
             found = read()
         else:
             found = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         if isinstance(found, Image):
-            return ToolOutcome(f"{place.shown} ({found.media_type})", images=(found,))
-        lines, total = found
-        if not lines:
-            return ToolOutcome(f"({place.shown} ends at line {total})" if total else "(empty file)")
-        shown = context.run_context.secrets.redact("\n".join(lines)).split("\n")
-        text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
-        if total == first + len(lines) - 1:
-            return ToolOutcome(text)
-        rest = f"The file has {total} lines" if total else "More follows"
-        return ToolOutcome(f"{text}\n[{rest}. Go on with offset={first + len(lines)}.]")
+            outcome, whole = (
+                ToolOutcome(f"{place.shown} ({found.media_type})", images=(found,)),
+                True,
+            )
+        else:
+            lines, total = found
+            outcome = ToolOutcome(_numbered(place, first, lines, total, context))
+            whole = len(lines) == total and all(len(line) <= MAX_LINE for line in lines)
+        exact = exact_digest(place, content, context) if whole and content else ""
+        return evolve(outcome, seen=FileSeen(place.shown, exact, "" if exact else before, whole))
+
+
+def _numbered(
+    place: Place, first: int, lines: list[str], total: int | None, context: ToolContext
+) -> str:
+    if not lines:
+        return f"({place.shown} ends at line {total})" if total else "(empty file)"
+    shown = context.run_context.secrets.redact("\n".join(lines)).split("\n")
+    text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
+    if total == first + len(lines) - 1:
+        return text
+    rest = f"The file has {total} lines" if total else "More follows"
+    return f"{text}\n[{rest}. Go on with offset={first + len(lines)}.]"
 
 
 def _cut(line: str) -> str:

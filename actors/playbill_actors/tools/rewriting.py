@@ -1,22 +1,21 @@
 """What the tools that change one file share: an atomic write that a crash cannot leave in doubt."""
 
-import codecs
 import os
 import re
 import stat
 from abc import abstractmethod
 from contextlib import suppress
-from hashlib import sha256
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
 
 import trio
-from attrs import frozen
 
 from playbill_actors.permissions.judging import judge
 from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.tools import seen
+from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import (
     Tool,
@@ -27,49 +26,19 @@ from playbill_actors.tools.protocol import (
 )
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.messages import ToolCall
-from playbill_events.tools import ToolInspected
+from playbill_events.tools import FileSeen, ToolInspected
 from playbill_projections.text import head_and_tail
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_PREVIEW = 20_000
 
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-
-
-@frozen
-class Document:
-    """A file as text, in a form that gives the same bytes back."""
-
-    text: str = ""
-    mark: bytes = b""
-    exists: bool = False
-
-    @classmethod
-    def decode(cls, content: bytes | None) -> "Document":
-        if content is None:
-            return cls()
-        for mark, encoding in _MARKS.items():
-            if content.startswith(mark):
-                with suppress(UnicodeError):
-                    return cls(content[len(mark) :].decode(encoding, "surrogateescape"), mark, True)
-        return cls(content.decode("utf-8", "surrogateescape"), b"", True)
-
-    def encode(self, text: str) -> bytes:
-        return self.mark + text.encode(_MARKS.get(self.mark, "utf-8"), "surrogateescape")
-
-    @property
-    def newline(self) -> str:
-        return "\r\n" if 2 * self.text.count("\r\n") > self.text.count("\n") else "\n"
-
 
 class Rewriter(Tool):
-    """Its memo holds the file's hash before and after, which tells a resume how far it got."""
+    """Its memo holds the file's state before and after, which tells a resume how far it got."""
 
     new_mode = 0o666
+    replaces = False
+    """Whether the call gives the whole of the new content."""
 
     @abstractmethod
     def path_of(self, call: ToolCall) -> str: ...
@@ -86,45 +55,75 @@ class Rewriter(Tool):
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
         place = locate(context, call.name, "write", self.path_of(call))
-        reading = locate(context, "read_file", "read", self.path_of(call)).access
-        readable = judge("read_file", [reading], context.rules, BEHAVIOUR).outcome
+        readable = self._readable(call, context)
         if judge(call.name, [place.access], context.rules, BEHAVIOUR).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
         before = load(place, context)
         old, secrets = Document.decode(before), context.run_context.secrets
         try:
-            if context.seen.is_stale(place.path):
+            if seen.is_stale(place, before, context):
                 self.on_conflict(place.shown)
-            new = self.rewrite(call, old, place.shown, secrets)
+            new = self._fitting(call, old, place.shown, secrets)
         except ToolError:
             if readable in ("free", "allow"):
                 raise
             # The error would tell what the file holds, so it waits until the call is permitted.
             return ToolInspected(call.id, "write", (place.access,))
-        memo = {"before": _digest(before), "after": _digest(old.encode(new))}
-        preview = "" if readable == "deny" else self.preview(call, old, new, place.shown, secrets)
+        hidden = readable == "deny"
+        memo = {"before": ""}
+        if before is not None:
+            memo["before"] = _state(place, None if hidden else before, context)
+        if not (hidden and old.exists):
+            memo["after"] = seen.public_digest(place, old.encode(new), context)
+            if extent := self.extent(call, old, place, context):
+                memo["extent"] = extent
+        preview = "" if hidden else self.preview(call, old, new, place.shown, secrets)
         return ToolInspected(call.id, "write", (place.access,), preview, memo=memo)
+
+    def _readable(self, call: ToolCall, context: ToolContext) -> str:
+        reading = locate(context, "read_file", "read", self.path_of(call)).access
+        return judge("read_file", [reading], context.rules, BEHAVIOUR).outcome
+
+    def _fitting(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+        new = self.rewrite(call, old, shown, secrets)
+        if misfit := old.misfit(new):
+            # The character may be part of a secret, so only the model's own is quoted.
+            what = repr(misfit) if misfit in str(call.arguments) else "this text"
+            raise ToolError(
+                f"{shown} is not UTF-8 (it may be Latin-1), so writing {what} would mix two "
+                "encodings. Nothing was written. Keep the new text to ASCII, or convert the file "
+                "first, as with iconv."
+            )
+        return new
 
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         async with context.services.rewriting:
-            before, stale = load(place, context), context.seen.is_stale(place.path)
-            if stale or (inspected.memo and inspected.memo["before"] != _digest(before)):
+            before, memo = load(place, context), inspected.memo
+            stale = seen.is_stale(place, before, context)
+            if stale or (memo and memo["before"] not in _states(place, before, context)):
                 self.on_conflict(place.shown)
             old = Document.decode(before)
-            after = old.encode(self.rewrite(call, old, place.shown, context.run_context.secrets))
+            after = old.encode(self._fitting(call, old, place.shown, context.run_context.secrets))
             await trio.to_thread.run_sync(_replace, place.path, after, self.new_mode)
-            if not stale:
-                context.seen.note(place.path)
-        _learn(place, context)
+            _learn(place, context)
+            # An edit shows the model nothing of what somebody else has changed.
+            left = None if stale else self._left(call, place, after, old.exists, context)
         report = self.report(call, place.shown, created=before is None)
-        return ToolOutcome(
-            report + self.extent(call, old, place.shown, context.run_context.secrets)
-        )
+        return ToolOutcome(report + self.extent(call, old, place, context), seen=left)
 
-    def extent(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
+    def _left(
+        self, call: ToolCall, place: Place, content: bytes, existed: bool, context: ToolContext
+    ) -> FileSeen:
+        then = seen.last_seen(place, context)
+        whole = self.replaces or not existed or bool(then and then.whole)
+        hidden = not whole and self._readable(call, context) == "deny"
+        exact = "" if hidden else seen.exact_digest(place, content, context)
+        return FileSeen(place.shown, exact, "" if exact else seen.stamp(place), whole)
+
+    def extent(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
         """What the model cannot tell from its own call about how much was changed."""
         return ""
 
@@ -137,12 +136,33 @@ class Rewriter(Tool):
         place = relocate(context, call.name, self.path_of(call), inspected, write=True)
         with suppress(OSError):
             _draft(place.path).unlink()
-        memo, now = inspected.memo or {}, _digest(load(place, context))
-        if now == memo.get("after"):
-            return ToolOutcome(self.report(call, place.shown, created=not memo["before"]))
-        if now == memo.get("before"):
+        memo, content = inspected.memo or {}, load(place, context)
+        now = _states(place, content, context)
+        if content is not None and memo.get("after") in now:
+            before, then = memo["before"], seen.last_seen(place, context)
+            stale = (
+                before and then and not self.replaces and before not in (then.digest, then.stamp)
+            )
+            left = None if stale else self._left(call, place, content, bool(before), context)
+            report = self.report(call, place.shown, created=not before)
+            return ToolOutcome(report + memo.get("extent", ""), seen=left)
+        if memo.get("before") in now:
             return await self.run(call, inspected, context)
         return outcome_unknown()
+
+
+def _state(place: Place, content: bytes | None, context: ToolContext) -> str:
+    """What a memo may say of an existing file."""
+    exact = "" if content is None else seen.exact_digest(place, content, context)
+    return exact or seen.stamp(place)
+
+
+def _states(place: Place, content: bytes | None, context: ToolContext) -> set[str]:
+    """Everything that a memo may have said of the file as it is."""
+    if content is None:
+        return {""}
+    public = seen.public_digest(place, content, context)
+    return {seen.digest(content), public, seen.stamp(place)} - {""}
 
 
 def restore_secrets(text: str, old: Document, shown: str, secrets: Secrets) -> str:
@@ -181,12 +201,8 @@ def load(place: Place, context: ToolContext) -> bytes | None:
     return place.path.read_bytes()
 
 
-def _digest(content: bytes | None) -> str:
-    return "" if content is None else sha256(content).hexdigest()[:32]
-
-
 def _draft(path: Path) -> Path:
-    return path.with_name(f".playbill-{_digest(os.fsencode(path.name))[:12]}.tmp")
+    return path.with_name(f".playbill-{seen.digest(os.fsencode(path.name))[:12]}.tmp")
 
 
 def _replace(path: Path, content: bytes, new_mode: int) -> None:

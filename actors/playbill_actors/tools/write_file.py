@@ -2,12 +2,17 @@
 
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import ToolError
-from playbill_actors.tools.rewriting import Document, Rewriter, restore_secrets
+from playbill_actors.tools.document import Document
+from playbill_actors.tools.paths import Place
+from playbill_actors.tools.protocol import ToolContext, ToolError
+from playbill_actors.tools.rewriting import Rewriter, restore_secrets
+from playbill_actors.tools.seen import last_seen
 from playbill_events.messages import ToolCall, ToolSpec
+from playbill_projections.text import count
 
 
 class WriteFile(Rewriter):
+    replaces = True
     spec = ToolSpec(
         "write_file",
         "Create a file, with any folders that it needs, or replace all of one. "
@@ -33,8 +38,17 @@ class WriteFile(Rewriter):
         text = text.removeprefix("\ufeff") if old.mark else text
         return restore_secrets(text, old, shown, secrets)
 
+    def extent(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
+        then = last_seen(place, context)
+        if not old.text or (then and then.whole):
+            return ""
+        unread = "" if then else " that you had not read"
+        return f" It replaced {count(old.lines, 'line')}{unread}."
+
     def on_conflict(self, shown: str) -> None:
-        raise ToolError(f"{shown} changed meanwhile, so nothing was written. Read it again.")
+        raise ToolError(
+            f"{shown} may have changed since you saw it, so nothing was written. Read it again."
+        )
 
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         return f"{'Created' if created else 'Wrote'} {shown}."

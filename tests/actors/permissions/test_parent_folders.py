@@ -85,7 +85,7 @@ def test_the_call_pending_at_a_fork_is_judged_again_whatever_allowed_it(bench, g
     turns = [call("shell", command=f"cd {bench.workspace} && echo x > a"), "Done."]
     bench.run(turns, hooks={"interaction": Person(True)}, **granted)
     bench.write({"a": "A person's."})
-    fork(bench, ToolStarted, ["Done."])
+    fork(bench, ToolStarted, ["Already given.", "Done."])
     assert bench.read("a") == b"A person's."
     (request,), (refused,) = since_fork(bench, RequestOpened), since_fork(bench, ToolRefused)
     assert str(bench.workspace) in request.questions[0].prompt and not request.always
@@ -97,7 +97,7 @@ def test_the_call_pending_at_a_fork_is_judged_again_whatever_allowed_it(bench, g
 def test_a_request_that_was_open_at_the_fork_is_asked_anew_and_a_yes_allows_it(bench):
     write = call("write_file", path=str(bench.workspace / "a"), content="x")
     bench.run([write, "Done."], hooks={"interaction": Person(False)})
-    fork(bench, RequestOpened, ["Done."], person := Person(True))
+    fork(bench, RequestOpened, ["Already given.", "Done."], person := Person(True))
     assert len(person.asked) == 1 and "forked from" in person.asked[0]
     assert bench.read("a") == b"x"
 
@@ -105,7 +105,7 @@ def test_a_request_that_was_open_at_the_fork_is_asked_anew_and_a_yes_allows_it(b
 def test_an_approval_of_a_call_in_the_fork_s_own_folder_is_inherited(bench):
     write = call("write_file", path="a", content="x")
     bench.run([write, "Done."], hooks={"interaction": Person(True)})
-    fork(bench, RequestAnswered, ["Done."])
+    fork(bench, RequestAnswered, ["Already given.", "Done."])
     assert (bench.folder / bench.id / "a").read_text() == "x"
 
 
@@ -152,7 +152,7 @@ def test_every_kind_of_call_is_guarded_in_a_fork_of_a_fork(bench):
 def test_a_read_that_had_begun_in_the_parent_is_not_made_again(bench):
     bench.write({"a": "x"})
     bench.calls(call("read_file", path=str(bench.workspace / "a")))
-    fork(bench, ToolStarted, ["Done."])
+    fork(bench, ToolStarted, ["Already given.", "Done."])
     assert [e.status for e in since_fork(bench, ToolFinished)] == ["unknown"]
 
 
