@@ -29,12 +29,10 @@ class AcpAgent:
     """One editor's connection: its open sessions, and the methods that it may call."""
 
     def __init__(
-        self, peer: Peer, store: Store, serve_options: ServeOptions, nursery: trio.Nursery
+        self, peer: Peer, store: Store, served: ServeOptions, nursery: trio.Nursery
     ) -> None:
-        self._peer, self._store, self._serve_options = peer, store, serve_options
-        self._supervisor = Supervisor(
-            nursery, store, EDITOR, serve_options.options, serve_options.credentials
-        )
+        self._peer, self._store, self._served = peer, store, served
+        self._supervisor = Supervisor(nursery, store, EDITOR, served.options, served.credentials)
         self._sessions: dict[str, EditorSession] = {}
         self._forms = False
         self.methods: dict[str, Method] = {
@@ -69,15 +67,13 @@ class AcpAgent:
         }
 
     async def _new(self, call: Call) -> Json:
-        session_id = self._serve_options.options.run_id or f"acp-{new_id()[:8]}"
+        session_id = self._served.options.run_id or f"acp-{new_id()[:8]}"
         if session_id in self._sessions:
             raise RpcError(INVALID_PARAMS, f"The run id {session_id!r} is taken.")
-        serve_options = evolve(
-            self._serve_options, options=evolve(self._options_for(call), run_id=session_id)
-        )
-        session = self._open(session_id, serve_options, call)
+        served = evolve(self._served, options=evolve(self._options_for(call), run_id=session_id))
+        session = self._open(session_id, served, call)
         # Any other program would set to work at once, so it starts with the first prompt.
-        if (await trio.to_thread.run_sync(serve_options.describe, serve_options.program)).converses:
+        if (await trio.to_thread.run_sync(served.describe, served.program)).converses:
             await session.go_live()
         self._sessions[session_id] = session
         return {"sessionId": session_id}
@@ -94,7 +90,7 @@ class AcpAgent:
             raise RpcError(INVALID_PARAMS, f"Run {info.id} belongs to {place}. Open it there.")
         if earlier := self._sessions.pop(session_id, None):
             await earlier.close()
-        session = self._open(session_id, evolve(self._serve_options, options=options), call)
+        session = self._open(session_id, evolve(self._served, options=options), call)
         await session.catch_up(shown=replay)
         self._sessions[session_id] = session
         return {}
@@ -139,10 +135,8 @@ class AcpAgent:
             raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
         return self._sessions[session_id]
 
-    def _open(self, session_id: str, serve_options: ServeOptions, call: Call) -> EditorSession:
-        session = EditorSession(
-            session_id, serve_options, self._peer, self._supervisor, forms=self._forms
-        )
+    def _open(self, session_id: str, served: ServeOptions, call: Call) -> EditorSession:
+        session = EditorSession(session_id, served, self._peer, self._supervisor, forms=self._forms)
 
         async def announce() -> None:
             await session.tell(_commands())
@@ -164,16 +158,12 @@ class AcpAgent:
             }
             for server in setup.mcp_servers
         }
-        return evolve(
-            self._serve_options.options, install_dir=folder.resolve(), mcp_servers=servers
-        )
+        return evolve(self._served.options, install_dir=folder.resolve(), mcp_servers=servers)
 
     def _belongs(self, info: RunInfo, folder: Path) -> bool:
         """A fork or a worktree lives in Playbill's own folder, and opens from any project."""
         workspace = Path(info.workspace)
-        return workspace == folder or workspace.is_relative_to(
-            self._serve_options.home.data.resolve()
-        )
+        return workspace == folder or workspace.is_relative_to(self._served.home.data.resolve())
 
 
 def _commands() -> dict[str, Json]:

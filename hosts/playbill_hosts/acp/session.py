@@ -29,13 +29,13 @@ class EditorSession:
     def __init__(
         self,
         session_id: str,
-        serve_options: ServeOptions,
+        served: ServeOptions,
         peer: Peer,
         supervisor: Supervisor,
         *,
         forms: bool,
     ) -> None:
-        self.id, self._serve_options = session_id, serve_options
+        self.id, self._served = session_id, served
         self._peer, self._supervisor, self._forms = peer, supervisor, forms
         self._store = supervisor.store
         self._updates = Updates(self._store.blob)
@@ -75,14 +75,12 @@ class EditorSession:
             await self.catch_up(shown=True)
             resumes = self._run.seq > 0
             options = (
-                _resumption(self._serve_options.options, self.id)
-                if resumes
-                else self._serve_options.options
+                _resumption(self._served.options, self.id) if resumes else self._served.options
             )
             given = first if not (resumes and self._updates.activity.converses) else None
             if given:
                 options = evolve(options, message=given.text, images=given.images)
-            program, seen = None if resumes else self._serve_options.program, self._run.seq
+            program, seen = None if resumes else self._served.program, self._run.seq
             self._hosted = await self._supervisor.start(program, options, self, on_end=self._ended)
             if seen:
                 await self._until(lambda: self._run.seq > seen or not self._hosting)

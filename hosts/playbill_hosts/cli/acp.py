@@ -30,7 +30,7 @@ def command(program: str | None, **options: Any) -> int:
     Example:
       npx acpx --agent "playbill acp" exec "What does this project do?"
     """
-    serve_options = serve_options_of(program, options)
+    served = serve_options_of(program, options)
     with open_store(home().store) as store, private_stdio() as (incoming, outgoing):
 
         async def serve(stop: trio.Event) -> None:
@@ -41,7 +41,7 @@ def command(program: str | None, **options: Any) -> int:
                 stop.set()
 
             async with trio.open_nursery() as nursery:
-                agent = AcpAgent(peer, store, serve_options, nursery)
+                agent = AcpAgent(peer, store, served, nursery)
                 nursery.start_soon(listen)
                 await stop.wait()
                 nursery.cancel_scope.deadline = trio.current_time() + FAREWELL

@@ -34,6 +34,8 @@ _COLOURS = {"ok": "green", "absent": None, "problem": "red"}
 
 @frozen
 class Finding:
+    """One row of the report."""
+
     topic: str
     status: Status
     detail: str

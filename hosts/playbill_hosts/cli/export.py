@@ -18,7 +18,7 @@ from playbill_hosts.cli.filters import Filters, filter_options, select_runs
 from playbill_hosts.export.collector import Collector
 from playbill_hosts.export.writing import (
     FORMATS,
-    ExportSource,
+    Exportable,
     file_name,
     stored,
     subject_of,
@@ -102,11 +102,11 @@ def _format_of(output: str | None) -> str:
 @contextmanager
 def _sources(
     name: str | None, filters: Filters, folder: Path | None
-) -> Iterator[Iterator[ExportSource]]:
+) -> Iterator[Iterator[Exportable]]:
     if name is not None and names_bundle(name):
         with open_bundle(Path(name)) as bundle:
             check_readable(bundle)
-            yield iter([ExportSource(bundle, "unfinished")])
+            yield iter([Exportable(bundle, "unfinished")])
         return
     with open_store(home().store) as store:
         if name is not None:
@@ -116,13 +116,13 @@ def _sources(
         yield stored(store, runs)
 
 
-def _write(sources: Iterable[ExportSource], path: Path | None, format: str, content: bool) -> None:
+def _write(sources: Iterable[Exportable], path: Path | None, format: str, content: bool) -> None:
     if (size := write(home(), sources, path, format, content)) > MAX_EXPANDED:
         needed = size // MIB + 1
         click.echo(f"This bundle is large: verify and import need --max-size {needed}.", err=True)
 
 
-def _send(sources: Iterator[ExportSource], collector: Collector, content: bool) -> None:
+def _send(sources: Iterator[Exportable], collector: Collector, content: bool) -> None:
     from playbill_projections.exports.otlp import requests
 
     subjects = (subject_of(home(), source, "otlp", content) for source in sources)

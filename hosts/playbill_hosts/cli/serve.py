@@ -39,16 +39,14 @@ def command(
       playbill serve
       playbill serve --port 8400 --public-url https://box.example.net
     """
-    serve_options = serve_options_of(program, options)
-    serve_options = evolve(
-        serve_options, options=evolve(serve_options.options, control_timeout=control_timeout)
-    )
-    serve_options.describe(serve_options.program)
+    served = serve_options_of(program, options)
+    served = evolve(served, options=evolve(served.options, control_timeout=control_timeout))
+    served.describe(served.program)
     with open_store(home().store) as store:
         listener = Listener(port, public_url)
 
         async def serve(stop: trio.Event) -> None:
-            async with hosting(listener, store, serve_options):
+            async with hosting(listener, store, served):
                 write_lines(sys.stdout, filter(None, (listener.url, listener.public_url)))
                 await stop.wait()
 

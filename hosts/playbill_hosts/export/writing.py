@@ -45,7 +45,7 @@ FORMATS = {
 
 
 @frozen
-class ExportSource:
+class Exportable:
     """One run to export, from the store or from a bundle."""
 
     history: History
@@ -64,15 +64,15 @@ def file_name(run_id: str, format: str) -> str:
     return stem + FORMATS[format].suffix
 
 
-def stored(store: Store, runs: list[RunInfo]) -> Iterator[ExportSource]:
+def stored(store: Store, runs: list[RunInfo]) -> Iterator[Exportable]:
     # A live run may have moved on while those before it were written.
     for info in filter(None, (store.run(listed.uid) for listed in runs)):
-        yield ExportSource(
+        yield Exportable(
             StoredHistory(store, info), "running" if store.is_held(info.uid) else "crashed"
         )
 
 
-def subject_of(home: Home, source: ExportSource, format: str, content: bool) -> Subject:
+def subject_of(home: Home, source: Exportable, format: str, content: bool) -> Subject:
     history, verifies = source.history, FORMATS[format].verifies
     examination = Examination(history, key_of(home) if verifies else None)
 
@@ -88,7 +88,7 @@ def subject_of(home: Home, source: ExportSource, format: str, content: bool) -> 
 
 
 def write(
-    home: Home, sources: Iterable[ExportSource], path: Path | None, format: str, content: bool
+    home: Home, sources: Iterable[Exportable], path: Path | None, format: str, content: bool
 ) -> int:
     """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0."""
     size = 0

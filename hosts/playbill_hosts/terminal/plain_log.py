@@ -1,4 +1,4 @@
-"""A calm account of a run in plain lines, for logs, pipes and screen readers."""
+"""A run told in plain lines, for logs, pipes and screen readers."""
 
 import shlex
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ NAMED_FILES = 12
 
 
 class PlainLog:
+    """Turns each event into the lines that tell of it, which may be none."""
+
     def __init__(self) -> None:
         self._calls: dict[str, ToolCall] = {}
 

@@ -69,15 +69,13 @@ def one_run_routes(run_id: str) -> list[BaseRoute]:
 def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     """Listing, starting and resuming runs."""
 
-    serve_options = hub.serve_options
+    served = hub.served
 
     async def about(request: Request) -> Response:
-        programs = await trio.to_thread.run_sync(serve_options.programs)
-        listed = [_program(each, serve_options) for each in programs.values()]
-        folder = str(serve_options.workspace)
-        return json_response(
-            {"workspace": folder, "program": serve_options.program, "programs": listed}
-        )
+        programs = await trio.to_thread.run_sync(served.programs)
+        listed = [_program(each, served) for each in programs.values()]
+        folder = str(served.workspace)
+        return json_response({"workspace": folder, "program": served.program, "programs": listed})
 
     def summaries() -> list[Json]:
         return [
@@ -95,9 +93,9 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response(await trio.to_thread.run_sync(glance, hub.store))
 
     async def start(request: Request) -> Response:
-        program, message, values = _start_request(await json_body(request), serve_options.program)
+        program, message, values = _start_request(await json_body(request), served.program)
         # Only names: a path would be trusted, and may be any file that a model has written.
-        if program not in (known := await trio.to_thread.run_sync(serve_options.programs)):
+        if program not in (known := await trio.to_thread.run_sync(served.programs)):
             raise UsageError(f"There is no such program. {suggestion(program[:100], list(known))}")
         return json_response({"id": await hub.start(program, message, values)}, 201)
 
@@ -114,11 +112,8 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     ]
 
 
-def _program(program: Described, serve_options: ServeOptions) -> dict[str, Json]:
-    inputs, given = (
-        [],
-        serve_options.options.values if program.name == serve_options.program else {},
-    )
+def _program(program: Described, served: ServeOptions) -> dict[str, Json]:
+    inputs, given = [], served.options.values if program.name == served.program else {}
     for each in program.inputs:
         default = given.get(each.name, each.default)
         hint = " | ".join(map(str, each.choices)) or ("" if default is None else str(default))

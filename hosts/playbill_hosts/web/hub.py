@@ -74,23 +74,23 @@ class OneRunHub(Hub):
 class HostingHub(Hub):
     """Reaches every run in the store, through a supervisor that hosts those started here."""
 
-    def __init__(self, store: Store, serve_options: ServeOptions, nursery: trio.Nursery) -> None:
-        self.store, self.serve_options, own = store, serve_options, serve_options.options
+    def __init__(self, store: Store, served: ServeOptions, nursery: trio.Nursery) -> None:
+        self.store, self.served, own = store, served, served.options
         # A run goes on under its own settings: this server's options are for new runs.
         resuming = ProgramInput(home=own.home, control_timeout=own.control_timeout)
-        self.supervisor = Supervisor(nursery, store, NAME, resuming, serve_options.credentials)
+        self.supervisor = Supervisor(nursery, store, NAME, resuming, served.credentials)
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
 
     def _find(self, name: str) -> RunInfo:
-        return find_run(self.store, name, self.serve_options.workspace, anywhere=True)
+        return find_run(self.store, name, self.served.workspace, anywhere=True)
 
     def link(self, info: RunInfo) -> Link:
         return self.supervisor.link(info)
 
     async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
         """Return the id of a new run, once it is live."""
-        own = self.serve_options.options
-        if program == self.serve_options.program:
+        own = self.served.options
+        if program == self.served.program:
             values = {**own.values, **values}
         options = evolve(own, message=message, values=values)
         return (await self.supervisor.start(program, options)).run_id

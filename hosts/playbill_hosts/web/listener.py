@@ -69,14 +69,10 @@ class WebFrontend(Listener):
 
 
 @asynccontextmanager
-async def hosting(
-    listener: Listener, store: Store, serve_options: ServeOptions
-) -> AsyncIterator[None]:
+async def hosting(listener: Listener, store: Store, served: ServeOptions) -> AsyncIterator[None]:
     """Serve every run while the block lasts. Then the runs hosted here stop, resumably."""
     async with trio.open_nursery() as runs:
-        hub = HostingHub(store, serve_options, runs)
-        async with listener.serving(
-            [*client_routes(hub, serve_options.home), *hosting_routes(hub)]
-        ):
+        hub = HostingHub(store, served, runs)
+        async with listener.serving([*client_routes(hub, served.home), *hosting_routes(hub)]):
             yield
             await hub.supervisor.stop()
