@@ -3,8 +3,8 @@
 import os
 import re
 import shutil
-import subprocess
 import tempfile
+from functools import partial
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.definitions import Definition, read_skill, skill_files
 from playbill_actors.tools.paths import locate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.workspace.git import GitError, git
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
@@ -54,28 +55,15 @@ def _clone(source: str, home: Home) -> Path:
     """Each revision has a folder of its own, so a run keeps the text that it started with."""
     url, _, ref = source.partition("#")
     cache = home.data / "fetched-skills"
-    environ = {name: value for name, value in os.environ.items() if name != "GIT_DIR"}
-
-    def git(folder: Path, *arguments: str) -> str:
-        return subprocess.run(
-            ["git", "-C", str(folder), *arguments],
-            env=environ | {"GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=120,
-            check=True,
-        ).stdout
-
+    run_git = partial(git, timeout=120, as_user=True)
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             draft = Path(scratch, "draft")
-            git(Path(scratch), "init", "--quiet", draft.name)
-            git(draft, "fetch", "--quiet", "--depth=1", "--", url, ref or "HEAD")
-            git(draft, "checkout", "--quiet", "FETCH_HEAD")
-            revision = sha256(git(draft, "rev-parse", "HEAD").encode()).hexdigest()[:16]
+            run_git(Path(scratch), "init", "--quiet", draft.name)
+            run_git(draft, "fetch", "--quiet", "--depth=1", "--", url, ref or "HEAD")
+            run_git(draft, "checkout", "--quiet", "FETCH_HEAD")
+            revision = sha256(run_git(draft, "rev-parse", "HEAD")).hexdigest()[:16]
             name = re.sub(r"\W+", "-", url.rstrip("/").rpartition("/")[2].removesuffix(".git"))
             folder = cache / revision / (name or "skill")
             shutil.rmtree(draft / ".git")
@@ -86,10 +74,8 @@ def _clone(source: str, home: Home) -> Path:
                 if not folder.is_dir():
                     raise
             return folder
-    except subprocess.CalledProcessError as error:
-        cause = error.stderr.strip().partition("\n")[0]
-    except subprocess.TimeoutExpired:
-        cause = "git took too long"
+    except GitError as error:
+        cause = error.cause
     except OSError as error:
         cause = str(error)
     raise UsageError(_public(f"Cannot fetch the skill {source}: {cause}"))

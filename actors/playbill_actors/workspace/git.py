@@ -1,4 +1,6 @@
-"""Reads a repository without writing to it, and without running anything that it configures."""
+"""Runs git. Unless it is run `as_user`, it reaches no network and runs nothing that a
+repository configures. A `Repository` is read, and never written to.
+"""
 
 import os
 import re
@@ -15,6 +17,7 @@ from playbill_events.files import FileMode
 
 _SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false")
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")
+_ELSEWHERE = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY)$")
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MODES: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
 _TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
@@ -26,6 +29,17 @@ _INDEX_ENTRY = re.compile(
 class GitError(PlaybillError):
     """Git is missing, or it refused."""
 
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+        """For a caller that words its own message. It is the first line of git's."""
+
+
+def user_environ() -> dict[str, str]:
+    """For git as the user has set it up, credential helpers included, but never asking."""
+    kept = {name: value for name, value in os.environ.items() if not _ELSEWHERE.match(name)}
+    return kept | {"GIT_TERMINAL_PROMPT": "0"}
+
 
 def git(
     folder: Path,
@@ -33,6 +47,7 @@ def git(
     stdin: bytes = b"",
     config: Iterable[str] = (),
     timeout: float | None = None,
+    as_user: bool = False,
 ) -> bytes:
     # GIT_DIR and its kin, as a hook inherits them, would point at some other repository.
     environ = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
@@ -41,21 +56,24 @@ def git(
     options = [word for setting in (*_SAFE, *config) for word in ("-c", setting)]
     try:
         done = subprocess.run(
-            ["git", *options, *arguments],
+            ["git", *(() if as_user else options), *arguments],
             cwd=folder,
-            env=environ,
+            env=user_environ() if as_user else environ,
             input=stdin,
             capture_output=True,
-            start_new_session=True,
+            start_new_session=not as_user,  # ssh may ask the user for a passphrase.
             timeout=timeout,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(f"git {arguments[0]} took too long in {folder}.") from None
+        raise GitError(
+            f"git {arguments[0]} took too long in {folder}.", "git took too long"
+        ) from None
     except OSError as error:
-        raise GitError(f"Cannot run git in {folder}: {error.strerror}.") from None
+        raise GitError(f"Cannot run git in {folder}: {error.strerror}.", str(error)) from None
     if done.returncode:
-        reason = " ".join(done.stderr.decode(errors="replace").split())
-        raise GitError(f"git {arguments[0]} failed in {folder}: {reason}")
+        said = done.stderr.decode(errors="replace").strip()
+        message = f"git {arguments[0]} failed in {folder}: {' '.join(said.split())}"
+        raise GitError(message, said.partition("\n")[0])
     return done.stdout
 
 

@@ -10,6 +10,7 @@ import trio
 from attrs import frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.workspace.git import user_environ
 from playbill_actors.workspace.restore import restore_files
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased
@@ -18,7 +19,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.fleet.sources import Remote
 
 GIT_SECONDS = 1800
-_GIT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+_PROTOCOLS = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
 
 
 @frozen
@@ -99,13 +100,13 @@ async def _clone(remote: Remote, base: FilesBased | None, root: Path) -> tuple[P
 
 
 async def _git(folder: Path, *arguments: str) -> None:
-    """Git as the worker's user has set it up, credential helpers included, but never asking."""
+    """A process of trio's, because a worker that is told to stop must end a long clone."""
     try:
         with trio.fail_after(GIT_SECONDS):
             done = await trio.run_process(
                 ["git", *arguments],
                 cwd=folder,
-                env={**os.environ, **_GIT},
+                env=user_environ() | _PROTOCOLS,
                 stdout=subprocess.DEVNULL,
                 capture_stderr=True,
                 check=False,

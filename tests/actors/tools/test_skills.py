@@ -68,3 +68,13 @@ def test_a_wrong_or_escaping_skill_in_the_workspace_is_skipped_with_a_warning(be
     first, second = (e.text for e in bench.events(RunNoted) if "SKILL.md" in e.text)
     assert "a/SKILL.md has no header" in first and "links out" in second
     assert not bench.exposes("About private")
+
+
+def test_fetching_a_skill_under_a_git_hook_leaves_the_hooks_repository_alone(bench, monkeypatch):
+    origin = repository(bench.folder / "origin", {"SKILL.md": skill("a", "Text.")})
+    ours = repository(bench.folder / "ours", {"kept.txt": "Kept."})
+    index = ours / ".git/index"
+    before = index.read_bytes()
+    monkeypatch.setenv("GIT_INDEX_FILE", str(index))
+    assert bench.one(load("a"), skills=[origin.as_uri()]).output.endswith("Text.")
+    assert index.read_bytes() == before
