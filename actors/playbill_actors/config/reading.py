@@ -4,9 +4,12 @@ import codecs
 import json
 import sys
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from playbill_actors.config.nesting import TOO_DEEP, check_depth, check_toml_keys
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 
@@ -56,17 +59,25 @@ def read_stdin(what: str) -> str:
 
 
 def parse_toml(text: str, name: object) -> dict[str, Json]:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{name} is not valid TOML: {error}.") from None
+    with _parsing(name, "TOML"):
+        check_toml_keys(text)
+        check_depth(data := tomllib.loads(text))
+        return data
 
 
 def parse_json(text: str, name: object) -> Json:
+    with _parsing(name, "JSON"):
+        check_depth(data := json.loads(text))
+        return data
+
+
+@contextmanager
+def _parsing(name: object, language: str) -> Iterator[None]:
     try:
-        return json.loads(text)
+        yield
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{name} is not valid JSON: {error}.") from None
+        cause = TOO_DEEP if isinstance(error, RecursionError) else error
+        raise UsageError(f"{name} is not valid {language}: {cause}.") from None
 
 
 def refuse_number(literal: str) -> NoReturn:

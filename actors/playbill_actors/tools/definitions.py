@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from attrs import frozen
 
+from playbill_actors.config.nesting import check_yaml
 from playbill_actors.config.reading import read_text
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
@@ -51,8 +52,9 @@ def read_definition(path: Path, default_name: str) -> Definition:
     # A colon in a plain description is not YAML, yet is common, and other agents take it.
     source = _PROSE.sub(lambda m: m[1] + "'" + m[2].replace("'", "''") + "'", parts[1])
     try:
+        check_yaml(source)
         header = yaml.load(source, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 2}" if mark else ""
         cause = getattr(error, "problem", None) or " ".join(str(error).split())

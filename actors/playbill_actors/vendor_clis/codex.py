@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from playbill_actors.config.nesting import check_toml_keys
 from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
 from playbill_actors.vendor_clis.codex_stream import CodexDialogue, CodexParser
@@ -130,8 +131,9 @@ def _api_key(folder: Path, env: Environment) -> str | None:
 
 def _settings(folder: Path) -> Fields:
     try:
-        return Fields(tomllib.loads((folder / "config.toml").read_text("utf-8-sig")))
-    except (OSError, ValueError):
+        check_toml_keys(text := (folder / "config.toml").read_text("utf-8-sig"))
+        return Fields(tomllib.loads(text))
+    except (OSError, ValueError, RecursionError):
         # Codex reports a broken file better than we could.
         return Fields()
 
