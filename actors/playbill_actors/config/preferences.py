@@ -6,7 +6,7 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
@@ -40,14 +40,12 @@ class Preferences:
     rules: Rules = Rules()
     budget: Budget = Budget()
     sandbox: bool = False
-
-    def narrowed(self) -> "Preferences":
-        """The part that can only hold a run back, which needs no trust."""
-        return evolve(self, binding=Binding(), rules=Rules(deny=self.rules.deny), budget=Budget())
+    keys: tuple[str, ...] = ()
+    """Those that the file sets."""
 
 
 def read_preferences(path: Path) -> Preferences:
-    if not path.is_file():
+    if not os.path.isfile(path):
         return Preferences(path)
     data = parse_toml(read_text(path), path)
     for key, value in data.items():
@@ -58,6 +56,7 @@ def read_preferences(path: Path) -> Preferences:
         Rules(tuple(data.get("allow", ())), tuple(data.get("deny", ()))),
         Budget(*(data.get(key) for key in ("max_calls", "max_tokens", "max_cost", "timeout"))),
         data.get("sandbox", False),
+        tuple(data),
     )
 
 

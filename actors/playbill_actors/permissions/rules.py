@@ -113,6 +113,29 @@ def path_matches(pattern: str, path: str, *, denying: bool) -> bool:
     return glob_matches(pattern, path) or glob_matches(f"{pattern}/**", path)
 
 
+def seen_from(pattern: str, below: tuple[str, ...]) -> list[str]:
+    """Patterns that deny the same paths as this one, for a workspace that is `below` its folder."""
+    if pattern.startswith(("/", "~/")):
+        return [pattern]
+    if path_matches(pattern, "/".join(below), denying=True):
+        return ["./**", *_remainders(pattern, below)]
+    return _remainders(pattern, below)
+
+
+def _remainders(pattern: str, below: tuple[str, ...]) -> list[str]:
+    if "/" not in pattern.rstrip("/"):
+        return [pattern]
+    found, names = [], [name.casefold() for name in below]
+    for parts in _globs(pattern.rstrip("/")):
+        folded = tuple(part.casefold() for part in parts)
+        for depth in range(len(names), -1, -1):
+            # Where the pattern has got to after so many folders. A `**` may take further ones.
+            for used in range(len(parts)):
+                if _walk(folded[: used + (parts[used] == "**")], names[:depth]):
+                    found.append("/".join([*[".."] * (len(names) - depth), *parts[used:]]))
+    return [each if "/" in each else f"./{each}" for each in dict.fromkeys(found)]
+
+
 def glob_matches(pattern: str, path: str) -> bool:
     """`*` stays within a name, `**` spans folders, and `{a,b}` is either."""
     names = [] if path == "." else path.split("/")

@@ -8,6 +8,7 @@ from attrs import astuple, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
+from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
 from playbill_actors.models import choose
 from playbill_actors.permissions.judging import check_rule
 from playbill_actors.runs.options import ProgramInput, check_types
@@ -15,7 +16,7 @@ from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
 
-_SHIPPED = (".playbill/settings.toml", ".playbill/programs", ".playbill/agents", ".mcp.json")
+_SHIPPED = (".playbill/programs", ".playbill/agents", ".mcp.json")
 
 
 def existing_folder(folder: Path) -> Path:
@@ -88,7 +89,7 @@ class SettingsResolver:
         if named := self._environ.get("PLAYBILL_MODEL", "").strip():
             settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
             self._model_source = "PLAYBILL_MODEL names it"
-        return self._ordered(settings)
+        return self._ordered(self._limited(settings, str(workspace)))
 
     def continued(self, logged: Settings, workspace: Path, *, imported: bool) -> Settings:
         """From the log and the options. Of an imported run, only what grants nothing is kept."""
@@ -96,7 +97,9 @@ class SettingsResolver:
             trusted = logged.trusted or read_project(self._home, workspace).trusted
             origin = logged.origin if logged.workspace == str(workspace) else ""
             moved = evolve(logged, workspace=str(workspace), origin=origin, trusted=trusted)
-            return self._ordered(moved)
+            # A fork's folder has no files yet, so it takes the limits of the one that it copies.
+            limited = self._limited(moved, str(workspace), logged.workspace, logged.origin)
+            return self._ordered(limited)
         local = self.fresh(workspace)
         binding = Binding(logged.binding.model, None, logged.binding.context_window)
         if (binding.model or "").startswith("script/") and local.binding.model:
@@ -112,15 +115,31 @@ class SettingsResolver:
         )
 
     def _workspace_preferences(self, workspace: Path, trusted: bool) -> Preferences:
-        path = workspace / _SHIPPED[0]
+        """Those that need trust. Whatever can only hold a run back comes from `_limited`."""
+        path = workspace / SETTINGS_FILE
         if path.parent == self._home.config:
             return Preferences(path)
+        found = read_preferences(path)
         if trusted:
-            return read_preferences(path)
-        if shipped := [name for name in _SHIPPED if (workspace / name).exists()]:
-            text = f"Not trusted, so not used: {', '.join(shipped)}. --trust or `playbill trust`"
-            self.notes.append(RunNoted(self._home.worded(f"{text} accepts them."), "warning"))
-        return read_preferences(path).narrowed()
+            return found
+        unused = [name for name in _SHIPPED if (workspace / name).exists()]
+        if keys := [key for key in found.keys if key not in ("deny", "sandbox")]:
+            unused.insert(0, f"the {'settings' if keys[1:] else 'setting'} {' and '.join(keys)}")
+        said = [f"Not trusted, so not used: {', '.join(unused)}."] if unused else []
+        if found.keys:
+            lead = "Of" if unused else "Not trusted: of"
+            said.append(f"{lead} {SETTINGS_FILE}, only deny and sandbox count.")
+        if said:
+            text = " ".join([*said, "--trust or `playbill trust` accepts the rest."])
+            self.notes.append(RunNoted(self._home.worded(text), "warning"))
+        return Preferences(path)
+
+    def _limited(self, settings: Settings, *workspaces: str) -> Settings:
+        for workspace in dict.fromkeys(filter(None, workspaces)):
+            limits = repository_limits(Path(workspace), self._home)
+            rules, sandbox = settings.rules + limits.rules, settings.sandbox or limits.sandbox
+            settings = evolve(settings, rules=rules, sandbox=sandbox)
+        return settings
 
     def _ordered(self, settings: Settings) -> Settings:
         options = self._options

@@ -75,6 +75,10 @@ def access_to(
         deny = absolute if inner and access.target.startswith(("/", "~/")) else rules.deny
         if judge(tool, [access], Rules(deny=deny), BEHAVIOUR).outcome == "deny":
             return access
+    if not inner and (climbing := tuple(rule for rule in rules.deny if "(../" in rule)):
+        for access in spelled(os.path.relpath(real, root), os.path.relpath(named, root)):
+            if judge(tool, [access], Rules(deny=climbing), BEHAVIOUR).outcome == "deny":
+                return access
     allowed = Rules(allow=rules.allow)
     return next(
         (a for a in names if judge(tool, [a], allowed, BEHAVIOUR).outcome == "allow"), plain
