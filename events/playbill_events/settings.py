@@ -91,3 +91,5 @@ class AgentSpec:
     parent: str = ""
     """For a subagent, the path of the agent that started it."""
     name: str = ""
+    guide_from: str = ""
+    """A commit to take the project's guide from, when the files on disk are what is judged."""

@@ -3,16 +3,11 @@
 import json
 import sys
 from datetime import date
-from pathlib import Path
 
+from playbill_actors.agent.guides import changed_skills, project_guide
 from playbill_actors.agent.signals import AgentSignals
-from playbill_actors.config.reading import encoding_of
 from playbill_actors.tools.catalog import offers, prompt_sections
 from playbill_actors.tools.protocol import ToolContext
-from playbill_projections.text import head_and_tail
-
-GUIDE_NAMES = ("AGENTS.md", "CLAUDE.md")
-GUIDE_LIMIT = 40_000
 
 ROLE = """\
 You are a software engineer working in a real repository, through tools. Everything you do is \
@@ -62,11 +57,13 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
     spec = context.spec
     if delegated:
         # In an untrusted workspace the CLI is kept from loading any of the project's files.
-        parts = [SIGNALS, "" if context.run_context.run.settings.trusted else _guide(context)]
+        loads_its_own = context.run_context.run.settings.trusted and not spec.guide_from
+        parts = [SIGNALS, "" if loads_its_own else await project_guide(context)]
     else:
         advice = "".join(f"- {line}\n" for tool, line in TOOL_ADVICE if offers(spec, tool))
-        parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context), _guide(context)]
-        parts += await prompt_sections(context)
+        parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context)]
+        parts.append(await project_guide(context))
+        parts += await prompt_sections(context, await changed_skills(context))
     if context.rules.read_only:
         parts.append(
             "# Read-only\nYou may read and search files, but not change anything or run any "
@@ -91,27 +88,3 @@ def _place(context: ToolContext) -> str:
     if context.sandboxed:
         lines.append("Commands run in a sandbox, and can write only in the workspace.")
     return "\n".join(lines)
-
-
-def _guide(context: ToolContext) -> str:
-    root = context.run_context.workspace.resolve()
-    folders = dict.fromkeys([root, context.directory.resolve()])
-    guides = (_read_guide(folder, root) for folder in folders)
-    return "\n\n".join(filter(None, guides))
-
-
-def _read_guide(folder: Path, root: Path) -> str:
-    for name in GUIDE_NAMES:
-        try:
-            path = (folder / name).resolve()
-            # A cloned repository could link its guide to any file of the user's.
-            if not (path.is_file() and (path.is_relative_to(root) or path.is_relative_to(folder))):
-                continue
-            with path.open("rb") as file:
-                content = file.read(GUIDE_LIMIT * 10)
-        except (OSError, RuntimeError):
-            continue
-        text = content.decode(encoding_of(content), "replace")
-        if text := text.replace("\r\n", "\n").replace("\r", "\n").strip():
-            return f"# The project's own notes ({name})\n{head_and_tail(text, GUIDE_LIMIT)}"
-    return ""

@@ -96,7 +96,9 @@ class CliBackend(Backend):
             resume=conversation,
             instructions=instructions,
             images=tuple(Image(image.media_type, image.data) for image in images),
-            trusted=context.tools.run_context.run.settings.trusted,
+            # A CLI that trusts the workspace reads the guide on disk by itself.
+            trusted=context.tools.run_context.run.settings.trusted
+            and not context.tools.spec.guide_from,
             guarded=cli_terms.guarded(context.tools),
         )
 

@@ -1,6 +1,8 @@
 """The tools that one agent is offered, and what its system prompt says of them."""
 
+from collections.abc import Container
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from playbill_actors.tools.ask import Ask
 from playbill_actors.tools.edit_file import EditFile
@@ -44,10 +46,12 @@ def _may_use_mcp(spec: AgentSpec) -> bool:
     return spec.tools is None or any(name.startswith(("mcp", "*")) for name in spec.tools)
 
 
-async def prompt_sections(context: ToolContext) -> list[str]:
+async def prompt_sections(context: ToolContext, doubted: Container[Path] = ()) -> list[str]:
+    """The skills and subagents on offer, less the skills in `doubted` files."""
     sections = []
-    if offers(context.spec, "load_skill") and (skills := context.services.skills):
-        lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills.values())
+    found = context.services.skills.values() if offers(context.spec, "load_skill") else ()
+    if skills := [skill for skill in found if skill.path not in doubted]:
+        lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills)
         sections.append(
             f"# Skills\nWhen one fits the task, call load_skill before you start.{lines}"
         )

@@ -24,7 +24,13 @@ def put(path, content="Text.\n"):
 
 
 def built_in_turns():
-    finding = {"severity": "high", "file": "a.py", "line": 1, "title": "Wrong", "detail": "Very."}
+    finding = {
+        "severity": "high",
+        "file": "invoice/money.py",
+        "line": 1,
+        "title": "Wrong",
+        "detail": "Very.",
+    }
     evidence = {"note": "Whole numbers.", "file": "invoice/money.py", "quote": "// 100"}
     hint = {"old": "tax=0):", "new": "tax=0) -> int:"}
     return {

@@ -135,6 +135,7 @@ KINDS: Mapping[str, Keys] = {
         "schema": Key(TABLE, "A JSON Schema for the answer, which becomes `data`."),
         "continue": Key(ID, "An earlier agent step whose conversation goes on."),
         "protect": Key(TEXTS, "Globs of files that must not change."),
+        "guide_from": Key(TEXT, "A commit whose AGENTS.md or CLAUDE.md the agent gets."),
         "converse": Key(FLAG, "Wait for further messages while a frontend is attached."),
         **AGENT_OPTIONS,
     },

@@ -82,6 +82,7 @@ class Step:
     schema: Json = None
     continues: str = ""
     protect: tuple[str, ...] = ()
+    guide_from: str = ""
     converse: bool = False
     required: bool = False
     arguments: dict[str, Json] = Factory(dict)

@@ -319,6 +319,7 @@ def _step(
         schema=table.get("schema"),
         continues=table.get("continue", ""),
         protect=_texts(table.get("protect")),
+        guide_from=table.get("guide_from", ""),
         converse=table.get("converse", False),
         required=table.get("required", False),
         arguments=table.get("with", {}),

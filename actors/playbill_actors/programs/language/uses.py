@@ -33,6 +33,7 @@ def step_templates(step: Step) -> dict[str, Json]:
         "until": step.until,
         "message": step.advice,
         "protect": step.protect,
+        "guide_from": step.guide_from,
         "with": step.arguments,
         **option_templates(step.options),
     }

@@ -81,6 +81,8 @@ def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
     for each in programs:
         spec = _narrowed(spec, each, each.frame.program.options)
     spec = _narrowed(evolve(spec, binding=binding) if binding else spec, scope, step.options)
+    if step.guide_from:
+        spec = evolve(spec, guide_from=scope.text("guide_from", step.guide_from).strip())
     rules, notes = spec.rules, [spec.instructions]
     if patterns := scope.texts("protect", step.protect):
         # A rule cannot spare a file, so with an exception only the check afterwards applies.
