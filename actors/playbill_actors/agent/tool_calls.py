@@ -78,7 +78,7 @@ class ToolCaller:
             try:
                 if call.name in TOOL_NAMES:
                     refuse_unknown(call, tools[call.name].spec)
-                return await tools[call.name].inspect(call, self.context)
+                return await tools[call.name].inspect(self._as_typed(call), self.context)
             except Exception as raised:
                 error = _explain(raised)
         return ToolInspected(call.id, error=error)
@@ -130,7 +130,7 @@ class ToolCaller:
             # A result that filled the window would be summarised away before it was seen.
             room = brief.context_window * CHARACTERS_PER_TOKEN // 4
             context = evolve(context, room=max(room, 2000))
-        return await tool.run(state.call, state.inspected, context)
+        return await tool.run(self._as_typed(state.call), state.inspected, context)
 
     async def _recover(self, state: CallState) -> ToolOutcome:
         assert state.inspected
@@ -147,6 +147,9 @@ class ToolCaller:
         if tool is None or (unjudged and state.inspected.mode != "agent"):
             return outcome_unknown(printed)
         return await tool.recover(state.call, state.inspected, printed, self.context)
+
+    def _as_typed(self, call: ToolCall) -> ToolCall:
+        return self._context.secrets.as_typed(call)
 
     def unanswered(
         self, reason: Literal["cancelled", "withdrawn"] = "cancelled"

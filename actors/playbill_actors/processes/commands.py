@@ -102,7 +102,7 @@ async def run_command(
 
         argv = await confine(argv, context, directory, environ)
     known = context.env_files
-    await known.survey(directory, again=".env" in command)
+    await known.survey(directory, command, environ.get("HOME", ""))
 
     output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
     process, fds = await _start(argv, directory, environ, apart)
@@ -128,7 +128,7 @@ async def run_command(
         else:
             for pipe in pipes:
                 os.close(pipe.fd)
-    await known.survey(directory, again=".env" in command)
+    await known.survey(directory, command, environ.get("HOME", ""))
     code, redact = process.returncode or 0, context.secrets.redact
     code = 128 - code if code < 0 else code
     return CommandResult(code, redact(output.text), redact(stdout.text), unfinished, output.cut)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from playbill_actors.programs.language.model import every_step
 from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.runner.node import BAD, Fields, Frame, Node
-from playbill_actors.runner.secrecy import disarm
+from playbill_actors.runner.secrecy import disarm, tokens_in
 from playbill_events.agent import AgentFinished
 from playbill_events.base import Json
 from playbill_events.program import CallFinished, CommandFinished, ProgramLeft
@@ -35,7 +35,7 @@ def command_fields(finished: CommandFinished) -> Fields:
 
 
 def result_of(node: Node, *, disarmed: bool = False) -> Fields:
-    """With `disarmed`, no text from a command, a model or a call stands for a secret."""
+    """With `disarmed`, only a token that a command printed stands for a secret."""
     if node.result is not None and not disarmed:
         return node.result
     status = node.ended.status if node.ended else "success"
@@ -74,6 +74,8 @@ def _own_fields(node: Node, disarmed: bool) -> Fields:
     match node.ending:
         case CommandFinished():
             fields = command_fields(node.ending)
+            if disarmed:
+                return dict(disarm(fields, but=tokens_in(node.ending.output)))
         case AgentFinished():
             fields = {"text": node.ending.text, "data": node.ending.data}
         case CallFinished():

@@ -1,7 +1,8 @@
 """Which placeholders a program's commands may turn back into secrets.
 
-Only those that came with the program, its inputs, its flags or an answer. Otherwise a model
-could name any secret in its reply, and have a later command hand it over.
+Only those that came with the program, its inputs, its flags or an answer, and tokens that one of
+its own commands printed. Otherwise a model could name any secret in its reply, and have a later
+command hand it over.
 """
 
 import json
@@ -11,6 +12,7 @@ from collections.abc import Callable, Container
 from attrs import Factory, define
 
 from playbill_actors.secrets.known import PLACEHOLDER, placeholder
+from playbill_actors.secrets.tokens import is_token_name
 from playbill_events.base import Json
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 
@@ -27,6 +29,10 @@ class Forgotten(Exception):
 def names_in(data: Json) -> list[str]:
     text = data if isinstance(data, str) else json.dumps(data)
     return PLACEHOLDER.findall(text) if "[REDACTED:" in text else []
+
+
+def tokens_in(text: str) -> list[str]:
+    return list(filter(is_token_name, names_in(text)))
 
 
 def _substitute(data: Json, spell: Callable[[str], str]) -> Json:

@@ -10,7 +10,7 @@ from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.prelude import with_preludes
 from playbill_actors.runner.node import BAD, Frame, Node, StepOutcome, Tree
 from playbill_actors.runner.results import command_fields, result_of
-from playbill_actors.runner.secrecy import AGAIN, Secrecy, names_in
+from playbill_actors.runner.secrecy import AGAIN, Secrecy, names_in, tokens_in
 from playbill_events import program as events
 from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
 from playbill_events.base import Event, Record
@@ -266,6 +266,7 @@ class ProgramState:
 
     def _command(self, node: Node, event: events.CommandFinished) -> None:
         started, node.printed = self._land(node), ""
+        self.secrecy.granted.update(tokens_in(event.output))
         checking = isinstance(started, events.CommandStarted) and started.purpose == "check"
         if event.status == "unknown":
             node.interrupted = None if checking or node.step.idempotent else event.output

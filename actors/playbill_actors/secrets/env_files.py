@@ -1,29 +1,19 @@
-"""Learns the secrets in a workspace's .env files before anything can show them."""
+"""Learns the secrets in .env files and their kin before anything can show them."""
 
 import os
 import re
-from collections import deque
 from contextlib import suppress
-from io import StringIO
 from pathlib import Path
 
 import trio
 
 from playbill_actors.config.reading import encoding_of
+from playbill_actors.secrets.assignments import SECRET_NOTE, secrets_in_file
 from playbill_actors.secrets.known import Secrets
+from playbill_actors.secrets.names import holds_credentials, is_env_file, is_secret_file
+from playbill_actors.secrets.weak import MAX_BYTES, files_under
 
-SECRET_NOTE = "# secret"
-"""On the line before a variable, makes its value a secret whatever it looks like."""
-
-MAX_FOLDERS = 2000
-MAX_BYTES = 1 << 20
-
-_ENV_FILE = re.compile(r"\.env(?:rc|\.(?!example|sample|template|dist).+)?|.+\.env")
-_FOREIGN = {".git", ".hg", ".tox", ".venv", "venv", "node_modules", "__pycache__", "target"}
-
-
-def is_env_file(name: str) -> bool:
-    return "env" in name and _ENV_FILE.fullmatch(name) is not None
+__all__ = ["SECRET_NOTE", "EnvFiles", "is_env_file", "learn_env_files"]
 
 
 def learn_env_files(secrets: Secrets, folder: Path) -> None:
@@ -39,63 +29,42 @@ class EnvFiles:
         self._stamps: dict[str, tuple[int, int, int]] = {}
         self._surveyed = False
 
-    async def survey(self, directory: Path, *, again: bool = False) -> None:
-        """Look through the workspace once, or `again`; otherwise at the files already known."""
-        found = list(self._stamps)
-        if again or not self._surveyed:
+    async def survey(self, directory: Path, command: str, home: str) -> None:
+        """Learn what a command may show: the files that it names, and those of the workspace."""
+        words = re.findall(r"""[^\s"'<>|;&()=]+""", command)
+        named = [re.sub(r"^(?:~|\$\{?HOME\}?)/", lambda _: f"{home}/", word) for word in words]
+        found = [os.path.join(directory, path) for path in named if is_secret_file(path)]
+        if found or ".env" in command or not self._surveyed:
             found += await trio.to_thread.run_sync(_find, self._workspace)
             self._surveyed = True
-        for path in found:
+        for path in [*self._stamps, *found]:
             self.learn_file(path)
         self.learn_folder(directory)
 
     def learn_folder(self, folder: Path) -> None:
         with suppress(OSError):
-            for name in sorted(filter(is_env_file, os.listdir(folder))):
+            for name in sorted(filter(holds_credentials, os.listdir(folder))):
                 self.learn_file(os.path.join(folder, name))
 
     def learn_file(self, path: str) -> None:
+        """Does nothing unless the path, or the one that it links to, is of a file for secrets."""
         with suppress(OSError):
             status = os.stat(path)
             stamp = (status.st_ino, status.st_ctime_ns, status.st_size)
-            if self._stamps.get(path) != stamp and os.path.isfile(path):
+            if self._stamps.get(path) == stamp or not os.path.isfile(path):
+                return
+            known = path if is_secret_file(path) else os.path.realpath(path)
+            if is_secret_file(known):
                 self._stamps[path] = stamp
                 with open(path, "rb") as file:
-                    self._learn(file.read(MAX_BYTES))
+                    self._learn(known, file.read(MAX_BYTES))
 
-    def _learn(self, content: bytes) -> None:
-        from dotenv.parser import parse_stream
-
-        text = content.decode(encoding_of(content), "replace")
-        noted = False
-        for line in parse_stream(StringIO(text, newline=None)):
-            if line.key and line.value:
-                if noted:
-                    self._secrets.add(line.key, line.value, min_length=4)
-                self._secrets.learn({line.key: line.value})
-                if self._secrets.found_in(line.value):
-                    self._learn_spellings(line.key, line.value, line.original.string)
-            noted = line.original.string.strip() == SECRET_NOTE
-
-    def _learn_spellings(self, name: str, value: str, source: str) -> None:
-        """A value is also given away by its escaped form, and by single lines of it."""
-        if value not in source:
-            self._secrets.add(name, source.partition("=")[2].strip().strip("\"'"))
-        if "\n" in value.strip():
-            for part in value.splitlines():
-                if not part.startswith("-----"):
-                    self._secrets.add(name, part.strip(), min_length=20)
+    def _learn(self, path: str, content: bytes) -> None:
+        text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content), "replace"))
+        if holds_credentials(path):
+            self._secrets.weigh(secrets_in_file(os.path.basename(path), text))
+        self._secrets.learn_tokens(text)
 
 
 def _find(root: Path) -> list[str]:
-    found, folders = [], deque([str(root)])
-    for _ in range(MAX_FOLDERS):
-        if not folders:
-            break
-        with suppress(OSError), os.scandir(folders.popleft()) as entries:
-            for entry in entries:
-                if not entry.is_dir(follow_symlinks=False):
-                    found += [entry.path] if is_env_file(entry.name) else []
-                elif entry.name not in _FOREIGN:
-                    folders.append(entry.path)
-    return found
+    return list(filter(holds_credentials, files_under(root)))

@@ -1,7 +1,6 @@
 """The `grep` tool."""
 
 import json
-import os
 import re
 import sys
 import warnings
@@ -10,7 +9,6 @@ from pathlib import Path
 import trio
 
 from playbill_actors.permissions.rules import glob_matches
-from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
@@ -65,8 +63,7 @@ class Grep(Tool):
             raise ToolError(f"{base.shown} is no file or folder.")
         found = await _search(call.arguments["pattern"], paths)
         for path in {path for path, _, _ in found}:
-            if any(is_env_file(os.path.basename(name)) for name in (path, os.path.realpath(path))):
-                context.run_context.env_files.learn_file(path)
+            context.run_context.env_files.learn_file(path)
         lines = []
         for path, number, text in found[:MAX_MATCHES]:
             text = context.run_context.secrets.redact(text)

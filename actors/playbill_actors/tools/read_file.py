@@ -12,7 +12,7 @@ import trio
 from attrs import evolve
 
 from playbill_actors.config.reading import encoding_of, image_type
-from playbill_actors.secrets.env_files import is_env_file
+from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
@@ -71,8 +71,10 @@ class ReadFile(Tool):
             return _list(place, context)
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
-        if is_env_file(place.path.name) or is_env_file(os.path.basename(name)):
-            context.run_context.env_files.learn_file(str(place.path))
+        for path in filter(
+            is_secret_file, (str(place.path), os.path.join(context.directory, name))
+        ):
+            context.run_context.env_files.learn_file(path)
 
         # Both are taken first, so that a change during the read counts as one that was not seen.
         before, content = stamp(place), place.path.read_bytes() if status.st_size <= _QUICK else b""

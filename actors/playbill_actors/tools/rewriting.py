@@ -12,8 +12,8 @@ from pathlib import Path
 import trio
 
 from playbill_actors.permissions.judging import judge
-from playbill_actors.secrets.env_files import is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools import seen
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place, locate, relocate
@@ -170,11 +170,14 @@ def restore_secrets(text: str, old: Document, shown: str, secrets: Secrets) -> s
 
     Any other secret is refused, so that the model can neither lose one nor copy it elsewhere.
     """
-    for mark, name in {match[0]: match[1] for match in PLACEHOLDER.finditer(text)}.items():
+    marks = {match[0]: match[1] for match in PLACEHOLDER.finditer(text)}
+    # This also tells a process that has not read the file what its tokens' placeholders mean.
+    hides = bool(marks) and secrets.redact(old.text) != old.text and secrets.found_in(old.text)
+    for mark, name in marks.items():
         value = secrets.value_of(name)
         if value is not None and value in old.text:
             text = text.replace(mark, value)
-        elif mark not in old.text and (value is not None or secrets.found_in(old.text)):
+        elif mark not in old.text and (hides or secrets.is_secret(name)):
             raise ToolError(
                 f"{mark} stands for a secret that {shown} does not hold, so nothing was written. "
                 "Refer to the secret by a variable's name, or store it with set_env."
@@ -183,7 +186,7 @@ def restore_secrets(text: str, old: Document, shown: str, secrets: Secrets) -> s
 
 
 def _learn(place: Place, context: ToolContext) -> None:
-    if is_env_file(place.path.name):
+    if is_secret_file(str(place.path)):
         context.run_context.env_files.learn_file(str(place.path))
 
 

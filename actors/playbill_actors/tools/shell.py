@@ -129,7 +129,7 @@ def _check(command: str, context: ToolContext) -> None:
     if len(command.encode(errors="replace")) > MAX_COMMAND:
         raise ToolError(f"The command is over {MAX_COMMAND:,} bytes. Use write_file for long text.")
     for match in PLACEHOLDER.finditer(command):
-        if context.run_context.secrets.value_of(match[1]) is not None:
+        if context.run_context.secrets.is_secret(match[1]):
             raise ToolError(
                 f"{match[0]} only stands for a secret, and the command would get that text and not "
                 "the value. Use the variable that holds it, or store it with set_env."

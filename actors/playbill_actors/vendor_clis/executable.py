@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable
 
 from attrs import asdict, evolve
 
+from playbill_actors.secrets.names import is_surely_secret
+from playbill_actors.secrets.replacing import MIN_LENGTH
 from playbill_actors.vendor_clis import reply, request
 from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
 from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError
@@ -15,7 +17,7 @@ from playbill_actors.vendor_clis.invoke import invoke
 from playbill_actors.vendor_clis.output import Output
 from playbill_actors.vendor_clis.probe import Probe, installed_features, probe
 from playbill_actors.vendor_clis.reading import Lines
-from playbill_actors.vendor_clis.redaction import MIN_LENGTH, Redactor, is_secret_name
+from playbill_actors.vendor_clis.redaction import Redactor
 from playbill_actors.vendor_clis.registry import adapter_named
 from playbill_actors.vendor_clis.reply import Wire
 
@@ -75,9 +77,9 @@ class _Exchange:
         inherited = [
             (name, value)
             for name, value in environment.items()
-            if is_secret_name(name) and len(value) >= MIN_LENGTH
+            if is_surely_secret(name) and len(value) >= MIN_LENGTH
         ]
-        named = [(name, value) for name, value in self._given if is_secret_name(name)]
+        named = [(name, value) for name, value in self._given if is_surely_secret(name)]
         # What the CLI printed loses every given value. Our own words, and the command that the
         # caller will run, lose only secrets.
         self._printed = Redactor(inherited + self._given)

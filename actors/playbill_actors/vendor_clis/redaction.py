@@ -4,26 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-MIN_LENGTH = 8
-MIN_SECRET_LENGTH = 4
-
-_SECRET_NAME = re.compile(
-    r"(?:(?:api|access|secret|private)[_-]?key|_key|token|secret|passw(?:or)?d|credentials?"
-    r"|authorization)$",
-    re.IGNORECASE,
+from playbill_actors.secrets.names import is_surely_secret
+from playbill_actors.secrets.replacing import (
+    MIN_DECLARED_LENGTH,
+    MIN_LENGTH,
+    any_of,
+    placeholder,
+    replace_tokens,
 )
-_SECRET_SHAPE = (
-    r"(?<![\w-])(?:sk-[\w-]{12,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|xox[abprs]-[\w-]{10,}"
-    r"|AIza[\w-]{20,}|AKIA[A-Z0-9]{16})|(?<=Bearer )[\w.~+/=-]{16,}"
-)
-
-
-def placeholder(key: str) -> str:
-    return f"[REDACTED:{key}]"
-
-
-def is_secret_name(name: str) -> bool:
-    return _SECRET_NAME.search(name) is not None
 
 
 class Redactor:
@@ -38,7 +26,7 @@ class Redactor:
         self._names = {
             form: name
             for name, value in variables
-            if len(value) >= (MIN_SECRET_LENGTH if is_secret_name(name) else MIN_LENGTH)
+            if len(value) >= (MIN_DECLARED_LENGTH if is_surely_secret(name) else MIN_LENGTH)
             # Raw output holds a value as JSON spells it.
             for form in (
                 value,
@@ -46,11 +34,10 @@ class Redactor:
                 json.dumps(value, ensure_ascii=False)[1:-1],
             )
         }
-        longest_first = sorted(self._names, key=len, reverse=True)
-        self._pattern = re.compile("|".join([*map(re.escape, longest_first), _SECRET_SHAPE]))
+        self._pattern = any_of(self._names)
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(self._replace, text)
+        return replace_tokens(self._pattern.sub(self._replace, text), self._name, doubtful=True)
 
     def value(self, value: object) -> object:
         """A copy of a JSON value with its text redacted, as is any field named like a secret."""
@@ -63,12 +50,17 @@ class Redactor:
         return value
 
     def _field(self, key: str, value: object) -> object:
-        if isinstance(value, str) and value and is_secret_name(key):
+        if isinstance(value, str) and value and is_surely_secret(key):
             self.found["secret-key", key] = None
             return placeholder(key)
         return self.value(value)
 
     def _replace(self, match: re.Match[str]) -> str:
-        name = self._names.get(match[0])
-        self.found[("env", name) if name else ("secret-value", "secret")] = None
-        return placeholder(name or "secret")
+        if (name := self._names.get(match[0])) is None:
+            return match[0]
+        self.found["env", name] = None
+        return placeholder(name)
+
+    def _name(self, kind: str, token: str) -> str:
+        self.found["secret-value", "secret"] = None
+        return "secret"

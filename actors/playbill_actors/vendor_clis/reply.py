@@ -6,6 +6,7 @@ from itertools import groupby
 
 from attrs import asdict
 
+from playbill_actors.secrets.replacing import placeholder
 from playbill_actors.vendor_clis.command import Command
 from playbill_actors.vendor_clis.failures import Failure
 from playbill_actors.vendor_clis.output import (
@@ -18,7 +19,7 @@ from playbill_actors.vendor_clis.output import (
     ToolCall,
     ToolResult,
 )
-from playbill_actors.vendor_clis.redaction import Redactor, placeholder
+from playbill_actors.vendor_clis.redaction import Redactor
 
 Wire = dict[str, object]
 

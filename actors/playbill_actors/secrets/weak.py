@@ -1,0 +1,118 @@
+"""Tells a weak password from a secret.
+
+Were `keycloak` a secret, every path and file with that word in it would be hidden.
+"""
+
+import os
+import re
+import subprocess
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from playbill_actors.secrets.names import is_secret_file
+
+MAX_FOLDERS = 2000
+MAX_BYTES = 1 << 20
+
+_SECONDS = 2
+_UNTRACKED_BYTES = 16 << 20
+"""How much is searched in a folder that is no repository."""
+
+_FOREIGN = {".git", ".hg", ".tox", ".venv", "venv", "node_modules", "__pycache__", "target"}
+_STAND_INS = frozenset(
+    {"password", "postgres", "postgresql", "changeme", "development", "production", "localhost"}
+    | {"placeholder", "disabled", "required", "optional", "undefined", "anonymous", "database"}
+)
+
+
+def is_stand_in(value: str) -> bool:
+    """Whether it is what a development set-up has in place of a secret."""
+    return value.lower() in _STAND_INS
+
+
+def is_one_word(value: str) -> bool:
+    return bool(re.fullmatch(r"[A-Z]?[a-z]{1,13}|[A-Z]{1,13}", value)) and _can_be_said(value)
+
+
+def is_made_up(value: str) -> bool:
+    """Whether it is a few words and numbers, as people make up and generators do not."""
+    parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", value)
+    words = [part for part in parts if not part.isdigit()]
+    if len(value) > 64 or not all(map(_can_be_said, words)):
+        return False
+    letters = sum(len(word) for word in words if len(word) > 2 and re.search("(?i)[g-z]", word))
+    numbers = sum(len(part) for part in parts if part.isdigit() and len(part) > 1)
+    return 2 * letters >= len("".join(parts)) - min(numbers, 4) or (
+        len(parts) <= 2 and len(value) <= 12
+    )
+
+
+def _can_be_said(word: str) -> bool:
+    return len(word) <= 24 and not re.search(r"(?i)[^aeiouy]{6}", word)
+
+
+def standing_in(workspace: Path, in_paths: Collection[str], in_files: Collection[str]) -> set[str]:
+    """The texts that the project's own paths or files hold. Files for secrets do not count."""
+    if (paths := _ask_git(workspace, "ls-files", "-z")) is None:
+        return _standing_without_git(workspace, in_paths, in_files)
+    found = {text for text in in_paths if text in paths}
+    if sought := [text for text in in_files if text not in found]:
+        # The index, since a command may have just copied a secret into a tracked file.
+        plainly = ("--no-textconv", "--no-color", "--no-line-number", "--no-column", "-zoIF")
+        search = ("grep", "--cached", *plainly, "-f", "-", "--", ":/")
+        hits = _ask_git(workspace, *search, stdin="\n".join(sought)) or ""
+        rows = (line.partition("\0") for line in set(hits.split("\n")))
+        public = "\n".join({text for path, _, text in rows if not is_secret_file(path)})
+        found.update(text for text in sought if text in public)
+    return found
+
+
+def _ask_git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
+    """Runs nothing that the repository configures. The texts go by stdin, which `ps` cannot see."""
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            ["git", "-c", "core.fsmonitor=", *arguments],
+            cwd=folder,
+            env=environ | {"GIT_ALLOW_PROTOCOL": "none"},
+            input=os.fsencode(stdin),
+            capture_output=True,
+            timeout=_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout)
+
+
+def _standing_without_git(
+    folder: Path, in_paths: Collection[str], in_files: Collection[str]
+) -> set[str]:
+    paths = [path.removeprefix(str(folder)) for path in files_under(folder)]
+    names, left = "\0".join(paths), _UNTRACKED_BYTES if in_files else 0
+    found = {text for text in in_paths if text in names}
+    for path in paths:
+        # With no git to say what is private, hidden files and logs may be.
+        private = "/." in path or path.endswith(".log") or is_secret_file(path)
+        if left > 0 and not private and os.path.isfile(f"{folder}{path}"):
+            with suppress(OSError), open(f"{folder}{path}", "rb") as file:
+                content = file.read(MAX_BYTES)
+                found.update(text for text in in_files if os.fsencode(text) in content)
+                left -= max(len(content), 4096)
+    return found
+
+
+def files_under(root: Path) -> Iterator[str]:
+    """The project's own files, the nearest first, in a bounded number of folders."""
+    folders = deque([str(root)])
+    for _ in range(MAX_FOLDERS):
+        if not folders:
+            break
+        with suppress(OSError), os.scandir(folders.popleft()) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield entry.path
+                elif entry.name not in _FOREIGN:
+                    folders.append(entry.path)
