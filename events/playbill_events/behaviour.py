@@ -67,6 +67,9 @@ class Change(Enum):
     Calls that were pending are inspected again. They ran as the parent had judged them.
     """
 
+    BRIEF_AGAIN_BEFORE_INPUT = 3
+    """An agent that is taken up again is briefed before its next input. It was optional."""
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

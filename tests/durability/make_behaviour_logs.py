@@ -124,6 +124,13 @@ def a_fork_at_a_command_in_the_parent_s_folder(cli):
     cli("fork", "parent", "--at", at, "--run-id", "old")
 
 
+@scene(Change.BRIEF_AGAIN_BEFORE_INPUT)
+def a_message_to_a_run_that_has_ended(cli):
+    """Recorded with 5d84ed0's parent. Later code of behaviour 2 briefs again, outside `decide`."""
+    run(cli, ["Done.", "More done."])
+    cli("resume", "old", "-m", "More.")
+
+
 def record(commit):
     with neutral_root():
         old_code = check_out(commit)

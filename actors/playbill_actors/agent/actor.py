@@ -16,7 +16,8 @@ from playbill_actors.models.choose import Connections
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.messages import Interrupt
 from playbill_actors.tools.protocol import ToolContext
-from playbill_events.agent import AgentBriefed, InputTaken, ModelCalled, TurnCancelled
+from playbill_events.agent import AgentBriefed, ModelCalled, TurnCancelled
+from playbill_events.base import Event
 from playbill_events.requests import RequestOpened
 from playbill_events.tools import ToolStarted
 
@@ -32,7 +33,6 @@ class Agent(Actor):
         self._tools = ToolCaller(tools, state)
         self._model = ModelCaller(state, self._tools, connections)
         self._in_flight: set[trio.CancelScope] = set()
-        self._brief_is_old = state.brief is not None
 
     @property
     def done(self) -> bool:
@@ -40,19 +40,13 @@ class Agent(Actor):
 
     def decide(self) -> Intent | None:
         intent = self._states.decide(self._state)
-        if self._brief_is_old and isinstance(intent, InputTaken):
-            # A conversation may be taken up days later, with other project notes and skills.
-            return Brief()
-        return (
-            intent if intent is None or isinstance(intent, Lookup) else Decided(self.path, intent)
-        )
+        return Decided(self.path, intent) if isinstance(intent, Event) else intent
 
     async def look(self, look: Lookup) -> None:
         log = self._tools.context.log
         if isinstance(look, Inspect):
             log(await self._tools.inspect(look.call))
         elif isinstance(look, Brief):
-            self._brief_is_old = False
             log(await self._brief())
         else:
             from playbill_actors.agent.answers import check_answer

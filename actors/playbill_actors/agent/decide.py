@@ -199,7 +199,7 @@ def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:
     return TurnFinished("failed", f"The answer does not fit the schema: {problem}")
 
 
-def _between_turns(agent: AgentState, expecting: bool) -> Event | None:
+def _between_turns(agent: AgentState, expecting: bool) -> Event | Lookup | None:
     last = agent.last_turn or TurnFinished("success")
     settings, spec = agent.run.settings, agent.spec
     steered = last.status == "cancelled" and not spec.parent
@@ -228,8 +228,10 @@ def _meanwhile(agent: AgentState, last: TurnFinished) -> AgentTold | None:
     return None
 
 
-def _next_input(agent: AgentState, modes: tuple[str, ...]) -> InputTaken | None:
+def _next_input(agent: AgentState, modes: tuple[str, ...]) -> InputTaken | Brief | None:
     for entry in agent.run.inputs.values():
         if entry.mode in modes and (entry.to == agent.path if entry.to else not agent.spec.parent):
-            return InputTaken(entry.id)
+            # A conversation may be taken up days later, with other project notes and skills.
+            stale = agent.brief_is_old and agent.run.has(Change.BRIEF_AGAIN_BEFORE_INPUT)
+            return Brief() if stale else InputTaken(entry.id)
     return None

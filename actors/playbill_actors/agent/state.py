@@ -47,6 +47,8 @@ _MARKER = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MUL
 
 @define
 class CallState:
+    """How far one tool call has got: inspected, asked about, permitted, started, finished."""
+
     call: ToolCall
     inspected: ToolInspected | None = None
     request: RequestOpened | None = None
@@ -79,6 +81,8 @@ class Turn:
 
 @define
 class AgentState:
+    """All that `decide` knows of one agent."""
+
     path: str
     run: RunState
     parent: "AgentState | None" = None
@@ -87,6 +91,8 @@ class AgentState:
 
     brief: AgentBriefed | None = None
     briefed_for: object = None
+    brief_is_old: bool = False
+    """Whether the agent has been resumed, or prompted again, since it was briefed."""
     brief_digest: str = ""
     brief_tokens: int = 0
     conversation: Conversation = Factory(Conversation)
@@ -197,6 +203,7 @@ class AgentState:
         if event.spec != self.spec or not self.replies:
             self.usage, self.model_calls, self.since = Usage(), 0, self.run.seconds
         self.spec, self.finished, self.last_turn = event.spec, None, None
+        self.brief_is_old = self.brief is not None
         if event.text or event.images:
             self.task = event.text
             self._hear(UserMessage(event.text, event.images))
@@ -206,7 +213,7 @@ class AgentState:
             self.turn.must_nudge = self.turn.gave_up_before = True
 
     def _briefed(self, event: AgentBriefed) -> None:
-        self.brief, self.briefed_for = event, self.circumstances
+        self.brief, self.briefed_for, self.brief_is_old = event, self.circumstances, False
         self.brief_digest, self.brief_tokens = measure_brief(event)
 
     def _told(self, event: AgentTold) -> None:

@@ -37,12 +37,13 @@ class AgentStates:
             # A subagent's crash is a result for its parent, so it is never taken up again.
             for lost in [key for key in self.active if key == path or key.startswith(f"{path}/")]:
                 self.active.pop(lost).finished = AgentFinished("failed", error=event.error)
-        elif isinstance(event, RunResumed) and event.imported:
+        elif isinstance(event, RunResumed):
             for known in self.agents.values():
-                known.distrust()
-        elif isinstance(event, RunResumed) and self._guard_begins(event):
-            for known in self.agents.values():
-                known.inspect_again()
+                known.brief_is_old = known.brief is not None
+                if event.imported:
+                    known.distrust()
+                elif self._guard_begins(event):
+                    known.inspect_again()
         if agent := self.agents.get(path):
             agent.evolve(event)
         self.background.evolve(record)
