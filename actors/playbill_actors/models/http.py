@@ -39,7 +39,12 @@ class HttpBackend(Backend):
         connections: dict[str, Connection],
     ) -> None:
         self._connections = connections
-        self._vendor, self._name, self._binding, self._stage = vendor, name, binding, run_context
+        self._vendor, self._name, self._binding, self._run_context = (
+            vendor,
+            name,
+            binding,
+            run_context,
+        )
         self._dialect = DIALECTS[vendor.dialect](name)
         self._base = vendor.base_url(binding.base_url, run_context.environ, run_context.home)
         self._variable = vendor.key_variable(run_context.environ)
@@ -54,7 +59,7 @@ class HttpBackend(Backend):
 
     @cached_property
     def _listing(self) -> Listing:
-        return listing_of(self._vendor, self._name, self._base, self._stage.home)
+        return listing_of(self._vendor, self._name, self._base, self._run_context.home)
 
     def context_window(self) -> int:
         usual = CONTEXT_WINDOW if self._vendor.prices else LOCAL_CONTEXT_WINDOW
@@ -77,7 +82,7 @@ class HttpBackend(Backend):
         self, request: ModelRequest, context: CallContext, key: str | None
     ) -> ModelReplied:
         if (connection := self._connections.get(self._origin)) is None:
-            connection = self._connections[self._origin] = Connection(self._base, self._stage)
+            connection = self._connections[self._origin] = Connection(self._base, self._run_context)
         # A gateway may want either header, and a saved sign-in does not say which.
         bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
         headers, body = self._dialect.headers(key, bearer), self._dialect.body(request)
@@ -100,14 +105,14 @@ class HttpBackend(Backend):
     async def _key(self, stale: bool = False) -> str | None:
         account = self._vendor.account
         try:
-            key = await self._stage.keys(account, self._variable, self._base, stale=stale)
+            key = await self._run_context.keys(account, self._variable, self._base, stale=stale)
         except PlaybillError as error:
             raise ModelError(
                 "auth" if isinstance(error, UsageError) else "transient", str(error)
             ) from None
         if not key and self._keyed:
             raise ModelError(
-                "auth", self._stage.home.worded(self._vendor.no_key(self._binding.model))
+                "auth", self._run_context.home.worded(self._vendor.no_key(self._binding.model))
             )
         if key and not (key.isascii() and key.isprintable()):
             raise ModelError("auth", f"The key in {self._variable} has characters that no key has.")
@@ -117,14 +122,14 @@ class HttpBackend(Backend):
         self, error: ModelError, request: ModelRequest, key: str | None, renewed: bool
     ) -> ModelError:
         # Redacted before it is cut, so that no half of a key is left.
-        words = self._stage.secrets.redact(str(error))
+        words = self._run_context.secrets.redact(str(error))
         words = words if len(words) <= MAX_MESSAGE else f"{words[:MAX_MESSAGE]}…"
         words += "" if words.endswith((".", "!", "?", "…")) else "."
         if renewed:
             return ModelError("transient", f"{words} The token was renewed.", 0.0)
         if error.kind == "auth":
             state = "refused the key. Check" if key else "wants a key. Set"
-            login = self._stage.home.worded(f"`playbill login {self._vendor.account}`")
+            login = self._run_context.home.worded(f"`playbill login {self._vendor.account}`")
             words += f" {self._origin} {state} {self._variable}, or run {login}."
         elif error.kind == "permanent" and words.startswith("HTTP 404"):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
