@@ -6,21 +6,15 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from playbill_actors.config import error_words
 from playbill_actors.models.protocol import ModelError
 from playbill_events.agent import FaultKind
 from playbill_events.base import Json
 
-_OVERFLOW = re.compile(
-    r"context.(length|window|size|limit)|maximum context|(prompt|input) (is )?too long"
-    r"|input token count.*exceeds|maximum prompt length|request_too_large"
-    r"|reduce the length of the messages|request too large for",
-    re.IGNORECASE,
-)
-_NO_MONEY = re.compile("insufficient_quota|billing_(error|hard_limit)|credit balance", re.I)
-_BAD_KEY = re.compile(
-    r"authentication_error|invalid.api.key|api.key (not valid|expired)|valid API key", re.I
-)
-_BUSY = re.compile("rate.limit|resource_exhausted|too many requests", re.IGNORECASE)
+_OVERFLOW = re.compile("|".join(error_words.OVERFLOW), re.I)
+_NO_MONEY = re.compile("|".join(error_words.NO_MONEY), re.I)
+_BAD_KEY = re.compile("|".join(error_words.BAD_KEY), re.I)
+_BUSY = re.compile("|".join(error_words.RATE_LIMIT), re.I)
 _REFUSED = re.compile("invalid_(request|argument|prompt)|not_found|permission_|policy", re.I)
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
+from playbill_actors.config import error_words
 from playbill_actors.vendor_clis.fields import Fields, load_object
 
 Category = Literal["auth", "rate-limit", "schema", "retryable", "permanent"]
@@ -40,12 +41,11 @@ _STATUS = re.compile(
 )
 _NETWORK_CODE = _phrases("ECONN(?:RESET|REFUSED|ABORTED)", "ETIMEDOUT", "EAI_AGAIN", "EPIPE")
 _AUTH = _phrases(
-    "(?:invalid|incorrect|missing|no|expired)[ _-](?:x-)?api[ _-]?key",
-    "api[ _-]?key[ _](?:is |was |has )?(?:invalid|not valid|missing|expired|required|revoked)",
+    *error_words.BAD_KEY,
     "unauthori[sz]ed",
     "unauthenticated",
     r"^(?:error: )?forbidden\.?$",
-    "(?:authentication|permission)_error",
+    "permission_error",
     "auth(?:entication)?[ _](?:error|failed|required)",
     "failed to authenticate",
     "invalid (?:authentication |auth )?credentials",
@@ -56,20 +56,13 @@ _AUTH = _phrases(
     "ProviderAuthError",
 )
 _SPENT = _phrases(
-    "insufficient[ _]quota",
-    "credit balance is too low",
+    *error_words.NO_MONEY,
     "usage limit",
     "(?:hit|reached) your (?:\\w+ )?limit",
     r"\w*(?:usage|spend)LimitExceeded",
     "daily quota",
 )
-_RATE = _phrases(
-    "rate[ _-]?limit(?:s|ed|_error|_?exceeded)?",
-    "too many requests",
-    "resource[ _](?:has been )?exhausted",
-    "quota (?:exceeded|exhausted)",
-    "exceeded your (?:current )?quota",
-)
+_RATE = _phrases(*error_words.RATE_LIMIT)
 _SCHEMA = _phrases(
     "schema validation",
     "invalid[ _](?:json|output|response)?[ _]?schema",
@@ -95,9 +88,7 @@ _LOST = _phrases(
 )
 _PERMANENT = _phrases(
     "model[ _]?not[ _]?(?:found|available)(?:error)?",
-    "context[ _]?(?:length|window)[ _]?exceeded",
-    "maximum context length",
-    "prompt is too long",
+    *error_words.OVERFLOW,
     "invalid[ _](?:request(?:_error)?|argument)",
     "command not found",
     "permission denied",

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from playbill_actors.models.failures import failure as http_failure
 from playbill_actors.vendor_clis.failures import classify
 
 JSON = st.recursive(
@@ -62,6 +63,22 @@ def test_a_word_or_number_that_only_looks_like_a_cause_is_none(text):
         "unknown-retryable",
         None,
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "kind", "verdict"),
+    [
+        ("Please pass a valid API key", "auth", ("auth", False)),
+        ("Incorrect API key provided", "auth", ("auth", False)),
+        ("billing_hard_limit_reached", "permanent", ("rate-limit", False)),
+        ("Quota exceeded for this minute", "rate-limit", ("rate-limit", True)),
+        ("The input is too long", "overflow", ("permanent", False)),
+        ("context_length_exceeded", "overflow", ("permanent", False)),
+    ],
+)
+def test_a_server_s_words_mean_the_same_over_http_and_through_a_cli(words, kind, verdict):
+    assert http_failure(200, words).kind == kind
+    assert (classify(words).category, classify(words).retryable) == verdict
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
