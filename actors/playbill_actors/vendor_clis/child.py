@@ -7,10 +7,10 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import trio
 
+from playbill_actors.reaping import trees
 from playbill_actors.vendor_clis.adapter import Environment
 from playbill_actors.vendor_clis.command import Command
 
@@ -18,8 +18,6 @@ from playbill_actors.vendor_clis.command import Command
 GRACE = 2.0
 MAX_LINE = 32 * 2**20
 MAX_STDERR = 256 * 2**10
-
-_REAPER = str(Path(__file__).with_name("reaper.py"))
 
 
 class StartError(Exception):
@@ -103,10 +101,10 @@ async def spawn(command: Command, env: Environment) -> AsyncIterator[Child]:
     if found is None:
         raise StartError(f"{command.binary} is not on PATH")
     cwd = os.path.abspath(command.cwd or ".")
-    mark = f"PLAYBILL_TREE_{secrets.token_hex(8).upper()}"
+    token = secrets.token_hex(8)
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     reaper = await trio.lowlevel.open_process(
-        [sys.executable, "-P", _REAPER, mark, str(GRACE)],
+        [sys.executable, "-P", trees.__file__, token, str(GRACE)],
         stdin=pipe,
         stdout=null,
         stderr=null,
@@ -123,7 +121,7 @@ async def spawn(command: Command, env: Environment) -> AsyncIterator[Child]:
                     stdout=pipe,
                     stderr=pipe,
                     cwd=cwd,
-                    env={**env, **command.env, "PWD": cwd, mark: "1"},
+                    env={**env, **command.env, "PWD": cwd, **trees.marked(env, token)},
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:

@@ -1,0 +1,1 @@
+"""Ends every process that a command or a vendor CLI started."""
