@@ -81,13 +81,15 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
             model = login.model or _usual_model(name, login.base_url)
             return Binding(model), f"you are signed in to {origin(login.base_url)}"
 
+    from playbill_actors.vendor_clis.catalog import CLIS
     from playbill_actors.vendor_clis.registry import default_cli
 
     if cli := default_cli(environ):
         return Binding(f"cli/{cli}"), f"no key is set, and {cli} is installed"
+    *keys, last = (vendor.key_variables[0] for vendor in VENDORS.values() if vendor.default_model)
     raise UsageError(
-        "No model is set up. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, run "
-        "`playbill login`, install a vendor CLI (claude, codex, gemini, opencode), or pass "
+        f"No model is set up. Set {', '.join(keys)} or {last}, run "
+        f"`playbill login`, install a vendor CLI ({', '.join(CLIS)}), or pass "
         "--model ollama/NAME for a local one. `playbill demo` needs none."
     )
 

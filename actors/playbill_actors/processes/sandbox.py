@@ -12,18 +12,11 @@ from pathlib import Path
 import trio
 
 from playbill_actors.config.roots import root_of
+from playbill_actors.processes.withheld import hidden_paths
 from playbill_actors.runtime.context import RunContext
 from playbill_events.errors import UsageError
 
 _LAYERS = ("", "_actors", "_events", "_projections", "_hosts")
-CREDENTIALS = (
-    ".aws .azure .cargo/credentials .cargo/credentials.toml .claude .claude.json .codex "
-    ".config/gcloud .config/gh .config/git/credentials .config/opencode .config/playbill .docker "
-    ".gemini .git-credentials .gnupg .kube .local/share/keyrings .local/share/opencode "
-    ".local/share/playbill .netrc .npmrc .password-store .pgpass .pypirc .ssh .terraform.d "
-    ".vault-token"
-)
-"""What a sandboxed command cannot see of the user's home folder."""
 
 _SCRATCH = ("/tmp", "/var/tmp", "/run")
 """Each command gets these empty, and what it puts there is gone when it ends."""
@@ -81,7 +74,8 @@ async def confine(
         mounts += [_bind("--ro-bind", root / name)] if _is_plain(root / name) else []
     if _is_plain(root / ".git"):
         mounts.append(_bind("--bind" if (root / ".git").is_dir() else "--ro-bind", root / ".git"))
-    hidden = [Path(path) for path in _present(*_private(context))]
+    private = (context.home.data, context.home.config, *hidden_paths(context.environ))
+    hidden = [Path(path) for path in _present(*private)]
     mounts = [mount for mount in mounts if mount[0] not in hidden]
     hidden += [
         socket
@@ -144,11 +138,3 @@ def _git_folder(root: Path) -> Iterator[Path]:
         link = (root / ".git").read_text(errors="replace").removeprefix("gitdir:").strip()
         if (folder := root / link).parent.name == "worktrees":
             yield folder.parent.parent
-
-
-def _private(context: RunContext) -> Iterator[str | Path]:
-    yield from (context.home.data, context.home.config)
-    for home in {context.environ.get("HOME"), os.path.expanduser("~")}:
-        yield from (Path(home, name) for name in CREDENTIALS.split() if home)
-    for name in ("PLAYBILL_SIGNING_KEY", "SSH_AUTH_SOCK", "GOOGLE_APPLICATION_CREDENTIALS"):
-        yield context.environ.get(name, "")

@@ -10,6 +10,7 @@ from typing import ClassVar
 from attrs import define, evolve, field
 
 from playbill_actors.vendor_clis import schemas
+from playbill_actors.vendor_clis.catalog import CLIS
 from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError, Turn
 from playbill_actors.vendor_clis.failures import Failure, classify
 from playbill_actors.vendor_clis.output import Result
@@ -68,7 +69,6 @@ class Adapter(ABC):
     title: ClassVar[str]
     package: ClassVar[str]
     sign_in: ClassVar[str]
-    credential_keys: ClassVar[tuple[str, ...]]
     help_args: ClassVar[tuple[str, ...]] = ("--help",)
     #: Each feature, and the pattern that shows it in the help text.
     feature_signs: ClassVar[Mapping[str, str]]
@@ -82,6 +82,10 @@ class Adapter(ABC):
     @property
     def binary(self) -> str:
         return self.id
+
+    @property
+    def credential_keys(self) -> tuple[str, ...]:
+        return CLIS[self.id].key_variables + CLIS[self.id].key_file_variables
 
     @property
     def install_hint(self) -> str:

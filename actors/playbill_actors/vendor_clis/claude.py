@@ -22,7 +22,6 @@ class Claude(Adapter):
     title = "Claude Code"
     package = "@anthropic-ai/claude-code"
     sign_in = "claude auth login"
-    credential_keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
     feature_signs = {
         "supportsOutputFormat": "--output-format",
         "supportsStreamJson": "stream-json",

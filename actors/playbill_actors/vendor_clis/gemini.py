@@ -33,7 +33,6 @@ class Gemini(Adapter):
     title = "Gemini CLI"
     package = "@google/gemini-cli"
     sign_in = "gemini"
-    credential_keys = ("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS")
     feature_signs = {
         "supportsStreamJson": "--output-format",
         "supportsAutoApprove": r"--yolo\b",

@@ -41,13 +41,6 @@ class Opencode(Adapter):
     title = "Opencode"
     package = "opencode-ai"
     sign_in = "opencode auth login"
-    credential_keys = (
-        "OPENCODE_API_KEY",
-        "OPENAI_API_KEY",
-        "ANTHROPIC_API_KEY",
-        "GEMINI_API_KEY",
-        "GOOGLE_API_KEY",
-    )
     help_args = ("run", "--help")
     feature_signs = {
         "supportsJson": r"--format\b",

@@ -2,25 +2,25 @@
 
 import os
 import shutil
+from pkgutil import resolve_name
 
 from attrs import frozen
 
 from playbill_actors.vendor_clis.adapter import Adapter, Environment
-from playbill_actors.vendor_clis.claude import Claude
-from playbill_actors.vendor_clis.codex import Codex
+from playbill_actors.vendor_clis.catalog import CLIS
 from playbill_actors.vendor_clis.command import RequestError
-from playbill_actors.vendor_clis.gemini import Gemini
-from playbill_actors.vendor_clis.opencode import Opencode
 
-ADAPTERS: tuple[Adapter, ...] = (Claude(), Codex(), Gemini(), Opencode())
+
+def adapters() -> list[Adapter]:
+    return [resolve_name(cli.adapter)() for cli in CLIS.values()]
 
 
 def adapter_named(name: str) -> Adapter:
     """By id or alias, in any letter case. Raises `RequestError`."""
-    for adapter in ADAPTERS:
+    for adapter in adapters():
         if name.strip().lower() in (adapter.id, *adapter.aliases):
             return adapter
-    known = ", ".join(adapter.id for adapter in ADAPTERS)
+    known = ", ".join(CLIS)
     raise RequestError(
         "unknown-provider", f"Unknown CLI {name!r}. Use one of: {known}.", "provider"
     )
@@ -46,7 +46,7 @@ class CliStatus:
 def survey_clis(env: Environment = os.environ) -> list[CliStatus]:
     """Every known CLI, those that look usable first. Starts no process."""
     found = []
-    for adapter in ADAPTERS:
+    for adapter in adapters():
         path = shutil.which(adapter.binary, path=env.get("PATH", os.defpath))
         credentials = tuple(adapter.credentials(env))
         sign_in = "" if credentials else f"No sign-in found. Sign in with: {adapter.sign_in}"

@@ -7,16 +7,17 @@ import sys
 
 import trio
 
+from playbill_actors.vendor_clis.catalog import CLIS
 from playbill_actors.vendor_clis.executable import serve
 
-USAGE = """\
+USAGE = f"""\
 usage: playbill-provider < request.json
 
 Reads one JSON request and prints one JSON reply. For example:
-  echo '{"schemaVersion": 1, "command": "probe", "provider": "claude"}' | playbill-provider
+  echo '{{"schemaVersion": 1, "command": "probe", "provider": "claude"}}' | playbill-provider
 
 commands:  probe, build-command, parse-output, classify-error, invoke
-providers: claude, codex, gemini, opencode"""
+providers: {", ".join(CLIS)}"""
 
 
 def main() -> None:

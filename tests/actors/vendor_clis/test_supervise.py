@@ -6,7 +6,7 @@ import pytest
 
 from playbill_actors.vendor_clis.command import RequestError, Turn
 from playbill_actors.vendor_clis.output import Action
-from playbill_actors.vendor_clis.registry import ADAPTERS, adapter_named
+from playbill_actors.vendor_clis.registry import adapter_named, adapters
 from playbill_actors.vendor_clis.supervise import supervise
 from tests.support.cli import is_alive
 from tests.support.stand_in_cli import stand_in
@@ -29,7 +29,7 @@ async def run(tmp_path, name, body, stall=120, supervisor=None):
     return await supervise(adapter_named(name), turn, env, supervisor or Refuser(), stall)
 
 
-@pytest.mark.parametrize("adapter", ADAPTERS, ids=lambda adapter: adapter.id)
+@pytest.mark.parametrize("adapter", adapters(), ids=lambda adapter: adapter.id)
 def test_no_route_has_a_bypass_flag_or_the_prompt_in_its_arguments(adapter, tmp_path):
     turn = Turn(prompt="PRIVATE", instructions="PRIVATE", cwd=str(tmp_path), trusted=True)
     command, _ = adapter.supervise(turn, {"HOME": str(tmp_path)})
