@@ -13,14 +13,14 @@ SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""
 
 _VENDOR_PREFIX = r"(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|xox[bap]-|AKIA|AIza)\S{12,}"
-_REFERENCE = r"\$\{\w+\}|\$[A-Z][A-Z_]*|\$\(.*|.*\{\{.*\}\}.*|<%=.*"
+_REFERENCE = r"\$\{\w+\}|\$[A-Z][A-Z_]*|\$\(.*|(?=.*\}\})(?>.*?\{\{).*|<%=.*"
 _INNER_PASSWORDS = (
     r"://[^/\s:@]*(:([^/\s]+)@)",
     r"(?i)[;?&]\s*((?:password|pwd|accountkey|token|api_?key)=([^;&\s\"']+))",
 )
 _QUOTED = r""""((?:[^"\\\n]|\\.){0,8000}+)"|'([^'\n]{0,8000}+)'"""
 _ASSIGNMENT = (
-    r"""(?<![\w.-])([\w.-]{1,100}+)["']?(?:[ \t]*+(:=|[=:])[ \t]*+|[ \t]++(?=["']))"""
+    r"""(?<![\w.-])([\w.-]{1,100}+)["']?(?:[^\S\n]*+(:=|[=:])[^\S\n]*+|[^\S\n]++(?=["']))"""
     rf"""(?={_QUOTED}|((?!//)[^\s"']{{1,8000}}+))"""
 )
 _NETRC = r"""(?<!\S)(password\s+"?([^\s"]+))"""
@@ -109,8 +109,12 @@ def _loosely(text: str, signs: str) -> Iterator[Assignment]:
 
     After a name in capitals any sign will do. Otherwise a colon could be that of a sentence.
     """
-    for found in re.finditer(_ASSIGNMENT, text):
+    pattern, at, inside, end = re.compile(_ASSIGNMENT), 0, 0, 0
+    while found := pattern.search(text, at):
         name, sign, double, single, bare = found.groups()
+        # A value may hold the name that matters, as in `//host:80/:_authToken=…`, but not far in.
+        inside, end = (inside + 1 if found.start() < end else 0), found.end(found.lastindex or 0)
+        at = found.end() if inside < 8 else end
         if (sign or ":")[-1] in signs or name.isupper():
             value = double or single or (bare or "").rstrip(";,")
             start = found.end() + (bare is None)

@@ -38,19 +38,22 @@ def is_one_word(value: str) -> bool:
 
 def is_made_up(value: str) -> bool:
     """Whether it is a few words and numbers, as people make up and generators do not."""
-    parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", value)
-    words = [part for part in parts if not part.isdigit()]
-    if len(value) > 64 or not all(map(_can_be_said, words)):
-        return False
-    letters = sum(len(word) for word in words if len(word) > 2 and re.search("(?i)[g-z]", word))
-    numbers = sum(len(part) for part in parts if part.isdigit() and len(part) > 1)
-    return 2 * letters >= len("".join(parts)) - min(numbers, 4) or (
-        len(parts) <= 2 and len(value) <= 12
-    )
+    # People put a digit for a letter inside a word, as in `Passw0rd`.
+    parts = re.findall(r"[A-Z]?[a-z]+(?:[013][a-z]+)?|[A-Z]+(?![a-z])|\d+", value)
+    if len(value) > 64 or not re.search(r"(?i)[g-z]", value):
+        return len(value) <= 12 and len(parts) <= 2
+    words = sum(len(part) for part in parts if len(part) > 2 and _can_be_said(part))
+    number = max((len(part) for part in parts if part.isdigit()), default=0)
+    pieces = re.split(r"[\W_]+", value)
+    if all(re.fullmatch(r"[A-Z]?[a-z]{0,12}\d{0,6}", piece) for piece in pieces):
+        return True
+    return len(parts) <= len(pieces) + 3 and words + number >= 0.85 * len("".join(parts))
 
 
 def _can_be_said(word: str) -> bool:
-    return len(word) <= 24 and not re.search(r"(?i)[^aeiouy]{6}", word)
+    word = word.lower().translate(str.maketrans("013", "oie"))
+    vowels, rare = (len(re.findall(letters, word)) for letters in ("[aeiouy]", "[jqxz]"))
+    return 5 * vowels >= len(word) and rare < 2 and not re.search(r"[^aeiouy]{5}", word)
 
 
 def standing_in(workspace: Path, in_paths: Collection[str], in_files: Collection[str]) -> set[str]:

@@ -1,7 +1,11 @@
+import random
+import string
+
 import pytest
 
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.secrets.weak import is_made_up
 from tests.support.cli import tool
 from tests.support.folders import git, repository, snapshot, write
 from tests.support.model_server import call
@@ -46,6 +50,7 @@ def learned(folder):
         ("credentials", "[default]\naws_secret_access_key = {}"),
         ("secrets.json", '{{"a":{{"clientSecret":"{}","b":1}}}}'),
         ("secrets.yaml", "db:\n  password: {}"),
+        ("secrets.yaml", "password\u00a0:\u00a0{}"),
         ("prod.tfvars", 'db_password = "{}"'),
     ],
 )
@@ -88,6 +93,14 @@ def test_a_weak_password_is_hidden_only_where_it_is_given(tmp_path, make, passwo
     assert not secrets.found_in(f"{password}/x".encode())
     text = f'{password}/x ADMIN_PASSWORD="{password}"'
     assert secrets.redact(text) == f'{password}/x ADMIN_PASSWORD="[REDACTED:ADMIN_PASSWORD]"'
+
+
+def test_what_people_make_up_is_told_from_what_generators_make():
+    made_up = ["Passw0rd!", "P@ssword1", "hunter2hunter2", "MySecretPassword", "dev-jwt-secret"]
+    assert all(map(is_made_up, [*made_up, "12345678", "rabbitmq", "correcthorsebattery"]))
+    chance = random.Random(0)
+    for letters in (string.ascii_letters + string.digits, "0123456789abcdef"):
+        assert not any(is_made_up("".join(chance.choices(letters, k=24))) for _ in range(500))
 
 
 def test_a_password_that_a_tracked_file_gives_too_is_not_hidden_at_all(tmp_path):
