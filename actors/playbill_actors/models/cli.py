@@ -7,8 +7,8 @@ from playbill_actors.models import cli_reads, cli_terms
 from playbill_actors.models.cli_turn import TurnLog
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.processes.commands import command_environ
-from playbill_actors.vendor_clis.command import Image, RequestError, Turn
-from playbill_actors.vendor_clis.failures import Failure
+from playbill_actors.vendor_clis.command import CliImage, RequestError, SupervisedTurn
+from playbill_actors.vendor_clis.failures import CliFailure
 from playbill_actors.vendor_clis.registry import adapter_named
 from playbill_actors.vendor_clis.supervise import STALL, supervise
 from playbill_events.agent import FaultKind, ModelReplied
@@ -49,9 +49,9 @@ class CliBackend(Backend):
                 "sandbox. Use an API back end for this step, or drop the sandbox.",
             )
         outcome = await self._invoke(request, context, request.conversation)
-        if isinstance(outcome, Failure) and outcome.cause == "lost-conversation":
+        if isinstance(outcome, CliFailure) and outcome.cause == "lost-conversation":
             outcome = await self._invoke(request, context, None)
-        if isinstance(outcome, Failure):
+        if isinstance(outcome, CliFailure):
             message = context.tools.run_context.secrets.redact(outcome.message)
             raise ModelError(_fault_kind(outcome), one_line(message, 1500))
         self._instructed = _instructions(request, context)
@@ -59,7 +59,7 @@ class CliBackend(Backend):
 
     async def _invoke(
         self, request: ModelRequest, context: CallContext, conversation: str | None
-    ) -> ModelReplied | Failure:
+    ) -> ModelReplied | CliFailure:
         run_context = context.tools.run_context
         keys = {k: v for k, v in run_context.environ.items() if k in self._adapter.credential_keys}
         env = keys | command_environ(run_context, context.tools.spec.env)
@@ -82,20 +82,22 @@ class CliBackend(Backend):
         assert ending.result
         return log.reply(ending.result)
 
-    def _turn(self, request: ModelRequest, context: CallContext, conversation: str | None) -> Turn:
+    def _turn(
+        self, request: ModelRequest, context: CallContext, conversation: str | None
+    ) -> SupervisedTurn:
         news = request.messages[request.seen if conversation else 0 :]
         prompt, instructions = _prompt(news), _instructions(request, context)
         # A conversation keeps the instructions that it began with.
         if conversation and instructions != self._instructed:
             prompt = f"{instructions}\n\n{prompt}"
         images = (i for message in news if isinstance(message, UserMessage) for i in message.images)
-        return Turn(
+        return SupervisedTurn(
             prompt=prompt,
             cwd=str(context.tools.directory.resolve()),
             model=self._model,
             resume=conversation,
             instructions=instructions,
-            images=tuple(Image(image.media_type, image.data) for image in images),
+            images=tuple(CliImage(image.media_type, image.data) for image in images),
             # A CLI that trusts the workspace reads the guide on disk by itself.
             trusted=context.tools.run_context.run.settings.trusted
             and not context.tools.spec.guide_from,
@@ -134,7 +136,7 @@ def _retell(message: Message) -> str:
     return f"{label} {message.name}: {head_and_tail(message.text, MAX_RESULT)}"
 
 
-def _fault_kind(failure: Failure) -> FaultKind:
+def _fault_kind(failure: CliFailure) -> FaultKind:
     if failure.category == "auth":
         return "auth"
     # Another try is a whole new invocation, which is worth it only for a fault known to pass.

@@ -11,7 +11,7 @@ from playbill_actors.permissions.rules import parse_rule
 from playbill_actors.tools.catalog import offers
 from playbill_actors.tools.protocol import ToolContext
 from playbill_actors.vendor_clis.output import Action, ActionKind
-from playbill_actors.vendor_clis.output import ToolCall as VendorCall
+from playbill_actors.vendor_clis.output import CliToolCall as VendorCall
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall
 

@@ -20,7 +20,7 @@ MAX_OUTPUT = 30_000
 class _Call:
     """A vendor's call, as one of ours for each thing that it does: a patch may touch many files."""
 
-    source: vendor.ToolCall
+    source: vendor.CliToolCall
     parts: list[tuple[ToolCall, vendor.Action]]
     judged: bool = False
     objection: str | None = None
@@ -56,16 +56,16 @@ class TurnLog:
                 self._context.stream("", f"[{self._title} is retrying: {cause}]\n")
             case vendor.Spent(tokens):
                 self._spent += tokens
-            case vendor.ToolCall():
+            case vendor.CliToolCall():
                 self._announce(output)
-            case vendor.ToolResult() if call := self._calls.pop(output.id, None):
+            case vendor.CliToolResult() if call := self._calls.pop(output.id, None):
                 await self._finish(call, output)
 
-    async def objection(self, source: vendor.ToolCall) -> str | None:
+    async def objection(self, source: vendor.CliToolCall) -> str | None:
         call = self._announce(source)
         if call.judged and call.source.actions != source.actions:
             # One vendor call asks for something new, as when input is typed into a running command.
-            await self._finish(self._calls.pop(source.id), vendor.ToolResult(source.id, ""))
+            await self._finish(self._calls.pop(source.id), vendor.CliToolResult(source.id, ""))
         elif call.source.actions != source.actions:
             self._refuse(self._calls.pop(source.id), "The CLI revised this call.", "cancelled")
         call = self._announce(source)
@@ -106,7 +106,7 @@ class TurnLog:
             self._log(ModelLinked(self._conversation))
             self._conversation = ""
 
-    def _announce(self, source: vendor.ToolCall) -> _Call:
+    def _announce(self, source: vendor.CliToolCall) -> _Call:
         if source.id not in self._calls:
             self._link()
             tools = self._context.tools
@@ -137,7 +137,7 @@ class TurnLog:
     def _refuse(self, call: _Call, reason: str, status: Literal["denied", "cancelled"]) -> None:
         self._log(*(ToolRefused(ours.id, ours.name, status, reason) for ours, _ in call.parts))
 
-    async def _finish(self, call: _Call, result: vendor.ToolResult) -> None:
+    async def _finish(self, call: _Call, result: vendor.CliToolResult) -> None:
         if call.objection is not None:
             return
         output = head_and_tail(self._redact(result.content), MAX_OUTPUT)

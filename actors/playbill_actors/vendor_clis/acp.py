@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from playbill_actors.vendor_clis import rpc
-from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.command import SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields, flatten
 from playbill_actors.vendor_clis.output import (
+    CliToolCall,
+    CliToolResult,
     Opened,
     Result,
     Text,
     Thinking,
     Tokens,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.reading import AskLeave, Message, Move, Send
 
@@ -23,7 +23,7 @@ _AUTH_REQUIRED = -32000
 
 
 class AcpDialogue(rpc.RpcDialogue):
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: SupervisedTurn) -> None:
         self.turn = turn
         self.session = turn.resume or ""
         # Loading a session plays its history back, which is not news.
@@ -34,7 +34,7 @@ class AcpDialogue(rpc.RpcDialogue):
         self._waiting: dict[str, tuple[object, Fields]] = {}
 
     @abstractmethod
-    def describe(self, tool: Fields) -> ToolCall | None:
+    def describe(self, tool: Fields) -> CliToolCall | None:
         """The call that these updates amount to, or None while its input is still unknown."""
 
     def tokens(self, result: Fields) -> Tokens:
@@ -124,7 +124,7 @@ class AcpDialogue(rpc.RpcDialogue):
         done = status in ("completed", "failed")
         call = self.describe(Fields(known))
         if call is None and done:
-            call = ToolCall(call_id, Fields(known).text("name"))
+            call = CliToolCall(call_id, Fields(known).text("name"))
         if call is not None and call_id not in self._announced:
             self._announced.add(call_id)
             yield call
@@ -152,8 +152,8 @@ class AcpDialogue(rpc.RpcDialogue):
         yield AskLeave(call, reply)
 
 
-def _finished(update: Fields) -> ToolResult:
+def _finished(update: Fields) -> CliToolResult:
     raw = update.child("rawOutput")
     blocks = [b.get("content") for b in update.children("content") if "content" in b]
     failed = update.text("status") == "failed" or raw.child("metadata").count("exit") != 0
-    return ToolResult(update.text("toolCallId"), raw.text("output") or flatten(blocks), failed)
+    return CliToolResult(update.text("toolCallId"), raw.text("output") or flatten(blocks), failed)

@@ -11,8 +11,14 @@ from attrs import define, evolve, field
 
 from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.catalog import CLIS
-from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError, Turn
-from playbill_actors.vendor_clis.failures import Failure, classify
+from playbill_actors.vendor_clis.command import (
+    Caveat,
+    Command,
+    Options,
+    RequestError,
+    SupervisedTurn,
+)
+from playbill_actors.vendor_clis.failures import CliFailure, classify
 from playbill_actors.vendor_clis.output import Result
 from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
@@ -159,12 +165,12 @@ class Adapter(ABC):
             caveats=tuple(draft.caveats),
         )
 
-    def supervise(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def supervise(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         """The command of a supervised turn, and our side of it. Raises `RequestError`."""
         self._check(turn.model, turn.resume)
         return self.route(turn, env)
 
-    def classify(self, error: object, status: int | None = None) -> Failure:
+    def classify(self, error: object, status: int | None = None) -> CliFailure:
         """The CLIs pass on each other's servers' errors, so one vocabulary serves them all."""
         return classify(error, status)
 
@@ -195,7 +201,7 @@ class Adapter(ABC):
     def parser(self) -> Parser: ...
 
     @abstractmethod
-    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         """The CLI's own way of asking a host for permission. Never a bypass flag."""
 
     def _check(self, model: str | None, conversation: str | None) -> None:

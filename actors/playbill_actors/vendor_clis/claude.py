@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment, fits_argument
 from playbill_actors.vendor_clis.claude_stream import ClaudeDialogue, ClaudeParser
-from playbill_actors.vendor_clis.command import Command, Turn
+from playbill_actors.vendor_clis.command import Command, SupervisedTurn
 from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
 # An "ask" rule outranks every "allow" rule in the user's settings, but no "deny" rule.
@@ -84,7 +84,7 @@ class Claude(Adapter):
     def parser(self) -> Parser:
         return ClaudeParser()
 
-    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         args = ["--print", "--verbose", "--include-partial-messages"]
         args += ["--input-format", "stream-json", "--output-format", "stream-json"]
         args += ["--permission-prompt-tool", "stdio", "--permission-mode", "manual"]

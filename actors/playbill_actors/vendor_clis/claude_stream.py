@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.command import SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields, flatten
 from playbill_actors.vendor_clis.output import (
     Action,
+    CliToolCall,
+    CliToolResult,
     Opened,
     Output,
     Result,
@@ -16,8 +18,6 @@ from playbill_actors.vendor_clis.output import (
     Text,
     Thinking,
     Tokens,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.reading import (
     AskLeave,
@@ -64,7 +64,7 @@ class ClaudeParser(Parser):
                 for block in message.child("message").children("content"):
                     if block.text("type") == "tool_result":
                         content, failed = flatten(block.get("content")), block.get("is_error")
-                        yield ToolResult(block.text("tool_use_id"), content, failed is True)
+                        yield CliToolResult(block.text("tool_use_id"), content, failed is True)
             case "result", _:
                 yield _result(message)
             case kind, _ if kind not in _CHATTER:
@@ -98,7 +98,7 @@ class ClaudeParser(Parser):
 
 
 class ClaudeDialogue(Dialogue):
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: SupervisedTurn) -> None:
         self._turn = turn
         self._parser = ClaudeParser()
 
@@ -152,7 +152,7 @@ def _asked(request_id: str, request: Fields) -> Move:
     return AskLeave(_call(call_id, request.text("tool_name"), given), reply)
 
 
-def _call(call_id: str, name: str, given: Fields) -> ToolCall:
+def _call(call_id: str, name: str, given: Fields) -> CliToolCall:
     path = given.text("file_path", "notebook_path", "path")
     match name:
         case "Bash" | "PowerShell" | "Monitor" if "command" in given:
@@ -172,7 +172,7 @@ def _call(call_id: str, name: str, given: Fields) -> ToolCall:
             action = Action("mcp", name.removeprefix("mcp__"))
         case _:
             action = Action("note" if name in _NOTES else "other", name)
-    return ToolCall(call_id, name, given.raw, (action,))
+    return CliToolCall(call_id, name, given.raw, (action,))
 
 
 def _tokens(usage: Fields) -> Tokens:

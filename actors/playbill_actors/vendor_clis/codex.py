@@ -12,7 +12,7 @@ from playbill_actors.config.nesting import check_toml_keys
 from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
 from playbill_actors.vendor_clis.codex_stream import CodexDialogue, CodexParser
-from playbill_actors.vendor_clis.command import Command, RequestError, Turn
+from playbill_actors.vendor_clis.command import Command, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields
 from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
@@ -94,7 +94,7 @@ class Codex(Adapter):
     def parser(self) -> Parser:
         return CodexParser()
 
-    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         folders = [Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home()) / ".codex")]
         # Nothing asks before a web search, which runs on OpenAI's side, or before an image is read.
         config: dict[str, object] = {"web_search": "disabled"}

@@ -5,10 +5,12 @@ import shlex
 from collections.abc import Iterator
 
 from playbill_actors.vendor_clis import rpc
-from playbill_actors.vendor_clis.command import Turn
+from playbill_actors.vendor_clis.command import SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields, flatten
 from playbill_actors.vendor_clis.output import (
     Action,
+    CliToolCall,
+    CliToolResult,
     Opened,
     Output,
     Result,
@@ -17,8 +19,6 @@ from playbill_actors.vendor_clis.output import (
     Text,
     Thinking,
     Tokens,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.reading import (
     AskLeave,
@@ -36,7 +36,7 @@ class _Items:
     """The items of a turn. The two protocols spell them differently and mean the same."""
 
     def __init__(self) -> None:
-        self.calls: dict[str, ToolCall] = {}
+        self.calls: dict[str, CliToolCall] = {}
         self.last_text = ""
         self._streamed: set[str] = set()
 
@@ -58,7 +58,7 @@ class _Items:
             output = output or item.child("error").text("message") or flatten(item.get("result"))
             failed = item.text("status") in ("failed", "declined")
             exit_code = item.count("exit_code") or item.count("exitCode")
-            yield ToolResult(item_id, output, failed or exit_code != 0)
+            yield CliToolResult(item_id, output, failed or exit_code != 0)
         elif kind == "agentmessage":
             self.last_text = item.text("text")
             if fresh and self.last_text:
@@ -104,7 +104,7 @@ class CodexParser(Parser):
 
 
 class CodexDialogue(rpc.RpcDialogue):
-    def __init__(self, turn: Turn, config: Message, key: str | None) -> None:
+    def __init__(self, turn: SupervisedTurn, config: Message, key: str | None) -> None:
         self._turn = turn
         self._config = config
         self._key = key
@@ -214,7 +214,7 @@ def _kind(item: Fields) -> str:
     return item.text("type").replace("_", "").lower()
 
 
-def _call(item: Fields) -> ToolCall | None:
+def _call(item: Fields) -> CliToolCall | None:
     item_id = item.text("id")
     match _kind(item):
         case "commandexecution":
@@ -222,24 +222,24 @@ def _call(item: Fields) -> ToolCall | None:
         case "filechange":
             changes = item.children("changes")
             actions = tuple(action for change in changes for action in _changes(change))
-            return ToolCall(item_id, "apply_patch", {"changes": item.get("changes")}, actions)
+            return CliToolCall(item_id, "apply_patch", {"changes": item.get("changes")}, actions)
         case "mcptoolcall":
             server, tool = item.text("server"), item.text("tool")
             action = Action("mcp", f"{server}__{tool}")
-            return ToolCall(item_id, f"{server}.{tool}", item.child("arguments").raw, (action,))
+            return CliToolCall(item_id, f"{server}.{tool}", item.child("arguments").raw, (action,))
         case "websearch":
             action = Action("other", "web_search")
-            return ToolCall(item_id, "web_search", {"query": item.text("query")}, (action,))
+            return CliToolCall(item_id, "web_search", {"query": item.text("query")}, (action,))
         case "imageview":
             path = item.text("path")
-            return ToolCall(item_id, "view_image", {"path": path}, (Action("read", path),))
+            return CliToolCall(item_id, "view_image", {"path": path}, (Action("read", path),))
     return None
 
 
-def _command(item_id: str, item: Fields) -> ToolCall:
+def _command(item_id: str, item: Fields) -> CliToolCall:
     command = item.text("command")
     action = Action("run", _script(command), folder=item.text("cwd"))
-    return ToolCall(item_id, "Bash", {"command": command}, (action,))
+    return CliToolCall(item_id, "Bash", {"command": command}, (action,))
 
 
 def _script(command: str) -> str:

@@ -47,13 +47,13 @@ class Options:
 
 
 @frozen
-class Image:
+class CliImage:
     media_type: str
     base64: str = field(repr=False)
 
 
 @frozen(kw_only=True)
-class Turn:
+class SupervisedTurn:
     """One supervised turn, in which the CLI asks before each tool call.
 
     The CLI loads the workspace's own hooks, plugins and MCP servers only if it is `trusted`.
@@ -66,7 +66,7 @@ class Turn:
     model: str | None = None
     resume: str | None = None
     instructions: str = ""
-    images: tuple[Image, ...] = ()
+    images: tuple[CliImage, ...] = ()
     trusted: bool = False
     guarded: frozenset[ActionKind] = frozenset()
 

@@ -96,7 +96,7 @@ class _Exchange:
             "classify-error": self._classify_error,
             "invoke": self._invoke,
         }
-        address = request.read(request.Address, self._fields)
+        address = request.read(request.BaseRequest, self._fields)
         name = request.required(address.command, "command")
         if name not in commands:
             message = f"Unknown command {name!r}. Use one of: {', '.join(commands)}."

@@ -15,7 +15,7 @@ Cause = Literal["missing", "too-old", "hang", "no-result", "lost-conversation", 
 
 
 @frozen
-class Failure:
+class CliFailure:
     """`kind` names the evidence that decided, in the words of the executable's protocol."""
 
     message: str
@@ -112,7 +112,7 @@ _TRANSIENT = _phrases(
 )
 
 
-def classify(error: object, status: int | None = None) -> Failure:
+def classify(error: object, status: int | None = None) -> CliFailure:
     """Judge an error, given as text or as a JSON object.
 
     A status outranks words, and words count only as whole phrases, so that "author" is no
@@ -125,11 +125,11 @@ def classify(error: object, status: int | None = None) -> Failure:
     status = status or _status(layers, message)
     code = layers[0].text("code") if layers else ""
 
-    def failure(category: Category, retryable: bool) -> Failure:
+    def failure(category: Category, retryable: bool) -> CliFailure:
         outcome = "retryable" if retryable else "permanent"
         by_status = status is not None and retryable == _passes(status)
         kind = f"status-{outcome}" if by_status else f"{outcome}-pattern"
-        return Failure(message, category, retryable, kind, status, code or None)
+        return CliFailure(message, category, retryable, kind, status, code or None)
 
     if status in (None, 400, 402, 403, 429) and _SPENT.search(words):
         return failure("rate-limit", False)
@@ -156,10 +156,10 @@ def classify(error: object, status: int | None = None) -> Failure:
     return evolve(failure("retryable", True), kind="unknown-retryable")
 
 
-def known_failure(cause: Cause, message: str, *, retryable: bool) -> Failure:
+def known_failure(cause: Cause, message: str, *, retryable: bool) -> CliFailure:
     """A failure that we saw for ourselves, and need not guess at."""
     category: Category = "retryable" if retryable else "permanent"
-    return Failure(message, category, retryable, f"{category}-pattern", cause=cause)
+    return CliFailure(message, category, retryable, f"{category}-pattern", cause=cause)
 
 
 def _passes(status: int) -> bool:

@@ -8,17 +8,17 @@ from attrs import evolve
 
 from playbill_actors.vendor_clis.acp import AcpDialogue
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
-from playbill_actors.vendor_clis.command import Command, Turn
+from playbill_actors.vendor_clis.command import Command, SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields, flatten
 from playbill_actors.vendor_clis.output import (
     Action,
+    CliToolCall,
+    CliToolResult,
     Opened,
     Output,
     Result,
     Text,
     Tokens,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
 
@@ -81,7 +81,7 @@ class Gemini(Adapter):
             return 401
         return next((s for s in (400, 401, 403, 404, 429, 500, 503) if s % 256 == exit_code), None)
 
-    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         args = ["--acp", "--approval-mode", "default", "--policy", str(_POLICY)]
         if turn.model:
             args += ["-m", turn.model]
@@ -107,10 +107,12 @@ class GeminiParser(Parser):
             case "tool_use":
                 self._text = ""
                 given = message.child("parameters").raw
-                yield ToolCall(message.text("tool_id"), message.text("tool_name"), given)
+                yield CliToolCall(message.text("tool_id"), message.text("tool_name"), given)
             case "tool_result":
                 content = message.text("output") or message.child("error").text("message")
-                yield ToolResult(message.text("tool_id"), content, message.get("status") == "error")
+                yield CliToolResult(
+                    message.text("tool_id"), content, message.get("status") == "error"
+                )
             case "error":
                 self._error = message.text("message")
             case "result":
@@ -138,7 +140,7 @@ class GeminiDialogue(AcpDialogue):
                 else move
             )
 
-    def describe(self, tool: Fields) -> ToolCall | None:
+    def describe(self, tool: Fields) -> CliToolCall | None:
         call_id, title = tool.text("toolCallId"), tool.text("title")
         name = call_id.partition("__")[0]
         paths = [place.text("path") for place in tool.children("locations")]
@@ -162,7 +164,9 @@ class GeminiDialogue(AcpDialogue):
                 actions = [Action("read", path) for path in paths]
             case "search":
                 actions = [_search(name, title)]
-        return ToolCall(call_id, name, {"title": title}, tuple(actions or [Action("other", name)]))
+        return CliToolCall(
+            call_id, name, {"title": title}, tuple(actions or [Action("other", name)])
+        )
 
 
 def _change(diff: Fields) -> Action:

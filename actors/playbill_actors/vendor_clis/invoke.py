@@ -10,7 +10,7 @@ from playbill_actors.vendor_clis import schemas, verdict
 from playbill_actors.vendor_clis.adapter import Adapter, Environment
 from playbill_actors.vendor_clis.child import Child, StartError, spawn
 from playbill_actors.vendor_clis.command import Command, Options
-from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.failures import CliFailure, known_failure
 from playbill_actors.vendor_clis.output import Diagnostic, Output, Result, Text
 from playbill_actors.vendor_clis.probe import installed_features
 from playbill_actors.vendor_clis.reading import Lines
@@ -33,7 +33,7 @@ class Invocation:
     stderr: str = ""
     returncode: int | None = None
     timed_out: bool = False
-    failure: Failure | None = None
+    failure: CliFailure | None = None
     #: Each temporary file, and whether it is gone.
     cleanup: dict[str, bool] = field(factory=dict)
 
@@ -59,7 +59,7 @@ async def invoke(
         fault = schemas.answer_fault(options.schema, done.result)
         if fault:
             message = f"The answer does not match the schema: {fault}"
-            done.failure = Failure(message, "schema", False, "permanent-pattern")
+            done.failure = CliFailure(message, "schema", False, "permanent-pattern")
     if done.failure and done.result and done.result.success:
         done.result = evolve(done.result, success=False, error=done.failure.message)
     if done.result:

@@ -12,18 +12,18 @@ from attrs import evolve
 from playbill_actors.vendor_clis import rpc
 from playbill_actors.vendor_clis.acp import AcpDialogue
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
-from playbill_actors.vendor_clis.command import Command, RequestError, Turn
+from playbill_actors.vendor_clis.command import Command, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields, load_object
 from playbill_actors.vendor_clis.output import (
     Action,
+    CliToolCall,
+    CliToolResult,
     Opened,
     Output,
     Result,
     Text,
     Thinking,
     Tokens,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
 
@@ -89,7 +89,7 @@ class Opencode(Adapter):
     def parser(self) -> Parser:
         return OpencodeParser()
 
-    def route(self, turn: Turn, env: Environment) -> tuple[Command, Dialogue]:
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         config = load_object(env.get(_CONFIG) or "{}")
         if config is None:
             raise RequestError("invalid-field", f"{_CONFIG} must hold a plain JSON object.")
@@ -155,9 +155,9 @@ class OpencodeParser(Parser):
                 yield Thinking(part.text("text"))
             case "tool_use":
                 call_id, state = part.text("callID"), part.child("state")
-                yield ToolCall(call_id, part.text("tool"), state.child("input").raw)
+                yield CliToolCall(call_id, part.text("tool"), state.child("input").raw)
                 failed = state.text("status") == "error"
-                yield ToolResult(call_id, state.text("output", "error"), failed)
+                yield CliToolResult(call_id, state.text("output", "error"), failed)
             case "step_finish":
                 self._tokens += _tokens(part.child("tokens"))
                 self._cost += part.number("cost") or 0.0
@@ -184,7 +184,7 @@ class OpencodeParser(Parser):
 
 
 class OpencodeDialogue(AcpDialogue):
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: SupervisedTurn) -> None:
         super().__init__(turn)
         self._settings: list[tuple[str, str]] = []
 
@@ -209,13 +209,13 @@ class OpencodeDialogue(AcpDialogue):
         setting = {"sessionId": self.session, "configId": key, "value": value}
         return rpc.call("session/set_config_option", setting)
 
-    def describe(self, tool: Fields) -> ToolCall | None:
+    def describe(self, tool: Fields) -> CliToolCall | None:
         # A call is "pending" until its input is whole. A request with no call has no name.
         if tool.text("status") == "pending" and "name" in tool:
             return None
         name, given = tool.text("name", "title"), tool.child("rawInput")
         actions = tuple(_actions(name, given)) or (Action("other", name),)
-        return ToolCall(tool.text("toolCallId"), name, given.raw, actions)
+        return CliToolCall(tool.text("toolCallId"), name, given.raw, actions)
 
 
 def _workspace_plugins(cwd: Path, env: Environment) -> Iterator[Path]:

@@ -62,7 +62,7 @@ class Thinking:
 
 
 @frozen
-class ToolCall:
+class CliToolCall:
     id: str
     name: str
     input: Mapping[str, object] = field(factory=dict)
@@ -70,7 +70,7 @@ class ToolCall:
 
 
 @frozen
-class ToolResult:
+class CliToolResult:
     id: str
     content: str
     is_error: bool = False
@@ -107,7 +107,7 @@ class Result:
     model: str = ""
 
 
-Output = Opened | Text | Thinking | ToolCall | ToolResult | Spent | Retrying | Result
+Output = Opened | Text | Thinking | CliToolCall | CliToolResult | Spent | Retrying | Result
 
 
 @frozen

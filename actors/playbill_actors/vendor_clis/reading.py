@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from attrs import frozen
 
 from playbill_actors.vendor_clis.fields import Fields, load_json, load_object
-from playbill_actors.vendor_clis.output import Diagnostic, Output, ToolCall
+from playbill_actors.vendor_clis.output import CliToolCall, Diagnostic, Output
 
 MAX_DIAGNOSTICS = 100
 MAX_FRAGMENT = 500
@@ -49,7 +49,7 @@ class Send:
 class AskLeave:
     """The CLI waits for leave to make `call`. `reply(allowed, reason)` is what to send back."""
 
-    call: ToolCall
+    call: CliToolCall
     reply: Callable[[bool, str], Send]
 
 

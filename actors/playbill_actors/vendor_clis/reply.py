@@ -8,16 +8,16 @@ from attrs import asdict
 
 from playbill_actors.secrets.replacing import placeholder
 from playbill_actors.vendor_clis.command import Command
-from playbill_actors.vendor_clis.failures import Failure
+from playbill_actors.vendor_clis.failures import CliFailure
 from playbill_actors.vendor_clis.output import (
+    CliToolCall,
+    CliToolResult,
     Diagnostic,
     Opened,
     Output,
     Result,
     Text,
     Thinking,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.redaction import Redactor
 
@@ -38,7 +38,7 @@ def command_spec(command: Command, given: Mapping[str, str], redactor: Redactor)
     return spec
 
 
-def classification(failure: Failure) -> Wire:
+def classification(failure: CliFailure) -> Wire:
     return {"retryable": failure.retryable, "kind": failure.kind}
 
 
@@ -69,9 +69,9 @@ def _event(output: Output) -> Wire | None:
             return {"type": "text", "text": text}
         case Thinking(text):
             return {"type": "thinking", "text": text}
-        case ToolCall(call_id, name, given):
+        case CliToolCall(call_id, name, given):
             return {"type": "tool_call", "toolName": name, "toolId": call_id, "input": given}
-        case ToolResult(call_id, content, failed):
+        case CliToolResult(call_id, content, failed):
             return {"type": "tool_result", "toolId": call_id, "content": content, "isError": failed}
         case Result():
             return _result(output)

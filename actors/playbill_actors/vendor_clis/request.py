@@ -52,7 +52,7 @@ def _positive(milliseconds: float) -> float:
 
 
 @frozen
-class Address:
+class BaseRequest:
     """What every request has."""
 
     command: str = ""

@@ -9,16 +9,16 @@ from attrs import evolve, frozen
 from playbill_actors.vendor_clis import verdict
 from playbill_actors.vendor_clis.adapter import Adapter, Environment
 from playbill_actors.vendor_clis.child import GRACE, Child, StartError, capture, spawn
-from playbill_actors.vendor_clis.command import Turn
-from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.command import SupervisedTurn
+from playbill_actors.vendor_clis.failures import CliFailure, known_failure
 from playbill_actors.vendor_clis.fields import load_object
 from playbill_actors.vendor_clis.output import (
+    CliToolCall,
+    CliToolResult,
     Opened,
     Output,
     Result,
     Retrying,
-    ToolCall,
-    ToolResult,
 )
 from playbill_actors.vendor_clis.probe import installed_features
 from playbill_actors.vendor_clis.reading import AskLeave, Dialogue, Send, UnknownMessage
@@ -28,13 +28,13 @@ STALL = 600.0
 RECOUNT_SECONDS = 60.0
 
 
-class Supervisor(Protocol):
+class TurnSupervisor(Protocol):
     """The CLI is not read while either of these runs. An exception from them ends its tree."""
 
     async def observe(self, output: Output) -> None:
         """Gets everything but the result, in order."""
 
-    async def objection(self, call: ToolCall) -> str | None:
+    async def objection(self, call: CliToolCall) -> str | None:
         """Why the call may not be made, or None if it may. One call may be asked about twice."""
 
 
@@ -43,11 +43,15 @@ class Ending:
     """`failure` is None only if there is a result, and it is a success."""
 
     result: Result | None
-    failure: Failure | None
+    failure: CliFailure | None
 
 
 async def supervise(
-    adapter: Adapter, turn: Turn, env: Environment, supervisor: Supervisor, stall: float = STALL
+    adapter: Adapter,
+    turn: SupervisedTurn,
+    env: Environment,
+    supervisor: TurnSupervisor,
+    stall: float = STALL,
 ) -> Ending:
     """Run one turn. Raises `RequestError` for a bad `turn`; the CLI's failures are returned."""
     command, dialogue = adapter.supervise(turn, env)
@@ -80,7 +84,7 @@ async def supervise(
 
 
 class _Talk:
-    def __init__(self, child: Child, dialogue: Dialogue, supervisor: Supervisor) -> None:
+    def __init__(self, child: Child, dialogue: Dialogue, supervisor: TurnSupervisor) -> None:
         self._child = child
         self._dialogue = dialogue
         self._supervisor = supervisor
@@ -130,10 +134,10 @@ class _Talk:
                 return output
             case Opened():
                 self.conversation = output.conversation
-            case ToolCall():
+            case CliToolCall():
                 self._running.add(output.id)
                 self.used_tools = True
-            case ToolResult():
+            case CliToolResult():
                 self._running.discard(output.id)
         self.retrying = output if isinstance(output, Retrying) else None
         refused = isinstance(output, Retrying) and output.status == 401

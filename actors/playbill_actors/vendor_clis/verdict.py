@@ -5,26 +5,26 @@ import re
 from attrs import evolve
 
 from playbill_actors.vendor_clis.adapter import Adapter
-from playbill_actors.vendor_clis.failures import Failure, known_failure
+from playbill_actors.vendor_clis.failures import CliFailure, known_failure
 from playbill_actors.vendor_clis.output import Result
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _STDERR_LINES = 12
 
 
-def missing(adapter: Adapter, reason: str) -> Failure:
+def missing(adapter: Adapter, reason: str) -> CliFailure:
     message = f"{adapter.title} cannot be run: {reason}. {adapter.install_hint}"
     return known_failure("missing", message, retryable=False)
 
 
-def too_old(adapter: Adapter, detail: str) -> Failure:
+def too_old(adapter: Adapter, detail: str) -> CliFailure:
     message = f"This {adapter.title} is too old ({detail}). {adapter.update_hint}"
     return known_failure("too-old", message, retryable=False)
 
 
 def judge(
     adapter: Adapter, result: Result | None, exit_code: int | None, stderr: str
-) -> Failure | None:
+) -> CliFailure | None:
     """None only if the CLI said that it succeeded and did not then exit with an error.
 
     `exit_code` is None for a CLI that we ended ourselves.
@@ -48,7 +48,7 @@ def judge(
     return known_failure("no-result", message, retryable=True)
 
 
-def _explain(adapter: Adapter, failure: Failure) -> Failure:
+def _explain(adapter: Adapter, failure: CliFailure) -> CliFailure:
     said = failure.message.rstrip(". \n")
     if failure.cause == "too-old":
         return too_old(adapter, said)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from playbill_actors.vendor_clis.command import RequestError, Turn
+from playbill_actors.vendor_clis.command import RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.output import Action
 from playbill_actors.vendor_clis.registry import adapter_named, adapters
 from playbill_actors.vendor_clis.supervise import supervise
@@ -25,13 +25,13 @@ class Refuser:
 
 
 async def run(tmp_path, name, body, stall=120, supervisor=None):
-    env, turn = stand_in(tmp_path, name, body), Turn(prompt="Go", cwd=str(tmp_path))
+    env, turn = stand_in(tmp_path, name, body), SupervisedTurn(prompt="Go", cwd=str(tmp_path))
     return await supervise(adapter_named(name), turn, env, supervisor or Refuser(), stall)
 
 
 @pytest.mark.parametrize("adapter", adapters(), ids=lambda adapter: adapter.id)
 def test_no_route_has_a_bypass_flag_or_the_prompt_in_its_arguments(adapter, tmp_path):
-    turn = Turn(prompt="PRIVATE", instructions="PRIVATE", cwd=str(tmp_path), trusted=True)
+    turn = SupervisedTurn(prompt="PRIVATE", instructions="PRIVATE", cwd=str(tmp_path), trusted=True)
     command, _ = adapter.supervise(turn, {"HOME": str(tmp_path)})
     line = " ".join(command.args)
     assert not any(word in line for word in ("danger", "bypass", "yolo", "--auto", "PRIVATE"))
@@ -121,7 +121,7 @@ def test_codex_refuses_a_limit_on_commands_that_its_own_grants_would_defeat(tmp_
     rules = tmp_path / ".codex/rules/default.rules"
     rules.parent.mkdir(parents=True)
     codex, env = adapter_named("codex"), {"HOME": str(tmp_path)}
-    turn = Turn(prompt="Go", cwd=str(tmp_path), guarded=frozenset({"run"}))
+    turn = SupervisedTurn(prompt="Go", cwd=str(tmp_path), guarded=frozenset({"run"}))
 
     rules.write_text('prefix_rule(pattern=["rm"], decision="forbidden")')
     codex.supervise(turn, env)
@@ -138,6 +138,6 @@ def test_opencode_refuses_an_untrusted_workspace_that_ships_plugins(tmp_path, pa
     (tmp_path / path).write_text(text)
     opencode, env = adapter_named("opencode"), {"HOME": str(tmp_path / "home")}
 
-    opencode.supervise(Turn(prompt="Go", cwd=str(tmp_path), trusted=True), env)
+    opencode.supervise(SupervisedTurn(prompt="Go", cwd=str(tmp_path), trusted=True), env)
     with pytest.raises(RequestError, match="plugins"):
-        opencode.supervise(Turn(prompt="Go", cwd=str(tmp_path)), env)
+        opencode.supervise(SupervisedTurn(prompt="Go", cwd=str(tmp_path)), env)
