@@ -10,8 +10,7 @@ from playbill_actors.models.cli_reads import as_reads
 from playbill_actors.permissions.rules import parse_rule
 from playbill_actors.tools.catalog import offers
 from playbill_actors.tools.protocol import ToolContext
-from playbill_actors.vendor_clis.output import Action, ActionKind
-from playbill_actors.vendor_clis.output import CliToolCall as VendorCall
+from playbill_actors.vendor_clis.output import Action, ActionKind, CliToolCall
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall
 
@@ -32,7 +31,7 @@ def reads_by_command(context: ToolContext) -> bool:
     return withheld and not _ruled("run", context)
 
 
-def actions_of(vendor: VendorCall, context: ToolContext) -> list[Action]:
+def actions_of(vendor: CliToolCall, context: ToolContext) -> list[Action]:
     actions: list[Action] = []
     for action in vendor.actions or (Action("other", vendor.name),):
         reads = action.kind == "run" and reads_by_command(context) and as_reads(action.target)
@@ -43,7 +42,7 @@ def actions_of(vendor: VendorCall, context: ToolContext) -> list[Action]:
     return actions
 
 
-def our_call(call_id: str, action: Action, vendor: VendorCall, directory: Path) -> ToolCall:
+def our_call(call_id: str, action: Action, vendor: CliToolCall, directory: Path) -> ToolCall:
     arguments: dict[str, Json]
     if action.kind != "run":
         # Vendors spell paths in full. Only the text is shortened: the rules follow the links.
