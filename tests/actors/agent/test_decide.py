@@ -458,6 +458,18 @@ TIMER = Scheduled("t", "Look.", "2026-01-02T00:00:00Z", to=AGENT)
             [*CHATTING, says("Hi."), NOTE, typed()],
             [TOLD, TAKEN, call(4)],
         ),
+        "a resumed conversation is briefed again before the next message": (
+            [*CHATTING, says("Hi."), resumed(listening=True), typed()],
+            [Brief()],
+        ),
+        "a conversation that is prompted again is briefed again too": (
+            [*CHATTING, says("Hi."), AgentPrompted("", AgentSpec(converse=True)), typed()],
+            [Brief()],
+        ),
+        "one new brief is enough": (
+            [*CHATTING, says("Hi."), resumed(listening=True), typed(), BRIEFED],
+            [TAKEN, call(3)],
+        ),
         "a conversation waits while the run listens": (
             [*CHATTING, says("Hi.")],
             [TurnFinished("success")],
