@@ -9,7 +9,7 @@ from playbill_actors.agent.actor import Agent
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.models.choose import Connections, check_binding
-from playbill_actors.runtime.actor import Crash
+from playbill_actors.runtime.actor import Crash, cause_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.protocol import ToolContext, ToolError, ToolOutcome, outcome_unknown
@@ -18,7 +18,7 @@ from playbill_actors.tools.subagents import Kind, child_spec
 from playbill_actors.triggers.background import Job
 from playbill_actors.triggers.keeping import MAX_JOBS
 from playbill_events.agent import AgentFinished, AgentPrompted, TurnCancelled
-from playbill_events.errors import Fenced, StoreError, UsageError
+from playbill_events.errors import UsageError
 from playbill_events.requests import RequestClosed
 from playbill_events.run import ActorCrashed
 from playbill_events.settings import AgentSpec
@@ -126,11 +126,7 @@ class Agents:
         try:
             finished = await self.work(path)
         except Crash as crash:
-            cause: BaseException = crash.__cause__ or crash
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            if isinstance(cause, StoreError | Fenced):
-                raise cause from None
+            cause, _ = cause_of(crash)
             error = f"{type(cause).__name__}: {cause}"
             trace = "".join(traceback.format_exception(cause))
             self._journal.append(path, *self._unanswered(path), ActorCrashed(error, trace))

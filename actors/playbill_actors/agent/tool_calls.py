@@ -14,6 +14,7 @@ from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_actors.runtime.actor import cause_of
 from playbill_actors.tools.arguments import refuse_unknown
 from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import (
@@ -23,7 +24,6 @@ from playbill_actors.tools.protocol import (
     ToolOutcome,
     outcome_unknown,
 )
-from playbill_events.errors import Fenced, StoreError
 from playbill_events.messages import ToolCall
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.settings import AgentSpec
@@ -194,12 +194,9 @@ class ToolCaller:
         return ToolInspected(call.id, "write", (Access("use", doubt=doubt),), shown)
 
 
-def _explain(raised: Exception) -> str:
+def _explain(failure: Exception) -> str:
     """A tool's failure is the model's to act on; were it a crash, every resume would meet it."""
-    while isinstance(raised, ExceptionGroup):
-        raised = raised.exceptions[0]
-    if isinstance(raised, StoreError | Fenced):
-        raise raised
+    raised, _ = cause_of(failure)
     if isinstance(raised, ToolError):
         return str(raised)
     if isinstance(raised, OSError) and raised.strerror:

@@ -15,13 +15,13 @@ from playbill_actors.host.intake import Intake
 from playbill_actors.host.work import catch_up, do_work
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
-from playbill_actors.runtime.actor import Crash
+from playbill_actors.runtime.actor import cause_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import ToolServices
 from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
-from playbill_events.errors import Fenced, PlaybillError, StoreError
+from playbill_events.errors import PlaybillError
 from playbill_events.requests import Question, RequestOpened
 from playbill_events.run import (
     HANDED_BACK,
@@ -146,15 +146,7 @@ class Host:
         await self._journal.flush()
 
     def _log_crash(self, group: ExceptionGroup[Exception]) -> RunFinished:
-        path = HOST
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup | Crash):
-            if isinstance(error, Crash):
-                path, error = error.path, error.__cause__ or Exception()
-            else:
-                error = error.exceptions[0]
-        if isinstance(error, StoreError | Fenced):
-            raise error from None
+        error, path = cause_of(group)
         message = str(error)
         if not isinstance(error, PlaybillError):
             message = f"Playbill crashed: {type(error).__name__}: {error}"

@@ -9,7 +9,8 @@ from attrs import frozen
 
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import ActorMessage, Interrupt
-from playbill_events.base import Event
+from playbill_events.base import HOST, Event
+from playbill_events.errors import Fenced, StoreError
 
 
 @frozen
@@ -36,6 +37,19 @@ class Crash(Exception):
 
     def __init__(self, path: str) -> None:
         self.path = path
+
+
+def cause_of(error: BaseException) -> tuple[BaseException, str]:
+    """What went wrong first, and in which actor. Raises it if the log cannot be written."""
+    path = HOST
+    while isinstance(error, BaseExceptionGroup | Crash):
+        if isinstance(error, Crash):
+            path, error = error.path, error.__cause__ or Exception()
+        else:
+            error = error.exceptions[0]
+    if isinstance(error, StoreError | Fenced):
+        raise error from None
+    return error, path
 
 
 class Actor(ABC):
