@@ -8,7 +8,7 @@ copy in another folder has another stamp, and must be read again.
 import os
 from hashlib import sha256
 
-from playbill_actors.secrets.env_files import is_env_file
+from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place
 from playbill_actors.tools.protocol import ToolContext
@@ -27,7 +27,7 @@ def stamp(place: Place) -> str:
 
 def public_digest(place: Place, content: bytes, context: ToolContext) -> str:
     """A digest of the content less its secrets, or none for a file that is meant for secrets."""
-    if is_env_file(place.path.name):
+    if is_secret_file(str(place.path)):
         return ""
     text, secrets = Document.decode(content).text, context.run_context.secrets
     return digest(secrets.redact(text).encode() if secrets.found_in(text) else content)

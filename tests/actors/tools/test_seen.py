@@ -51,10 +51,16 @@ def test_a_file_that_was_only_touched_is_still_the_one_that_was_read(bench):
 
 def test_the_log_has_no_digest_against_which_to_guess_a_secret(bench):
     bench.environ["API_TOKEN"] = SECRET
-    files = {".env": "A=x\nPIN=1234\n", "known": f"x\n{SECRET}\n", "unread": "x\n1234\n"}
+    files = {
+        ".env": "A=x\nPIN=1234\n",
+        ".netrc": "x\n12\n",
+        "known": f"x\n{SECRET}\n",
+        "unread": "x\n1234\n",
+    }
     bench.write(files)
     ended = bench.calls(
         call("read_file", path=".env"),
+        call("read_file", path=".netrc"),
         call("read_file", path="known"),
         call("read_file", path="unread", limit=1),
         call("edit_file", path=".env", old="x", new="y"),
