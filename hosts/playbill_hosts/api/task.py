@@ -26,6 +26,8 @@ from playbill_hosts.api.running import run_program_sync
 
 
 class _Port:
+    """The task as its run's frontend."""
+
     name = "code"
 
     def __init__(self) -> None:

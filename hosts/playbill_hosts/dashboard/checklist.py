@@ -16,6 +16,8 @@ class Checklist(OptionList):
     BINDINGS = [Binding("space", "select", "Tick"), Binding("enter", "done", "Done")]
 
     class Done(Message):
+        """The person has finished choosing."""
+
         def __init__(self, ticked: list[str]) -> None:
             super().__init__()
             self.ticked = ticked

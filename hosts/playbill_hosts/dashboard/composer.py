@@ -29,6 +29,8 @@ class Composer(TextArea):
     """Where the person types. It posts `Submitted`, and sends nothing itself."""
 
     class Submitted(Message):
+        """With `steers`, the text goes into the turn under way instead of the queue."""
+
         def __init__(self, text: str, steers: bool) -> None:
             super().__init__()
             self.text, self.steers = text, steers

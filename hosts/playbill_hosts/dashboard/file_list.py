@@ -15,6 +15,8 @@ class FileList(Pane):
     """The pane of changed files. A click posts `Chosen`."""
 
     class Chosen(Message):
+        """Asks the screen to show the diff."""
+
         def __init__(self, path: str | None) -> None:
             super().__init__()
             self.path = path

@@ -18,6 +18,8 @@ from playbill_projections.text import count
 
 @frozen
 class Signer:
+    """A key that signed the log, and whether it is one that we know."""
+
     key: PublicKey
     pinned: bool
     ours: bool
@@ -29,6 +31,8 @@ class Signer:
 
 @frozen
 class LogVerdict:
+    """What checking a log found: its first damage, or who signed it and how far."""
+
     run: str
     events: int
     damage: Damaged | None = None

@@ -50,8 +50,8 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     folder = Path(source.workspace)
     if not folder.is_absolute():
         folder = home.data / "not cloned yet"
-    settler = SettingsResolver(options, home, os.environ)
-    settings = settler.fresh(folder)
+    resolver = SettingsResolver(options, home, os.environ)
+    settings = resolver.fresh(folder)
     loaded = load_program(
         program,
         workspace=folder,
@@ -61,14 +61,14 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         message=options.message,
     )
     if settings.binding.model:
-        settings = settler.with_model(settings, needed=False)
+        settings = resolver.with_model(settings, needed=False)
     made = Plan(
         evolve(settings, workspace=source.workspace),
         loaded,
         RunQueued(source.remote, priority=priority),
         user_name(),
         (*loaded.tags, *options.tags),
-        tuple(settler.notes),
+        tuple(resolver.notes),
         tuple(options.images),
     )
     secrets = Secrets()
@@ -124,14 +124,14 @@ def resubmit(
 
     async def log() -> tuple[RunInfo, int]:
         async with amend(queue.store, info, home) as journal:
-            run, settler = journal.run, SettingsResolver(options, home, os.environ)
+            run, resolver = journal.run, SettingsResolver(options, home, os.environ)
             folder = Path(run.settings.workspace)
-            settings = settler.continued(run.settings, folder, imported=False)
+            settings = resolver.continued(run.settings, folder, imported=False)
             settings = evolve(settings, workspace=run.settings.workspace)
             if settings.binding != run.settings.binding:
-                settings = settler.with_model(settings, needed=False)
+                settings = resolver.with_model(settings, needed=False)
             if settings != run.settings:
-                journal.append(HOST, RunConfigured(settings, user_name()), *settler.notes)
+                journal.append(HOST, RunConfigured(settings, user_name()), *resolver.notes)
             if options.message:
                 images = tuple(options.images)
                 journal.append(

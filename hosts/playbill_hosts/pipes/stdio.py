@@ -19,6 +19,8 @@ GRACE = 2.0
 
 
 class _FrameExchange:
+    """One attachment: the run's frames go out, and commands come in."""
+
     def __init__(self, link: Link, incoming: int, outgoing: int) -> None:
         self._link = link
         self._lines, self._writer = LineReader(incoming, MAX_FRAME), Writer(outgoing)
