@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test check bench lock
+.PHONY: demo test quick check bench lock
 
 demo: .venv/installed
 	@$(BIN)/playbill demo $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q -n 4 --dist worksteal $(ARGS)
+
+quick: .venv/installed-dev
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m quick $(ARGS)
 
 check: .venv/installed-dev
 	$(BIN)/ruff check .

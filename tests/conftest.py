@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
 
 from tests.support.cli import Cli
 
@@ -9,6 +9,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 KEPT = ("PATH", "TMPDIR", "PYTHONPYCACHEPREFIX", "PYTEST_", "PLAYBILL_TEST_")
+
+COSTLY = {"cli", "vendor"}
+"""The fixtures that start the command or a vendor's CLI. Those of the fleet build on `cli`."""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: part of `make quick`, whatever it uses")
+    config.addinivalue_line(
+        "markers", "slow: too slow for `make quick`, though its fixtures are not"
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test is quick unless it uses a costly fixture, generates its cases, or is marked slow."""
+    for item in items:
+        costly = COSTLY.intersection(item.fixturenames)
+        if not (costly or is_hypothesis_test(item.obj) or item.get_closest_marker("slow")):
+            item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

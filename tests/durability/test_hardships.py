@@ -30,6 +30,7 @@ def check_recovery(cli, stopped):
     assert len(set(marks.read_text().split())) == len(marks.read_text().split())
 
 
+@pytest.mark.slow
 def test_a_short_soak_loses_and_repeats_nothing():
     soak = [sys.executable, "-m", "tests.benchmarks.soak", "15"]
     done = subprocess.run(soak, cwd=Path(__file__).parents[2], capture_output=True, text=True)

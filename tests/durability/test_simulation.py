@@ -23,6 +23,8 @@ from tests.support.folders import snapshot
 from tests.support.scenarios import STEPS, Scenario
 from tests.support.simulation import SECRET, simulate
 
+pytestmark = pytest.mark.slow
+
 SHELL, READ, EDIT = ("shell", 0.05), ("read",), ("edit",)
 CHILD = [([SHELL], 0.05, False)]
 PLANS = {

@@ -33,6 +33,7 @@ def an_hour_passes(monkeypatch):
 
 
 @pytest.mark.parametrize("client_secret", [None, "confidential"])
+@pytest.mark.slow
 def test_a_person_signs_in_once_and_out_again(issuer, ring, vault, client_secret):
     def provider():
         return OAuthProvider(issuer.url, "me", open_url=issuer.browse, client_secret=client_secret)
@@ -133,6 +134,7 @@ def test_without_a_refresh_token_an_expired_sign_in_says_so(vault, monkeypatch):
             session.credentials()
 
 
+@pytest.mark.slow
 async def test_a_long_run_renews_its_token_until_it_is_revoked(
     issuer, vault, tmp_path, monkeypatch
 ):

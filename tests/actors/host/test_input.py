@@ -41,6 +41,7 @@ def test_messages_from_many_threads_each_get_one_turn_in_the_order_that_they_wer
     assert [event.seq for event in task.outbox] == [event["seq"] for event in cli.events()]
 
 
+@pytest.mark.quick
 def test_an_inject_joins_the_running_turn_and_a_submit_waits_for_its_end(cli):
     hold = threading.Event()
     turns = [Reply(calls=[call("glob", pattern="*")], hold=hold), "First done.", "Second done."]
@@ -67,6 +68,7 @@ def test_cancel_ends_the_turn_and_its_command_but_not_the_run(cli):
     assert not (cli.workspace / "never").exists()
 
 
+@pytest.mark.quick
 def test_a_late_double_or_ill_typed_reply_is_refused(cli):
     turns = [call("write_file", path="x", content="1"), "Done."]
     with ModelServer(turns) as server, chat(cli, server) as task:

@@ -253,6 +253,7 @@ def _places(value):
             yield from _places(item)
 
 
+@pytest.mark.slow
 def test_no_mangled_stream_escapes_as_anything_but_a_model_error(tmp_path):
     whole = Reply("Some text.", [WRITE], thinking="A thought.")
     junk = st.sampled_from([None, 0, -1.5, True, "", "x", [], [1], {}, {"type": 3}])

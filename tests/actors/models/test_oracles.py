@@ -8,6 +8,8 @@ from tests.support.backends import PROTOCOLS, talking
 from tests.support.model_rules import Rejected, sign, understand
 from tests.support.model_server import Fault, ModelServer, Reply, Request, call
 
+pytestmark = pytest.mark.slow
+
 TURNS = [Reply("Reading it.", [call("read_file", path="a.py")], "A thought."), "Done."]
 ASK = {"role": "user", "content": "Go."}
 STRICT = {"api_key": "k", "max_retries": 0, "_strict_response_validation": True}

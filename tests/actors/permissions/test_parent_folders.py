@@ -109,6 +109,7 @@ def test_an_approval_of_a_call_in_the_fork_s_own_folder_is_inherited(bench):
     assert (bench.folder / bench.id / "a").read_text() == "x"
 
 
+@pytest.mark.slow
 def test_every_kind_of_call_is_guarded_in_a_fork_of_a_fork(bench):
     old, first = bench.workspace, bench.folder / "run1f"
     server = Path(__file__).parents[2] / "support/mcp_server.py"

@@ -46,6 +46,7 @@ def test_replay_needs_nothing_changes_nothing_and_finds_where_a_program_parts(cl
 
 
 @pytest.mark.parametrize("change", ["a rule", "what the model is shown"])
+@pytest.mark.quick
 def test_replay_catches_a_changed_decision(cli, monkeypatch, change):
     cut = {"text": "A long", "stop": "length"}
     cli("run", "-m", "Go.", "--model", cli.script([tool("glob", pattern="*"), cut, "Done."]))

@@ -31,6 +31,7 @@ def configure(bench, **servers):
     bench.write({".mcp.json": json.dumps({"mcpServers": servers})})
 
 
+@pytest.mark.slow
 def test_a_stdio_server_is_judged_recorded_and_outlived(bench):
     bench.environ["SOURCE"] = "token-0123456789"
     env = {"NOTES_TOKEN": "${SOURCE}", **CACHE}
@@ -52,6 +53,7 @@ def test_a_stdio_server_is_judged_recorded_and_outlived(bench):
     assert bench.read("notes.txt") == b"one\ntwo\n" and not is_alive(second.output.split()[0])
 
 
+@pytest.mark.slow
 def test_an_http_server_gets_its_headers_and_its_death_is_a_tool_error(bench):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, SERVER, str(listener.fileno())]

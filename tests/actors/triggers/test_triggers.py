@@ -109,6 +109,7 @@ def test_the_jobs_of_an_agent_that_fails_are_ended_before_the_run_is(bench):
     assert [event.status for event in bench.events(JobEnded)] == ["cancelled"]
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_commit_repeats_no_effect_and_loses_no_trigger(bench, monkeypatch):
     def mark(name, **more):
         return call("shell", command=f"echo {name} >> marks", **more)

@@ -4,7 +4,7 @@ from playbill_events.store.opening import open_store
 from tests.support.postgres import server
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=[pytest.param("sqlite", marks=pytest.mark.quick), "postgres"])
 def location(request, cli):
     """Each kind of store in turn. The `cli` fixture uses the same one."""
     if request.param == "sqlite":

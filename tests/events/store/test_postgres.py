@@ -16,6 +16,8 @@ from tests.support.cli import PATIENCE, tool, until
 from tests.support.postgres import PASSWORD, Relay, server, sql
 from tests.support.streams import Stream, elsewhere
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def url():

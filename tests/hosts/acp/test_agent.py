@@ -212,6 +212,7 @@ def test_the_editors_mcp_servers_are_the_agents_tools(cli):
     assert (cli.workspace / "notes.txt").read_text() == "hi\n"
 
 
+@pytest.mark.quick
 def test_bad_messages_get_errors_and_the_connection_goes_on(cli):
     editor = Editor(cli)
     for line, code in [("{", -32700), ("x" * 9_000_000, -32700), ("[]", -32600), ("{}", -32600)]:

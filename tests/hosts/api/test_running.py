@@ -93,6 +93,7 @@ def test_a_program_runs_under_asyncio_with_callbacks_in_the_callers_loop(cli):
     check_wizard(cli, asyncio.run(running), progress)
 
 
+@pytest.mark.quick
 def test_a_program_runs_blocking(cli):
     progress, person = [], Person(trio.sleep)
     outcome = run_program_sync(

@@ -9,6 +9,8 @@ import pytest
 from tests.support.cli import is_alive, until
 from tests.support.stand_in_cli import PROVIDER, ask_provider, stand_in
 
+pytestmark = pytest.mark.slow
+
 # One child ignores SIGTERM, one leaves the session and is orphaned, and one drops its environment.
 SPREAD = """
 sleep = [sys.executable, "-c", "import time; time.sleep(600)"]

@@ -10,6 +10,8 @@ from playbill_projections.transcript import Transcript
 from playbill_projections.view_fold import WINDOW, ViewFold
 from tests.support.made_runs import busy_run, store_run
 
+pytestmark = pytest.mark.slow
+
 LENGTH = 4500
 
 

@@ -26,6 +26,7 @@ needs_ink = pytest.mark.skipif(
 )
 
 
+@pytest.mark.quick
 def test_a_piped_message_gets_its_whole_turn_and_the_run_can_be_resumed(cli):
     model = cli.script(["First \u2028 line.", "Second."])
     first = cli("stdio", "--model", model, "--run-id", "r", input='\ufeff{"text": "one"}\r\n\n')

@@ -38,6 +38,7 @@ def events_in(frames):
     return [frame["data"] for frame in frames if frame["kind"] == "event"]
 
 
+@pytest.mark.quick
 def test_only_the_token_with_a_known_host_and_origin_gets_in(cli):
     served = Served(cli, "--public-url", "https://box.example.net/playbill")
     public = served.process.stdout.readline().strip()

@@ -76,6 +76,7 @@ def test_a_damaged_run_gets_a_page_that_says_so_first(store, export):
     assert "Push the branch?" in text
 
 
+@pytest.mark.quick
 def test_a_long_prompt_is_folded_and_loses_nothing(store, export):
     Log(store).add("agent", AgentPrompted("Fix it.\n\n" + "a line\n" * 20 + "The end.")).finish()
     shown, hidden = export("html").read_text().split("<summary><small>21 more lines")
@@ -91,6 +92,7 @@ def test_a_long_transcript_is_whole_and_in_order(store, export):
     assert text.count('<article class="tool">') == len(places)
 
 
+@pytest.mark.quick
 def test_markdown_keeps_a_runs_text_in_code(store, export):
     release(store, say=MARKUP, tags=(MARKUP,))
     tokens = MarkdownIt("commonmark").enable("table").parse(export("md").read_text())
@@ -114,6 +116,7 @@ def test_markdown_fits_a_comment_however_much_was_decided(store, export):
     assert text.count("And 260 more.") == 2
 
 
+@pytest.mark.quick
 def test_csv_has_a_row_for_each_action_and_decision(store, export):
     release(store)
     found = rows(export("csv"))
