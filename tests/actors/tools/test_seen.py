@@ -8,7 +8,7 @@ from playbill_events.tools import ToolFinished, ToolRefused
 from tests.support.model_server import call
 
 WRITE = call("write_file", path="a", content="The agent's.\n")
-SECRET = "hunter2-hunter2"
+SECRET = "k9Zq7Lw2Xv8Rt4Bn"
 
 
 def stop_after(bench, first):
@@ -67,7 +67,7 @@ def test_the_log_has_no_digest_against_which_to_guess_a_secret(bench):
         call("edit_file", path="known", old="x", new="y"),
         yes=True,
     )
-    assert {each.status for each in ended} == {"ok"}
+    assert {each.status for each in ended} == {"ok"} and not bench.exposes(SECRET)
     for text in (*files.values(), bench.read(".env").decode(), bench.read("known").decode()):
         digest = sha256(text.encode()).hexdigest()[:32]
         assert not any(digest in repr(r) for r in bench.records() if "tool." in r.event.TYPE)
