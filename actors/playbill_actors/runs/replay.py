@@ -1,10 +1,8 @@
 """Replay: the real `decide` against recorded results, with no effect of any kind."""
 
-import glob
 import json
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
-from fnmatch import fnmatchcase
 
 from attrs import evolve, frozen
 
@@ -12,15 +10,16 @@ from playbill_actors.agent import decide as agent
 from playbill_actors.agent.model_calls import model_request
 from playbill_actors.models.protocol import ModelRequest
 from playbill_actors.runner import decide as runner
+from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import RunFolds
+from playbill_actors.runs.late_secrets import LateSecrets
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
-from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events.agent import AgentPrompted, ModelCalled
-from playbill_events.base import Json, Record
+from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import BEHAVIOUR
-from playbill_events.codec import to_data
+from playbill_events.codec import event_json, to_data
 from playbill_events.errors import UsageError
-from playbill_events.program import ProgramLoaded
+from playbill_events.program import PROGRAM, ProgramLoaded
 
 
 @frozen
@@ -39,6 +38,8 @@ class Replayed:
     events: int
     decisions: int
     divergence: Divergence | None = None
+    ended: bool = False
+    """Whether the replay came to the run's end, and not just to that of its log so far."""
 
     @property
     def identical(self) -> bool:
@@ -50,22 +51,34 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
 
     With `program`, the runner is given that in place of the recorded one.
     """
-    folds, decisions = RunFolds(), 0
-    for record in records:
+    folds, secrets, decisions = RunFolds(), LateSecrets(), 0
+    # The recorded program says what a logged placeholder stood for, so an edit cannot hide in one.
+    recorded = ProgramState(folds.run) if program else None
+    for logged in records:
         check_behaviour(folds)
-        if program and isinstance(record.event, ProgramLoaded):
-            record = evolve(record, event=evolve(program, inputs=record.event.inputs))
+        record = logged
+        if program and isinstance(logged.event, ProgramLoaded):
+            record = evolve(logged, event=evolve(program, inputs=logged.event.inputs))
         try:
-            checked, intent = _expected(folds, record)
-            if checked and not _same(intent, record):
-                divergence = Divergence(record.seq, record.actor, _diff(record, intent))
-                return Replayed(record.seq, decisions, divergence)
+            by, intent = _expected(folds, record)
+            if by and not _agrees(intent, record, recorded if by == "runner" else None, secrets):
+                diff = _diff(Decided(record.actor, record.event), intent)
+                return Replayed(record.seq, decisions, Divergence(record.seq, record.actor, diff))
             folds.evolve(record)
+            if recorded:
+                recorded.evolve(logged)
         except (AssertionError, LookupError, AttributeError, TypeError, ValueError):
             problem = f"Nothing that was decided before it accounts for this {record.event.TYPE}."
             return Replayed(record.seq, decisions, Divergence(record.seq, record.actor, problem))
-        decisions += checked
-    return Replayed(folds.run.seq, decisions)
+        secrets.events.append(logged.event)
+        decisions += bool(by)
+    run, divergence = folds.run, None
+    if recorded:
+        before, now = runner.decide(recorded), runner.decide(folds.program)
+        if _lines(before) != _lines(now):
+            actor = next((i.path for i in (now, before) if isinstance(i, Decided)), PROGRAM)
+            divergence = Divergence(run.seq + 1, actor, _diff(before, now))
+    return Replayed(run.seq, decisions, divergence, run.status in ("success", "failed", "aborted"))
 
 
 def check_behaviour(folds: RunFolds) -> None:
@@ -76,45 +89,47 @@ def check_behaviour(folds: RunFolds) -> None:
         )
 
 
-def _expected(folds: RunFolds, record: Record) -> tuple[bool, Intent | None]:
-    """Whether the record is a decision, and if so what its actor decides now."""
+def _expected(folds: RunFolds, record: Record) -> tuple[str, Intent | None]:
+    """Whose decision the record is, if it is one, and what that actor decides now."""
     state = folds.agent_states.agents.get(record.actor)
     if state and not isinstance(record.event, AgentPrompted):
         if not agent.decides(state, record.event):
-            return False, None
+            return "", None
         intent = folds.agent_states.decide(state)
         if intent is None or isinstance(intent, Lookup):
-            return True, intent
-        return True, Decided(record.actor, intent)
+            return "agent", intent
+        return "agent", Decided(record.actor, intent)
     if folds.loaded and runner.decides(folds.program, record):
-        return True, runner.decide(folds.program)
-    return False, None
+        return "runner", runner.decide(folds.program)
+    return "", None
 
 
-def _same(intent: Intent | None, record: Record) -> bool:
+def _agrees(
+    intent: Intent | None, record: Record, recorded: ProgramState | None, secrets: LateSecrets
+) -> bool:
+    """`recorded` is the program that made the record, if `intent` comes from another."""
     if not isinstance(intent, Decided) or intent.path != record.actor:
         return False
+    if recorded and not _spelled_alike(intent.event, record.event):
+        before = runner.decide(recorded)
+        if not (isinstance(before, Decided) and _spelled_alike(intent.event, before.event)):
+            return False
     if intent.event == record.event:
         return True
     # Free-form data comes back from the log as JSON, in which a tuple is a list.
     mine, theirs = (json.loads(json.dumps(to_data(e))) for e in (intent.event, record.event))
-    return intent.event.TYPE == record.event.TYPE and _redacts_to(mine, theirs)
+    return intent.event.TYPE == record.event.TYPE and secrets.redacts_to(mine, theirs)
 
 
-def _redacts_to(decided: Json, logged: Json) -> bool:
-    """Earlier events may hold a word that became a secret only later, and left this one."""
-    if isinstance(decided, dict) and isinstance(logged, dict):
-        return _redacts_to([*map(list, decided.items())], [*map(list, logged.items())])
-    if isinstance(decided, list) and isinstance(logged, list):
-        return len(decided) == len(logged) and all(map(_redacts_to, decided, logged))
-    if isinstance(decided, str) and isinstance(logged, str) and PLACEHOLDER.search(logged):
-        return fnmatchcase(decided, "?*".join(map(glob.escape, PLACEHOLDER.split(logged)[::2])))
-    return type(decided) is type(logged) and bool(decided == logged)
+def _spelled_alike(one: Event, other: Event) -> bool:
+    """To `==`, 1 and 1.0 and true are the same, and a table's keys have no order."""
+    return type(one) is type(other) and event_json(one) == event_json(other)
 
 
-def _diff(record: Record, intent: Intent | None) -> str:
-    recorded = _lines(Decided(record.actor, record.event))
-    return "\n".join(unified_diff(recorded, _lines(intent), "recorded", "replayed", lineterm=""))
+def _diff(recorded: Intent | None, replayed: Intent | None) -> str:
+    sides = _lines(recorded), _lines(replayed)
+    lines = unified_diff(*sides, "recorded", "replayed", lineterm="")
+    return "\n".join(lines)
 
 
 def _lines(intent: Intent | None) -> list[str]:

@@ -1,6 +1,7 @@
 """`playbill replay`."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from attrs import asdict
 from playbill_actors.config.preferences import read_project
 from playbill_actors.programs.load import reload_program
 from playbill_actors.runs.importing import check_readable
-from playbill_actors.runs.replay import replay
+from playbill_actors.runs.replay import Replayed, replay
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.known import PLACEHOLDER, Secrets, placeholder
 from playbill_events.base import Record
 from playbill_events.bundle.reading import Bundle
 from playbill_events.errors import UsageError
@@ -28,7 +31,8 @@ from playbill_projections.text import count, printable
 def command(run: str, program: str | None, as_json: bool, folder: Path | None) -> int:
     """Make every decision of a run again from its recorded results, and compare.
 
-    It needs no network, key or workspace, and changes nothing. Exit 1 means a divergence.
+    It needs no network, key or workspace, and changes nothing. Exit 1 means a divergence,
+    or a damaged run.
 
     \b
     Examples:
@@ -38,20 +42,58 @@ def command(run: str, program: str | None, as_json: bool, folder: Path | None) -
     with open_history(run, folder) as history:
         if isinstance(history, Bundle):
             check_readable(history)
-        result = replay(history.records(), _edited(program, history.records()) if program else None)
+        if program:
+            recorded = _recorded(history.records())
+            edited = _edited(program, recorded, folder or Path())
+        result = replay(history.records(), edited if program else None)
+    notes = list(_notes(result, recorded, edited)) if program else []
+    if result.identical and not result.ended:
+        notes.append(f"The run has not ended, so nothing past event {result.events} was compared.")
     if as_json:
-        print(json.dumps({"identical": result.identical, **asdict(result)}))
+        print(json.dumps({"identical": result.identical, **asdict(result), "notes": notes}))
     elif found := result.divergence:
-        print(printable(f"diverged at event {found.seq}, actor {found.actor}\n{found.diff}"))
+        heading = f"diverged at event {found.seq}, actor {found.actor}"
+        print(printable("\n".join([heading, found.diff, *notes])))
     else:
-        print(f"identical: {count(result.events, 'event')}, {count(result.decisions, 'decision')}")
+        counts = f"{count(result.events, 'event')}, {count(result.decisions, 'decision')}"
+        print("\n".join([f"identical: {counts}", *notes]))
     return 0 if result.identical else 1
 
 
-def _edited(path: str, records: Iterator[Record]) -> ProgramLoaded:
-    recorded = next((r.event for r in records if isinstance(r.event, ProgramLoaded)), None)
-    if recorded is None:
-        raise UsageError("This run is a lone agent, so it has no program to replace.")
+def _recorded(records: Iterator[Record]) -> ProgramLoaded:
+    for record in records:
+        if isinstance(record.event, ProgramLoaded):
+            return record.event
+    raise UsageError("This run is a lone agent, so it has no program to replace.")
+
+
+def _edited(path: str, recorded: ProgramLoaded, folder: Path) -> ProgramLoaded:
+    """The file as it would have been logged: less those secrets that the recorded one held."""
     here = Path.cwd()
     trusted = read_project(home(), here).trusted
-    return reload_program(path, recorded, workspace=here, home=home(), trusted=trusted, values={})
+    edited = reload_program(path, recorded, workspace=here, home=home(), trusted=trusted, values={})
+    if not (names := _secrets_in(recorded)):
+        return edited
+    at_hand, held = Secrets(), Secrets()
+    at_hand.learn(os.environ)
+    learn_env_files(at_hand, folder)
+    for name in names:
+        if value := at_hand.value_of(name):
+            held.add(name, value)
+    redacted: ProgramLoaded = held.redact_data(edited)
+    return redacted
+
+
+def _secrets_in(program: ProgramLoaded) -> set[str]:
+    return {name for source in program.sources for name in PLACEHOLDER.findall(source.text)}
+
+
+def _notes(result: Replayed, recorded: ProgramLoaded, edited: ProgramLoaded) -> Iterator[str]:
+    if not result.identical:
+        for name in sorted(_secrets_in(recorded) - _secrets_in(edited)):
+            yield (
+                f"The recorded program holds the secret {name}, whose value is not in the log. "
+                f"If this one does too, set {name}, or write {placeholder(name)} in its place."
+            )
+    elif [each.text for each in recorded.sources] != [each.text for each in edited.sources]:
+        yield "The program's text differs, but in nothing that this run came to decide."

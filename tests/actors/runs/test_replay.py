@@ -2,9 +2,12 @@ import json
 import shutil
 
 import pytest
+from attrs import evolve
 
 from playbill_actors.agent import conversation, decide
+from playbill_actors.runs.late_secrets import LateSecrets
 from playbill_actors.runs.replay import replay
+from playbill_events.run import RunNoted
 from tests.support.cli import tool
 from tests.support.model_server import ModelServer, call
 
@@ -70,3 +73,86 @@ def test_replay_catches_a_changed_decision(cli, monkeypatch, change):
         found = replay(records).divergence
     assert (found.seq, found.actor) == (expected["seq"], expected["actor"])
     assert words in found.diff
+
+
+SECRET = "s3cr3t-value-123"
+
+
+@pytest.mark.parametrize(
+    ("source", "given"),
+    [
+        ('[inputs.key]\n[[step]]\nid = "a"\nrun = "echo {{ inputs.key }}"\n', [f"key={SECRET}"]),
+        (f'[[step]]\nid = "a"\nrun = "echo {SECRET}"\n', []),
+    ],
+)
+def test_the_placeholder_of_a_secret_is_no_wildcard(cli, source, given):
+    program, env = cli.write("p.toml", source), {"DEPLOY_TOKEN": SECRET}
+    cli("run", program, *(f"--set={each}" for each in given), env=env)
+    assert cli("replay", "last", "--program", program, env=env).stdout.count("\n") == 1
+    if not given:
+        assert "set DEPLOY_TOKEN" in cli("replay", "last", "--program", program, code=1).stdout
+    program.write_text(source.removesuffix('"\n') + " --env 'production'\"\n")
+    said = cli("replay", "last", "--program", program, env=env, code=1).stdout
+    assert "production" in said and SECRET not in said
+
+
+def test_a_word_that_became_a_secret_later_replays_and_hides_no_edit(cli):
+    source = (
+        '[[step]]\nid = "a"\nagent = "Keep it."\n'
+        '[[step]]\nid = "b"\nrun = "echo correct horse battery"\n'
+    )
+    program = cli.write("p.toml", source)
+    keep = tool("shell", command="echo 'MY_PASSWORD=\"correct horse battery\"' > .env")
+    cli("run", program, "--yes", "--model", cli.script([keep, tool("read_file", path=".env"), "."]))
+    assert cli.events(type="command.started")[0]["data"]["command"] == "echo [REDACTED:MY_PASSWORD]"
+    cli("replay", "last", "--program", program)
+    program.write_text(source.replace("correct horse battery", "another"))
+    cli("replay", "last", "--program", program, code=1)
+
+
+@pytest.mark.parametrize(
+    ("decided", "logged", "fits"),
+    [
+        ("use hunter22 now", "use [REDACTED:A] now", True),
+        ("use two words, twice", "use [REDACTED:A], twice", True),
+        ("[REDACTED:A] hunter22", "[REDACTED:A] [REDACTED:B]", True),
+        ("use hunter22 --env production", "use [REDACTED:A]", False),
+        ("use two words more", "use [REDACTED:A]", False),
+        ("use [REDACTED:A];x", "use [REDACTED:A]", False),
+        ("use [REDACTED:B]", "use [REDACTED:A]", False),
+        ("use ", "use [REDACTED:A]", False),
+        ("one", "other", False),
+    ],
+)
+def test_a_placeholder_stands_for_a_word_or_for_what_the_log_held(decided, logged, fits):
+    secrets = LateSecrets()
+    secrets.events.append(RunNoted("It is two words."))
+    assert secrets.redacts_to({"text": [decided]}, {"text": [logged]}) == fits
+
+
+def test_true_does_not_pass_for_one(cli):
+    source = '[[step]]\nid = "a"\nrun = "true"\n[outputs]\nn = 1\n'
+    cli("run", program := cli.write("p.toml", source))
+    program.write_text(source.replace("n = 1", "n = true"))
+    assert "+  outputs.n: true" in cli("replay", "last", "--program", program, code=1).stdout
+
+
+def test_replay_says_what_it_could_not_compare_and_looks_one_decision_past_the_log(cli):
+    source = (
+        '[[step]]\nid = "a"\ngate = "Go?"\nrequired = true\n[[step]]\nid = "b"\nrun = "echo one"\n'
+    )
+    (program := cli.root / "p.toml").write_text(source)
+    cli("run", program, code=3)
+    program.write_text(source.replace("one", "two"))
+    said = cli("replay", "last", "--program", program).stdout
+    assert "text differs" in said and "has not ended" in said
+
+    cli("answer", "last", "a=true")
+    cli("resume", "last")
+    [started] = cli.events(type="command.started")
+    with cli.store() as store:
+        records = list(store.records(store.latest(), upto=started["seq"] - 1))
+    loaded = next(r.event for r in records if r.event.TYPE == "program.loaded")
+    edited = evolve(loaded, sources=(evolve(loaded.sources[0], text=program.read_text()),))
+    assert replay(records, loaded).identical
+    assert replay(records, edited).divergence.seq == started["seq"]
