@@ -11,6 +11,7 @@ import click
 
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_hosts.api.identity import Identity
+from playbill_hosts.terminal.ending import ending_tidily
 
 SECTIONS = {
     "Run": {
@@ -38,6 +39,7 @@ SECTIONS = {
         "verify": "Check that a run or a bundle is unaltered",
         "import": "Bring in a run from a bundle",
         "prune": "Remove old runs",
+        "salvage": "Save what can be read from a damaged store",
     },
     "Serve": {
         "serve": "Serve the web client",
@@ -142,6 +144,13 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    with ending_tidily():
+        code = _run(identity, arguments)
+    gc.freeze()
+    sys.exit(code)
+
+
+def _run(identity: Identity, arguments: list[str] | None) -> int:
     try:
         code = group.main(arguments, identity.name, standalone_mode=False, obj=identity)
         sys.stdout.flush()
@@ -160,8 +169,7 @@ def main(identity: Identity | None = None, arguments: list[str] | None = None) -
     except OSError as error:
         message = f"{error.strerror or error}: {error.filename or 'output'}."
         code = _complain(identity, message, 2 if isinstance(error, PermissionError) else 1)
-    gc.freeze()
-    sys.exit(code if isinstance(code, int) else 0)
+    return code if isinstance(code, int) else 0
 
 
 def _complain(identity: Identity, message: str, code: int) -> int:

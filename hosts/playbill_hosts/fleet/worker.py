@@ -15,6 +15,7 @@ from playbill_hosts.fleet import schedules, upkeep
 from playbill_hosts.fleet.attending import Attendant
 from playbill_hosts.fleet.jobs import ATTEND, FIRE, MEND, RUNS, TRIES, UPKEEP
 from playbill_hosts.fleet.status import WORKER, survey
+from playbill_hosts.terminal.ending import wait_for_no_reader
 
 LEAVING_SECONDS = 20
 """How long a worker tries to hand its runs back. After that they are taken over as from a crash."""
@@ -96,6 +97,7 @@ async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
     await asyncio.sleep(0)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, on_signal, number)
+        wait_for_no_reader(number)
     attendant.say(
         f"Worker {os.getpid()} takes {concurrency} at a time from {attendant.queue.store.name}."
     )

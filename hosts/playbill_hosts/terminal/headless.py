@@ -17,6 +17,7 @@ from playbill_events.errors import PlaybillError, exit_code_of
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
+from playbill_hosts.terminal.ending import wait_for_no_reader
 from playbill_hosts.terminal.plain_log import PlainLog, closing
 
 
@@ -50,6 +51,7 @@ async def catching_signals(stop: Callable[[str], None]) -> AsyncIterator[list[in
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         wanted.append(signal.SIGHUP)
     with trio.open_signal_receiver(*wanted) as numbers:
+        wait_for_no_reader(*wanted)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(listen, numbers)
             yield caught
