@@ -1,8 +1,11 @@
 """What is true of a stored run right now, which takes the lease as well as the log."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from playbill_events.base import Json, Record
+from playbill_events.errors import Damaged, StoreError
 from playbill_events.store.base import PAGE, Store
 from playbill_events.store.rows import RunInfo
 
@@ -11,6 +14,26 @@ if TYPE_CHECKING:
 
 LIVE = ("running", "queued")
 """The statuses of a run that goes on without a resume."""
+
+
+class UpToDamage:
+    """Reads records for a view, which shows a run as far as it is sound and then says so."""
+
+    def __init__(self) -> None:
+        self.damage: Damaged | None = None
+
+    def __call__(self, records: Iterator[Record]) -> Iterator[Record]:
+        """Raises Damaged only if there is nothing to show."""
+        try:
+            yield from records
+        except Damaged as damage:
+            if damage.seq == 1:
+                raise
+            self.damage = self.damage or damage
+
+    def report(self) -> None:
+        if self.damage:
+            raise StoreError(f"This shows only what came before the damage. {self.damage}")
 
 
 def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState":
@@ -26,10 +49,18 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
     if not summary:
-        from playbill_projections.run_state import summarise
+        from playbill_projections.run_state import RunState, summarise
 
-        summary = summarise(fold_run(store, info, info.head))
-        store.set_summary(info.uid, info.head, summary)
+        run, sound = RunState(), UpToDamage()
+        with suppress(Damaged):
+            for record in sound(store.records(info, upto=info.head)):
+                run.evolve(record)
+        if sound.damage or not run.seq:
+            # One damaged run must not hide the others from a listing.
+            reason = str(sound.damage or "Its log is damaged from the first event.")
+            known = {"id": info.id, "created": info.created}
+            return summarise(run) | known | {"status": "failed", "reason": reason}
+        store.set_summary(info.uid, info.head, summary := summarise(run))
     if summary["status"] != "running" or store.is_held(info.uid):
         return summary
     # It may have finished since its row was read.

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from attrs import define
-from eventsourcing.persistence import AggregateRecorder, PersistenceError, StoredEvent
+from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
 from playbill_events.base import FORMAT, Json, Record
 from playbill_events.blobs import name_blob, pack, unpack
@@ -24,7 +24,15 @@ from playbill_events.errors import (
     StoreError,
     UsageError,
 )
-from playbill_events.store.rows import Ahead, Batch, Letter, RunInfo, from_stored, to_stored
+from playbill_events.store.rows import (
+    Ahead,
+    Batch,
+    Letter,
+    RunInfo,
+    from_stored,
+    summary_in,
+    to_stored,
+)
 
 T = TypeVar("T")
 PAGE = 1000
@@ -244,7 +252,7 @@ class Store(ABC):
 
     def _select_runs(self, clause: str, *values: object) -> list[RunInfo]:
         rows = self._query(f"SELECT * FROM runs {clause}", *values)
-        return [RunInfo(r[0], r[1], r[2], r[3], r[4], json.loads(r[5]), *r[6:]) for r in rows]
+        return [RunInfo(r[0], r[1], r[2], r[3], r[4], summary_in(r[5]), *r[6:]) for r in rows]
 
     def head(self, uid: str) -> int:
         found = self._query("SELECT head FROM runs WHERE uid = ?", uid)
@@ -295,10 +303,7 @@ class Store(ABC):
         return {row[0].hex(): row[1] for row in rows}
 
     def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
-        try:
-            return self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)
-        except (PersistenceError, ValueError) as error:
-            raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
+        return self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)
 
     def records(self, info: RunInfo, after: int = 0, upto: int | None = None) -> Iterator[Record]:
         """A run's events, each checked against the chain. Raises Damaged: act only at the end."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psycopg
-from eventsourcing.persistence import StoredEvent
+from eventsourcing.persistence import PersistenceError, StoredEvent
 from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
@@ -197,7 +197,10 @@ class PostgresStore(Store):
 
     def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
         read = super()._page
-        return self._reader.use(lambda _: read(uid, after, upto))
+        try:
+            return self._reader.use(lambda _: read(uid, after, upto))
+        except PersistenceError as error:
+            raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
 
     def acquire(self, uid: str) -> Lease | None:
         return self._leases.acquire(uid)

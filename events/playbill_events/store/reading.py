@@ -46,6 +46,8 @@ def checked_records(
             if entry.seq == after == seq:
                 previous = entry.hash
                 continue
+            if after and previous == GENESIS:
+                raise Damaged(after, "it is missing")
             check_link(previous, seq + 1, entry, payload_digest(entry.salt, entry.payload))
             if entry.seq in seals:
                 _check_seal(seals[entry.seq], entry, vouched + 1)

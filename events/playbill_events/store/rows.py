@@ -62,6 +62,14 @@ class Letter:
     body: Json
 
 
+def summary_in(text: str) -> Json:
+    """One that is damaged counts as deleted, and so is made again from the log."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        return {}
+
+
 def to_stored(uid: str, entry: Entry) -> StoredEvent:
     envelope = f"[{entry.format},{quoted(entry.time)},{quoted(entry.actor)}]\n"
     state = bytes.fromhex(entry.hash) + entry.salt + envelope.encode() + entry.payload

@@ -27,6 +27,9 @@ QUICK_BYTES = 128 * 1024
 PAGE_BYTES = 1024
 """Of a new store. Most rows are small, and each table and index takes at least a page."""
 
+_MALFORMED = "malformed"
+"""SQLite's word for a damaged file. The recorder passes on an error's text, and not its code."""
+
 # `_patiently` does the waiting for a busy store, so that `begin` need not.
 _PRAGMAS = (
     "busy_timeout = 0",
@@ -76,6 +79,17 @@ class _FileLease:
         os.close(self._descriptor)
 
 
+def is_locked(lease: Path) -> bool:
+    try:
+        with lease.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
 class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         self.name = str(path)
@@ -101,6 +115,14 @@ class SqliteStore(Store):
             self._prepare(recorder)
         except (OSError, StoreError) as error:
             cause = error.__cause__ or error
+            if _MALFORMED in str(cause):
+                raise
+            if "file is not a database" in str(cause):
+                raise UsageError(
+                    f"The store {path} is damaged at its start, or is no store. `playbill salvage` "
+                    "saves the runs that can still be read, and keeps the damaged file. Or set "
+                    "PLAYBILL_HOME to another folder."
+                ) from None
             raise UsageError(
                 f"Cannot open the store {path}: {getattr(cause, 'strerror', cause)}. "
                 "Set PLAYBILL_HOME to a folder that you can write."
@@ -141,6 +163,12 @@ class SqliteStore(Store):
             try:
                 return attempt()
             except (sqlite3.Error, PersistenceError) as error:
+                if _MALFORMED in str(error):
+                    raise StoreError(
+                        f"The store {self.name} is damaged: the file was cut short or written "
+                        "over. `playbill salvage` saves the runs that can still be read, and keeps "
+                        "the damaged file."
+                    ) from error
                 if "locked" not in str(error) or time.monotonic() > deadline:
                     raise StoreError(f"The store {self.name} failed: {error}.") from error
                 time.sleep(0.01)
@@ -162,6 +190,9 @@ class SqliteStore(Store):
                 return result
 
         return self._patiently(change if write else read)
+
+    def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
+        return self._patiently(partial(super()._page, uid, after, upto))
 
     def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts]:
         """What is large, busy or goes wrong is left to `commit_all`, which waits and explains."""
@@ -213,14 +244,7 @@ class SqliteStore(Store):
         return None
 
     def is_held(self, uid: str) -> bool:
-        try:
-            with self._lease_path(uid).open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        return is_locked(self._lease_path(uid))
 
     def _lease_path(self, uid: str) -> Path:
         # A uid from a bundle is a stranger's text, so it never becomes a path as it is.

@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from playbill_actors.runs.listing import UpToDamage
 from playbill_hosts.cli.context import stored_run
 from playbill_projections.changes import Changes
 from playbill_projections.open_writes import Writes
@@ -36,12 +37,13 @@ def command(run: str, other: str | None) -> None:
             click.echo(summary, nl=False)
             _print(patch)
             return
-        changes, writes = Changes(), Writes()
-        for record in store.records(info):
+        changes, writes, sound = Changes(), Writes(), UpToDamage()
+        for record in sound(store.records(info)):
             changes.evolve(record)
             writes.evolve(record)
         patch = changes.patch(store.blob)
     _print(patch)
+    sound.report()
     if writes.unrecorded:
         click.echo("A write is in flight, so this is the quiet point before it.", err=True)
     elif not patch.files:

@@ -7,6 +7,7 @@ import click
 
 from playbill_actors.runs.listing import tail
 from playbill_events.codec import record_json
+from playbill_events.errors import Damaged, StoreError
 from playbill_hosts.cli.context import folder_option, stored_run
 
 
@@ -26,10 +27,21 @@ def command(run: str, follow: bool, after: int, folder: Path | None) -> None:
       playbill events last --follow | jq -r .type
     """
     with stored_run(run, folder=folder) as (store, info):
-        while follow or after < info.head:
-            if (records := tail(store, info, after)) is None:
-                return
-            for record in records:
+        try:
+            for record in store.records(info, after, info.head):
                 print(record_json(record))
                 after = record.seq
-            sys.stdout.flush()
+            while follow:
+                sys.stdout.flush()
+                if (records := tail(store, info, after)) is None:
+                    return
+                for record in records:
+                    print(record_json(record))
+                    after = record.seq
+        except Damaged as damage:
+            for record in store.remains(info, after):
+                print(record_json(record))
+            raise StoreError(
+                f"Run {info.id} is damaged at event {damage.seq}: {damage.problem}. "
+                "What was printed from there on is unchecked, and may have gaps."
+            ) from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from playbill_actors.runs.listing import status_of
+from playbill_actors.runs.listing import UpToDamage, status_of
 from playbill_events.base import Json
 from playbill_events.codec import to_data
 from playbill_events.errors import UsageError
@@ -38,16 +38,20 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
         if at is not None and not 1 <= at <= info.head:
             raise UsageError(f"Run {info.id} has events 1 to {info.head}, so none at {at}.")
         state, steps, actor = RunState(), StepTree(), ""
-        for record in store.records(info, upto=at):
+        sound = UpToDamage()
+        for record in sound(store.records(info, upto=at)):
             state.evolve(record)
             steps.evolve(record)
             actor = record.actor
         shown = describe(state) | {"id": info.id, "steps": steps_data(steps)}
-        if at is not None:
+        if sound.damage:
+            shown["damage"] = {"seq": sound.damage.seq, "problem": sound.damage.problem}
+        elif at is not None:
             shown["model_saw"] = _model_saw(store, info, at, actor)
         elif state.status == "running" and status_of(store, info) == "crashed":
             shown["status"] = "crashed"
     print(json.dumps(shown) if as_json else printable("\n".join(_lines(shown))))
+    sound.report()
 
 
 def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:

@@ -1,5 +1,6 @@
 """Reads one run on a thread of its own, so that neither the store nor a fold delays a key."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from datetime import datetime
 
 from attrs import frozen
 
-from playbill_events.errors import PlaybillError, StoreError
+from playbill_events.errors import Damaged, PlaybillError, StoreError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.timeline import Timeline
@@ -63,6 +64,8 @@ class Follower:
         self._speed = 0.0
         self._due = 0.0
         self._hops = 0
+        self._sound = sys.maxsize
+        """The last event before any damage that has been found."""
         self._first: Entry | None = None
 
     @property
@@ -134,7 +137,10 @@ class Follower:
                 if told != failed:
                     self._show(PlaybillError(failed := told))
                 timeline = None
-                self._wake.wait(1)
+                if isinstance(error, Damaged) and error.seq and 1 < error.seq <= self._sound:
+                    self._sound = error.seq - 1
+                else:
+                    self._wake.wait(1)
         if timeline:
             timeline.save()
 
@@ -146,7 +152,7 @@ class Follower:
     def _look(self, timeline: Timeline, shown: View | None) -> View:
         # In this order, a writer that ends between the two reads is not taken for a crash.
         held = self._store.is_held(self._info.uid)
-        head = self._store.head(self._info.uid)
+        head = min(self._store.head(self._info.uid), self._sound)
         if not head:
             raise StoreError(f"Run {self._info.id} is no longer in the store.")
         if self._speed and shown:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from markdown_it import MarkdownIt
 
-from playbill_actors.runs.listing import LIVE, status_of
+from playbill_actors.runs.listing import LIVE, UpToDamage, status_of
 from playbill_events.base import Json
 from playbill_events.codec import to_data
 from playbill_events.requests import RequestOpened
@@ -16,6 +16,7 @@ from playbill_projections.changes import Changes
 from playbill_projections.entries import (
     AssistantEntry,
     Entry,
+    NoticeEntry,
     RequestEntry,
     ToolEntry,
     call_subject,
@@ -43,7 +44,7 @@ class BrowserView:
             ViewFold(),
             Transcript(ENTRIES),
         )
-        self._changed_at = 0
+        self._changed_at, self._sound = 0, UpToDamage()
         self._shown: dict[str, Entry] = {}
         self._last: object = None
 
@@ -55,7 +56,7 @@ class BrowserView:
         run = self._activity.run
         info = self._store.run(self._info.uid) or self._info
         status = status_of(self._store, info)
-        for record in self._store.records(info, run.seq, info.head):
+        for record in self._sound(self._store.records(info, run.seq, info.head)):
             for fold in (self._activity, self._view_fold, self._transcript):
                 fold.evolve(record)
             if record.event.TYPE == "files.changed":
@@ -75,6 +76,7 @@ class BrowserView:
             "wants_message": self._activity.wants_message,
             "takes_input": self._activity.converses or (run.calls > 0 and status != "waiting"),
             "resumable": stopped
+            and not self._sound.damage
             and status != "success"
             and not (status == "waiting" and run.pending),
             **self._entries(),
@@ -82,6 +84,9 @@ class BrowserView:
 
     def _entries(self) -> dict[str, Json]:
         entries = self._transcript.entries
+        if damage := self._sound.damage:
+            notice = NoticeEntry(damage.seq or 0, "", "host", str(damage), "run", "error")
+            entries = [*entries, notice]
         before, self._shown = self._shown, {_key(entry): entry for entry in entries}
         # A name goes above an entry only where one agent's work gives way to another's.
         turns = {_key(two) for one, two in pairwise(entries) if _interleaved(one, two)}

@@ -93,6 +93,16 @@ async def test_a_damaged_log_is_reported_and_the_dashboard_stays_up(cli):
         tables = database.execute("SELECT name FROM sqlite_master WHERE sql LIKE '%topic%'")
         database.execute(f"UPDATE {tables.fetchone()[0]} SET topic = 'from.the.future'")
     async with dashboard(cli, run="made") as seat:
-        await seat.sees("This run cannot be read", "unknown type")
+        await seat.sees("This run cannot be read", "damaged at event 1")
         await seat.press("ctrl+t", "ctrl+g", "f3", "f5", "escape", "ctrl+r")
         await seat.sees("1 run", "made")
+
+
+@piloted
+async def test_a_run_whose_tail_is_cut_is_shown_as_far_as_it_goes(cli):
+    cli("run", "-m", "Go.", "--run-id", "cut", "--model", cli.script(["The sound part."]))
+    cli.replays, kept = False, cli.events(type="model.replied")[0]["seq"]
+    with closing(sqlite3.connect(cli.home / "store.db")) as database, database:
+        database.execute("DELETE FROM events WHERE originator_version > ?", [kept])
+    async with dashboard(cli, run="cut") as seat:
+        await seat.sees("The sound part.", f"damaged at event {kept + 1}")
