@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 import click
 
 from playbill_events.errors import PlaybillError, addressed_to
+from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
-from playbill_hosts.terminal.ending import ending_tidily
 
 SECTIONS = {
     "Run": {

@@ -11,11 +11,11 @@ from procrastinate import JobContext, RetryStrategy
 from procrastinate.worker import Worker
 
 from playbill_events.run import HANDED_BACK
+from playbill_hosts.api.ending import wait_for_no_reader
 from playbill_hosts.fleet import schedules, upkeep
 from playbill_hosts.fleet.attending import Attendant
 from playbill_hosts.fleet.jobs import ATTEND, FIRE, MEND, RUNS, TRIES, UPKEEP
 from playbill_hosts.fleet.status import WORKER, survey
-from playbill_hosts.terminal.ending import wait_for_no_reader
 
 LEAVING_SECONDS = 20
 """How long a worker tries to hand its runs back. After that they are taken over as from a crash."""

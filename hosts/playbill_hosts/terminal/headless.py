@@ -15,9 +15,9 @@ from playbill_events.base import Record
 from playbill_events.codec import record_json
 from playbill_events.errors import PlaybillError, exit_code_of
 from playbill_hosts.api.abort import AbortSignal
+from playbill_hosts.api.ending import wait_for_no_reader
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
-from playbill_hosts.terminal.ending import wait_for_no_reader
 from playbill_hosts.terminal.plain_log import PlainLog, closing
 
 

@@ -99,14 +99,14 @@ def test_the_placeholder_of_a_secret_is_no_wildcard(cli, source, given):
 def test_a_word_that_became_a_secret_later_replays_and_hides_no_edit(cli):
     source = (
         '[[step]]\nid = "a"\nagent = "Keep it."\n'
-        '[[step]]\nid = "b"\nrun = "echo correct horse battery"\n'
+        '[[step]]\nid = "b"\nrun = "echo Corr3ct h0rse b4ttery"\n'
     )
-    program = cli.write("p.toml", source)
-    keep = tool("shell", command="echo 'MY_PASSWORD=\"correct horse battery\"' > .env")
+    (program := cli.root / "p.toml").write_text(source)
+    keep = tool("shell", command="echo 'MY_PASSWORD=\"Corr3ct h0rse b4ttery\"' > .env")
     cli("run", program, "--yes", "--model", cli.script([keep, tool("read_file", path=".env"), "."]))
     assert cli.events(type="command.started")[0]["data"]["command"] == "echo [REDACTED:MY_PASSWORD]"
     cli("replay", "last", "--program", program)
-    program.write_text(source.replace("correct horse battery", "another"))
+    program.write_text(source.replace("Corr3ct h0rse b4ttery", "another"))
     cli("replay", "last", "--program", program, code=1)
 
 
