@@ -6,35 +6,20 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import trio
 from attrs import frozen
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
+from playbill_actors.processes.withheld import withheld_variables
+from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
-
-MARK = "PLAYBILL_LINEAGE"
-"""Names the runs and commands that a process descends from, so it is found wherever it goes."""
 
 GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""
 
-_WITHHELD = frozenset(
-    {
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "CLAUDE_CODE_OAUTH_TOKEN",
-        "CODEX_API_KEY",
-        "GEMINI_API_KEY",
-        "GOOGLE_API_KEY",
-        "OLLAMA_API_KEY",
-        "OPENAI_API_KEY",
-        "PLAYBILL_SIGNING_KEY",
-        "PLAYBILL_STORE",
-    }
-)
 _UNATTENDED = {
     "PAGER": "cat",
     "GIT_PAGER": "cat",
@@ -61,15 +46,15 @@ class CommandResult:
 
 def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str, str]:
     """The run's environment without the model's keys and ours, which `extras` may put back."""
+    withheld = withheld_variables()
     environ = {
         name: value
         for name, value in context.environ.items()
-        if name not in _WITHHELD and value != context.home.store
+        if name not in withheld and value != context.home.store
     }
     environ |= _UNATTENDED
     environ |= {name: context.secrets.reveal(value) for name, value in extras.items()}
-    environ[MARK] = f"{context.environ.get(MARK, '')} {context.run.uid}".strip()
-    return environ
+    return environ | marked(context.environ, context.run.uid)
 
 
 async def run_command(
@@ -94,7 +79,7 @@ async def run_command(
     if not directory.is_dir():
         raise OSError(f"The folder {directory} does not exist.")
     environ, token = command_environ(context, env), os.urandom(8).hex()
-    environ |= {MARK: f"{environ[MARK]} {token}", "PWD": str(directory)}
+    environ |= marked(environ, token) | {"PWD": str(directory)}
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
     argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
     if sandbox or context.run.settings.sandbox:
@@ -123,7 +108,7 @@ async def run_command(
             await _end_command(process, token)
         for pipe in pipes:
             pipe.finish()
-        if not unfinished and (_signal_group(process.pid, 0) or any(p.open for p in pipes)):
+        if not unfinished and (signal_group(process.pid, 0) or any(p.open for p in pipes)):
             context.nursery.start_soon(_outlive, process, token, pipes)
         else:
             for pipe in pipes:
@@ -216,7 +201,7 @@ async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> Non
         async with trio.open_nursery() as nursery:
             for pipe in pipes:
                 nursery.start_soon(pipe.pump)
-        while _signal_group(process.pid, 0):
+        while signal_group(process.pid, 0):
             await trio.sleep(2)
         lingers = False
     finally:
@@ -228,69 +213,11 @@ async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> Non
 
 async def _end_command(process: trio.Process, token: str) -> None:
     with trio.CancelScope(shield=True):
-        await trio.to_thread.run_sync(_end_marked, token, process.pid)
-        _signal_group(process.pid, signal.SIGKILL)
+        await trio.to_thread.run_sync(end_tree, token, GRACE, process.pid)
+        signal_group(process.pid, signal.SIGKILL)
         await process.wait()
-
-
-def _signal_group(group: int, number: int) -> bool:
-    try:
-        os.killpg(group, number)
-    except OSError:
-        return False
-    return True
 
 
 async def end_orphans(run_uid: str) -> int:
     """End the processes that an earlier holder of this run left on this machine, and count them."""
-    return await trio.to_thread.run_sync(_end_marked, run_uid)
-
-
-def _end_marked(token: str, session: int | None = None) -> int:
-    import time
-
-    import psutil
-
-    spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    sessions = set() if session is None else {session}
-    ended: set[psutil.Process] = set()
-
-    def living() -> list[psutil.Process]:
-        # A process that cleared its environment is known by its session or its parent.
-        places: dict[psutil.Process, tuple[int, int]] = {}
-        found: set[int] = set()
-        for pid in set(psutil.pids()) - spared:
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    places[process] = (os.getsid(pid), process.ppid())
-                    if process in ended or token in process.environ().get(MARK, "").split():
-                        found.add(pid)
-                        sessions.update({places[process][0]} - {os.getsid(0), 0, 1})
-        while more := {
-            process.pid
-            for process, (sid, parent) in places.items()
-            if process.pid not in found and (sid in sessions or parent in found)
-        }:
-            found |= more
-        return [process for process in places if process.pid in found]
-
-    def gone(process: psutil.Process) -> bool:
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.Error:
-            return True
-
-    for number in (signal.SIGTERM, *[signal.SIGKILL] * 5):
-        if not (processes := living()):
-            break
-        ended.update(processes)
-        # Stopped first, or a shell that sees its child die goes on to its next command.
-        for each in (signal.SIGSTOP, number, signal.SIGCONT):
-            for process in processes:
-                with suppress(psutil.Error):
-                    process.send_signal(each)
-        deadline = time.monotonic() + GRACE
-        while time.monotonic() < deadline and not all(map(gone, processes)):
-            time.sleep(0.01)
-    return len(ended)
+    return await trio.to_thread.run_sync(end_tree, run_uid, GRACE)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, TextIO
 
 import trio
 
-from playbill_actors.processes.commands import MARK, command_environ
+from playbill_actors.processes.commands import command_environ
+from playbill_actors.reaping.trees import MARK
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.mcp_config import ServerConfig
 from playbill_events.base import Json

@@ -25,7 +25,6 @@ class Codex(Adapter):
     title = "Codex"
     package = "@openai/codex"
     sign_in = "codex login"
-    credential_keys = ("CODEX_API_KEY", "OPENAI_API_KEY")
     help_args = ("exec", "--help")
     feature_signs = {
         "supportsJson": r"--json\b",
