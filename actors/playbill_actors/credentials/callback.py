@@ -22,7 +22,7 @@ class Callback:
         self._state = state
         self._landed: queue.SimpleQueue[str] = queue.SimpleQueue()
         try:
-            self._server = _Server(port, self._land)
+            self._server = _CallbackServer(port, self._land)
         except (OSError, OverflowError) as error:
             raise UsageError(f"Cannot listen on port {port} for the sign-in: {error}.") from None
         self.url = f"http://127.0.0.1:{self._server.server_address[1]}{PATH}"
@@ -71,7 +71,7 @@ def _code(address: str) -> str:
     return fields["code"]
 
 
-class _Server(socketserver.ThreadingTCPServer):
+class _CallbackServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
     def __init__(self, port: int, land: Callable[[str], tuple[int, str]]) -> None:
@@ -83,7 +83,7 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 class _Page(BaseHTTPRequestHandler):
-    server: _Server
+    server: _CallbackServer
     timeout = 10
 
     def do_GET(self) -> None:

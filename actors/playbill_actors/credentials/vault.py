@@ -21,6 +21,8 @@ SERVICE = "playbill"
 
 @frozen
 class Login:
+    """A saved sign-in: a key or an OAuth session, and the one server that may get it."""
+
     base_url: str = ""
     """Where the secret may be sent with a model call."""
     model: str = ""

@@ -12,6 +12,8 @@ from playbill_actors.credentials.vault import Login, Vault
 
 @frozen
 class Vendor:
+    """A model API. Its key, `login`, `doctor` and what commands may see all follow from this."""
+
     account: str
     """The name that its key is stored under."""
     dialect: Literal["chat", "responses", "messages"]

@@ -40,6 +40,8 @@ _STOPS: dict[str, Stop] = {
 
 
 class Messages(Dialect):
+    """The dialect of Anthropic's Messages API."""
+
     path = "/v1/messages"
     OPTIONAL = {
         "prompt caching": "cache_control",
@@ -172,6 +174,8 @@ class _Block:
 
 
 class MessagesReader(ReplyReader):
+    """Builds one reply from the events of the Messages API."""
+
     def __init__(self, stream: Callable[[str, str], None]) -> None:
         super().__init__(stream)
         self._blocks: list[_Block] = []

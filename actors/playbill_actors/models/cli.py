@@ -27,6 +27,8 @@ MAX_RESULT = 2_000
 
 
 class CliBackend(Backend):
+    """Hands a whole turn to a vendor CLI, and judges each tool call that it asks about."""
+
     delegated = True
 
     def __init__(self, binding: Binding) -> None:

@@ -30,6 +30,8 @@ DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "mes
 
 
 class HttpBackend(Backend):
+    """Calls a `Vendor`'s API, in the `Dialect` that it speaks."""
+
     def __init__(
         self,
         vendor: Vendor,

@@ -30,6 +30,8 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 
 
 class Chat(Dialect):
+    """The dialect of Chat Completions, which most servers speak."""
+
     path = "/chat/completions"
     OPTIONAL = {
         "stream_options": "stream_options|include_usage",
@@ -99,6 +101,8 @@ def _user(text: str, images: tuple[Image, ...]) -> Json:
 
 
 class ChatReader(ReplyReader):
+    """Builds one reply from the chunks of Chat Completions."""
+
     def __init__(self, stream: Callable[[str, str], None]) -> None:
         super().__init__(stream)
         self._at_index: dict[object, OpenCall] = {}

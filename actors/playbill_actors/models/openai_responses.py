@@ -26,6 +26,8 @@ _REASONS = re.compile(r"(?!.*-chat)(o\d|gpt-[5-9]|gpt-\d\d|codex)")
 
 
 class Responses(Dialect):
+    """The dialect of OpenAI's Responses API."""
+
     path = "/responses"
     OPTIONAL = {
         "reasoning summaries": r"reasoning\.summary|reasoning summar|parameter.*'reasoning'",

@@ -33,6 +33,8 @@ Tier: TypeAlias = tuple[float, ...]
 
 @frozen
 class Listing:
+    """What is known of a model: its prices and its context window."""
+
     context_window: int | None = None
     tiers: tuple[Tier, ...] = ()
 

@@ -44,6 +44,8 @@ class ModelRequest:
 
 @frozen
 class CallContext:
+    """What the agent lends a back end for one call."""
+
     tools: ToolContext
     stream: Callable[[str, str], None]
     """Takes each piece of text and of thinking as it arrives. It coalesces and redacts them."""

@@ -14,6 +14,8 @@ LIVE_PAUSE = 0.1
 
 
 class Capture:
+    """Keeps the start and the end of an output of any size, in bounded memory."""
+
     def __init__(self) -> None:
         self._head: list[str] = []
         self._tail: list[str] = []

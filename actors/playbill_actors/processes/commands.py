@@ -34,6 +34,8 @@ _CHUNK = 1 << 16
 
 @frozen
 class CommandResult:
+    """How a shell command ended, and what it printed."""
+
     exit_code: int
     """128 plus the number of the signal, if one ended the command."""
     output: str

@@ -23,6 +23,8 @@ _AUTH_REQUIRED = -32000
 
 
 class AcpDialogue(rpc.RpcDialogue):
+    """A supervised turn over the Agent Client Protocol, in which we are the editor."""
+
     def __init__(self, turn: SupervisedTurn) -> None:
         self.turn = turn
         self.session = turn.resume or ""

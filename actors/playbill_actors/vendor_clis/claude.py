@@ -17,6 +17,8 @@ _WITHHELD = "AskUserQuestion,EnterPlanMode,EnterWorktree,CronCreate,ScheduleWake
 
 
 class Claude(Adapter):
+    """The adapter of Anthropic's Claude Code."""
+
     id = "claude"
     aliases = ("anthropic",)
     title = "Claude Code"

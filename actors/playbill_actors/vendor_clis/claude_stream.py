@@ -98,6 +98,8 @@ class ClaudeParser(Parser):
 
 
 class ClaudeDialogue(Dialogue):
+    """A supervised turn of Claude Code, which asks by control requests in its stream."""
+
     def __init__(self, turn: SupervisedTurn) -> None:
         self._turn = turn
         self._parser = ClaudeParser()

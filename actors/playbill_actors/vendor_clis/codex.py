@@ -20,6 +20,8 @@ _WITHHOLDS = re.compile(r"""decision\s*=\s*["'](?:prompt|forbidden)""")
 
 
 class Codex(Adapter):
+    """The adapter of OpenAI's Codex CLI."""
+
     id = "codex"
     aliases = ("openai",)
     title = "Codex"

@@ -70,6 +70,8 @@ class _Items:
 
 
 class CodexParser(Parser):
+    """Reads the JSON lines of `codex exec`."""
+
     def __init__(self) -> None:
         self._items = _Items()
         self._error = ""
@@ -104,6 +106,8 @@ class CodexParser(Parser):
 
 
 class CodexDialogue(rpc.RpcDialogue):
+    """A supervised turn of Codex, over its app server's JSON-RPC."""
+
     def __init__(self, turn: SupervisedTurn, config: Message, key: str | None) -> None:
         self._turn = turn
         self._config = config

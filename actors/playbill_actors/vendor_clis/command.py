@@ -48,6 +48,8 @@ class Options:
 
 @frozen
 class CliImage:
+    """An image that goes with the prompt."""
+
     media_type: str
     base64: str = field(repr=False)
 

@@ -34,9 +34,9 @@ _EXIT_CODES = {
 
 async def serve(body: bytes, environment: Environment) -> tuple[Wire, int]:
     """The reply to one request, and the exit code. Never raises but for cancellation."""
-    exchange = _Exchange(Fields(), environment)
+    exchange = _ProviderExchange(Fields(), environment)
     try:
-        exchange = _Exchange(_decode(body), environment)
+        exchange = _ProviderExchange(_decode(body), environment)
         return exchange.envelope(True, {"result": await exchange.answer()}), 0
     except RequestError as error:
         failure = error
@@ -59,7 +59,7 @@ def _decode(body: bytes) -> Fields:
     return Fields(data)
 
 
-class _Exchange:
+class _ProviderExchange:
     def __init__(self, fields: Fields, environment: Environment) -> None:
         self._fields = fields
         self._environment = environment

@@ -28,6 +28,8 @@ _NOTES = ("update_topic", "write_todos", "list_background_processes", "read_back
 
 
 class Gemini(Adapter):
+    """The adapter of Google's Gemini CLI."""
+
     id = "gemini"
     aliases = ("google",)
     title = "Gemini CLI"
@@ -91,6 +93,8 @@ class Gemini(Adapter):
 
 
 class GeminiParser(Parser):
+    """Reads the JSON lines of an unattended Gemini CLI."""
+
     def __init__(self) -> None:
         self._text = ""
         self._error = ""

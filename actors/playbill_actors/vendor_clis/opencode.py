@@ -37,6 +37,8 @@ _PATCHED_PATH = re.compile(r"^\s*\*\*\* (Add File|Update File|Delete File|Move t
 
 
 class Opencode(Adapter):
+    """The adapter of Opencode."""
+
     id = "opencode"
     title = "Opencode"
     package = "opencode-ai"
@@ -184,6 +186,8 @@ class OpencodeParser(Parser):
 
 
 class OpencodeDialogue(AcpDialogue):
+    """A supervised turn of Opencode, over ACP."""
+
     def __init__(self, turn: SupervisedTurn) -> None:
         super().__init__(turn)
         self._settings: list[tuple[str, str]] = []

@@ -53,16 +53,22 @@ class Opened:
 
 @frozen
 class Text:
+    """A piece of the model's reply."""
+
     text: str
 
 
 @frozen
 class Thinking:
+    """A piece of the model's reasoning."""
+
     text: str
 
 
 @frozen
 class CliToolCall:
+    """A call of one of the CLI's own tools, and the `actions` that it comes to."""
+
     id: str
     name: str
     input: Mapping[str, object] = field(factory=dict)
@@ -71,6 +77,8 @@ class CliToolCall:
 
 @frozen
 class CliToolResult:
+    """What the call with this `id` gave."""
+
     id: str
     content: str
     is_error: bool = False

@@ -12,6 +12,8 @@ PROBE_SECONDS = 20.0
 
 @frozen
 class Probe:
+    """Whether a CLI is there, and what it prints for its help and its version."""
+
     available: bool
     help_text: str
     version_text: str

@@ -39,6 +39,8 @@ class Parser(ABC):
 
 @frozen
 class Send:
+    """A message to write to the CLI's stdin."""
+
     message: Message
 
     def encode(self) -> bytes:
