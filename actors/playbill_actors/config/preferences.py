@@ -10,6 +10,7 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
+from playbill_actors.config.writing import replacing
 from playbill_actors.permissions.judging import check_rule
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -107,9 +108,8 @@ def update_project(
             old = Project() if trusted is False else read_project(home, workspace)
             rules = list(dict.fromkeys(old.allow + allow))
             data = {"path": str(workspace), "trusted": trusted or old.trusted, "allow": rules}
-            draft = path.with_suffix(".new")
-            draft.write_text(json.dumps(data, indent=2) + "\n")
-            draft.replace(path)
+            with replacing(path, path.with_suffix(".new")) as file:
+                file.write(json.dumps(data, indent=2).encode() + b"\n")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
 

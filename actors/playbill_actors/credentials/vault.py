@@ -14,6 +14,7 @@ from attrs import asdict, evolve, field, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
+from playbill_actors.config.writing import replacing
 from playbill_events.errors import UsageError
 
 SERVICE = "playbill"
@@ -112,13 +113,8 @@ class Vault:
 
     def _write(self, logins: dict[str, Login]) -> None:
         data = {name: asdict(login, filter=lambda _, v: bool(v)) for name, login in logins.items()}
-        draft = Path(f"{self.path}.new")
         try:
-            draft.unlink(missing_ok=True)
-            with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600), "w") as file:
-                json.dump(data, file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self.path)
+            with replacing(self.path, Path(f"{self.path}.new"), 0o600, keep_access=False) as file:
+                file.write(json.dumps(data, indent=2).encode())
         except OSError as error:
             raise UsageError(f"Cannot write {self.path}: {error.strerror}.") from None

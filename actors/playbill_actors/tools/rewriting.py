@@ -11,6 +11,7 @@ from pathlib import Path
 
 import trio
 
+from playbill_actors.config.writing import replacing
 from playbill_actors.permissions.judging import judge
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.secrets.names import is_secret_file
@@ -210,26 +211,13 @@ def _draft(path: Path) -> Path:
 
 def _replace(path: Path, content: bytes, new_mode: int) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    status = path.stat() if path.exists() else None
-    if status and not os.access(path, os.W_OK):
+    if path.exists() and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
-    draft = _draft(path)
-    draft.unlink(missing_ok=True)
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
-        with open(os.open(draft, flags, 0o600 if status else new_mode), "wb") as file:
+        with replacing(path, _draft(path), new_mode) as file:
             file.write(content)
-            file.flush()
-            if status:
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), status.st_uid, status.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(status.st_mode))
-            os.fsync(file.fileno())
-        os.replace(draft, path)
     except OSError as error:
         raise ToolError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _shared(one: list[str], other: list[str]) -> int:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from playbill_actors.config.writing import replacing
 from playbill_events.errors import UsageError
 from playbill_projections.exports.subject import Piece
 
@@ -29,14 +30,8 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".playbill-{os.urandom(6).hex()}.part")
-            try:
-                with draft.open("xb", buffering=_BUFFERED) as file:
-                    yield file
-                if path.exists():
-                    draft.chmod(stat.S_IMODE(path.stat().st_mode))
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            with replacing(path, draft) as file:
+                yield file
     except BrokenPipeError:
         raise
     except OSError as error:
