@@ -14,11 +14,8 @@ from pathlib import Path
 from playbill_actors.secrets.names import is_secret_file
 
 MAX_FOLDERS = 2000
-MAX_BYTES = 1 << 20
 
 _SECONDS = 2
-_UNTRACKED_BYTES = 16 << 20
-"""How much is searched in a folder that is no repository."""
 
 _FOREIGN = {".git", ".hg", ".tox", ".venv", "venv", "node_modules", "__pycache__", "target"}
 _STAND_INS = frozenset(
@@ -57,9 +54,11 @@ def _can_be_said(word: str) -> bool:
 
 
 def standing_in(workspace: Path, in_paths: Collection[str], in_files: Collection[str]) -> set[str]:
-    """The texts that the project's own paths or files hold. Files for secrets do not count."""
+    """The texts that the project's paths or tracked files hold. Files for secrets do not count."""
     if (paths := _ask_git(workspace, "ls-files", "-z")) is None:
-        return _standing_without_git(workspace, in_paths, in_files)
+        # With no git to say which files are shared, any of them may be private.
+        paths = "\0".join(path.removeprefix(str(workspace)) for path in files_under(workspace))
+        in_files = ()
     found = {text for text in in_paths if text in paths}
     if sought := [text for text in in_files if text not in found]:
         # The index, since a command may have just copied a secret into a tracked file.
@@ -88,23 +87,6 @@ def _ask_git(folder: Path, *arguments: str, stdin: str = "") -> str | None:
     except (OSError, subprocess.SubprocessError):
         return None
     return os.fsdecode(done.stdout)
-
-
-def _standing_without_git(
-    folder: Path, in_paths: Collection[str], in_files: Collection[str]
-) -> set[str]:
-    paths = [path.removeprefix(str(folder)) for path in files_under(folder)]
-    names, left = "\0".join(paths), _UNTRACKED_BYTES if in_files else 0
-    found = {text for text in in_paths if text in names}
-    for path in paths:
-        # With no git to say what is private, hidden files and logs may be.
-        private = "/." in path or path.endswith(".log") or is_secret_file(path)
-        if left > 0 and not private and os.path.isfile(f"{folder}{path}"):
-            with suppress(OSError), open(f"{folder}{path}", "rb") as file:
-                content = file.read(MAX_BYTES)
-                found.update(text for text in in_files if os.fsencode(text) in content)
-                left -= max(len(content), 4096)
-    return found
 
 
 def files_under(root: Path) -> Iterator[str]:
