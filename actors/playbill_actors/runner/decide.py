@@ -14,7 +14,7 @@ from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
 from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner import closing, fork_guard
-from playbill_actors.runner.kinds import agent, effects, flow, requests
+from playbill_actors.runner.kinds import agent, ask, program, run
 from playbill_actors.runner.kinds.protocol import Kind
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
@@ -29,15 +29,15 @@ from playbill_events.run import ProgramFinished
 from playbill_projections.text import count, one_line
 
 _KINDS: dict[str, Kind] = {
-    "run": effects.run,
-    "call": effects.call,
+    "run": run.run,
+    "call": run.call,
     "agent": agent.agent,
     "follow-up": agent.follow_up,
-    "ask": requests.ask,
-    "gate": requests.gate,
-    "program": flow.program,
-    "stop": flow.stop,
-    "fail": flow.fail,
+    "ask": ask.ask,
+    "gate": ask.gate,
+    "program": program.program,
+    "stop": program.stop,
+    "fail": program.fail,
 }
 _DECISIONS = frozenset[type](
     {events.ProgramEntered, events.ProgramLeft, ProgramFinished, events.ReportStarted}
@@ -85,7 +85,7 @@ def _enter(state: ProgramState, loaded: events.ProgramLoaded) -> Intent:
     if not state.project and (reads_project(top, loaded.inputs) or any(map(reads_project, others))):
         return Detect()
     try:
-        return flow.enter(Scope(state, state.tree.root), top, loaded.inputs)
+        return program.enter(Scope(state, state.tree.root), top, loaded.inputs)
     except StepError as error:
         return closing.failed(StepOutcome("failed", str(error), seq=state.run.seq))
 
@@ -99,7 +99,7 @@ def _first(state: ProgramState, parent: Node) -> Intent | None:
 
 def _advance(state: ProgramState, node: Node) -> Intent | None:
     if node.open_effect:
-        return requests.InspectGate(node) if node.stale and node.step.kind == "gate" else None
+        return ask.InspectGate(node) if node.stale and node.step.kind == "gate" else None
     if node.started and node.in_copy and not (node.folder or node.outcome):
         return Isolate(node)
     if node.started and node.active and not (node.called and node.outdated):
@@ -166,13 +166,13 @@ def _work(scope: Scope) -> Intent | StepOutcome:
 def _check(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if step.until and node.check is None:
-        return effects.start_command(scope, "until", step.until)
+        return run.start_command(scope, "until", step.until)
     if node.check and (node.check.status, node.check.exit_code) != ("exited", 0):
         command = one_line(scope.text("until", step.until), 200)
-        reason, more = f"The check `{command}` {effects.ending_of(node.check)}.", ""
+        reason, more = f"The check `{command}` {run.ending_of(node.check)}.", ""
         if node.check.status == "error":
             return StepOutcome("failed", reason)
-        more = effects.last_words(node.check)
+        more = run.last_words(node.check)
     elif step.until_expr and not scope.value("until_expr", step.until_expr):
         reason, more = f"The condition `{one_line(step.until_expr, 200)}` does not hold.", ""
     else:

@@ -7,7 +7,7 @@ import trio
 from playbill_actors.agent.entry import Agents
 from playbill_actors.runner import performing
 from playbill_actors.runner.decide import Detect, Isolate, decide
-from playbill_actors.runner.kinds.requests import InspectGate
+from playbill_actors.runner.kinds.ask import InspectGate
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
