@@ -14,6 +14,7 @@ from playbill_actors.config.preferences import read_preferences
 from playbill_actors.models.script_file import load_script
 from playbill_actors.permissions.judging import check_rule, judge
 from playbill_actors.programs.load import load_program
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.tools.definitions import read_definition
 from playbill_actors.tools.mcp_config import read_servers
 from playbill_actors.vendor_clis.executable import serve
@@ -66,7 +67,10 @@ READERS = {
     "script.json": (SCRIPT, load_script),
     ".mcp.json": (SERVERS, lambda path: read_servers(path.parent, home_of(path), {}, trusted=True)),
     "SKILL.md": (SKILL, lambda path: read_definition(path, "tidy")),
-    "p.toml": (PROGRAM, lambda path: load_program(path, workspace=path.parent, home=home_of(path))),
+    "p.toml": (
+        PROGRAM,
+        lambda path: load_program(path, KINDS, workspace=path.parent, home=home_of(path)),
+    ),
 }
 
 

@@ -11,15 +11,17 @@ from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
+from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.programs.language.model import (
     MAX_DEPTH,
     MAX_FILE_BYTES,
     MAX_PROGRAMS,
     Program,
+    StepForms,
     anchored,
     every_step,
 )
-from playbill_actors.programs.language.parse import Place, parse, parse_all, plain_data
+from playbill_actors.programs.language.parse import parse, parse_all, plain_data
 from playbill_actors.programs.language.templates import is_template, references_in, render
 from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.programs.prelude import with_preludes
@@ -32,6 +34,7 @@ from playbill_projections.text import suggestion
 
 def load_program(
     name_or_path: str | os.PathLike[str],
+    kinds: StepForms,
     *,
     workspace: Path,
     home: Home,
@@ -42,16 +45,17 @@ def load_program(
 ) -> ProgramLoaded:
     """Blocking. Raises UsageError for any fault in a file or a value."""
     finder = ProgramFinder(Path(workspace), home, trusted)
-    loaded = read_program(name_or_path, finder, overlay or {})
+    loaded = read_program(name_or_path, finder, overlay or {}, kinds)
     given = dict(values or {}) | ({"message": message} if message else {})
-    loaded = _with_values(loaded, given, finder.workspace)
-    check_models(loaded, finder.workspace)
+    loaded = _with_values(loaded, given, finder.workspace, kinds)
+    check_models(loaded, finder.workspace, kinds)
     return loaded
 
 
 def reload_program(
     path: str | os.PathLike[str] | None,
     previous: ProgramLoaded,
+    kinds: StepForms,
     *,
     workspace: Path,
     home: Home,
@@ -60,22 +64,25 @@ def reload_program(
 ) -> ProgramLoaded:
     """Another file, or with no path the same program, with the earlier values under `values`."""
     finder = ProgramFinder(Path(workspace), home, trusted)
-    loaded = previous if path is None else read_program(path, finder, previous.overlay)
-    declared = parse(loaded.sources[0], loaded.overlay).inputs
+    loaded = previous if path is None else read_program(path, finder, previous.overlay, kinds)
+    declared = parse(loaded.sources[0], loaded.overlay, kinds).inputs
     kept = {name: value for name, value in previous.inputs.items() if name in declared}
     kept |= {f"project.{name}": value for name, value in previous.project.items()}
-    return _with_values(loaded, kept | dict(values or {}), None)
+    return _with_values(loaded, kept | dict(values or {}), None, kinds)
 
 
 def read_program(
-    name_or_path: str | os.PathLike[str], finder: ProgramFinder, overlay: Mapping[str, Json]
+    name_or_path: str | os.PathLike[str],
+    finder: ProgramFinder,
+    overlay: Mapping[str, Json],
+    kinds: StepForms,
 ) -> ProgramLoaded:
     """The checked program, as yet with no values."""
     path = finder.locate(name_or_path) if isinstance(name_or_path, str) else Path(name_or_path)
-    closure = _Closure(finder, plain_data(overlay, Place("The overlay")))
+    closure = _Closure(finder, plain_data(overlay, FilePlace("The overlay")), kinds)
     closure.add(path, ())
     loaded = ProgramLoaded(path.stem, tuple(closure.sources), overlay=closure.overlay)
-    programs = parse_all(loaded)
+    programs = parse_all(loaded, kinds)
     for program in programs:
         check(program, programs)
     _check_depth(programs, 0, {})
@@ -101,13 +108,14 @@ def _open(model: str) -> bool:
     return not model or is_template(model)
 
 
-def check_models(loaded: ProgramLoaded, workspace: Path) -> None:
+def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms) -> None:
     """Refuse a step's model that could never work, where the inputs alone tell which it is."""
-    for index, program in enumerate(parse_all(loaded)):
+    for index, program in enumerate(parse_all(loaded, kinds)):
         known = {} if index else loaded.inputs
-        places = [(Place(program.file), program.options)]
+        places = [(FilePlace(program.file), program.options)]
         places += [
-            (Place(program.file) / f'step "{s.id}"', s.options) for s in every_step(program.steps)
+            (FilePlace(program.file) / f'step "{s.id}"', s.options)
+            for s in every_step(program.steps)
         ]
         for place, options in places:
             try:
@@ -126,8 +134,10 @@ def check_models(loaded: ProgramLoaded, workspace: Path) -> None:
 
 
 class _Closure:
-    def __init__(self, finder: ProgramFinder, overlay: dict[str, Json]) -> None:
-        self.finder, self.overlay = finder, overlay
+    """Gathers the files of a program and of every program that it reaches."""
+
+    def __init__(self, finder: ProgramFinder, overlay: dict[str, Json], kinds: StepForms) -> None:
+        self.finder, self.overlay, self.kinds = finder, overlay, kinds
         self.sources: list[ProgramSource] = []
         self._places: dict[str, int] = {}
 
@@ -147,7 +157,7 @@ class _Closure:
         source = ProgramSource(path.stem, os.path.abspath(path), read_text(path, MAX_FILE_BYTES))
         index = self._places[identity] = len(self.sources)
         self.sources.append(source)
-        program = parse(source, {} if index else self.overlay)
+        program = parse(source, {} if index else self.overlay, self.kinds)
         for step in every_step(program.requires + program.steps):
             if step.kind == "program" and step.body not in source.links:
                 key = '"requires"' if step in program.requires else f'step "{step.id}", "program"'
@@ -156,7 +166,9 @@ class _Closure:
                     source.links[step.body] = self.add(called, (*callers, path))
                 except UsageError as error:
                     named = str(error).startswith(tuple(each.file for each in self.sources))
-                    raise error if named else (Place(source.file) / key).error(str(error)) from None
+                    raise (
+                        error if named else (FilePlace(source.file) / key).error(str(error))
+                    ) from None
         return index
 
 
@@ -168,14 +180,14 @@ def _check_depth(programs: Sequence[Program], index: int, known: dict[int, int])
         known[index] = max((1 + _check_depth(programs, link, known) for link in links), default=0)
         if known[index] > MAX_DEPTH:
             message = f"programs are nested deeper than the limit of {MAX_DEPTH}."
-            raise Place(programs[index].file).error(message)
+            raise FilePlace(programs[index].file).error(message)
     return known[index]
 
 
 def _with_values(
-    loaded: ProgramLoaded, values: Mapping[str, Json], workspace: Path | None
+    loaded: ProgramLoaded, values: Mapping[str, Json], workspace: Path | None, kinds: StepForms
 ) -> ProgramLoaded:
-    program, place = parse(loaded.sources[0], loaded.overlay), Place(loaded.name)
+    program, place = parse(loaded.sources[0], loaded.overlay, kinds), FilePlace(loaded.name)
     given, project = {}, {}
     try:
         for name, value in plain_data(values, place).items():

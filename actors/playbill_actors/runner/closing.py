@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from playbill_actors.runner.node import BAD, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
-from playbill_actors.runner.state import ProgramState, follow_up
+from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided
 from playbill_events.program import FOLLOW_UP, PROGRAM, ReportStarted, StepStarted
 from playbill_events.run import Failure, ProgramFinished, RunOutcome
@@ -25,7 +25,7 @@ def close(state: ProgramState) -> Decided:
         for entry in state.run.inputs.values()
     ):
         number = 1 + sum(path.startswith(FOLLOW_UP) for path in root.children)
-        step = follow_up(f"{FOLLOW_UP}{number}", state.held_to)
+        step = state.follow_up(f"{FOLLOW_UP}{number}")
         return Decided(step.id, StepStarted("agent", step.title, attempts=int(step.attempts)))
     try:
         if report := _next_report(scope):

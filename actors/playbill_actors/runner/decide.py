@@ -9,13 +9,14 @@ Every text here reaches the log, so changing one changes behaviour: see `Change`
 
 from attrs import frozen
 
-from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
+from playbill_actors.programs.language.keys import MAX_ATTEMPTS, MAX_PARALLEL
+from playbill_actors.programs.language.model import MAX_ITEMS
 from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
 from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner import closing, fork_guard
-from playbill_actors.runner.kinds import agent, ask, program, run
-from playbill_actors.runner.kinds.protocol import Kind
+from playbill_actors.runner.kinds import gate, program, run
+from playbill_actors.runner.kinds.table import KINDS, WORK
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import AGAIN, Forgotten
@@ -28,21 +29,10 @@ from playbill_events.requests import RequestOpened
 from playbill_events.run import ProgramFinished
 from playbill_projections.text import count, one_line
 
-_KINDS: dict[str, Kind] = {
-    "run": run.run,
-    "call": run.call,
-    "agent": agent.agent,
-    "follow-up": agent.follow_up,
-    "ask": ask.ask,
-    "gate": ask.gate,
-    "program": program.program,
-    "stop": program.stop,
-    "fail": program.fail,
-}
 _DECISIONS = frozenset[type](
     {events.ProgramEntered, events.ProgramLeft, ProgramFinished, events.ReportStarted}
     | {events.StepStarted, events.StepRetried, events.StepMerging, events.StepFinished}
-    | {events.CommandStarted, events.CallStarted}
+    | set(WORK)
 )
 
 
@@ -99,7 +89,7 @@ def _first(state: ProgramState, parent: Node) -> Intent | None:
 
 def _advance(state: ProgramState, node: Node) -> Intent | None:
     if node.open_effect:
-        return ask.InspectGate(node) if node.stale and node.step.kind == "gate" else None
+        return gate.InspectGate(node) if node.stale and node.step.kind == "gate" else None
     if node.started and node.in_copy and not (node.folder or node.outcome):
         return Isolate(node)
     if node.started and node.active and not (node.called and node.outdated):
@@ -151,7 +141,7 @@ def _items(scope: Scope) -> tuple[Json, ...]:
 
 def _work(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
-    next_ = node.outcome or _KINDS[node.step.kind](scope)
+    next_ = node.outcome or KINDS[node.step.form.name].decide(scope)
     if not isinstance(next_, StepOutcome) or node.fans_out:
         return next_
     only_talked = node.follows and not node.wrote

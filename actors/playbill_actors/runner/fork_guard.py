@@ -9,10 +9,9 @@ from playbill_actors.runner.node import StepOutcome
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided
 from playbill_events.base import Json
+from playbill_events.effects import STEP_INTENTS
 from playbill_events.program import (
     PROGRAM,
-    CallStarted,
-    CommandStarted,
     ReportStarted,
     StepFinished,
 )
@@ -22,14 +21,15 @@ from playbill_events.requests import Question, RequestOpened
 def guarded(state: ProgramState, decided: Decided) -> Decided:
     """The decision itself, or the request that it needs first, or what follows from a no."""
     data: Json
-    match event := decided.event:
-        case CommandStarted():
-            what, data, start = event.command, [event.command, event.env], event.dir
-        case CallStarted():
-            what = f"{event.target} with {json.dumps(event.arguments, ensure_ascii=False)}"
-            data, start = [event.arguments, event.env], event.dir
+    event = decided.event
+    env, start = getattr(event, "env", {}), getattr(event, "dir", "")
+    match event:
+        case _ if kind := STEP_INTENTS.get(type(event)):
+            name, given = kind.aim(event)
+            spelled = f"{name} with {json.dumps(given, ensure_ascii=False)}"
+            what, data = given if isinstance(given, str) else spelled, [given, env]
         case ReportStarted() if event.file:
-            what, data, start = f"Write the report {event.file}", event.file, ""
+            what, data = f"Write the report {event.file}", event.file
         case _:
             return decided
     run, path = state.run, decided.path
@@ -39,7 +39,6 @@ def guarded(state: ProgramState, decided: Decided) -> Decided:
     if not folder:
         return decided
     why = parent_folders.objection(folder)
-    env = getattr(event, "env", {})
     setting = [f"{name}={value}" for name, value in env.items()] + [f"In {start}"] * bool(start)
     detail = "\n".join([what, *setting])
     subject = "the report" if path == PROGRAM else f"step {path}"

@@ -1,34 +1,26 @@
-"""The runner's effects. Each appends its own result."""
+"""The runner's own effects, and what those of the step kinds share."""
 
 import json
-import os
-import shlex
-import sys
+from collections.abc import Awaitable, Callable
 from hashlib import sha256
-from pathlib import Path
 
 import trio
 
 from playbill_actors.processes.commands import CommandResult, run_command
-from playbill_actors.programs.find import folder_of
-from playbill_actors.programs.language.quoting import splice
-from playbill_actors.programs.language.values import TemplateError
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.secrecy import names_in
 from playbill_actors.runtime.actor import Effect
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events import program as events
-from playbill_events.base import Json
+from playbill_events.base import Event, Json
 from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill_events.files import MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.run import RunNoted
-from playbill_projections.text import head_and_tail, one_line
+from playbill_projections.text import head_and_tail
 
 GATE_DETAIL = 200_000
-_CALLEE = Path(__file__).with_name("callee.py")
 
 
 async def within_copy(context: RunContext, node: Node, effect: Effect) -> None:
@@ -47,32 +39,19 @@ async def _reopen_copies(context: RunContext, node: Node) -> None:
             )
 
 
-async def run(context: RunContext, node: Node, started: events.CommandStarted) -> None:
+async def record(context: RunContext, node: Node, work: Callable[[], Awaitable[Event]]) -> None:
+    """Do a step's own work, and log its result together with the files that it changed."""
     await _reopen_copies(context, node)
     watch = await context.files.begin()
     try:
-        _require_secrets(context, [started.command, started.env])
-        pieces = PLACEHOLDER.split(started.command)
-        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
-        command = splice(pieces[::2], values) if values else started.command
-        result = await _execute(context, node, command, started, apart=started.purpose == "run")
-        stdout = result.stdout if started.purpose == "run" else result.output
-        finished = events.CommandFinished(
-            "timeout" if result.timed_out else "exited",
-            result.exit_code,
-            result.output,
-            None if stdout == result.output else stdout,
-            result.cut,
-        )
-    except (OSError, UsageError, TemplateError) as error:
-        finished = events.CommandFinished("error", output=str(error))
+        result = await work()
     except trio.Cancelled:
         await context.files.end(watch, node.path)
         raise
-    await context.files.end(watch, node.path, finished)
+    await context.files.end(watch, node.path, result)
 
 
-def _require_secrets(context: RunContext, data: Json) -> None:
+def require_secrets(context: RunContext, data: Json) -> None:
     for name in names_in(data):
         if context.secrets.value_of(name) is None:
             raise UsageError(
@@ -80,18 +59,15 @@ def _require_secrets(context: RunContext, data: Json) -> None:
             )
 
 
-async def _execute(
+async def execute(
     context: RunContext,
-    node: Node,
     command: str,
     started: events.CommandStarted | events.CallStarted,
     *,
     apart: bool,
     env: dict[str, str] | None = None,
+    on_output: Callable[[str], None] | None = None,
 ) -> CommandResult:
-    def log(text: str) -> None:
-        context.journal.append(node.path, events.CommandPrinted(text))
-
     return await run_command(
         context,
         command,
@@ -99,60 +75,9 @@ async def _execute(
         env=started.env | (env or {}),
         timeout=started.timeout,
         sandbox=started.sandbox,
-        on_output=log if isinstance(started, events.CommandStarted) else None,
+        on_output=on_output,
         apart=apart,
     )
-
-
-async def call(context: RunContext, node: Node, started: events.CallStarted) -> None:
-    """In a process of its own, a function has a folder, an environment, a sandbox and an end."""
-    await _reopen_copies(context, node)
-    watch = await context.files.begin()
-    try:
-        _require_secrets(context, [started.arguments, started.env])
-        search = [str(folder_of(node.frame.program.file)), *map(os.path.abspath, sys.path)]
-        order = [
-            started.target,
-            _revealed(context, started.arguments),
-            search,
-            str(context.workspace),
-        ]
-        # Hex hides it from the search for placeholders, and one variable's size is limited.
-        text = json.dumps(order).encode().hex()
-        env = {
-            f"PLAYBILL_CALL_{at // 100_000}": text[at : at + 100_000]
-            for at in range(0, len(text), 100_000)
-        }
-        command = shlex.join([sys.executable, "-B", "-P", str(_CALLEE)])
-        finished = _returned(
-            await _execute(context, node, command, started, apart=True, env=env), started
-        )
-    except (OSError, UsageError) as error:
-        finished = events.CallFinished("error", error=f"{started.target} could not start: {error}")
-    except trio.Cancelled:
-        await context.files.end(watch, node.path)
-        raise
-    await context.files.end(watch, node.path, finished)
-
-
-def _revealed(context: RunContext, data: Json) -> Json:
-    if isinstance(data, dict):
-        return {key: _revealed(context, item) for key, item in data.items()}
-    if isinstance(data, list):
-        return [_revealed(context, item) for item in data]
-    return context.secrets.reveal(data) if isinstance(data, str) else data
-
-
-def _returned(result: CommandResult, started: events.CallStarted) -> events.CallFinished:
-    try:
-        reply = json.loads(result.stdout)
-    except ValueError:
-        why = "timed out" if result.timed_out else f"ended with exit code {result.exit_code}"
-        why = "gave more output than can be kept" if result.cut else why
-        reply = {"error": f"{why}. {one_line(result.output[-300:], 300)}".strip()}
-    if "error" in reply:
-        return events.CallFinished("error", error=f"{started.target} {reply['error']}")
-    return events.CallFinished("returned", reply["value"])
 
 
 async def write_report(context: RunContext, report: events.ReportStarted) -> None:

@@ -6,11 +6,9 @@ from collections.abc import Iterator, Mapping
 from playbill_actors.programs.language.model import every_step
 from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.runner.node import BAD, Fields, Frame, Node
-from playbill_actors.runner.secrecy import disarm, tokens_in
-from playbill_events.agent import AgentFinished
+from playbill_actors.runner.secrecy import disarm
 from playbill_events.base import Json
-from playbill_events.program import CallFinished, CommandFinished, ProgramLeft
-from playbill_events.requests import RequestAnswered
+from playbill_events.program import CommandFinished
 
 _NOT_RUN = Sparse(skipped=True, failed=False, error="", approved=False, attempts=0)
 
@@ -70,25 +68,11 @@ def _own_fields(node: Node, disarmed: bool) -> Fields:
         done = {each.step.id: result_of(each, disarmed=disarmed) for each in node.children.values()}
         inner = {step.id: done.get(step.id, _NOT_RUN) for step in node.step.steps}
         return {"steps": inner} | inner
-    fields: Fields
-    match node.ending:
-        case CommandFinished():
-            fields = command_fields(node.ending)
-            if disarmed:
-                return dict(disarm(fields, but=tokens_in(node.ending.output)))
-        case AgentFinished():
-            fields = {"text": node.ending.text, "data": node.ending.data}
-        case CallFinished():
-            fields = {"value": node.ending.value}
-        case ProgramLeft():
-            return {"outputs": node.ending.outputs} | node.ending.outputs
-        case RequestAnswered() if node.step.kind == "gate":
-            return {"approved": node.ending.approved, "by": node.ending.by}
-        case RequestAnswered():
-            return {"answers": node.ending.values}
-        case _:
-            return {}
-    return disarm(fields) if disarmed else fields
+    form, ending = node.step.form, node.ending
+    if ending is None:
+        return {}
+    fields = form.result(ending) if form.result else {f: getattr(ending, f) for f in form.fields}
+    return disarm(fields, form.spared(ending)) if disarmed and not form.trusted else fields
 
 
 class Results(Mapping[str, Json]):

@@ -7,18 +7,22 @@ import trio
 from playbill_actors.agent.entry import Agents
 from playbill_actors.runner import performing
 from playbill_actors.runner.decide import Detect, Isolate, decide
-from playbill_actors.runner.kinds.ask import InspectGate
+from playbill_actors.runner.kinds.gate import InspectGate
+from playbill_actors.runner.kinds.table import WORK
 from playbill_actors.runner.node import Node
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.context import RunContext
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted
+from playbill_events.base import Event
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
 
 
 class Runner(Actor):
+    """Logs what `decide` returns for a program, and starts the effect of each intent."""
+
     def __init__(self, context: RunContext, state: ProgramState, agents: Agents) -> None:
         super().__init__(context, PROGRAM)
         self.state, self._agents = state, agents
@@ -53,12 +57,8 @@ class Runner(Actor):
             if pending := context.run.pending.get(request_id):
                 context.journal.append(pending.actor, RequestClosed(request_id, "withdrawn"))
         for node in list(self.state.flying.values()):
-            if isinstance(node.open_effect, events.CommandStarted):
-                context.journal.append(
-                    node.path, events.CommandFinished("unknown", None, node.printed)
-                )
-            elif isinstance(node.open_effect, events.CallStarted):
-                context.journal.append(node.path, events.CallFinished("unknown"))
+            if node.open_effect and (work := WORK.get(type(node.open_effect))):
+                context.journal.append(node.path, work.recover(node))
         return [self._effect(node) for node in self.state.flying.values()]
 
     def _effect(self, node: Node) -> Effect:
@@ -71,11 +71,10 @@ class Runner(Actor):
                 )
             case RequestOpened(id=request_id):
                 return partial(context.settlement, request_id)
-            case events.CommandStarted() as command:
-                return partial(performing.run, context, node, command)
-            case events.CallStarted() as call:
-                return partial(performing.call, context, node, call)
             case events.ReportStarted() as report:
                 return partial(performing.write_report, context, report)
+            case Event() as intent if work := WORK.get(type(intent)):
+                perform = partial(work.perform, context, node, intent)
+                return partial(performing.record, context, node, perform)
             case _:
                 return partial(performing.merge, context, node)

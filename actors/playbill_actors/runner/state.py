@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import asdict, evolve
 
-from playbill_actors.programs.language.model import Program, Step
+from playbill_actors.programs.language.model import Program, Step, StepForms
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.prelude import with_preludes
 from playbill_actors.runner.node import BAD, Frame, Node, StepOutcome, Tree
@@ -15,6 +15,7 @@ from playbill_events import program as events
 from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
+from playbill_events.effects import STEP_INTENTS, STEP_RESULTS
 from playbill_events.errors import UsageError
 from playbill_events.files import FileChange, FilesChanged, MergeFinished
 from playbill_events.program import PROGRAM
@@ -26,14 +27,17 @@ from playbill_projections.text import head_and_tail
 FEEDBACK = 12_000
 """How much of a failed check's output an agent is shown."""
 
-_WORK = (events.CommandStarted, events.CallStarted, events.ReportStarted, events.StepMerging)
+_WORK = (*STEP_INTENTS, events.ReportStarted, events.StepMerging)
 
 
 class ProgramState:
-    """Folds in place. Until a `ProgramLoaded` there is nothing to decide."""
+    """Where a program stands: its tree of steps, and what each awaits.
 
-    def __init__(self, run: RunState) -> None:
-        self.run = run
+    Folds in place. Until a `ProgramLoaded` there is nothing to decide.
+    """
+
+    def __init__(self, run: RunState, kinds: StepForms) -> None:
+        self.run, self._kinds = run, kinds
         self.loaded: events.ProgramLoaded | None = None
         self.programs: tuple[Program, ...] = ()
         nothing = Frame(Program("", "", ()), {})
@@ -71,6 +75,15 @@ class ProgramState:
             return None
         return node.follows or node
 
+    def follow_up(self, name: str) -> Step:
+        step = Step(name, "follow-up", self._kinds["agent"], title="Follow-up")
+        if (held_to := self.held_to) is None:
+            return step
+        own, attempts = held_to.step, held_to.attempts if held_to.step.until else 1
+        return evolve(
+            step, until=own.until, attempts=attempts, timeout=own.timeout, protect=own.protect
+        )
+
     def node_at(self, path: str) -> Node | None:
         return self.tree.root if path == PROGRAM else self.tree.nodes.get(path)
 
@@ -88,10 +101,9 @@ class ProgramState:
         if isinstance(record.event, RequestOpened) and self.node_at(record.actor):
             self._asking[record.event.id] = record.actor
         if record.actor.startswith(events.FOLLOW_UP) and type(record.event) is events.StepStarted:
-            root, held_to = self.tree.root, self.held_to
-            step = follow_up(record.actor, held_to)
+            root, step = self.tree.root, self.follow_up(record.actor)
             node = root.active[record.actor] = self.tree.adopt(root, step)
-            node.step, node.follows = step, held_to
+            node.step, node.follows = step, self.held_to
             root.outcome = None
             self.followed.update(self.run.inputs)
             return node
@@ -99,7 +111,7 @@ class ProgramState:
 
     def _load(self, record: Record, event: events.ProgramLoaded) -> None:
         try:
-            self.loaded, self.programs = event, with_preludes(parse_all(event))
+            self.loaded, self.programs = event, with_preludes(parse_all(event, self._kinds))
         except UsageError as error:
             # The file was checked as it is on disk, but runs as the log has it.
             for name in names_in([each.text for each in event.sources]):
@@ -264,21 +276,16 @@ class ProgramState:
     def _print(self, node: Node, event: events.CommandPrinted) -> None:
         node.printed += event.text
 
-    def _command(self, node: Node, event: events.CommandFinished) -> None:
+    def _end_work(self, node: Node, event: Any) -> None:
         started, node.printed = self._land(node), ""
-        self.secrecy.granted.update(tokens_in(event.output))
+        if isinstance(event, events.CommandFinished):
+            self.secrecy.granted.update(tokens_in(event.output))
         checking = isinstance(started, events.CommandStarted) and started.purpose == "check"
         if event.status == "unknown":
-            node.interrupted = None if checking or node.step.idempotent else event.output
+            output = STEP_RESULTS[type(event)].output(event)
+            node.interrupted = None if checking or node.step.idempotent else output
         elif checking:
             node.check = event
-        else:
-            node.ending = event
-
-    def _call(self, node: Node, event: events.CallFinished) -> None:
-        self._land(node)
-        if event.status == "unknown":
-            node.interrupted = None if node.step.idempotent else ""
         else:
             node.ending = event
 
@@ -319,16 +326,6 @@ class ProgramState:
             node.ending = evolve(given, values=defaults | given.values)
 
 
-def follow_up(name: str, held_to: Node | None) -> Step:
-    step = Step(name, "follow-up", title="Follow-up")
-    if held_to is None:
-        return step
-    own, attempts = held_to.step, held_to.attempts if held_to.step.until else 1
-    return evolve(
-        step, until=own.until, attempts=attempts, timeout=own.timeout, protect=own.protect
-    )
-
-
 _AFTER_INTERRUPTION = {
     "skip": StepOutcome("skipped", "It was interrupted, and the answer was to skip it."),
     "fail": StepOutcome("failed", "It was interrupted, and the answer was to fail it."),
@@ -356,11 +353,9 @@ _STEP_FOLDS: dict[type, Callable[[ProgramState, Node, Any], None]] = {
     events.StepIsolated: ProgramState._isolate,
     events.StepMerging: ProgramState._fly,
     MergeFinished: ProgramState._merge,
-    events.CommandStarted: ProgramState._fly,
+    **dict.fromkeys(STEP_INTENTS, ProgramState._fly),
     events.CommandPrinted: ProgramState._print,
-    events.CommandFinished: ProgramState._command,
-    events.CallStarted: ProgramState._fly,
-    events.CallFinished: ProgramState._call,
+    **dict.fromkeys(STEP_RESULTS, ProgramState._end_work),
     events.ReportStarted: ProgramState._fly,
     events.ReportFinished: ProgramState._report,
     events.GateInspected: ProgramState._inspect,

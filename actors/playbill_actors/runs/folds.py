@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.runner.decide import decide
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.workspace.recorder import FileLedger
 from playbill_events.base import Record
@@ -22,7 +23,7 @@ class RunFolds:
     def __init__(self, transcript: Transcript | None = None) -> None:
         self.run = RunState()
         self.agent_states = AgentStates(self.run)
-        self.program = ProgramState(self.run)
+        self.program = ProgramState(self.run, KINDS)
         self.files = FileLedger()
         self.loaded: ProgramLoaded | None = None
         self.transcript = transcript

@@ -20,6 +20,7 @@ from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
@@ -150,7 +151,7 @@ class RunOpener:
         if needed and not self.audience.has_credentials:
             first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
             settler.check_key(settings, at_once=first == "agent")
-        if loaded and options.message and not reads_message(parse_all(loaded)[0]):
+        if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             settler.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)
@@ -175,6 +176,7 @@ class RunOpener:
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
         return load_program(
             program,
+            KINDS,
             workspace=Path(settings.workspace),
             home=self.home,
             trusted=settings.trusted,
@@ -285,6 +287,7 @@ class RunOpener:
             reloaded = reload_program(
                 program,
                 loaded,
+                KINDS,
                 workspace=workspace,
                 home=self.home,
                 trusted=settings.trusted,

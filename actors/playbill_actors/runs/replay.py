@@ -10,6 +10,7 @@ from playbill_actors.agent import decide as agent
 from playbill_actors.agent.model_calls import model_request
 from playbill_actors.models.protocol import ModelRequest
 from playbill_actors.runner import decide as runner
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.late_secrets import LateSecrets
@@ -53,7 +54,7 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
     """
     folds, secrets, decisions = RunFolds(), LateSecrets(), 0
     # The recorded program says what a logged placeholder stood for, so an edit cannot hide in one.
-    recorded = ProgramState(folds.run) if program else None
+    recorded = ProgramState(folds.run, KINDS) if program else None
     for logged in records:
         check_behaviour(folds)
         record = logged

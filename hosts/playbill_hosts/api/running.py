@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import Factory, field, frozen
 
 from playbill_actors.programs.language.check import check_schema, check_tools
-from playbill_actors.programs.language.parse import Place
+from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.options import ProgramInput as ProgramInput
 from playbill_actors.runs.options import check_types
@@ -178,9 +178,9 @@ def _check(config: RunConfig) -> None:
         raise UsageError("The prompt is empty. Say what the agent should do.")
     if isinstance(config.tools, str):
         raise UsageError("`tools` takes a list, not one string.")
-    check_tools("tools", config.tools or (), Place("RunConfig"))
+    check_tools("tools", config.tools or (), FilePlace("RunConfig"))
     if config.schema is not None:
-        check_schema(config.schema, Place("RunConfig"))
+        check_schema(config.schema, FilePlace("RunConfig"))
 
 
 def run_program_sync(

@@ -11,6 +11,7 @@ from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import Input
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.load import read_program
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import existing_folder
@@ -45,8 +46,8 @@ class ServeOptions:
 
     def describe(self, program: str) -> Described:
         """Raises UsageError for a program that is missing or faulty."""
-        loaded = read_program(program, self._finder(), self.options.overlay)
-        inputs = parse(loaded.sources[0], loaded.overlay).inputs
+        loaded = read_program(program, self._finder(), self.options.overlay, KINDS)
+        inputs = parse(loaded.sources[0], loaded.overlay, KINDS).inputs
         return Described(program, loaded.description, loaded.converses, tuple(inputs.values()))
 
     def programs(self) -> dict[str, Described]:

@@ -13,6 +13,7 @@ from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.schema import program_schema
 from playbill_actors.programs.load import check_models, read_program
 from playbill_actors.programs.prelude import with_preludes
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.models import Forecast
 from playbill_events.errors import UsageError
 from playbill_events.settings import Settings
@@ -38,15 +39,15 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
       playbill check --schema > program.schema.json
     """
     if schema:
-        click.echo(json.dumps(program_schema(), indent=2))
+        click.echo(json.dumps(program_schema(KINDS), indent=2))
         return
     if not files:
         raise click.UsageError("Name a program file, such as release.toml.")
     finder = ProgramFinder.of(folder, home(), trust)
     for file in files:
-        loaded = read_program(Path(file) if Path(file).is_file() else file, finder, {})
-        check_models(loaded, folder)
-        top, *others = parse_all(loaded)
+        loaded = read_program(Path(file) if Path(file).is_file() else file, finder, {}, KINDS)
+        check_models(loaded, folder, KINDS)
+        top, *others = parse_all(loaded, KINDS)
         calls = f"; uses {', '.join(each.name for each in others)}" if others else ""
         steps = count(len(every_step(top.steps)), "step")
         click.echo(one_line(f"{file}: ok ({steps}{calls})", 1000))

@@ -12,6 +12,7 @@ from playbill_actors.programs.language.model import MAX_FILE_BYTES, Program
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.language.values import TemplateError, as_text
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramSource
@@ -69,7 +70,7 @@ def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
 
 
 def _read(path: Path) -> Program:
-    return parse(ProgramSource(path.stem, str(path), read_text(path, MAX_FILE_BYTES)), {})
+    return parse(ProgramSource(path.stem, str(path), read_text(path, MAX_FILE_BYTES)), {}, KINDS)
 
 
 def _row(found: Found, status: str) -> dict[str, Json]:

@@ -10,6 +10,7 @@ from attrs import asdict
 
 from playbill_actors.config.preferences import read_project
 from playbill_actors.programs.load import reload_program
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.importing import check_readable
 from playbill_actors.runs.replay import Replayed, replay
 from playbill_actors.secrets.env_files import learn_env_files
@@ -71,7 +72,9 @@ def _edited(path: str, recorded: ProgramLoaded, folder: Path) -> ProgramLoaded:
     """The file as it would have been logged: less those secrets that the recorded one held."""
     here = Path.cwd()
     trusted = read_project(home(), here).trusted
-    edited = reload_program(path, recorded, workspace=here, home=home(), trusted=trusted, values={})
+    edited = reload_program(
+        path, recorded, KINDS, workspace=here, home=home(), trusted=trusted, values={}
+    )
     if not (names := _secrets_in(recorded)):
         return edited
     at_hand, held = Secrets(), Secrets()

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.programs.load import load_program
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import amend, sign
 from playbill_actors.runs.opening import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
@@ -54,6 +55,7 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     settings = resolver.fresh(folder)
     loaded = load_program(
         program,
+        KINDS,
         workspace=folder,
         home=home,
         trusted=settings.trusted,

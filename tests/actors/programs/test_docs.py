@@ -12,6 +12,8 @@ import pytest
 
 from playbill.testing import tool_call
 from playbill_actors.programs.language import keys
+from playbill_actors.runner.kinds.ask import QUESTION
+from playbill_actors.runner.kinds.table import KINDS
 from tests.support.folders import repository
 
 ROOT = Path(__file__).parents[3]
@@ -83,6 +85,6 @@ def test_every_example_does_what_the_page_says(cli, page):
 
 def test_the_reference_names_every_key():
     text = (ROOT / "docs" / "programs.md").read_text()
-    tables = [keys.PROGRAM, keys.STEP, keys.INPUT, keys.QUESTION, keys.BUDGET, keys.REPORT]
-    names = {name for table in (*tables, *keys.KINDS.values()) for name in table}
+    tables = [keys.PROGRAM, keys.STEP, keys.INPUT, QUESTION, keys.BUDGET, keys.REPORT]
+    names = {name for table in (*tables, *(kind.keys for kind in KINDS.values())) for name in table}
     assert [name for name in names if not re.search(rf"`\[*{name}\b", text)] == []

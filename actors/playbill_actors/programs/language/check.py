@@ -10,13 +10,12 @@ from playbill_actors.config.schemas import schema_fault
 from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
+from playbill_actors.programs.language.keys import FilePlace, unknown
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
-from playbill_actors.programs.language.parse import Place
 from playbill_actors.programs.language.templates import is_template, references_in, references_of
 from playbill_actors.programs.language.values import Reference, TemplateError
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_projections.text import suggestion
 
 _ALWAYS = (
     "inputs",
@@ -29,15 +28,6 @@ _ALWAYS = (
     "changed_files",
 )
 _EVERY_RESULT = ("skipped", "failed", "error", "attempts", "previous")
-_RESULTS = {
-    "run": ("output", "stdout", "lines", "exit_code"),
-    "agent": ("text", "data"),
-    "ask": ("answers",),
-    "gate": ("approved", "by"),
-    "call": ("value",),
-    "stop": (),
-    "fail": (),
-}
 
 
 @frozen
@@ -54,7 +44,7 @@ class _Sight:
 
 def check(program: Program, programs: Sequence[Program]) -> None:
     """Raise UsageError at the first fault. `programs` are all those of the run."""
-    place = Place(program.file)
+    place = FilePlace(program.file)
     sight = _Sight(programs, program, {})
     _check_inputs(program, place, sight)
     _check_options(program.options, place)
@@ -70,7 +60,7 @@ def check(program: Program, programs: Sequence[Program]) -> None:
     _check_templates(uses.closing_templates(program), place, sight)
 
 
-def _check_inputs(program: Program, place: Place, sight: _Sight) -> None:
+def _check_inputs(program: Program, place: FilePlace, sight: _Sight) -> None:
     for count, (name, wanted) in enumerate(program.inputs.items()):
         earlier = evolve(program, inputs=dict(list(program.inputs.items())[:count]))
         here = place / f'input "{name}"'
@@ -90,7 +80,7 @@ def _after(step: Step, sight: _Sight) -> _Sight:
     return evolve(sight, steps={**sight.steps, **seen}, own=sight.own | set(seen))
 
 
-def _check_step(step: Step, file: Place, outer: _Sight) -> _Sight:
+def _check_step(step: Step, file: FilePlace, outer: _Sight) -> _Sight:
     """Returns what the next step can read."""
     place, sight = file / f'step "{step.id}"', outer
     templates, expressions = uses.step_templates(step), uses.step_expressions(step)
@@ -109,8 +99,7 @@ def _check_step(step: Step, file: Place, outer: _Sight) -> _Sight:
         _check_continue(step, place, sight)
     if step.schema is not None:
         check_schema(step.schema, place)
-    if step.kind == "ask":
-        _check_defaults(step, place)
+    step.form.check(step, place)
     if step.kind == "program":
         _check_arguments(step, place, sight.programs, step.arguments)
     # Inside a group, the group's name is good for its item and its finished steps.
@@ -122,13 +111,13 @@ def _check_step(step: Step, file: Place, outer: _Sight) -> _Sight:
     return _after(step, outer)
 
 
-def _check_templates(templates: Mapping[str, Json], place: Place, sight: _Sight) -> None:
+def _check_templates(templates: Mapping[str, Json], place: FilePlace, sight: _Sight) -> None:
     for key, value in templates.items():
         _check_key(key, partial(references_in, value), place, sight)
 
 
 def _check_key(
-    key: str, find: Callable[[], Iterable[Reference]], place: Place, sight: _Sight
+    key: str, find: Callable[[], Iterable[Reference]], place: FilePlace, sight: _Sight
 ) -> None:
     try:
         references = sorted(find())
@@ -139,21 +128,16 @@ def _check_key(
             raise place.error(f'"{key}" reads {".".join(reference)}, but {fault}')
 
 
-def _unknown(name: str, known: Iterable[str], what: str) -> str:
-    known = list(known)
-    return "" if name in known else f'{what} "{name}". {suggestion(name, known)}'
-
-
 def _fault(reference: Reference, sight: _Sight) -> str:
     root, *rest = reference
     if root in ("item", "index"):
         return "" if sight.in_item else 'there is no "for_each" here.'
     if root not in _ALWAYS or not rest:
-        return _unknown(root, (*_ALWAYS, "item"), "templates have no")
+        return unknown(root, (*_ALWAYS, "item"), "templates have no")
     if root == "inputs":
-        return _unknown(rest[0], sight.program.inputs, "the program declares no input")
+        return unknown(rest[0], sight.program.inputs, "the program declares no input")
     if root == "project":
-        return _unknown(rest[0], keys.PROJECT, "the project has no")
+        return unknown(rest[0], keys.PROJECT, "the project has no")
     if root != "steps":
         return ""
     if rest[0] in sight.steps:
@@ -163,7 +147,7 @@ def _fault(reference: Reference, sight: _Sight) -> str:
             f'step "{rest[0]}" has no result there. Read the last attempt as "previous", '
             'and the steps of a fan-out through its "items".'
         )
-    return _unknown(rest[0], sight.steps, "there is no step")
+    return unknown(rest[0], sight.steps, "there is no step")
 
 
 def _field_fault(step: Step, fields: list[str], sight: _Sight) -> str:
@@ -179,56 +163,39 @@ def _field_fault(step: Step, fields: list[str], sight: _Sight) -> str:
         known = (*inner, "steps")
     elif step.kind == "program":
         known = (*sight.programs[step.link].outputs, "outputs")
-    elif step.kind == "ask" and fields[0] == "answers" and fields[1:]:
-        ids = [each["id"] for each in step.body]
-        return (
-            "" if any(map(is_template, ids)) else _unknown(fields[1], ids, "there is no question")
-        )
-    elif step.kind == "agent" and fields[0] == "data" and step.schema is None:
-        return f'step "{step.id}" has no "schema".'
+    elif fault := step.form.misread(step, fields):
+        return fault
     else:
-        known = _RESULTS[step.kind]
-    return _unknown(fields[0], known, f'step "{step.id}" gives no')
+        known = step.form.fields
+    return unknown(fields[0], known, f'step "{step.id}" gives no')
 
 
-def _check_continue(step: Step, place: Place, sight: _Sight) -> None:
+def _check_continue(step: Step, place: FilePlace, sight: _Sight) -> None:
     agents = [n for n, s in sight.steps.items() if s.kind == "agent" and s.for_each is None]
-    if fault := _unknown(step.continues, agents, "there is no earlier, single agent step"):
+    if fault := unknown(step.continues, agents, "there is no earlier, single agent step"):
         raise place.error(f'"continue" is wrong: {fault}')
     if step.continues not in sight.own:
         raise place.error('"continue" is wrong: parallel items cannot share one conversation.')
 
 
-def check_tools(key: str, names: Sequence[str], place: Place) -> None:
+def check_tools(key: str, names: Sequence[str], place: FilePlace) -> None:
     for name in names:
         foreign = is_template(name) or name.startswith(("mcp__", "cli__"))
         if not (foreign or fnmatch.filter(TOOL_NAMES, name)):
-            raise place.error(f'"{key}" is wrong: {_unknown(name, TOOL_NAMES, "there is no tool")}')
+            raise place.error(f'"{key}" is wrong: {unknown(name, TOOL_NAMES, "there is no tool")}')
 
 
-def check_schema(schema: Json, place: Place) -> None:
+def check_schema(schema: Json, place: FilePlace) -> None:
     if fault := schema_fault(schema):
         raise place.error(f'"schema" is no JSON Schema: {fault}.')
 
 
-def _check_defaults(step: Step, place: Place) -> None:
-    for question in step.body:
-        default, options = question.get("default"), question.get("options", [])
-        if default is None or any(references_in([default, options])):
-            continue
-        chosen = default if question["kind"] == "multi" and isinstance(default, list) else [default]
-        if options and any(each not in options for each in chosen):
-            raise place.error(f'the "default" of question {question["id"]} is not in its options.')
-        if question["kind"] == "confirm" and not isinstance(default, bool):
-            raise place.error(f'the "default" of question {question["id"]} must be true or false.')
-
-
 def _check_arguments(
-    step: Step, place: Place, programs: Sequence[Program], given: Iterable[str]
+    step: Step, place: FilePlace, programs: Sequence[Program], given: Iterable[str]
 ) -> None:
     called = programs[step.link]
     for name, value in step.arguments.items():
-        if fault := _unknown(name, called.inputs, f"{called.name} has no input"):
+        if fault := unknown(name, called.inputs, f"{called.name} has no input"):
             raise place.error(f'"with" is wrong: {fault}')
         if not any(references_in(value)) and not is_template(value):
             try:
@@ -241,7 +208,7 @@ def _check_arguments(
             raise place.error(f'{called.name} requires the input "{name}". Give it {how}.')
 
 
-def _check_options(options: AgentOptions, place: Place) -> None:
+def _check_options(options: AgentOptions, place: FilePlace) -> None:
     check_tools("tools", options.tools or (), place)
     check_tools("without", options.without, place)
     for key, rules in (("allow", options.allow), ("deny", options.deny)):

@@ -1,14 +1,20 @@
-"""Every key of a program file, in one table that both the parser and the JSON Schema read."""
+"""The keys of a program file, in tables that both the parser and the JSON Schema read.
+
+The keys of each kind of step are with that kind, in `runner/kinds/`.
+"""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from attrs import frozen
 
-from playbill_actors.programs.language.model import MAX_ATTEMPTS, MAX_PARALLEL
 from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_projections.text import suggestion
 
+MAX_PARALLEL = 256
+MAX_ATTEMPTS = 1000
 NAME = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
 
 
@@ -25,9 +31,49 @@ class Shape:
 
 @frozen
 class Key:
+    """One key of a table: the shape of its value, and a line of help for editors."""
+
     shape: Shape
     help: str
     required: bool = False
+    each: "Keys | None" = None
+    """For a list of tables, the keys of each."""
+
+
+Keys = Mapping[str, Key]
+
+
+@frozen
+class FilePlace:
+    """Where in a file an error is."""
+
+    text: str
+
+    def __truediv__(self, part: str) -> "FilePlace":
+        return FilePlace(f"{self.text}, {part}")
+
+    def error(self, message: str) -> UsageError:
+        return UsageError(f"{self.text}: {message}".rstrip())
+
+    def table(self, table: Json, known: Keys) -> dict[str, Json]:
+        """The table, once its keys and the shapes of its values are right."""
+        if not isinstance(table, dict):
+            raise self.error("this must be a table.")
+        for name, value in table.items():
+            if name not in known:
+                raise self.error(f'unknown key "{name}". {suggestion(name, list(known))}')
+            if not known[name].shape.fits(value):
+                raise self.error(f'"{name}" must be {known[name].shape.words}.')
+        for name, key in known.items():
+            if key.required and name not in table:
+                raise self.error(f'the key "{name}" is missing.')
+        return table
+
+
+def unknown(name: str, known: Iterable[str], what: str) -> str:
+    """What is wrong with a name, and the nearest right one. Empty if the name is known."""
+    known = list(known)
+    return "" if name in known else f'{what} "{name}". {suggestion(name, known)}'
 
 
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -60,22 +106,22 @@ def _fits(schema: Json, value: Json) -> bool:
     return bool(low <= value <= high and value > schema.get("exclusiveMinimum", -math.inf))
 
 
-def _either(words: str, *choices: Json) -> Shape:
+def either(words: str, *choices: Json) -> Shape:
     return Shape(words, {"anyOf": list(choices)})
 
 
-def _one_of(*words: str) -> Shape:
+def one_of(*words: str) -> Shape:
     return Shape("one of " + ", ".join(f'"{word}"' for word in words), {"enum": list(words)})
 
 
 def _count(most: int) -> Shape:
     number = {"type": "integer", "minimum": 1, "maximum": most}
-    return _either(f"a whole number from 1 to {most}, or a template", number, _TEMPLATE)
+    return either(f"a whole number from 1 to {most}, or a template", number, TEMPLATE)
 
 
 _STRING, _BOOLEAN, _TABLE = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
 _FILLED = {"type": "string", "pattern": r"\S"}
-_TEMPLATE = {"type": "string", "pattern": r"\{\{"}
+TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 _STRINGS = {"type": "array", "items": _STRING}
 _SCALAR = {"anyOf": [_STRING, {"type": "number"}, _BOOLEAN]}
 
@@ -83,18 +129,16 @@ ANY = Shape("a value", {})
 TEXT = Shape("text", _STRING)
 FILLED = Shape("text that is not empty", _FILLED)
 FLAG = Shape("true or false", _BOOLEAN)
-TEXTS = _either("a list of texts", _STRINGS, _STRING)
+TEXTS = either("a list of texts", _STRINGS, _STRING)
 TABLE = Shape("a table", _TABLE)
 TABLES = Shape(
     "a list of tables that is not empty", {"type": "array", "items": _TABLE, "minItems": 1}
 )
-TABLE_OR_TABLES = _either("a table or a list of tables", _TABLE, TABLES.schema)
+TABLE_OR_TABLES = either("a table or a list of tables", _TABLE, TABLES.schema)
 ID = Shape('a name of at most 64 letters, digits, "_" and "-"', {"type": "string", "pattern": NAME})
-EXPRESSION = _either("an expression", _FILLED, _BOOLEAN)
+EXPRESSION = either("an expression", _FILLED, _BOOLEAN)
 POSITIVE = Shape("a number above 0", {"type": "number", "exclusiveMinimum": 0})
 WHOLE = Shape("a whole number above 0", {"type": "integer", "minimum": 1})
-
-Keys = Mapping[str, Key]
 
 BUDGET: Keys = {
     "calls": Key(WHOLE, "Model calls."),
@@ -115,65 +159,20 @@ AGENT_OPTIONS: Keys = {
     "budget": Key(TABLE, "Limits for each agent. At one, the run waits."),
 }
 
-_IDEMPOTENT = Key(FLAG, "A resume may repeat it after a crash, without asking.")
-
-KINDS: Mapping[str, Keys] = {
-    "run": {
-        "run": Key(FILLED, "A shell command. Values are quoted unless marked raw.", True),
-        "ok_codes": Key(
-            _either(
-                'a list of exit codes, or "any"',
-                {"type": "array", "items": {"type": "integer"}, "minItems": 1},
-                {"enum": ["any"]},
-            ),
-            "Exit codes that do not fail the step. Default: [0].",
-        ),
-        "idempotent": _IDEMPOTENT,
-    },
-    "agent": {
-        "agent": Key(TEXT, "The prompt of an agent run.", True),
-        "schema": Key(TABLE, "A JSON Schema for the answer, which becomes `data`."),
-        "continue": Key(ID, "An earlier agent step whose conversation goes on."),
-        "protect": Key(TEXTS, "Globs of files that must not change."),
-        "guide_from": Key(TEXT, "A commit whose AGENTS.md or CLAUDE.md the agent gets."),
-        "converse": Key(FLAG, "Wait for further messages while a frontend is attached."),
-        **AGENT_OPTIONS,
-    },
-    "ask": {"ask": Key(TABLES, "Questions for a person.", True)},
-    "gate": {
-        "gate": Key(FILLED, "What a person is asked to approve.", True),
-        "required": Key(FLAG, "With nobody to answer, the run waits."),
-    },
-    "program": {
-        "program": Key(FILLED, "A program's name, or a .toml path from this file.", True),
-        "with": Key(TABLE, "That program's inputs."),
-    },
-    "steps": {"steps": Key(TABLES, "A group of steps, to repeat or fan out as one.", True)},
-    "call": {
-        "call": Key(
-            Shape('"module:function"', {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}),
-            "A Python function that returns JSON.",
-            True,
-        ),
-        "with": Key(TABLE, "Its keyword arguments."),
-        "idempotent": _IDEMPOTENT,
-    },
-    "stop": {"stop": Key(TEXT, "End the run as a success, for this reason.", True)},
-    "fail": {"fail": Key(FILLED, "Fail the run, with this message.", True)},
-}
+IDEMPOTENT = Key(FLAG, "A resume may repeat it after a crash, without asking.")
 
 STEP: Keys = {
     "id": Key(ID, "The step's name in templates, logs and answers."),
     "title": Key(TEXT, "What views show in place of the id."),
     "when": Key(EXPRESSION, "Skip the step unless this is true."),
     "for_each": Key(
-        _either("an expression or a list", _FILLED, {"type": "array"}),
+        either("an expression or a list", _FILLED, {"type": "array"}),
         "Do the step once for each item.",
     ),
     "parallel": Key(_count(MAX_PARALLEL), "How many items are in work at once."),
     "keep_going": Key(FLAG, "Try every item, even after one has failed."),
     "worktree": Key(
-        _either("true, false or a template", _BOOLEAN, _TEMPLATE),
+        either("true, false or a template", _BOOLEAN, TEMPLATE),
         "Give each item a git worktree of its own, and merge it back.",
     ),
     "env": Key(
@@ -188,20 +187,9 @@ STEP: Keys = {
     "timeout": Key(POSITIVE, "Seconds for each of the step's own commands, calls and checks."),
 }
 
-QUESTION: Keys = {
-    "id": Key(_either(ID.words, ID.schema, _TEMPLATE), "Its name in `answers`.", True),
-    "prompt": Key(FILLED, "The question.", True),
-    "kind": Key(
-        _one_of("text", "single", "multi", "confirm"), "Default: single if it has options."
-    ),
-    "options": Key(TEXTS, "The choices."),
-    "sensitive": Key(FLAG, "The answer reaches neither the model nor the log."),
-    "default": Key(ANY, "The answer when nobody is there."),
-}
-
 INPUT: Keys = {
     "type": Key(
-        _one_of("string", "integer", "number", "boolean", "list", "json"),
+        one_of("string", "integer", "number", "boolean", "list", "json"),
         "Default: the type of the default, else string.",
     ),
     "description": Key(TEXT, "What it is for."),

@@ -1,9 +1,12 @@
 """A parsed program. Templates stay as their source text until a step needs them."""
 
 import posixpath
+from collections.abc import Callable, Container, Mapping
+from typing import Any, TypeAlias
 
 from attrs import Factory, frozen
 
+from playbill_actors.programs.language.keys import FilePlace, Keys
 from playbill_events.base import Json
 from playbill_events.settings import Budget
 
@@ -12,12 +15,12 @@ MAX_DEPTH = 16
 MAX_PROGRAMS = 100
 MAX_FILE_BYTES = 1024 * 1024
 MAX_ITEMS = 10_000
-MAX_PARALLEL = 256
-MAX_ATTEMPTS = 1000
 
 
 @frozen
 class Input:
+    """A value that the caller of a program may give."""
+
     name: str
     type: str = "string"
     description: str = ""
@@ -28,12 +31,16 @@ class Input:
 
 @frozen
 class AbortCase:
+    """What to tell the person when an agent gives up with these words."""
+
     match: str
     message: str
 
 
 @frozen
 class Report:
+    """A file to write when the run ends."""
+
     name: str
     text: str
     file: str = ""
@@ -54,12 +61,44 @@ class AgentOptions:
     budget: Budget | None = None
 
 
+@frozen(eq=False)
+class StepForm:
+    """What the language needs to know of a kind of step. The runner's `StepKind` is one."""
+
+    name: str
+    keys: Keys
+    """Its own keys. The one with the kind's name gives a step this kind."""
+    templates: tuple[str, ...] = ()
+    """Those of its keys whose values are templates, and are checked as such."""
+    fields: tuple[str, ...] = ()
+    """What later steps can read of its result."""
+    result: Callable[[Any], dict[str, Json]] | None = None
+    """Their values, from the event that ended its work. By default, that event's own fields."""
+    trusted: bool = False
+    """Whether its result comes from a person or the program, and so may stand for a secret."""
+    spared: Callable[[Any], Container[str]] = lambda ending: ()
+    """The secrets for which a result that is not trusted may stand all the same."""
+    read: Callable[["Step", FilePlace], None] = lambda step, place: None
+    """Refuses what the keys alone let through, whenever the step is parsed."""
+    check: Callable[["Step", FilePlace], None] = lambda step, place: None
+    """Refuses more, once the step's templates are known to be sound. Not for a logged program."""
+    misread: Callable[["Step", list[str]], str] = lambda step, fields: ""
+    """What is wrong with a template that reads these nested fields of the step."""
+
+
+StepForms: TypeAlias = Mapping[str, StepForm]
+"""Every kind that a program may use, by name."""
+
+
 @frozen
 class Step:
+    """One `[[step]]` table."""
+
     id: str
     kind: str
-    body: Json = ""
-    """The value of the key that gives the step its kind."""
+    form: StepForm = StepForm("", {})
+    given: dict[str, Json] = Factory(dict)
+    """The values of its kind's own keys, as they were written."""
     title: str = ""
     when: str = ""
     for_each: str | list[Json] | None = None
@@ -73,8 +112,6 @@ class Step:
     until_expr: str = ""
     attempts: int | str = 1
     timeout: float | None = None
-    ok_codes: tuple[int, ...] | None = (0,)
-    """None accepts any."""
     idempotent: bool = False
     advice: str = ""
     """For a health check, what to tell the person when it fails."""
@@ -91,12 +128,19 @@ class Step:
     """For a `program` step, the place of that program among the run's."""
 
     @property
+    def body(self) -> Json:
+        """The value of the key that gives the step its kind."""
+        return self.given.get(self.kind, "")
+
+    @property
     def loops(self) -> bool:
         return bool(self.until or self.until_expr)
 
 
 @frozen
 class Program:
+    """One program file, parsed."""
+
     name: str
     file: str
     steps: tuple[Step, ...]

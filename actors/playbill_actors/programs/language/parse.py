@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from datetime import date, time
 from functools import lru_cache
 
-from attrs import frozen
-
 from playbill_actors.config.reading import parse_toml
 from playbill_actors.programs.language import keys
+from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.programs.language.model import (
     MAX_DEPTH,
     MAX_STEPS,
@@ -19,10 +18,11 @@ from playbill_actors.programs.language.model import (
     Program,
     Report,
     Step,
+    StepForm,
+    StepForms,
     every_step,
 )
 from playbill_events.base import HOST, Json
-from playbill_events.errors import UsageError
 from playbill_events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
 from playbill_events.settings import Budget
 from playbill_projections.text import suggestion
@@ -38,68 +38,50 @@ _NEEDS = {
 }
 
 
-@frozen
-class Place:
-    """Where in a file an error is."""
-
-    text: str
-
-    def __truediv__(self, part: str) -> "Place":
-        return Place(f"{self.text}, {part}")
-
-    def error(self, message: str) -> UsageError:
-        return UsageError(f"{self.text}: {message}".rstrip())
-
-    def table(self, table: Json, known: keys.Keys) -> dict[str, Json]:
-        """The table, once its keys and the shapes of its values are right."""
-        if not isinstance(table, dict):
-            raise self.error("this must be a table.")
-        for name, value in table.items():
-            if name not in known:
-                raise self.error(f'unknown key "{name}". {suggestion(name, list(known))}')
-            if not known[name].shape.fits(value):
-                raise self.error(f'"{name}" must be {known[name].shape.words}.')
-        for name, key in known.items():
-            if key.required and name not in table:
-                raise self.error(f'the key "{name}" is missing.')
-        return table
-
-
-def parse_all(loaded: ProgramLoaded) -> tuple[Program, ...]:
+def parse_all(loaded: ProgramLoaded, kinds: StepForms) -> tuple[Program, ...]:
     """The run's programs; the first is the top one, with the caller's overlay."""
     return tuple(
-        parse(source, {} if index else loaded.overlay)
+        parse(source, {} if index else loaded.overlay, kinds)
         for index, source in enumerate(loaded.sources)
     )
 
 
-def parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
+def parse(source: ProgramSource, overlay: Mapping[str, Json], kinds: StepForms) -> Program:
     if overlay:
-        return _parse(source, overlay)
-    return _parse_once(source.name, source.file, source.text, tuple(source.links.items()))
+        return _parse(source, overlay, kinds)
+    links = tuple(source.links.items())
+    return _parse_once(source.name, source.file, source.text, links, *kinds.values())
 
 
 @lru_cache(maxsize=32)
-def _parse_once(name: str, file: str, text: str, links: tuple[tuple[str, int], ...]) -> Program:
+def _parse_once(
+    name: str, file: str, text: str, links: tuple[tuple[str, int], ...], *kinds: StepForm
+) -> Program:
     """Starting a run asks for its program six times."""
-    return _parse(ProgramSource(name, file, text, dict(links)), {})
+    return _parse(ProgramSource(name, file, text, dict(links)), {}, {k.name: k for k in kinds})
 
 
-def _parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
-    place = Place(source.file)
+def _parse(source: ProgramSource, overlay: Mapping[str, Json], kinds: StepForms) -> Program:
+    place = FilePlace(source.file)
     data = plain_data(parse_toml(source.text, source.file), place)
     if "step" not in data and not set(data) - set(keys.PROGRAM):
         raise place.error("there are no steps. Add a [[step]] table.")
     place.table(data, keys.PROGRAM)
     if overlay:
-        place = Place(f"{source.file} with its overlay")
+        place = FilePlace(f"{source.file} with its overlay")
         place.table(_overlaid(data, overlay, place), keys.PROGRAM)
     requires = tuple(
-        Step(required_id(name), "program", name, link=source.links.get(name, 0))
+        Step(
+            required_id(name),
+            "program",
+            kinds["program"],
+            {"program": name},
+            link=source.links.get(name, 0),
+        )
         for name in dict.fromkeys(_texts(data.get("requires")))
     )
     taken = {step.id for step in requires}
-    steps = _steps(data["step"], place, source.links, taken, 1)
+    steps = _steps(data["step"], place, source.links, kinds, taken, 1)
     if len(every_step(steps)) > MAX_STEPS:
         raise place.error(f"more than the limit of {MAX_STEPS:,} steps.")
     if reserved := {HOST, PROGRAM} & {step.id for step in steps}:
@@ -116,7 +98,7 @@ def _parse(source: ProgramSource, overlay: Mapping[str, Json]) -> Program:
         else inputs | {"message": Input("message", default="")},
         outputs=data.get("outputs", {}),
         requires=requires,
-        health=_health(_tables(data, "health", keys.HEALTH, place)),
+        health=_health(_tables(data, "health", keys.HEALTH, place), kinds["run"]),
         aborts=tuple(AbortCase(**case) for case in _tables(data, "abort", keys.ABORT, place)),
         options=_options(data, place),
         project=(place / "project").table(data.get("project", {}), keys.PROJECT),
@@ -130,7 +112,7 @@ def required_id(name: str) -> str:
     return re.sub(r"[^\w-]", "_", name.rpartition("/")[2].removesuffix(".toml"))
 
 
-def plain_data(value: Json, place: Place, depth: int = 0) -> Json:
+def plain_data(value: Json, place: FilePlace, depth: int = 0) -> Json:
     """A copy that the log can hold: JSON has no dates and no infinities."""
     if depth > _MAX_NESTING:
         raise place.error(f"values are nested deeper than the limit of {_MAX_NESTING}.")
@@ -145,7 +127,9 @@ def plain_data(value: Json, place: Place, depth: int = 0) -> Json:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _overlaid(data: dict[str, Json], overlay: Mapping[str, Json], place: Place) -> dict[str, Json]:
+def _overlaid(
+    data: dict[str, Json], overlay: Mapping[str, Json], place: FilePlace
+) -> dict[str, Json]:
     """Lay a caller's settings over the file's. `steps` holds tables by step id."""
     patches = overlay.get("steps", {})
     if not isinstance(patches, dict) or not all(isinstance(p, dict) for p in patches.values()):
@@ -180,7 +164,7 @@ def _expression(value: Json) -> str:
     return str(value).lower() if isinstance(value, bool) else value or ""
 
 
-def _tables(data: Json, name: str, known: keys.Keys, place: Place) -> list[dict[str, Json]]:
+def _tables(data: Json, name: str, known: keys.Keys, place: FilePlace) -> list[dict[str, Json]]:
     found = data.get(name, [])
     return [
         (place / f"{name} {number}").table(table, known)
@@ -188,12 +172,13 @@ def _tables(data: Json, name: str, known: keys.Keys, place: Place) -> list[dict[
     ]
 
 
-def _health(tables: list[dict[str, Json]]) -> tuple[Step, ...]:
+def _health(tables: list[dict[str, Json]], run: StepForm) -> tuple[Step, ...]:
     return tuple(
         Step(
             f"{HEALTH}{number}",
             "run",
-            table["run"],
+            run,
+            {"run": table["run"]},
             when=_expression(table.get("when")),
             timeout=table.get("timeout", 60),
             idempotent=True,
@@ -203,14 +188,14 @@ def _health(tables: list[dict[str, Json]]) -> tuple[Step, ...]:
     )
 
 
-def _reports(tables: list[dict[str, Json]], place: Place) -> tuple[Report, ...]:
+def _reports(tables: list[dict[str, Json]], place: FilePlace) -> tuple[Report, ...]:
     reports = tuple(Report(**{"name": "report.md"} | table) for table in tables)
     if len({(report.name, report.file) for report in reports}) < len(reports):
         raise (place / "report").error('two reports have the same "name". Give each its own.')
     return reports
 
 
-def _input(name: str, table: Json, place: Place) -> Input:
+def _input(name: str, table: Json, place: FilePlace) -> Input:
     place /= f'input "{name}"'
     if not keys.ID.fits(name):
         raise place.error(f"its name must be {keys.ID.words}.")
@@ -224,7 +209,7 @@ def _input(name: str, table: Json, place: Place) -> Input:
     return Input(name, kind, table.get("description", ""), default, tuple(table.get("choices", ())))
 
 
-def _options(table: Json, place: Place) -> AgentOptions:
+def _options(table: Json, place: FilePlace) -> AgentOptions:
     budget = (place / "budget").table(table.get("budget", {}), keys.BUDGET)
     return AgentOptions(
         model=table.get("model", ""),
@@ -240,7 +225,12 @@ def _options(table: Json, place: Place) -> AgentOptions:
 
 
 def _steps(
-    tables: list[Json], file: Place, links: Mapping[str, int], outer: set[str], depth: int
+    tables: list[Json],
+    file: FilePlace,
+    links: Mapping[str, int],
+    kinds: StepForms,
+    outer: set[str],
+    depth: int,
 ) -> tuple[Step, ...]:
     """`outer` holds the ids of the enclosing levels, which a template here can also see."""
     ids: dict[str, Json] = {}
@@ -252,54 +242,57 @@ def _steps(
             raise (file / f'step "{name}"').error('duplicate "id". Give each step its own.')
         ids[name] = table
     taken = outer | set(ids)
-    return tuple(_step(name, table, file, links, taken, depth) for name, table in ids.items())
+    return tuple(
+        _step(name, table, file, links, kinds, taken, depth) for name, table in ids.items()
+    )
 
 
-def _kind(table: Json, place: Place) -> str:
-    kinds = [name for name in table if name in keys.KINDS]
-    if len(kinds) > 1:
-        raise place.error(f'it has both "{kinds[0]}" and "{kinds[1]}". Make them two steps.')
-    own = {**keys.STEP, **(keys.KINDS[kinds[0]] if kinds else {})}
+def _kind(table: Json, place: FilePlace, kinds: StepForms) -> StepForm:
+    named = [name for name in table if name in kinds]
+    if len(named) > 1:
+        raise place.error(f'it has both "{named[0]}" and "{named[1]}". Make them two steps.')
+    own = {**keys.STEP, **(kinds[named[0]].keys if named else {})}
     for name in table:
         if name in own:
             continue
-        owners = [kind for kind, known in keys.KINDS.items() if name in known]
+        owners = " and ".join(kind.name for kind in kinds.values() if name in kind.keys)
         if not owners:
-            known = list(own) + ([] if kinds else list(keys.KINDS))
+            known = list(own) + ([] if named else list(kinds))
             raise place.error(f'unknown key "{name}". {suggestion(name, known)}')
-        if kinds:
-            raise place.error(
-                f'"{name}" is for {" and ".join(owners)} steps, not {kinds[0]} steps.'
-            )
-    if not kinds:
-        raise place.error(f"it does nothing. Give it one of the keys {', '.join(keys.KINDS)}.")
+        if named:
+            raise place.error(f'"{name}" is for {owners} steps, not {named[0]} steps.')
+    if not named:
+        raise place.error(f"it does nothing. Give it one of the keys {', '.join(kinds)}.")
     place.table(table, own)
-    return str(kinds[0])
+    return kinds[named[0]]
 
 
 def _step(
-    name: str, table: Json, file: Place, links: Mapping[str, int], taken: set[str], depth: int
+    name: str,
+    table: Json,
+    file: FilePlace,
+    links: Mapping[str, int],
+    kinds: StepForms,
+    taken: set[str],
+    depth: int,
 ) -> Step:
     place = file / f'step "{name}"'
     if depth > MAX_DEPTH:
         raise place.error(f'"steps" are nested deeper than the limit of {MAX_DEPTH}.')
-    kind = _kind(table, place)
+    form = _kind(table, place, kinds)
     for key, needs in _NEEDS.items():
         if key in table and not any(need in table for need in needs):
             raise place.error(f'"{key}" needs "' + '" or "'.join(needs) + '".')
     for variable in table.get("env", ()):
         if not re.fullmatch(r"[A-Za-z_]\w*", variable):
             raise place.error(f'"env" has {variable!r}, which is no name for a variable.')
-    body, codes = table[kind], table.get("ok_codes", [0])
-    if kind == "agent" and not (body.strip() or table.get("converse")):
-        raise place.error('"agent" must be a prompt that is not empty.')
-    if kind == "ask":
-        _questions(body, place)
+    kind, body = form.name, table[form.name]
     loops = "until" in table or "until_expr" in table
-    return Step(
+    step = Step(
         name,
         kind,
-        "" if kind == "steps" else body,
+        form,
+        {key: table[key] for key in form.keys if key in table},
         title=table.get("title", ""),
         when=_expression(table.get("when")),
         for_each=table.get("for_each"),
@@ -313,7 +306,6 @@ def _step(
         until_expr=_expression(table.get("until_expr")),
         attempts=table.get("attempts", 3 if loops else 1),
         timeout=table.get("timeout"),
-        ok_codes=None if codes == "any" else tuple(codes),
         idempotent=table.get("idempotent", False),
         options=_options(table, place),
         schema=table.get("schema"),
@@ -323,21 +315,8 @@ def _step(
         converse=table.get("converse", False),
         required=table.get("required", False),
         arguments=table.get("with", {}),
-        steps=_steps(body, file, links, taken, depth + 1) if kind == "steps" else (),
+        steps=_steps(body, file, links, kinds, taken, depth + 1) if kind == "steps" else (),
         link=links.get(body, 0) if kind == "program" else 0,
     )
-
-
-def _questions(tables: list[Json], step: Place) -> None:
-    seen: set[str] = set()
-    for number, table in enumerate(tables, 1):
-        place = step / f'"ask", question {table.get("id", number)}'
-        place.table(table, keys.QUESTION)
-        if table["id"] in seen:
-            raise place.error('duplicate "id". Give each question its own.')
-        seen.add(table["id"])
-        kind = table.setdefault("kind", "single" if "options" in table else "text")
-        if (kind in ("single", "multi")) != bool(table.get("options")):
-            raise place.error('"options" go with the kinds single and multi, which need them.')
-        if table.get("sensitive") and (kind != "text" or "default" in table):
-            raise place.error('a "sensitive" question is of the kind text, and has no default.')
+    form.read(step, place)
+    return step

@@ -23,7 +23,7 @@ def option_templates(options: AgentOptions) -> dict[str, Json]:
 def step_templates(step: Step) -> dict[str, Json]:
     """A step's templates, by key."""
     return {
-        step.kind: "" if step.kind in ("program", "call") else step.body,
+        **{key: step.given.get(key) for key in step.form.templates},
         "for_each": step.for_each if isinstance(step.for_each, list) else None,
         "parallel": step.parallel,
         "worktree": step.worktree,

@@ -1,1 +1,1 @@
-"""What each kind of step does in one attempt. Pure, like the `decide` that calls it."""
+"""Each kind of step, described once by a `StepKind`, and listed in `table.py`."""

@@ -5,8 +5,11 @@ import re
 from attrs import evolve
 
 from playbill_actors.permissions.rules import path_matches
-from playbill_actors.programs.language.model import AbortCase, AgentOptions
+from playbill_actors.programs.language import keys
+from playbill_actors.programs.language.keys import FilePlace, Key
+from playbill_actors.programs.language.model import AbortCase, AgentOptions, Step
 from playbill_actors.programs.language.templates import references_in
+from playbill_actors.runner.kinds.protocol import StepKind
 from playbill_actors.runner.models import step_binding
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
@@ -27,7 +30,7 @@ _AGAIN = "Find the cause and put it right. The check runs again after your next 
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
 
 
-def agent(scope: Scope) -> Intent | StepOutcome:
+def _decide(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(node.ending, AgentFinished):
         return _judge(scope, node.ending)
@@ -37,7 +40,7 @@ def agent(scope: Scope) -> Intent | StepOutcome:
     return Decided(path, AgentPrompted(_prompt(scope), spec, step=node.path))
 
 
-def follow_up(scope: Scope) -> Intent | StepOutcome:
+def _follow_up(scope: Scope) -> Intent | StepOutcome:
     """The agent takes the queued messages itself, so the first prompt is empty."""
     node = scope.node
     if isinstance(node.ending, AgentFinished):
@@ -165,3 +168,33 @@ def _covers(patterns: tuple[str, ...], path: str) -> bool:
         if path_matches(pattern.removeprefix("!"), path, denying=True):
             return not pattern.startswith("!")
     return False
+
+
+def _read(step: Step, place: FilePlace) -> None:
+    if not (step.body.strip() or step.converse):
+        raise place.error('"agent" must be a prompt that is not empty.')
+
+
+def _misread(step: Step, fields: list[str]) -> str:
+    return (
+        f'step "{step.id}" has no "schema".' if fields[0] == "data" and step.schema is None else ""
+    )
+
+
+AGENT = StepKind(
+    "agent",
+    {
+        "agent": Key(keys.TEXT, "The prompt of an agent run.", True),
+        "schema": Key(keys.TABLE, "A JSON Schema for the answer, which becomes `data`."),
+        "continue": Key(keys.ID, "An earlier agent step whose conversation goes on."),
+        "protect": Key(keys.TEXTS, "Globs of files that must not change."),
+        "guide_from": Key(keys.TEXT, "A commit whose AGENTS.md or CLAUDE.md the agent gets."),
+        "converse": Key(keys.FLAG, "Wait for further messages while a frontend is attached."),
+        **keys.AGENT_OPTIONS,
+    },
+    templates=("agent",),
+    fields=("text", "data"),
+    read=_read,
+    misread=_misread,
+    decide=lambda scope: (_follow_up if scope.node.step.kind == "follow-up" else _decide)(scope),
+)

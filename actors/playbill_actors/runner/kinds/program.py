@@ -1,8 +1,11 @@
-"""`program`, `stop` and `fail`: steps that only steer."""
+"""`program`: another program, as one step."""
 
+from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.inputs import InputError, resolve
+from playbill_actors.programs.language.keys import Key
 from playbill_actors.programs.language.model import Program
 from playbill_actors.programs.language.values import TemplateError
+from playbill_actors.runner.kinds.protocol import StepKind
 from playbill_actors.runner.node import Frame, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runtime.actor import Decided, Intent
@@ -20,7 +23,7 @@ def enter(scope: Scope, called: Program, given: dict[str, Json]) -> Decided:
     return Decided(node.path, ProgramEntered(inputs))
 
 
-def program(scope: Scope) -> Intent | StepOutcome:
+def _decide(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
     if node.ending:
         return StepOutcome()
@@ -31,9 +34,13 @@ def program(scope: Scope) -> Intent | StepOutcome:
     return Decided(node.path, ProgramLeft(outputs))
 
 
-def stop(scope: Scope) -> StepOutcome:
-    return StepOutcome("stopped", scope.text("stop", scope.node.step.body).strip())
-
-
-def fail(scope: Scope) -> StepOutcome:
-    return StepOutcome("failed", scope.text("fail", scope.node.step.body).strip())
+PROGRAM = StepKind(
+    "program",
+    {
+        "program": Key(keys.FILLED, "A program's name, or a .toml path from this file.", True),
+        "with": Key(keys.TABLE, "That program's inputs."),
+    },
+    result=lambda left: {"outputs": left.outputs} | left.outputs,
+    trusted=True,
+    decide=_decide,
+)

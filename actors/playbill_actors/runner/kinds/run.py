@@ -1,13 +1,24 @@
-"""`run` and `call`: effects of the program's own, which a crash can leave unsettled."""
+"""`run`: a shell command. The `until` of any step is run in the same way."""
 
 from typing import Literal
 
-from playbill_actors.runner.node import StepOutcome
+from playbill_actors.programs.language import keys
+from playbill_actors.programs.language.keys import Key
+from playbill_actors.programs.language.quoting import splice
+from playbill_actors.programs.language.values import TemplateError
+from playbill_actors.runner.kinds.protocol import StepKind, StepWork, ask_what_now
+from playbill_actors.runner.node import Node, StepOutcome
+from playbill_actors.runner.performing import execute, require_secrets
+from playbill_actors.runner.results import command_fields
 from playbill_actors.runner.scope import Scope
+from playbill_actors.runner.secrecy import tokens_in
 from playbill_actors.runtime.actor import Decided, Intent
-from playbill_events.program import CallFinished, CallStarted, CommandFinished, CommandStarted
-from playbill_events.requests import Question, RequestOpened
-from playbill_projections.text import head_and_tail, one_line
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_events import program as events
+from playbill_events.errors import UsageError
+from playbill_events.program import CommandFinished, CommandStarted
+from playbill_projections.text import one_line
 
 
 def start_command(scope: Scope, key: Literal["run", "until"], source: str) -> Decided:
@@ -34,49 +45,59 @@ def last_words(finished: CommandFinished) -> str:
     )
 
 
-def run(scope: Scope) -> Intent | StepOutcome:
+def _decide(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if not isinstance(finished := node.ending, CommandFinished):
         if node.interrupted is not None:
-            return _ask_what_now(scope, scope.text("run", step.body))
+            return ask_what_now(scope, scope.text("run", step.body))
         return start_command(scope, "run", step.body)
-    if finished.status == "exited" and (not step.ok_codes or finished.exit_code in step.ok_codes):
+    codes = step.given.get("ok_codes", [0])
+    if finished.status == "exited" and (codes == "any" or finished.exit_code in codes):
         return StepOutcome()
     reason = f"The command {ending_of(finished)}.{last_words(finished)}"
     return StepOutcome("failed", f"{scope.text('message', step.advice)} {reason}".strip())
 
 
-def call(scope: Scope) -> Intent | StepOutcome:
-    node, step = scope.node, scope.node.step
-    if isinstance(finished := node.ending, CallFinished):
-        return (
-            StepOutcome()
-            if finished.status == "returned"
-            else StepOutcome("failed", finished.error)
-        )
-    if node.interrupted is not None:
-        return _ask_what_now(scope, step.body)
-    arguments = scope.for_process("with", scope.data("with", step.arguments))
-    at = scope.setting()
-    return Decided(
-        node.path, CallStarted(step.body, arguments, at.dir, at.env, step.timeout, at.sandbox)
-    )
+async def _perform(context: RunContext, node: Node, started: CommandStarted) -> CommandFinished:
+    def log(text: str) -> None:
+        context.journal.append(node.path, events.CommandPrinted(text))
+
+    apart = started.purpose == "run"
+    try:
+        require_secrets(context, [started.command, started.env])
+        pieces = PLACEHOLDER.split(started.command)
+        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
+        command = splice(pieces[::2], values) if values else started.command
+        result = await execute(context, command, started, apart=apart, on_output=log)
+    except (OSError, UsageError, TemplateError) as error:
+        return CommandFinished("error", output=str(error))
+    stdout = result.stdout if apart and result.stdout != result.output else None
+    status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
+    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut)
 
 
-def _ask_what_now(scope: Scope, what: str) -> Decided:
-    node = scope.node
-    prompt = (
-        f"Step {node.path} was interrupted, and its outcome is unknown. Retry it, skip it, or fail?"
-    )
-    question = Question(node.step.id, prompt, "single", ("retry", "skip", "fail"))
-    output = head_and_tail(node.interrupted or "", 4000)
-    detail = f"{what}\n\nIts output so far:\n{output}" if output else what
-    request = RequestOpened(
-        scope.state.run.next_request_id,
-        "interrupted",
-        (question,),
-        True,
-        node.step.id,
-        detail=detail,
-    )
-    return Decided(node.path, request)
+def _recover(node: Node) -> CommandFinished:
+    return CommandFinished("unknown", None, node.printed)
+
+
+RUN = StepKind(
+    "run",
+    {
+        "run": Key(keys.FILLED, "A shell command. Values are quoted unless marked raw.", True),
+        "ok_codes": Key(
+            keys.either(
+                'a list of exit codes, or "any"',
+                {"type": "array", "items": {"type": "integer"}, "minItems": 1},
+                {"enum": ["any"]},
+            ),
+            "Exit codes that do not fail the step. Default: [0].",
+        ),
+        "idempotent": keys.IDEMPOTENT,
+    },
+    templates=("run",),
+    fields=("output", "stdout", "lines", "exit_code"),
+    result=command_fields,
+    spared=lambda finished: tokens_in(finished.output),
+    decide=_decide,
+    work=StepWork(CommandStarted, _perform, _recover),
+)

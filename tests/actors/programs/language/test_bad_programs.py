@@ -11,6 +11,7 @@ from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.check import check
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.language.schema import program_schema
+from playbill_actors.runner.kinds.table import KINDS
 from playbill_events.program import ProgramSource
 
 FIRST = '{ id = "first", run = "touch ran" }'
@@ -135,10 +136,10 @@ def test_a_file_with_a_byte_order_mark_and_crlf_works(bench, encoding):
     assert bench.play(text.replace("\n", "\r\n").encode(encoding)).outputs == {"o": "é\nb"}
 
 
-ALL_KEYS = sorted({*keys.STEP, *(key for own in keys.KINDS.values() for key in own)} - {"program"})
+ALL_KEYS = sorted({*keys.STEP, *(key for own in KINDS.values() for key in own.keys)} - {"program"})
 VALUES = ["1", "-1", "true", '""', '"a"', '"{{ item }}"', "[]", '["a"]', "[1]", "{}", "[{}]"]
 VALUES += ['{ a = "b" }', '[{ id = "q", prompt = "?" }]', '[{ run = ":" }]', "2026-01-01"]
-VALIDATOR = jsonschema.Draft7Validator(program_schema())
+VALIDATOR = jsonschema.Draft7Validator(program_schema(KINDS))
 
 
 @settings(max_examples=300)
@@ -150,7 +151,7 @@ VALIDATOR = jsonschema.Draft7Validator(program_schema())
 def test_any_step_is_refused_cleanly_or_fits_the_published_schema(kind, body, more):
     text = "[[step]]\n" + "\n".join(f"{k} = {v}" for k, v in ({kind: body} | more).items())
     try:
-        program = parse(ProgramSource("p", "p.toml", text), {})
+        program = parse(ProgramSource("p", "p.toml", text), {}, KINDS)
         check(program, [program])
     except UsageError:
         return
