@@ -28,6 +28,7 @@ from playbill_events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
 from playbill_events.blobs import name_blob
 from playbill_events.chain import Entry
 from playbill_events.errors import StoreError, UsageError
+from playbill_events.old_prose import FROM_PROSE
 
 LARGE_TEXT = 600
 LARGE_FIELD = 2000
@@ -139,6 +140,8 @@ def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Reco
                 f"Event {entry.seq} of run {run_id} has the unknown type {name!r}. "
                 "Upgrade Playbill."
             )
+        if name in FROM_PROSE:
+            fields = FROM_PROSE[name](fields) | fields
         event = _builder(name)(fields, EVENT_TYPES[name])
     except (ValueError, LookupError, TypeError, AttributeError, BaseValidationError) as error:
         raise StoreError(

@@ -39,6 +39,8 @@ class RequestOpened(Event):
     """The exact command or diff in question."""
     always: tuple[str, ...] = ()
     """For a permission, the allow rules that would grant it from now on."""
+    option: str = ""
+    """For a budget, the command-line option that raises it, such as `--max-calls`."""
 
 
 @stored_as("request.answered")

@@ -111,6 +111,8 @@ class RunNoted(Event):
 
     text: str
     level: Literal["info", "warning"] = "info"
+    restates: bool = False
+    """Its first line only puts the undo before it into words, for views that show no such event."""
 
 
 @stored_as("actor.crashed")
@@ -150,3 +152,11 @@ class InputReceived(Event):
     source: str = ""
     to: str = ""
     """An agent's path; if empty, the first top-level agent that is ready takes it."""
+    typed: str | None = None
+    """For a person's message, the text without the files that were attached to it."""
+    attached: tuple[str, ...] = ()
+    """The names of those files."""
+
+    @property
+    def as_typed(self) -> str:
+        return self.text if self.typed is None else self.typed

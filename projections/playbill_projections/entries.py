@@ -31,6 +31,9 @@ class UserEntry(_Placed):
     """A `prompt` came from a step, a parent agent, a trigger or the code that started the run."""
     source: str = ""
     images: int = 0
+    typed: str = ""
+    """With files `attached`, the text without them."""
+    attached: tuple[str, ...] = ()
     kind: Literal["user"] = "user"
 
 
@@ -96,12 +99,6 @@ _SUBJECTS = ("command", "pattern", "path", "file_path", "name", "prompt", "query
 def key_of(entry: Entry) -> Key:
     """What stays the same as an entry changes."""
     return entry.seq, entry.call_id if isinstance(entry, ToolEntry) else entry.kind
-
-
-def split_attachments(text: str) -> tuple[str, list[str]]:
-    """A message as it was typed, and the names of the files that were attached to it."""
-    typed, *files = text.split('\n\n<file path="')
-    return typed, [file.partition('"')[0] for file in files]
 
 
 def call_subject(arguments: dict[str, Json], width: int = 100) -> str:

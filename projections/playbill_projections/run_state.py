@@ -265,4 +265,5 @@ def _pending_data(pending: Pending) -> dict[str, Json]:
         "actor": pending.actor,
         "step": request.step or None,
         "questions": [to_data(question) for question in request.questions],
+        **({"option": request.option} if request.option else {}),
     }

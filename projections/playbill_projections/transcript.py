@@ -23,7 +23,6 @@ from playbill_projections.text import count, some_names
 
 PRINTED = 8000
 """Characters kept of what a running call prints."""
-_UNDONE = "Put back "
 
 
 @define
@@ -105,6 +104,8 @@ class Transcript:
             # Only timers and background work address an agent by its path.
             origin: Literal["person", "prompt"] = "prompt" if given.to else "person"
             entry = UserEntry(*_place(record), given.text, origin, given.source, len(given.images))
+            if given.attached:
+                entry = evolve(entry, typed=given.as_typed, attached=given.attached)
             self._add(entry, [received.seq, record.seq])
 
     def _prompt(self, record: Record, event: agent.AgentPrompted) -> None:
@@ -238,8 +239,7 @@ class Transcript:
             _change(slot, record, settlement=event)
 
     def _note(self, record: Record, event: run.RunNoted) -> None:
-        # `/undo` begins its report with what the change of files has just said.
-        text = event.text.partition("\n")[2] if event.text.startswith(_UNDONE) else event.text
+        text = event.text.partition("\n")[2] if event.restates else event.text
         if text:
             self._notice(record, text, "note", event.level)
 
@@ -249,7 +249,7 @@ class Transcript:
     def _undo(self, record: Record, event: files.FilesChanged) -> None:
         if event.cause == "undo":
             paths = [change.path for change in event.changes]
-            text = f"{_UNDONE}{count(len(paths), 'file')}: {some_names(paths)}."
+            text = f"Put back {count(len(paths), 'file')}: {some_names(paths)}."
             self._notice(record, text, "files", detail="\n".join(paths[10:]))
 
     def _end_job(self, record: Record, event: triggers.JobEnded) -> None:

@@ -8,7 +8,6 @@ from attrs import evolve, frozen
 from playbill_events import agent, requests, run
 from playbill_events.base import Record
 from playbill_events.tools import TasksUpdated
-from playbill_projections.entries import split_attachments
 from playbill_projections.run_state import Pending, RunState
 from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
@@ -119,11 +118,7 @@ class ViewFold:
             pending=tuple(
                 Pending(actor, e) for actor, e in held if isinstance(e, requests.RequestOpened)
             ),
-            queued=tuple(
-                split_attachments(e.text)[0] or e.mode
-                for e in events
-                if isinstance(e, run.InputReceived)
-            ),
+            queued=tuple(e.as_typed or e.mode for e in events if isinstance(e, run.InputReceived)),
             entries=tuple(self._transcript.entries),
             outline=outline(self._steps, self._agents),
             only_step=self._steps.only_step,

@@ -47,7 +47,7 @@ def test_a_field_at_its_default_is_not_stored_but_is_shown():
     entry, _ = stored(RunNoted("hello"))
     assert json.loads(entry.payload) == {"text": "hello"}
     shown = codec.record_data(codec.decode("r", entry, {}.get))
-    assert shown["data"] == {"text": "hello", "level": "info"}
+    assert shown["data"] == {"text": "hello", "level": "info", "restates": False}
 
 
 @pytest.mark.parametrize("change", [{"format": FORMAT + 1}, {"type": "run.teleported"}])

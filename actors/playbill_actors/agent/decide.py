@@ -28,6 +28,7 @@ from playbill_events.messages import Usage
 from playbill_events.requests import Question, RequestOpened
 from playbill_events.settings import Budget
 from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill_projections.run_state import RunState
 from playbill_projections.text import count
 
 MAX_FAULTS = 6
@@ -133,9 +134,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return AgentTold(_INTERRUPTED, "interrupted")
     if agent.owes_reply and agent.notes_seen < len(agent.run.notes):
         return AgentTold(agent.run.notes[agent.notes_seen].text, "note")
-    if not turn.attempts and (reason := over_budget(agent)):
-        question = Question("budget", reason, "confirm")
-        return RequestOpened(agent.run.next_request_id, "budget", (question,), parks=True)
+    if not turn.attempts and (spent := _over_budget(agent)):
+        return budget_request(agent.run, *spent)
     delay = 0.0
     if fault and fault.kind in ("rate-limit", "transient"):
         delay = 2.0 ** (turn.faults - 2) if fault.retry_after is None else fault.retry_after
@@ -148,32 +148,47 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
     return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay)
 
 
+def budget_request(run: RunState, reason: str, option: str) -> RequestOpened:
+    question = Question("budget", reason, "confirm")
+    return RequestOpened(run.next_request_id, "budget", (question,), parks=True, option=option)
+
+
 def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
     """Why the agent must stop, if it must. A call in flight was within the limit on calls."""
+    spent = _over_budget(agent, mid_call)
+    return spent[0] if spent else ""
+
+
+def _over_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str] | None:
+    """The reason, and the option that raises the budget."""
     run = agent.run
-    if reason := _spent(run.settings.budget, 0 if mid_call else run.calls, run.usage):
-        return f"The run {reason}."
+    if spent := _spent(run.settings.budget, 0 if mid_call else run.calls, run.usage):
+        return _used("run", *spent)
     spender: AgentState | None = agent
     while spender:
         # Resuming with another budget lifts a step's own, which has no flag of its own.
         if agent.stopped_under in (None, run.settings.budget):
             budget = spender.spec.budget
-            if reason := _spent(budget, 0 if mid_call else spender.model_calls, spender.usage):
-                return f"The step {reason}."
+            if spent := _spent(budget, 0 if mid_call else spender.model_calls, spender.usage):
+                return _used("step", *spent)
             if budget.seconds is not None and run.seconds - spender.since >= budget.seconds:
-                return f"The step has used its {budget.seconds:g} seconds (--timeout)."
+                return _used("step", f"{budget.seconds:g} seconds", "--timeout")
         spender = spender.parent
-    return ""
+    return None
 
 
-def _spent(budget: Budget, calls: int, usage: Usage) -> str:
+def _used(who: str, what: str, option: str) -> tuple[str, str]:
+    return f"The {who} has used its {what} ({option}).", option
+
+
+def _spent(budget: Budget, calls: int, usage: Usage) -> tuple[str, str] | None:
     if budget.calls is not None and calls >= budget.calls:
-        return f"has used its budget of {count(budget.calls, 'model call')} (--max-calls)"
+        return f"budget of {count(budget.calls, 'model call')}", "--max-calls"
     if budget.tokens is not None and usage.input_tokens + usage.output_tokens >= budget.tokens:
-        return f"has used its budget of {budget.tokens:,} tokens (--max-tokens)"
+        return f"budget of {budget.tokens:,} tokens", "--max-tokens"
     if budget.cost is not None and (usage.cost or 0.0) >= budget.cost:
-        return f"has used its budget of ${budget.cost:g} (--max-cost)"
-    return ""
+        return f"budget of ${budget.cost:g}", "--max-cost"
+    return None
 
 
 def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:

@@ -26,9 +26,12 @@ def read_image(path: Path) -> Image:
     return Image(media_type, base64.b64encode(content).decode())
 
 
-def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
-    """A mention of anything but a file in the workspace stays as it is."""
-    parts, images = [text], list[Image]()
+def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...], tuple[str, ...]]:
+    """The whole text, the pictures, and the names of the files that are in the text.
+
+    A mention of anything but a file in the workspace stays as it is.
+    """
+    parts, images = dict[str, str](), list[Image]()
     names = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(text))
     for name in dict.fromkeys(names):
         try:
@@ -45,5 +48,5 @@ def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...]]:
         decoded = content.decode(encoding_of(content), "replace")
         if "\0" in decoded:
             raise UsageError(f"{name} is neither text nor a picture. Name it without the @.")
-        parts.append(f'<file path="{name}">\n{head_and_tail(decoded, MAX_TEXT)}\n</file>')
-    return "\n\n".join(parts), tuple(images)
+        parts[name] = f'<file path="{name}">\n{head_and_tail(decoded, MAX_TEXT)}\n</file>'
+    return "\n\n".join([text, *parts.values()]), tuple(images), tuple(parts)

@@ -142,7 +142,10 @@ class Dispatcher:
         from playbill_actors.workspace.undo import undo_live
 
         async def undo() -> None:
-            self._log(RunNoted("\n".join(await undo_live(self._context))))
+            notes = self._context.run.notes
+            earlier, lines = len(notes), await undo_live(self._context)
+            undone = any(note.source == "undo" for note in notes[earlier:])
+            self._log(RunNoted("\n".join(lines), restates=undone))
 
         self._later(undo)
 

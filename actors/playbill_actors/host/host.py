@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from playbill_actors.agent.decide import budget_request
 from playbill_actors.agent.entry import Agents
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
@@ -22,7 +23,6 @@ from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
-from playbill_events.requests import Question, RequestOpened
 from playbill_events.run import (
     HANDED_BACK,
     ActorCrashed,
@@ -162,8 +162,5 @@ class Host:
             await trio.sleep(max(limit - run.seconds, 0))
             seconds = "1 second" if limit == 1 else f"{limit:g} seconds"
             reason = f"The run has used its budget of {seconds} (--timeout)."
-            question = Question("budget", reason, "confirm")
-            self._journal.append(
-                HOST, RequestOpened(run.next_request_id, "budget", (question,), True)
-            )
+            self._journal.append(HOST, budget_request(run, reason, "--timeout"))
             self.stop(RunFinished(RunOutcome.WAITING, reason=reason))

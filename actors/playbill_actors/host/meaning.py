@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from attrs import frozen
+
 from playbill_actors.config.attachments import attach
 from playbill_actors.host import replies
 from playbill_actors.protocol import wire
@@ -16,6 +18,14 @@ from playbill_events.store.rows import Letter
 from playbill_projections.run_state import RunState
 
 
+@frozen(kw_only=True)
+class Attached(Submit):
+    """A message whose `@files` have been read into its text."""
+
+    typed: str
+    files: tuple[str, ...]
+
+
 def event_for(
     command: Submit | Inject | Reply, source: str, run: RunState, secrets: Secrets, input_id: str
 ) -> tuple[str, Event]:
@@ -24,6 +34,8 @@ def event_for(
     It does no I/O. A sensitive answer is added to `secrets`.
     """
     match command:
+        case Attached(text, images, typed=typed, files=files):
+            return HOST, InputReceived(input_id, text, "submit", images, source, "", typed, files)
         case Submit(text, images):
             return HOST, InputReceived(input_id, text, "submit", images, source)
         case Inject(text):
@@ -38,8 +50,9 @@ def with_attachments(submit: Submit, workspace: str) -> Submit:
 
     An imported run has no workspace, whatever its log says.
     """
-    text, images = attach(submit.text, Path(workspace)) if workspace else (submit.text, ())
-    return Submit(text, submit.images + images)
+    typed = submit.text
+    text, images, files = attach(typed, Path(workspace)) if workspace else (typed, (), ())
+    return Attached(text, submit.images + images, typed=typed, files=files)
 
 
 def take_letter(journal: Journal, letter: Letter, obey: Callable[[Command, str], None]) -> None:

@@ -30,7 +30,6 @@ from playbill_projections.entries import (
     UserEntry,
     call_subject,
     describe_answer,
-    split_attachments,
 )
 from playbill_projections.text import as_redrawn, count, cut, fence_for, head_and_tail, one_line
 
@@ -67,7 +66,9 @@ def _head(lines: list[Line], most: int | None, palette: Palette) -> list[Line]:
 def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
     typed = entry.origin == "person"
     ink = palette.text if typed else palette.muted
-    said, attached = (entry.text, []) if unfolded else split_attachments(entry.text)
+    said, attached = (
+        (entry.typed, entry.attached) if entry.attached and not unfolded else (entry.text, ())
+    )
     lines = prose(said.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
     lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
     for path in attached[:10]:

@@ -7,7 +7,6 @@ from playbill_actors.runs.listing import summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_hosts.terminal.plain_log import larger_budget
 from playbill_projections.text import count, head_and_tail, money, one_line, printable
 
 
@@ -41,6 +40,6 @@ def _line(services: DashboardServices, name: str) -> str:
         lines[:0] = [f"  {line}".rstrip() for line in outro.splitlines()]
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
     again = f"To go on: {services.name} resume {name}"
-    if spent := next((each for each in summary["pending"] if each["kind"] == "budget"), None):
-        again += f" {larger_budget(spent['questions'][0]['prompt'])}"
+    if spent := next((each for each in summary["pending"] if "option" in each), None):
+        again += f" {spent['option']} LARGER"
     return "\n".join([*lines, again])

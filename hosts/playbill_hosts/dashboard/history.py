@@ -10,7 +10,6 @@ from playbill_events.run import InputReceived
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_events.tools import ToolStarted
-from playbill_projections.entries import split_attachments
 
 EVENTS = 5000
 RUNS = 20
@@ -33,7 +32,7 @@ def _typed(store: Store, run: RunInfo, after: int) -> Iterator[str]:
     for entry in store.entries(run, after, run.head):
         if entry.actor == HOST and entry.type in (InputReceived.TYPE, ToolStarted.TYPE):
             match decode(run.id, entry, store.blob).event:
-                case InputReceived(text=text, mode="submit" | "inject", to="") if text.strip():
-                    yield split_attachments(text)[0]
+                case InputReceived(mode="submit" | "inject", to="") as said if said.text.strip():
+                    yield said.as_typed
                 case ToolStarted(arguments={"command": command}):
                     yield f"!{command}"

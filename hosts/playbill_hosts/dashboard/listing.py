@@ -12,7 +12,6 @@ from playbill_events.program import ProgramLoaded
 from playbill_events.run import InputReceived
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_projections.entries import split_attachments
 from playbill_projections.text import one_line
 
 OPENING = 16
@@ -77,7 +76,7 @@ class Lister:
                     case ProgramLoaded():
                         described = event.description
                     case InputReceived() if event.text:
-                        return split_attachments(event.text)[0]
+                        return event.as_typed
                     case AgentPrompted() if event.text and not described:
                         return event.text
         except PlaybillError as error:

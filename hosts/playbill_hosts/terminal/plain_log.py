@@ -158,7 +158,7 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
     hints, resume = [], f"resume {outcome.run_id}"
     for request in outcome.snapshot.pending:
         if request.kind == "budget":
-            resume = f"resume {outcome.run_id} {larger_budget(request.questions[0].prompt)}"
+            resume = f"resume {outcome.run_id} {request.option} LARGER"
         elif any(question.sensitive for question in request.questions):
             resume += " --answers FILE"
         else:
@@ -167,11 +167,6 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
             pairs = (_answer_hint(request, name or request.id, each) for each in request.questions)
             hints.append(f"answer {outcome.run_id} {' '.join(pairs)}")
     return [*hints[:5], resume]
-
-
-def larger_budget(reason: str) -> str:
-    """The option that lifts a budget, from the words that say that it is spent."""
-    return f"{reason.rpartition('(')[2].rstrip(').')} LARGER"
 
 
 def _answer_hint(request: requests.RequestOpened, name: str, question: requests.Question) -> str:
