@@ -11,10 +11,12 @@ from playbill_actors.agent.model_calls import model_request
 from playbill_actors.models.protocol import ModelRequest
 from playbill_actors.runner import decide as runner
 from playbill_actors.runner.kinds.table import KINDS
+from playbill_actors.runner.secrecy import tokens_in
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.late_secrets import LateSecrets
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
+from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted, ModelCalled
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import BEHAVIOUR
@@ -59,6 +61,9 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
         check_behaviour(folds)
         record = logged
         if program and isinstance(logged.event, ProgramLoaded):
+            # The recorded program lost its tokens to redaction, unless its log is older than that.
+            if any(tokens_in(source.text) for source in logged.event.sources):
+                program = Secrets().redact_data(program)
             record = evolve(logged, event=evolve(program, inputs=logged.event.inputs))
         try:
             by, intent = _expected(folds, record)

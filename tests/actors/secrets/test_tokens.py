@@ -146,3 +146,12 @@ def test_a_token_that_one_step_prints_reaches_the_next_command(bench):
     bench.write({"token": GITHUB, "p.toml": steps})
     assert bench.run([], program=str(bench.workspace / "p.toml")).outcome == "success"
     assert bench.read("used").decode() == GITHUB and not bench.exposes(BODY)
+
+
+def test_a_program_that_holds_a_token_runs_and_replays_until_the_token_changes(cli):
+    text = f'[inputs.t]\ndefault = "{GITHUB}"\n[[step]]\nid = "a"\n'
+    text += f'run = "echo {{{{ inputs.t }}}} npm_{BODY} > out"\n'
+    cli("run", cli.write("p.toml", text))
+    assert (cli.workspace / "out").read_text() == f"{GITHUB} npm_{BODY}\n"
+    cli("replay", "last", "--program", "p.toml")
+    cli("replay", "last", "--program", cli.write("p.toml", text.replace("npm_q", "npm_r")), code=1)
