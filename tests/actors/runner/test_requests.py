@@ -148,7 +148,7 @@ def test_a_word_of_the_program_that_becomes_a_secret_still_runs_and_replays(benc
 
 
 def test_a_step_id_that_is_also_a_secret_is_refused_with_the_reason(bench):
-    bench.write({".env": "DB_PASSWORD=warehouse"})
+    bench.write({".env": "# secret\nDB_PASSWORD=warehouse"})
     with pytest.raises(UsageError, match="the secret DB_PASSWORD is a word in the file"):
         bench.play('step = [{ id = "warehouse", run = "true" }]')
 

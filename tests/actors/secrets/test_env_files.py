@@ -76,15 +76,15 @@ def test_what_is_no_secret_stays(tmp_path, name, text):
     assert learned(write(tmp_path, {name: text, "keys/google.json": ""})).redact(text) == text
 
 
-@pytest.mark.parametrize("make", [repository, write])
 @pytest.mark.parametrize(
-    ("password", "files"),
+    ("make", "password", "files"),
     [
-        ("keycloak", {}),
-        ("keycloak", {"keycloak/realm.json": ""}),
-        ("my-shop-2024", {"README": "Welcome to my-shop-2024."}),
-        ("minio123", {"docs/setup.md": "Sign in with minio123."}),
-        ("a1b2c3d4e5", {"cache/a1b2c3d4e5/x": ""}),
+        (write, "keycloak", {}),
+        (write, "shop-2024", {"shop-2024/x": ""}),
+        (repository, "keycloak", {"keycloak/realm.json": ""}),
+        (repository, "my-shop-2024", {"README": "Welcome to my-shop-2024."}),
+        (repository, "minio123", {"docs/setup.md": "Sign in with minio123."}),
+        (repository, "a1b2c3d4e5", {"cache/a1b2c3d4e5/x": ""}),
     ],
 )
 def test_a_weak_password_is_hidden_only_where_it_is_given(tmp_path, make, password, files):
@@ -112,6 +112,11 @@ def test_a_secret_stays_one_though_it_was_committed_or_just_copied(tmp_path):
     env = f"A_KEY={VALUE}\nB_KEY=blue-horse-42\n"
     write(repository(tmp_path, {".env": env, "app.py": VALUE}), {"app.py": "blue-horse-42"})
     assert all(map(learned(tmp_path).found_in, (VALUE, "blue-horse-42")))
+
+
+def test_outside_a_repository_a_file_that_holds_a_password_does_not_make_it_public(tmp_path):
+    write(tmp_path, {".env": "A_KEY=blue-horse-42", "local.py": "blue-horse-42"})
+    assert learned(tmp_path).found_in("blue-horse-42")
 
 
 def test_a_weak_password_hides_no_change_and_leaves_undo_on(cli):

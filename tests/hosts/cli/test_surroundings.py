@@ -27,9 +27,9 @@ def test_a_password_that_is_the_projects_name_leaves_its_path_alone(cli):
 
 def test_a_secret_that_is_a_word_of_the_log_is_removed_from_text_only(cli):
     words = ("workspace", "arguments", "permission", "unanswered", "executable")
-    env = {f"TOKEN_{number}": word for number, word in enumerate(words)}
+    cli.write(".env", "".join(f"# secret\nTOKEN_{n}={word}\n" for n, word in enumerate(words)))
     model = cli.script([tool("shell", command="touch x"), "It was unanswered."])
-    cli("run", "-m", "Go.", "--model", model, env=env)
+    cli("run", "-m", "Go.", "--model", model)
     assert cli.events(type="request.opened")[0]["data"]["kind"] == "permission"
     assert cli.events(type="request.closed")[0]["data"]["reason"] == "unanswered"
     assert cli.events(type="agent.finished")[0]["data"]["text"] == "It was [REDACTED:TOKEN_3]."
