@@ -10,7 +10,7 @@ from playbill_actors.host import replies
 from playbill_actors.host.meaning import event_for
 from playbill_actors.protocol.frames import Inject, Reply, Submit
 from playbill_actors.protocol.port import Refused
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets

@@ -10,7 +10,7 @@ from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_actors.runs.settings import rebind
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.triggers.keeping import Triggers

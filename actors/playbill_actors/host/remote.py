@@ -27,7 +27,7 @@ from playbill_actors.protocol.frames import (
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import RECENT_ENTRIES, amend
 from playbill_actors.runs.listing import fold_run, tail
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets

@@ -17,7 +17,7 @@ from playbill_actors.runner.runner import Runner
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.holding import HeldRun
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted

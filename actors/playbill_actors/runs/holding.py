@@ -10,8 +10,9 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.folds import RunFolds
+from playbill_actors.runs.leases import hold
 from playbill_actors.runs.listing import fold_run
-from playbill_actors.runs.opening import FrontendPresence, Opening, RunOpener, hold
+from playbill_actors.runs.opening import FrontendPresence, Opening, RunOpener
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files

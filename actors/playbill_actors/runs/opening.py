@@ -3,13 +3,8 @@
 Everything that can be refused is checked here, before the first event is appended. It blocks.
 """
 
-import getpass
-import os
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
-from datetime import datetime
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from attrs import Factory, define, evolve, frozen
@@ -22,12 +17,14 @@ from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
+from playbill_actors.runs.leases import hold
+from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event
 from playbill_events.behaviour import BEHAVIOUR
-from playbill_events.errors import RunHeld, UsageError
+from playbill_events.errors import UsageError
 from playbill_events.program import PROGRAM, ProgramLoaded
 from playbill_events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted
 from playbill_events.settings import Settings
@@ -62,72 +59,25 @@ class Opening:
     crashed: bool = False
 
 
-def new_id() -> str:
-    return os.urandom(8).hex()
-
-
-def new_name() -> str:
-    return f"{datetime.now():%m%d}-{new_id()[:8]}"
-
-
-def check_name(name: str, what: str = "a run id", longest: int = 100) -> str:
-    if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in ("last", ".", ".."):
-        raise UsageError(
-            f"{name!r} cannot be {what}. Use up to {longest} letters, digits, '.', '_' and '-', "
-            "and not the word 'last'."
-        )
-    return name
-
-
-def user_name() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return f"uid {os.getuid()}"
-
-
-_kept: ContextVar[str | None] = ContextVar("kept", default=None)
-
-
-@contextmanager
-def keep_hold(store: Store, info: RunInfo) -> Iterator[RunInfo]:
-    """Keep a run's lease across the sessions that the block opens, with no gap between them."""
-    with ExitStack() as leases:
-        info = hold(store, info, leases)
-        leases.callback(_kept.reset, _kept.set(info.uid))
-        yield info
-
-
-def hold(store: Store, info: RunInfo, leases: ExitStack) -> RunInfo:
-    """Take a run's lease, and return its row as it is once nobody else can write."""
-    if _kept.get() == info.uid:
-        return store.run(info.uid) or info
-    lease = store.acquire(info.uid)
-    if lease is None:
-        raise RunHeld(
-            f"Run {info.id} is held by another live process. "
-            f"`playbill watch {info.id}` follows it, and `playbill cancel {info.id}` stops it."
-        )
-    leases.callback(lease.release)
-    return store.run(info.uid) or info
-
-
 @frozen
 class RunOpener:
+    """Works out the events with which a run starts or goes on, and folds the log before them."""
+
     store: Store
     home: Home
     environ: Mapping[str, str]
     options: ProgramInput
-    audience: FrontendPresence
+    presence: FrontendPresence
     folds: RunFolds
     leases: ExitStack
 
     def open(self, program: str | AgentPrompted | None) -> Opening:
         """`program` is a name or a path, the prompt of a lone agent, or None to keep the run's."""
-        settler = SettingsResolver(self.options, self.home, self.environ)
+        resolver = SettingsResolver(self.options, self.home, self.environ)
         if self.options.resume is None:
             if self.options.fork_at is not None or self.options.restore:
                 raise UsageError("`fork_at` and `restore` need `resume`, the run to go on from.")
-            return self._start(program or "task", settler)
+            return self._start(program or "task", resolver)
         assert not isinstance(program, AgentPrompted)
         if self.options.worktree:
             raise UsageError("--worktree is for a new run. To go on elsewhere, fork with -C DIR.")
@@ -138,22 +88,24 @@ class RunOpener:
         info = find_run(
             self.store, self.options.resume, Path.cwd() if forks else here, anywhere=forks
         )
-        return self._fork(info, program, settler) if forks else self._resume(info, program, settler)
+        return (
+            self._fork(info, program, resolver) if forks else self._resume(info, program, resolver)
+        )
 
-    def _start(self, program: str | AgentPrompted, settler: SettingsResolver) -> Opening:
+    def _start(self, program: str | AgentPrompted, resolver: SettingsResolver) -> Opening:
         options = self.options
         workspace = existing_folder(Path(options.install_dir or "."))
-        settings = settler.fresh(workspace)
+        settings = resolver.fresh(workspace)
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
         needed = loaded is None or loaded.needs_model
-        settings = settler.with_model(settings, needed=needed)
-        if needed and not self.audience.has_credentials:
+        settings = resolver.with_model(settings, needed=needed)
+        if needed and not self.presence.has_credentials:
             first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
-            settler.check_key(settings, at_once=first == "agent")
+            resolver.check_key(settings, at_once=first == "agent")
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
-            settler.notes.append(RunNoted(text, "warning"))
+            resolver.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings), self._claim_name(workspace)
         if options.worktree:
             from playbill_actors.workspace.worktrees import open_worktree
@@ -166,7 +118,7 @@ class RunOpener:
             info.id, info.uid, name, settings, BEHAVIOUR, 1, VERSION, user_name(), tags
         )
         events: list[tuple[str, Event]] = [(HOST, started)]
-        events += [(HOST, note) for note in settler.notes]
+        events += [(HOST, note) for note in resolver.notes]
         if options.images:
             images = tuple(options.images)
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
@@ -195,10 +147,10 @@ class RunOpener:
             from playbill_actors.tools.mcp_config import read_servers
 
             read_servers(workspace, self.home, self.environ, trusted=settings.trusted)
-        audience = self.audience
+        presence = self.presence
         addresses = settings.addresses | addresses_in(self.environ)
         return evolve(
-            settings, listening=audience.listening, attended=audience.attended, addresses=addresses
+            settings, listening=presence.listening, attended=presence.attended, addresses=addresses
         )
 
     def _claim_name(self, workspace: Path) -> RunInfo:
@@ -209,7 +161,7 @@ class RunOpener:
             )
         return hold(self.store, RunInfo(new_id(), name, str(workspace), "", 0, {}), self.leases)
 
-    def _resume(self, info: RunInfo, program: str | None, settler: SettingsResolver) -> Opening:
+    def _resume(self, info: RunInfo, program: str | None, resolver: SettingsResolver) -> Opening:
         options, folds = self.options, self.folds
         if options.run_id not in (None, info.id):
             raise UsageError(
@@ -217,7 +169,7 @@ class RunOpener:
             )
         info = hold(self.store, info, self.leases)
         run = self._fold(info, info.head).run
-        converses = self.audience.listening and folds.loaded and folds.loaded.converses
+        converses = self.presence.listening and folds.loaded and folds.loaded.converses
         wanted = options.message or options.restore or program or run.inputs or converses
         if run.status == "success" and not wanted and not self.store.inbox(info.uid):
             return Opening(info, False)
@@ -233,16 +185,16 @@ class RunOpener:
             raise UsageError(
                 "Name the folder in which to restore an imported run's files, with -C."
             )
-        events = self._going_on(workspace, program, settler, imported)
+        events = self._going_on(workspace, program, resolver, imported)
         if options.restore:
             events[1:1] = self._restore(info, info.head, workspace, fork=False)
         # A run with no baseline has started no command, and looking for orphans takes time.
         untouched = run.status == "queued" and run.base is None
         return Opening(info, False, events, run.status != "success" and not untouched)
 
-    def _fork(self, parent: RunInfo, program: str | None, settler: SettingsResolver) -> Opening:
+    def _fork(self, parent: RunInfo, program: str | None, resolver: SettingsResolver) -> Opening:
         assert self.options.fork_at is not None
-        seq = fork_point(self.store, parent, self.options.fork_at, settler.notes)
+        seq = fork_point(self.store, parent, self.options.fork_at, resolver.notes)
         run = self._fold(parent, seq).run
         info = self._claim_name(Path())
         # A fork of this fork may start among the events that came from a bundle.
@@ -251,7 +203,7 @@ class RunOpener:
         folder = self.options.install_dir or self.home.data / "forks" / info.id
         workspace = Path(folder).expanduser().resolve()
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
-        events = self._going_on(workspace, program, settler, run.configured_at <= imported)
+        events = self._going_on(workspace, program, resolver, run.configured_at <= imported)
         events[1:1] = self._restore(parent, seq, workspace, fork=True)
         if (before := run.settings.workspace) != str(workspace):
             moved = _MOVED.format(own=workspace, before=before)
@@ -266,18 +218,18 @@ class RunOpener:
         return self.folds
 
     def _going_on(
-        self, workspace: Path, program: str | None, settler: SettingsResolver, imported: bool
+        self, workspace: Path, program: str | None, resolver: SettingsResolver, imported: bool
     ) -> list[tuple[str, Event]]:
         options, run, loaded = self.options, self.folds.run, self.folds.loaded
-        settings = settler.continued(run.settings, loggable(workspace), imported=imported)
+        settings = resolver.continued(run.settings, loggable(workspace), imported=imported)
         rebound = options.binding not in (None, DEFAULT_BINDING)
         if rebound or options.max_cost is not None or not settings.binding.model:
-            settings = settler.with_model(settings, needed=False)
+            settings = resolver.with_model(settings, needed=False)
         settings = self._ready(settings)
         resumed = RunResumed(
             settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(options.tags)
         )
-        events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in settler.notes)]
+        events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in resolver.notes)]
         if imported and not settings.binding.base_url and self._had_endpoint():
             text = "An imported run's endpoints are not used. Name one with --base-url if need be."
             events.append((HOST, RunNoted(text, "warning")))

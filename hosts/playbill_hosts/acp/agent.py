@@ -8,7 +8,7 @@ from attrs import astuple, evolve
 
 from playbill_actors.config.version import VERSION
 from playbill_actors.host.commands import COMMANDS
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json
 from playbill_events.store.base import Store

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.protocol.frames import Abort, Cancel
-from playbill_actors.runs.opening import user_name
+from playbill_actors.runs.names import user_name
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_hosts.cli.steering import deliver
 

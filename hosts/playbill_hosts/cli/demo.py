@@ -12,7 +12,7 @@ import click
 from attrs import evolve
 
 from playbill_actors.config.reading import parse_json, read_text
-from playbill_actors.runs.opening import new_id
+from playbill_actors.runs.names import new_id
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_hosts.cli.context import home

@@ -75,7 +75,7 @@ def _last_occurrence(fleet: FleetStatus, name: str) -> str:
 def _cancel(store: "PostgresStore", uids: list[str]) -> None:
     from playbill_actors.protocol.frames import Abort
     from playbill_actors.protocol.port import Refused
-    from playbill_actors.runs.opening import user_name
+    from playbill_actors.runs.names import user_name
     from playbill_hosts.cli.steering import deliver
 
     # The queued ones first, or each slot that comes free would start another.

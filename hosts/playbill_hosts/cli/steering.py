@@ -5,7 +5,7 @@ import trio
 from playbill_actors.host.remote import RemoteLink
 from playbill_actors.protocol.frames import Command
 from playbill_actors.runs.listing import is_live
-from playbill_actors.runs.opening import user_name
+from playbill_actors.runs.names import user_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import home, identity

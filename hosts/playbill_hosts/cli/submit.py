@@ -115,13 +115,13 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
 
 
 def _batch_name(options: dict[str, Any]) -> str:
-    from playbill_actors.runs.opening import check_name, new_name
+    from playbill_actors.runs.names import check_name, new_name
 
     return new_name() if options["batch"] is None else check_name(options["batch"], "a batch", 60)
 
 
 def _now(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill_actors.runs.opening import check_name, new_name
+    from playbill_actors.runs.names import check_name, new_name
     from playbill_hosts.fleet.submitting import run_ids, submit
 
     plans = _plans(run_options, options)

@@ -10,8 +10,8 @@ from attrs import evolve, field, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.holding import amend
+from playbill_actors.runs.leases import keep_hold
 from playbill_actors.runs.listing import LIVE
-from playbill_actors.runs.opening import keep_hold
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_events.base import HOST, Json

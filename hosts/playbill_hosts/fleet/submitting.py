@@ -12,7 +12,7 @@ from playbill_actors.config.version import VERSION
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import amend, sign
-from playbill_actors.runs.opening import new_id, user_name
+from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runtime.journal import Journal
