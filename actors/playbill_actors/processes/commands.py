@@ -153,7 +153,7 @@ class _Pipe:
         self, fd: int, context: RunContext, directory: Path, sinks: list[Callable[[str], None]]
     ) -> None:
         self.fd, self.sinks, self.open = fd, sinks, True
-        self._stage, self._directory = context, directory
+        self._context, self._directory = context, directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
         self._size = 0
@@ -171,7 +171,7 @@ class _Pipe:
         for _ in range(32):
             if not self._read():
                 break
-        self._emit(self._stage.secrets.redact(self._held + self._decoder.decode(b"", True)))
+        self._emit(self._context.secrets.redact(self._held + self._decoder.decode(b"", True)))
         self.sinks = []
 
     def _read(self) -> bool:
@@ -184,10 +184,10 @@ class _Pipe:
             if self._size < 4 * LIVE:
                 # The command may be printing a .env that it has only just made. What is too late
                 # to be logged live is redacted again at the end.
-                self._stage.env_files.learn_folder(self._directory)
+                self._context.env_files.learn_folder(self._directory)
             self._size += len(chunk)
             text = self._held + self._decoder.decode(chunk)
-            safe, self._held = self._stage.secrets.split_stream(text)
+            safe, self._held = self._context.secrets.split_stream(text)
             self._emit(safe)
         return self.open
 
