@@ -11,11 +11,11 @@ from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.holding import amend
 from playbill_actors.runs.leases import keep_hold
-from playbill_actors.runs.listing import LIVE
+from playbill_actors.runs.listing import LIVE, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_events.base import HOST, Json
-from playbill_events.errors import Fenced, RunHeld, UsageError
+from playbill_events.errors import Damaged, Fenced, RunHeld, UsageError
 from playbill_events.files import FilesBased
 from playbill_events.requests import RequestClosed
 from playbill_events.run import Failure, RunFinished, RunNoted, RunOutcome
@@ -53,6 +53,12 @@ class Attendant:
         except Fenced:
             self.say(f"{info.id}: taken over by another worker")
         except RunHeld:
+            return
+        except Damaged as damage:
+            self.say(f"{info.id}: failed: {damage}")
+            # Nothing may be added to such a log, so only its summary takes it out of the queue.
+            info, failed = store.run(uid) or info, {"status": "failed", "reason": str(damage)}
+            store.set_summary(uid, info.head, summary_of(store, info) | failed)
             return
         except Exception as error:
             self.say(f"{info.id}: {error or type(error).__name__}")

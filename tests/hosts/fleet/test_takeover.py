@@ -130,3 +130,16 @@ def test_a_batch_outlives_random_kills_with_no_command_repeated(fleet):
     after = storm(fleet, runs=12, workers=2, slots=4, kills=2)
     assert (after.succeeded, after.identical, after.repeats, after.lost) == (12, 12, 0, 0)
     assert after.takeovers
+
+
+def test_a_damaged_run_is_not_run_and_does_not_hold_up_the_queue(cli, fleet):
+    cli.replays = False
+    program = cli.write("p.toml", f'[[step]]\nid = "do"\nrun = "echo x >> {cli.root}/marks"\n')
+    [damaged] = fleet.submit(program)
+    fleet.store.query("DELETE FROM events WHERE originator_version = 2")
+    [sound] = fleet.submit(program)
+    worker = fleet.worker("--drain")
+    until(lambda: worker.poll() is not None, "the worker to end")
+    assert f"Run {damaged} is damaged at event 2" in worker.said()
+    assert [fleet.summary(run)["status"] for run in (damaged, sound)] == ["failed", "success"]
+    assert (cli.root / "marks").read_text() == "x\n"

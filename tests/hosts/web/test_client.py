@@ -144,3 +144,13 @@ def test_a_parked_gate_is_approved_at_phone_width_across_a_broken_connection(cli
     shown = tab.eval_on_selector_all("[data-seq]", "rows => rows.map(row => +row.dataset.seq)")
     assert shown == list(range(parked_at + 1, last + 1))
     assert len(addresses) == 2 and re.search(r"after=\d+", addresses[1])
+
+
+def test_a_damaged_run_is_shown_as_far_as_it_is_sound(cli, tab):
+    cli("run", "-m", "Go.", "--run-id", "cut", "--model", cli.script(["The sound part."]))
+    cli.replays, kept = False, cli.events(type="model.replied")[0]["seq"]
+    with cli.store() as store:
+        store._execute("DELETE FROM events WHERE originator_version > ?", kept)
+    tab.goto(f"{Served(cli).url}#/runs/cut")
+    tab.get_by_text("The sound part.").first.wait_for()
+    tab.get_by_text(f"damaged at event {kept + 1}").first.wait_for()
