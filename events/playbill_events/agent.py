@@ -62,6 +62,8 @@ class InputTaken(Event):
 @stored_as("model.called")
 @frozen
 class ModelCalled(Event):
+    """The intent of a model call. `ModelReplied` or `ModelFailed` answers."""
+
     model: str
     digest: str
     """Covers the model, the brief and every message."""
@@ -102,6 +104,8 @@ class ModelReplied(Event):
 @stored_as("model.failed")
 @frozen
 class ModelFailed(Event):
+    """A model call gave no whole reply. Its kind decides whether it is tried again."""
+
     kind: FaultKind
     message: str
     retry_after: float | None = None
@@ -137,12 +141,16 @@ class AnswerChecked(Event):
 @stored_as("turn.cancelled")
 @frozen
 class TurnCancelled(Event):
+    """Someone asked for the running turn to end."""
+
     by: str
 
 
 @stored_as("turn.finished")
 @frozen
 class TurnFinished(Event):
+    """The agent has done with one prompt or message."""
+
     status: Literal["success", "failed", "aborted", "cancelled"]
     error: str = ""
 
@@ -150,6 +158,8 @@ class TurnFinished(Event):
 @stored_as("agent.finished")
 @frozen
 class AgentFinished(Event):
+    """The agent's answer to its latest `AgentPrompted`."""
+
     status: Ending
     text: str = ""
     data: Json = None

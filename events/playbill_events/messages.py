@@ -9,6 +9,8 @@ from playbill_events.base import Json
 
 @frozen
 class Image:
+    """A picture in a message or in a tool's result."""
+
     media_type: str
     data: str
     """Base64."""
@@ -16,6 +18,8 @@ class Image:
 
 @frozen
 class ToolSpec:
+    """A tool, as the model is told of it."""
+
     name: str
     description: str
     parameters: Json
@@ -24,6 +28,8 @@ class ToolSpec:
 
 @frozen
 class ToolCall:
+    """A model's request to use a tool."""
+
     id: str
     name: str
     arguments: dict[str, Json] = Factory(dict)
@@ -34,12 +40,16 @@ class ToolCall:
 
 @frozen
 class UserMessage:
+    """What a person, a program or Playbill says to the model."""
+
     text: str
     images: tuple[Image, ...] = ()
 
 
 @frozen
 class AssistantMessage:
+    """One reply of a model."""
+
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     thinking: str = ""
@@ -50,6 +60,8 @@ class AssistantMessage:
 
 @frozen
 class ToolResult:
+    """What the model is told of one of its calls."""
+
     call_id: str
     name: str
     text: str
@@ -62,6 +74,8 @@ Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
 
 @frozen
 class Usage:
+    """The tokens and the cost of one model call, or the sum of several."""
+
     input_tokens: int = 0
     """All of the input, cached tokens included."""
     output_tokens: int = 0

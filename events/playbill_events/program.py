@@ -32,6 +32,8 @@ class ProgramSource:
 
 @frozen
 class PlannedStep:
+    """A top-level step, as a view lists it before it starts."""
+
     id: str
     kind: str
     title: str = ""
@@ -174,6 +176,8 @@ class CommandFinished(Event):
 @stored_as("call.started")
 @frozen
 class CallStarted(Event):
+    """The intent of a `call` step."""
+
     target: str
     """`module:function`."""
     arguments: dict[str, Json] = Factory(dict)
@@ -186,6 +190,8 @@ class CallStarted(Event):
 @stored_as("call.finished")
 @frozen
 class CallFinished(Event):
+    """What the function gave. After a crash its status is `unknown`."""
+
     status: Literal["returned", "error", "unknown"]
     value: Json = None
     error: str = ""
@@ -204,6 +210,8 @@ class GateInspected(Event):
 @stored_as("report.started")
 @frozen
 class ReportStarted(Event):
+    """The intent to write one of the program's reports."""
+
     name: str
     text: str
     file: str = ""
@@ -213,5 +221,7 @@ class ReportStarted(Event):
 @stored_as("report.finished")
 @frozen
 class ReportFinished(Event):
+    """The report is in this file, unless there is an error."""
+
     file: str
     error: str = ""

@@ -11,6 +11,8 @@ RequestKind: TypeAlias = Literal["question", "permission", "gate", "budget", "in
 
 @frozen
 class Question:
+    """One thing that a request asks."""
+
     id: str
     prompt: str
     kind: Literal["text", "single", "multi", "confirm"] = "text"
@@ -46,6 +48,8 @@ class RequestOpened(Event):
 @stored_as("request.answered")
 @frozen
 class RequestAnswered(Event):
+    """Someone, or an option that stands for them, answered a request."""
+
     id: str
     values: dict[str, Json] = Factory(dict)
     """By question id. A sensitive answer is a placeholder."""

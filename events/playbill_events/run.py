@@ -31,6 +31,8 @@ class Failure:
 @stored_as("run.started")
 @frozen
 class RunStarted(Event):
+    """The first event of every log."""
+
     id: str
     uid: str
     program: str
@@ -74,6 +76,8 @@ class RunForked(Event):
 @stored_as("run.resumed")
 @frozen
 class RunResumed(Event):
+    """A writer took up a run that had stopped, with these settings."""
+
     settings: Settings
     behaviour: int
     epoch: int
@@ -118,6 +122,8 @@ class RunNoted(Event):
 @stored_as("actor.crashed")
 @frozen
 class ActorCrashed(Event):
+    """An actor raised an exception. The run can still be resumed."""
+
     error: str
     traceback: str
 

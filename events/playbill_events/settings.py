@@ -38,6 +38,8 @@ class Rules:
 
 @frozen
 class Budget:
+    """Limits at which a run or a step waits. None is no limit."""
+
     calls: int | None = None
     tokens: int | None = None
     cost: float | None = None
@@ -46,6 +48,8 @@ class Budget:
 
 @frozen
 class Settings:
+    """What holds for a whole run. It is logged at each start, resume and change."""
+
     workspace: str
     binding: Binding = Binding()
     rules: Rules = Rules()

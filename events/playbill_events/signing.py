@@ -31,6 +31,8 @@ _PUBLIC_DER = bytes.fromhex("302a300506032b6570032100")
 
 @frozen
 class PublicKey:
+    """An Ed25519 key that verifies seals and bundles."""
+
     raw: bytes
 
     @property
@@ -58,6 +60,8 @@ class PublicKey:
 
 
 class SigningKey:
+    """The Ed25519 key with which this installation signs."""
+
     def __init__(self, key: "Ed25519PrivateKey") -> None:
         self._key = key
         self.public = PublicKey(key.public_key().public_bytes_raw())

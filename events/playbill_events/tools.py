@@ -51,6 +51,8 @@ class ToolInspected(Event):
 @stored_as("permission.decided")
 @frozen
 class PermissionDecided(Event):
+    """Whether a call may run, and on whose word."""
+
     call_id: str
     granted: bool
     by: str
@@ -74,6 +76,8 @@ class ToolRefused(Event):
 @stored_as("tool.started")
 @frozen
 class ToolStarted(Event):
+    """The intent of a tool call."""
+
     call_id: str
     name: str
     arguments: dict[str, Json] = Factory(dict)
@@ -121,6 +125,8 @@ class ToolFinished(Event):
 
 @frozen
 class TaskItem:
+    """One line of an agent's list of tasks."""
+
     text: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
@@ -128,4 +134,6 @@ class TaskItem:
 @stored_as("tasks.updated")
 @frozen
 class TasksUpdated(Event):
+    """The agent's whole list of tasks, which replaces the one before."""
+
     tasks: tuple[TaskItem, ...]

@@ -10,6 +10,8 @@ from playbill_events.base import Blob, Event, stored_as
 @stored_as("timer.set")
 @frozen
 class Scheduled(Event):
+    """A timer was set, which sends its prompt when it is due."""
+
     id: str
     prompt: str
     due: str
@@ -36,6 +38,8 @@ class TimerFired(Event):
 @stored_as("timer.cancelled")
 @frozen
 class TimerCancelled(Event):
+    """The timer fires no more."""
+
     id: str
     by: str = ""
 
@@ -53,6 +57,8 @@ class JobStarted(Event):
 @stored_as("job.printed")
 @frozen
 class JobPrinted(Event):
+    """Output of background work that is still running."""
+
     call_id: str
     text: str
 

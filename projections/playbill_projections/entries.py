@@ -26,6 +26,8 @@ class _Placed:
 
 @frozen
 class UserEntry(_Placed):
+    """Something that an agent was told."""
+
     text: str
     origin: Literal["person", "prompt"] = "person"
     """A `prompt` came from a step, a parent agent, a trigger or the code that started the run."""
@@ -39,6 +41,8 @@ class UserEntry(_Placed):
 
 @frozen
 class AssistantEntry(_Placed):
+    """A model's reply, without its calls."""
+
     text: str = ""
     thinking: str = ""
     state: Literal["streaming", "done", "cut"] = "done"
@@ -48,6 +52,8 @@ class AssistantEntry(_Placed):
 
 @frozen
 class ToolEntry(_Placed):
+    """A tool call, or a step's own command or call, from its start to its result."""
+
     call_id: str
     name: str
     arguments: dict[str, Json] = Factory(dict)
@@ -82,6 +88,8 @@ class StepEntry(_Placed):
 
 @frozen
 class NoticeEntry(_Placed):
+    """A remark of Playbill's own."""
+
     text: str
     topic: Literal["note", "retry", "compaction", "turn", "run", "files", "outro"] = "note"
     level: Literal["info", "warning", "error"] = "info"

@@ -22,6 +22,8 @@ _NEWS = ("running", "failed", "aborted")
 
 @frozen
 class AgentView:
+    """One agent, as a screen lists it."""
+
     parent: str
     name: str
     step: str
@@ -34,7 +36,7 @@ class AgentView:
 
 
 @frozen
-class Row:
+class OutlineRow:
     """A step or an agent in the outline. Its text is not yet safe for a terminal."""
 
     depth: int
@@ -49,6 +51,8 @@ class Row:
 
 @frozen
 class ViewSnapshot:
+    """All that a screen shows of a run at one event."""
+
     record: Record
     exact: bool
     """False for a sketch from the nearest events, while the log is still being indexed."""
@@ -62,7 +66,7 @@ class ViewSnapshot:
     pending: tuple[Pending, ...]
     queued: tuple[str, ...]
     entries: tuple[Entry, ...]
-    outline: tuple[Row, ...]
+    outline: tuple[OutlineRow, ...]
     only_step: str | None
     """The path of the program's step, if it has just one."""
     working: tuple[AgentView, ...]
@@ -91,33 +95,35 @@ class ViewSnapshot:
         return sum(not row.is_agent for row in self.outline) > 1
 
 
-def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[Row, ...]:
+def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[OutlineRow, ...]:
     """The steps, with subagents under the step or agent that started them."""
     offspring: dict[str, list[str]] = {}
     for path, agent in agents.items():
         offspring.setdefault(agent.parent, []).append(path)
 
-    def agent_rows(paths: list[str], depth: int) -> Iterator[Row]:
+    def agent_rows(paths: list[str], depth: int) -> Iterator[OutlineRow]:
         for place, path in enumerate(paths):
             agent = agents[path]
             busy = agent.status == "running"
             if busy or place >= len(paths) - CROWD // 2:
                 note = agent.doing if busy else ""
-                yield Row(depth, agent.name or "agent", agent.status, "", note, agent.seq, True)
+                yield OutlineRow(
+                    depth, agent.name or "agent", agent.status, "", note, agent.seq, True
+                )
                 yield from agent_rows(offspring.get(path, []), depth + 1)
 
-    def step_rows(steps: list[StepView], depth: int) -> Iterator[Row]:
+    def step_rows(steps: list[StepView], depth: int) -> Iterator[OutlineRow]:
         shown = steps = [s for s in steps if s.status in _NEWS or not is_health_check(s.path)]
         if depth and len(steps) > CROWD:
             shown = [s for s in steps if s.status in ("running", "waiting")][: CROWD * 2]
             shown += [s for s in steps if s.status in ("failed", "aborted")][:CROWD]
         for step in shown:
             note = step.activity if step.status == "running" else step.reason
-            yield Row(depth, step.label, step.status, step.progress, note, step.seq)
+            yield OutlineRow(depth, step.label, step.status, step.progress, note, step.seq)
             yield from step_rows(list(step.children.values()), depth + 1)
             yield from agent_rows(offspring.pop(step.agent, []) if step.agent else [], depth + 1)
         if len(shown) < len(steps):
-            yield Row(depth, f"{len(steps) - len(shown):,} more", "success")
+            yield OutlineRow(depth, f"{len(steps) - len(shown):,} more", "success")
 
     lone = [path for path in offspring.get("", []) if not agents[path].step]
     roots = list(tree.roots.values())

@@ -130,7 +130,7 @@ class Host:
         held_run, ending = self._held, self._intake.ending
         assert ending
         self._broker.withdraw(keep_parked=ending.outcome == RunOutcome.WAITING)
-        if writer := self._folds.writing:
+        if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
         workspace = Path(self._journal.run.settings.workspace)
         if workspace.is_relative_to(held_run.home.data.resolve()):

@@ -42,7 +42,7 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
     for held in list(run.pending.values()):
         if held.request.kind == "budget":
             journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
-    if changed := await context.files.catch_up(held_run.folds.writing):
+    if changed := await context.files.catch_up(held_run.folds.files.writes.writer):
         text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
         note = InputReceived(new_id(), text, "note", source="playbill")
         journal.append(HOST, RunNoted(text, "warning"), note)

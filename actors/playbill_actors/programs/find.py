@@ -28,6 +28,8 @@ def folder_of(file: str) -> Path:
 
 @frozen
 class Found:
+    """A program in one of the folders that are searched."""
+
     name: str
     origin: str
     """`project`, `user`, `built-in` or `package`."""

@@ -10,11 +10,7 @@ from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided
 from playbill_events.base import Json
 from playbill_events.effects import STEP_INTENTS
-from playbill_events.program import (
-    PROGRAM,
-    ReportStarted,
-    StepFinished,
-)
+from playbill_events.program import PROGRAM, ReportStarted, StepFinished
 from playbill_events.requests import Question, RequestOpened
 
 

@@ -24,6 +24,8 @@ def step_binding(model: str, url: str, outer: Binding | None, settings: Settings
 
 @frozen
 class Forecast:
+    """Walks a program without running it, so that a model is checked before its step."""
+
     programs: Sequence[Program]
     settings: Settings
     is_over: Callable[[str], bool] = lambda path: False

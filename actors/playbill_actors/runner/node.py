@@ -42,6 +42,8 @@ class Frame:
 
 @define(eq=False)
 class Node:
+    """One step, or one item of a fan-out, and how far it has come in this run."""
+
     step: Step
     path: str
     parent: "Node | None"
@@ -135,6 +137,8 @@ class Node:
 
 @define
 class Tree:
+    """Every node that the run has reached, by path, and the moves that change them."""
+
     root: Node
     nodes: dict[str, Node] = Factory(dict)
 

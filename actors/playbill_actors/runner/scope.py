@@ -37,6 +37,8 @@ class Setting:
 
 
 class Scope:
+    """What a kind's `decide` is given: its node, and the means to fill in its templates."""
+
     def __init__(self, state: ProgramState, node: Node, frame: Frame | None = None) -> None:
         """With a `frame`, for the templates of the program that the node calls."""
         self._place = node.follows or node

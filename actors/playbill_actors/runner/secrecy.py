@@ -56,6 +56,8 @@ def disarmed_in(data: Json) -> list[str]:
 
 @define
 class Secrecy:
+    """The placeholders that the program may use, and the answers that must be asked again."""
+
     granted: set[str] = Factory(set)
     _questions: dict[str, Question] = Factory(dict)
     """For each sensitive answer, by the name in its placeholder."""

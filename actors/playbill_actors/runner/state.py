@@ -10,7 +10,7 @@ from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.prelude import with_preludes
 from playbill_actors.runner.node import BAD, Frame, Node, StepOutcome, Tree
 from playbill_actors.runner.results import command_fields, result_of
-from playbill_actors.runner.secrecy import AGAIN, Secrecy, names_in, tokens_in
+from playbill_actors.runner.secrecy import Secrecy, names_in, tokens_in
 from playbill_events import program as events
 from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed, ModelReplied
 from playbill_events.base import Event, Record
@@ -321,7 +321,7 @@ class ProgramState:
             node.outcome = _AFTER_INTERRUPTION.get(str(given.values.get(request.questions[0].id)))
         elif request.kind == "gate":
             node.ending = event
-        elif request.detail != AGAIN:
+        elif request.step:  # A question that is only asked again, for its secret, names no step.
             defaults = {question.id: question.default for question in request.questions}
             node.ending = evolve(given, values=defaults | given.values)
 

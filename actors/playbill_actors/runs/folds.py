@@ -52,8 +52,3 @@ class RunFolds:
         if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
             return False
         return self.agent_states.at_rest and bool(self.loaded or self.agent_states.active)
-
-    @property
-    def writing(self) -> str | None:
-        """An actor with an effect in flight that may change files."""
-        return self.files.writes.writer

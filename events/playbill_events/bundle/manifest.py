@@ -16,6 +16,8 @@ MANIFEST, EVENTS, BLOBS = "manifest.json", "events.jsonl", "blobs/"
 
 @frozen
 class Manifest:
+    """What a bundle says that it holds."""
+
     id: str
     uid: str
     events: int

@@ -86,6 +86,8 @@ def _check_members(archive: zipfile.ZipFile, path: Path, limit: int) -> None:
 
 
 class Bundle(History):
+    """A run's history, read from an exported zip file."""
+
     def __init__(self, archive: zipfile.ZipFile, path: Path, limit: int) -> None:
         self._archive, self._path, self._longest = archive, path, limit // 8
         try:

@@ -88,6 +88,8 @@ class _Waiting:
 
 
 class Store(ABC):
+    """Where logs are kept, with their blobs, catalogue, leases and inboxes."""
+
     name: str
     """For messages; it shows no password."""
     users = 0

@@ -49,6 +49,8 @@ _PASSING = ("08", "40", "57P", "55P03", "53300")
 
 @frozen
 class Address:
+    """A PostgreSQL URL, taken apart so that messages never show its password."""
+
     conninfo: str = field(repr=False)
     password: str = field(repr=False)
     name: str

@@ -21,6 +21,8 @@ TRIGGERS = (
 
 
 class News:
+    """Listens for the server's notifications, and wakes whoever waits for them."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
         self._lock = threading.Lock()

@@ -91,6 +91,8 @@ def is_locked(lease: Path) -> bool:
 
 
 class SqliteStore(Store):
+    """A store in one file. Its leases are locks on files beside it."""
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._leases = path.with_name("leases")

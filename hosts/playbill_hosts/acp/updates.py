@@ -48,7 +48,7 @@ def shown(text: str, language: str = "") -> dict[str, Json]:
 
 
 @define
-class _Call:
+class _ShownCall:
     fields: Update
     printed: str = ""
     diffs: list[Json] = Factory(list)
@@ -61,7 +61,7 @@ class Updates:
     last_turn: agent.TurnFinished | None = None
     last_stop: agent.Stop = "end"
     _steps: StepTree = Factory(StepTree)
-    _calls: dict[str, _Call] = Factory(dict)
+    _calls: dict[str, _ShownCall] = Factory(dict)
     _effects: Effects = Factory(Effects)
     _windows: dict[str, int] = Factory(dict)
     _subagents: set[str] = Factory(set)
@@ -170,7 +170,7 @@ class Updates:
             "rawInput": arguments,
             "locations": [{"path": self._absolute(path)}] if isinstance(path, str) else [],
         }
-        self._calls[call_id] = _Call(fields)
+        self._calls[call_id] = _ShownCall(fields)
         return {"sessionUpdate": "tool_call", "status": status} | fields
 
     def _print(self, call_id: str, text: str) -> Iterator[Update]:

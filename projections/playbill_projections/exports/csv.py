@@ -8,9 +8,7 @@ from playbill_events.agent import ModelFailed, ModelReplied
 from playbill_events.base import Record
 from playbill_events.effects import EffectKind
 from playbill_events.files import FilesChanged
-from playbill_events.program import (
-    StepFinished,
-)
+from playbill_events.program import StepFinished
 from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
 from playbill_events.tools import ToolRefused, ToolStarted
 from playbill_projections.effects import Began, Effects, Ended

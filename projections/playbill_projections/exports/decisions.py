@@ -16,6 +16,8 @@ DECIDING_TYPES = frozenset(
 
 @frozen
 class Decision:
+    """A request or a permission, and how it was settled."""
+
     seq: int
     time: str
     actor: str

@@ -19,6 +19,8 @@ from playbill_projections.usage import UsageState
 
 @define
 class Overview:
+    """The folds behind the summary at the head of a report."""
+
     subject: Subject
     run: RunState = Factory(RunState)
     steps: StepTree = Factory(StepTree)

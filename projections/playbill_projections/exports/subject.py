@@ -21,6 +21,8 @@ to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 @frozen
 class Verification:
+    """Whether a run's hash chain and signatures hold."""
+
     intact: bool
     lines: tuple[str, ...]
     """The verdict first, then who signed."""
@@ -28,6 +30,8 @@ class Verification:
 
 @frozen
 class Subject:
+    """The run that is being exported."""
+
     id: str
     uid: str
     records: Iterable[Record]

@@ -119,7 +119,6 @@ class Step:
     schema: Json = None
     continues: str = ""
     protect: tuple[str, ...] = ()
-    guide_from: str = ""
     converse: bool = False
     required: bool = False
     arguments: dict[str, Json] = Factory(dict)

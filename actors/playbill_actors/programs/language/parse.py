@@ -30,6 +30,10 @@ from playbill_projections.text import suggestion
 _MAX_NESTING = 100
 _INFERRED = {bool: "boolean", int: "integer", float: "number", list: "list", dict: "json"}
 _EMPTY: dict[str, Json] = {"boolean": False, "integer": 0, "number": 0, "list": [], "json": {}}
+_AS_WRITTEN = (
+    *("title", "for_each", "parallel", "keep_going", "worktree", "dir", "sandbox", "until"),
+    *("timeout", "idempotent", "schema", "converse", "required"),
+)
 _NEEDS = {
     "parallel": ("for_each",),
     "keep_going": ("for_each",),
@@ -70,15 +74,10 @@ def _parse(source: ProgramSource, overlay: Mapping[str, Json], kinds: StepForms)
     if overlay:
         place = FilePlace(f"{source.file} with its overlay")
         place.table(_overlaid(data, overlay, place), keys.PROGRAM)
+    links = {name: source.links.get(name, 0) for name in _texts(data.get("requires"))}
     requires = tuple(
-        Step(
-            required_id(name),
-            "program",
-            kinds["program"],
-            {"program": name},
-            link=source.links.get(name, 0),
-        )
-        for name in dict.fromkeys(_texts(data.get("requires")))
+        Step(required_id(name), "program", kinds["program"], {"program": name}, link=link)
+        for name, link in links.items()
     )
     taken = {step.id for step in requires}
     steps = _steps(data["step"], place, source.links, kinds, taken, 1)
@@ -293,27 +292,14 @@ def _step(
         kind,
         form,
         {key: table[key] for key in form.keys if key in table},
-        title=table.get("title", ""),
+        **{key: table[key] for key in _AS_WRITTEN if key in table},
         when=_expression(table.get("when")),
-        for_each=table.get("for_each"),
-        parallel=table.get("parallel", 1),
-        keep_going=table.get("keep_going", False),
-        worktree=table.get("worktree", False),
         env={key: str(_expression(v) or v) for key, v in table.get("env", {}).items()},
-        dir=table.get("dir", ""),
-        sandbox=table.get("sandbox", False),
-        until=table.get("until", ""),
         until_expr=_expression(table.get("until_expr")),
         attempts=table.get("attempts", 3 if loops else 1),
-        timeout=table.get("timeout"),
-        idempotent=table.get("idempotent", False),
         options=_options(table, place),
-        schema=table.get("schema"),
         continues=table.get("continue", ""),
         protect=_texts(table.get("protect")),
-        guide_from=table.get("guide_from", ""),
-        converse=table.get("converse", False),
-        required=table.get("required", False),
         arguments=table.get("with", {}),
         steps=_steps(body, file, links, kinds, taken, depth + 1) if kind == "steps" else (),
         link=links.get(body, 0) if kind == "program" else 0,

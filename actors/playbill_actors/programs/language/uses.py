@@ -32,8 +32,6 @@ def step_templates(step: Step) -> dict[str, Json]:
         "dir": step.dir,
         "until": step.until,
         "message": step.advice,
-        "protect": step.protect,
-        "guide_from": step.guide_from,
         "with": step.arguments,
         **option_templates(step.options),
     }

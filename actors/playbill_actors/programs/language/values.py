@@ -30,6 +30,8 @@ class Raw(str):
 
 @frozen
 class Compiled:
+    """A template or an expression, ready to run, and the names that it reads."""
+
     run: Callable[[Context], Json]
     references: frozenset[Reference]
 

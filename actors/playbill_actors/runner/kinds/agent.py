@@ -84,8 +84,8 @@ def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
     for each in programs:
         spec = _narrowed(spec, each, each.frame.program.options)
     spec = _narrowed(evolve(spec, binding=binding) if binding else spec, scope, step.options)
-    if step.guide_from:
-        spec = evolve(spec, guide_from=scope.text("guide_from", step.guide_from).strip())
+    if commit := step.given.get("guide_from"):
+        spec = evolve(spec, guide_from=scope.text("guide_from", commit).strip())
     rules, notes = spec.rules, [spec.instructions]
     if patterns := scope.texts("protect", step.protect):
         # A rule cannot spare a file, so with an exception only the check afterwards applies.
@@ -192,7 +192,7 @@ AGENT = StepKind(
         "converse": Key(keys.FLAG, "Wait for further messages while a frontend is attached."),
         **keys.AGENT_OPTIONS,
     },
-    templates=("agent",),
+    templates=("agent", "protect", "guide_from"),
     fields=("text", "data"),
     read=_read,
     misread=_misread,

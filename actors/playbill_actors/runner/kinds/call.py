@@ -18,10 +18,7 @@ from playbill_actors.runtime.actor import Decided, Intent
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_events.program import (
-    CallFinished,
-    CallStarted,
-)
+from playbill_events.program import CallFinished, CallStarted
 from playbill_projections.text import one_line
 
 _CALLEE = Path(__file__).parent.with_name("callee.py")
@@ -30,11 +27,8 @@ _CALLEE = Path(__file__).parent.with_name("callee.py")
 def _decide(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(finished := node.ending, CallFinished):
-        return (
-            StepOutcome()
-            if finished.status == "returned"
-            else StepOutcome("failed", finished.error)
-        )
+        returned = finished.status == "returned"
+        return StepOutcome() if returned else StepOutcome("failed", finished.error)
     if node.interrupted is not None:
         return ask_what_now(scope, step.body)
     arguments = scope.for_process("with", scope.data("with", step.arguments))
