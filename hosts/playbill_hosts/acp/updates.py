@@ -49,6 +49,8 @@ def shown(text: str, language: str = "") -> dict[str, Json]:
 
 @define
 class _ShownCall:
+    """What the editor has been told of one tool call."""
+
     fields: Update
     printed: str = ""
     diffs: list[Json] = Factory(list)
@@ -56,6 +58,8 @@ class _ShownCall:
 
 @define
 class Updates:
+    """Given each event in order, says what the editor is to be told of it."""
+
     blob: Callable[[str], bytes]
     activity: Activity = Factory(Activity)
     last_turn: agent.TurnFinished | None = None
