@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from playbill_events.agent import ModelFailed, ModelReplied
-from playbill_events.base import Record
-from playbill_events.effects import EffectKind
+from playbill_events.base import Json, Record
 from playbill_events.files import FilesChanged
 from playbill_events.program import StepFinished
 from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
 from playbill_events.tools import ToolRefused, ToolStarted
-from playbill_projections.effects import Began, Effects, Ended
+from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, seconds_between, to_json
 from playbill_projections.text import head_and_tail, printable
@@ -57,7 +57,8 @@ def render(subject: Subject) -> Iterator[Piece]:
         yield from map(_line, actions.evolve(record))
     for began in actions.effects.open.values():
         if began.kind.aim:
-            yield _line(_action(began.record, began.kind, began)._replace(status="unfinished"))
+            at, (name, detail) = _place(began.record), began.aim
+            yield _line(CsvRow(*at, began.kind.name, name, _detail(detail), "unfinished"))
     yield from (_line(_decided(subject.id, decision)) for decision in decisions.pending())
 
 
@@ -85,7 +86,7 @@ class _Actions:
         self._asked: dict[str, object] = {}
 
     def evolve(self, record: Record) -> Iterator[CsvRow]:
-        at, actor = (record.run, record.seq, record.time, record.actor), record.actor
+        at, actor = _place(record), record.actor
         if isinstance(effect := self.effects.evolve(record), Ended) and effect.kind.aim:
             yield self._ended(record, effect)
         match event := record.event:
@@ -111,29 +112,27 @@ class _Actions:
                 yield CsvRow(*at, "run", "", why, event.outcome.value)
 
     def _ended(self, record: Record, ended: Ended) -> CsvRow:
-        row = _action(record, ended.kind, ended.began)
-        if ended.began:
-            row = row._replace(seconds=seconds_between(ended.began.record.time, record.time))
-        match result := ended.result:
+        began, result = ended.began, ended.result
+        name, detail = began.aim if began else ("", "")
+        seconds = seconds_between(began.record.time, record.time) if began else None
+        row = partial(CsvRow, *_place(record), ended.kind.name, seconds=seconds)
+        match result:
             case ModelReplied(message, used):
-                return row._replace(
-                    name=row.name or message.origin,
-                    status=result.stop,
-                    input_tokens=used.input_tokens,
-                    output_tokens=used.output_tokens,
-                    cost=used.cost,
-                )
+                tokens: Json = {
+                    "input_tokens": used.input_tokens,
+                    "output_tokens": used.output_tokens,
+                }
+                return row(name or message.origin, detail, result.stop, **tokens, cost=used.cost)
             case ModelFailed():
-                return row._replace(status=result.kind, detail=result.message)
+                return row(name, result.message, result.kind)
             case ToolRefused():
-                asked = _detail(self._asked.pop(result.call_id, None))
-                row = row._replace(name=result.name, detail=asked)
-        return row._replace(status=result.status, exit_code=getattr(result, "exit_code", None))
+                name, detail = result.name, self._asked.pop(result.call_id, None)
+        code = getattr(result, "exit_code", None)
+        return row(name, _detail(detail), result.status, exit_code=code)
 
 
-def _action(at: Record, kind: EffectKind, began: Began | None) -> CsvRow:
-    name, detail = began.aim if began else ("", "")
-    return CsvRow(at.run, at.seq, at.time, at.actor, kind.name, name, _detail(detail))
+def _place(record: Record) -> tuple[str, int, str, str]:
+    return record.run, record.seq, record.time, record.actor
 
 
 def _detail(detail: object) -> str:
