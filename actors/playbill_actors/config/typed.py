@@ -120,6 +120,8 @@ class Reader:
         known = list(keys.values())
 
         def hook(value: object, _: object) -> object:
+            if self._suggest and not isinstance(value, dict):
+                raise _WrongType(f"must be an object, with any of: {', '.join(known)}.")
             given = _checked(value, dict)
             for key in given:
                 if self._suggest and key not in known:

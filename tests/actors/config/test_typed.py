@@ -50,7 +50,7 @@ def test_data_that_fits_is_read():
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (7, "plan must be an object."),
+        (7, "plan must be an object, with any of: steps, last,"),
         ({"quiet": "false"}, 'plan: "quiet" must be true or false.'),
         ({"pace": True}, 'plan: "pace" must be a number.'),
         ({"steps": "ab"}, 'plan: "steps" must be a list.'),
@@ -58,7 +58,10 @@ def test_data_that_fits_is_read():
         ({"env": [["a", "b"]]}, 'plan: "env" must be an object.'),
         ({"env": {}, "tags": "a"}, 'plan: "tags" must be an object.'),
         ({"env": {"a.b": 1}}, "plan: \"env['a.b']\" must be a string."),
-        ({"steps": ["a", 7]}, "plan, step 2 must be an object."),
+        (
+            {"steps": ["a", 7]},
+            "plan, step 2 must be an object, with any of: name, max_tries, mode.",
+        ),
         ({"steps": [{}]}, 'plan, step 1 needs "name": a string.'),
         ({"last": {"nme": "a"}}, 'plan, last: unknown key "nme". Did you mean "name"?'),
         ({"a\nb": 1}, 'plan: unknown key "a\\nb". Choose from: env, last, more, pace, quiet,'),
