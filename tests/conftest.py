@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import is_hypothesis_test, settings
@@ -13,6 +14,9 @@ KEPT = ("PATH", "TMPDIR", "PYTHONPYCACHEPREFIX", "PYTEST_", "PLAYBILL_TEST_")
 COSTLY = {"cli", "vendor"}
 """The fixtures that start the command or a vendor's CLI. Those of the fleet build on `cli`."""
 
+SAMPLED, SAMPLE = {"bench", "record", "issuer"}, 3
+"""These make a run, record files or sign in. Only a file's first few such tests are quick."""
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: part of `make quick`, whatever it uses")
@@ -24,10 +28,16 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A test is quick unless it uses a costly fixture, generates its cases, or is marked slow."""
+    sampled = Counter()
     for item in items:
         costly = COSTLY.intersection(item.fixturenames)
-        if not (costly or is_hypothesis_test(item.obj) or item.get_closest_marker("slow")):
-            item.add_marker("quick")
+        if costly or is_hypothesis_test(item.obj) or item.get_closest_marker("slow"):
+            continue
+        if SAMPLED.intersection(item.fixturenames):
+            sampled[item.path] += 1
+            if sampled[item.path] > SAMPLE:
+                continue
+        item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)
