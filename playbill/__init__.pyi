@@ -1,9 +1,9 @@
 """The public names. `__init__.py` reads this list, and imports each on first use."""
 
 from playbill_actors.agent.signals import AgentSignals as AgentSignals
+from playbill_actors.config.built_in_tools import TOOL_NAMES as TOOL_NAMES
 from playbill_actors.credentials.protocol import Credentials as Credentials
 from playbill_actors.credentials.protocol import CredentialsProvider as CredentialsProvider
-from playbill_actors.permissions.tool_names import TOOL_NAMES as TOOL_NAMES
 from playbill_actors.runs.options import DEFAULT_BINDING as DEFAULT_BINDING
 from playbill_actors.runs.options import ProgramInput as ProgramInput
 from playbill_events.errors import PlaybillError as PlaybillError

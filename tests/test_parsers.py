@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
+from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models.script_file import load_script
-from playbill_actors.permissions.judging import check_rule, judge
+from playbill_actors.permissions.judging import judge
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.tools.definitions import read_definition

@@ -1,6 +1,6 @@
 """The conversation in vendor-neutral terms. Back ends translate to and from these."""
 
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from attrs import Factory, frozen
 
@@ -26,6 +26,12 @@ class ToolSpec:
     """A JSON Schema."""
 
 
+ToolCategory: TypeAlias = Literal[
+    "read", "search", "edit", "run", "query", "plan", "delegate", "other"
+]
+"""What kind of work a tool does. A `query` asks a person or the environment."""
+
+
 @frozen
 class ToolCall:
     """A model's request to use a tool."""
@@ -36,6 +42,7 @@ class ToolCall:
     broken: str | None = None
     """The arguments as sent, when they were no JSON object; `arguments` is then empty."""
     opaque: Json = None
+    category: ToolCategory = "other"
 
 
 @frozen

@@ -106,6 +106,16 @@ class FileSeen:
     """Whether the agent has seen all of the content."""
 
 
+@frozen
+class Found:
+    """How much a read or a search gave."""
+
+    count: int
+    unit: Literal["line", "file"] = "line"
+    more: bool = False
+    """Whether a search stopped at its limit."""
+
+
 @stored_as("tool.finished")
 @frozen
 class ToolFinished(Event):
@@ -121,6 +131,7 @@ class ToolFinished(Event):
     full: Blob | None = None
     """More of the output, when the model got only its head and tail."""
     seen: FileSeen | None = None
+    found: Found | None = None
 
 
 @frozen

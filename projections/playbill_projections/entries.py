@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 from attrs import Factory, frozen
 
 from playbill_events.base import Json
+from playbill_events.messages import ToolCategory
 from playbill_events.requests import RequestAnswered, RequestOpened, Settlement
-from playbill_events.tools import PermissionDecided
+from playbill_events.tools import Found, PermissionDecided
 from playbill_projections.text import count, one_line, spell_answer
 
 CallStatus: TypeAlias = Literal[
@@ -64,6 +65,8 @@ class ToolEntry(_Placed):
     output: str = ""
     """What the model was told; while the call runs, the end of what it has printed."""
     exit_code: int | None = None
+    category: ToolCategory = "other"
+    found: Found | None = None
     kind: Literal["tool"] = "tool"
 
 

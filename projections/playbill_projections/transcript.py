@@ -136,7 +136,9 @@ class Transcript:
         elif message.text.strip() or message.thinking:
             self._add(AssistantEntry(*_place(record), message.text, message.thinking), sources)
         for call in message.calls:
-            entry = ToolEntry(*_place(record), call.id, call.name, call.arguments)
+            entry = ToolEntry(
+                *_place(record), call.id, call.name, call.arguments, category=call.category
+            )
             self._calls[call.id] = self._add(entry, sources)
 
     def _call_model(self, record: Record, event: agent.ModelCalled) -> None:
@@ -185,7 +187,7 @@ class Transcript:
             entry = ToolEntry(
                 *_place(record), event.call_id, event.name, event.arguments, "running"
             )
-            self._calls[event.call_id] = self._add(entry)
+            self._calls[event.call_id] = self._add(evolve(entry, category="run"))
 
     def _print(self, record: Record, event: tools.ToolPrinted) -> None:
         if slot := self._calls.get(event.call_id):
@@ -193,9 +195,10 @@ class Transcript:
 
     def _finish(self, record: Record, event: tools.ToolFinished | tools.ToolRefused) -> None:
         if slot := self._calls.pop(event.call_id, None):
-            code = event.exit_code if isinstance(event, tools.ToolFinished) else None
+            if isinstance(event, tools.ToolFinished):
+                slot.entry = evolve(slot.entry, exit_code=event.exit_code, found=event.found)
             slot.passing = ()
-            _change(slot, record, status=event.status, output=event.output, exit_code=code)
+            _change(slot, record, status=event.status, output=event.output)
 
     def _begin_step(self, record: Record, event: program.StepStarted) -> None:
         self._add(StepEntry(*_place(record), "started", event.title))

@@ -9,8 +9,8 @@ import trio
 
 from playbill_actors.permissions.judging import judge
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import ToolContext
-from playbill_actors.tools.read_file import ReadFile
 from playbill_actors.tools.services import ToolServices
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.messages import ToolCall
@@ -32,7 +32,8 @@ async def read_cost(folder):
             run.journal, run.secrets, run.files, run.home, {}, None, None, None
         )
         services = ToolServices(run_context, None)
-        context, tool = ToolContext(run_context, services, None, "agent", AgentSpec()), ReadFile()
+        context = ToolContext(run_context, services, None, "agent", AgentSpec(tools=("read_file",)))
+        tool = (await toolbox(context))["read_file"]
         read = ToolCall("1", "read_file", {"path": "src/a.py"})
         start = time.process_time()
         for _ in range(READS):

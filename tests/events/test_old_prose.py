@@ -5,6 +5,9 @@ import json
 import pytest
 
 from playbill_events import chain, codec
+from playbill_events.tools import Found
+from tests.support.model_server import call
+from tests.support.toolbench import bench  # noqa: F401
 
 FILE = '\n\n<file path="a b.txt">\nhello\n</file>'
 SPENT = [{"id": "budget", "prompt": "The step has used its budget of $2 (--max-cost)."}]
@@ -41,3 +44,34 @@ def test_a_spent_budget_names_its_option_and_a_message_its_files(cli):
     cli("send", "last", typed)
     said = cli.events(type="input.received")[-1]["data"]
     assert (said["typed"], said["attached"]) == (typed, ["a.txt"])
+
+
+def read_back(type, stored):
+    payload = json.dumps(stored).encode()
+    entry = chain.extend(chain.GENESIS, 1, "2026-12-25T10:00:00.000000Z", "agent", type, payload)
+    return codec.decode("r", entry, {}.get).event
+
+
+def test_a_result_s_words_give_the_counts_that_a_new_log_stores(bench):  # noqa: F811
+    bench.write({"a": "x\ny\n", "many": "z\n" * 201})
+    ended = bench.calls(
+        call("read_file", path="many", limit=3),
+        call("read_file", path="."),
+        call("grep", pattern="x"),
+        call("grep", pattern="z"),
+        call("grep", pattern="absent"),
+        call("glob", pattern="*"),
+        call("glob", pattern="*.py"),
+        call("check_env"),
+    )
+    lines = [Found(3), Found(0), Found(1), Found(200, more=True), Found(0)]
+    expected = [*lines, Found(2, "file"), Found(0, "file"), None]
+    assert [event.found for event in ended] == expected
+    old = [{"call_id": "1", "name": e.name, "status": "ok", "output": e.output} for e in ended]
+    assert [read_back("tool.finished", stored).found for stored in old] == expected
+
+
+def test_a_call_s_category_comes_from_its_name_only_if_none_was_stored():
+    calls = [{"name": "grep"}, {"name": "mcp__a__grep"}, {"name": "grep", "category": "run"}]
+    reply = read_back("model.replied", {"message": {"calls": [{"id": "1"} | c for c in calls]}})
+    assert [each.category for each in reply.message.calls] == ["search", "other", "run"]

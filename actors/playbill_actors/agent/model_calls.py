@@ -9,6 +9,7 @@ from playbill_actors.agent import compaction
 from playbill_actors.agent.decide import over_budget
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.config.built_in_tools import categorised
 from playbill_actors.models.choose import Connections, open_backend
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.runtime.context import RunContext
@@ -147,7 +148,7 @@ class ModelCaller:
             usable = call.id.isascii() and call.id.replace("_", "").replace("-", "").isalnum()
             if not usable or len(call.id) > 40 or call.id in run.call_ids or call.id in calls:
                 call = evolve(call, id=f"call_{run.hash[:16]}_{number}")
-            calls[call.id] = call
+            calls[call.id] = categorised(call)
         origin = self._state.calling.model
         message = evolve(reply.message, calls=tuple(calls.values()), origin=origin)
         return evolve(reply, message=message)

@@ -6,6 +6,7 @@ from datetime import date
 
 from playbill_actors.agent.guides import changed_skills, project_guide
 from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
 from playbill_actors.tools.catalog import offers, prompt_sections
 from playbill_actors.tools.protocol import ToolContext
 
@@ -22,17 +23,6 @@ special-case their inputs.
 - Check your work by running it where you can. Keep going until the task is done or you are \
 truly blocked.
 - Do not commit, push, publish or delete data unless you were asked to."""
-
-TOOL_ADVICE = (
-    (
-        "shell",
-        "Use read_file, grep and glob to look, and edit_file or write_file to change, rather than "
-        "the shell. Commands have no terminal and no input: use non-interactive flags.",
-    ),
-    ("read_file", "Ask for independent reads in one reply: they run together."),
-    ("update_tasks", "For work of several steps, keep a list with update_tasks."),
-)
-"""Each is given only to an agent that has that tool."""
 
 CONDUCT = """\
 - If permission is denied, do not try another way to the same effect. Do what you can without \
@@ -60,7 +50,7 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
         loads_its_own = context.run_context.run.settings.trusted and not spec.guide_from
         parts = [SIGNALS, "" if loads_its_own else await project_guide(context)]
     else:
-        advice = "".join(f"- {line}\n" for tool, line in TOOL_ADVICE if offers(spec, tool))
+        advice = "".join(f"- {t.hint}\n" for t in BUILT_IN_TOOLS if t.hint and offers(spec, t.name))
         parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context)]
         parts.append(await project_guide(context))
         parts += await prompt_sections(context, await changed_skills(context))

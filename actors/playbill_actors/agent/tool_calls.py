@@ -11,11 +11,10 @@ from attrs import evolve
 from playbill_actors.agent.calls import decide_permission
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import HIDDEN
-from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.runtime.actor import cause_of
-from playbill_actors.tools.arguments import refuse_unknown
 from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import (
     Tool,
@@ -29,8 +28,6 @@ from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpen
 from playbill_events.settings import AgentSpec
 from playbill_events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
 from playbill_projections.text import head_and_tail
-
-_JUDGED = ("read_file", "write_file", "edit_file", "shell", "grep", "glob")
 
 
 class ToolCaller:
@@ -76,8 +73,6 @@ class ToolCaller:
             error = f"The arguments are not a valid JSON object. Send the call again. Got: {sent}"
         else:
             try:
-                if call.name in TOOL_NAMES:
-                    refuse_unknown(call, tools[call.name].spec)
                 return await tools[call.name].inspect(self._as_typed(call), self.context)
             except Exception as raised:
                 error = _explain(raised)
@@ -108,6 +103,7 @@ class ToolCaller:
             outcome.exit_code,
             outcome.full,
             outcome.seen,
+            outcome.found,
         )
         if watch is None:
             self.context.log(*outcome.events, finished)
@@ -176,11 +172,12 @@ class ToolCaller:
     async def _inspect_foreign(self, call: ToolCall) -> ToolInspected:
         if call.name in ("edit_file", "write_file") and isinstance(call.arguments.get("path"), str):
             # A vendor's edit need not be one that our tool could make; its path is what counts.
-            stand_ins = [call, ToolCall(call.id, "write_file", {**call.arguments, "content": ""})]
+            emptying = {"path": call.arguments["path"], "content": ""}
+            stand_ins = [call, ToolCall(call.id, "write_file", emptying)]
         else:
             stand_ins = [call]
         shown = head_and_tail(str(call.arguments), 4000)
-        spec = AgentSpec(dir=self._state.spec.dir, tools=_JUDGED)
+        spec = AgentSpec(dir=self._state.spec.dir, tools=PATTERN_TOOLS)
         plain = evolve(self.context, spec=spec, seen={})
         tools = await toolbox(plain)
         for stand_in in stand_ins:

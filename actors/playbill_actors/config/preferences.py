@@ -10,8 +10,8 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
+from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.writing import replacing
-from playbill_actors.permissions.judging import check_rule
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Budget, Rules

@@ -4,6 +4,7 @@ from typing import Literal
 
 from attrs import define, evolve
 
+from playbill_actors.config.built_in_tools import categorised
 from playbill_actors.models import cli_terms
 from playbill_actors.models.prices import cost_of
 from playbill_actors.models.protocol import CallContext, ModelError
@@ -116,7 +117,7 @@ class TurnLog:
                 for number, action in enumerate(cli_terms.actions_of(source, tools))
             ]
             self._calls[source.id] = _Call(source, parts)
-            self._log(self._message(tuple(ours for ours, _ in parts), "partial"))
+            self._log(self._message(tuple(categorised(ours) for ours, _ in parts), "partial"))
         return self._calls[source.id]
 
     async def _judge(self, call: _Call) -> str | None:

@@ -17,17 +17,13 @@ from playbill_actors.permissions.rules import (
     path_matches,
     words_of,
 )
-from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_events.behaviour import Change
-from playbill_events.errors import UsageError
 from playbill_events.settings import Rules
 from playbill_events.tools import Access
-from playbill_projections.text import suggestion
 
 _KIN = {"read": ("read_file",), "write": ("edit_file", "write_file"), "run": (), "use": ()}
 """Tools whose rules speak for a kind of access, whichever tool makes it."""
 
-_TAKE_PATTERNS = ("read_file", "write_file", "edit_file", "grep", "glob", "shell", "set_env")
 _TEST_RUNNERS = {"pytest", "jest", "vitest", "mypy", "ruff", "tsc", "ls", "cat", "wc", "grep"}
 _TEST_MODULE = re.compile(
     r"(?:(?:uv|poetry|pdm) run )?(?:(?:[\w.]+/bin/)?python[\d.]* -m (?:pytest|unittest|mypy)"
@@ -92,26 +88,6 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
     return Verdict("ask", reason=reason, subject=subject, always=always)
 
 
-def check_rule(text: str, *, allowing: bool = False) -> None:
-    """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
-    rule = parse_rule(text)
-    if rule is None or rule.pattern == "":
-        raise UsageError(
-            f"The rule {text!r} is not valid. Write TOOL or TOOL(PATTERN), "
-            "such as shell(git log *) or edit_file(src/**)."
-        )
-    if not rule.tool.startswith(("mcp_", "mcp*", "cli_")) and not any(map(rule.names, TOOL_NAMES)):
-        hint = suggestion(rule.tool.lower(), list(TOOL_NAMES))
-        raise UsageError(f"The rule {text!r} names no tool. {hint}")
-    if rule.pattern is not None and not any(map(rule.names, _TAKE_PATTERNS)):
-        raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
-    if allowing and rule.tool == "shell" and _is_open_ended(command_patterns(rule.pattern or "")):
-        raise UsageError(
-            f"The rule {text!r} would allow any command in place of its lone *. Name that command, "
-            "as in shell(git log * | head *), or allow them all with shell(*)."
-        )
-
-
 def _parsed(texts: Sequence[str]) -> list[Rule]:
     return [rule for text in texts if (rule := parse_rule(text))]
 
@@ -168,7 +144,7 @@ def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> 
         series = [[pattern] for pattern in patterns]
     else:
         # A command that a line repeats is one access.
-        series = [] if _is_open_ended(patterns) else [list(dict.fromkeys(patterns))]
+        series = [] if is_open_ended(patterns) else [list(dict.fromkeys(patterns))]
     runs = [access for access in plain if access.kind == "run"]
     commands = [" ".join(words_of(access.target)) for access in runs]
     for wanted in series:
@@ -178,7 +154,7 @@ def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> 
     return met
 
 
-def _is_open_ended(patterns: Sequence[str]) -> bool:
+def is_open_ended(patterns: Sequence[str]) -> bool:
     return len(patterns) > 1 and not all(pattern.strip("* ") for pattern in patterns)
 
 

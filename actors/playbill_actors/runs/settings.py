@@ -9,8 +9,8 @@ from attrs import astuple, evolve
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
+from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models import choose
-from playbill_actors.permissions.judging import check_rule
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted

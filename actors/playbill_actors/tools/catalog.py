@@ -3,20 +3,10 @@
 from collections.abc import Container
 from fnmatch import fnmatchcase
 from pathlib import Path
+from pkgutil import resolve_name
 
-from playbill_actors.tools.ask import Ask
-from playbill_actors.tools.edit_file import EditFile
-from playbill_actors.tools.env import CheckEnv, SetEnv
-from playbill_actors.tools.glob import Glob
-from playbill_actors.tools.grep import Grep
+from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
 from playbill_actors.tools.protocol import Tool, ToolContext
-from playbill_actors.tools.read_file import ReadFile
-from playbill_actors.tools.schedule import Schedule
-from playbill_actors.tools.shell import Shell
-from playbill_actors.tools.skills import LoadSkill
-from playbill_actors.tools.spawn_agent import SpawnAgent
-from playbill_actors.tools.update_tasks import UpdateTasks
-from playbill_actors.tools.write_file import WriteFile
 from playbill_events.settings import AgentSpec
 
 
@@ -28,11 +18,12 @@ def offers(spec: AgentSpec, name: str) -> bool:
 async def toolbox(context: ToolContext) -> dict[str, Tool]:
     """Starts the run's MCP servers, if this agent may use any."""
     spec, offered = context.spec, list[str]()
-    tools: list[Tool] = [ReadFile(), WriteFile(), EditFile(), Shell(), Grep(), Glob()]
-    tools += [Ask(), UpdateTasks(), CheckEnv(), SetEnv()]
-    tools += [LoadSkill()] if offers(spec, "load_skill") and context.services.skills else []
-    tools += [SpawnAgent(offered)]
-    tools += [] if spec.parent else [Schedule()]
+    built_in = (
+        resolve_name(f"{__package__}.{described.code}")(described, offered)
+        for described in BUILT_IN_TOOLS
+        if offers(spec, described.name)
+    )
+    tools: list[Tool] = [tool for tool in built_in if tool.is_offered(context)]
     if _may_use_mcp(spec) and (servers := context.services.servers):
         from playbill_actors.tools.mcp_tools import mcp_tools
 

@@ -3,48 +3,28 @@
 import re
 from bisect import bisect_left
 
+from playbill_actors.config.built_in_tools import EditArguments
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_actors.tools.rewriting import Rewriter, restore_secrets
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.messages import ToolCall
 from playbill_projections.text import count, cut
 
 
-class EditFile(Rewriter):
-    spec = ToolSpec(
-        "edit_file",
-        "Replace exact text in a file. `old` must occur exactly once, so give enough of the lines "
-        "around the change. Leave out the line numbers that read_file shows.",
-        record(
-            {
-                "path": field("string", "Relative to the working directory, or absolute."),
-                "old": field("string", "The text to replace, with its exact indentation."),
-                "new": field("string", "What to put in its place."),
-            },
-            {"replace_all": field("boolean", "Replace every occurrence.")},
-        ),
-    )
-
-    def path_of(self, call: ToolCall) -> str:
-        arguments = Arguments.of(call, self.spec)
-        old, new = arguments.text("old", blank=True), arguments.text("new", blank=True)
-        if not old:
-            raise ToolError('"old" is empty. To create or replace a file, use write_file.')
-        if old == new:
-            raise ToolError('"old" and "new" are the same, so there is nothing to change.')
-        return arguments.text("path")
-
+class EditFile(Rewriter[EditArguments]):
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
         if not old.exists:
             raise ToolError(f"{shown} does not exist. To create it, use write_file.")
-        sought, put = (restore_secrets(call.arguments[k], old, shown, secrets) for k in _TEXTS)
+        given = self.read(call)
+        sought, put = (
+            restore_secrets(text, old, shown, secrets) for text in (given.old, given.new)
+        )
         matches = _find(sought, old.text, secrets)
         if not matches:
             raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text, secrets)}")
-        if len(matches) > 1 and not Arguments.of(call, self.spec).flag("replace_all"):
+        if len(matches) > 1 and not given.replace_all:
             raise ToolError(
                 f"That text occurs {len(matches)} times in {shown} (lines {_lines(matches)}). "
                 "Give more of the text around it, or set replace_all."
@@ -57,18 +37,13 @@ class EditFile(Rewriter):
 
     def extent(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
         shown, secrets = place.shown, context.run_context.secrets
-        if not Arguments.of(call, self.spec).flag("replace_all"):
+        if not (given := self.read(call)).replace_all:
             return ""
-        found = _find(
-            restore_secrets(call.arguments["old"], old, shown, secrets), old.text, secrets
-        )
+        found = _find(restore_secrets(given.old, old, shown, secrets), old.text, secrets)
         return f" Replaced {count(len(found), 'occurrence')} (lines {_lines(found)})."
 
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         return f"Edited {shown}."
-
-
-_TEXTS = ("old", "new")
 
 
 def _lines(matches: list[re.Match[str]]) -> str:

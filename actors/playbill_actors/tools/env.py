@@ -1,42 +1,28 @@
 """The `check_env` and `set_env` tools, which handle a .env file without showing its values."""
 
-import json
 import os
 import re
 from io import StringIO
 
+from playbill_actors.config.built_in_tools import CheckEnvArguments, SetEnvArguments
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.rewriting import Rewriter, load
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.messages import ToolCall
 from playbill_events.requests import Question, RequestAnswered
 from playbill_events.tools import ToolInspected
 
-_PATH = field("string", "The file; .env by default.")
 
-
-class CheckEnv(Tool):
+class CheckEnv(BuiltInTool[CheckEnvArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "check_env",
-        "Find out which variables are set, in a .env file or the environment. Gives no values.",
-        record(
-            {},
-            {
-                "names": field("array", "By default, all in the file.", items={"type": "string"}),
-                "path": _PATH,
-            },
-        ),
-    )
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        path = Arguments.of(call, self.spec).text("path", ".env")
+        path = self.read(call).path
         return ToolInspected(call.id, accesses=(locate(context, call.name, "read", path).access,))
 
     async def run(
@@ -44,8 +30,8 @@ class CheckEnv(Tool):
     ) -> ToolOutcome:
         from dotenv.parser import parse_stream
 
-        arguments = Arguments.of(call, self.spec)
-        place = relocate(context, call.name, arguments.text("path", ".env"), inspected)
+        arguments = self.read(call)
+        place = relocate(context, call.name, arguments.path, inspected)
         lines = parse_stream(StringIO(Document.decode(load(place, context)).text))
         # A line with no `=` may be a stray piece of a secret, and is no name.
         held = {line.key: bool(line.value) for line in lines if line.key and line.value is not None}
@@ -58,44 +44,18 @@ class CheckEnv(Tool):
                 return "set in the environment"
             return f"empty in {place.shown}" if name in held else "missing"
 
-        asked = arguments.items("names", required=False)
-        report = "\n".join(f"{name}: {state(name)}" for name in map(str, asked or held))
+        report = "\n".join(f"{name}: {state(name)}" for name in arguments.names or held)
         return ToolOutcome(report or f"{place.shown} sets no variables.")
 
 
-class SetEnv(Rewriter):
+class SetEnv(Rewriter[SetEnvArguments]):
     new_mode = 0o600
-    spec = ToolSpec(
-        "set_env",
-        "Set variables in a .env file, and keep the rest of it. A [REDACTED:name] placeholder in "
-        "a value is stored as the secret that it stands for.",
-        record(
-            {
-                "values": field(
-                    "object", "Names to values.", additionalProperties={"type": "string"}
-                )
-            },
-            {"path": _PATH},
-        ),
-    )
-
-    def path_of(self, call: ToolCall) -> str:
-        return Arguments.of(call, self.spec).text("path", ".env")
-
-    def _values(self, call: ToolCall) -> dict[str, str]:
-        values = Arguments.of(call, self.spec).mapping("values")
-        for name, value in values.items():
-            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
-                raise ToolError(f"{name!r} is no name for a variable. Use letters, digits and _.")
-            if not isinstance(value, str | int | float) or "\0" in str(value):
-                raise ToolError(f"The value of {name} must be text.")
-        return {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        place = locate(context, call.name, "write", self.path_of(call))
+        place = locate(context, call.name, "write", self.read(call).path)
         if not is_env_file(os.path.basename(place.path)):
             raise ToolError(f"{place.shown} is no file for secrets, such as .env or .env.local.")
-        preview = "\n".join(f"{name}={value}" for name, value in self._values(call).items())
+        preview = "\n".join(f"{name}={value}" for name, value in self.read(call).values.items())
         return ToolInspected(call.id, "write", (place.access,), preview)
 
     async def run(
@@ -104,7 +64,7 @@ class SetEnv(Rewriter):
         secrets = context.run_context.secrets
         lost = {
             name: Question(name, f"Enter {name}, to store it as {variable}.", sensitive=True)
-            for variable, value in self._values(call).items()
+            for variable, value in self.read(call).values.items()
             for name in PLACEHOLDER.findall(value)
             if secrets.value_of(name) is None
         }
@@ -126,7 +86,7 @@ class SetEnv(Rewriter):
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
         from dotenv.parser import parse_stream
 
-        values, newline = self._values(call), old.newline
+        values, newline = self.read(call).values, old.newline
         text, done = "", set()
 
         def assign(name: str, start: str) -> str:
@@ -154,7 +114,7 @@ class SetEnv(Rewriter):
 
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         advice = " The file is new: make sure that git ignores it." if created else ""
-        return f"Set {', '.join(self._values(call))} in {shown}.{advice}"
+        return f"Set {', '.join(self.read(call).values)} in {shown}.{advice}"
 
 
 def _quoted(value: str) -> str:

@@ -3,33 +3,27 @@
 import os
 import re
 
+from attrs import evolve
+
+from playbill_actors.config.built_in_tools import GlobArguments
 from playbill_actors.permissions.rules import glob_matches
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolOutcome
-from playbill_events.messages import ToolCall, ToolSpec
-from playbill_events.tools import ToolInspected
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolOutcome
+from playbill_events.messages import ToolCall
+from playbill_events.tools import Found, ToolInspected
 
 MAX_PATHS = 500
 
 
-class Glob(Tool):
+class Glob(BuiltInTool[GlobArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "glob",
-        "List the files whose paths match a pattern, less those that git ignores.",
-        record(
-            {"pattern": field("string", "Such as src/**/*.py or **/*.{js,ts}.")},
-            {"path": field("string", "Where it starts; the working directory by default.")},
-        ),
-    )
 
     def _split(self, call: ToolCall) -> tuple[str, str]:
         """The folder that the pattern cannot leave, and the rest of it."""
-        arguments = Arguments.of(call, self.spec)
-        pattern = os.path.join(arguments.text("path", ""), arguments.text("pattern"))
+        arguments = self.read(call)
+        pattern = os.path.join(arguments.path, arguments.pattern)
         pattern += "**" if pattern.endswith("/") else ""
         cut = re.split(r"[*?\[{]", pattern)[0].rfind("/") + 1
         return pattern[:cut] or ".", pattern[cut:]
@@ -46,8 +40,9 @@ class Glob(Tool):
         paths = await readable_files(context, call.name, base, lambda p: glob_matches(pattern, p))
         if not paths:
             hint = "" if "**" in pattern else " To look in every folder, use **/."
-            return ToolOutcome(f"No files match.{hint}")
+            return ToolOutcome(f"No files match.{hint}", found=Found(0, "file"))
         more = len(paths) - MAX_PATHS
         footer = f"[… and {more:,} more. Narrow the pattern.]" if more > 0 else ""
         listing = "\n".join(shown_path(context, path) for path in paths[:MAX_PATHS])
-        return clipped(context, listing, footer=footer)
+        found = Found(min(len(paths), MAX_PATHS), "file", more > 0)
+        return evolve(clipped(context, listing, footer=footer), found=found)

@@ -7,52 +7,41 @@ import warnings
 from pathlib import Path
 
 import trio
+from attrs import evolve
 
+from playbill_actors.config.built_in_tools import GrepArguments
 from playbill_actors.permissions.rules import glob_matches
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.listing import readable_files, shown_path
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate, relocate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_events.messages import ToolCall, ToolSpec
-from playbill_events.tools import ToolInspected
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
+from playbill_events.messages import ToolCall
+from playbill_events.tools import Found, ToolInspected
 
 MAX_MATCHES = 200
 MAX_LINE = 300
 TIMEOUT = 20
 
 
-class Grep(Tool):
+class Grep(BuiltInTool[GrepArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "grep",
-        "Search files for a regular expression, less those that git ignores. "
-        "Gives path:line:text for each matching line.",
-        record(
-            {"pattern": field("string", "In Python's syntax; start with (?i) to ignore case.")},
-            {
-                "path": field("string", "A file or folder; the working directory by default."),
-                "glob": field("string", "Only files with such names, as in *.py."),
-            },
-        ),
-    )
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        arguments = Arguments.of(call, self.spec)
+        arguments = self.read(call)
         try:
             with warnings.catch_warnings(action="ignore"):
-                re.compile(arguments.text("pattern", blank=True))
+                re.compile(arguments.pattern)
         except (re.error, RecursionError, OverflowError) as error:
             raise ToolError(f"The pattern is not valid: {error}. Escape ( and [ with \\.") from None
-        place = locate(context, call.name, "read", arguments.text("path", "."))
+        place = locate(context, call.name, "read", arguments.path)
         return ToolInspected(call.id, accesses=(place.access,))
 
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        arguments = Arguments.of(call, self.spec)
-        base = relocate(context, call.name, arguments.text("path", "."), inspected)
-        only = arguments.text("glob", "")
+        arguments = self.read(call)
+        base = relocate(context, call.name, arguments.path, inspected)
+        only = arguments.glob
         if base.path.is_file():
             paths = [str(base.path)]
         elif base.path.is_dir():
@@ -61,7 +50,7 @@ class Grep(Tool):
             )
         else:
             raise ToolError(f"{base.shown} is no file or folder.")
-        found = await _search(call.arguments["pattern"], paths)
+        found = await _search(arguments.pattern, paths)
         for path in {path for path, _, _ in found}:
             context.run_context.env_files.learn_file(path)
         lines = []
@@ -70,7 +59,8 @@ class Grep(Tool):
             cut = text if len(text) <= MAX_LINE else f"{text[:MAX_LINE]}…"
             lines.append(f"{shown_path(context, path)}:{number}:{cut}")
         footer = "[More lines match. Narrow the search.]" if len(found) > MAX_MATCHES else ""
-        return clipped(context, "\n".join(lines) or "No matches.", footer=footer)
+        outcome = clipped(context, "\n".join(lines) or "No matches.", footer=footer)
+        return evolve(outcome, found=Found(len(lines), "line", bool(footer)))
 
 
 async def _search(pattern: str, paths: list[str]) -> list[tuple[str, int, str]]:

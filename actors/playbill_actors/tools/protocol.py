@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import ClassVar, Protocol
+from typing import ClassVar, Generic, Protocol
 
 from attrs import Factory, frozen
 
+from playbill_actors.config.tool_description import A, ToolDescription
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import ToolServices
 from playbill_actors.tools.subagents import Kind
@@ -15,7 +16,7 @@ from playbill_events.base import Blob, Event
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Rules
-from playbill_events.tools import FileSeen, ToolInspected, ToolPrinted, ToolStatus
+from playbill_events.tools import FileSeen, Found, ToolInspected, ToolPrinted, ToolStatus
 from playbill_events.triggers import JobEnded
 
 
@@ -33,6 +34,7 @@ class ToolOutcome:
     events: tuple[Event, ...] = ()
     """Further facts, which commit together with the result."""
     seen: FileSeen | None = None
+    found: Found | None = None
 
 
 class Subagents(Protocol):
@@ -137,6 +139,23 @@ class Tool(ABC):
         if self.repeatable:
             return await self.run(call, inspected, context)
         return outcome_unknown(printed)
+
+
+class BuiltInTool(Tool, Generic[A]):
+    """The code of a tool that `BUILT_IN_TOOLS` describes. `A` is the class of its arguments."""
+
+    def __init__(self, description: ToolDescription[A], offered: list[str]) -> None:
+        """`offered` names all the tools of the same agent."""
+        self._description, self.spec, self.offered = description, description.spec, offered
+
+    def is_offered(self, context: ToolContext) -> bool:
+        return True
+
+    def read(self, call: ToolCall) -> A:
+        try:
+            return self._description.read(call.arguments)
+        except ValueError as misfit:
+            raise ToolError(str(misfit)) from None
 
 
 def outcome_unknown(printed: str = "") -> ToolOutcome:

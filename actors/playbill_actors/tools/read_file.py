@@ -11,16 +11,15 @@ from typing import TextIO
 import trio
 from attrs import evolve
 
+from playbill_actors.config.built_in_tools import MAX_LINES, ReadArguments
 from playbill_actors.config.reading import encoding_of, image_type
 from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.paths import Place, locate, relocate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.seen import exact_digest, stamp
-from playbill_events.messages import Image, ToolCall, ToolSpec
-from playbill_events.tools import FileSeen, ToolInspected
+from playbill_events.messages import Image, ToolCall
+from playbill_events.tools import FileSeen, Found, ToolInspected
 
-MAX_LINES = 2000
 MAX_CHARACTERS = 50_000
 MAX_LINE = 4000
 MAX_IMAGE = 3_750_000
@@ -32,36 +31,18 @@ _SLACK = 16_384
 """Read this far past a cut, so that a secret which straddles it is still recognised."""
 
 
-class ReadFile(Tool):
+class ReadFile(BuiltInTool[ReadArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "read_file",
-        "Read a text file or an image, or list a folder. Each line comes after its number and a "
-        f"tab, which are not part of the file. Gives up to {MAX_LINES} lines. "
-        "Several calls in one turn run in parallel.",
-        record(
-            {"path": field("string", "Relative to the working directory, or absolute.")},
-            {
-                "offset": field("integer", "The first line to give, counting from 1."),
-                "limit": field("integer", "How many lines to give."),
-            },
-        ),
-    )
-
-    def _read_arguments(self, call: ToolCall) -> tuple[str, int, int]:
-        arguments = Arguments.of(call, self.spec)
-        first = max(int(arguments.number("offset") or 1), 1)
-        limit = max(int(arguments.number("limit") or MAX_LINES), 1)
-        return arguments.text("path"), first, min(limit, MAX_LINES)
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        place = locate(context, call.name, "read", self._read_arguments(call)[0])
+        place = locate(context, call.name, "read", self.read(call).path)
         return ToolInspected(call.id, accesses=(place.access,))
 
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        name, first, limit = self._read_arguments(call)
+        given = self.read(call)
+        name, first, limit = given.path, given.offset or 1, min(given.limit or MAX_LINES, MAX_LINES)
         place = relocate(context, call.name, name, inspected)
         try:
             status = os.stat(place.path)
@@ -84,13 +65,13 @@ class ReadFile(Tool):
         else:
             found = await trio.to_thread.run_sync(read, abandon_on_cancel=True)
         if isinstance(found, Image):
-            outcome, whole = (
-                ToolOutcome(f"{place.shown} ({found.media_type})", images=(found,)),
-                True,
-            )
+            text, whole = f"{place.shown} ({found.media_type})", True
+            outcome = ToolOutcome(text, images=(found,), found=Found(0))
         else:
             lines, total = found
-            outcome = ToolOutcome(_numbered(place, first, lines, total, context))
+            outcome = ToolOutcome(
+                _numbered(place, first, lines, total, context), found=Found(len(lines))
+            )
             whole = len(lines) == total and all(len(line) <= MAX_LINE for line in lines)
         exact = exact_digest(place, content, context) if whole and content else ""
         return evolve(outcome, seen=FileSeen(place.shown, exact, "" if exact else before, whole))
@@ -118,7 +99,7 @@ def _list(place: Place, context: ToolContext) -> ToolOutcome:
         names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
     more = [f"[… and {len(names) - 500:,} more …]"] if len(names) > 500 else []
     listing = "\n".join([f"{place.shown} is a folder:", *names[:500], *more])
-    return ToolOutcome(context.run_context.secrets.redact(listing))
+    return ToolOutcome(context.run_context.secrets.redact(listing), found=Found(0))
 
 
 def _read(place: Place, first: int, limit: int, room: int) -> Image | tuple[list[str], int | None]:

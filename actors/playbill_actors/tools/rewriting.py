@@ -8,8 +8,10 @@ from contextlib import suppress
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import trio
+from attrs import AttrsInstance
 
 from playbill_actors.config.writing import replacing
 from playbill_actors.permissions.judging import judge
@@ -19,7 +21,7 @@ from playbill_actors.tools import seen
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import (
-    Tool,
+    BuiltInTool,
     ToolContext,
     ToolError,
     ToolOutcome,
@@ -34,15 +36,20 @@ MAX_BYTES = 32 * 1024 * 1024
 MAX_PREVIEW = 20_000
 
 
-class Rewriter(Tool):
+class _NamesFile(AttrsInstance, Protocol):
+    @property
+    def path(self) -> str: ...
+
+
+A = TypeVar("A", bound=_NamesFile)
+
+
+class Rewriter(BuiltInTool[A]):
     """Its memo holds the file's state before and after, which tells a resume how far it got."""
 
     new_mode = 0o666
     replaces = False
     """Whether the call gives the whole of the new content."""
-
-    @abstractmethod
-    def path_of(self, call: ToolCall) -> str: ...
 
     @abstractmethod
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
@@ -55,7 +62,7 @@ class Rewriter(Tool):
         return _diff(secrets.redact(old.text), secrets.redact(new), shown, old.exists)
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        place = locate(context, call.name, "write", self.path_of(call))
+        place = locate(context, call.name, "write", self.read(call).path)
         readable = self._readable(call, context)
         if judge(call.name, [place.access], context.rules, BEHAVIOUR).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
@@ -82,7 +89,7 @@ class Rewriter(Tool):
         return ToolInspected(call.id, "write", (place.access,), preview, memo=memo)
 
     def _readable(self, call: ToolCall, context: ToolContext) -> str:
-        reading = locate(context, "read_file", "read", self.path_of(call)).access
+        reading = locate(context, "read_file", "read", self.read(call).path).access
         return judge("read_file", [reading], context.rules, BEHAVIOUR).outcome
 
     def _fitting(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
@@ -100,7 +107,7 @@ class Rewriter(Tool):
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        place = relocate(context, call.name, self.path_of(call), inspected, write=True)
+        place = relocate(context, call.name, self.read(call).path, inspected, write=True)
         async with context.services.rewriting:
             before, memo = load(place, context), inspected.memo
             stale = seen.is_stale(place, before, context)
@@ -134,7 +141,7 @@ class Rewriter(Tool):
     async def recover(
         self, call: ToolCall, inspected: ToolInspected, printed: str, context: ToolContext
     ) -> ToolOutcome:
-        place = relocate(context, call.name, self.path_of(call), inspected, write=True)
+        place = relocate(context, call.name, self.read(call).path, inspected, write=True)
         with suppress(OSError):
             _draft(place.path).unlink()
         memo, content = inspected.memo or {}, load(place, context)

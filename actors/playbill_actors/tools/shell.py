@@ -7,55 +7,33 @@ from functools import partial
 import trio
 from attrs import evolve
 
+from playbill_actors.config.built_in_tools import BACKGROUND_TIMEOUT, TIMEOUT, ShellArguments
 from playbill_actors.permissions.judging import judge
 from playbill_actors.processes.commands import run_command
 from playbill_actors.secrets.known import PLACEHOLDER
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.triggers.background import Job
 from playbill_actors.triggers.keeping import MAX_JOBS
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.messages import ToolCall
 from playbill_events.tools import Access, ToolInspected
 from playbill_events.triggers import JobPrinted, JobStarted
 
-TIMEOUT = 120.0
-BACKGROUND_TIMEOUT = 600.0
 MAX_TIMEOUT = 86_400.0
 MAX_COMMAND = 120_000
 """Bytes. Linux takes no more than 128 KiB in one argument."""
 
 
-class Shell(Tool):
-    spec = ToolSpec(
-        "shell",
-        "Run a bash command and get its output, and its exit code unless that is 0. Each call "
-        "starts afresh in the working directory, with no terminal and no input. Long output is "
-        "cut to its head and tail. A plain command is likelier to be permitted than a compound "
-        "one. To read, search or change files, prefer the tools made for that.",
-        record(
-            {"command": field("string", "The command line.")},
-            {
-                "timeout": field("number", f"Seconds until it is ended; {TIMEOUT:g} by default."),
-                "background": field(
-                    "boolean",
-                    "Go on now, and get the result as a message. The timeout is then "
-                    f"{BACKGROUND_TIMEOUT:g} by default.",
-                ),
-            },
-        ),
-    )
-
+class Shell(BuiltInTool[ShellArguments]):
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
         from playbill_actors.permissions.shell_syntax import parse_script
 
-        arguments = Arguments.of(call, self.spec)
-        command = arguments.text("command")
-        arguments.number("timeout")
-        if arguments.flag("background") and context.spec.parent:
+        arguments = self.read(call)
+        command = arguments.command
+        if arguments.background and context.spec.parent:
             raise ToolError("A subagent cannot leave work in the background.")
         _check(command, context)
         script = parse_script(command)
@@ -74,14 +52,14 @@ class Shell(Tool):
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        arguments, run_context = Arguments.of(call, self.spec), context.run_context
-        timeout = min(arguments.number("timeout") or 0, MAX_TIMEOUT)
-        if not arguments.flag("background"):
+        arguments, run_context = self.read(call), context.run_context
+        timeout = min(arguments.timeout or 0, MAX_TIMEOUT)
+        if not arguments.background:
             return await _execute(call, context, timeout or TIMEOUT, partial(context.print, call))
         jobs = context.services.triggers.background.jobs
         if len(jobs) >= MAX_JOBS:
             raise ToolError(f"{MAX_JOBS} background jobs are open, which is the limit.")
-        context.log(JobStarted(call.id, "command", call.arguments["command"][:200]))
+        context.log(JobStarted(call.id, "command", arguments.command[:200]))
         work = (
             call,
             context,

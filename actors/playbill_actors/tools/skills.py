@@ -9,15 +9,15 @@ from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
+from playbill_actors.config.built_in_tools import SkillArguments
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.definitions import Definition, read_skill, skill_files
 from playbill_actors.tools.paths import locate
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.workspace.git import GitError, git
 from playbill_events.errors import UsageError
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.messages import ToolCall
 from playbill_events.tools import Access, ToolInspected
 from playbill_projections.text import suggestion
 
@@ -81,23 +81,18 @@ def _clone(source: str, home: Home) -> Path:
     raise UsageError(_public(f"Cannot fetch the skill {source}: {cause}"))
 
 
-class LoadSkill(Tool):
+class LoadSkill(BuiltInTool[SkillArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "load_skill",
-        "Load the instructions of one of the listed skills, or a file that comes with it.",
-        record(
-            {"name": field("string", "The skill's name.")},
-            {"file": field("string", "A path in the skill's folder.")},
-        ),
-    )
+
+    def is_offered(self, context: ToolContext) -> bool:
+        return bool(context.services.skills)
 
     def _find(self, call: ToolCall, context: ToolContext) -> tuple[Definition, Path | None]:
-        arguments, skills = Arguments.of(call, self.spec), context.services.skills
-        if (name := arguments.text("name")) not in skills:
+        arguments, skills = self.read(call), context.services.skills
+        if (name := arguments.name) not in skills:
             hint = suggestion(name, list(skills)) or "There are no skills."
             raise ToolError(f"There is no skill {name!r}. {hint}")
-        if not (file := arguments.text("file", "")):
+        if not (file := arguments.file):
             return skills[name], None
         folder = skills[name].path.parent.resolve()
         if not ((path := (folder / file).resolve()).is_relative_to(folder) and path.is_file()):

@@ -2,55 +2,36 @@
 
 from functools import partial
 
-from playbill_actors.tools.arguments import Arguments, field, record
-from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.tools.subagents import GENERAL, Kind
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_actors.config.built_in_tools import SpawnArguments
+from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
+from playbill_actors.tools.subagents import Kind
+from playbill_events.messages import ToolCall
 from playbill_events.tools import ToolInspected
 from playbill_projections.text import suggestion
 
 
-class SpawnAgent(Tool):
+class SpawnAgent(BuiltInTool[SpawnArguments]):
     repeatable = True
-    spec = ToolSpec(
-        "spawn_agent",
-        "Give a task to a subagent, and get its report. It sees nothing of this conversation, so "
-        "say all that it needs. Several calls in one turn run in parallel, in the same files. "
-        "Use it for large, separate pieces of work.",
-        record(
-            {"prompt": field("string", "The task, and what to report.")},
-            {
-                "agent": field("string", "One of the listed kinds; general by default."),
-                "background": field("boolean", "Go on now, and get the report as a message."),
-            },
-        ),
-    )
-
-    def __init__(self, offered: list[str]) -> None:
-        """`offered` names the parent's tools, which are the most that a child can have."""
-        self._offered = offered
 
     def _kind(self, call: ToolCall, context: ToolContext) -> Kind:
         kinds = context.services.kinds
-        if (name := Arguments.of(call, self.spec).text("agent", GENERAL.name)) not in kinds:
+        if (name := self.read(call).agent) not in kinds:
             raise ToolError(f"There is no kind of agent {name!r}. {suggestion(name, list(kinds))}")
         return kinds[name]
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        arguments = Arguments.of(call, self.spec)
-        arguments.text("prompt")
+        arguments = self.read(call)
         self._kind(call, context)
-        if arguments.flag("background") and context.spec.parent:
+        if arguments.background and context.spec.parent:
             raise ToolError("A subagent cannot leave work in the background.")
         return ToolInspected(call.id, "agent")
 
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
-        arguments, kind = Arguments.of(call, self.spec), partial(self._kind, call, context)
-        prompt, background = call.arguments["prompt"], arguments.flag("background")
+        arguments, kind = self.read(call), partial(self._kind, call, context)
         report = await context.subagents.delegate(
-            context, call.id, prompt, kind, self._offered, background=background
+            context, call.id, arguments.prompt, kind, self.offered, background=arguments.background
         )
         return report or ToolOutcome(
             f"Subagent {call.id} works in the background, and its report will come as a "

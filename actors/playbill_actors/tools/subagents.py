@@ -6,24 +6,13 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from playbill_actors.permissions.tool_names import TOOL_NAMES
+from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import SearchFolder, finder, gather, read_definition
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_projections.text import suggestion
-
-_FOREIGN_TOOLS = {
-    "Read": "read_file",
-    "Write": "write_file",
-    "Edit": "edit_file",
-    "Bash": "shell",
-    "Grep": "grep",
-    "Glob": "glob",
-    "TodoWrite": "update_tasks",
-}
-"""So that definitions written for Claude Code work as they are."""
 
 _ROLE = (
     "You are a subagent. Another agent gave you this task and sees only your last reply, so put "
@@ -83,7 +72,8 @@ def _tools(path: Path, listed: Json) -> tuple[str, ...] | None:
             raise UsageError(
                 f"{path}: there is no tool {name!r}. {suggestion(name, [*TOOL_NAMES])}"
             )
-    return tuple(_FOREIGN_TOOLS.get(name, name) for name in names)
+    ours = {tool.alias: tool.name for tool in BUILT_IN_TOOLS if tool.alias}
+    return tuple(ours.get(name, name) for name in names)
 
 
 def child_spec(

@@ -1,37 +1,21 @@
 """The `write_file` tool."""
 
+from playbill_actors.config.built_in_tools import WriteArguments
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.tools.arguments import Arguments, field, record
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_actors.tools.rewriting import Rewriter, restore_secrets
 from playbill_actors.tools.seen import last_seen
-from playbill_events.messages import ToolCall, ToolSpec
+from playbill_events.messages import ToolCall
 from playbill_projections.text import count
 
 
-class WriteFile(Rewriter):
+class WriteFile(Rewriter[WriteArguments]):
     replaces = True
-    spec = ToolSpec(
-        "write_file",
-        "Create a file, with any folders that it needs, or replace all of one. "
-        "To change part of a file, use edit_file.",
-        record(
-            {
-                "path": field("string", "Relative to the working directory, or absolute."),
-                "content": field("string", "The whole text of the file."),
-            }
-        ),
-    )
-
-    def path_of(self, call: ToolCall) -> str:
-        arguments = Arguments.of(call, self.spec)
-        arguments.text("content", blank=True)
-        return arguments.text("path")
 
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
-        text: str = call.arguments["content"]
+        text = self.read(call).content
         # The model is shown neither the byte order mark nor the line ends, so both are kept.
         if "\r" not in text:
             text = text.replace("\n", old.newline)

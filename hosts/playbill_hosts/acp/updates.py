@@ -10,6 +10,7 @@ from playbill_events import agent, program, run, tools
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND
 from playbill_events.files import FileChange, FilesChanged, FileVersion
+from playbill_events.messages import ToolCall
 from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
@@ -22,19 +23,8 @@ EDITOR = "editor"
 MAX_DIFF = 512 * 1024
 MAX_DIFFS = 50
 PRINTED = 8000
-KINDS = {
-    "read_file": "read",
-    "load_skill": "read",
-    "write_file": "edit",
-    "edit_file": "edit",
-    "set_env": "edit",
-    "grep": "search",
-    "glob": "search",
-    "shell": "execute",
-    "run": "execute",
-    "update_tasks": "think",
-    "spawn_agent": "think",
-}
+_KINDS = {"run": "execute", "query": "other", "plan": "think", "delegate": "think"}
+"""ACP's words for the categories that it does not name as we do."""
 _STEP_STATUS = {"pending": "pending", "running": "in_progress", "waiting": "in_progress"}
 
 
@@ -146,14 +136,16 @@ class Updates:
         match event := record.event:
             case agent.ModelReplied():
                 for call in event.message.calls:
-                    yield self._open(call.id, call.name, call.arguments, "pending")
+                    yield self._open(call, "pending")
             case tools.ToolStarted() if event.call_id in self._calls:
                 yield _change(event.call_id, status="in_progress")
             case tools.ToolStarted():
-                yield self._open(event.call_id, event.name, event.arguments, "in_progress")
+                typed = ToolCall(event.call_id, event.name, event.arguments, category="run")
+                yield self._open(typed, "in_progress")
             case program.CommandStarted():
                 command = f"command-{record.seq}"
-                yield self._open(command, "run", {"command": event.command}, "in_progress")
+                step = ToolCall(command, "run", {"command": event.command}, category="run")
+                yield self._open(step, "in_progress")
             case tools.ToolPrinted():
                 yield from self._print(event.call_id, event.text)
             case program.CommandPrinted():
@@ -165,16 +157,16 @@ class Updates:
             case program.CommandFinished():
                 yield from self._close(command, event.exit_code == 0, event.output)
 
-    def _open(self, call_id: str, name: str, arguments: dict[str, Json], status: str) -> Update:
-        path = arguments.get("path")
+    def _open(self, call: ToolCall, status: str) -> Update:
+        path = call.arguments.get("path")
         fields = {
-            "toolCallId": call_id,
-            "title": describe_call(name, arguments),
-            "kind": KINDS.get(name, "other"),
-            "rawInput": arguments,
+            "toolCallId": call.id,
+            "title": describe_call(call.name, call.arguments),
+            "kind": _KINDS.get(call.category, call.category),
+            "rawInput": call.arguments,
             "locations": [{"path": self._absolute(path)}] if isinstance(path, str) else [],
         }
-        self._calls[call_id] = _ShownCall(fields)
+        self._calls[call.id] = _ShownCall(fields)
         return {"sessionUpdate": "tool_call", "status": status} | fields
 
     def _print(self, call_id: str, text: str) -> Iterator[Update]:

@@ -36,7 +36,7 @@ from playbill_projections.text import as_redrawn, count, cut, fence_for, head_an
 FOLDED = 16_000
 UNFOLDED = 100_000
 """Characters shown of one text. The log keeps the rest."""
-_QUIET = {"read_file", "grep", "glob", "update_tasks", "load_skill", "ask", "check_env"}
+_QUIET = {"read", "search", "query", "plan"}
 _TROUBLE = {"error", "timeout", "cancelled", "unknown", "denied", "invalid"}
 _MARKED = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
 
@@ -161,19 +161,10 @@ def _outcome(entry: ToolEntry, palette: Palette) -> Text:
 
 
 def _found(entry: ToolEntry) -> str:
-    """How much a look turned up, less the remarks that the model gets with it."""
-    if entry.name == "read_file":
-        lines = len(re.findall(r"(?m)^ *\d+[\t→]", entry.output))
-        return count(lines, "line") if lines else ""
-    if entry.name not in ("grep", "glob"):
-        return ""
-    if entry.output.startswith(("No matches", "No files")):
-        return "nothing found"
-    rows = entry.output.splitlines()
-    found = sum(not (row.startswith("[") and row.endswith("]")) for row in rows)
-    return count(found, "line" if entry.name == "grep" else "file") + " and more" * (
-        found < len(rows)
-    )
+    """How much a read or a search turned up."""
+    if (found := entry.found) and found.count:
+        return count(found.count, found.unit) + " and more" * found.more
+    return "nothing found" if found and entry.category == "search" else ""
 
 
 def _task_at_hand(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
@@ -190,10 +181,10 @@ def _gist(entry: ToolEntry, width: int, palette: Palette) -> list[Line]:
     if is_diff(entry.preview) and entry.status not in (*_TROUBLE, "asking"):
         start = "\n".join(entry.preview[:FOLDED].split("\n")[:20])
         return _head(diff(start, width, palette, longest=300), 12, palette)
-    if entry.name == "update_tasks" and entry.status == "ok":
+    if entry.category == "plan" and entry.status == "ok":
         return _task_at_hand(entry, width, palette)
     output = entry.output.rstrip()
-    if not output or (entry.name in _QUIET and entry.status not in _TROUBLE):
+    if not output or (entry.category in _QUIET and entry.status not in _TROUBLE):
         return []
     # Five lines take no more room than four and a count.
     kept = 5 if output.count("\n") == 4 else 4

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playbill.testing import tool_call
-from playbill_actors.permissions.judging import check_rule, judge
+from playbill_actors.config.rule_check import check_rule
+from playbill_actors.permissions.judging import judge
 from playbill_actors.permissions.shell_syntax import parse_script
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError

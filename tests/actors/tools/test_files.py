@@ -6,6 +6,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.tools import grep, rewriting
 from playbill_actors.tools.edit_file import EditFile
@@ -62,7 +63,7 @@ def test_a_wrong_call_gets_an_error_that_the_model_can_act_on(bench):
         (call("load_skill", name="any"), "no tool 'load_skill'"),
         (call("edit_file", path="a", old="", new="y"), "use write_file"),
         (call("grep", pattern="("), "not valid"),
-        (call("update_tasks", tasks=[{"text": "a", "status": "nope"}]), "one of pending"),
+        (call("update_tasks", tasks=[{"text": "a", "status": "nope"}]), "one of: pending"),
     ]
     results = bench.calls(*(made for made, _ in expected), yes=True)
     for (_, message), result in zip(expected, results, strict=True):
@@ -102,8 +103,9 @@ def test_any_bytes_around_an_edit_survive_it(mark, before, after):
     content = mark + before + b"<old>" + after
     document = rewriting.Document.decode(content)
     assume(document.text.count("<old>") == 1)
+    described = next(tool for tool in BUILT_IN_TOOLS if tool.name == "edit_file")
     edit = ToolCall("1", "edit_file", {"path": "f", "old": "<old>", "new": "<new>"})
-    edited = document.encode(EditFile().rewrite(edit, document, "f", Secrets()))
+    edited = document.encode(EditFile(described, []).rewrite(edit, document, "f", Secrets()))
     assert edited == mark + before + b"<new>" + after
 
 

@@ -6,8 +6,8 @@ from functools import partial
 
 from attrs import evolve, frozen
 
+from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.schemas import schema_fault
-from playbill_actors.permissions.tool_names import TOOL_NAMES
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
 from playbill_actors.programs.language.keys import FilePlace, unknown
@@ -214,7 +214,7 @@ def _check_options(options: AgentOptions, place: FilePlace) -> None:
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):
-                from playbill_actors.permissions.judging import check_rule
+                from playbill_actors.config.rule_check import check_rule
 
                 try:
                     check_rule(rule, allowing=key == "allow")

@@ -1,0 +1,27 @@
+"""Holds a permission rule, as a person wrote it, against the tools that exist."""
+
+from playbill_actors.config.built_in_tools import PATTERN_TOOLS, TOOL_NAMES
+from playbill_actors.permissions.judging import is_open_ended
+from playbill_actors.permissions.rules import command_patterns, parse_rule
+from playbill_events.errors import UsageError
+from playbill_projections.text import suggestion
+
+
+def check_rule(text: str, *, allowing: bool = False) -> None:
+    """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
+    rule = parse_rule(text)
+    if rule is None or rule.pattern == "":
+        raise UsageError(
+            f"The rule {text!r} is not valid. Write TOOL or TOOL(PATTERN), "
+            "such as shell(git log *) or edit_file(src/**)."
+        )
+    if not rule.tool.startswith(("mcp_", "mcp*", "cli_")) and not any(map(rule.names, TOOL_NAMES)):
+        hint = suggestion(rule.tool.lower(), list(TOOL_NAMES))
+        raise UsageError(f"The rule {text!r} names no tool. {hint}")
+    if rule.pattern is not None and not any(map(rule.names, PATTERN_TOOLS)):
+        raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
+    if allowing and rule.tool == "shell" and is_open_ended(command_patterns(rule.pattern or "")):
+        raise UsageError(
+            f"The rule {text!r} would allow any command in place of its lone *. Name that command, "
+            "as in shell(git log * | head *), or allow them all with shell(*)."
+        )
