@@ -3,11 +3,11 @@
 The log names content by id, so whatever needs it takes `load`, such as a store's `blob`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 from playbill_events.agent import AgentPrompted, InputTaken, TurnFinished
 from playbill_events.base import Record
@@ -15,11 +15,17 @@ from playbill_events.files import (
     FileChange,
     FilesBased,
     FilesChanged,
+    FilesNoted,
     FileVersion,
+    Unsure,
     Withheld,
+    same_permissions,
     same_version,
 )
+from playbill_events.run import RunNoted
 from playbill_projections.patches import Edit, File, Patch, merge_files, render
+from playbill_projections.text import some_names
+from playbill_projections.unrecorded import Origins, Unrecorded, unsure_notes
 
 Load: TypeAlias = Callable[[str], bytes]
 
@@ -30,32 +36,62 @@ class Trail:
 
     path: str
     changes: tuple[FileChange, ...]
+    unsure: Unsure = ""
+    """Why one of the changes may not be the run's."""
 
     @property
     def net(self) -> FileChange:
         return FileChange(self.path, self.changes[0].before, self.changes[-1].after)
 
     @property
+    def differs(self) -> bool:
+        before, after = self.changes[0].before, self.changes[-1].after
+        return not (same_version(before, after) and same_permissions(before, after))
+
+    @property
     def unbroken(self) -> bool:
         """Whether nobody else changed the file between two of the run's changes."""
-        return all(same_version(one.after, two.before) for one, two in pairwise(self.changes))
+        return _is_unbroken(self.changes)
+
+
+def _is_unbroken(changes: Iterable[FileChange]) -> bool:
+    return all(same_version(one.after, two.before) for one, two in pairwise(changes))
+
+
+def _undone_from(steps: list[tuple[FileChange, Unsure]], undo: FileChange) -> int | None:
+    """The first of a file's latest changes that this undo took back."""
+    for at, (change, _) in enumerate(steps):
+        back = same_version(change.before, undo.after) and same_permissions(
+            change.before, undo.after
+        )
+        if back and _is_unbroken([*(each for each, _ in steps[at:]), undo]):
+            return at
+    return None
 
 
 @define
 class Changes:
+    """A run's own changes to files, in order. It is what `diff` and `undo` read."""
+
     base: FilesBased | None = None
     """The run's latest baseline."""
     history: list[tuple[int, FilesChanged]] = Factory(list)
     """The run's own changes and undos, each with its sequence number."""
+    _noted: list[Record] = Factory(list)
+    _origins: Origins = Factory(Origins)
+    _last: int = 0
     _turns: list[int] = Factory(list)
     _in_turn: set[str] = Factory(set)
     _subagents: set[str] = Factory(set)
 
     def evolve(self, record: Record) -> None:
-        event, actor = record.event, record.actor
+        event, actor, unsure = record.event, record.actor, self._origins.unsure(record)
+        self._last = record.seq
         if isinstance(event, FilesChanged):
             if event.cause != "outside":
-                self.history.append((record.seq, event))
+                self.history.append((record.seq, evolve(event, unsure=unsure)))
+        elif isinstance(event, FilesNoted | RunNoted):
+            self._noted.append(record)
         elif isinstance(event, FilesBased):
             self.base = event
         elif isinstance(event, AgentPrompted) and event.spec.parent:
@@ -69,22 +105,62 @@ class Changes:
             self._in_turn.discard(actor)
 
     def trails(self, after: int = 0) -> list[Trail]:
-        by_path: dict[str, list[FileChange]] = {}
+        """What is left of the changes after an event, once each undo has taken its own back."""
+        by_path: dict[str, list[tuple[FileChange, Unsure]]] = {}
         for seq, event in self.history:
             for change in event.changes if seq > after else ():
-                by_path.setdefault(change.path, []).append(change)
-        return [Trail(path, tuple(by_path[path])) for path in sorted(by_path)]
+                steps = by_path.setdefault(change.path, [])
+                if event.cause == "undo" and (at := _undone_from(steps, change)) is not None:
+                    del steps[at:]
+                else:
+                    steps.append((change, event.unsure))
+        return [
+            Trail(path, tuple(change for change, _ in steps), max(unsure for _, unsure in steps))
+            for path, steps in sorted(by_path.items())
+            if steps
+        ]
 
-    def before_last_turn(self) -> int | None:
-        """The event just before the last turn whose changes have not been undone."""
-        limit = None
-        for seq, event in reversed(self.history):
-            if limit is not None and seq > limit:
-                continue
-            if event.cause != "undo":
+    def unrecorded(self, after: int = 0) -> Unrecorded:
+        """What else the run did after an event. A stop in recording counts wherever it was."""
+        whole, part = Unrecorded(), Unrecorded()
+        for record in self._noted:
+            whole.evolve(record)
+            if record.seq > after:
+                part.evolve(record)
+        part.stopped = whole.stopped
+        return part
+
+    def made_beside_losses(self, lost: Collection[str], after: int) -> set[str]:
+        """The files made by an effect that also removed one of `lost`, or an ignored file."""
+        removing = self.unrecorded(after).removed
+        seqs = {
+            record.seq - 1
+            for record in self._noted
+            if isinstance(event := record.event, FilesNoted)
+            and any(g.kind == "removed" and not removing.isdisjoint(g.paths) for g in event.gaps)
+        }
+        return {
+            change.path
+            for seq, changed in self.history
+            if seq > after and (seq in seqs or any(each.path in lost for each in changed.changes))
+            for change in changed.changes
+            if change.before is None
+        }
+
+    def before_last_turn(self) -> int:
+        """The event just before the last turn whose work has not been undone; or else the end."""
+        undone_to: dict[int, int | None] = {
+            record.seq: event.undone_to
+            for record in self._noted
+            if isinstance(event := record.event, FilesNoted) and _is_work(event)
+        }
+        for seq, changed in self.history:
+            undone_to[seq] = changed.undone_to if changed.cause == "undo" else None
+        limit: int | None = self._last
+        for seq in sorted(undone_to, reverse=True):
+            if limit is not None and seq <= limit and (limit := undone_to[seq]) is None:
                 return max((start - 1 for start in self._turns if start <= seq), default=0)
-            limit = event.undone_to
-        return None
+        return self._last
 
     def net(self, load: Load) -> list[Edit]:
         """The run's changes to its baseline, less what people changed meanwhile."""
@@ -92,7 +168,17 @@ class Changes:
 
     def patch(self, load: Load) -> Patch:
         edits, notes = self._net(load)
-        return render(edits, notes, self.base)
+        return render(edits, [*notes, *self.caveats()], self.base)
+
+    def caveats(self) -> Iterator[str]:
+        """What a list of the changed files would leave unsaid."""
+        unrecorded, trails = self.unrecorded(), self.trails()
+        yield from (caveat.text for caveat in unrecorded.caveats())
+        yield from unsure_notes((each.path, each.unsure) for each in trails if each.differs)
+        if paths := [trail.path for trail in trails if _hides_permissions(trail.net)]:
+            yield f"A patch cannot show the new permissions of {some_names(paths)}."
+        if unrecorded.folders and not trails:
+            yield f"A patch cannot show changes to folders: {some_names([*unrecorded.folders])}."
 
     def _net(self, load: Load) -> tuple[list[Edit], list[str]]:
         edits, notes = [], []
@@ -109,6 +195,20 @@ class Changes:
             if edit.before != edit.after or edit.withheld:
                 edits.append(edit)
         return edits, notes
+
+
+def _is_work(event: FilesNoted) -> bool:
+    """Whether it is more than a commit, or the litter that tests and builds leave."""
+    (alone := Unrecorded()).add(0, event)
+    lost = any(caveat.loss for caveat in alone.caveats())
+    return bool(event.moves) or lost or event.undone_to is not None
+
+
+def _hides_permissions(change: FileChange) -> bool:
+    before, after = change.before, change.after
+    return bool(before and after and before.mode == after.mode) and not same_permissions(
+        before, after
+    )
 
 
 def _without_others(trail: Trail, load: Load) -> Edit | None:

@@ -104,8 +104,10 @@ def compare(first: Iterable[Record], second: Iterable[Record], load: Load) -> tu
     left, right = ({k: one_line(v, 50) for k, v in s.results().items()} for s in (one, two))
     width = max(map(len, left.values()))
     lines += ["", *(f"  {key:<14} {left[key]:<{width}}  {right[key]}" for key in left), ""]
-    patch = _between(one.changes, two.changes, load, related=bool(shared))
-    lines.append("Their files differ:" if patch.files else "They left the same files.")
+    notes = [f"{side.run.id}: {note}" for side in (one, two) for note in side.changes.caveats()]
+    patch = _between(one.changes, two.changes, load, notes, related=bool(shared))
+    same = "Their recorded files are the same." if patch.notes else "They left the same files."
+    lines.append("Their files differ:" if patch.files else same)
     return "\n".join(lines) + "\n", patch
 
 
@@ -121,7 +123,7 @@ def _from_difference(one: str, two: str) -> list[str]:
     return [one_line(text, 120) for text in cut]
 
 
-def _between(one: Changes, two: Changes, load: Load, *, related: bool) -> Patch:
+def _between(one: Changes, two: Changes, load: Load, notes: list[str], *, related: bool) -> Patch:
     left, right = ({edit.path: edit for edit in side.net(load)} for side in (one, two))
     edits = []
     for path in sorted(left.keys() | right.keys()):
@@ -134,7 +136,6 @@ def _between(one: Changes, two: Changes, load: Load, *, related: bool) -> Patch:
             edits.append(
                 Edit(path, None, None, withheld) if withheld else Edit(path, before, after)
             )
-    notes = []
     if one.base and two.base and one.base != two.base and not related:
         notes.append("The runs began with different files. Only those that they changed are shown.")
     return render(edits, notes, one.base or two.base)

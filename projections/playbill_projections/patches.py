@@ -16,10 +16,11 @@ CONTEXT = 3
 
 _MODES = {"file": b"100644", "executable": b"100755", "link": b"120000"}
 _LENGTHS = (ascii_letters[26:] + ascii_letters[:26]).encode()
-_REASONS = {
+WHY_WITHHELD = {
     "secret": "it holds a secret",
     "size": "it is over the size limit",
     "lost": "git no longer had its earlier content",
+    "unreadable": "it could not be read",
 }
 
 
@@ -66,7 +67,7 @@ def object_id(content: bytes, like: str = "") -> str:
 
 
 def withheld_note(path: str, withheld: Withheld) -> str:
-    return f"Skipped {path}: {_REASONS[withheld]}, so the log does not have it."
+    return f"Skipped {path}: {WHY_WITHHELD[withheld]}, so the log does not have it."
 
 
 def merge_files(base: File | None, ours: File | None, theirs: File | None) -> list[File | None]:

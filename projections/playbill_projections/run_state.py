@@ -8,7 +8,7 @@ from playbill_events.agent import InputTaken, ModelCalled, ModelReplied
 from playbill_events.base import Json, Record
 from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
-from playbill_events.files import FileChange, FilesBased, FilesChanged
+from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
 from playbill_events.messages import Usage
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.run import (
@@ -18,11 +18,13 @@ from playbill_events.run import (
     RunConfigured,
     RunFinished,
     RunForked,
+    RunNoted,
     RunQueued,
     RunResumed,
     RunStarted,
 )
 from playbill_events.settings import Settings
+from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 
 
 @frozen
@@ -79,6 +81,10 @@ class RunState:
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
     """By path: from before the run's first change to the file to after its last."""
+    file_notes: tuple[str, ...] = ()
+    """What `changes` leaves out or may have wrong. Whoever shows the one shows these too."""
+    unrecorded: Unrecorded = Factory(Unrecorded)
+    _unsure: dict[str, Unsure] = Factory(dict)
 
     _folders: tuple[str, ...] = ()
     """Each workspace in the history; `_inherited` has those from before the latest fork."""
@@ -190,8 +196,21 @@ class RunState:
             return
         for change in event.changes:
             before = self.changes.pop(change.path, change).before
-            if before != change.after:
-                self.changes[change.path] = FileChange(change.path, before, change.after)
+            spared = before and change.after and before.spare and before.spare == change.after.spare
+            if before == change.after or spared:
+                self._unsure.pop(change.path, None)
+                continue
+            self.changes[change.path] = FileChange(change.path, before, change.after)
+            if event.unsure:
+                self._unsure[change.path] = event.unsure
+        if self._unsure or self.file_notes:
+            self._note_files(record, event)
+
+    def _note_files(self, record: Record, event: FilesChanged | FilesNoted | RunNoted) -> None:
+        if not isinstance(event, RunNoted) or event.text.startswith(STOPPED):
+            self.unrecorded.evolve(record)
+            caveats = (caveat.text for caveat in self.unrecorded.caveats())
+            self.file_notes = (*caveats, *unsure_notes(self._unsure.items()))
 
 
 _FOLDS: dict[type, Json] = {
@@ -211,6 +230,8 @@ _FOLDS: dict[type, Json] = {
     InputTaken: RunState._take,
     FilesBased: RunState._base,
     FilesChanged: RunState._change,
+    FilesNoted: RunState._note_files,
+    RunNoted: RunState._note_files,
 }
 
 
@@ -234,6 +255,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "usage": _usage_data(run.usage),
         "usage_by_model": {name: _usage_data(used) for name, used in run.usage_by_model.items()},
         "files_changed": len(run.changes),
+        "file_notes": list(run.file_notes),
         "pending": [_pending_data(pending) for pending in run.pending.values()],
         "failure": to_data(run.failure),
     }

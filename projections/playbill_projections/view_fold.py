@@ -126,6 +126,7 @@ class ViewFold:
             awaits_input=state.settings.listening and statuses & {"idle", "running"} == {"idle"},
             tasks=next((e.tasks for e in events if isinstance(e, TasksUpdated)), ()),
             changes=tuple(state.changes.values()),
+            file_notes=state.file_notes,
             usage=self._usage.total,
             samples=tuple(self._usage.samples),
             context=self._usage.fullness(),

@@ -75,6 +75,7 @@ class ViewSnapshot:
     """Whether all that goes on is a conversation between two turns."""
     tasks: tuple[TaskItem, ...]
     changes: tuple[FileChange, ...]
+    file_notes: tuple[str, ...]
     usage: Usage
     samples: tuple[Sample, ...]
     context: tuple[int, int]

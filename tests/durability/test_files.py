@@ -1,7 +1,8 @@
 import json
+import os
 
 from tests.support.cli import tool
-from tests.support.folders import git, repository, snapshot, write
+from tests.support.folders import add_submodule, git, repository, snapshot, write
 
 TURNS = [
     tool("edit_file", path="a", old="zero", new="one"),
@@ -110,3 +111,81 @@ def test_items_that_conflict_are_reported_and_a_resume_retries_on_the_merged_fil
     assert len((cli.workspace / "list").read_text().split()) == 2
     cli("resume", "last")
     assert sorted((cli.workspace / "list").read_text().split()) == ["a", "b", "start"]
+
+
+def test_after_a_crash_a_persons_work_is_undone_only_with_force(cli):
+    start = snapshot(repository(cli.workspace, {"a": "zero\n", "b": "zero\n"}))
+    slow = tool("shell", command="echo begun; sleep 600")
+    model = cli.script([tool("edit_file", path="a", old="zero", new="one"), slow, "Done."])
+    process = cli.start("run", "-m", "Go.", "--yes", "--run-id", "r", "--model", model)
+    cli.wait_for("tool.printed")
+    process.kill()
+    process.wait()
+    write(cli.workspace, {"b": "a day's work\n", "c": "more\n"})
+    doubt = "The changes to b, c were found after a crash"
+    for output in (cli("resume", "r").stdout, cli("show", "r").stdout, cli("diff", "r").stderr):
+        assert doubt in output
+    for format in ("md", "html"):
+        assert doubt in cli("export", "r", "--format", format).stdout
+    assert doubt in cli("undo", "r", "--turn", code=1).stdout
+    theirs = snapshot(cli.workspace)
+    assert [theirs[name][1] for name in "abc"] == [b"zero\n", b"a day's work\n", b"more\n"]
+    way_back = cli("undo", "r", "--turn", "--force").stdout.rpartition(": playbill ")[2].split()
+    assert snapshot(cli.workspace) == start
+    cli(*way_back)
+    assert snapshot(cli.workspace) == theirs
+
+
+def test_a_second_run_in_a_folder_is_warned_and_its_work_is_not_undone_by_the_first(cli):
+    repository(cli.workspace, {"sub/a": "zero\n"})
+    waits = tool("shell", command="echo begun; until [ -e sub/done ]; do sleep 0.02; done")
+    first = cli.start(
+        "run", "-m", "Go.", "--yes", "--run-id", "one", "--model", cli.script([waits, "."])
+    )
+    cli.wait_for("tool.printed")
+    model = cli.script([tool("write_file", path="done", content="1"), "Done."])
+    second = cli("run", "-m", "Go.", "--yes", "--run-id", "two", "--model", model, "-C", "sub")
+    assert "Run one is also working in this folder" in second.stdout + second.stderr
+    assert first.wait() == 0
+    assert "while another run worked" in cli("undo", "one", code=1).stdout
+    cli("undo", "two")
+    assert not (cli.workspace / "sub/done").exists()
+    later = cli("run", "-m", "Go.", "--model", cli.script(["Done."]))
+    assert "also working" not in later.stdout + later.stderr
+    assert not any((cli.home / "busy").iterdir())
+
+
+def test_file_tools_are_recorded_in_submodules_and_ignored_files(cli):
+    add_submodule(repository(cli.workspace, {".gitignore": "local.ini"}), "lib", {"a": "zero\n"})
+    start = snapshot(write(cli.workspace, {"local.ini": "mine\n"}))
+    turns = [
+        tool("edit_file", path="lib/a", old="zero", new="one"),
+        tool("write_file", path="local.ini", content="theirs\n"),
+        "Done.",
+    ]
+    assert (
+        "lib/a, local.ini" in cli("run", "-m", "Go.", "--yes", "--model", cli.script(turns)).stdout
+    )
+    cli("undo", "last")
+    assert snapshot(cli.workspace) == start
+
+
+def test_a_worktree_has_its_submodules_and_never_commits_a_withheld_file(cli):
+    add_submodule(repository(cli.workspace, {"a": "zero\n"}), "lib", {"b": "zero\n"})
+    command = "cp lib/b copy; echo one > lib/b; echo API_TOKEN=hunter2-hunter2 > .env"
+    model = cli.script([tool("shell", command=command), "Done."])
+    done = cli("run", "--worktree", "-m", "Go.", "--yes", "--run-id", "r", "--model", model)
+    assert "only in the worktree" in (said := done.stdout + done.stderr) and ".env, lib/" in said
+    assert git(cli.workspace, "diff", "--name-only", "main", "playbill/r") == "copy\n"
+    assert "hunter2" not in git(cli.workspace, "cat-file", "--batch-all-objects", "--batch")
+
+
+def test_an_item_beside_a_large_file_needs_no_memory_for_it(cli):
+    repository(cli.workspace, {"a": "zero\n"})
+    with (cli.workspace / "large").open("wb") as large:
+        large.truncate(300 * 2**20)
+    program = '[[step]]\nid = "s"\nfor_each = ["x"]\nworktree = true\nrun = "echo one > a"\n'
+    process = cli.start("run", write(cli.root, {"p.toml": program}) / "p.toml")
+    _, status, used = os.wait4(process.pid, 0)
+    assert status == 0 and (cli.workspace / "a").read_text() == "one\n"
+    assert used.ru_maxrss < 250 * 1024

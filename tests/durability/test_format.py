@@ -67,6 +67,20 @@ def test_the_rest_of_format_1_opens_verifies_replays_and_resumes(cli):
     assert (cli.workspace / "report.md").exists()
 
 
+SAMPLES = {
+    path.stem.removeprefix("format-") for path in Path(__file__).parent.glob("format-1-*.db")
+}
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLES - {"1-rest"}))
+def test_a_sample_of_later_events_opens_and_replays(cli, name):
+    install(cli, name)
+    runs = json.loads(cli("runs", "--json").stdout)
+    assert runs
+    for run in runs:
+        assert "identical" in cli("replay", run["id"]).stdout
+
+
 def test_every_type_of_event_is_in_some_fixture(cli):
     found = set()
     for fixture in Path(__file__).parent.glob("format-*.db"):

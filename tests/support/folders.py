@@ -61,3 +61,21 @@ def snapshot(folder):
                 runs = path.stat().st_mode & 0o100
                 found[name] = ("executable" if runs else "file", path.read_bytes())
     return found
+
+
+def exactly(folder):
+    """Every file, link and folder but git's own, as {path: (mode bits, content)}."""
+    found = {name: content for name, (_, content) in snapshot(folder).items()}
+    for parent, folders, _ in os.walk(folder):
+        folders[:] = [name for name in folders if name != ".git"]
+        real = (Path(parent, name) for name in folders if not Path(parent, name).is_symlink())
+        found |= {f"{path.relative_to(folder)}/": None for path in real}
+    return {name: (Path(folder, name).lstat().st_mode, each) for name, each in found.items()}
+
+
+def add_submodule(folder, path, files):
+    """Commit a new submodule, whose origin lies beside the repository."""
+    origin = repository(Path(folder).with_name(f"{Path(folder).name}-{Path(path).name}"), files)
+    git(folder, "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", origin, path)
+    git(folder, "commit", "--quiet", "--message", "Add a submodule")
+    return Path(folder, path)

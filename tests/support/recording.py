@@ -6,7 +6,8 @@ from uuid import uuid4
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.recorder import FileLedger, Recorder
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.recorder import Recorder
 from playbill_actors.workspace.restore import restore_files
 from playbill_actors.workspace.undo import undo_files
 from playbill_events.base import HOST
@@ -43,9 +44,9 @@ class Recording:
         await self.journal.flush()
         return Recording(self.store, workspace or self.workspace, self.journal.info)
 
-    async def begin(self, actor="step", paths=None):
+    async def begin(self, actor="step", paths=None, job=None):
         self.journal.append(actor, CommandStarted("a command"))
-        return await self.files.begin(paths)
+        return await self.files.begin(paths, job=job)
 
     async def end(self, watch, actor="step"):
         await self.files.end(watch, actor, CommandFinished("exited", 0))
@@ -71,9 +72,9 @@ class Recording:
             changes.evolve(record)
         return changes.patch(self.store.blob)
 
-    async def undo(self, to=None, turn=False):
-        return await undo_files(self.journal, self.workspace, to, turn=turn)
+    async def undo(self, to=None, turn=False, force=False):
+        return await undo_files(self.journal, self.workspace, self.home, to, turn=turn, force=force)
 
     def restore(self, target, upto=None, fork=False):
         info = self.journal.info
-        return restore_files(self.store, info, upto or info.head, target, fork=fork)
+        return restore_files(self.store, info, upto or info.head, target, fork=fork, home=self.home)

@@ -142,10 +142,8 @@ class Dispatcher:
         from playbill_actors.workspace.undo import undo_live
 
         async def undo() -> None:
-            notes = self._context.run.notes
-            earlier, lines = len(notes), await undo_live(self._context)
-            undone = any(note.source == "undo" for note in notes[earlier:])
-            self._log(RunNoted("\n".join(lines), restates=undone))
+            undone = await undo_live(self._context)
+            self._log(RunNoted("\n".join(undone.lines), restates=undone.restates))
 
         self._later(undo)
 

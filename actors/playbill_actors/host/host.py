@@ -3,7 +3,6 @@
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import trio
 
@@ -28,7 +27,6 @@ from playbill_events.run import (
     ActorCrashed,
     Failure,
     RunFinished,
-    RunNoted,
     RunOutcome,
 )
 
@@ -118,6 +116,7 @@ class Host:
         nursery.start_soon(self._journal.keep_flushing)
         nursery.start_soon(self._keep_time)
         nursery.start_soon(self._keys.keep_fresh)
+        await self._files.arrive()
         if held_run.first_seq > 1:
             await catch_up(context, held_run)
         await self._intake.start(Dispatcher(context, self._folds, triggers), nursery)
@@ -132,12 +131,7 @@ class Host:
         self._broker.withdraw(keep_parked=ending.outcome == RunOutcome.WAITING)
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
-        workspace = Path(self._journal.run.settings.workspace)
-        if workspace.is_relative_to(held_run.home.data.resolve()):
-            from playbill_actors.workspace.worktrees import leave_branch
-
-            if note := await trio.to_thread.run_sync(leave_branch, workspace, held_run.home):
-                self._journal.append(HOST, RunNoted(note))
+        await self._files.leave()
         self._journal.append(HOST, ending)
         sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):

@@ -111,7 +111,9 @@ async def inspect_gate(context: RunContext, node: Node) -> None:
     changes = list(context.run.changes.values())
     await journal.flush()
     patch = await trio.to_thread.run_sync(patch_of, changes, journal.store.blob)
-    text = head_and_tail("\n".join([patch.text, *patch.notes]).strip(), GATE_DETAIL)
+    text = head_and_tail(
+        "\n".join([patch.text, *patch.notes, *context.run.file_notes]).strip(), GATE_DETAIL
+    )
     inspected = events.GateInspected(sha256(bound.encode()).hexdigest(), text)
     request = node.open_effect
     if isinstance(request, RequestOpened) and node.inspected:

@@ -6,7 +6,7 @@ from playbill_actors.agent.states import AgentStates
 from playbill_actors.runner.decide import decide
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.state import ProgramState
-from playbill_actors.workspace.recorder import FileLedger
+from playbill_actors.workspace.ledger import FileLedger
 from playbill_events.base import Record
 from playbill_events.program import ProgramLoaded
 from playbill_projections.run_state import RunState

@@ -110,7 +110,8 @@ class RunOpener:
         if options.worktree:
             from playbill_actors.workspace.worktrees import open_worktree
 
-            worktree = open_worktree(workspace, info.id, self.home)
+            worktree, notes = open_worktree(workspace, info.id, self.home)
+            resolver.notes += [RunNoted(note, "warning") for note in notes]
             settings = evolve(settings, workspace=str(worktree), origin=str(workspace))
         name, tags = (loaded.name, loaded.tags) if loaded else ("", ())
         tags = tuple(dict.fromkeys((*tags, *options.tags)))

@@ -90,7 +90,7 @@ async def _execute_job(
 ) -> None:
     run_context, outcome = context.run_context, ToolOutcome("It was cancelled.", "cancelled")
     await run_context.journal.flush()
-    watch = await run_context.files.begin()
+    watch = await run_context.files.begin(job=(job.owner, call.id))
     with scope:
         try:
             outcome = await _execute(

@@ -5,7 +5,7 @@ repository configures. A `Repository` is read, and never written to.
 import os
 import re
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -19,6 +19,7 @@ _SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "mainte
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")
 _ELSEWHERE = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY)$")
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_AS_STORED = ":(attr:!filter !ident !working-tree-encoding)"
 _MODES: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
 _TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
 _INDEX_ENTRY = re.compile(
@@ -48,11 +49,15 @@ def git(
     config: Iterable[str] = (),
     timeout: float | None = None,
     as_user: bool = False,
+    objects: Iterable[Path] = (),
 ) -> bytes:
+    """`objects` are the object folders of other repositories, to read as if they were its own."""
     # GIT_DIR and its kin, as a hook inherits them, would point at some other repository.
     environ = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
     environ |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
     environ["GIT_ALLOW_PROTOCOL"] = "file" if arguments[0] == "clone" else "none"
+    quoted = (re.sub(r'["\\]', r"\\\g<0>", str(folder)) for folder in objects)
+    environ["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.pathsep.join(f'"{each}"' for each in quoted)
     options = [word for setting in (*_SAFE, *config) for word in ("-c", setting)]
     try:
         done = subprocess.run(
@@ -94,7 +99,7 @@ def listed_files(folder: Path, timeout: float | None = None) -> list[str] | None
     return os.fsdecode(listing).split("\0")[:-1]
 
 
-Committed: TypeAlias = tuple[FileMode, str]
+TreeEntry: TypeAlias = tuple[FileMode, str]
 """Mode and object id."""
 
 Indexed: TypeAlias = tuple[str, int, int, int]
@@ -110,42 +115,66 @@ class Repository:
     prefix: str
     index_file: Path
     exclude_file: Path
+    object_folder: Path
+    borrowed: tuple[Path, ...] = ()
+    """The object folders of its submodules, which outlast their work trees."""
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
         """None if there is no git, no repository, or one that ignores the whole folder."""
         if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
             return None
-        paths = ("--git-path", "index", "--git-path", "info/exclude")
+        paths = ("--git-path", "index", "--git-path", "info/exclude", "--git-path", "objects")
         answer = ask_git(folder, "rev-parse", "--show-toplevel", "--show-prefix", *paths)
-        if answer is None or answer.count("\n") != 3:
+        if answer is None or answer.count("\n") != 4:
             return None
-        top, prefix, index, exclude = answer.split("\n")
+        top, prefix, *locations = answer.split("\n")
         if prefix and ask_git(Path(top), "check-ignore", "--", f"./{prefix[:-1]}") is not None:
             return None
-        return cls(folder, Path(top), prefix, folder / index, folder / exclude)
+        index, exclude, objects = (Path(os.path.abspath(folder / each)) for each in locations)
+        return cls(folder, Path(top), prefix, index, exclude, objects)
+
+    @classmethod
+    def at(cls, folder: Path) -> "Repository | None":
+        """The repository whose top this is, such as a submodule that is checked out."""
+        found = cls.around(folder) if os.path.lexists(folder / ".git") else None
+        return found if found and not found.prefix else None
+
+    def branch(self) -> str:
+        return ask_git(self.folder, "symbolic-ref", "--quiet", "--short", "HEAD") or ""
+
+    def head_files(self, branch: str) -> list[str]:
+        """Files of which one is written whenever HEAD moves."""
+        own, common = self.index_file.parent, self.object_folder.parent
+        names = (own / "HEAD", own / "reftable/tables.list", common / "reftable/tables.list")
+        return [*map(str, names), f"{common}/packed-refs", f"{common}/refs/heads/{branch}"]
 
     def head(self) -> str | None:
         return ask_git(self.folder, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
 
     def has(self, revision: str) -> bool:
         """`revision` may come from a stranger's log, so nothing but an object id reaches git."""
-        if not _OBJECT_ID.fullmatch(revision):
-            return False
-        return ask_git(self.folder, "cat-file", "-t", revision) == "commit"
+        return b" commit " in self._batch("--batch-check", [revision])
 
-    def tree(self, revision: str) -> tuple[dict[str, Committed], set[str]]:
-        """The files of a revision, and its submodules."""
-        entries = _TREE_ENTRY.findall(os.fsdecode(git(self.folder, "ls-tree", "-rz", revision)))
+    def tree(
+        self, revision: str, *, whole: bool = False
+    ) -> tuple[dict[str, TreeEntry], dict[str, str]]:
+        """A revision's files under `folder`, or all if `whole`; and its submodules' commits."""
+        asked = ("ls-tree", "-rz", *["--full-tree"] * whole, revision)
+        listing = os.fsdecode(git(self.folder, *asked, objects=self.borrowed))
+        entries = _TREE_ENTRY.findall(listing)
         files = {path: (_MODES.get(mode, "file"), digest) for mode, digest, path in entries}
-        submodules = {path for mode, _, path in entries if mode == "160000"}
+        submodules = {path: digest for mode, digest, path in entries if mode == "160000"}
         for path in submodules:
             del files[path]
         return files, submodules
 
     def index(self) -> dict[str, Indexed]:
-        """The tracked files that no filter rewrites. `git status` would run the filters."""
-        listing = ask_git(self.folder, "ls-files", "--stage", "--debug", "-z", ":(attr:!filter)")
+        """The tracked files that git stores as they are, line ends aside.
+
+        `git status` would run the repository's filters.
+        """
+        listing = ask_git(self.folder, "ls-files", "--stage", "--debug", "-z", _AS_STORED)
         return {
             path: (digest, int(cs) * 10**9 + int(cn), int(ms) * 10**9 + int(mn), int(size))
             for digest, path, cs, cn, ms, mn, size in _INDEX_ENTRY.findall(listing or "")
@@ -158,7 +187,9 @@ class Repository:
     def _batch(self, option: str, digests: Iterable[str]) -> bytes:
         wanted = "".join(f"{digest}\n" for digest in set(digests) if _OBJECT_ID.fullmatch(digest))
         with suppress(GitError):
-            return git(self.folder, "cat-file", option, stdin=wanted.encode()) if wanted else b""
+            if wanted:
+                asked = ("cat-file", option, "--buffer")
+                return git(self.folder, *asked, stdin=wanted.encode(), objects=self.borrowed)
         return b""
 
     def contents(self, digests: Iterable[str]) -> dict[str, bytes]:
@@ -203,3 +234,27 @@ class Repository:
         with suppress(OSError):
             (target / ".git/info").mkdir(exist_ok=True)
             (target / ".git/info/exclude").write_bytes(self.exclude_file.read_bytes())
+
+    def fill_submodules(
+        self, revision: str, target: Path, wanted: Mapping[str, str], *, borrow: bool = False
+    ) -> list[str]:
+        """Clone our submodules into a checkout of `revision`. Returns those that we do not have.
+
+        Each is at the commit that `wanted` has for its path, or else at the one in the revision.
+        """
+        missing = []
+        for path, commit in self.tree(revision)[1].items():
+            commit, inner = wanted.get(path, commit), Repository.at(self.folder / path)
+            inside = (target / path).resolve().is_relative_to(target.resolve())
+            if inner is None or not inner.has(commit) or not inside:
+                missing.append(path)
+                continue
+            inner.clone(commit, target / path, borrow=borrow)
+            below = {
+                name.removeprefix(f"{path}/"): each
+                for name, each in wanted.items()
+                if name.startswith(f"{path}/")
+            }
+            deeper = inner.fill_submodules(commit, target / path, below, borrow=borrow)
+            missing += [f"{path}/{name}" for name in deeper]
+        return missing

@@ -5,9 +5,11 @@ written to, and a folder with no git works as well. Beside `work` lies `base`: t
 untouched, against which the item's changes are found.
 """
 
+import filecmp
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -16,13 +18,16 @@ import trio
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.workspace.disk import copy_files, obstacles, read_inside, write_files
-from playbill_actors.workspace.survey import Survey, copy_workspace
+from playbill_actors.workspace.copying import copy_workspace
+from playbill_actors.workspace.disk import copy_files, read_inside, stamp_inside
+from playbill_actors.workspace.replacing import NewFile, Rescue, obstacles, replace_files
+from playbill_actors.workspace.stamps import Stamp, mode_of, permissions_of
+from playbill_actors.workspace.survey import MAX_FILE, Survey
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
 from playbill_events.files import CopyOpened, MergeFinished, MergeStarted, logged_name
 from playbill_events.run import InputReceived, RunNoted
-from playbill_projections.patches import Edit, File, merge_files, render
+from playbill_projections.patches import Edit, merge_files, render
 from playbill_projections.text import some_names
 
 
@@ -51,22 +56,24 @@ async def merge_copy(context: RunContext, item: str) -> MergeFinished:
     await open_copy(context, item)
     async with context.copying:
         folder, root = _folder(context, item), context.workspace.resolve()
-        edits = await trio.to_thread.run_sync(_edits, folder)
-        watch = await context.files.begin([root / edit.path for edit in edits])
-        files, conflicts = await trio.to_thread.run_sync(_plan, root, edits)
+        paths = await trio.to_thread.run_sync(_changed, folder)
+        watch = await context.files.begin([root / path for path in paths])
+        rescue = Rescue(context.home, context.run.id, context.files.in_log(paths))
+        files, conflicts = await trio.to_thread.run_sync(_plan, root, folder, paths)
         if conflicts:
             kept = folder.with_name(f"{folder.name}-conflict-{context.run.seq}")
-            await trio.to_thread.run_sync(_set_aside, folder, kept, edits)
+            await trio.to_thread.run_sync(_set_aside, folder, kept, paths)
             message = (
                 f"Its changes to {some_names(conflicts)} conflict with others, so none was merged. "
                 f"They are kept in {kept / 'workspace'} and as {kept / 'changes.patch'}."
             )
             merged = MergeFinished(item, (), tuple(conflicts), message)
         else:
-            merged = MergeFinished(item, tuple(logged_name(edit.path) for edit in edits))
+            merged = MergeFinished(item, tuple(map(logged_name, paths)))
             context.journal.append(HOST, MergeStarted(item, merged.changed))
             await context.journal.flush()
-            await trio.to_thread.run_sync(write_files, root, files)
+            await trio.to_thread.run_sync(lambda: replace_files(root, files, rescue=rescue))
+            context.journal.append(HOST, *map(RunNoted, rescue.notes()))
         await context.files.end(watch, item, merged)
         return merged
 
@@ -101,7 +108,8 @@ def _make(workspace: Path, folder: Path, home: Home) -> None:
         raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
 
 
-def _edits(folder: Path) -> list[Edit]:
+def _changed(folder: Path) -> list[str]:
+    """The files in which an item's copy differs from what it began with."""
     base, work = folder / "base", (folder / "workspace").resolve()
     paths = {
         os.path.relpath(os.path.join(parent, name), base)
@@ -110,28 +118,57 @@ def _edits(folder: Path) -> list[Edit]:
     }
     scanner = Survey(work, None).scanner
     scanner.keep(paths)
-    pairs = (
-        Edit(path, read_inside(base, path), read_inside(work, path))
-        for path in sorted(paths | scanner.scan().keys())
-    )
-    return [edit for edit in pairs if edit.before != edit.after]
+    return [path for path in sorted(paths | scanner.scan().keys()) if not _same(base, work, path)]
 
 
-def _plan(root: Path, edits: list[Edit]) -> tuple[dict[str, File | None], list[str]]:
-    files, conflicts = {}, []
-    for edit in edits:
-        present = read_inside(root, edit.path)
-        if not (merged := merge_files(edit.before, present, edit.after)):
-            conflicts.append(edit.path)
-        elif merged[0] != present:
-            files[edit.path] = merged[0]
+def _same(one: Path, other: Path, path: str) -> bool:
+    """Files are compared a block at a time, so that a large one costs no memory."""
+    first, second = stamp_inside(one, path), stamp_inside(other, path)
+    if first is None or second is None:
+        return first is second
+    if mode_of(first[3]) != mode_of(second[3]):
+        return False
+    if mode_of(first[3]) == "link":
+        return os.readlink(one / path) == os.readlink(other / path)
+    filecmp.clear_cache()
+    return filecmp.cmp(one / path, other / path, shallow=False)
+
+
+def _plan(
+    root: Path, folder: Path, paths: list[str]
+) -> tuple[dict[str, NewFile | None], list[str]]:
+    base, work = folder / "base", (folder / "workspace").resolve()
+    files: dict[str, NewFile | None] = {}
+    conflicts = []
+    for path in (path for path in paths if not _same(root, work, path)):
+        stamps = [stamp_inside(each, path) for each in (base, root, work)]
+        if _same(base, root, path):
+            made = stamps[2]
+            bits = permissions_of(made) if made and not stamps[1] else None
+            files[path] = made and NewFile(mode_of(made[3]), work / path, bits)
+        elif _fits(stamps) and (
+            merged := merge_files(*(read_inside(each, path) for each in (base, root, work)))
+        ):
+            files[path] = merged[0] and NewFile(*merged[0])
+        else:
+            conflicts.append(path)
     return files, [logged_name(path) for path in conflicts + obstacles(root, files)]
 
 
-def _set_aside(folder: Path, kept: Path, edits: list[Edit]) -> None:
+def _fits(stamps: Iterable[Stamp | None]) -> bool:
+    return all(stamp[2] <= MAX_FILE for stamp in stamps if stamp)
+
+
+def _set_aside(folder: Path, kept: Path, paths: list[str]) -> None:
     # A copy, not a move: until the conflict is logged, a resume needs the folder where it was.
     shutil.rmtree(kept, ignore_errors=True)
     shutil.copytree(
         folder, kept, symlinks=True, ignore=lambda at, _: ["base"] * (at == str(folder))
+    )
+    sides = folder / "base", (folder / "workspace").resolve()
+    edits = (
+        Edit(path, read_inside(sides[0], path), read_inside(sides[1], path))
+        for path in paths
+        if _fits(stamp_inside(side, path) for side in sides)
     )
     (kept / "changes.patch").write_bytes(render(edits).data)

@@ -1,43 +1,44 @@
-"""Logs what effects do to the workspace.
+"""Logs what effects do to the workspace, and whose doing it is.
 
 The files are compared with the log before and after each effect. What differs before is a
 person's doing, and what differs after is the effect's. A run that only reads compares nothing.
 """
 
 import os
-import re
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import trio
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.secrets.env_files import is_env_file, learn_env_files
 from playbill_actors.secrets.known import Secrets
-from playbill_events.base import HOST, Event, Record
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.neighbours import Neighbours
+from playbill_actors.workspace.stamps import Stamp, stamp_of
+from playbill_events.base import HOST, Event
 from playbill_events.errors import PlaybillError
 from playbill_events.files import (
-    FileChange,
-    FilesBased,
     FilesChanged,
-    FileVersion,
-    disk_name,
+    FilesNoted,
+    Gap,
+    Unsure,
     logged_name,
     same_version,
 )
 from playbill_events.run import RunNoted
 from playbill_projections.open_writes import Writes
+from playbill_projections.unrecorded import STOPPED
 
 if TYPE_CHECKING:
-    from playbill_actors.workspace.survey import Difference, Survey
-
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\\n|\s)+[\w+/=:, -]{20}")
-_CREDENTIALS = ("/.netrc", "/.git-credentials", "/.pgpass", "/.pypirc", "/.aws/credentials")
+    from playbill_actors.workspace.inspection import Inspection
+    from playbill_actors.workspace.margins import Findings
 
 
 @define(eq=False)
@@ -45,75 +46,128 @@ class Watch:
     """One effect that may change files, from `begin` to `end`."""
 
     paths: frozenset[str] | None = None
+    job: tuple[str, str] | None = None
+    """The actor and the call id of a background job."""
+    elsewhere: dict[str, Stamp | None] = Factory(dict)
+    """The files outside the workspace that it may change, as they were."""
     shared: bool = False
-
-
-@define
-class FileLedger:
-    """The fold of a run's file events that the recorder goes on from after a resume."""
-
-    base: FilesBased | None = None
-    files: dict[str, FileVersion | None] = Factory(dict)
-    """Each file that may differ from the base revision, by its name on disk."""
-    writes: Writes = Factory(Writes)
-
-    def evolve(self, record: Record) -> None:
-        """Called with every record of the run, old and new."""
-        self.writes.evolve(record)
-        event = record.event
-        if type(event) is FilesBased:
-            self.base = event
-            self.files = {disk_name(change.path): change.after for change in event.uncommitted}
-        elif type(event) is FilesChanged:
-            self.files.update((disk_name(change.path), change.after) for change in event.changes)
+    beside_job: bool = False
 
 
 class Recorder:
+    """One run's bookkeeper of files. Every effect that may write goes through `begin` and `end`."""
+
     def __init__(self, journal: Journal, ledger: FileLedger, secrets: Secrets, home: Home) -> None:
         self._journal, self.ledger, self._secrets, self._home = journal, ledger, secrets, home
-        self._survey: Survey | None = None
+        self._inspection: Inspection | None = None
         self._given_up = False
-        self._inherited_secrets: set[str] = set()
         self._open: WeakSet[Watch] = WeakSet()
+        self._unended = self._unended_jobs = 0
+        """Unlike `_open`, these still count an effect that was cancelled."""
+        self._writing_since = 0
         self._lock = trio.Lock()
 
     @property
     def writes(self) -> Writes:
         return self.ledger.writes
 
-    async def begin(self, paths: Sequence[Path] | None = None) -> Watch:
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self._home, self._journal.store, self._journal.info, self._root())
+
+    async def arrive(self) -> None:
+        """When the run starts or resumes: warn if another works in its folder."""
+        if other := await trio.to_thread.run_sync(self._neighbours.arrive):
+            text = (
+                f"Run {other} is also working in this folder, so the two may mix up their changes. "
+                "--worktree gives a run a folder of its own."
+            )
+            self._journal.append(HOST, RunNoted(text, "warning"))
+
+    async def leave(self) -> None:
+        """When the run stops: commit a worktree of ours, and clear away what is not needed."""
+        if note := await trio.to_thread.run_sync(self._leave):
+            self._journal.append(HOST, RunNoted(note))
+
+    def _leave(self) -> str | None:
+        self._neighbours.leave()
+        if self._inspection:
+            self._inspection.spares.drop(but=self.ledger.replaced)
+        if not self._root().is_relative_to(self._home.data.resolve()):
+            return None
+        from playbill_actors.workspace.worktrees import leave_branch
+
+        return leave_branch(self._root(), self._home, self._secrets, self.ledger.withheld())
+
+    async def begin(
+        self, paths: Sequence[Path] | None = None, *, job: tuple[str, str] | None = None
+    ) -> Watch:
         """Call just before an effect that may change files: only `paths`, if those are known.
 
         Makes the baseline durable if there is none, and logs changes made from outside.
         """
-        watch = Watch(None if paths is None else self._relative(paths))
+        watch = self._watch(paths, job)
         async with self._lock:
             before = self._journal.run.seq
-            # While a command runs, whatever differs may be its work, and is left for its end.
-            if all(other.paths is not None for other in self._open):
-                self._log_outside(await self._compare(watch.paths))
+            if not self._open:
+                self._writing_since = time.time_ns()
+                self._neighbours.set_writing(True)
+            commands = [other for other in self._open if other.paths is None]
+            await self._settle_earlier(watch, commands)
             for other in self._open:
                 if watch.paths is None or other.paths is None or watch.paths & other.paths:
                     watch.shared = other.shared = True
+                    other.beside_job |= watch.beside_job and other.paths is None
+            # An edit beside jobs alone has just been parted from whatever else happened.
+            if watch.paths is None or not all(other.job for other in commands):
+                watch.beside_job |= any(other.job for other in commands)
             self._open.add(watch)
+            self._unended, self._unended_jobs = self._unended + 1, self._unended_jobs + bool(job)
             logged = self._journal.run.seq > before
         if logged or watch.shared:
             await self._journal.flush()
         return watch
+
+    async def _settle_earlier(self, watch: Watch, commands: list[Watch]) -> None:
+        """Log what has happened so far to the files that an effect is about to change."""
+        if not (inspection := await self._inspect()):
+            return
+        ignored = inspection.include(watch.paths or ())
+        # While a command runs, whatever else differs may be its work, and is left for its end.
+        if not commands or ignored:
+            await self._log_outside(ignored if commands else watch.paths)
+        if watch.paths and commands and all(other.job for other in commands):
+            actor, call_id = commands[0].job or (HOST, "")
+            like = FilesChanged((), "effect", call_id, True, unsure="job")
+            findings = await self._look(watch.paths, own=True)
+            self._journal.append(actor, *self._events(findings, like))
 
     async def end(self, watch: Watch, actor: str, *results: Event, call_id: str = "") -> None:
         """Append what changed, then `results`, so that they commit together. Not cancellable."""
         with trio.CancelScope(shield=True):
             async with self._lock:
                 self._open.discard(watch)
-                found = await self._compare(watch.paths)
-                self._log_outside([each for each in found if each.unveiled])
-                if changes := self._admit([each for each in found if not each.unveiled]):
-                    results = (FilesChanged(changes, "effect", call_id, watch.shared), *results)
-                self._journal.append(actor, *results)
+                self._unended -= 1
+                self._unended_jobs -= bool(watch.job)
+                findings = await self._look(watch.paths, own=True)
+                unsure = await self._doubt(findings, watch.beside_job, watch.paths is None)
+                if not self._open:
+                    self._neighbours.set_writing(False)
+                like = FilesChanged((), "effect", call_id, watch.shared, unsure=unsure)
+                edited = [path for path, old in watch.elsewhere.items() if stamp_of(path) != old]
+                gaps = (Gap("elsewhere", tuple(map(logged_name, edited))),) if edited else ()
+                self._journal.append(actor, *self._events(findings, like, gaps), *results)
+
+    async def _doubt(self, findings: "Findings | None", beside_job: bool, command: bool) -> Unsure:
+        if beside_job:
+            return "job"
+        if not (command and findings and (findings.changed or findings.noted.moves)):
+            return ""
+        wrote = await trio.to_thread.run_sync(self._neighbours.wrote_since, self._writing_since)
+        return "run" if wrote else ""
 
     async def catch_up(self, interrupted: str | None) -> list[str]:
-        """On resume, once orphans are ended: log how the files differ from the log.
+        """On a resume or a stop, once commands are ended: log how the files differ from the log.
 
         The differences are the work of the actor `interrupted`, if one had a write in flight.
         Returns the paths that differ.
@@ -122,26 +176,35 @@ class Recorder:
             return []
         async with self._lock:
             self._open.clear()
-            base, files = self.ledger.base, self.ledger.files
-            found = await self._compare(None)
+            base, files, crashed = self.ledger.base, self.ledger.files, not self._unended
+            interrupted = self.writes.writer or interrupted
+            reach = self.writes.reach() if interrupted else frozenset()
+            findings = await self._look(None, own=reach is None)
+            if not (findings and self._inspection):
+                return []
+            survey, found = self._inspection.survey, findings.changed
             differing = {each.path for each in found}
-            if self._survey and self.ledger.base is not base:
+            if self.ledger.base is not base:
                 # A new baseline takes the files as it finds them, so the old one is asked.
-                now = {path: self._survey.known(path, self.ledger.files) for path in files}
+                now = {path: survey.known(path, self.ledger.files) for path in files}
                 differing |= {path for path in files if not same_version(files[path], now[path])}
-            interrupted = next((actor for actor, _ in self.ledger.writes.open), interrupted)
-            reach = self.ledger.writes.reach() if interrupted else frozenset()
             # With new rules, a file that was ignored cannot be told from one that was made.
-            new_rules = any(os.path.basename(each.path) == ".gitignore" for each in found)
+            new_rules = crashed and any(os.path.basename(p) == ".gitignore" for p in differing)
             own = {
                 each.path
                 for each in found
                 if (reach is None and (each.before or not new_rules)) or each.path in (reach or ())
             }
-            self._log_outside([each for each in found if each.path not in own])
-            changes = self._admit([each for each in found if each.path in own])
-            if interrupted and changes:
-                self._journal.append(interrupted, FilesChanged(changes, shared=reach is None))
+            findings.uncovered += [each for each in found if each.path not in own]
+            findings.changed = [each for each in found if each.path in own]
+            with trio.CancelScope(shield=True):
+                doubt = await self._doubt(findings, bool(self._unended_jobs), reach is None)
+            unsure = "crash" if crashed else doubt
+            blind = crashed and reach is None and (survey.scanner.ignored or new_rules)
+            like = FilesChanged((), shared=reach is None, unsure=unsure)
+            events = self._events(findings, like, (Gap("interrupted"),) if blind else ())
+            self._journal.append(interrupted or HOST, *events)
+            self._unended = self._unended_jobs = 0
         return [logged_name(path) for path in sorted(differing)]
 
     @asynccontextmanager
@@ -152,89 +215,70 @@ class Recorder:
                 raise PlaybillError("A command or edit is running. Wait for it, or cancel it.")
             yield
 
+    def in_log(self, paths: Collection[str]) -> dict[str, Stamp]:
+        """Between `begin` and `end`: the stamps of those files whose content the log or git has."""
+        inspection = None if self._given_up else self._inspection
+        return inspection.in_log(paths) if inspection else {}
+
     async def fingerprint(self) -> str:
         """A digest of the files as they are now, the same in any clone with the same files."""
-        from playbill_actors.workspace.survey import fingerprint
+        from playbill_actors.workspace.copying import fingerprint
 
         return await trio.to_thread.run_sync(fingerprint, self._root(), self._home)
 
     def _root(self) -> Path:
         return Path(self._journal.run.settings.workspace).resolve()
 
-    def _relative(self, paths: Sequence[Path]) -> frozenset[str] | None:
-        root = self._root()
-        real = [Path(os.path.realpath(root / path)) for path in paths]
-        real += [Path(os.path.realpath((root / path).parent), path.name) for path in paths]
-        if any(path.name == ".gitignore" or os.path.isdir(path) for path in real):
-            return None
-        return frozenset(str(path.relative_to(root)) for path in real if path.is_relative_to(root))
+    def _watch(self, paths: Sequence[Path] | None, job: tuple[str, str] | None) -> Watch:
+        watch, root = Watch(job=job, beside_job=bool(job)), self._root()
+        real = {Path(os.path.realpath(root / path)) for path in paths or ()}
+        real |= {Path(os.path.realpath((root / path).parent), path.name) for path in paths or ()}
+        inside = {path for path in real if path.is_relative_to(root)}
+        # An item's working copy is recorded when it is merged.
+        apart = (
+            p for p in real - inside if not p.is_relative_to(self._home.data.resolve() / "copies")
+        )
+        watch.elsewhere = {str(path): stamp_of(str(path)) for path in apart}
+        if paths is not None and not any(p.name == ".gitignore" or os.path.isdir(p) for p in real):
+            watch.paths = frozenset(str(path.relative_to(root)) for path in inside)
+        return watch
 
-    async def _compare(self, only: Collection[str] | None) -> list["Difference"]:
-        """The caller holds the lock, and logs what is found before its next checkpoint."""
-        if self._given_up:
-            return []
+    async def _inspect(self) -> "Inspection | None":
+        """None once recording has stopped."""
+        if self._inspection is None and not self._given_up:
+            from playbill_actors.workspace.inspection import Inspection
+
+            arguments = self._root(), self._journal, self.ledger, self._secrets, self._home
+            with self._giving_up():
+                inspection = await trio.to_thread.run_sync(Inspection, *arguments)
+                await inspection.ensure_baseline()
+                self._inspection = inspection
+        return None if self._given_up else self._inspection
+
+    async def _look(self, only: Collection[str] | None, *, own: bool) -> "Findings | None":
+        """The caller holds the lock, and logs what is found before it can be cancelled."""
         skip = {path for watch in self._open for path in watch.paths or ()}
+        if inspection := await self._inspect():
+            with self._giving_up():
+                return await trio.to_thread.run_sync(lambda: inspection.look(only, skip, own=own))
+        return None
+
+    @contextmanager
+    def _giving_up(self) -> Iterator[None]:
         try:
-            if self._survey is None:
-                self._survey = await self._start()
-            files = self.ledger.files
-            found = await trio.to_thread.run_sync(self._survey.compare, files, only, skip)
+            yield
         except PlaybillError as error:
             self._given_up = True
-            text = f"Changes to files are not recorded, so diff and undo miss them. {error}"
-            self._journal.append(HOST, RunNoted(text, "warning"))
-            return []
-        return found
+            stopped = FilesNoted((Gap("stopped", reason=str(error)),))
+            self._journal.append(HOST, stopped, RunNoted(f"{STOPPED}{error}", "warning"))
 
-    async def _start(self) -> "Survey":
-        from playbill_actors.workspace.survey import Survey
+    async def _log_outside(self, only: Collection[str] | None) -> None:
+        if (findings := await self._look(only, own=False)) and self._inspection:
+            self._inspection.log_outside(findings.changed)
 
-        base, files = self.ledger.base, self.ledger.files
-        # The process that withheld these may have known secrets that this one does not.
-        self._inherited_secrets = {p for p, v in files.items() if v and v.withheld == "secret"}
-        survey = await trio.to_thread.run_sync(Survey, self._root(), self._home, base, True)
-        if base and base.revision is None:
-            survey.forget_revision()
-        elif base is None or base.revision != survey.revision:
-            found = await trio.to_thread.run_sync(lambda: survey.compare({}, with_old=False))
-            self._journal.append(
-                HOST, FilesBased(survey.revision, self._admit(found), survey.prefix)
-            )
-        return survey
-
-    def _log_outside(self, found: list["Difference"]) -> None:
-        if changes := self._admit(found):
-            self._journal.append(HOST, FilesChanged(changes, "outside"))
-
-    def _admit(self, found: list["Difference"]) -> tuple[FileChange, ...]:
-        """Differences as the log may hold them. Their content is offered to the journal."""
-        if not found:
-            return ()
-        from playbill_actors.workspace.survey import stamp_digest
-
-        places = (os.path.split(each.path) for each in found)
-        for folder in {folder for folder, name in places if is_env_file(name)}:
-            learn_env_files(self._secrets, self._root() / folder)
-        changes = []
-        for each in found:
-            if self._secrets.found_in(each.path):
-                continue
-            before = self._keep(each.path, each.before, each.old, "")
-            stand_in = stamp_digest(each.stamp) if each.stamp else ""
-            after = self._keep(each.path, each.after, each.new, stand_in)
-            changes.append(FileChange(logged_name(each.path), before, after))
-        return tuple(changes)
-
-    def _keep(
-        self, path: str, version: FileVersion | None, content: bytes | None, stand_in: str
-    ) -> FileVersion | None:
-        if version is None or content is None:
-            return version
-        if (
-            path in self._inherited_secrets
-            or self._secrets.found_in(content)
-            or _PRIVATE_KEY.search(content)
-            or f"/{path}".endswith(_CREDENTIALS)
-        ):
-            return FileVersion(version.mode, stand_in, withheld="secret")
-        return evolve(version, content=self._journal.put_blob(content))
+    def _events(
+        self, findings: "Findings | None", like: FilesChanged, gaps: tuple[Gap, ...] = ()
+    ) -> list[Event]:
+        return (
+            self._inspection.events(findings, like, gaps) if findings and self._inspection else []
+        )

@@ -1,59 +1,38 @@
 """Lists a folder's files as git would see them, quickly enough to do around every command.
 
 A folder is listed again only when it has changed. Each file costs one `lstat`, unless inotify
-vouches that nothing in its folder was written.
+vouches that nothing in its folder was written. For a recorder it also stamps the ignored files, so
+that what happens to them can be told, though their content is never read.
 """
 
 import os
 import re
 import stat
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from attrs import Factory, define
 
 from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
 from playbill_actors.workspace.inotify import Inotify
+from playbill_actors.workspace.stamps import Stamp, folders_of, is_settled, stamp_of, usual_folder
 from playbill_events.errors import PlaybillError
 
 MAX_UNTRACKED = 50_000
 WATCH_FROM = 1000
-
-Stamp: TypeAlias = tuple[int, int, int, int, int]
-"""ctime, mtime, size, mode and inode. No program can set a ctime, so no edit keeps a stamp."""
+MAX_IGNORED = 20_000
+"""Of files and folders that are stamped inside ignored folders. One folder may take a quarter."""
 
 _NEVER = re.compile(r"(?i:\.git)|\.playbill-[0-9a-f]{12}(\.tmp)?")
 """Git's own, and the drafts of our atomic writes."""
-_GENERATED = frozenset({"__pycache__", "node_modules"})
+CACHE = re.compile(r"(?:.*/)?(?:__pycache__|\.(?:pytest|mypy|ruff)_cache)/", re.DOTALL)
 
 
 class TooManyFiles(PlaybillError):
     """The folder is no project: a home folder, say."""
-
-
-def stamp_of(path: str) -> Stamp | None:
-    try:
-        found = os.lstat(path)
-    except OSError:
-        return None
-    return found.st_ctime_ns, found.st_mtime_ns, found.st_size, found.st_mode, found.st_ino
-
-
-def is_settled(stamp: Stamp, now: int) -> bool:
-    """Whether a write after `now` is sure to change the stamp: file clocks tick coarsely."""
-    whole_seconds = stamp[0] % 10**9 == 0
-    return now - stamp[0] > (2 * 10**9 if whole_seconds else 30 * 10**6)
-
-
-def folders_of(path: str) -> Iterable[str]:
-    """`a/` and `a/b/` for `a/b/c`."""
-    end = path.find("/")
-    while end != -1:
-        yield path[: end + 1]
-        end = path.find("/", end + 1)
 
 
 def _stamps_of(files: Iterable[tuple[str, bytes]]) -> tuple[dict[str, Stamp], bool]:
@@ -77,64 +56,99 @@ class _Listing:
     ignore_stamp: Stamp | None
     inherited: tuple[IgnoreRules, ...]
     rules: tuple[IgnoreRules, ...]
-    files: list[tuple[str, bytes]]
-    folders: list[str]
-    ignored: set[str]
+    permissions: int
+    empty: bool = True
+    files: list[tuple[str, bytes]] = Factory(list)
+    ignored_files: list[tuple[str, bytes]] = Factory(list)
+    folders: list[str] = Factory(list)
+    ignored_folders: set[str] = Factory(set)
+    closed: list[tuple[str, bytes]] = Factory(list)
+    """Generated folders and git's own, which are stamped and never opened."""
     stamps: dict[str, Stamp] = Factory(dict)
+    ignored_stamps: dict[str, Stamp] = Factory(dict)
     watch: int | None = None
 
 
 class Scanner:
+    """Scans one folder, again and again."""
+
     def __init__(
         self,
         root: Path,
         rules: tuple[IgnoreRules, ...],
+        tracked: Iterable[str] = (),
         barred: Collection[str] = (),
-        repeats: bool = False,
+        closed: Collection[str] = (),
+        *,
+        recording: bool = False,
     ) -> None:
-        """`barred` names files and folders that are never listed, tracked or not.
-
-        With `repeats`, many scans will follow, so a large folder is worth watching.
-        """
-        self._repeats = repeats
+        """What is `barred` is never listed, tracked or not. `closed` folders count as generated."""
+        self._recording, self._closed = recording, closed
         self._inotify: Inotify | None = None
         self._root, self._rules, self._barred = os.path.join(root, ""), rules, barred
         self._kept: set[str] = set()
         self._listings: dict[str, _Listing] = {}
-        self._unveiled: set[str] = set()
+        self.keep(tracked)
+        self._tracked_folders = {path for path in self._kept if path.endswith("/")}
+        self.ignored: dict[str, Stamp] = {}
+        """As of the last whole scan: ignored files, and the folders that were not opened."""
+        self.tops: set[str] = set()
+        """The outermost ignored folders."""
+        self.unwatched: set[str] = set()
+        """The ignored folders that turned out too large to open."""
+        self.folders: dict[str, int] = {}
+        """The permissions of the folders that their files do not imply: empty or unusual ones."""
 
     def keep(self, paths: Iterable[str]) -> None:
         """List these files even if a rule ignores them, as git does with tracked ones."""
         for path in paths:
-            self._kept.add(path)
-            if path[: path.rfind("/") + 1] not in self._kept:
-                self._kept.update(folders_of(path))
+            if path not in self._kept:
+                self._kept.add(path)
+                folder = path[: path.rfind("/") + 1]
+                if folder not in self._kept:
+                    self._kept.update(folders_of(path))
+                for each in ("", *folders_of(path)) if self._listings else ():
+                    if listing := self._listings.get(each):
+                        listing.stamp = None
+
+    def is_kept(self, path: str) -> bool:
+        return path in self._kept
 
     def is_barred(self, path: str) -> bool:
         return any(part in self._barred for part in (path, *folders_of(path)))
-
-    def was_ignored(self, path: str) -> bool:
-        """Whether the last scan found this file only because the rules had changed."""
-        return any(part in self._unveiled for part in (path, *folders_of(path)))
 
     def scan(self, only: Collection[str] | None = None) -> dict[str, Stamp]:
         """The files that are there now: all of them, or those among `only`."""
         way = None if only is None else {folder for path in only for folder in folders_of(path)}
         if self._inotify:
             self._inotify.poll()
-        elif self._repeats and len(self._kept) > WATCH_FROM:
+        elif self._recording and len(self._kept) + len(self.ignored) > WATCH_FROM:
             self._inotify = Inotify()
         found: dict[str, Stamp] = {}
-        now, self._unveiled = time.time_ns(), set()
-        waiting, gone = [("", self._rules, False)], set(self._listings)
+        ignored: dict[str, dict[str, Stamp]] = {}
+        sizes = Counter[str]()
+        unvisited = () if way is None else self.folders.keys() - way
+        self.folders = {folder: self.folders[folder] for folder in unvisited}
+        now, gone = time.time_ns(), set(self._listings)
+        # `top` is the outermost ignored folder around a folder, or nothing.
+        waiting = [("", self._rules, "")]
         while waiting:
-            folder, rules, hidden = waiting.pop()
-            listing = self._listing(folder, rules, hidden, now)
+            folder, rules, top = waiting.pop()
+            watched = self._recording and only is None and top not in self.unwatched
+            if top and not watched and folder not in self._kept:
+                continue
+            listing = self._listing(folder, rules, bool(top), now)
             gone.discard(folder)
             if only is None:
-                found.update(self._stamps(folder, listing))
+                found.update(self._stamps(folder, listing, watched))
             else:
                 found.update(_stamps_of(file for file in listing.files if file[0] in only)[0])
+            if watched:
+                ignored.setdefault(top, {}).update(listing.ignored_stamps)
+                ignored[top].update(_stamps_of(listing.closed)[0])
+                self._count(top, 1 + len(listing.ignored_files), sizes)
+            if folder and (listing.empty or listing.permissions != usual_folder()):
+                self.folders[folder] = listing.permissions
             if len(found) > len(self._kept) + MAX_UNTRACKED:
                 raise TooManyFiles(
                     f"{self._root} holds over {MAX_UNTRACKED:,} files that git neither tracks "
@@ -142,17 +156,38 @@ class Scanner:
                 )
             for inner in listing.folders:
                 if way is None or inner in way:
-                    waiting.append((inner, listing.rules, inner in listing.ignored))
-        for folder in gone if only is None else ():
-            del self._listings[folder]
+                    hidden = inner in listing.ignored_folders
+                    waiting.append((inner, listing.rules, top or (inner if hidden else "")))
+        if only is None:
+            for folder in gone:
+                del self._listings[folder]
+            self._gather(ignored)
         return found
 
-    def _stamps(self, folder: str, listing: _Listing) -> dict[str, Stamp]:
+    def _count(self, top: str, entries: int, sizes: Counter[str]) -> None:
+        if top:
+            sizes.update({top: entries, "": entries})
+            if sizes[top] > MAX_IGNORED // 4 or sizes[""] > MAX_IGNORED:
+                self.unwatched.add(top)
+                sizes[""] -= sizes[top]
+
+    def _gather(self, by_top: dict[str, dict[str, Stamp]]) -> None:
+        closed = ((top, os.fsencode(self._root + top)) for top in self.unwatched)
+        self.ignored = _stamps_of(closed)[0]
+        self.unwatched &= self.ignored.keys()
+        self.tops = (by_top.keys() | self.unwatched) - {""}
+        for top, stamps in by_top.items():
+            if top not in self.unwatched:
+                self.ignored.update(stamps)
+
+    def _stamps(self, folder: str, listing: _Listing, with_ignored: bool) -> dict[str, Stamp]:
         if self._inotify:
             if self._inotify.is_clean(listing.watch):
                 return listing.stamps
             listing.watch = self._inotify.watch(self._root + folder)
         listing.stamps, linked = _stamps_of(listing.files)
+        if with_ignored:
+            listing.ignored_stamps = _stamps_of(listing.ignored_files)[0]
         if linked:
             # A write by a file's other name is reported to that name's folder.
             listing.watch = None
@@ -171,15 +206,15 @@ class Scanner:
         ):
             return old
         ignore_stamp, rules = stamp_of(location + ".gitignore"), inherited
-        if ignore_stamp and stat.S_ISREG(ignore_stamp[3]):
+        if ignore_stamp and stat.S_ISREG(ignore_stamp[3]) and not hidden:
             rules += read_rules(Path(location, ".gitignore"), inside=folder)
         settled = all(is_settled(each, now) for each in (stamp, ignore_stamp) if each)
-        listing = _Listing(
-            stamp if settled else None, ignore_stamp, inherited, rules, [], [], set()
-        )
+        permissions = stamp[3] & 0o777 if stamp else 0
+        listing = _Listing(stamp if settled else None, ignore_stamp, inherited, rules, permissions)
         try:
             with os.scandir(location) as entries:
                 for entry in entries:
+                    listing.empty = False
                     with suppress(OSError):
                         self._sort(entry, folder, hidden, listing)
         except PermissionError:
@@ -187,26 +222,29 @@ class Scanner:
             return old or listing
         except OSError:
             return listing
-        if old:
-            self._unveiled |= old.ignored - listing.ignored
         self._listings[folder] = listing
         return listing
 
     def _sort(self, entry: os.DirEntry[str], folder: str, hidden: bool, into: _Listing) -> None:
         is_folder = entry.is_dir(follow_symlinks=False)
         path = folder + entry.name + ("/" if is_folder else "")
+        located = path, os.fsencode(entry.path)
         if _NEVER.fullmatch(entry.name) or path in self._barred:
-            return
-        kept = path in self._kept
-        if is_folder:
-            generated = not kept and (
-                entry.name in _GENERATED or os.path.exists(f"{entry.path}/pyvenv.cfg")
+            if folder and entry.name == ".git":
+                into.closed.append(located)
+        elif is_folder:
+            generated = path not in self._tracked_folders and (
+                entry.name == "node_modules"
+                or path in self._closed
+                or CACHE.fullmatch(path)
+                or os.path.exists(f"{entry.path}/pyvenv.cfg")
             )
             if hidden or generated or is_ignored(into.rules, path):
-                into.ignored.add(path)
-            if kept or path not in into.ignored:
+                into.ignored_folders.add(path)
+            if generated and path not in self._kept:
+                into.closed.append(located)
+            else:
                 into.folders.append(path)
-        elif not kept and (hidden or is_ignored(into.rules, path)):
-            into.ignored.add(path)
         elif entry.is_symlink() or entry.is_file():
-            into.files.append((path, os.fsencode(entry.path)))
+            listed = path in self._kept or not (hidden or is_ignored(into.rules, path))
+            (into.files if listed else into.ignored_files).append(located)

@@ -3,25 +3,46 @@
 import hashlib
 import os
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from itertools import chain, filterfalse
 from pathlib import Path
 
 from attrs import define, evolve
 
 from playbill_actors.config.home import Home
-from playbill_actors.workspace.disk import copy_files, mode_of, read_file, write_files
-from playbill_actors.workspace.git import Committed, GitError, Indexed, Repository
+from playbill_actors.workspace.committed import (
+    Committed,
+    committed_permissions,
+    with_crlf,
+    with_executable,
+)
+from playbill_actors.workspace.disk import read_file
 from playbill_actors.workspace.ignore import IgnoreRules, read_rules
-from playbill_actors.workspace.scanner import Scanner, Stamp, is_settled, stamp_of
-from playbill_events.files import FilesBased, FileVersion
+from playbill_actors.workspace.scanner import Scanner
+from playbill_actors.workspace.stamps import (
+    Stamp,
+    is_settled,
+    mode_of,
+    permissions_of,
+    stamp_digest,
+)
+from playbill_events.files import (
+    FileChange,
+    FilesBased,
+    FileVersion,
+    disk_name,
+    logged_name,
+    same_permissions,
+)
 from playbill_events.signing import KEY_FILE
 from playbill_projections.patches import object_id
 
 MAX_FILE = 5 * 1024 * 1024
 MAX_TOTAL = 64 * 1024 * 1024
 """Of content in one event. The smallest files go first."""
+
+_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy"
 
 
 @define
@@ -34,13 +55,8 @@ class Difference:
     old: bytes | None = None
     new: bytes | None = None
     stamp: Stamp | None = None
-    unveiled: bool = False
-    """It is not new: it was ignored until now."""
-
-
-def stamp_digest(stamp: Stamp) -> str:
-    """Stands for withheld content. A digest of a secret would let it be guessed."""
-    return hashlib.sha256(f"{stamp[1]} {stamp[2]}".encode()).hexdigest()[:16]
+    at: str = ""
+    """Where the new content is on disk, if not at `path`."""
 
 
 def own_paths(root: Path, home: Home) -> set[str]:
@@ -50,56 +66,68 @@ def own_paths(root: Path, home: Home) -> set[str]:
         if folder == root:
             store = Path(home.store).name
             paths |= {store + end for end in ("", "-wal", "-shm", "-journal")}
-            paths |= {KEY_FILE, "leases/", "worktrees/", "copies/", "forks/", "reports/"}
+            paths |= {KEY_FILE, *(f"{name}/" for name in _HOME_FOLDERS.split())}
         elif folder.is_relative_to(root):
             paths.add(f"{folder.relative_to(root)}/")
     return paths
 
 
 class Survey:
+    """Compares one folder with a log, as often as asked. It reads only files with a new stamp."""
+
     def __init__(
-        self, root: Path, home: Home | None, base: FilesBased | None = None, repeats: bool = False
+        self,
+        root: Path,
+        home: Home | None,
+        base: FilesBased | None = None,
+        *,
+        recording: bool = False,
     ) -> None:
-        """Compare with the base's revision if the folder has it, and else with its own HEAD."""
         self.root = root = root.resolve()
-        self.repository = repository = Repository.around(root)
-        self.revision: str | None = None
-        self.prefix = repository.prefix if repository else ""
-        self._tree: dict[str, Committed] = {}
-        self._index: dict[str, Indexed] = {}
-        self._index_time = 0
+        self.committed = committed = Committed(root, base)
         barred = own_paths(root, home) if home else set()
         rules: list[IgnoreRules] = []
-        if repository:
-            revision = base.revision if base and base.prefix == self.prefix else None
-            fits = revision is not None and repository.has(revision)
-            barred |= self._read_revision(repository, revision if fits else repository.head())
-            for file, way in repository.ignore_files():
-                rules += read_rules(file, above=way)
-        self.scanner = Scanner(root, tuple(rules), barred, repeats)
-        self.scanner.keep([*self._tree, *self._index])
+        for file, way in committed.repository.ignore_files() if committed.repository else ():
+            rules += read_rules(file, above=way)
+        tracked = [*committed.files, *committed.index]
+        self.scanner = scanner = Scanner(
+            root, tuple(rules), tracked, barred, committed.absent, recording=recording
+        )
         if barred:
-            self._tree = {p: c for p, c in self._tree.items() if not self.scanner.is_barred(p)}
-        self._seen: dict[str, Stamp] = {}
-        self._examined: dict[str, Stamp] = {}
+            committed.files = {p: f for p, f in committed.files.items() if not scanner.is_barred(p)}
+        if base and base.revision is None:
+            # A run that began outside git goes on comparing with nothing.
+            committed.revision, committed.files = None, {}
+        self._base = base if base and base.revision == committed.revision else FilesBased()
+        self._crlf = set(map(disk_name, self._base.crlf))
+        self._settled: dict[str, Stamp] = {}
+        self.last_seen: dict[str, Stamp] = {}
+        """Each file's stamp when it was last looked at."""
+        self._usual: int | None = None
         self._first = True
 
-    def _read_revision(self, repository: Repository, revision: str | None) -> set[str]:
-        submodules: set[str] = set()
-        with suppress(GitError):
-            if revision:
-                self._tree, submodules = repository.tree(revision)
-                self.revision = revision
-        if stamp := stamp_of(str(repository.index_file)):
-            self._index, self._index_time = repository.index(), stamp[1]
-        return {f"{path}/" for path in submodules}
-
-    def forget_revision(self) -> None:
-        """Compare with nothing, as a run that began outside git does."""
-        self.revision, self._tree = None, {}
-
-    def committed(self) -> dict[str, FileVersion]:
-        return {path: FileVersion(*file) for path, file in self._tree.items()}
+    def baseline(self, uncommitted: tuple[FileChange, ...]) -> FilesBased:
+        """After the first comparison: what git's revision does not say of the folder."""
+        committed, logged = self.committed, {disk_name(change.path) for change in uncommitted}
+        usual = self._usual or 0
+        odd = {
+            logged_name(path): bits
+            for path in committed.files.keys() - logged
+            if (stamp := self.last_seen.get(path))
+            and (bits := permissions_of(stamp)) not in (None, usual, with_executable(usual))
+            and bits is not None
+        }
+        self._base = FilesBased(
+            committed.revision,
+            uncommitted,
+            committed.prefix,
+            committed.repository.branch() if committed.repository else "",
+            {logged_name(path): commit for path, commit in committed.submodules.items()},
+            tuple(sorted(map(logged_name, self._crlf))),
+            self._usual,
+            dict(sorted(odd.items())),
+        )
+        return self._base
 
     def compare(
         self,
@@ -116,152 +144,142 @@ class Survey:
         if self._first:
             self.scanner.keep(path for path, version in logged.items() if version)
             self._first = False
-        now = time.time_ns()
-        seen = self._seen
+        now, settled, files = time.time_ns(), self._settled, self.committed.files
         present = self.scanner.scan(only)
-        known = chain(self._tree, logged) if only is None else only
+        if self._usual is None and only is None:
+            plain = (
+                s[3] & 0o666 for p, s in present.items() if p in files and mode_of(s[3]) != "link"
+            )
+            self._usual = next((bits for bits, _ in Counter(plain).most_common(1)), None)
+        known = chain(files, logged) if only is None else only
         found = []
         for path in set(filterfalse(present.__contains__, known)):
-            seen.pop(path, None)
+            settled.pop(path, None)
             if path not in skip and (before := self.known(path, logged)):
                 found.append(Difference(path, before))
+                self.last_seen.pop(path, None)
         room = MAX_TOTAL
-        suspects = [(s[2], p, s) for p, s in present.items() if seen.get(p) != s]
+        suspects = [(s[2], p, s) for p, s in present.items() if settled.get(p) != s]
         for _, path, stamp in sorted(suspects):
             if path in skip:
                 continue
-            if not self._git_vouches(path, stamp, logged):
+            if path not in logged and self.committed.vouches(path, stamp):
+                self._crlf.discard(path)
+            else:
                 try:
-                    difference = self._examine(path, stamp, self.known(path, logged), room)
+                    difference = self._examine(path, stamp, logged, room)
                 except OSError:
                     continue
                 if difference:
                     found.append(difference)
                     room -= len(difference.new or b"")
+            self.last_seen[path] = stamp
             if is_settled(stamp, now):
-                seen[path] = stamp
+                settled[path] = stamp
             else:
-                seen.pop(path, None)
+                settled.pop(path, None)
         self.scanner.keep(each.path for each in found if each.after)
         if with_old:
-            self._fetch_old(found)
+            self.fetch_old(found)
         return sorted(found, key=lambda difference: difference.path)
 
     def known(self, path: str, logged: Mapping[str, FileVersion | None]) -> FileVersion | None:
+        """The version that the log implies, with the permissions last seen if it has none."""
         if path in logged:
-            return logged[path]
-        file = self._tree.get(path)
-        return FileVersion(*file) if file else None
-
-    def _git_vouches(self, path: str, stamp: Stamp, logged: Collection[str]) -> bool:
-        """Whether the index shows, without a read, that the file is as it was committed."""
-        file, indexed = self._tree.get(path), self._index.get(path)
-        if file is None or indexed is None or path in logged:
-            return False
-        return (
-            indexed == (file[1], *stamp[:3])
-            and stamp[0] < self._index_time
-            and file[0] == mode_of(stamp[3])
-        )
+            version = logged[path]
+        else:
+            version = FileVersion(*file) if (file := self.committed.files.get(path)) else None
+        if version is None or version.permissions is not None or version.mode == "link":
+            return version
+        if stamp := self.last_seen.get(path):
+            return evolve(version, permissions=permissions_of(stamp))
+        based = None if path in logged else committed_permissions(self._base, path, version.mode)
+        return evolve(version, permissions=based)
 
     def _examine(
-        self, path: str, stamp: Stamp, before: FileVersion | None, room: int
+        self, path: str, stamp: Stamp, logged: Mapping[str, FileVersion | None], room: int
     ) -> Difference | None:
-        mode, size = mode_of(stamp[3]), stamp[2]
-        withheld = FileVersion(mode, stamp_digest(stamp), withheld="size")
-        last_stamp, self._examined[path] = self._examined.get(path, stamp), stamp
-        if before and (before.mode, before.digest, last_stamp) == (mode, withheld.digest, stamp):
+        before, last, size = self.known(path, logged), self.last_seen.get(path), stamp[2]
+        after = FileVersion(
+            mode_of(stamp[3]), stamp_digest(stamp), None, "size", permissions_of(stamp)
+        )
+        # A clone made under another umask has other permissions throughout, and that is no change.
+        recloned = not last and path not in logged and self._usual != self._base.usual_permissions
+        alike = (
+            before and before.mode == after.mode and (recloned or same_permissions(before, after))
+        )
+        # An edit may keep size and time, but not the whole stamp.
+        sneaked = last and last != stamp and stamp_digest(last) == after.digest
+        if before and alike and before.digest == after.digest and not sneaked:
             return None
-        unveiled = before is None and self.scanner.was_ignored(path)
-        difference = Difference(path, before, withheld, stamp=stamp, unveiled=unveiled)
-        if size > min(MAX_FILE, room):
-            same = before and before.mode == mode and self._is_large_twin(path, size, before)
-            return None if same else difference
-        file = read_file(self.root, path, size + 1 if size else MAX_FILE)
+        difference = Difference(path, before, after, stamp=stamp)
+        try:
+            if size > min(MAX_FILE, room):
+                same = before and alike and self._is_large_twin(path, size, before)
+                return None if same else difference
+            file = read_file(self.root, path, size + 1 if size else MAX_FILE)
+        except PermissionError:
+            difference.after = evolve(after, withheld="unreadable")
+            return difference
         if file is None:
             raise FileNotFoundError(path)
-        digest = object_id(file.content, like=self.revision or "")
-        if before and not before.content and self._size_checked_out(path, before.digest) == size:
-            as_committed = object_id(file.content.replace(b"\r\n", b"\n"), like=digest)
-            if before.mode == file.mode and before.digest == as_committed:
+        digest = object_id(file.content, like=self.committed.revision or "")
+        if before and path not in logged:
+            if self._is_as_committed(path, file.content, digest, first=not last) and alike:
                 return None
-        if before and (before.mode, before.digest) == (file.mode, digest):
+        elif before and alike and before.digest == digest:
             return None
-        difference.after, difference.new = FileVersion(file.mode, digest), file.content
+        difference.after = evolve(after, mode=file.mode, digest=digest, withheld="")
+        difference.new = file.content
         return difference
+
+    def _is_as_committed(self, path: str, content: bytes, digest: str, *, first: bool) -> bool:
+        """Git may check a file out with CRLF. It counts as committed if that can be done again."""
+        committed = self.committed.files[path][1]
+        crlf = digest != committed
+        if crlf:
+            lf = content.replace(b"\r\n", b"\n")
+            if with_crlf(lf) != content or object_id(lf, like=committed) != committed:
+                return False
+        if first and self.committed.size_checked_out(path) == len(content):
+            (self._crlf.add if crlf else self._crlf.discard)(path)
+        return crlf == (path in self._crlf)
 
     def _is_large_twin(self, path: str, size: int, version: FileVersion) -> bool:
         other_size = version.content and version.content.size != size
-        if version.withheld or other_size or version.mode == "link":
+        if len(version.digest) < 40 or other_size or version.mode == "link":
             return False
         digest = hashlib.new("sha256" if len(version.digest) == 64 else "sha1", b"blob %d\0" % size)
         with open(os.path.join(self.root, path), "rb") as file:
-            return hashlib.file_digest(file, lambda: digest).hexdigest() == version.digest
+            same = hashlib.file_digest(file, lambda: digest).hexdigest() == version.digest
+        if same:
+            self._crlf.discard(path)
+        return same
 
-    def _size_checked_out(self, path: str, digest: str) -> int:
-        """More than the blob's own if git converted the line ends; 0 if git does not say."""
-        indexed = self._index.get(path)
-        return indexed[3] if indexed and indexed[0] == digest else 0
-
-    def _fetch_old(self, differences: list[Difference]) -> None:
+    def fetch_old(self, differences: list[Difference]) -> None:
         """A committed file enters the log when it first changes, so a diff needs no repository."""
         wanted = [
-            (each, before, self._size_checked_out(each.path, before.digest))
+            (self.committed.size(before.digest) or 0, each.path, each, before)
             for each in differences
             if (before := each.before) and not before.content and not before.withheld
         ]
-        unsized = [before.digest for _, before, size in wanted if not size]
-        sizes = self.repository.sizes(unsized) if self.repository else {}
         fitting, room = [], MAX_TOTAL
-        sized = [
-            (each, before, size or sizes.get(before.digest, 0)) for each, before, size in wanted
-        ]
-        for each, before, size in sorted(sized, key=lambda item: item[2]):
+        for size, _, each, before in sorted(wanted):
             if size > min(MAX_FILE, room):
                 each.before = evolve(before, withheld="size")
             else:
                 room -= size
-                fitting.append((each, before, size))
-        digests = [before.digest for _, before, _ in fitting]
-        contents = self.repository.contents(digests) if self.repository else {}
-        for each, before, size in fitting:
+                fitting.append((each, before))
+        contents = self.committed.contents([before.digest for _, before in fitting])
+        for each, before in fitting:
             each.old = old = contents.get(before.digest)
             if old is None:
                 each.before = evolve(before, withheld="lost")
-            elif size > len(old):
-                converted = old.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-                if len(converted) == size:
-                    each.old = converted
-                    each.before = evolve(before, digest=object_id(converted, like=before.digest))
+            elif each.path in self._crlf or self._was_crlf(each.path, old):
+                each.old = with_crlf(old)
+                each.before = evolve(before, digest=object_id(each.old, like=before.digest))
 
-
-def fingerprint(root: Path, home: Home) -> str:
-    """A digest of the names, modes and contents of a folder's files."""
-    survey = Survey(root, home)
-    files = {path: f"{each.mode} {each.digest}" for path, each in survey.committed().items()}
-    for each in survey.compare({}, with_old=False):
-        if each.after and each.stamp:
-            # A file too large to read counts by its size, which is the same in a clone.
-            content = each.stamp[2] if each.after.withheld else each.after.digest
-            files[each.path] = f"{each.after.mode} {content}"
-        else:
-            del files[each.path]
-    listing = "".join(f"{path}\0{files[path]}\0" for path in sorted(files))
-    return hashlib.sha256(os.fsencode(listing)).hexdigest()
-
-
-def copy_workspace(source: Path, target: Path, home: Home | None, *, borrow: bool = False) -> Path:
-    """Copy the files that are not ignored, with the repository if there is one. Returns the copy.
-
-    A copy that borrows from the repository holds all of it, so the workspace may be further down.
-    """
-    survey = Survey(source, home)
-    if not (survey.repository and survey.revision and (borrow or not survey.prefix)):
-        copy_files(survey.root, target, survey.scanner.scan())
-        return target
-    survey.repository.clone(survey.revision, target, borrow=borrow)
-    target /= survey.prefix
-    found = survey.compare({}, with_old=False)
-    write_files(target, {each.path: None for each in found})
-    copy_files(survey.root, target, (each.path for each in found if each.after))
-    return target
+    def _was_crlf(self, path: str, committed: bytes) -> bool:
+        """Only the index can tell, for a baseline from before `FilesBased.crlf`."""
+        older = self._base.revision and self._base.usual_permissions is None
+        return bool(older) and self.committed.size_checked_out(path) == len(with_crlf(committed))

@@ -56,6 +56,8 @@ class RunSnapshot:
     changed_files: tuple[str, ...]
     pending: tuple[RequestOpened, ...]
     workspace: Path
+    file_notes: tuple[str, ...] = ()
+    """What `changed_files` leaves out or may have wrong."""
 
 
 @frozen
@@ -100,7 +102,13 @@ def program_outcome(folds: RunFolds) -> ProgramOutcome:
     pending = tuple(held.request for held in run.pending.values())
     workspace = Path(run.settings.workspace)
     snapshot = RunSnapshot(
-        run.seq, run.calls, run.usage, tuple(sorted(run.changes)), pending, workspace
+        run.seq,
+        run.calls,
+        run.usage,
+        tuple(sorted(run.changes)),
+        pending,
+        workspace,
+        run.file_notes,
     )
 
     def result_of(agent: AgentState) -> RunResult:

@@ -46,6 +46,8 @@ def command(run: str, other: str | None) -> None:
     sound.report()
     if writes.unrecorded:
         click.echo("A write is in flight, so this is the quiet point before it.", err=True)
+    elif patch.notes and not patch.files:
+        click.echo(f"Run {info.id} has no change that a patch can show.", err=True)
     elif not patch.files:
         click.echo(f"Run {info.id} leaves no file changed.", err=True)
 

@@ -60,8 +60,12 @@ def _go_through(
     store: Store, chosen: list[RunInfo], *, waiting_too: bool, dry_run: bool
 ) -> list[RunInfo]:
     """Say what becomes of each run, and return those that go."""
+    from playbill_actors.workspace.spares import Spares
+
     gone = []
     for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
+        if not (result.kept_because or dry_run):
+            Spares(home(), result.info.uid).drop()
         gone += [] if result.kept_because else [result.info]
         verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
         click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")

@@ -17,6 +17,7 @@ from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_projections.run_state import RunState, describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.text import count, money, one_line, printable
+from playbill_projections.unrecorded import no_files
 
 SHOWN_STEPS = 60
 
@@ -85,9 +86,10 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         "Tokens": f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out, "
         f"over {count(run['calls'], 'model call')}",
         "Cost": money(usage["cost"]) if usage["priced"] or not run["calls"] else "unknown",
-        "Changed": ", ".join(run["files"]) or "no files",
+        "Changed": ", ".join(run["files"]) or no_files(run["file_notes"]),
     }
     yield from (f"{name + ':':<11}{one_line(text, 2000)}" for name, text in rows.items())
+    yield from (f"{'':<11}{one_line(note, 2000)}" for note in run["file_notes"])
     if steps := run["steps"]:
         yield "\nSteps"
         for step in steps[:SHOWN_STEPS]:

@@ -13,6 +13,7 @@ from playbill_projections.text import one_line
 @click.argument("run")
 @click.option("--to", type=click.IntRange(0), metavar="SEQ", help="Go back to this event only.")
 @click.option("--turn", is_flag=True, help="Undo only the last turn that changed files.")
+@click.option("--force", is_flag=True, help="Also put back changes that may not be the run's.")
 @click.option(
     "-C",
     "--dir",
@@ -20,10 +21,11 @@ from playbill_projections.text import one_line
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Where the workspace is now, if it has moved.",
 )
-def command(run: str, to: int | None, turn: bool, directory: Path | None) -> None:
+def command(run: str, to: int | None, turn: bool, force: bool, directory: Path | None) -> int:
     """Put back the files that a run changed.
 
     If anyone else has changed one of them since, nothing is touched and the exit code is 1.
+    It is also 1 if something could not be put back; the output says what.
 
     \b
     Examples:
@@ -33,8 +35,7 @@ def command(run: str, to: int | None, turn: bool, directory: Path | None) -> Non
     import trio
 
     from playbill_actors.runs.holding import amend
-    from playbill_actors.workspace.undo import undo_files
-    from playbill_actors.workspace.worktrees import leave_branch
+    from playbill_actors.workspace.undo import Undone, undo_files
 
     if turn and to is not None:
         raise UsageError("Give --to or --turn, not both.")
@@ -43,11 +44,11 @@ def command(run: str, to: int | None, turn: bool, directory: Path | None) -> Non
             raise UsageError(f"Run {info.id} was imported. Say with -C where its files are.")
         root = (directory or Path(info.workspace)).resolve()
 
-        async def undo() -> list[str]:
-            async with amend(store, info) as journal:
-                return await undo_files(journal, root, to, turn=turn)
+        async def undo() -> Undone:
+            async with amend(store, info, home()) as journal:
+                return await undo_files(journal, root, home(), to, turn=turn, force=force)
 
-        for line in trio.run(undo):
-            click.echo(one_line(line, 1000))
-        if note := leave_branch(root, home()):
-            click.echo(one_line(note, 1000))
+        undone = trio.run(undo)
+    for line in undone.lines:
+        click.echo(one_line(line, 2000))
+    return 0 if undone.whole else 1

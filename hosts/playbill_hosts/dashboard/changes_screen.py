@@ -28,9 +28,11 @@ class ChangesScreen(Dialog[None]):
         Binding("escape,q", "close", "Close"),
     ]
 
-    def __init__(self, changes: Sequence[FileChange], load: Load, path: str | None) -> None:
+    def __init__(
+        self, changes: Sequence[FileChange], notes: Sequence[str], load: Load, path: str | None
+    ) -> None:
         super().__init__(classes="sheet")
-        self._changes, self._load = changes, load
+        self._changes, self._notes, self._load = changes, notes, load
         self._place = next((at for at, change in enumerate(changes) if change.path == path), 0)
 
     def compose(self) -> ComposeResult:
@@ -49,7 +51,7 @@ class ChangesScreen(Dialog[None]):
     async def _read(self, change: FileChange) -> None:
         try:
             patch = await asyncio.to_thread(patch_of, [change], self._load)
-            text = head_and_tail("\n".join([*patch.notes, patch.text]), 400_000)
+            text = head_and_tail("\n".join([*self._notes, *patch.notes, patch.text]), 400_000)
         except PlaybillError as error:
             text = str(error)
         self.call_later(self._show, change.path, text)

@@ -33,6 +33,7 @@ def _line(services: DashboardServices, name: str) -> str:
     facts += [f"{count(summary['files_changed'], 'file')} changed"]
     facts += [money(summary["usage"]["cost"])] if summary["usage"]["priced"] else []
     lines = [f"Run {name}: {', '.join(facts)}."]
+    lines += [one_line(note, 1000) for note in summary.get("file_notes", ())]
     result = next((e for e in reversed(last) if isinstance(e, ProgramFinished | RunResumed)), None)
     if isinstance(result, ProgramFinished):
         # It may quote the model, whose text must not pass for a line of ours.

@@ -6,7 +6,7 @@ from textual.message import Message
 from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import Pane, heading
-from playbill_projections.text import one_line
+from playbill_projections.text import count, one_line
 
 MOST = 30
 
@@ -22,7 +22,8 @@ class FileList(Pane):
             self.path = path
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
-        if not (changes := view.snapshot.changes):
+        changes, notes = view.snapshot.changes, view.snapshot.file_notes
+        if not (changes or notes):
             return []
         lines = [heading("Files", f"{len(changes):,}", width, palette)]
         for change in changes[-MOST:]:
@@ -32,6 +33,8 @@ class FileList(Pane):
             lines.append(Text.assemble(sign if change.after else ("D ", palette.bad), path))
         if len(changes) > MOST:
             lines.append(Text.assemble((f"  {len(changes) - MOST:,} more", palette.muted)))
+        if notes:
+            lines.append(Text.assemble((f"  {count(len(notes), 'note')}", palette.muted)))
         return [*lines, Text()]
 
     def chosen(self, view: View, x: int, y: int) -> None:

@@ -63,6 +63,7 @@ class OutroScreen(Dialog[Choice]):
             parts.append(prose(f"{where} {failure.seq}: {failure.message}", width, colour))
         elif snapshot.reason:
             parts.append(prose(snapshot.reason, width, palette.text))
+        parts += [prose(note, width, palette.muted) for note in snapshot.file_notes]
         if result and result.outro:
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:

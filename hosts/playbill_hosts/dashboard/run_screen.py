@@ -34,7 +34,7 @@ from playbill_hosts.dashboard.title_bar import TitleBar
 from playbill_hosts.dashboard.transcript_view import TranscriptView
 from playbill_projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
 from playbill_projections.steps import is_follow_up, is_health_check
-from playbill_projections.text import one_line
+from playbill_projections.text import one_line, printable
 
 WIDE = 100
 
@@ -268,10 +268,12 @@ class RunScreen(Screen[None]):
         self._fit()
 
     def action_changes(self, path: str | None = None) -> None:
+        notes = self.view.snapshot.file_notes if self.view else ()
         if self.view and (changes := self.view.snapshot.changes):
-            self.app.push_screen(ChangesScreen(changes, self.services.store.blob, path))
+            self.app.push_screen(ChangesScreen(changes, notes, self.services.store.blob, path))
         else:
-            self.notify("No file has been changed so far.")
+            said = printable("\n".join(notes)) or "No file has been changed so far."
+            self.notify(said, markup=False)
 
     def action_export(self) -> None:
         self.app.push_screen(export_form(self.services, self.info), self._exported)

@@ -149,6 +149,7 @@ class RunsScreen(Screen[None]):
             why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
             folder = info.workspace.replace(f"{Path.home()}/", "~/", 1)
             facts = [folder, summary["model"], count(summary["files_changed"], "file") + " changed"]
+            facts += ["not all is recorded"] * bool(summary.get("file_notes"))
             facts += [f"forked from {summary['parent']}"] * bool(summary["parent"])
             lines = (" · ".join(filter(None, facts)), asked[0] if asked else why)
             words = "\n".join(one_line(line, self.size.width - 2) for line in lines)

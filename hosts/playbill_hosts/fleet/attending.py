@@ -97,8 +97,9 @@ class Attendant:
         cost = ended.snapshot.usage.cost
         facts = f"{ended.outcome}, {money(cost)}" if cost else ended.outcome
         self.say(f"{run.id}: {facts}{': ' * bool(reason)}{reason}")
-        if self.tidy and ended.outcome == RunOutcome.SUCCESS:
-            workspaces.discard(workspace.folder, self.home)
+        tidy = self.tidy and ended.outcome == RunOutcome.SUCCESS
+        if why := tidy and workspaces.discard(workspace.folder, self.home, self.queue.store, info):
+            self.say(f"{run.id}: {why}")
 
     async def _provide(
         self, info: RunInfo, source: str, base: FilesBased | None, last_machine: str

@@ -9,7 +9,7 @@ from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.store.base import Store
 from playbill_hosts.fleet.status import BATCH, Tally, survey
-from playbill_projections.text import count, money, one_line
+from playbill_projections.text import count, money, one_line, some_names
 
 if TYPE_CHECKING:
     from playbill_events.store.postgres import PostgresStore
@@ -65,6 +65,8 @@ def conclusion(runs: list[dict[str, Json]]) -> list[str]:
         f"{count(tally.runs, 'run')}: {outcomes}.",
         f"{changed} changed, {count(tally.tokens, 'token')}, {money(tally.cost)}{unpriced}.",
     ]
+    if noted := [run["id"] for run in runs if run.get("file_notes")]:
+        lines.append(f"`show` has notes on the files of {some_names(noted)}.")
     troubled = [run for run in runs if run["status"] in ("failed", "aborted", "waiting")]
     for run in troubled[:LISTED]:
         why = run["failure"]["message"] if run["failure"] else run["reason"]

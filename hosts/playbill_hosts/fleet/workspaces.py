@@ -10,6 +10,7 @@ import trio
 from attrs import frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.runs.listing import fold_run
 from playbill_actors.workspace.git import user_environ
 from playbill_actors.workspace.restore import restore_files
 from playbill_events.errors import UsageError
@@ -17,6 +18,7 @@ from playbill_events.files import FilesBased
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.fleet.sources import Remote
+from playbill_projections.text import some_names
 
 GIT_SECONDS = 1800
 _PROTOCOLS = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
@@ -74,10 +76,16 @@ def clones(home: Home) -> Path:
     return home.data.resolve() / "clones"
 
 
-def discard(folder: Path, home: Home) -> None:
-    """Remove the clone that holds this folder, if a worker made it."""
-    if clones(home) in folder.parents:
-        shutil.rmtree(clones(home) / folder.relative_to(clones(home)).parts[0], ignore_errors=True)
+def discard(folder: Path, home: Home, store: Store, info: RunInfo) -> str | None:
+    """Remove the clone that holds this folder, if a worker made it. Says why if it must stay."""
+    if clones(home) not in folder.parents:
+        return None
+    run = fold_run(store, store.run(info.uid) or info)
+    withheld = [path for path, each in run.changes.items() if each.after and each.after.withheld]
+    if withheld or run.unrecorded.stopped:
+        return f"kept {folder}, because the log lacks {some_names(withheld) or 'some of its files'}"
+    shutil.rmtree(clones(home) / folder.relative_to(clones(home)).parts[0], ignore_errors=True)
+    return None
 
 
 async def _clone(remote: Remote, base: FilesBased | None, root: Path) -> tuple[Path, list[str]]:

@@ -11,6 +11,7 @@ from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
+from playbill_projections.unrecorded import no_files
 
 TAIL_LINES = 8
 NAMED_FILES = 12
@@ -137,12 +138,13 @@ def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:
     snapshot, failure = outcome.snapshot, outcome.failure
     why = failure.message if failure else outcome.reason
     where = f" in step {failure.step}" if failure and failure.step else ""
-    files, usage = snapshot.changed_files, snapshot.usage
+    files, notes, usage = snapshot.changed_files, snapshot.file_notes, snapshot.usage
     more = f", and {len(files) - NAMED_FILES} more" if len(files) > NAMED_FILES else ""
     spent = f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
     rows = [
         ("Outcome", f"{outcome.outcome}{where}{f': {why}' if why else ''}"),
-        ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else "no files"),
+        ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else no_files(notes)),
+        *(("Note", note) for note in notes),
         ("Report", str(outcome.artifacts.report_file or "")),
         ("Tokens", f"{spent}, over {count(snapshot.calls, 'model call')}"),
         ("Cost", money(usage.cost if snapshot.calls else 0.0).removeprefix("cost ")),

@@ -59,7 +59,7 @@ class BrowserView:
         for record in self._sound(self._store.records(info, run.seq, info.head)):
             for fold in (self._activity, self._view_fold, self._transcript):
                 fold.evolve(record)
-            if record.event.TYPE == "files.changed":
+            if record.event.TYPE in ("files.changed", "files.noted"):
                 self._changed_at = record.seq
         if self._last == (now := (run.seq, status, live)):
             return None
@@ -104,7 +104,7 @@ def changed_files(store: Store, info: RunInfo) -> dict[str, Json]:
     for record in store.records(info):
         changes.evolve(record)
     edits = changes.net(store.blob)
-    files, notes = [], list[str]()
+    files, notes = [], list(changes.caveats())
     for edit in edits[:FILES]:
         patch = render([edit])
         notes += patch.notes

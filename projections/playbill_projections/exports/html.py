@@ -26,6 +26,7 @@ from playbill_projections.exports.subject import (
 )
 from playbill_projections.text import count, money
 from playbill_projections.transcript import Transcript
+from playbill_projections.unrecorded import no_files
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _SECTIONS = ("Summary", "Timeline", "Decisions", "Changes", "Cost", "Transcript", "Verification")
@@ -175,13 +176,15 @@ def _decision(d: Decision) -> str:
 
 def _changes(overview: Overview) -> Iterator[str]:
     patch = overview.patch()
+    notes = [f"<p><small>{safe(note)}</small></p>" for note in patch.notes]
     if not patch.files:
-        yield "<p>The run changed no files.</p>"
+        yield f"<p>The run changed {no_files(patch.notes)}.</p>"
+        yield from notes
         return
     yield table_head("files", count(len(patch.files), "file"), "Lines")
     yield from (row(f"<code>{safe(file.path)}</code>", change_size(file)) for file in patch.files)
     yield "</table>"
-    yield from (f"<p><small>{safe(note)}</small></p>" for note in patch.notes)
+    yield from notes
     for part in re.split(r"(?:^|\n)diff --git ", patch.text)[1:]:
         names, *lines = part.removesuffix("\n").split("\n")
         name = names[len(names) // 2 + 1 :].replace("b/", "", 1)

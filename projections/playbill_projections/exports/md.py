@@ -69,7 +69,10 @@ def _steps(overview: Overview) -> str:
 def _files(overview: Overview) -> str:
     files = overview.patch().files
     rows = [(_code(file.path), change_size(file)) for file in files]
-    return _table(("File", "Lines"), rows, len(files))
+    notes = [f"- {_code(note, 1000)}" for note in overview.changes.caveats()]
+    return "\n\n".join(
+        filter(None, [_table(("File", "Lines"), rows, len(files)), "\n".join(notes)])
+    )
 
 
 def _decisions(decisions: Sequence[Decision], total: int, routine: int) -> str:

@@ -109,7 +109,7 @@ class Overview:
             except StoreError as error:
                 note = str(error)
         files = tuple(FileStat(trail.path, withheld="lost") for trail in self.changes.trails())
-        return Patch(b"", "", files, (note,) if files else ())
+        return Patch(b"", "", files, (*[note] * bool(files), *self.changes.caveats()))
 
 
 def change_size(file: FileStat) -> str:

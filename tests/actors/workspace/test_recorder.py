@@ -3,11 +3,12 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 import trio
 
-from playbill_actors.workspace import scanner, survey
+from playbill_actors.workspace import scanner, stamps, survey
 from playbill_events.files import FilesBased, FilesChanged
 from playbill_events.run import RunNoted
 from playbill_events.store.opening import open_store
@@ -36,8 +37,8 @@ def stored_bytes(run):
 
 async def settle(folder):
     """Wait until the recorder may trust the files' stamps."""
-    stamps = [scanner.stamp_of(str(path)) for path in (folder, *folder.rglob("*"))]
-    while not all(scanner.is_settled(stamp, scanner.time.time_ns()) for stamp in stamps):
+    found = [stamps.stamp_of(str(path)) for path in (folder, *folder.rglob("*"))]
+    while not all(stamps.is_settled(stamp, time.time_ns()) for stamp in found):
         await trio.sleep(0.01)
 
 
@@ -170,8 +171,6 @@ async def test_secrets_and_large_files_are_named_and_withheld(folder, record):
     withheld = {file.path: file.withheld for file in patch.files if file.withheld}
     assert withheld == {"a.txt": "secret", "id": "secret", "src/.env": "secret", "big": "size"}
     assert len(patch.notes) == 4 and patch.data.count(b"diff --git") == 1
-    assert "Skipped big" in " ".join(await run.undo())
-    assert (folder / "a.txt").read_text() == SECRET and not (folder / "fine").exists()
 
     unaware = await run.resumed()
     assert await unaware.files.catch_up(None) == []

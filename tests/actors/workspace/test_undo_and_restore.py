@@ -37,7 +37,7 @@ async def test_odd_files_are_forked_and_undone_byte_for_byte(folder, record, tmp
     await run.undo()
     assert snapshot(folder) == before and not (folder / "-dash").exists()
     assert run.patch().data == b""
-    assert await run.undo() == ["There is nothing to undo."]
+    assert (await run.undo()).lines == ["There is nothing to undo."]
 
 
 async def test_a_folder_and_a_file_can_swap_places(folder, record, tmp_path):
@@ -112,7 +112,7 @@ async def test_undo_to_a_write_in_flight_uses_the_quiet_point_and_says_so(repo, 
     run = record(repo)
     quiet = await run.effect({"a.txt": "1"})
     ended = await run.effect({"a.txt": "2"})
-    assert f"quiet point {quiet}" in (await run.undo(to=ended - 1))[1]
+    assert f"quiet point {quiet}" in (await run.undo(to=ended - 1)).lines[1]
     assert (repo / "a.txt").read_text() == "1"
     await run.undo(to=ended)
     assert (repo / "a.txt").read_text() == "2"
@@ -133,7 +133,7 @@ async def test_a_fork_has_the_files_as_they_were_then(folder, record, tmp_path):
 async def test_a_fork_of_a_run_that_changed_nothing_copies_the_folder(folder, record, tmp_path):
     run = record(write(folder, {"a.txt": "edited", "src/b.py": None}))
     await run.journal.flush()
-    assert "changed no files" in run.restore(tmp_path / "fork", fork=True)[0]
+    assert "has no recorded files" in run.restore(tmp_path / "fork", fork=True)[0]
     assert snapshot(tmp_path / "fork") == snapshot(folder)
 
 
@@ -169,7 +169,9 @@ async def test_an_imported_run_does_not_make_us_read_the_folder_it_names(repo, r
     await run.effect({"a.txt": "1"})
     imported = evolve(run.journal.info, workspace="")
     with pytest.raises(UsageError, match="no repository with it"):
-        restore_files(run.store, imported, imported.head, tmp_path / "fork", fork=True)
+        restore_files(
+            run.store, imported, imported.head, tmp_path / "fork", fork=True, home=run.home
+        )
     assert not (tmp_path / "fork").exists()
 
 

@@ -4,8 +4,9 @@ import pytest
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace import worktrees
 from playbill_actors.workspace.isolation import drop_copy, merge_copy, open_copy
-from playbill_actors.workspace.worktrees import leave_branch, open_worktree
 from playbill_events.errors import UsageError
 from playbill_events.program import StepFinished
 from playbill_events.run import RunNoted
@@ -17,6 +18,14 @@ LINES = "".join(f"line {number}\n" for number in range(10))
 @pytest.fixture
 def home(tmp_path):
     return Home.locate({"PLAYBILL_HOME": str(tmp_path / "data")})
+
+
+def open_worktree(*arguments):
+    return worktrees.open_worktree(*arguments)[0]
+
+
+def leave_branch(folder, home):
+    return worktrees.leave_branch(folder, home, Secrets(), ())
 
 
 def staged(run):

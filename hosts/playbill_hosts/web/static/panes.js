@@ -47,7 +47,7 @@ export function changesPane(id) {
       const { files, notes } = await request(runPath(id, "changes"));
       if (version !== loaded) return;
       const remarks = notes.map((note) => h("p.notice.warning", {}, note));
-      fill(element, remarks, files.length ? files.map(fileDiff) : h("p.empty", {}, "No file has changed."));
+      fill(element, remarks, files.length ? files.map(fileDiff) : h("p.empty", {}, notes.length ? "No recorded file has changed." : "No file has changed."));
     } catch (error) {
       loaded = undefined;
       fill(element, h("p.problem", {}, error.message));

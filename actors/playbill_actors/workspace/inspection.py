@@ -1,0 +1,81 @@
+"""Looks at a workspace for a recorder, and words what it finds as events."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.admission import Admission
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.margins import Findings, Margins, gap, within
+from playbill_actors.workspace.spares import Spares
+from playbill_actors.workspace.stamps import Stamp
+from playbill_actors.workspace.survey import Difference, Survey
+from playbill_events.base import HOST, Event
+from playbill_events.files import FilesChanged, FilesNoted, Gap
+
+
+class Inspection:
+    """One process's view of the files. Each difference is found once, so each must be logged."""
+
+    def __init__(
+        self, root: Path, journal: Journal, ledger: FileLedger, secrets: Secrets, home: Home
+    ) -> None:
+        """It blocks."""
+        self._journal, self._ledger = journal, ledger
+        self.survey = Survey(root, home, ledger.base, recording=True)
+        self.spares = Spares(home, journal.info.uid)
+        self._margins = Margins(self.survey)
+        self._admission = Admission(self.survey.root, journal, secrets, self.spares)
+        self._admission.take_over(ledger.files)
+
+    async def ensure_baseline(self) -> None:
+        """Log one if the run has none, or if this folder's repository lacks its revision."""
+        base, survey = self._ledger.base, self.survey
+        if base is None or base.revision != survey.committed.revision:
+
+            def look() -> list[Difference]:
+                self._admission.spare_large(found := survey.compare({}, with_old=False))
+                return self._margins.look(found, whole=True, own=False).changed
+
+            changes, _ = self._admission.admit(await trio.to_thread.run_sync(look))
+            self._journal.append(HOST, survey.baseline(changes))
+
+    def include(self, paths: Collection[str]) -> list[str]:
+        """Record these files from now on. Returns those that were ignored."""
+        scanner = self.survey.scanner
+        scanner.keep(paths)
+        return [path for path in paths if within(path, scanner.ignored)]
+
+    def in_log(self, paths: Collection[str]) -> dict[str, Stamp]:
+        known = ((path, self.survey.known(path, self._ledger.files)) for path in paths)
+        held = (path for path, version in known if version and not version.withheld)
+        return {path: stamp for path in held if (stamp := self.survey.last_seen.get(path))}
+
+    def look(self, only: Collection[str] | None, skip: Collection[str], *, own: bool) -> Findings:
+        """It blocks. `own` says that the differences are the run's work."""
+        found = self.survey.compare(self._ledger.files, only, skip)
+        findings = self._margins.look(found, whole=only is None, own=own)
+        self._admission.spare_large([*findings.uncovered, *findings.changed])
+        return findings
+
+    def log_outside(self, found: list[Difference]) -> None:
+        if changes := self._admission.admit(found)[0]:
+            self._journal.append(HOST, FilesChanged(changes, "outside"))
+
+    def events(self, findings: Findings, like: FilesChanged, gaps: tuple[Gap, ...]) -> list[Event]:
+        """The run's own changes, for the caller to append. What was there before is logged here."""
+        self.log_outside(findings.uncovered)
+        uncovered = {each.path for each in findings.uncovered}
+        for each in findings.changed:
+            if each.path in uncovered:
+                each.before = self._ledger.files.get(each.path)
+        real = [each for each in findings.changed if each.before or each.after]
+        changes, unnamed = self._admission.admit(sorted(real, key=lambda each: each.path))
+        noted = evolve(findings.noted, gaps=(*findings.noted.gaps, *gap("unnamed", unnamed), *gaps))
+        events: list[Event] = [evolve(like, changes=changes)] if changes else []
+        return events if noted == FilesNoted() else [*events, evolve(noted, unsure=like.unsure)]

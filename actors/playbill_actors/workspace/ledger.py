@@ -1,0 +1,34 @@
+"""The fold of a run's file events that the recorder goes on from after a resume."""
+
+from attrs import Factory, define
+
+from playbill_events.base import Record
+from playbill_events.files import FilesBased, FilesChanged, FileVersion, disk_name
+from playbill_projections.open_writes import Writes
+
+
+@define
+class FileLedger:
+    """What the log says is in the workspace now."""
+
+    base: FilesBased | None = None
+    files: dict[str, FileVersion | None] = Factory(dict)
+    """Each file that may differ from the base revision, by its name on disk."""
+    writes: Writes = Factory(Writes)
+    replaced: set[str] = Factory(set)
+    """The spare copies that an undo may need, by token."""
+
+    def evolve(self, record: Record) -> None:
+        """Called with every record of the run, old and new."""
+        self.writes.evolve(record)
+        event = record.event
+        if type(event) is FilesBased:
+            self.base = event
+            self.files = {disk_name(change.path): change.after for change in event.uncommitted}
+        elif type(event) is FilesChanged:
+            self.files.update((disk_name(change.path), change.after) for change in event.changes)
+            if event.cause != "outside":
+                self.replaced.update(c.before.spare for c in event.changes if c.before)
+
+    def withheld(self) -> set[str]:
+        return {path for path, version in self.files.items() if version and version.withheld}

@@ -1,0 +1,29 @@
+"""Writes a small store for events that the other fixtures lack.
+
+Add a scene below, and name it: `python -m tests.durability.make_samples NAME`. It is kept as
+`format-1-NAME.db`, and is never made again once it is released.
+"""
+
+import sys
+from pathlib import Path
+
+from tests.durability.recording import ROOT, keep, make_cli
+from tests.support.cli import tool
+from tests.support.folders import write
+
+
+def run(cli, turns, *options, code=0):
+    # A built-in program would put the path of this checkout in the log.
+    path = write(ROOT, {"program.toml": 'step = [{ agent = "Work." }]'}) / "program.toml"
+    cli("run", path, "--run-id", "sample", "--model", cli.script(turns), *options, code=code)
+
+
+def files(cli):
+    write(cli.workspace, {".gitignore": "*.log\n", "a.log": "kept\n", "b.log": "lost\n"})
+    command = "mv a.log moved.log && rm b.log && mkdir empty && echo new > new"
+    run(cli, [tool("shell", command=command), "Done."], "--yes")
+
+
+if __name__ == "__main__":
+    name = sys.argv[1]
+    keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))
