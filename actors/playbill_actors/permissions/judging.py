@@ -9,6 +9,7 @@ from attrs import frozen
 
 from playbill_actors.permissions.rules import (
     HIDDEN,
+    HIDDEN_FOLDER,
     Rule,
     command_matches,
     command_patterns,
@@ -123,6 +124,10 @@ def _might_deny(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
         return False
     if any(access.doubt == HIDDEN for access in accesses):
         return True
+    if any(access.doubt == HIDDEN_FOLDER for access in accesses):
+        in_any_folder = [re.sub(r"\A\S*/", "", each) for each in command_patterns(rule.pattern)]
+        if any(command_matches(p, c) for p in in_any_folder for c in _commands(accesses)):
+            return True
     for command in _commands(accesses):
         if (expansion := re.search(r"[$`]|\{[^}]*,", command)) and expansion.start():
             known = command[: expansion.start()]

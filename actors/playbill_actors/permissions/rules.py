@@ -10,6 +10,8 @@ from attrs import frozen
 
 HIDDEN = "what it runs is known only when it runs"
 """The doubt about a command that no deny rule can be checked against."""
+HIDDEN_FOLDER = "the folder of its program is known only when it runs"
+"""The doubt about a command such as `"$PWD/run.sh"`, of whose program only the name is known."""
 
 WRAPPERS = frozenset(
     {

@@ -12,13 +12,20 @@ import tree_sitter_bash
 from attrs import Factory, define
 from tree_sitter import Language, Node, Parser
 
-from playbill_actors.permissions.rules import ASSIGNMENT, HIDDEN, WRAPPERS
+from playbill_actors.permissions.here_documents import STAND_IN, Line, read_line
+from playbill_actors.permissions.rules import ASSIGNMENT, HIDDEN, HIDDEN_FOLDER, WRAPPERS
 
 MAX_DEPTH = 5
 
 _SUBSTITUTION = "it has a substitution"
 _REDIRECTION = "it has a redirection"
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "fish", "su"}
+_LEAD_TO_SHELLS = {*WRAPPERS, "docker", "podman", "kubectl"}
+_OWN_INPUT = re.compile(r"-|.*/(?:stdin|fd/\d+)")
+_CAT_PIPED = re.compile(rb"cat[ \t]*(%b)[ \t]*\|\s*\Z" % STAND_IN)
+_IN_A_FOLDER = re.compile(
+    r"""(?:\$(?:PWD|HOME)(?=/)|\$\{(?:PWD|HOME)\}|"(?:\$\w++|\$\{\w+\}|[\w./+-])*+")[\w./+-]*"""
+)
 _HARMLESS = {"/dev/null", "/dev/stdout", "/dev/stderr"}
 _STATEMENTS = {"declaration_command", "unset_command", "test_command", "variable_assignments"}
 _DOUBTED = {
@@ -43,7 +50,8 @@ class Script:
     doubt: str = ""
 
     def suspect(self, doubt: str) -> None:
-        self.doubt = doubt if doubt == HIDDEN else self.doubt or doubt
+        gravest = (each for each in (HIDDEN, HIDDEN_FOLDER) if each in (self.doubt, doubt))
+        self.doubt = next(gravest, self.doubt or doubt)
 
 
 @cache
@@ -61,14 +69,14 @@ def _scan(text: str, script: Script, depth: int) -> None:
     if depth > MAX_DEPTH:
         script.suspect(HIDDEN)
         return
+    line = read_line(text.encode(errors="replace"), _parser())
+    source, root, text = line.source, line.root, line.source.decode()
     # The grammar splits words at these, and bash does not.
     if re.search(r"[\x00-\x08\x0b-\x1f]", text):
         script.suspect(HIDDEN)
     if re.search(r"(?<![ \t])\\\n", text):
         script.suspect("it breaks a line inside a word")
         _scan(text.replace("\\\n", ""), script, depth + 1)
-    source = text.encode(errors="replace")
-    root = _parser().parse(source).root_node
     if root.has_error:
         script.suspect(HIDDEN)
     stack = [root]
@@ -76,7 +84,7 @@ def _scan(text: str, script: Script, depth: int) -> None:
         node = stack.pop()
         if _is_misread(node, source):
             script.suspect(HIDDEN)
-        _visit(node, script, depth)
+        _visit(node, line, script, depth)
         stack += reversed(node.children)
 
 
@@ -110,19 +118,19 @@ def _skips(node: Node, source: bytes, blanks: bytes) -> bool:
     return any(gap.replace(b"\\\n", b"").strip(blanks) for gap in gaps)
 
 
-def _visit(node: Node, script: Script, depth: int) -> None:
+def _visit(node: Node, line: Line, script: Script, depth: int) -> None:
     kind = node.type
     if kind in _DOUBTED:
         script.suspect(_DOUBTED[kind])
     if kind == "command":
-        _command(node, script, depth)
+        _command(node, line, script, depth)
     elif kind == "file_redirect":
         _redirect(node, script)
     elif kind in _STATEMENTS or (kind == "variable_assignment" and _stands_alone(node)):
         script.commands.append(" ".join(_source(node).split()))
     elif kind == "expansion" and not re.fullmatch(r"\$\{\w+\}", _source(node)):
         script.suspect(_SUBSTITUTION)
-    if kind == "command_substitution" and "\\`" in _source(node):
+    if kind == "command_substitution" and re.search(r"(?s)\\`|\A`.*<<", _source(node)):
         script.suspect(HIDDEN)
     elif kind in ("word", "regex", "string_content", "heredoc_body", "extglob_pattern"):
         # The grammar misses some substitutions, such as backquotes in a here-document.
@@ -141,7 +149,7 @@ def _is_quoted_heredoc(node: Node) -> bool:
     return any(mark in start for start in starts for mark in "'\"\\")
 
 
-def _command(node: Node, script: Script, depth: int) -> None:
+def _command(node: Node, line: Line, script: Script, depth: int) -> None:
     nodes = [child for child in node.named_children if not child.type.endswith("_redirect")]
     # The grammar takes the arguments after a redirection for more of its targets.
     for redirect in _redirects(node):
@@ -149,27 +157,80 @@ def _command(node: Node, script: Script, depth: int) -> None:
         nodes += redirect.children_by_field_name("argument")
     values = [_value(child) for child in nodes]
     words = [_source(n) if v is None else v for n, v in zip(nodes, values, strict=True)]
-    script.commands.append(shlex.join(words))
     if any(a.end_byte == b.start_byte for a, b in pairwise(nodes)):
         script.suspect(HIDDEN)
     start = next((i for i, n in enumerate(nodes) if n.type != "variable_assignment"), None)
     if start is None:
+        script.commands.append(shlex.join(words))
         return
-    if values[start] is None or (words[start] != "[" and re.search(r"[*?\[{]", words[start])):
+
+    def name_at(index: int) -> str:
+        if values[index] is None:
+            path = _in_a_folder(words[index], line)
+            script.suspect(HIDDEN_FOLDER if path else HIDDEN)
+            words[index] = path or words[index]
+        return words[index].rpartition("/")[2]
+
+    name = name_at(start)
+    if words[start] != "[" and re.search(r"[*?\[{]", words[start]):
         script.suspect(HIDDEN)
     if re.search(r"\s", words[start]):
         script.suspect("its name has a space")
-    wraps = words[start].rpartition("/")[2] in WRAPPERS
-    if wraps:
-        inner = (i for i in range(start + 1, len(words)) if not _is_option(words[i]))
-        if values[next(inner, start)] is None and not words[start].endswith("find"):
-            script.suspect(HIDDEN)
+    wraps = name in WRAPPERS
+    if wraps and name != "find":
+        name_at(next((i for i in range(start + 1, len(words)) if not _is_option(words[i])), start))
+    script.commands.append(shlex.join(words))
+    known = [_in_a_folder(w, line) if v is None else v for w, v in zip(words, values, strict=True)]
+    document = _document_for(node, line)
+    texts = [document] if document is not None and _obeys_input(words[start:]) else []
+    fed = bool(texts)
     for index in range(start, len(words) if wraps else start + 1):
-        for text in _scripts_run(words[index].rpartition("/")[2], values[index + 1 :]):
+        program = words[index].rpartition("/")[2]
+        for text in _scripts_run(program, known[index + 1 :], fed=fed):
             if text is None:
                 script.suspect(HIDDEN)
             else:
-                _scan(text, script, depth + 1)
+                texts.append(text)
+    for text in texts:
+        _scan(text, script, depth + 1)
+
+
+def _in_a_folder(word: str, line: Line) -> str | None:
+    """A word such as `"$PWD/run.sh"` without its quotes, if only its folder is unknown."""
+    path = re.sub(r'["{}]', "", word)
+    # Outside quotes, a variable with a space in it would make several words.
+    splits = word.startswith("$") and re.search(rb"(?<![${])\b(?:PWD|HOME)\b", line.source)
+    named = _IN_A_FOLDER.fullmatch(word) and re.search(r"/[\w.+-]+\Z", path)
+    return path if named and not splits else None
+
+
+def _document_for(node: Node, line: Line) -> str | None:
+    """The quoted here-document that is a command's input, directly or through `cat`."""
+    if not line.documents:
+        return None
+    if inputs := [each for each in _redirects(node) if b"<" in (each.text or b"")]:
+        return line.documents.get(inputs[0].start_byte) if len(inputs) == 1 else None
+    piped = _CAT_PIPED.search(line.source, max(node.start_byte - 200, 0), node.start_byte)
+    if not piped:
+        return None
+    name = line.root.descendant_for_byte_range(piped.start(), piped.start() + 1)
+    while name and name.type in ("word", "command_name"):
+        name = name.parent
+    alone = name and name.type == "command" and name.start_byte == piped.start()
+    return line.documents.get(piped.start(1)) if alone else None
+
+
+def _obeys_input(words: list[str]) -> bool:
+    """Whether a command may run what it reads as shell code."""
+    names = [word.rpartition("/")[2] for word in words]
+    for index, name in enumerate(names if names[0] in _LEAD_TO_SHELLS else names[:1]):
+        rest = words[index + 1 :]
+        if name in ("ssh", "at", "batch") or (name == "sudo" and {"-s", "-i"} & set(rest)):
+            return True
+        if name in (*_SHELLS, "source") or (name == "." and index == 0):
+            has_script = rest and name != "su" and (rest[0] == "-c" or rest[0][:1] not in "-+")
+            return not has_script or bool(_OWN_INPUT.fullmatch(rest[0]))
+    return False
 
 
 def _redirects(node: Node) -> list[Node]:
@@ -187,15 +248,18 @@ def _is_option(word: str) -> bool:
     return word.startswith("-") or word[:1].isdigit() or bool(ASSIGNMENT.match(word))
 
 
-def _scripts_run(name: str, arguments: list[str | None]) -> list[str | None]:
-    """The shell code that a command is given to run. None is code that cannot be seen."""
+def _scripts_run(name: str, arguments: list[str | None], *, fed: bool) -> list[str | None]:
+    """The shell code that a command is given to run. None is code that cannot be seen.
+
+    If it is `fed`, its input is judged already.
+    """
     known = [argument for argument in arguments if argument is not None]
     whole = len(known) == len(arguments)
     if name in ("eval", "watch"):
         return [" ".join(known) if whole else None]
     if name == "trap":
         return arguments[:1]
-    if name == "alias" or (name in ("source", ".") and arguments[:1] in ([None], ["/dev/stdin"])):
+    if name == "alias" or (name in ("source", ".") and arguments and _is_unseen(arguments[0], fed)):
         return [None]
     if name in _SHELLS or name in ("env", "flock"):
         flag = r"-\w*S|--split-string" if name == "env" else r"-\w*c\w*|--command"
@@ -205,10 +269,14 @@ def _scripts_run(name: str, arguments: list[str | None]) -> list[str | None]:
                     None
                 ]
         files = [a for a in arguments if not (a or "").startswith("-")]
-        reads_input = "-s" in known or files[:1] in ([], [None], ["/dev/stdin"])
-        if name in _SHELLS and reads_input and "--version" not in known:
+        file = files[0] if files and "-s" not in known else "-"
+        if name in _SHELLS and _is_unseen(file, fed) and "--version" not in known:
             return [None]
     return []
+
+
+def _is_unseen(file: str | None, fed: bool) -> bool:
+    return file is None or (not fed and bool(_OWN_INPUT.fullmatch(file)))
 
 
 def _redirect(node: Node, script: Script) -> None:
