@@ -41,3 +41,21 @@ def test_each_python_example_runs(cli, example):
     command = [sys.executable, "-c", example]
     subprocess.run(command, env=environ, cwd=cli.workspace, check=True, timeout=PATIENCE)
     assert cli.events()[-1]["data"]["outcome"] == "success"
+
+
+ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
+
+
+def test_the_log_on_the_architecture_page_is_what_a_run_writes(cli):
+    (cli.workspace / "note.txt").write_text("hello\n")
+    model = cli.script([tool("read_file", path="note.txt"), "It says hello."])
+    cli("run", "-m", "What does note.txt say?", "--model", model)
+    shown = re.findall(r"^\| (\d+) \| `(.+?)` \| `(.+?)` \|", ARCHITECTURE, re.MULTILINE)
+    assert shown == [(str(each["seq"]), each["actor"], each["type"]) for each in cli.events()]
+
+
+def test_the_types_on_the_architecture_page_are_where_it_says():
+    rows = re.findall(r"^\| `(\w+)` \| `(playbill_(\w+)/.+?)` \|", ARCHITECTURE, re.MULTILINE)
+    assert len(rows) > 10
+    for name, path, layer in rows:
+        assert re.search(rf"^class {name}\b", (ROOT / layer / path).read_text(), re.MULTILINE), name
