@@ -11,6 +11,7 @@ from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     ReplyReader,
+    billed,
     count_of,
     dump,
     filled,
@@ -238,8 +239,11 @@ class MessagesReader(ReplyReader):
                 block.call.add(block.start.get("input"))
 
     def _count(self, counts: Json) -> None:
-        self._counts |= {key: value for key, value in (counts or {}).items() if value}
+        self._counts |= {
+            key: value for key, value in (counts or {}).items() if value or key == "cost"
+        }
         read = count_of(self._counts, "cache_read_input_tokens")
         written = count_of(self._counts, "cache_creation_input_tokens")
         sent = count_of(self._counts, "input_tokens") + read + written
-        self.usage = Usage(sent, count_of(self._counts, "output_tokens"), read, written)
+        received = count_of(self._counts, "output_tokens")
+        self.usage = Usage(sent, received, read, written, billed(self._counts))

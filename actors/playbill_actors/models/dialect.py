@@ -227,3 +227,15 @@ def count_of(counts: Json, *path: str) -> int:
     for key in path:
         counts = counts.get(key) if isinstance(counts, dict) else None
     return int(counts) if isinstance(counts, int | float) and 0 < counts < 1e12 else 0
+
+
+def billed(counts: Json) -> float | None:
+    """The dollars that a gateway such as OpenRouter says a call cost, if it says."""
+    if not isinstance(counts, dict):
+        return None
+    parts = [counts.get("cost")]
+    if counts.get("is_byok"):
+        # With the person's own key at the vendor, `cost` is only the gateway's fee.
+        parts.append((counts.get("cost_details") or {}).get("upstream_inference_cost"))
+    amounts = [part for part in parts if isinstance(part, int | float) and 0 <= part < 1e6]
+    return round(float(sum(amounts)), 10) if amounts == parts else None

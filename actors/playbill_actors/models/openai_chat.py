@@ -6,6 +6,7 @@ from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     ReplyReader,
+    billed,
     count_of,
     data_url,
     dump,
@@ -14,6 +15,7 @@ from playbill_actors.models.dialect import (
 )
 from playbill_actors.models.draft import tool_call
 from playbill_actors.models.protocol import ModelError, ModelRequest
+from playbill_actors.models.think_tags import ThinkTags
 from playbill_events.agent import ModelReplied, Stop
 from playbill_events.base import Json
 from playbill_events.messages import AssistantMessage, Image, Message, ToolResult, Usage
@@ -24,6 +26,12 @@ _STOPS: dict[str, Stop] = {
     "content_filter": "refusal",
 }
 _FAILED = ("error", "insufficient_system_resource", "malformed_function_call")
+_CACHED = (
+    ("prompt_tokens_details", "cached_tokens"),
+    ("num_cached_tokens",),  # Mistral
+    ("cached_tokens",),  # Moonshot
+    ("prompt_cache_hit_tokens",),  # DeepSeek
+)
 
 # Gemini refuses a call without a signature, and documents this one for calls of other models.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -108,11 +116,16 @@ class ChatReader(ReplyReader):
         self._at_index: dict[object, OpenCall] = {}
         self._kept: dict[str, Json] = {}
         self._refused = False
+        self._tags = ThinkTags()
         self._echoes: list[OpenCall] = []
         """Calls that began as a repeat of a finished one's name. Only arguments make them real."""
 
     def reply(self) -> ModelReplied:
         self.calls = [call for call in self.calls if call.arguments or call not in self._echoes]
+        self.say(*self._tags.flush())
+        if self._tags.unclosed and self.stop == "end" and not self.calls:
+            # A whole reply that never closes the tag only mentions it.
+            self.text, self.thinking = ["<think>", *self.thinking], []
         return super().reply()
 
     def take_whole(self, reply: Json) -> None:
@@ -126,9 +139,11 @@ class ChatReader(ReplyReader):
             if self.stop is None and (self.calls or any(self.text)):
                 self.stop = "end" if all(map(_is_whole, self.calls)) else None
             return
-        if counts := event.get("usage"):
+        if counts := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self.usage = _usage(counts)
         for choice in (event.get("choices") or ())[:1]:
+            if not counts and choice.get("usage"):  # Where Moonshot puts it in a stream.
+                self.usage = _usage(choice["usage"])
             self._take_delta(choice.get("delta") or {})
             finish = text_of(choice.get("finish_reason")).lower()
             if finish.endswith(_FAILED):
@@ -144,10 +159,11 @@ class ChatReader(ReplyReader):
     def _take_delta(self, delta: Json) -> None:
         content = delta.get("content")
         if isinstance(content, list):
-            content = "".join(text_of(part.get("text")) for part in content)
+            self.say(thinking="".join(_words(part.get("thinking")) for part in content))
+        text, tagged = self._tags.split(_words(content))
         self._refused |= bool(delta.get("refusal"))
         thinking = delta.get("reasoning_content") or delta.get("reasoning")
-        self.say(content or delta.get("refusal"), thinking)
+        self.say(text or delta.get("refusal"), text_of(thinking) + tagged)
         for key in ("reasoning_content", "extra_content"):
             if delta.get(key):
                 self._kept[key] = delta[key]
@@ -186,6 +202,13 @@ class ChatReader(ReplyReader):
         return call
 
 
+def _words(content: Json) -> str:
+    """Text, given plainly or as a list of parts."""
+    if isinstance(content, list):
+        return "".join(text_of(part.get("text")) for part in content)
+    return text_of(content)
+
+
 def _is_whole(call: OpenCall) -> bool:
     if not call.arguments:
         return True
@@ -207,7 +230,6 @@ def _usage(counts: Json) -> Usage:
     sent = count_of(counts, "prompt_tokens")
     # Gemini bills thinking as output, but counts it only in the total.
     received = max(count_of(counts, "completion_tokens"), count_of(counts, "total_tokens") - sent)
-    read = count_of(counts, "prompt_tokens_details", "cached_tokens")
-    return Usage(
-        sent, received, read, count_of(counts, "prompt_tokens_details", "cache_write_tokens")
-    )
+    read = max(count_of(counts, *path) for path in _CACHED)
+    written = count_of(counts, "prompt_tokens_details", "cache_write_tokens")
+    return Usage(sent, received, read, written, billed(counts))

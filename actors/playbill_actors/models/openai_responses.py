@@ -11,6 +11,7 @@ from playbill_actors.models.dialect import (
     Dialect,
     OpenCall,
     ReplyReader,
+    billed,
     count_of,
     data_url,
     dump,
@@ -150,6 +151,7 @@ class ResponsesReader(ReplyReader):
             count_of(counts, "output_tokens"),
             count_of(counts, "input_tokens_details", "cached_tokens"),
             count_of(counts, "input_tokens_details", "cache_write_tokens"),
+            billed(counts),
         )
         items = max(self._items, reply.get("output") or [], key=len)
         texts = [item for item in items if item.get("type") == "message"]
