@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -50,4 +51,8 @@ async def prompt_sections(context: ToolContext, doubted: Container[Path] = ()) -
         kinds = context.services.kinds.values()
         lines = "".join(f"\n- {kind.name}: {kind.description}" for kind in kinds)
         sections.append(f"# Kinds of subagent{lines}")
+    if connections := context.services.connections.values():
+        from playbill_actors.tools.mcp_tools import server_notes
+
+        sections += server_notes(connections, partial(offers, context.spec))
     return sections

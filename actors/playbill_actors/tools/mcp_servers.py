@@ -38,6 +38,8 @@ class McpConnection:
         self._client: Client | None = None
         self._lock, self._hold = trio.Lock(), trio.CancelScope()
         self.tools: list[types.Tool] = []
+        self.instructions = ""
+        """What the server says about the use of its tools."""
         self.fault = ""
         """Why it is not running."""
         context.secrets.learn(config.env)
@@ -59,29 +61,42 @@ class McpConnection:
                     raise
             return self._client
 
-    async def call(self, name: str, arguments: dict[str, Json]) -> "types.CallToolResult":
+    async def call(
+        self, name: str, arguments: dict[str, Json], *, renew: bool = True
+    ) -> "types.CallToolResult":
         """Raises ConnectionError if the server hangs, dies or refuses."""
         if (client := await self.open()) is None:
             raise ConnectionError(f"The MCP server {self.config.name} is not running: {self.fault}")
-        from mcp import MCPError, types
+        from mcp import MCPError, SessionNotFoundError, types
 
         try:
             with trio.fail_after(self.config.timeout):
                 return await client.call_tool(name, arguments)
         except trio.TooSlowError:
             cause = f"did not answer in {self.config.timeout:g} s"
+        except SessionNotFoundError:
+            # The server turned the call away unread, so it is safe to make it again.
+            self._hang_up(client)
+            if renew:
+                return await self.call(name, arguments, renew=False)
+            raise ConnectionError(
+                f"The MCP server {self.config.name} does not know the session that it just began."
+            ) from None
         except Exception as error:
             if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
                 raise ConnectionError(
                     f"The MCP server {self.config.name} refused: {error}"
                 ) from None
             cause = f"failed ({_explain(error)})"
-        if self._client is client:
-            self._client = None
-            self._hold.cancel()
+        self._hang_up(client)
         raise ConnectionError(
             f"The MCP server {self.config.name} {cause}. The call may have had its effect."
         )
+
+    def _hang_up(self, client: "Client") -> None:
+        if self._client is client:
+            self._client = None
+            self._hold.cancel()
 
     async def _serve(self, ready: trio.Event, hold: trio.CancelScope) -> None:
         client = None
@@ -93,6 +108,7 @@ class McpConnection:
                     async with AsyncExitStack() as stack:
                         client = await self._connect(stack, complaints)
                         self.tools = await _list_tools(client)
+                        self.instructions = (client.instructions or "").strip()
                         hold.deadline, self._client = float("inf"), client
                         ready.set()
                         await trio.sleep_forever()

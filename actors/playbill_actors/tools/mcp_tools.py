@@ -2,6 +2,9 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
@@ -14,6 +17,7 @@ from playbill_actors.tools.mcp_servers import McpConnection
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.read_file import MAX_IMAGE
+from playbill_events.base import Json
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.tools import Access, ToolInspected
 from playbill_projections.text import head_and_tail
@@ -21,14 +25,16 @@ from playbill_projections.text import head_and_tail
 if TYPE_CHECKING:
     from mcp import types
 
+MAX_NOTES = 8000
+"""Characters of one server's instructions."""
+
 
 class McpTool(Tool):
     """Never repeated after a crash: that a tool only reads is the server's word, and no more."""
 
-    def __init__(self, connection: McpConnection, listed: "types.Tool") -> None:
+    def __init__(self, connection: McpConnection, listed: "types.Tool", name: str) -> None:
         self._connection, self._listed = connection, listed
         schema = {"type": "object", "properties": {}} | listed.input_schema
-        name = tool_name(connection.config.name, listed.name)
         self.spec = ToolSpec(name, (listed.description or listed.name)[:4000], schema)
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
@@ -54,11 +60,37 @@ class McpTool(Tool):
                 images.append(Image(part.mime_type, part.data))
             else:
                 texts.append(f"[{part.mime_type} content, which cannot be shown]")
-        if not texts and result.structured_content is not None:
-            texts.append(json.dumps(result.structured_content, ensure_ascii=False))
+        if (data := result.structured_content) is not None and not _repeats(texts, data):
+            texts.append(json.dumps(data, ensure_ascii=False))
         text = "\n".join(texts) or ("(see the image)" if images else "(no output)")
         outcome = clipped(context, text, "error" if result.is_error else "ok")
         return evolve(outcome, images=tuple(images[:8]))
+
+
+def _repeats(texts: list[str], data: Json) -> bool:
+    """Whether the text holds the data already, as the specification advises servers to send it."""
+    values: list[Json] = []
+    for text in texts:
+        values.append(text)
+        with suppress(ValueError, RecursionError):
+            values[-1] = json.loads(text)
+    # The SDKs wrap a result that is no object, and give each item of a list a text of its own.
+    wrapped = [{"result": each} for each in (*values, *texts, values, texts)]
+    return bool(texts) and data in (*values, *wrapped)
+
+
+def tool_names(tools: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """A name of its own for each server and tool, in whatever order they are listed.
+
+    Of those that would share a name, one that is spelled so already keeps it.
+    """
+    names = {key: tool_name(*key) for key in tools}
+    shared = Counter(names.values())
+    spelled = Counter("mcp__{}__{}".format(*key) for key in tools)
+    for key, name in names.items():
+        if shared[name] > 1 and (name != "mcp__{}__{}".format(*key) or spelled[name] > 1):
+            names[key] = f"{name[:55]}_{sha256(ascii(key).encode()).hexdigest()[:8]}"
+    return names
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -86,4 +118,25 @@ async def mcp_tools(context: ToolContext, servers: dict[str, ServerConfig]) -> l
     async with trio.open_nursery() as nursery:
         for name in servers:
             nursery.start_soon(start, known[name])
-    return [McpTool(known[name], listed) for name in servers for listed in known[name].tools]
+    listed = {(name, tool.name): tool for name in servers for tool in known[name].tools}
+    names = tool_names(list(listed))
+    for key, name in names.items():
+        if name != (usual := tool_name(*key)):
+            run_context.warn_once(
+                f"Another MCP tool has the name {usual}, so {key[1]} of the server {key[0]} is "
+                f"offered as {name}. Rules must use that name."
+            )
+    return [McpTool(known[key[0]], tool, names[key]) for key, tool in listed.items()]
+
+
+def server_notes(
+    connections: Collection[McpConnection], offers: Callable[[str], bool]
+) -> list[str]:
+    """For the system prompt: the instructions of each server that has a tool on offer."""
+    said = {each.config.name: each.instructions for each in connections}
+    names = tool_names([(c.config.name, tool.name) for c in connections for tool in c.tools])
+    return [
+        f"# From the MCP server {server}\n{head_and_tail(said[server], MAX_NOTES)}"
+        for server in dict.fromkeys(key[0] for key, name in names.items() if offers(name))
+        if said[server]
+    ]
