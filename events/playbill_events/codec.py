@@ -27,7 +27,7 @@ from playbill_events import (
 from playbill_events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
 from playbill_events.blobs import name_blob
 from playbill_events.chain import Entry
-from playbill_events.errors import StoreError, UsageError
+from playbill_events.errors import StoreError, UsageError, too_new
 from playbill_events.old_prose import FROM_PROSE
 
 LARGE_TEXT = 600
@@ -122,10 +122,7 @@ def blob_ids(payload: bytes) -> list[str]:
 def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Record:
     """Read an entry of this or any earlier format."""
     if entry.format > FORMAT:
-        raise UsageError(
-            f"Run {run_id} is in format {entry.format}, and this Playbill reads up to format "
-            f"{FORMAT}. Upgrade Playbill."
-        )
+        raise too_new(f"Run {run_id}", entry.format, FORMAT)
     try:
         name, fields = entry.type, _from_json(entry.payload.decode())[0]
         for path, blob_id in reversed(fields.pop("$moved", ())):

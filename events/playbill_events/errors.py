@@ -46,6 +46,13 @@ class Fenced(RunHeld):
     """Someone else appended to the run, so this writer may commit nothing more."""
 
 
+def too_new(what: str, format: int, newest: int) -> UsageError:
+    return UsageError(
+        f"{what} is in format {format}, and this Playbill reads up to format {newest}. "
+        "Upgrade Playbill."
+    )
+
+
 def exit_code_of(status: str) -> int:
     """For a command that ends because its run has come to this status."""
     return {"success": 0, "waiting": 3}.get(status, 1)

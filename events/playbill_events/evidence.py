@@ -2,13 +2,13 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 
 from playbill_events.base import FORMAT, Record
 from playbill_events.chain import GENESIS, Entry, Envelope, check_length, check_link, payload_digest
 from playbill_events.codec import blob_ids
-from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
+from playbill_events.errors import UNREADABLE, Damaged, StoreError, too_new
 from playbill_events.run import RunFinished, RunForked, RunStarted
 from playbill_events.signing import PublicKey, Seal
 from playbill_events.store.base import PAGE, Store
@@ -28,10 +28,7 @@ class ChainCheck:
         seq = self.seq + 1
         check_link(self.hash, seq, event, digest)
         if event.format > FORMAT:
-            raise UsageError(
-                f"Event {seq} is in format {event.format}, and this Playbill reads up to format "
-                f"{FORMAT}. Upgrade Playbill."
-            )
+            raise too_new(f"Event {seq}", event.format, FORMAT)
         if (seq == 1) != (event.type == RunStarted.TYPE):
             raise Damaged(seq, "a log has one run.started, which comes first")
         if isinstance(event, Entry) and (seq == 1 or event.type == RunForked.TYPE):
@@ -83,6 +80,12 @@ class History(ABC):
     withheld = 0
     """How many events have their payload left out."""
     exporter: PublicKey | None = None
+    blob: Callable[[str], bytes]
+
+    @property
+    def unfinished(self) -> str:
+        """The status of the run if its log has no ending: the log cannot tell a crash."""
+        return "unfinished"
 
     @abstractmethod
     def seals(self) -> Sequence[Seal]:
@@ -103,9 +106,6 @@ class History(ABC):
         """What can still be read past some damage, unchecked: to be shown, never acted on."""
         return iter(())
 
-    @abstractmethod
-    def blob(self, blob_id: str) -> bytes: ...
-
 
 class StoredHistory(History):
     """A run in a store, as it stood when this was made: a live run may go on meanwhile."""
@@ -124,7 +124,7 @@ class StoredHistory(History):
         self._upto = None if beyond else info.head
         self._seals += self._inherited_seals()
         self._ahead: Ahead = {}
-        self._blob = lru_cache(maxsize=8)(partial(store.blob, ahead=self._ahead))
+        self.blob = lru_cache(maxsize=8)(partial(store.blob, ahead=self._ahead))
 
     def _inherited_seals(self) -> Iterator[tuple[int, str]]:
         info, upto, seen = self._info, self._info.parent_seq, {self.uid}
@@ -151,7 +151,7 @@ class StoredHistory(History):
                 check.take(entry, payload_digest(entry.salt, entry.payload))
                 for blob_id in (blobs := blob_ids(entry.payload)):
                     try:
-                        self._blob(blob_id)
+                        self.blob(blob_id)
                     except StoreError:
                         raise Damaged(entry.seq, f"its blob {blob_id} is changed or gone") from None
                 yield entry, blobs
@@ -180,8 +180,9 @@ class StoredHistory(History):
     def remains(self, after: int) -> Iterator[Record]:
         return self._store.remains(self._info, after)
 
-    def blob(self, blob_id: str) -> bytes:
-        return self._blob(blob_id)
+    @property
+    def unfinished(self) -> str:
+        return "running" if self._store.is_held(self.uid) else "crashed"
 
 
 def signers(history: History) -> list[PublicKey]:

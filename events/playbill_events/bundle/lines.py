@@ -57,9 +57,8 @@ def read_line(line: str) -> Entry | tuple[Envelope, str]:
     if not type(time) is type(actor) is type(name) is type(hashed) is str:
         raise TypeError("time, actor, type and hash are text")
     if "payload" not in fields:
-        return Envelope(seq, time, actor, name, format, hashed), bytes.fromhex(
-            fields["digest"]
-        ).hex()
+        digest = bytes.fromhex(fields["digest"]).hex()
+        return Envelope(seq, time, actor, name, format, hashed), digest
     salt = bytes.fromhex(fields["salt"])
     # With a salt of any length, bytes could pass between it and the payload under one digest.
     if len(salt) != SALT_BYTES:

@@ -6,7 +6,7 @@ from base64 import b64decode
 from attrs import frozen
 
 from playbill_events.base import Json
-from playbill_events.errors import UNREADABLE, UsageError
+from playbill_events.errors import UNREADABLE, UsageError, too_new
 from playbill_events.signing import PublicKey, Seal, SigningKey
 
 KIND = "playbill-bundle"
@@ -47,10 +47,7 @@ def read_manifest(content: bytes, name: object) -> tuple[Manifest, PublicKey, bo
         fields = json.loads(content, object_pairs_hook=without_repeats)
         match fields:
             case {"format": int(format)} if format > BUNDLE_FORMAT:
-                raise UsageError(
-                    f"{name} is in format {format}, and this Playbill reads up to format "
-                    f"{BUNDLE_FORMAT}. Upgrade Playbill."
-                )
+                raise too_new(str(name), format, BUNDLE_FORMAT)
             case {
                 "kind": "playbill-bundle",
                 "format": 1,

@@ -97,7 +97,7 @@ class Bundle(History):
         self.manifest, self.exporter, self._genuine = read_manifest(content, path)
         self.id, self.uid = self.manifest.id, self.manifest.uid
         self.events, self.withheld = self.manifest.events, self.manifest.withheld
-        self._blob = lru_cache(maxsize=8)(self._read_blob)
+        self.blob = lru_cache(maxsize=8)(self._read_blob)
 
     def seals(self) -> Sequence[Seal]:
         return self.manifest.seals
@@ -139,7 +139,7 @@ class Bundle(History):
         name = BLOBS + blob_id
         if name in unused or name not in self._archive.NameToInfo or name == BLOBS:
             try:
-                self._blob(blob_id)
+                self.blob(blob_id)
             except StoreError:
                 raise Damaged(seq, f"its blob {blob_id[:64]!a} is changed or gone") from None
             unused.discard(name)
@@ -149,7 +149,7 @@ class Bundle(History):
 
         def load(blob_id: str) -> bytes:
             nonlocal length
-            content = self._blob(blob_id)
+            content = self.blob(blob_id)
             length -= len(content)
             if length < 0:
                 raise Damaged(entry.seq, "its record was edited, and lacks what was hashed")
@@ -187,9 +187,6 @@ class Bundle(History):
     def records(self) -> Iterator[Record]:
         """As `entries`, decoded."""
         return (decode(self.id, entry, self.blob) for entry in self.entries())
-
-    def blob(self, blob_id: str) -> bytes:
-        return self._blob(blob_id)
 
     def _read_blob(self, blob_id: str) -> bytes:
         try:

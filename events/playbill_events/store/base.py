@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from attrs import define
+from attrs import define, frozen
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
 from playbill_events.base import FORMAT, Json, Record
@@ -23,6 +23,7 @@ from playbill_events.errors import (
     PlaybillError,
     StoreError,
     UsageError,
+    too_new,
 )
 from playbill_events.store.rows import (
     Ahead,
@@ -38,6 +39,7 @@ T = TypeVar("T")
 PAGE = 1000
 SMALL_BLOB = 8192
 
+Query: TypeAlias = Callable[..., Sequence[Sequence[Any]]]
 Verdicts: TypeAlias = list[PlaybillError | None]
 """For each batch of a commit, why it was not stored."""
 
@@ -69,14 +71,17 @@ class Sql(Protocol):
         """Insert those of the ids and contents that the store lacks, or holds altered."""
 
 
-class Lease(Protocol):
+@frozen
+class Lease:
     """The right to write one run. It ends when released, or with its process."""
 
-    def release(self) -> None: ...
+    release: Callable[[], None]
 
 
 @define
 class _Waiting:
+    """A batch in the queue for a commit, and then how it fared."""
+
     batch: Batch
     packed: list[tuple[bytes, bytes]]
     done: bool = False
@@ -95,9 +100,8 @@ class Store(ABC):
     users = 0
     """How many in this process have it open."""
 
-    def __init__(self, recorder: AggregateRecorder, events_table: str) -> None:
+    def __init__(self, recorder: AggregateRecorder) -> None:
         self._recorder = recorder
-        self._events_table = events_table
         self._waiting: list[_Waiting] = []
         self._queueing = threading.Lock()
         self._committing = threading.Lock()
@@ -121,14 +125,12 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def _check_format(self, sql: Sql) -> None:
-        found = sql("SELECT value FROM meta WHERE key = 'format'")
-        if int(found[0][0]) > FORMAT:
-            raise UsageError(
-                f"The store {self.name} is in format {found[0][0]}, and this Playbill reads up "
-                f"to format {FORMAT}. Upgrade Playbill."
-            )
+        [(format,)] = sql("SELECT value FROM meta WHERE key = 'format'")
+        if int(format) > FORMAT:
+            raise too_new(f"The store {self.name}", format, FORMAT)
 
-    def _query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+    def query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
+        """One statement, which may be repeated. A fleet keeps its own tables through this."""
         return self._transact(lambda sql: sql(statement, *values), write=False)
 
     def _execute(self, statement: str, *values: object) -> None:
@@ -204,8 +206,7 @@ class Store(ABC):
     def _explain_conflict(self, sql: Sql, batch: Batch) -> PlaybillError | None:
         info = batch.info
         found = sql(
-            f"SELECT state FROM {self._events_table}"
-            " WHERE originator_id = ? AND originator_version = ?",
+            "SELECT state FROM events WHERE originator_id = ? AND originator_version = ?",
             *(info.uid, info.head),
         )
         if found and batch.entries and bytes(found[0][0][:32]).hex() == batch.entries[-1].hash:
@@ -230,7 +231,7 @@ class Store(ABC):
         return sorted(found, key=lambda info: info.id)
 
     def is_taken(self, run_id: str) -> bool:
-        return bool(self._query("SELECT 1 FROM runs WHERE id = ?", run_id))
+        return bool(self.query("SELECT 1 FROM runs WHERE id = ?", run_id))
 
     def named(self, prefix: str) -> list[RunInfo]:
         """The run with exactly this id, or else a few whose ids start with it."""
@@ -253,11 +254,11 @@ class Store(ABC):
         return next(iter(found), None)
 
     def _select_runs(self, clause: str, *values: object) -> list[RunInfo]:
-        rows = self._query(f"SELECT * FROM runs {clause}", *values)
+        rows = self.query(f"SELECT * FROM runs {clause}", *values)
         return [RunInfo(r[0], r[1], r[2], r[3], r[4], summary_in(r[5]), *r[6:]) for r in rows]
 
     def head(self, uid: str) -> int:
-        found = self._query("SELECT head FROM runs WHERE uid = ?", uid)
+        found = self.query("SELECT head FROM runs WHERE uid = ?", uid)
         return int(found[0][0]) if found else 0
 
     def wait(self, uid: str, after: int, timeout: float) -> bool:
@@ -301,7 +302,7 @@ class Store(ABC):
         named = _MOVED.findall(b"".join(entry.payload for entry in page))
         ids = [bytes.fromhex(name.decode()) for name in dict.fromkeys(named)][:PAGE]
         wanted = f"id IN ({','.join('?' * len(ids))}) AND length(content) < {SMALL_BLOB}"
-        rows = self._query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids) if ids else ()
+        rows = self.query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids) if ids else ()
         return {row[0].hex(): row[1] for row in rows}
 
     def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
@@ -322,8 +323,8 @@ class Store(ABC):
 
     def extent(self, uid: str) -> tuple[int, int]:
         """At one instant, a run's last event: as stored, and as the catalogue has it."""
-        [found] = self._query(
-            f"SELECT (SELECT max(originator_version) FROM {self._events_table}"
+        [found] = self.query(
+            "SELECT (SELECT max(originator_version) FROM events"
             " WHERE originator_id = ?), (SELECT head FROM runs WHERE uid = ?)",
             *(uid, uid),
         )
@@ -332,7 +333,7 @@ class Store(ABC):
     def blob(self, blob_id: str, ahead: Ahead | None = None) -> bytes:
         """Raises Damaged for one that is missing, or does not match its hash."""
         if not (packed := ahead and ahead.get(blob_id)):
-            found = self._query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
+            found = self.query("SELECT content FROM blobs WHERE id = ?", bytes.fromhex(blob_id))
             if not found:
                 raise Damaged(None, f"the blob {blob_id} is missing from {self.name}")
             packed = found[0][0]
@@ -349,11 +350,11 @@ class Store(ABC):
         self._execute("INSERT INTO inbox (id, uid, body) VALUES (?,?,?)", letter.id, uid, body)
 
     def inbox(self, uid: str) -> list[Letter]:
-        rows = self._query("SELECT id, body FROM inbox WHERE uid = ? ORDER BY position", uid)
+        rows = self.query("SELECT id, body FROM inbox WHERE uid = ? ORDER BY position", uid)
         return [Letter(row[0], json.loads(row[1])) for row in rows]
 
     def seals(self, uid: str) -> list[tuple[int, str]]:
-        rows = self._query("SELECT seq, seal FROM seals WHERE uid = ? ORDER BY seq", uid)
+        rows = self.query("SELECT seq, seal FROM seals WHERE uid = ? ORDER BY seq", uid)
         return [(row[0], row[1]) for row in rows]
 
     def set_summary(self, uid: str, head: int, summary: Json) -> None:
@@ -363,7 +364,7 @@ class Store(ABC):
 
     def snapshot(self, uid: str, key: str) -> bytes | None:
         """A cached fold. Any of them may be deleted at any time."""
-        found = self._query("SELECT content FROM snapshots WHERE uid = ? AND key = ?", uid, key)
+        found = self.query("SELECT content FROM snapshots WHERE uid = ? AND key = ?", uid, key)
         return unpack(bytes(found[0][0])) if found else None
 
     def set_snapshot(self, uid: str, key: str, content: bytes) -> None:
@@ -379,7 +380,7 @@ class Store(ABC):
         def remove(sql: Sql) -> bool:
             if sql("SELECT 1 FROM runs WHERE parent_uid = ? LIMIT 1", uid):
                 return False
-            sql(f"DELETE FROM {self._events_table} WHERE originator_id = ?", uid)
+            sql("DELETE FROM events WHERE originator_id = ?", uid)
             for table in ("runs", "inbox", "seals", "snapshots"):
                 sql(f"DELETE FROM {table} WHERE uid = ?", uid)
             return True
@@ -394,19 +395,22 @@ class Store(ABC):
         return self._transact(self._sweep, write=True)
 
     def _sweep(self, sql: Sql) -> int:
-        from playbill_events.codec import blob_ids
-
         unused = {bytes(row[0]) for row in sql("SELECT id FROM blobs")}
-        last: tuple[str, int] = ("", 0)
-        while page := sql(
-            f"SELECT originator_id, originator_version, topic, state FROM {self._events_table}"
-            f" WHERE (originator_id, originator_version) > (?, ?) ORDER BY 1, 2 LIMIT {PAGE}",
-            *last,
-        ):
-            for row in page:
-                payload = from_stored(StoredEvent(*row)).payload
-                unused.difference_update(map(bytes.fromhex, blob_ids(payload)))
-            last = (page[-1][0], page[-1][1])
+        for (uid,) in sql("SELECT DISTINCT originator_id FROM events"):
+            unused.difference_update(self._blobs_of(uid, sql))
         for blob_id in unused:
             sql("DELETE FROM blobs WHERE id = ?", blob_id)
         return len(unused)
+
+    def _blobs_of(self, uid: str, sql: Query) -> Iterator[bytes]:
+        from playbill_events.codec import blob_ids
+
+        after = 0
+        while page := sql(
+            "SELECT originator_id, originator_version, topic, state FROM events"
+            f" WHERE originator_id = ? AND originator_version > ? ORDER BY 2 LIMIT {PAGE}",
+            *(uid, after),
+        ):
+            for row in page:
+                yield from map(bytes.fromhex, blob_ids(from_stored(StoredEvent(*row)).payload))
+            after = page[-1][1]

@@ -12,10 +12,9 @@ from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
 from playbill_events.base import FORMAT
-from playbill_events.codec import blob_ids
 from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
 from playbill_events.store import postgres_leases
-from playbill_events.store.base import PAGE, TABLES, Lease, Sql, Store, Verdicts, _Waiting
+from playbill_events.store.base import TABLES, Lease, Query, Sql, Store, Verdicts, _Waiting
 from playbill_events.store.postgres_connection import (
     SCHEMA,
     Address,
@@ -25,10 +24,10 @@ from playbill_events.store.postgres_connection import (
 )
 from playbill_events.store.postgres_leases import LIVE, Leases
 from playbill_events.store.postgres_notifications import TRIGGERS, News
-from playbill_events.store.rows import Letter, from_stored
+from playbill_events.store.rows import Letter
 
 T = TypeVar("T")
-_Query = Callable[..., Sequence[Sequence[Any]]]
+
 
 _SCHEMA_LOCK, _BLOBS_LOCK = "1886151033, 1", "1886151033, 2"
 """Advisory locks. The first number is "play" in ASCII."""
@@ -60,6 +59,8 @@ class _Datastore(PostgresDatastore):
 
 
 class _Transaction:
+    """An `Sql` that holds back events and blobs until the commit."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.events: list[StoredEvent] = []
@@ -82,10 +83,8 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self.address = address = Address.parse(url)
         self.name = address.name
-        self._reader, self._writer = (
-            LastingConnection(address),
-            LastingConnection(address, self._learn_types),
-        )
+        self._reader = LastingConnection(address)
+        self._writer = LastingConnection(address, self._learn_types)
         self._leases, self._news = Leases(address), News(address)
         self._datastore = _Datastore(self._reader)
         try:
@@ -93,7 +92,7 @@ class PostgresStore(Store):
             self._events = self._reader.use(
                 lambda _: PostgresAggregateRecorder(self._datastore, events_table_name="events")
             )
-            super().__init__(self._events, "events")
+            super().__init__(self._events)
             self.install("meta", self._schema)
             self._reader.use(lambda _: self._datastore.register_type_adapters())
             self._transact(self._check_format, write=False)
@@ -126,7 +125,7 @@ class PostgresStore(Store):
     def has_table(self, table: str) -> bool:
         # `to_regclass` may answer from a cache that is older than the lock we waited for.
         known = "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = ?"
-        return bool(self._query(known, SCHEMA, table))
+        return bool(self.query(known, SCHEMA, table))
 
     def install(self, table: str, statements: Callable[[], Sequence[str]]) -> None:
         """Run the statements unless the table exists: once, however many processes try."""
@@ -174,10 +173,6 @@ class PostgresStore(Store):
             return self._writer.use(change)
         return self._reader.use(lambda connection: work(_Transaction(connection)))
 
-    def query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
-        """One statement, for the tables that a fleet keeps beside the log. It may be repeated."""
-        return self._query(statement, *values)
-
     def _write_group(self, sql: Sql, group: list[_Waiting]) -> Verdicts:
         tokens = self._leases.tokens(waiting.batch.info.uid for waiting in group)
         # The row lock keeps the lease ours until the commit, and lets renewals through.
@@ -206,7 +201,7 @@ class PostgresStore(Store):
         return self._leases.acquire(uid)
 
     def is_held(self, uid: str) -> bool:
-        return bool(self._query(f"SELECT 1 FROM leases WHERE uid = ? AND {LIVE}", uid))
+        return bool(self.query(f"SELECT 1 FROM leases WHERE uid = ? AND {LIVE}", uid))
 
     def has_mail(self, uid: str) -> bool:
         return self._news.has_mail(uid)
@@ -231,14 +226,14 @@ class PostgresStore(Store):
     def sweep(self) -> int:
         """Read the logs while commits go on; hold back those with blobs only to catch up."""
         self._execute("DELETE FROM posted WHERE time < now() - interval '1 day'")
-        unused = {bytes(row[0]) for row in self._query("SELECT id FROM blobs")}
+        unused = {bytes(row[0]) for row in self.query("SELECT id FROM blobs")}
         read: set[tuple[str, str]] = set()
 
-        def catch_up(sql: _Query) -> None:
+        def catch_up(sql: Query) -> None:
             # `xmin` changes with every write to the row, a new run of the same uid included.
             for uid, version in sql("SELECT uid, xmin::text FROM runs"):
                 if unused and (uid, version) not in read:
-                    unused.difference_update(_blobs_of(uid, sql))
+                    unused.difference_update(self._blobs_of(uid, sql))
                     read.add((uid, version))
 
         def remove(sql: Sql) -> int:
@@ -247,21 +242,9 @@ class PostgresStore(Store):
             sql("DELETE FROM blobs WHERE id = ANY(?)", list(unused))
             return len(unused)
 
-        catch_up(self._query)
+        catch_up(self.query)
         return self._transact(remove, write=True) if unused else 0
 
     def close(self) -> None:
         for part in (self._news, self._leases, self._writer, self._reader):
             part.close()
-
-
-def _blobs_of(uid: str, sql: _Query) -> Iterator[bytes]:
-    after = 0
-    while page := sql(
-        "SELECT originator_id, originator_version, topic, state FROM events"
-        f" WHERE originator_id = ? AND originator_version > ? ORDER BY 2 LIMIT {PAGE}",
-        *(uid, after),
-    ):
-        for row in page:
-            yield from map(bytes.fromhex, blob_ids(from_stored(StoredEvent(*row)).payload))
-        after = page[-1][1]

@@ -8,13 +8,12 @@ All times are the server's.
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from attrs import frozen
-
 from playbill_events.errors import StoreError
+from playbill_events.store.base import Lease
 from playbill_events.store.postgres_connection import Address, Connection, LastingConnection, fetch
 
 TERM_SECONDS = 8
@@ -38,11 +37,6 @@ _REPRIEVE = (
 """Crash recovery can outlast a term, so the first to connect after it starts the term anew."""
 
 
-@frozen
-class _Lease:
-    release: Callable[[], None]
-
-
 class Leases:
     """The leases of one process."""
 
@@ -53,7 +47,7 @@ class Leases:
         self._closed = threading.Event()
         self._started = threading.Lock()
 
-    def acquire(self, uid: str) -> "_Lease | None":
+    def acquire(self, uid: str) -> Lease | None:
         token = os.urandom(8).hex()
         if self._tokens.setdefault(uid, token) != token:
             return None
@@ -65,7 +59,7 @@ class Leases:
                 del self._tokens[uid]
         if taken and self._started.acquire(blocking=False):
             threading.Thread(target=self._keep_renewing, name="leases", daemon=True).start()
-        return _Lease(partial(self._release, uid, token)) if taken else None
+        return Lease(partial(self._release, uid, token)) if taken else None
 
     def tokens(self, uids: Iterable[str]) -> dict[str, str]:
         """The tokens of those runs that this process believes it holds."""

@@ -69,14 +69,10 @@ class _Transaction:
             )
 
 
-class _FileLease:
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self._path, self._descriptor = path, descriptor
-
-    def release(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
-        os.close(self._descriptor)
+def _unlock(lease: Path, descriptor: int) -> None:
+    with suppress(OSError):
+        lease.unlink()
+    os.close(descriptor)
 
 
 def is_locked(lease: Path) -> bool:
@@ -109,7 +105,7 @@ class SqliteStore(Store):
                 self._leases.mkdir(exist_ok=True)
             self._datastore = SQLiteDatastore(uri, max_overflow=200, originator_id_type="text")
             recorder = SQLiteAggregateRecorder(self._datastore, "events")
-            super().__init__(recorder, "events")
+            super().__init__(recorder)
             self._reader = self._patiently(lambda: _Transaction(recorder))
             self._writer = self._patiently(lambda: _Transaction(recorder))
             for pragma in _PRAGMAS:
@@ -155,7 +151,7 @@ class SqliteStore(Store):
                 sql(f"CREATE TABLE IF NOT EXISTS {columns}")
             sql("INSERT OR IGNORE INTO meta VALUES ('format', ?)", str(FORMAT))
 
-        if not self._query("SELECT 1 FROM sqlite_master WHERE name = 'meta'"):
+        if not self.query("SELECT 1 FROM sqlite_master WHERE name = 'meta'"):
             self._transact(create, write=True)
         self._transact(self._check_format, write=False)
 
@@ -240,7 +236,7 @@ class SqliteStore(Store):
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # The last holder may have unlinked this file since we opened it.
                 if os.fstat(descriptor).st_ino == path.stat().st_ino:
-                    return _FileLease(path, descriptor)
+                    return Lease(partial(_unlock, path, descriptor))
             os.close(descriptor)
             time.sleep(0.001)
         return None
@@ -255,7 +251,7 @@ class SqliteStore(Store):
     def has_mail(self, uid: str) -> bool:
         # One query serves every run of this process.
         if time.monotonic() - self._mail[0] > MAIL_SECONDS:
-            addressed = {row[0] for row in self._query("SELECT DISTINCT uid FROM inbox")}
+            addressed = {row[0] for row in self.query("SELECT DISTINCT uid FROM inbox")}
             self._mail = (time.monotonic(), addressed)
         return uid in self._mail[1]
 

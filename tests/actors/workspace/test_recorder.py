@@ -30,7 +30,7 @@ def events(run, kind):
 
 
 def stored_bytes(run):
-    rows = run.store._query("SELECT id FROM blobs")
+    rows = run.store.query("SELECT id FROM blobs")
     payloads = [entry.payload for entry in run.store.entries(run.journal.info)]
     return b"".join(payloads + [run.store.blob(bytes(row[0]).hex()) for row in rows])
 
