@@ -34,11 +34,10 @@ class ControlSocket:
 
     async def serve(self, link: Link) -> None:
         from playbill_hosts.web.responses import application
-        from playbill_hosts.web.run_routes import run_routes
+        from playbill_hosts.web.run_routes import control_routes
         from playbill_hosts.web.server import serving
-        from playbill_hosts.web.target import OneRun
 
-        app = application(run_routes("", OneRun(link, self.steers).reach))
+        app = application(control_routes(link, self.steers))
         with _listening(self.path) as listening:
             async with serving(app, listening):
                 async for _ in link.frames():

@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill_actors.protocol.frames import Command, Frame, Ready, Snapshot
+from playbill_actors.protocol.frames import Frame, Ready, Snapshot
 from playbill_actors.protocol.port import Link
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json, Record
@@ -22,6 +23,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
 from playbill_hosts.web.feed import Feed
+from playbill_hosts.web.target import Target, Viewer
 from playbill_hosts.web.view import BrowserView
 
 NAME = "web"
@@ -38,20 +40,15 @@ class Hub(ABC):
         except UsageError as error:
             raise HTTPException(404, str(error)) from None
 
-    async def reach(self, connection: HTTPConnection) -> "_Run":
-        return _Run(self, await self.find(connection.path_params["run"]))
+    async def reach(self, connection: HTTPConnection) -> Target:
+        info = await self.find(connection.path_params["run"])
+        return self._target(info, BrowserView(self.store, info).update)
 
     @abstractmethod
     def _find(self, name: str) -> RunInfo: ...
 
     @abstractmethod
-    def link(self, info: RunInfo) -> Link: ...
-
-    async def send(self, info: RunInfo, command: Command) -> None:
-        await self.link(info).send(command)
-
-    def frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
-        return self.link(info).frames(after)
+    def _target(self, info: RunInfo, viewer: Viewer) -> Target: ...
 
 
 class OneRunHub(Hub):
@@ -67,8 +64,8 @@ class OneRunHub(Hub):
             raise UsageError(f"This address serves run {own} only. `playbill serve` serves all.")
         return info
 
-    def link(self, info: RunInfo) -> Link:
-        return self._link
+    def _target(self, info: RunInfo, viewer: Viewer) -> Target:
+        return Target(self._link, self._link.frames, self._link.send, viewer)
 
 
 class HostingHub(Hub):
@@ -84,8 +81,9 @@ class HostingHub(Hub):
     def _find(self, name: str) -> RunInfo:
         return find_run(self.store, name, self.served.workspace, anywhere=True)
 
-    def link(self, info: RunInfo) -> Link:
-        return self.supervisor.link(info)
+    def _target(self, info: RunInfo, viewer: Viewer) -> Target:
+        frames, send = partial(self._frames, info), partial(self.supervisor.send, info)
+        return Target(self.supervisor.link(info), frames, send, viewer)
 
     async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
         """Return the id of a new run, once it is live."""
@@ -95,10 +93,7 @@ class HostingHub(Hub):
         options = evolve(own, message=message, values=values)
         return (await self.supervisor.start(program, options)).run_id
 
-    async def send(self, info: RunInfo, command: Command) -> None:
-        await self.supervisor.send(info, command)
-
-    async def frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
+    async def _frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
         """One unbroken series of events, however often the run stops, and wherever it goes on."""
         if hosted := self.supervisor.hosted(info):
             async for frame in hosted.frames(after):
@@ -108,7 +103,7 @@ class HostingHub(Hub):
             known = after or 0
         else:
             # The inbox takes commands from anyone, so here the browser always may answer.
-            snapshot = evolve(await self.link(info).snapshot(), live=True)
+            snapshot = evolve(await self.supervisor.link(info).snapshot(), live=True)
             yield Ready()
             yield snapshot
             known = snapshot.seq
@@ -131,23 +126,3 @@ def _still_open(records: Iterable[Record]) -> list[RequestOpened]:
         elif isinstance(event, RequestAnswered | RequestClosed):
             requests.pop(event.id, None)
     return list(requests.values())
-
-
-@frozen
-class _Run:
-    """A `Target`: one run of a hub."""
-
-    hub: Hub
-    info: RunInfo
-
-    def frames(self, after: int | None) -> AsyncIterator[Frame]:
-        return self.hub.frames(self.info, after)
-
-    async def state(self) -> dict[str, Json]:
-        return (await self.hub.link(self.info).snapshot()).state
-
-    async def send(self, command: Command) -> None:
-        await self.hub.send(self.info, command)
-
-    def viewer(self) -> BrowserView:
-        return BrowserView(self.hub.store, self.info)

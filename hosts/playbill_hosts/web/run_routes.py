@@ -1,21 +1,37 @@
 """The routes about one run, which the control socket and the web listener share."""
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from playbill_actors.protocol.port import Refused
+from playbill_actors.protocol.frames import Command, Reply
+from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.protocol.wire import parse_command
 from playbill_hosts.web.responses import json_body, json_response
 from playbill_hosts.web.sockets import converse
-from playbill_hosts.web.target import Reach
+from playbill_hosts.web.target import Reach, Target
+
+
+def control_routes(link: Link, steers: bool) -> list[BaseRoute]:
+    """The control socket's routes. Unless it `steers`, it takes only replies."""
+
+    async def send(command: Command) -> None:
+        if not (steers or isinstance(command, Reply)):
+            raise HTTPException(403, "Partial control takes replies only. Use --full-control.")
+        await link.send(command)
+
+    async def reach(connection: HTTPConnection) -> Target:
+        return Target(link, link.frames, send)
+
+    return run_routes("", reach)
 
 
 def run_routes(prefix: str, reach: Reach) -> list[BaseRoute]:
     async def state(request: Request) -> Response:
-        return json_response(await (await reach(request)).state())
+        target = await reach(request)
+        return json_response((await target.link.snapshot()).state)
 
     async def command(request: Request) -> Response:
         try:

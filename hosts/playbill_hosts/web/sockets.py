@@ -83,15 +83,14 @@ class _Client:
         self._live = self._ended = False
 
     async def serve(self, target: Target, after: int | None) -> None:
-        viewer = target.viewer() if "view" in self._websocket.query_params else None
         with self._scope:
             async with trio.open_nursery() as listening:
                 listening.start_soon(self._obey, target)
                 listening.start_soon(self._writer.keep_flushing)
                 async with trio.open_nursery() as showing:
                     showing.start_soon(self._relay, target, after)
-                    if viewer:
-                        showing.start_soon(self._show, viewer)
+                    if target.viewer and "view" in self._websocket.query_params:
+                        showing.start_soon(self._show, target.viewer)
                 await self.close()
                 self._scope.deadline = trio.current_time() + CLOSING
 
@@ -114,9 +113,7 @@ class _Client:
         while True:
             last, self._moved = self._ended, trio.Event()
             try:
-                view = await trio.to_thread.run_sync(
-                    viewer.update, self._live, abandon_on_cancel=True
-                )
+                view = await trio.to_thread.run_sync(viewer, self._live, abandon_on_cancel=True)
             except PlaybillError as error:
                 return await self.complain(error)
             if view:
