@@ -56,7 +56,5 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
             try:
                 check_key(binding, os.environ, home())
             except UsageError as error:
-                click.echo(
-                    one_line(home().worded(f"Warning: step {path} cannot run here. {error}"), 1000),
-                    err=True,
-                )
+                warning = home().worded(f"Warning: step {path} cannot run here. {error}")
+                click.echo(one_line(warning, 1000), err=True)

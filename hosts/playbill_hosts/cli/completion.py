@@ -25,6 +25,8 @@ def add_completion(command: click.Command) -> None:
 
 
 class _Text(click.types.StringParamType):
+    """Text that completes as whatever its name in the usage line says."""
+
     def __init__(self, named: str) -> None:
         self._named = named
 

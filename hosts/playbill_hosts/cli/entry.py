@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
+from playbill_actors.config.version import VERSION
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
@@ -60,6 +61,8 @@ COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in 
 
 
 class _Commands(click.Group):
+    """Lists the commands from `SECTIONS`, and imports only the one that is run."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -96,22 +99,12 @@ class _Commands(click.Group):
         return [*(CompletionItem(name, help=COMMANDS[name]) for name in names), *options]
 
 
-def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        from playbill_actors.config.version import VERSION
-
-        click.echo(f"playbill {VERSION}")
-        ctx.exit()
-
-
 @click.group(
     cls=_Commands,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.option(
-    "--version", is_flag=True, expose_value=False, callback=_print_version, help="Show the version."
-)
+@click.version_option(VERSION, message="playbill %(version)s", help="Show the version.")
 @click.pass_context
 def group(ctx: click.Context) -> int | None:
     """Run coding agents as programs, and keep every run as an append-only log.

@@ -1,4 +1,4 @@
-"""Opens a run or a bundle by the name that a person gave."""
+"""What the commands that take a run or a bundle share."""
 
 import os
 from collections.abc import Iterator
@@ -6,15 +6,45 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import is_zipfile
 
-from playbill_events.bundle.reading import MAX_EXPANDED, open_bundle
+import click
+
+from playbill_actors.config.reading import read_text
+from playbill_actors.runs.importing import check_readable
+from playbill_events.bundle.reading import MAX_EXPANDED, MIB, open_bundle
 from playbill_events.errors import UsageError
 from playbill_events.evidence import History, StoredHistory
-from playbill_events.signing import PublicKey
+from playbill_events.signing import PublicKey, parse_public_keys
 from playbill_hosts.cli.context import home, stored_run
 from playbill_hosts.export.verdict import key_of
 
 
-def names_bundle(name: str) -> bool:
+def _read_keys(_context: object, _option: object, paths: tuple[Path, ...]) -> list[PublicKey]:
+    return [key for path in paths for key in parse_public_keys(read_text(path), path)]
+
+
+key_option = click.option(
+    "--key",
+    "pinned",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    callback=_read_keys,
+    help="A public key, as `playbill key` prints it. Every signer must be among these.",
+)
+
+size_option = click.option(
+    "--max-size",
+    "limit",
+    metavar="MIB",
+    type=click.IntRange(min=1),
+    default=MAX_EXPANDED // MIB,
+    show_default=True,
+    callback=lambda _context, _option, mebibytes: mebibytes * MIB,
+    help="Refuse a bundle that expands past this.",
+)
+
+
+def _names_bundle(name: str) -> bool:
     """Whether a RUN|BUNDLE argument is a file. No run's id has a slash."""
     if "/" in name or name.lower().endswith(".zip"):
         return True
@@ -23,10 +53,17 @@ def names_bundle(name: str) -> bool:
 
 
 @contextmanager
-def open_history(name: str, folder: Path | None, limit: int = MAX_EXPANDED) -> Iterator[History]:
-    """A bundle is read without opening the store, so it needs no home."""
-    if names_bundle(name):
+def open_history(
+    name: str, folder: Path | None, limit: int = MAX_EXPANDED, *, to_read: bool = False
+) -> Iterator[History]:
+    """A bundle is read without opening the store, so it needs no home.
+
+    With `to_read`, a bundle is refused unless Playbill could have written each of its events.
+    """
+    if _names_bundle(name):
         with open_bundle(Path(name), limit) as bundle:
+            if to_read:
+                check_readable(bundle)
             yield bundle
     else:
         with stored_run(name, folder=folder) as (store, info):

@@ -8,22 +8,15 @@ from pathlib import Path
 
 import click
 
-from playbill_actors.runs.importing import check_readable
-from playbill_events.bundle.reading import MAX_EXPANDED, MIB, open_bundle
+from playbill_events.bundle.reading import MAX_EXPANDED, MIB
 from playbill_events.errors import UsageError
-from playbill_events.store.opening import find_run, open_store
+from playbill_events.evidence import History
+from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import folder_option, home
-from playbill_hosts.cli.evidence import names_bundle
+from playbill_hosts.cli.evidence import open_history
 from playbill_hosts.cli.filters import Filters, filter_options, select_runs
 from playbill_hosts.export.collector import Collector
-from playbill_hosts.export.writing import (
-    FORMATS,
-    Exportable,
-    file_name,
-    stored,
-    subject_of,
-    write,
-)
+from playbill_hosts.export.writing import FORMATS, file_name, stored, subject_of, write
 from playbill_projections.text import count, one_line
 
 
@@ -84,8 +77,7 @@ def command(
             _send(sources, Collector(endpoint, os.environ), content)
         elif apart:
             for source in sources:
-                target = apart / file_name(source.history.id, format)
-                _write([source], target, format, content)
+                _write([source], apart / file_name(source.id, format), format, content)
         else:
             _write(sources, path, format, content)
     if path:
@@ -102,27 +94,24 @@ def _format_of(output: str | None) -> str:
 @contextmanager
 def _sources(
     name: str | None, filters: Filters, folder: Path | None
-) -> Iterator[Iterator[Exportable]]:
-    if name is not None and names_bundle(name):
-        with open_bundle(Path(name)) as bundle:
-            check_readable(bundle)
-            yield iter([Exportable(bundle, "unfinished")])
+) -> Iterator[Iterable[History]]:
+    if name is not None:
+        with open_history(name, folder, to_read=True) as history:
+            yield [history]
         return
     with open_store(home().store) as store:
-        if name is not None:
-            runs = [find_run(store, name, (folder or Path()).resolve(), anywhere=True)]
-        elif not (runs := select_runs(store, filters)[::-1]):
+        if not (runs := select_runs(store, filters)[::-1]):
             click.echo("No run matches.", err=True)
         yield stored(store, runs)
 
 
-def _write(sources: Iterable[Exportable], path: Path | None, format: str, content: bool) -> None:
+def _write(sources: Iterable[History], path: Path | None, format: str, content: bool) -> None:
     if (size := write(home(), sources, path, format, content)) > MAX_EXPANDED:
         needed = size // MIB + 1
         click.echo(f"This bundle is large: verify and import need --max-size {needed}.", err=True)
 
 
-def _send(sources: Iterator[Exportable], collector: Collector, content: bool) -> None:
+def _send(sources: Iterable[History], collector: Collector, content: bool) -> None:
     from playbill_projections.exports.otlp import requests
 
     subjects = (subject_of(home(), source, "otlp", content) for source in sources)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import click
-from attrs import astuple, evolve, frozen
+from attrs import astuple, define, evolve, frozen
 
 from playbill_actors.runs.listing import status_of, summary_of
 from playbill_events.base import Json
@@ -138,7 +138,7 @@ def _changed_paths(store: Store, info: RunInfo) -> Iterator[str]:
                 yield from (change.path for change in event.changes)
 
 
-@frozen
+@define
 class Total:
     """What the runs that share one key have spent."""
 
@@ -156,15 +156,12 @@ def totals(runs: Iterable[RunInfo], by: Grouping) -> list[Total]:
     found: dict[str, Total] = {}
     for info in runs:
         for key, usages in _shares(info, by):
-            total = found.get(key) or Total(key)
-            found[key] = Total(
-                key,
-                total.runs + 1,
-                total.input_tokens + sum(usage["input_tokens"] for usage in usages),
-                total.output_tokens + sum(usage["output_tokens"] for usage in usages),
-                total.cost + sum(usage["cost"] for usage in usages),
-                total.unpriced + any(not usage["priced"] for usage in usages),
-            )
+            total = found.setdefault(key, Total(key))
+            total.runs += 1
+            total.input_tokens += sum(usage["input_tokens"] for usage in usages)
+            total.output_tokens += sum(usage["output_tokens"] for usage in usages)
+            total.cost += sum(usage["cost"] for usage in usages)
+            total.unpriced += any(not usage["priced"] for usage in usages)
     return [evolve(total, cost=round(total.cost, 8)) for _, total in sorted(found.items())]
 
 

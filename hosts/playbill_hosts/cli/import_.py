@@ -9,9 +9,8 @@ from playbill_events.bundle.reading import open_bundle
 from playbill_events.errors import StoreError
 from playbill_events.signing import PublicKey
 from playbill_events.store.opening import open_store
-from playbill_hosts.cli.bundle_options import key_option, size_option
 from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.evidence import our_key
+from playbill_hosts.cli.evidence import key_option, our_key, size_option
 from playbill_hosts.export.verdict import examine
 from playbill_projections.text import count, one_line
 

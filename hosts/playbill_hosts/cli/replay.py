@@ -11,12 +11,10 @@ from attrs import asdict
 from playbill_actors.config.preferences import read_project
 from playbill_actors.programs.load import reload_program
 from playbill_actors.runner.kinds.table import KINDS
-from playbill_actors.runs.importing import check_readable
 from playbill_actors.runs.replay import Replayed, replay
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets, placeholder
 from playbill_events.base import Record
-from playbill_events.bundle.reading import Bundle
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_hosts.cli.context import folder_option, home
@@ -40,9 +38,7 @@ def command(run: str, program: str | None, as_json: bool, folder: Path | None) -
       playbill replay last
       playbill replay run.zip --program edited.toml
     """
-    with open_history(run, folder) as history:
-        if isinstance(history, Bundle):
-            check_readable(history)
+    with open_history(run, folder, to_read=True) as history:
         if program:
             recorded = _recorded(history.records())
             edited = _edited(program, recorded, folder or Path())

@@ -12,9 +12,8 @@ from playbill_events.chain import Entry
 from playbill_events.codec import decode
 from playbill_events.errors import Damaged, StoreError
 from playbill_events.signing import PublicKey
-from playbill_hosts.cli.bundle_options import key_option, size_option
 from playbill_hosts.cli.context import folder_option
-from playbill_hosts.cli.evidence import open_history, our_key
+from playbill_hosts.cli.evidence import key_option, open_history, our_key, size_option
 from playbill_hosts.export.verdict import LogVerdict, examine
 from playbill_projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
 from playbill_projections.text import one_line

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
+from playbill_actors.config.version import VERSION
 from playbill_events.errors import UsageError
 from playbill_hosts.api.identity import Identity
 from playbill_hosts.cli import entry
@@ -51,8 +52,6 @@ def main(
 def _version(name: str) -> str:
     """That of the package which installed the command, if one did, and then Playbill's."""
     from importlib.metadata import entry_points
-
-    from playbill_actors.config.version import VERSION
 
     scripts = entry_points(group="console_scripts", name=name)
     own = next((f" {script.dist.version}" for script in scripts if script.dist), "")

@@ -39,10 +39,8 @@ def command(
       PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
     """
     signing_key(home().data, os.environ)
-    scripted, name = (
-        read_answers(answers) if answers else {},
-        one_line(machine or socket.gethostname()),
-    )
+    scripted = read_answers(answers) if answers else {}
+    name = one_line(machine or socket.gethostname())
     with fleet_store(home()) as store:
         from playbill_hosts.api.abort import AbortSignal
         from playbill_hosts.fleet.attending import Attendant

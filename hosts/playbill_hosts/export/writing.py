@@ -44,15 +44,6 @@ FORMATS = {
 }
 
 
-@frozen
-class Exportable:
-    """One run to export, from the store or from a bundle."""
-
-    history: History
-    unfinished: str
-    """The status of the run if its log has no ending."""
-
-
 def export_run(home: Home, store: Store, info: RunInfo, format: str, path: Path) -> None:
     """Write a stored run to a file, as the command does. Blocks, and raises PlaybillError."""
     write(home, stored(store, [info]), path, format, content=format != "otlp")
@@ -64,16 +55,14 @@ def file_name(run_id: str, format: str) -> str:
     return stem + FORMATS[format].suffix
 
 
-def stored(store: Store, runs: list[RunInfo]) -> Iterator[Exportable]:
+def stored(store: Store, runs: list[RunInfo]) -> Iterator[History]:
     # A live run may have moved on while those before it were written.
     for info in filter(None, (store.run(listed.uid) for listed in runs)):
-        yield Exportable(
-            StoredHistory(store, info), "running" if store.is_held(info.uid) else "crashed"
-        )
+        yield StoredHistory(store, info)
 
 
-def subject_of(home: Home, source: Exportable, format: str, content: bool) -> Subject:
-    history, verifies = source.history, FORMATS[format].verifies
+def subject_of(home: Home, history: History, format: str, content: bool) -> Subject:
+    verifies = FORMATS[format].verifies
     examination = Examination(history, key_of(home) if verifies else None)
 
     def verification() -> Verification:
@@ -83,22 +72,22 @@ def subject_of(home: Home, source: Exportable, format: str, content: bool) -> Su
     records = examination.records() if verifies else history.records()
     shown = records if content else map(without_content, records)
     return Subject(
-        history.id, history.uid, shown, history.blob, verification, content, source.unfinished
+        history.id, history.uid, shown, history.blob, verification, content, history.unfinished
     )
 
 
 def write(
-    home: Home, sources: Iterable[Exportable], path: Path | None, format: str, content: bool
+    home: Home, histories: Iterable[History], path: Path | None, format: str, content: bool
 ) -> int:
     """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0."""
     size = 0
     with destination(path) as file:
         file.write(FORMATS[format].header.encode())
-        for source in sources:
+        for history in histories:
             if format == "bundle":
                 key = signing_key(home.data, os.environ)
-                size = write_bundle(source.history, file, key, content=content)
+                size = write_bundle(history, file, key, content=content)
             else:
                 render = import_module(f"playbill_projections.exports.{format}").render
-                assemble(render(subject_of(home, source, format, content)), file)
+                assemble(render(subject_of(home, history, format, content)), file)
     return size

@@ -21,11 +21,8 @@ class Connector(BaseAsyncConnector):
     """What procrastinate sends its queries through."""
 
     def __init__(self, address: Address, patience: float) -> None:
-        self._address, self._connection, self._patience = (
-            address,
-            LastingConnection(address),
-            patience,
-        )
+        self._address, self._patience = address, patience
+        self._connection = LastingConnection(address)
 
     def get_sync_connector(self) -> BaseConnector:
         return self
