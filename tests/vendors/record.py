@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from playbill_actors.vendor_clis.child import capture
-from playbill_actors.vendor_clis.command import Command, Options
+from playbill_actors.vendor_clis.command import Command, ModelSpec, Options
 from playbill_actors.vendor_clis.invoke import invoke
 from playbill_actors.vendor_clis.registry import adapter_named
 from tests.support.vendor_clis import BIN, KEY, VENDORS, loopback_only
@@ -27,22 +27,21 @@ async def record(name: str, root: Path) -> None:
         (GOLDEN / f"{name}.{suffix}").write_text(text)
 
     options = Options(
-        prompt="Write a.txt",
         cwd=str(vendor.workspace),
-        model=vendor.model,
+        model_spec=ModelSpec(model=vendor.model),
         output_format="stream-json",
         auto_approve=name != "claude",
     )
     # Claude Code refuses its bypass flag to root.
     vendor.grant_everything()
-    for view_fold, key in (("success", KEY), ("unauthorized", "wrong")):
+    for case, key in (("success", KEY), ("unauthorized", "wrong")):
         turns = vendor.write("a.txt", "hello\n"), vendor.shell("cat a.txt"), "All done."
         with vendor.server(*turns) as server:
             env = vendor.environment(server, key) | {"CLAUDE_CODE_MAX_RETRIES": "0"}
-            done = await invoke(adapter, options, env, timeout=120)
-        assert (done.failure is None) == (view_fold == "success"), done.failure
-        save(f"{view_fold}.jsonl", done.stdout)
-    printed = await capture(Command(binary=name, args=adapter.help_args), env, 60)
+            done = await invoke(adapter, "Write a.txt", options, env, timeout=120)
+        assert (done.failure is None) == (case == "success"), done.failure
+        save(f"{case}.jsonl", done.stdout)
+    printed = await capture(Command(name, list(adapter.help_args)), env, 60)
     # Only the options are kept: they are all that probing reads.
     flags = re.findall(r'\s-[-\w]+|"manual"|stream-json|\bresume\b', printed[0] or printed[1])
     save("options.txt", "".join(f" {flag}\n" for flag in dict.fromkeys(map(str.strip, flags))))

@@ -5,20 +5,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from attrs import define, evolve, field
+from attrs import define
 
 from playbill_actors.vendor_clis import schemas
 from playbill_actors.vendor_clis.catalog import CLIS
-from playbill_actors.vendor_clis.command import (
-    Caveat,
-    Command,
-    Options,
-    RequestError,
-    SupervisedTurn,
-)
-from playbill_actors.vendor_clis.failures import CliFailure, classify
+from playbill_actors.vendor_clis.command import Command, Options, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.output import Result
 from playbill_actors.vendor_clis.reading import Dialogue, Parser
 
@@ -34,37 +27,54 @@ _CONVERSATION = re.compile(r"\w[\w.:-]*")
 Environment = Mapping[str, str]
 
 
-@define
-class Draft:
-    """A command under construction."""
+@define(kw_only=True)
+class Draft(Command):
+    """The command of an unattended invocation, with the means to put it together."""
 
     adapter: "Adapter"
     options: Options
-    args: list[str] = field(factory=list)
-    env: dict[str, str] = field(factory=dict)
-    cleanup: list[str] = field(factory=list)
-    caveats: list[Caveat] = field(factory=list)
-    enforces_schema: bool = False
+    model: str | None
+    effort: str | None
+
+    def supports(self, feature: str) -> bool:
+        return feature not in self.adapter.lacks and self.options.cli_features.get(feature, True)
 
     def wish(self, feature: str, code: str, *args: str) -> None:
         """Add `args`, or say that this version of the CLI must do without them."""
-        if self.options.supports(feature):
+        if self.supports(feature):
             self.args += args
         else:
             self.warn(code, f"This {self.adapter.title} lacks {args[0]}, so it is left out.")
 
     def need(self, feature: str, option: str, *args: str) -> None:
         """Add `args`, or refuse: without them the request would mean something else."""
-        if not self.options.supports(feature):
-            raise RequestError(
-                "unsupported-capability",
-                f"This {self.adapter.title} lacks {args[0]}. {self.adapter.update_hint}",
-                f"options.{option}",
-            )
+        if not self.supports(feature):
+            message = f"This {self.adapter.title} lacks {args[0]}. {self.adapter.update_hint}"
+            raise RequestError("unsupported-capability", message, f"options.{option}")
         self.args += args
 
     def warn(self, code: str, message: str) -> None:
-        self.caveats.append(Caveat(f"{self.adapter.id}-{code}", message))
+        self.caveats.append((f"{self.adapter.id}-{code}", message))
+
+    def name_model(self, flag: str) -> None:
+        if self.model:
+            self.wish("supportsModel", "model", flag, self.model)
+
+    def approve_all(self, *args: str) -> None:
+        if self.options.auto_approve:
+            self.wish("supportsAutoApprove", "auto-approve", *args)
+
+    def resume(self, flag: str, *latest: str) -> None:
+        """`flag` takes a conversation's id, and `latest` goes on with the last one."""
+        if conversation := self.options.resume_session_id:
+            self.need("supportsResume", "resumeSessionId", flag, conversation)
+        elif self.options.continue_session:
+            self.need("supportsResume", "continueSession", *latest)
+
+    def enforceable(self, feature: str) -> dict[str, Any] | None:
+        """The schema, if the CLI is to hold the answer to it and has the feature for that."""
+        wanted = self.options.strict_schema and self.supports(feature)
+        return self.options.json_schema if wanted else None
 
 
 class Adapter(ABC):
@@ -75,6 +85,7 @@ class Adapter(ABC):
     title: ClassVar[str]
     package: ClassVar[str]
     sign_in: ClassVar[str]
+    parser: ClassVar[type[Parser]]
     help_args: ClassVar[tuple[str, ...]] = ("--help",)
     #: Each feature, and the pattern that shows it in the help text.
     feature_signs: ClassVar[Mapping[str, str]]
@@ -124,61 +135,45 @@ class Adapter(ABC):
         """Why this cannot name a model. Only the shape is checked: vendors add models weekly."""
         return None if _MODEL.fullmatch(model) else f"{model!r} is not a model name."
 
-    def command(self, options: Options, *, prompt_on_stdin: bool = True) -> Command:
+    def command(self, prompt: str, options: Options, *, prompt_on_stdin: bool = True) -> Command:
         """The command of an unattended invocation. Raises `RequestError`."""
-        model, effort = self.levels.get(options.level or "", (None, None))
-        options = evolve(
-            options,
-            model=options.model or model,
-            effort=options.effort or effort,
-            features={**options.features, **dict.fromkeys(self.lacks, False)},
-        )
-        self._check(options.model, options.resume)
+        spec = options.model_spec
+        model, effort = self.levels.get(spec.level or "", (None, None))
+        model, effort = spec.model or model, spec.reasoning_effort or effort
+        self._check(model, options.resume_session_id)
         if options.mcp_config and "supportsMcpConfig" in self.lacks:
             message = f"{self.title} takes MCP servers from its own settings only."
             raise RequestError("unsupported-capability", message, "options.mcpConfig")
-        draft = Draft(self, options, env=self.auth_variables(options.auth_env))
+        draft = Draft(self.binary, adapter=self, options=options, model=model, effort=effort)
+        draft.env, draft.cwd = self.auth_variables(options.auth_env), options.cwd
         self.compose(draft)
-        prompt = options.prompt
-        if options.schema is not None and not draft.enforces_schema:
-            prompt = schemas.ask_for(options.schema, prompt)
+        if options.json_schema is not None and draft.schema_mode != "strict":
+            draft.schema_mode = "prompt"
+            prompt = schemas.ask_for(options.json_schema, prompt)
             if options.strict_schema:
                 message = f"{self.title} cannot enforce this schema, so the prompt asks for it."
                 draft.warn("jsonschema", message)
         if not prompt_on_stdin and not fits_argument(prompt):
             prompt_on_stdin = True
             draft.warn("prompt-on-stdin", "The prompt fits no argument: send commandSpec.stdin.")
-        return Command(
-            binary=self.binary,
-            args=(*draft.args, *self.prompt_args(None if prompt_on_stdin else prompt)),
-            env=draft.env,
-            cwd=options.cwd,
-            stdin=prompt if prompt_on_stdin else None,
-            cleanup=tuple(draft.cleanup),
-            schema_mode=(
-                "none"
-                if options.schema is None
-                else "strict"
-                if draft.enforces_schema
-                else "prompt"
-            ),
-            caveats=tuple(draft.caveats),
-        )
+        draft.args += self.prompt_args(None if prompt_on_stdin else prompt)
+        draft.stdin = prompt if prompt_on_stdin else None
+        return draft
+
+    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
+        """The last arguments: they carry the prompt or, for None, have it read from stdin."""
+        return () if prompt is None else ("--", prompt)
 
     def supervise(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         """The command of a supervised turn, and our side of it. Raises `RequestError`."""
         self._check(turn.model, turn.resume)
         return self.route(turn, env)
 
-    def classify(self, error: object, status: int | None = None) -> CliFailure:
-        """The CLIs pass on each other's servers' errors, so one vocabulary serves them all."""
-        return classify(error, status)
-
     def exit_status(self, exit_code: int) -> int | None:
         """The HTTP status that an exit code stands for."""
         return None
 
-    def recount_args(self, conversation: str) -> tuple[str, ...] | None:
+    def recount_args(self, conversation: str) -> list[str] | None:
         """The command that totals a turn of several model calls, where the route does not."""
         return None
 
@@ -192,13 +187,6 @@ class Adapter(ABC):
     @abstractmethod
     def compose(self, draft: Draft) -> None:
         """Add everything but the prompt."""
-
-    @abstractmethod
-    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
-        """The last arguments: they carry the prompt or, for None, have it read from stdin."""
-
-    @abstractmethod
-    def parser(self) -> Parser: ...
 
     @abstractmethod
     def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:

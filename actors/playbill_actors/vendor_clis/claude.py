@@ -7,7 +7,7 @@ from pathlib import Path
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment, fits_argument
 from playbill_actors.vendor_clis.claude_stream import ClaudeDialogue, ClaudeParser
 from playbill_actors.vendor_clis.command import Command, SupervisedTurn
-from playbill_actors.vendor_clis.reading import Dialogue, Parser
+from playbill_actors.vendor_clis.reading import Dialogue
 
 # An "ask" rule outranks every "allow" rule in the user's settings, but no "deny" rule.
 _ASK_ALWAYS = json.dumps({"permissions": {"ask": ["*"]}})
@@ -24,6 +24,7 @@ class Claude(Adapter):
     title = "Claude Code"
     package = "@anthropic-ai/claude-code"
     sign_in = "claude auth login"
+    parser = ClaudeParser
     feature_signs = {
         "supportsOutputFormat": "--output-format",
         "supportsStreamJson": "stream-json",
@@ -58,33 +59,16 @@ class Claude(Adapter):
         if style == "stream-json":
             draft.wish("supportsVerbose", "verbose", "--verbose")
             draft.wish("supportsIncludePartials", "partials", "--include-partial-messages")
-        schema = json.dumps(options.schema, separators=(",", ":"))
-        if (
-            options.schema is not None
-            and options.schema.get("type") == "object"
-            and options.strict_schema
-            and options.wants_json
-            and options.supports("supportsJsonSchema")
-            and fits_argument(schema)
-        ):
-            draft.args += ["--json-schema", schema]
-            draft.enforces_schema = True
-        if options.model:
-            draft.wish("supportsModel", "model", "--model", options.model)
-        if options.effort:
-            draft.wish("supportsEffort", "reasoning", "--effort", options.effort)
-        if options.auto_approve:
-            draft.wish("supportsAutoApprove", "auto-approve", "--dangerously-skip-permissions")
-        if options.resume:
-            draft.need("supportsResume", "resumeSessionId", "--resume", options.resume)
-        elif options.continue_last:
-            draft.need("supportsResume", "continueSession", "--continue")
-
-    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
-        return () if prompt is None else ("--", prompt)
-
-    def parser(self) -> Parser:
-        return ClaudeParser()
+        schema = draft.enforceable("supportsJsonSchema") or {}
+        text = json.dumps(schema, separators=(",", ":"))
+        if schema.get("type") == "object" and options.wants_json and fits_argument(text):
+            draft.args += ["--json-schema", text]
+            draft.schema_mode = "strict"
+        draft.name_model("--model")
+        if draft.effort:
+            draft.wish("supportsEffort", "reasoning", "--effort", draft.effort)
+        draft.approve_all("--dangerously-skip-permissions")
+        draft.resume("--resume", "--continue")
 
     def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         args = ["--print", "--verbose", "--include-partial-messages"]
@@ -101,5 +85,4 @@ class Claude(Adapter):
             args += ["--resume", turn.resume]
         # The turn ends at the first result, and whatever still ran would be cut off.
         own = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
-        command = Command(binary=self.binary, args=tuple(args), env=own, cwd=turn.cwd)
-        return command, ClaudeDialogue(turn)
+        return Command(self.binary, args, own, turn.cwd), ClaudeDialogue(turn)

@@ -14,7 +14,7 @@ from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
 from playbill_actors.vendor_clis.codex_stream import CodexDialogue, CodexParser
 from playbill_actors.vendor_clis.command import Command, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.fields import Fields
-from playbill_actors.vendor_clis.reading import Dialogue, Parser
+from playbill_actors.vendor_clis.reading import Dialogue
 
 _WITHHOLDS = re.compile(r"""decision\s*=\s*["'](?:prompt|forbidden)""")
 
@@ -27,6 +27,7 @@ class Codex(Adapter):
     title = "Codex"
     package = "@openai/codex"
     sign_in = "codex login"
+    parser = CodexParser
     help_args = ("exec", "--help")
     feature_signs = {
         "supportsJson": r"--json\b",
@@ -52,37 +53,29 @@ class Codex(Adapter):
         options = draft.options
         draft.args.append("exec")
         # `resume` does not know the sandbox options, so they come before it.
-        if options.auto_approve:
-            unattended = ("--sandbox", "workspace-write", "--config", 'approval_policy="never"')
-            draft.wish("supportsAutoApprove", "auto-approve", *unattended)
-        if options.resume:
+        draft.approve_all("--sandbox", "workspace-write", "--config", 'approval_policy="never"')
+        if options.resume_session_id:
             draft.need("supportsResume", "resumeSessionId", "resume")
-        elif options.continue_last:
+        elif options.continue_session:
             draft.need("supportsResume", "continueSession", "resume", "--last")
         if options.wants_json:
             draft.wish("supportsJson", "json", "--json")
-        if options.model:
-            draft.wish("supportsModel", "model", "-m", options.model)
-        if options.effort:
-            effort = f'model_reasoning_effort="{options.effort}"'
+        draft.name_model("-m")
+        if draft.effort:
+            effort = f'model_reasoning_effort="{draft.effort}"'
             draft.wish("supportsConfigOverride", "reasoning", "--config", effort)
-        if options.supports("supportsSkipGitRepoCheck"):
+        if draft.supports("supportsSkipGitRepoCheck"):
             draft.args.append("--skip-git-repo-check")
-        if (
-            options.schema is not None
-            and options.strict_schema
-            and options.supports("supportsOutputSchema")
-            and (schema := schemas.closed(options.schema))
-        ):
+        if schema := schemas.closed(draft.enforceable("supportsOutputSchema") or {}):
             with tempfile.NamedTemporaryFile(
                 "w", prefix="playbill-schema-", suffix=".json", delete=False
             ) as file:
                 json.dump(schema, file)
             draft.args += ["--output-schema", file.name]
             draft.cleanup.append(file.name)
-            draft.enforces_schema = True
-        if options.resume:
-            draft.args.append(options.resume)
+            draft.schema_mode = "strict"
+        if options.resume_session_id:
+            draft.args.append(options.resume_session_id)
 
     def auth_variables(self, given: Environment) -> dict[str, str]:
         # `codex exec` reads only CODEX_API_KEY; a custom model provider may read the other.
@@ -91,9 +84,6 @@ class Codex(Adapter):
 
     def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
         return ("-",) if prompt is None else ("--", prompt)
-
-    def parser(self) -> Parser:
-        return CodexParser()
 
     def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
         folders = [Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home()) / ".codex")]
@@ -120,7 +110,7 @@ class Codex(Adapter):
         # The server reads no key from the environment, and would save one that it is told.
         key = _api_key(folders[0], env)
         in_memory = ("--config", 'cli_auth_credentials_store="ephemeral"') if key else ()
-        command = Command(binary=self.binary, args=("app-server", *in_memory), cwd=turn.cwd)
+        command = Command(self.binary, ["app-server", *in_memory], cwd=turn.cwd)
         return command, CodexDialogue(turn, config, key)
 
 

@@ -1,13 +1,13 @@
 """What a caller wants from a CLI, and the command that gets it."""
 
-from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from attrs import field, frozen
+from attrs import Factory, define, field, frozen
 
+from playbill_actors.config.schemas import schema_fault
+from playbill_actors.config.typed import Before
+from playbill_actors.vendor_clis.fields import load_object
 from playbill_actors.vendor_clis.output import ActionKind
-
-SchemaMode = Literal["none", "prompt", "strict"]
 
 
 class RequestError(Exception):
@@ -19,31 +19,52 @@ class RequestError(Exception):
         self.field = field
 
 
-@frozen(kw_only=True)
-class Options:
-    """One unattended invocation. A feature that `features` leaves out is taken as present."""
+def _schema(value: object) -> object:
+    if isinstance(value, str) and (parsed := load_object(value)) is not None:
+        value = parsed.raw
+    if not isinstance(value, dict):
+        raise ValueError("must be a JSON Schema, as an object or as its text.")
+    if fault := schema_fault(value):
+        raise ValueError(f"must be a valid JSON Schema: {fault}.")
+    return value
 
-    prompt: str
-    cwd: str | None = None
-    level: str | None = None
-    model: str | None = None
-    effort: str | None = None
-    output_format: str | None = None
-    schema: Mapping[str, object] | None = None
+
+def _mcp_source(source: str) -> str:
+    # The option takes many values, so one with a dash would start an option of its own.
+    if not source.strip() or source.startswith("-") or "\0" in source:
+        raise ValueError("must be a file's path or JSON text.")
+    return source
+
+
+@frozen
+class ModelSpec:
+    """A model and its reasoning effort. The `level` supplies whichever is left out."""
+
+    level: Literal["level1", "level2", "level3"] | None = None
+    model: str = ""
+    reasoning_effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+
+
+@frozen
+class Options:
+    """The `options` of a request for an unattended invocation."""
+
+    cwd: str = ""
+    model_spec: ModelSpec = ModelSpec()
+    output_format: Literal["text", "json", "stream-json"] | None = None
+    json_schema: Annotated[dict[str, Any], Before(_schema)] | None = None
     strict_schema: bool = True
     auto_approve: bool = False
-    resume: str | None = None
-    continue_last: bool = False
-    features: Mapping[str, bool] = field(factory=dict)
-    auth_env: Mapping[str, str] = field(factory=dict, repr=False)
-    mcp_config: tuple[str, ...] = ()
+    resume_session_id: str | None = None
+    continue_session: bool = False
+    cli_features: dict[str, Any] = Factory(dict)
+    """A feature that this leaves out is taken as present."""
+    auth_env: dict[str, Any] = field(factory=dict, repr=False)
+    mcp_config: tuple[Annotated[str, _mcp_source], ...] = ()
 
     @property
     def wants_json(self) -> bool:
         return self.output_format in ("json", "stream-json")
-
-    def supports(self, feature: str) -> bool:
-        return self.features.get(feature, True)
 
 
 @frozen
@@ -73,23 +94,16 @@ class SupervisedTurn:
     guarded: frozenset[ActionKind] = frozenset()
 
 
-@frozen
-class Caveat:
-    """Something that was asked for and is done differently, or not at all."""
-
-    code: str
-    message: str
-
-
-@frozen(kw_only=True)
+@define
 class Command:
     """`env` is laid over the inherited environment. The caller removes the `cleanup` files."""
 
     binary: str
-    args: tuple[str, ...]
-    env: Mapping[str, str] = field(factory=dict, repr=False)
-    cwd: str | None = None
+    args: list[str] = Factory(list)
+    env: dict[str, str] = field(factory=dict, repr=False)
+    cwd: str = ""
     stdin: str | None = None
-    cleanup: tuple[str, ...] = ()
-    schema_mode: SchemaMode = "none"
-    caveats: tuple[Caveat, ...] = ()
+    cleanup: list[str] = Factory(list)
+    schema_mode: Literal["none", "prompt", "strict"] = "none"
+    caveats: list[tuple[str, str]] = Factory(list)
+    """What was asked for and is done differently, or not at all: a code and a message."""

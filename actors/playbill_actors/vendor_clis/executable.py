@@ -11,7 +11,8 @@ from playbill_actors.secrets.names import is_surely_secret
 from playbill_actors.secrets.replacing import MIN_LENGTH
 from playbill_actors.vendor_clis import reply, request
 from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
-from playbill_actors.vendor_clis.command import Caveat, Command, Options, RequestError
+from playbill_actors.vendor_clis.command import Command, Options, RequestError
+from playbill_actors.vendor_clis.failures import classify
 from playbill_actors.vendor_clis.fields import Fields, load_json
 from playbill_actors.vendor_clis.invoke import invoke
 from playbill_actors.vendor_clis.output import Output
@@ -65,7 +66,7 @@ class _ProviderExchange:
         self._environment = environment
         self._adapter: Adapter | None = None
         self._variables: dict[str, str] = {}
-        self._caveats: tuple[Caveat, ...] = ()
+        self._caveats: list[tuple[str, str]] = []
         self._evidence: Wire = {}
         # Gathered before any check, since a complaint may quote what it complains of.
         self._given = [
@@ -118,8 +119,8 @@ class _ProviderExchange:
             "provider": provider,
             "adapterVersion": ADAPTER_VERSION if adapter else None,
             "warnings": [
-                {"provider": provider, "code": caveat.code, "message": caveat.message}
-                for caveat in self._caveats
+                {"provider": provider, "code": code, "message": message}
+                for code, message in self._caveats
             ],
             "redactions": [{"kind": kind, "key": key} for kind, key in redactions],
             "evidence": self._evidence,
@@ -150,10 +151,11 @@ class _ProviderExchange:
         }
 
     async def _build_command(self, adapter: Adapter) -> Wire:
-        options = self._options(adapter)
-        if not options.features:
-            options = evolve(options, features=await installed_features(adapter, self._environment))
-        command = adapter.command(options, prompt_on_stdin=False)
+        prompt, options = self._invocation(adapter)
+        if not options.cli_features:
+            features = await installed_features(adapter, self._environment)
+            options = evolve(options, cli_features=features)
+        command = adapter.command(prompt, options, prompt_on_stdin=False)
         self._evidence = {"outputFormat": options.output_format, "schemaMode": command.schema_mode}
         spec = self._spec(command, options)
         if command.stdin is not None:
@@ -176,7 +178,7 @@ class _ProviderExchange:
             raise request.refusal("missing-field", "error", "is required.")
         if not isinstance(error, str | dict):
             raise request.refusal("invalid-field", "error", "must be a string or an object.")
-        failure = adapter.classify(error)
+        failure = classify(error)
         found = {"message": failure.message, "status": failure.status, "code": failure.code}
         self._evidence = {k: self._printed.value(v) for k, v in found.items() if v is not None}
         return {
@@ -186,14 +188,14 @@ class _ProviderExchange:
         }
 
     async def _invoke(self, adapter: Adapter) -> Wire:
-        options = self._options(adapter)
+        prompt, options = self._invocation(adapter)
         timeout = request.read(request.TimeLimit, self._fields).timeout_ms / 1000
-        if options.cwd is not None and not os.path.isdir(options.cwd):
+        if options.cwd and not os.path.isdir(options.cwd):
             complaint = f"must be a folder that exists, not {options.cwd}."
             raise request.refusal("invalid-field", "cwd", complaint)
         options = evolve(options, output_format=options.output_format or "stream-json")
-        started = time.monotonic()
-        done = await invoke(adapter, options, {**self._environment, **self._variables}, timeout)
+        started, env = time.monotonic(), {**self._environment, **self._variables}
+        done = await invoke(adapter, prompt, options, env, timeout)
         code, failure = done.returncode, done.failure
         killed = code is not None and code < 0
         self._evidence = {
@@ -216,11 +218,11 @@ class _ProviderExchange:
             "failure": failure and self._printed.text(failure.message),
         }
 
-    def _options(self, adapter: Adapter) -> Options:
-        options = request.read_options(self._fields, adapter)
+    def _invocation(self, adapter: Adapter) -> tuple[str, Options]:
+        prompt, options = request.read_invocation(self._fields, adapter)
         # The adapter sets these from authEnv, and two sources for one variable would be a guess.
         request.variables(self._variables, "env", tuple(adapter.auth_variables(options.auth_env)))
-        return options
+        return prompt, options
 
     def _spec(self, command: Command, options: Options) -> Wire:
         self._caveats = command.caveats

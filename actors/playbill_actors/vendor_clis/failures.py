@@ -116,7 +116,8 @@ def classify(error: object, status: int | None = None) -> CliFailure:
     """Judge an error, given as text or as a JSON object.
 
     A status outranks words, and words count only as whole phrases, so that "author" is no
-    failed sign-in and "generate" no rate limit.
+    failed sign-in and "generate" no rate limit. The CLIs pass on each other's servers' errors, so
+    one vocabulary serves them all.
     """
     layers = list(_layers(error))
     message = error if isinstance(error, str) else _message(layers) or json.dumps(error)

@@ -27,71 +27,6 @@ _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 _NOTES = ("update_topic", "write_todos", "list_background_processes", "read_background_output")
 
 
-class Gemini(Adapter):
-    """The adapter of Google's Gemini CLI."""
-
-    id = "gemini"
-    aliases = ("google",)
-    title = "Gemini CLI"
-    package = "@google/gemini-cli"
-    sign_in = "gemini"
-    feature_signs = {
-        "supportsStreamJson": "--output-format",
-        "supportsAutoApprove": r"--yolo\b",
-        "supportsModel": r"--model\b|\s-m\b",
-        "supportsResume": r"--resume\b",
-        "supportsAdminPolicy": "--admin-policy",
-        "supportsPermissionRoute": r"(?s)^(?=.*--acp\b)(?=.*--policy\b)",
-    }
-    lacks = ("supportsJsonSchema", "supportsMcpConfig", "supportsEffort")
-    levels = {"level1": ("flash-lite", None), "level2": ("flash", None), "level3": ("pro", None)}
-    reserved_variables = (_TRUST, "GEMINI_SANDBOX", "GEMINI_SANDBOX_PROXY_COMMAND", "SANDBOX_FLAGS")
-
-    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
-        folder = Path(env.get("GEMINI_CLI_HOME") or home) / ".gemini"
-        yield folder / "oauth_creds.json"
-        yield folder / "gemini-credentials.json"
-
-    def compose(self, draft: Draft) -> None:
-        options = draft.options
-        # Unattended, Gemini refuses to start in a folder that it does not trust.
-        draft.env[_TRUST] = "true"
-        if options.wants_json:
-            draft.wish("supportsStreamJson", "json", "--output-format", "stream-json")
-        if options.model:
-            draft.wish("supportsModel", "model", "-m", options.model)
-        if options.effort:
-            draft.warn("reasoning", "Gemini CLI has no option for reasoning effort.")
-        if options.auto_approve:
-            draft.wish("supportsAutoApprove", "auto-approve", "--yolo")
-        if options.resume:
-            draft.need("supportsResume", "resumeSessionId", "--resume", options.resume)
-        elif options.continue_last:
-            draft.need("supportsResume", "continueSession", "--resume", "latest")
-
-    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
-        if prompt is None:
-            return ()
-        return (f"--prompt={prompt}",) if prompt.startswith("-") else ("-p", prompt)
-
-    def parser(self) -> Parser:
-        return GeminiParser()
-
-    def exit_status(self, exit_code: int) -> int | None:
-        # The exit code is the HTTP status modulo 256, and 41 means no sign-in.
-        if exit_code == 41:
-            return 401
-        return next((s for s in (400, 401, 403, 404, 429, 500, 503) if s % 256 == exit_code), None)
-
-    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
-        args = ["--acp", "--approval-mode", "default", "--policy", str(_POLICY)]
-        if turn.model:
-            args += ["-m", turn.model]
-        own = {_TRUST: "true" if turn.trusted else "false"}
-        command = Command(binary=self.binary, args=tuple(args), env=own, cwd=turn.cwd)
-        return command, GeminiDialogue(turn)
-
-
 class GeminiParser(Parser):
     """Reads the JSON lines of an unattended Gemini CLI."""
 
@@ -114,9 +49,8 @@ class GeminiParser(Parser):
                 yield CliToolCall(message.text("tool_id"), message.text("tool_name"), given)
             case "tool_result":
                 content = message.text("output") or message.child("error").text("message")
-                yield CliToolResult(
-                    message.text("tool_id"), content, message.get("status") == "error"
-                )
+                failed = message.get("status") == "error"
+                yield CliToolResult(message.text("tool_id"), content, failed)
             case "error":
                 self._error = message.text("message")
             case "result":
@@ -131,6 +65,62 @@ class GeminiParser(Parser):
                 raise UnknownMessage
 
 
+class Gemini(Adapter):
+    """The adapter of Google's Gemini CLI."""
+
+    id = "gemini"
+    aliases = ("google",)
+    title = "Gemini CLI"
+    package = "@google/gemini-cli"
+    sign_in = "gemini"
+    parser = GeminiParser
+    feature_signs = {
+        "supportsStreamJson": "--output-format",
+        "supportsAutoApprove": r"--yolo\b",
+        "supportsModel": r"--model\b|\s-m\b",
+        "supportsResume": r"--resume\b",
+        "supportsAdminPolicy": "--admin-policy",
+        "supportsPermissionRoute": r"(?s)^(?=.*--acp\b)(?=.*--policy\b)",
+    }
+    lacks = ("supportsJsonSchema", "supportsMcpConfig", "supportsEffort")
+    levels = {"level1": ("flash-lite", None), "level2": ("flash", None), "level3": ("pro", None)}
+    reserved_variables = (_TRUST, "GEMINI_SANDBOX", "GEMINI_SANDBOX_PROXY_COMMAND", "SANDBOX_FLAGS")
+
+    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
+        folder = Path(env.get("GEMINI_CLI_HOME") or home) / ".gemini"
+        yield folder / "oauth_creds.json"
+        yield folder / "gemini-credentials.json"
+
+    def compose(self, draft: Draft) -> None:
+        # Unattended, Gemini refuses to start in a folder that it does not trust.
+        draft.env[_TRUST] = "true"
+        if draft.options.wants_json:
+            draft.wish("supportsStreamJson", "json", "--output-format", "stream-json")
+        draft.name_model("-m")
+        if draft.effort:
+            draft.warn("reasoning", "Gemini CLI has no option for reasoning effort.")
+        draft.approve_all("--yolo")
+        draft.resume("--resume", "--resume", "latest")
+
+    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
+        if prompt is None:
+            return ()
+        return (f"--prompt={prompt}",) if prompt.startswith("-") else ("-p", prompt)
+
+    def exit_status(self, exit_code: int) -> int | None:
+        # The exit code is the HTTP status modulo 256, and 41 means no sign-in.
+        if exit_code == 41:
+            return 401
+        return next((s for s in (400, 401, 403, 404, 429, 500, 503) if s % 256 == exit_code), None)
+
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
+        args = ["--acp", "--approval-mode", "default", "--policy", str(_POLICY)]
+        if turn.model:
+            args += ["-m", turn.model]
+        own = {_TRUST: "true" if turn.trusted else "false"}
+        return Command(self.binary, args, own, turn.cwd), GeminiDialogue(turn)
+
+
 class GeminiDialogue(AcpDialogue):
     """Gemini sends no tool input, so a call is pieced together from what it shows a person."""
 
@@ -138,11 +128,9 @@ class GeminiDialogue(AcpDialogue):
         used = result.child("_meta", "quota").children("model_usage")
         most = max(used, key=lambda u: u.child("token_count").count("input_tokens"), default=None)
         for move in super().on_result(method, result):
-            yield (
-                evolve(move, model=most.text("model"))
-                if most and isinstance(move, Result)
-                else move
-            )
+            if most and isinstance(move, Result):
+                move = evolve(move, model=most.text("model"))
+            yield move
 
     def describe(self, tool: Fields) -> CliToolCall | None:
         call_id, title = tool.text("toolCallId"), tool.text("title")
@@ -168,9 +156,8 @@ class GeminiDialogue(AcpDialogue):
                 actions = [Action("read", path) for path in paths]
             case "search":
                 actions = [_search(name, title)]
-        return CliToolCall(
-            call_id, name, {"title": title}, tuple(actions or [Action("other", name)])
-        )
+        actions = actions or [Action("other", name)]
+        return CliToolCall(call_id, name, {"title": title}, tuple(actions))
 
 
 def _change(diff: Fields) -> Action:

@@ -39,24 +39,25 @@ class Invocation:
 
 
 async def invoke(
-    adapter: Adapter, options: Options, env: Environment, timeout: float = math.inf
+    adapter: Adapter, prompt: str, options: Options, env: Environment, timeout: float = math.inf
 ) -> Invocation:
     """Run the CLI to its end. Whatever goes wrong with it is in `failure`, and is not raised.
 
     Probing costs seconds, so it is done only after the CLI has rejected an option.
     """
     deadline = trio.current_time() + timeout
-    done = await _attempt(adapter, options, env, deadline)
+    done = await _attempt(adapter, adapter.command(prompt, options), env, deadline)
     if done.failure and done.failure.cause == "too-old" and not done.outputs:
         with trio.move_on_at(deadline) as probing:
-            features = {**await installed_features(adapter, env), **options.features}
+            features = {**await installed_features(adapter, env), **options.cli_features}
         if not probing.cancelled_caught and not features["unknown"]:
-            done = await _attempt(adapter, evolve(options, features=features), env, deadline)
+            command = adapter.command(prompt, evolve(options, cli_features=features))
+            done = await _attempt(adapter, command, env, deadline)
     if done.timed_out:
         message = f"{adapter.title} timed out after {timeout:g} s."
         done.failure = known_failure("hang", message, retryable=True)
-    elif done.failure is None and done.result and options.schema is not None:
-        fault = schemas.answer_fault(options.schema, done.result)
+    elif done.failure is None and done.result and options.json_schema is not None:
+        fault = schemas.answer_fault(options.json_schema, done.result)
         if fault:
             message = f"The answer does not match the schema: {fault}"
             done.failure = CliFailure(message, "schema", False, "permanent-pattern")
@@ -68,13 +69,13 @@ async def invoke(
 
 
 async def _attempt(
-    adapter: Adapter, options: Options, env: Environment, deadline: float
+    adapter: Adapter, command: Command, env: Environment, deadline: float
 ) -> Invocation:
-    done = Invocation(adapter.command(options))
-    speaks_json = not {"json", "--json", "stream-json"}.isdisjoint(done.command.args)
+    done = Invocation(command)
+    speaks_json = not {"json", "--json", "stream-json"}.isdisjoint(command.args)
     try:
-        async with spawn(done.command, env) as child:
-            child.send((done.command.stdin or "").encode(errors="replace"))
+        async with spawn(command, env) as child:
+            child.send((command.stdin or "").encode(errors="replace"))
             child.close_stdin()
             await _listen(adapter, child, done, deadline, speaks_json)
             exit_code = child.process.returncode
@@ -82,7 +83,7 @@ async def _attempt(
         done.failure = verdict.missing(adapter, str(error))
         return done
     finally:
-        done.cleanup = {path: _remove(path) for path in done.command.cleanup}
+        done.cleanup = {path: _remove(path) for path in command.cleanup}
     done.stderr, done.returncode = child.stderr, child.process.returncode
     done.timed_out = exit_code is None and done.result is None
     said = done.stderr or ("" if done.outputs or done.result or not exit_code else done.stdout)

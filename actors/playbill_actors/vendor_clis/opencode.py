@@ -36,102 +36,6 @@ _PERMISSIONS = {"*": "ask", "task": "deny", "question": "deny", "plan_*": "deny"
 _PATCHED_PATH = re.compile(r"^\s*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.M)
 
 
-class Opencode(Adapter):
-    """The adapter of Opencode."""
-
-    id = "opencode"
-    title = "Opencode"
-    package = "opencode-ai"
-    sign_in = "opencode auth login"
-    help_args = ("run", "--help")
-    feature_signs = {
-        "supportsJson": r"--format\b",
-        "supportsModel": r"--model\b",
-        "supportsVariant": r"--variant\b",
-        "supportsDir": r"--dir\b",
-        "supportsAutoApprove": r"--auto\b",
-        "supportsResume": r"--session\b",
-        "supportsAgent": r"--agent\b",
-        "supportsPermissionRoute": r"--pure\b",
-    }
-    lacks = ("supportsJsonSchema", "supportsMcpConfig")
-    levels = {"level1": (None, "low"), "level2": (None, "medium"), "level3": (None, "high")}
-    reserved_variables = ("OPENCODE_BIN_PATH",)
-
-    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
-        yield Path(env.get("XDG_DATA_HOME") or home / ".local/share") / "opencode/auth.json"
-
-    def model_fault(self, model: str) -> str | None:
-        if "/" not in model or not all(model.split("/")):
-            return f"Opencode names a model as PROVIDER/MODEL, not {model!r}. See: opencode models"
-        return super().model_fault(model)
-
-    def compose(self, draft: Draft) -> None:
-        options = draft.options
-        draft.args.append("run")
-        if options.wants_json:
-            draft.wish("supportsJson", "json", "--format", "json")
-        if options.model:
-            draft.wish("supportsModel", "model", "--model", options.model)
-        if options.effort:
-            draft.wish("supportsVariant", "variant", "--variant", options.effort)
-        # An inherited $PWD would beat the working directory.
-        if options.cwd and options.supports("supportsDir"):
-            draft.args += ["--dir", options.cwd]
-        if options.auto_approve:
-            draft.wish("supportsAutoApprove", "auto-approve", "--auto")
-        if options.resume:
-            draft.need("supportsResume", "resumeSessionId", "--session", options.resume)
-        elif options.continue_last:
-            draft.need("supportsResume", "continueSession", "--continue")
-
-    def prompt_args(self, prompt: str | None) -> tuple[str, ...]:
-        return () if prompt is None else ("--", prompt)
-
-    def parser(self) -> Parser:
-        return OpencodeParser()
-
-    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
-        config = load_object(env.get(_CONFIG) or "{}")
-        if config is None:
-            raise RequestError("invalid-field", f"{_CONFIG} must hold a plain JSON object.")
-        agent = {"mode": "primary", "permission": _PERMISSIONS}
-        settings = {
-            **config.raw,
-            **({"model": turn.model} if turn.model else {}),
-            "default_agent": _AGENT,
-            # The title agent would spend a model call on naming the conversation.
-            "agent": {**config.child("agent").raw, _AGENT: agent, "title": {"disable": True}},
-            "experimental": {**config.child("experimental").raw, "continue_loop_on_deny": True},
-        }
-        own = {
-            _CONFIG: json.dumps(settings),
-            # Beside ACP it serves HTTP on loopback, where any local user could grant requests.
-            "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(),
-        }
-        if not turn.trusted:
-            own["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-            if plugin := next(_workspace_plugins(Path(turn.cwd), env), None):
-                message = f"Opencode cannot be kept from running the plugins of {plugin}."
-                raise RequestError("untrusted-workspace", message)
-        command = Command(binary=self.binary, args=("acp",), env=own, cwd=turn.cwd)
-        return command, OpencodeDialogue(turn)
-
-    def recount_args(self, conversation: str) -> tuple[str, ...]:
-        # Over ACP, Opencode reports only the last model call of a turn.
-        return ("export", "--pure", conversation)
-
-    def recount(self, result: Result, printed: str) -> Result:
-        tokens, cost = Tokens(), 0.0
-        for message in (load_object(printed) or Fields()).children("messages"):
-            info = message.child("info")
-            if info.text("role") == "user" and not _automatic(message):
-                tokens, cost = Tokens(), 0.0
-            tokens += _tokens(info.child("tokens"))
-            cost += info.number("cost") or 0.0
-        return evolve(result, tokens=tokens, cost=cost or None) if tokens.input else result
-
-
 class OpencodeParser(Parser):
     """There is no final event: the verdict is the reason for which the last step ended."""
 
@@ -183,6 +87,91 @@ class OpencodeParser(Parser):
     def finish(self) -> Iterator[Output]:
         if self._verdict:
             yield evolve(self._verdict, tokens=self._tokens, cost=self._cost)
+
+
+class Opencode(Adapter):
+    """The adapter of Opencode."""
+
+    id = "opencode"
+    title = "Opencode"
+    package = "opencode-ai"
+    sign_in = "opencode auth login"
+    parser = OpencodeParser
+    help_args = ("run", "--help")
+    feature_signs = {
+        "supportsJson": r"--format\b",
+        "supportsModel": r"--model\b",
+        "supportsVariant": r"--variant\b",
+        "supportsDir": r"--dir\b",
+        "supportsAutoApprove": r"--auto\b",
+        "supportsResume": r"--session\b",
+        "supportsAgent": r"--agent\b",
+        "supportsPermissionRoute": r"--pure\b",
+    }
+    lacks = ("supportsJsonSchema", "supportsMcpConfig")
+    levels = {"level1": (None, "low"), "level2": (None, "medium"), "level3": (None, "high")}
+    reserved_variables = ("OPENCODE_BIN_PATH",)
+
+    def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
+        yield Path(env.get("XDG_DATA_HOME") or home / ".local/share") / "opencode/auth.json"
+
+    def model_fault(self, model: str) -> str | None:
+        if "/" not in model or not all(model.split("/")):
+            return f"Opencode names a model as PROVIDER/MODEL, not {model!r}. See: opencode models"
+        return super().model_fault(model)
+
+    def compose(self, draft: Draft) -> None:
+        options = draft.options
+        draft.args.append("run")
+        if options.wants_json:
+            draft.wish("supportsJson", "json", "--format", "json")
+        draft.name_model("--model")
+        if draft.effort:
+            draft.wish("supportsVariant", "variant", "--variant", draft.effort)
+        # An inherited $PWD would beat the working directory.
+        if options.cwd and draft.supports("supportsDir"):
+            draft.args += ["--dir", options.cwd]
+        draft.approve_all("--auto")
+        draft.resume("--session", "--continue")
+
+    def route(self, turn: SupervisedTurn, env: Environment) -> tuple[Command, Dialogue]:
+        config = load_object(env.get(_CONFIG) or "{}")
+        if config is None:
+            raise RequestError("invalid-field", f"{_CONFIG} must hold a plain JSON object.")
+        agent = {"mode": "primary", "permission": _PERMISSIONS}
+        settings = {
+            **config.raw,
+            **({"model": turn.model} if turn.model else {}),
+            "default_agent": _AGENT,
+            # The title agent would spend a model call on naming the conversation.
+            "agent": {**config.child("agent").raw, _AGENT: agent, "title": {"disable": True}},
+            "experimental": {**config.child("experimental").raw, "continue_loop_on_deny": True},
+        }
+        own = {
+            _CONFIG: json.dumps(settings),
+            # Beside ACP it serves HTTP on loopback, where any local user could grant requests.
+            "OPENCODE_SERVER_PASSWORD": secrets.token_urlsafe(),
+        }
+        if not turn.trusted:
+            own["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+            if plugin := next(_workspace_plugins(Path(turn.cwd), env), None):
+                message = f"Opencode cannot be kept from running the plugins of {plugin}."
+                raise RequestError("untrusted-workspace", message)
+        return Command(self.binary, ["acp"], own, turn.cwd), OpencodeDialogue(turn)
+
+    def recount_args(self, conversation: str) -> list[str]:
+        # Over ACP, Opencode reports only the last model call of a turn.
+        return ["export", "--pure", conversation]
+
+    def recount(self, result: Result, printed: str) -> Result:
+        tokens, cost = Tokens(), 0.0
+        for message in (load_object(printed) or Fields()).children("messages"):
+            info = message.child("info")
+            if info.text("role") == "user" and not _automatic(message):
+                tokens, cost = Tokens(), 0.0
+            tokens += _tokens(info.child("tokens"))
+            cost += info.number("cost") or 0.0
+        return evolve(result, tokens=tokens, cost=cost or None) if tokens.input else result
 
 
 class OpencodeDialogue(AcpDialogue):

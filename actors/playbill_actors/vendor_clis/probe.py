@@ -23,7 +23,7 @@ async def probe(adapter: Adapter, env: Environment) -> Probe:
     texts: dict[tuple[str, ...], str] = {}
 
     async def ask(*args: str) -> None:
-        if printed := await capture(Command(binary=adapter.binary, args=args), env, PROBE_SECONDS):
+        if printed := await capture(Command(adapter.binary, list(args)), env, PROBE_SECONDS):
             # Some print their help on stderr, where others print warnings.
             texts[args] = printed[0].strip() or printed[1].strip()
 
@@ -35,6 +35,6 @@ async def probe(adapter: Adapter, env: Environment) -> Probe:
 
 async def installed_features(adapter: Adapter, env: Environment) -> dict[str, bool]:
     """The features of the installed CLI; those of a current one if it shows no help."""
-    command = Command(binary=adapter.binary, args=adapter.help_args)
+    command = Command(adapter.binary, list(adapter.help_args))
     help_text = "".join(await capture(command, env, PROBE_SECONDS) or ())
     return adapter.features(help_text if "--" in help_text else "")

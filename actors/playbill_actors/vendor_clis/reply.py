@@ -31,10 +31,10 @@ def command_spec(command: Command, given: Mapping[str, str], redactor: Redactor)
         for name, value in {**given, **command.env}.items()
     }
     spec: Wire = {"binary": command.binary, "args": redactor.value(command.args), "env": env}
-    if command.cwd is not None:
+    if command.cwd:
         spec["cwd"] = command.cwd
     if command.cleanup:
-        spec["cleanup"] = list(command.cleanup)
+        spec["cleanup"] = command.cleanup
     return spec
 
 

@@ -3,15 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
-from playbill_actors.config.schemas import schema_fault
-from playbill_actors.config.typed import Before, Misfit, Reader
+from playbill_actors.config.typed import Misfit, Reader
 from playbill_actors.vendor_clis.adapter import Adapter
 from playbill_actors.vendor_clis.command import Options, RequestError
-from playbill_actors.vendor_clis.fields import Fields, load_object
+from playbill_actors.vendor_clis.fields import Fields
 
 T = TypeVar("T")
 _READER = Reader(camel_case=True)
@@ -26,23 +25,6 @@ _CONTROLS_EXECUTION = re.compile(
     r"|GIT_(EXEC_PATH|SSH|SSH_COMMAND|ASKPASS|EXTERNAL_DIFF|PROXY_COMMAND|CONFIG.*)",
     re.IGNORECASE,
 )
-
-
-def _schema(value: object) -> object:
-    if isinstance(value, str) and (parsed := load_object(value)) is not None:
-        value = parsed.raw
-    if not isinstance(value, dict):
-        raise ValueError("must be a JSON Schema, as an object or as its text.")
-    if fault := schema_fault(value):
-        raise ValueError(f"must be a valid JSON Schema: {fault}.")
-    return value
-
-
-def _mcp_source(source: str) -> str:
-    # The option takes many values, so one with a dash would start an option of its own.
-    if not source.strip() or source.startswith("-") or "\0" in source:
-        raise ValueError("must be a file's path or JSON text.")
-    return source
 
 
 def _positive(milliseconds: float) -> float:
@@ -85,32 +67,10 @@ class TimeLimit:
 
 
 @frozen
-class _ModelSpec:
-    level: Literal["level1", "level2", "level3"] | None = None
-    model: str = ""
-    reasoning_effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
-
-
-@frozen
-class _GivenOptions:
-    cwd: str = ""
-    model_spec: _ModelSpec = _ModelSpec()
-    output_format: Literal["text", "json", "stream-json"] | None = None
-    json_schema: Annotated[dict[str, Any], Before(_schema)] | None = None
-    strict_schema: bool = True
-    auto_approve: bool = False
-    resume_session_id: str | None = None
-    continue_session: bool = False
-    cli_features: dict[str, Any] = Factory(dict)
-    auth_env: dict[str, Any] = Factory(dict)
-    mcp_config: tuple[Annotated[str, _mcp_source], ...] = ()
-
-
-@frozen
 class _Invocation:
     context: str = ""
     cwd: str = ""
-    options: _GivenOptions = _GivenOptions()
+    options: Options = Options()
 
 
 def read(cls: type[T], request: Fields) -> T:
@@ -144,8 +104,8 @@ def variables(given: Mapping[str, Any], field: str, reserved: tuple[str, ...]) -
     return dict(given)
 
 
-def read_options(request: Fields, adapter: Adapter) -> Options:
-    """The options of `build-command` and `invoke`."""
+def read_invocation(request: Fields, adapter: Adapter) -> tuple[str, Options]:
+    """The prompt and the options of `build-command` and `invoke`."""
     for key in ("command", "commandArgs"):
         if key in request.child("options"):
             complaint = "is not accepted: the adapter decides what is executed."
@@ -161,19 +121,6 @@ def read_options(request: Fields, adapter: Adapter) -> Options:
     for name, value in features.items():
         if not isinstance(value, bool):
             raise refusal("invalid-field", f"options.cliFeatures.{name}", "must be true or false.")
-    return Options(
-        prompt=prompt,
-        cwd=os.path.abspath(cwd) if cwd else None,
-        level=given.model_spec.level,
-        model=given.model_spec.model or None,
-        effort=given.model_spec.reasoning_effort,
-        output_format=given.output_format,
-        schema=given.json_schema,
-        strict_schema=given.strict_schema,
-        auto_approve=given.auto_approve,
-        resume=given.resume_session_id,
-        continue_last=given.continue_session,
-        features=features,
-        auth_env=variables(given.auth_env, "options.authEnv", adapter.reserved_variables),
-        mcp_config=given.mcp_config,
-    )
+    auth_env = variables(given.auth_env, "options.authEnv", adapter.reserved_variables)
+    cwd = cwd and os.path.abspath(cwd)
+    return prompt, evolve(given, cwd=cwd, cli_features=features, auth_env=auth_env)

@@ -5,7 +5,7 @@ import re
 from attrs import evolve
 
 from playbill_actors.vendor_clis.adapter import Adapter
-from playbill_actors.vendor_clis.failures import CliFailure, known_failure
+from playbill_actors.vendor_clis.failures import CliFailure, classify, known_failure
 from playbill_actors.vendor_clis.output import Result
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -37,9 +37,9 @@ def judge(
     status = adapter.exit_status(exit_code) if exit_code else None
     if result is not None and not result.success:
         error = result.error or said or "it gave no reason"
-        return _explain(adapter, adapter.classify(error, result.status or status))
+        return _explain(adapter, classify(error, result.status or status))
     if exit_code and exit_code > 0 and said:
-        return _explain(adapter, adapter.classify(said, status))
+        return _explain(adapter, classify(said, status))
     if exit_code and exit_code < 0:
         how = f"was killed by signal {-exit_code}"
     else:
