@@ -27,7 +27,7 @@ class ToolSpec:
 
 
 ToolCategory: TypeAlias = Literal[
-    "read", "search", "edit", "run", "query", "plan", "delegate", "other"
+    "read", "search", "edit", "run", "query", "plan", "delegate", "fetch", "other"
 ]
 """What kind of work a tool does. A `query` asks a person or the environment."""
 

@@ -22,12 +22,18 @@ for the rest.
 class Access:
     """One thing that a call would do, as the permission rules see it."""
 
-    kind: Literal["read", "write", "run", "use"]
+    kind: Literal["read", "write", "run", "use", "fetch"]
     target: str = ""
-    """A resolved path, relative if it is in the workspace, or one simple command."""
+    """A resolved path, relative if it is in the workspace, one simple command, or `host:port`."""
     outside: bool = False
+    """Whether a path is outside the workspace, or a host outside the public internet."""
     doubt: str = ""
-    """Why no pattern can vouch for it, such as a command substitution."""
+    """Why no pattern can vouch for it, such as a command substitution.
+
+    For a host, it is why `--yes` does not cover it.
+    """
+    addresses: tuple[str, ...] = ()
+    """What a host resolved to, if it was looked up. Only these are connected to."""
 
 
 @stored_as("tool.inspected")

@@ -1,6 +1,7 @@
 """Holds a permission rule, as a person wrote it, against the tools that exist."""
 
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS, TOOL_NAMES
+from playbill_actors.permissions.hosts import is_host_pattern
 from playbill_actors.permissions.judging import is_open_ended
 from playbill_actors.permissions.rules import command_patterns, parse_rule
 from playbill_events.errors import UsageError
@@ -20,6 +21,11 @@ def check_rule(text: str, *, allowing: bool = False) -> None:
         raise UsageError(f"The rule {text!r} names no tool. {hint}")
     if rule.pattern is not None and not any(map(rule.names, PATTERN_TOOLS)):
         raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
+    if rule.tool == "web_fetch" and rule.pattern and not is_host_pattern(rule.pattern):
+        raise UsageError(
+            f"The rule {text!r} must name a host, with no scheme or path, as in "
+            "web_fetch(docs.python.org), web_fetch(*.python.org) or web_fetch(localhost:3000)."
+        )
     if allowing and rule.tool == "shell" and is_open_ended(command_patterns(rule.pattern or "")):
         raise UsageError(
             f"The rule {text!r} would allow any command in place of its lone *. Name that command, "

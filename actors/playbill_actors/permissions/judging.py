@@ -7,6 +7,7 @@ from typing import Literal
 
 from attrs import frozen
 
+from playbill_actors.permissions.hosts import host_is_allowed, host_is_denied, pattern_for
 from playbill_actors.permissions.rules import (
     HIDDEN,
     HIDDEN_FOLDER,
@@ -66,6 +67,8 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
         what = "nothing may be changed"
         if Change.READ_ONLY_DENIAL_OF_COMMANDS.is_in(behaviour) and tool_name == "shell":
             what = "no command may be run, even to read,"
+        if any(access.kind == "fetch" for access in needs):
+            what = "no page may be fetched"
         return Verdict("deny", "read-only", f"{what} in read-only mode", subject)
     for rule in denies:
         if _might_deny(rule, tool_name, accesses):
@@ -80,6 +83,9 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
     if not unmet:
         matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
         return Verdict("allow", "rule", matched, subject)
+    if guarded := next((a for a in unmet if a.kind == "fetch" and a.doubt), None):
+        naming = (_rule_for(tool_name, guarded, behaviour),)
+        return Verdict("ask", reason=guarded.doubt, subject=subject, always=naming)
     if rules.yes:
         return Verdict("allow", "--yes", subject=subject)
     if doubt := next((access.doubt for access in unmet if access.doubt), ""):
@@ -107,6 +113,8 @@ def _denies(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
         return True
     if rule.pattern is None or not rule.names(tool):
         return False
+    if any(a.kind == "fetch" and host_is_denied(rule.pattern, a) for a in accesses):
+        return True
     commands = _commands(accesses)
     return all(
         any(command_matches(pattern, command) for command in commands)
@@ -140,6 +148,8 @@ def _might_deny(rule: Rule, tool: str, accesses: Sequence[Access]) -> bool:
 
 def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> set[Access]:
     """A pattern of several commands grants them only together, and in its order."""
+    if hosts := [access for access in needs if access.kind == "fetch"]:
+        return {host for host in hosts if rule.names(tool) and host_is_allowed(rule.pattern, host)}
     if rule.pattern is None and rule.names(tool):
         return set(needs)
     plain = [access for access in needs if not access.doubt]
@@ -171,6 +181,8 @@ def _rule_for(tool: str, access: Access, behaviour: int) -> str:
     """A rule that grants this access, widened only where the arguments are routine."""
     if access.kind == "use":
         return tool
+    if access.kind == "fetch":
+        return f"{tool}({pattern_for(access)})"
     if access.kind != "run":
         exact = re.sub(r"[*?{]", r"[\g<0>]", access.target)
         folder = exact.rpartition("/")[0]

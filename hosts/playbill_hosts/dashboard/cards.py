@@ -36,7 +36,7 @@ from playbill_projections.text import as_redrawn, count, cut, fence_for, head_an
 FOLDED = 16_000
 UNFOLDED = 100_000
 """Characters shown of one text. The log keeps the rest."""
-_QUIET = {"read", "search", "query", "plan"}
+_QUIET = {"read", "search", "query", "plan", "fetch"}
 _TROUBLE = {"error", "timeout", "cancelled", "unknown", "denied", "invalid"}
 _MARKED = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
 
