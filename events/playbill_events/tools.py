@@ -34,6 +34,8 @@ class Access:
     """
     addresses: tuple[str, ...] = ()
     """What a host resolved to, if it was looked up. Only these are connected to."""
+    harmless: bool = False
+    """Whether a command was found only to read what may be read, so that it needs no rule."""
 
 
 @stored_as("tool.inspected")

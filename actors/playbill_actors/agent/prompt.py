@@ -55,9 +55,10 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
         parts.append(await project_guide(context))
         parts += await prompt_sections(context, await changed_skills(context))
     if context.rules.read_only:
+        git = "" if delegated or not offers(spec, "shell") else " but git status, diff, log or show"
         parts.append(
             "# Read-only\nYou may read and search files, but not change anything or run any "
-            "command. Where changes are wanted, reply with a plan for them."
+            f"command{git}. Where changes are wanted, reply with a plan for them."
         )
     if spec.instructions:
         parts.append(f"# Standing rules\n{spec.instructions}")

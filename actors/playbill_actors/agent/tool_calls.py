@@ -178,7 +178,7 @@ class ToolCaller:
             stand_ins = [call]
         shown = head_and_tail(str(call.arguments), 4000)
         spec = AgentSpec(dir=self._state.spec.dir, tools=PATTERN_TOOLS)
-        plain = evolve(self.context, spec=spec, seen={})
+        plain = evolve(self.context, spec=spec, seen={}, foreign=True)
         tools = await toolbox(plain)
         for stand_in in stand_ins:
             with suppress(KeyError, ToolError, OSError, ValueError):

@@ -61,7 +61,8 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
         if _denies(rule, tool_name, accesses):
             return Verdict("deny", "rule", f"the deny rule {rule.text}", subject)
     needs = [a for a in accesses if a.kind != "read" or a.outside or a.doubt]
-    if not needs:
+    harmless = [access for access in needs if access.harmless]
+    if not needs or (harmless and all(a.harmless or _only_trims(a) for a in needs)):
         return Verdict("free", subject=subject)
     if rules.read_only and any(access.kind != "read" for access in needs):
         what = "nothing may be changed"
@@ -78,6 +79,7 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
     covered = [(rule, _allowed(rule, tool_name, needs, behaviour)) for rule in allows]
     grants = [next((rule for rule, met in covered if access in met), None) for access in needs]
     unmet = [access for access, rule in zip(needs, grants, strict=True) if rule is None]
+    unmet = [access for access in unmet if not access.harmless]
     if Change.TRIMMING_NEEDS_NO_RULE.is_in(behaviour) and not all(map(_only_trims, needs)):
         unmet = [access for access in unmet if not _only_trims(access)]
     if not unmet:

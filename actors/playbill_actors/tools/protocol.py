@@ -72,6 +72,8 @@ class ToolContext:
     """The files that the agent has read or written, by path, as the log has them."""
     room: int = 1_000_000
     """Characters that one result may take of this model's context."""
+    foreign: bool = False
+    """Whether a vendor CLI will make the calls itself, in a shell whose state is unknown."""
 
     @property
     def directory(self) -> Path:

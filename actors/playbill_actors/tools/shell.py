@@ -8,9 +8,12 @@ import trio
 from attrs import evolve
 
 from playbill_actors.config.built_in_tools import BACKGROUND_TIMEOUT, TIMEOUT, ShellArguments
+from playbill_actors.permissions.git_reads import as_git_read, is_inert
 from playbill_actors.permissions.judging import judge
+from playbill_actors.permissions.rules import words_of
 from playbill_actors.processes.commands import run_command
 from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_actors.tools.git_reads import are_harmless
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate
 from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
@@ -42,7 +45,12 @@ class Shell(BuiltInTool[ShellArguments]):
         # Models often begin by going to where they already are, which needs no rule.
         stay = shlex.join(["cd", str(context.directory)])
         idle = commands[0] == stay and commands[1:] and stay not in commands[1:]
-        if idle and judge(call.name, accesses, context.rules, BEHAVIOUR).outcome == "ask":
+        verdict = judge(call.name, accesses, context.rules, BEHAVIOUR)
+        held = (verdict.outcome == "ask" or verdict.by == "read-only") and not arguments.background
+        if held and (spared := await _with_git_reads(accesses[1:] if idle else accesses, context)):
+            free = judge(call.name, spared, context.rules, BEHAVIOUR).outcome == "free"
+            return ToolInspected(call.id, "read" if free else "write", spared, command)
+        if idle and verdict.outcome == "ask":
             del accesses[0]
         for kind, name in script.files:
             access = locate(context, call.name, kind, name).access
@@ -76,6 +84,19 @@ class Shell(BuiltInTool[ShellArguments]):
         if call.id in context.services.triggers.background.jobs_started:
             return _left_running(call)
         return await super().recover(call, inspected, printed, context)
+
+
+async def _with_git_reads(accesses: list[Access], context: ToolContext) -> tuple[Access, ...]:
+    """The accesses, with the git commands marked as harmless. Nothing unless all of those are."""
+    if context.foreign:
+        return ()
+    reads = {a: as_git_read(words) for a in accesses if not is_inert(words := words_of(a.target))}
+    certain = [read for read in reads.values() if read]
+    if not certain or len(certain) < len(reads) or any(access.doubt for access in accesses):
+        return ()
+    if not await are_harmless(certain, context):
+        return ()
+    return tuple(evolve(access, harmless=access in reads) for access in accesses)
 
 
 def _left_running(call: ToolCall) -> ToolOutcome:
