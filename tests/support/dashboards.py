@@ -19,7 +19,6 @@ from playbill_events.settings import Binding
 from playbill_hosts.dashboard.app import Dashboard
 from playbill_hosts.dashboard.port import DashboardPort
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_hosts.dashboard.trio_thread import TrioThread
 from tests.support.cli import PATIENCE, PLAYBILL
 
 
@@ -103,8 +102,7 @@ async def dashboard(
 
     `begin(port)` may start a run its own way, and returns what `port.start` does.
     """
-    with cli.store() as store, TrioThread() as thread:
-        port = DashboardPort(thread, store, Home.locate(cli.env))
+    with cli.store() as store, DashboardPort(store, Home.locate(cli.env)) as port:
         services = DashboardServices("playbill", Home.locate(cli.env), cli.env, store, port)
         info = store.named(run)[0] if run else None
         if program:

@@ -4,8 +4,7 @@ from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
-from textual.widgets import Footer, Input, OptionList
+from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
 from playbill_actors.protocol.frames import Reply
@@ -34,20 +33,18 @@ class ApprovalScreen(Dialog[Reply]):
         super().__init__(classes="docked request")
         self.request, self._actor = pending.request, pending.actor
 
-    def compose(self) -> ComposeResult:
+    def contents(self) -> ComposeResult:
         kind, rules = self.request.kind, self.request.always
         yes, no = ("Allow once", "Deny") if kind == "permission" else ("Approve", "Decline")
         choices = [("y", "yes", yes)]
         if rules:
             choices += [("a", "always", f"Always allow in this project: {', '.join(rules)}")]
         choices += [("n", "no", no), ("r", "reason", f"{no}, and say why")]
-        with Vertical(classes="box") as box:
-            box.border_title = kind.capitalize()
-            box.border_subtitle = plain(one_line(self._actor))
-            yield Pager(self._at_stake)
-            yield OptionList(*(Option(_choice(key, words), name) for key, name, words in choices))
-            yield TextField(placeholder="The reason, or what to do instead", classes="hidden")
-        yield Footer()
+        self.box.border_title = kind.capitalize()
+        self.box.border_subtitle = plain(one_line(self._actor))
+        yield Pager(self._at_stake)
+        yield OptionList(*(Option(_choice(key, words), name) for key, name, words in choices))
+        yield TextField(placeholder="The reason, or what to do instead", classes="hidden")
 
     def _at_stake(self, width: int, palette: Palette) -> list[Line]:
         """Nothing of the command or change is left out, however long it is."""
@@ -72,8 +69,8 @@ class ApprovalScreen(Dialog[Reply]):
         pager, title = self.query_one(Pager), self.request.kind.capitalize()
         if pager.max_scroll_y:
             title += f": {pager.virtual_size.height:,} lines, pgdn shows the rest"
-        if self.query_one(".box").border_title != title:
-            self.query_one(".box").border_title = title
+        if self.box.border_title != title:
+            self.box.border_title = title
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return parameters != ("always",) or bool(self.request.always)

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
-from textual.widgets import Footer
 
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FileChange
@@ -35,10 +33,8 @@ class ChangesScreen(Dialog[None]):
         self._changes, self._notes, self._load = changes, notes, load
         self._place = next((at for at, change in enumerate(changes) if change.path == path), 0)
 
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="box"):
-            yield Pager()
-        yield Footer()
+    def contents(self) -> ComposeResult:
+        yield Pager()
 
     def on_mount(self) -> None:
         self.action_turn(0)
@@ -57,7 +53,6 @@ class ChangesScreen(Dialog[None]):
         self.call_later(self._show, change.path, text)
 
     def _show(self, path: str, text: str) -> None:
-        box = self.query_one(".box")
-        box.border_title = plain(one_line(path, 200))
-        box.border_subtitle = f"file {self._place + 1} of {len(self._changes)}"
+        self.box.border_title = plain(one_line(path, 200))
+        self.box.border_subtitle = f"file {self._place + 1} of {len(self._changes)}"
         self.query_one(Pager).show(lambda width, palette: diff(text, width, palette))

@@ -4,13 +4,16 @@ import time
 from typing import TypeVar
 
 from textual import events
+from textual.app import App, ComposeResult
 from textual.binding import Binding
+from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Static
+from textual.widgets import Footer, Static
 
-from playbill_projections.text import head_and_tail, printable
+from playbill_events.errors import PlaybillError, addressed_to
+from playbill_projections.text import head_and_tail, one_line, printable
 
 T = TypeVar("T")
 
@@ -24,7 +27,7 @@ class Covered(Message, bubble=False):
 
 
 class Dialog(ModalScreen[T | None]):
-    """Escape closes it with no result."""
+    """A box around what `contents` yields. Escape closes it with no result."""
 
     BINDINGS = [
         Binding("escape", "close", "Close"),
@@ -33,6 +36,14 @@ class Dialog(ModalScreen[T | None]):
     ]
     _closed_once = _obsolete = False
     _opened_at = 0.0
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="box") as self.box:
+            yield from self.contents()
+        yield Footer()
+
+    def contents(self) -> ComposeResult:
+        raise NotImplementedError
 
     def on_mount(self) -> None:
         self._opened_at = time.monotonic()
@@ -66,6 +77,11 @@ class Dialog(ModalScreen[T | None]):
     def action_page(self, direction: int) -> None:
         for pager in self.query("Pager"):
             pager.scroll_relative(y=direction * max(pager.size.height - 1, 1), animate=False)
+
+
+def complain(app: App[object], error: PlaybillError) -> None:
+    text = one_line(addressed_to(app.title, str(error)), 600)
+    app.notify(text, severity="error", timeout=10, markup=False)
 
 
 def plain(text: str, limit: int = 2000) -> Content:

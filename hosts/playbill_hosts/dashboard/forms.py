@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from attrs import evolve
+from textual.app import App
 
 from playbill_actors.protocol.frames import Abort
 from playbill_actors.runs.options import ProgramInput
@@ -15,6 +16,7 @@ from playbill_events.settings import Binding, Budget
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.form_screen import Field, FormScreen
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_projections.text import one_line
 
 
 def start_form(services: DashboardServices) -> FormScreen[RunInfo]:
@@ -61,10 +63,10 @@ def fork_form(services: DashboardServices, info: RunInfo, seq: int) -> FormScree
     return FormScreen("Fork", about, fields, fork)
 
 
-def export_form(services: DashboardServices, info: RunInfo) -> FormScreen[str]:
+def export_form(services: DashboardServices, info: RunInfo, app: App[object]) -> FormScreen[None]:
     from playbill_hosts.export.writing import FORMATS, export_run, file_name
 
-    async def export(given: dict[str, str]) -> str:
+    async def export(given: dict[str, str]) -> None:
         name = given["file"] or file_name(info.id, given["format"])
         if os.path.lexists(path := Path(os.path.expanduser(name))):
             raise UsageError(f"{path} exists already. Give another name.")
@@ -72,7 +74,7 @@ def export_form(services: DashboardServices, info: RunInfo) -> FormScreen[str]:
         await asyncio.to_thread(
             export_run, services.home, services.store, latest, given["format"], path
         )
-        return str(path.absolute())
+        app.notify(f"Wrote {one_line(str(path.absolute()), 300)}", markup=False)
 
     fields = [
         Field("format", "Format", "html", choices=[(name, name) for name in FORMATS]),

@@ -3,8 +3,6 @@
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
-from textual.widgets import Footer
 
 from playbill_hosts.dashboard.dialog import Dialog
 from playbill_hosts.dashboard.lines import Line, clip
@@ -51,16 +49,12 @@ class HelpScreen(Dialog[None]):
     """The dialog that f1 opens."""
 
     AUTO_FOCUS = "Pager"
+    DEFAULT_CLASSES = "sheet"
     BINDINGS = [Binding("escape,q,f1", "close", "Close")]
 
-    def __init__(self) -> None:
-        super().__init__(classes="sheet")
-
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="box") as box:
-            box.border_title = "Keys"
-            yield Pager(_keys)
-        yield Footer()
+    def contents(self) -> ComposeResult:
+        self.box.border_title = "Keys"
+        yield Pager(_keys)
 
 
 def _keys(width: int, palette: Palette) -> list[Line]:

@@ -10,8 +10,7 @@ from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
-from textual.widgets import Footer, Tab, Tabs
+from textual.widgets import Tab, Tabs
 
 from playbill_events.base import Record
 from playbill_events.codec import record_data
@@ -50,11 +49,9 @@ class InspectorScreen(Dialog[None]):
         self._tabs = Tabs(Tab("Event", id="event"), Tab("What the model saw", id="model"))
         self._tabs.can_focus = False
 
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="box"):
-            yield self._tabs
-            yield Pager()
-        yield Footer()
+    def contents(self) -> ComposeResult:
+        yield self._tabs
+        yield Pager()
 
     def on_tabs_tab_activated(self) -> None:
         self._read()
@@ -68,7 +65,7 @@ class InspectorScreen(Dialog[None]):
 
     @work(exclusive=True)
     async def _read(self) -> None:
-        pager, box, seq = self.query_one(Pager), self.query_one(".box"), self.seq
+        pager, box, seq = self.query_one(Pager), self.box, self.seq
         try:
             [record] = await asyncio.to_thread(list, self._store.records(self._info, seq - 1, seq))
             box.border_title = plain(one_line(f"Event {seq:,}: {record.event.TYPE}"))

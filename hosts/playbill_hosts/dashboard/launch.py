@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import contextmanager
 from types import FrameType
@@ -20,7 +20,6 @@ from playbill_hosts.api.identity import Identity
 from playbill_hosts.dashboard.farewell import farewell
 from playbill_hosts.dashboard.port import DashboardPort
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_hosts.dashboard.trio_thread import TrioThread
 
 if TYPE_CHECKING:
     from playbill_hosts.dashboard.app import Dashboard
@@ -35,40 +34,41 @@ def run_in_dashboard(program: str | None, options: ProgramInput, who: Identity) 
     """
     from playbill_actors.runs.holding import surroundings
 
-    _need_terminal(who.name)
     home, environ = surroundings(options)
-    with open_store(home.store) as store, TrioThread() as thread, _catching() as caught:
-        port = DashboardPort(thread, store, home, who.credentials)
-        opening = port.start(program, options)
+    with _set_up(home, environ, who._replace(binding=options.binding)) as (services, caught):
+        store, opening = services.store, services.port.start(program, options)
         while not (opening.done() or caught):
             wait([opening], 0.05)
         if not opening.done():
             return 128 + caught[0]
         info = store.named(opening.result().run_id)[0]
-        services = DashboardServices(
-            who.name, home, environ, store, port, who.program, options.binding
-        )
         code = _show(services, info, caught)
         status = (store.run(info.uid) or info).summary.get("status", "")
         return code or exit_code_of(status)
 
 
-def open_dashboard(home: Home, run: RunInfo | None = None, who: Identity | None = None) -> int:
+def open_dashboard(home: Home, run: RunInfo | None, who: Identity) -> int:
     """Show one stored run, or the list of them all."""
-    title, program, credentials, binding = who or Identity()
-    _need_terminal(title)
-    with open_store(home.store) as store, TrioThread() as thread, _catching() as caught:
-        port = DashboardPort(thread, store, home, credentials)
-        services = DashboardServices(title, home, dict(os.environ), store, port, program, binding)
+    with _set_up(home, dict(os.environ), who) as (services, caught):
         return _show(services, run, caught)
 
 
-def _need_terminal(title: str) -> None:
+@contextmanager
+def _set_up(
+    home: Home, environ: Mapping[str, str], who: Identity
+) -> Iterator[tuple[DashboardServices, "_Caught"]]:
+    title, program, credentials, binding = who
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError(
             f"The dashboard needs a terminal. Without one, use `{title} runs`, "
             f"`{title} events RUN --follow`, or the option --ci."
         )
+    with (
+        open_store(home.store) as store,
+        DashboardPort(store, home, credentials) as port,
+        _catching() as caught,
+    ):
+        yield DashboardServices(title, home, environ, store, port, program, binding), caught
 
 
 class _Caught(list[int]):

@@ -1,12 +1,8 @@
 """How a run ended, and what to do next."""
 
-from typing import Literal, TypeAlias
-
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
-from textual.widgets import Footer
 
 from playbill_hosts.dashboard.dialog import Dialog
 from playbill_hosts.dashboard.lines import Line, clip, prose
@@ -18,19 +14,17 @@ from playbill_projections.text import count, head_and_tail, money, one_line
 from playbill_projections.usage import short_count
 from playbill_projections.view_snapshot import ViewSnapshot
 
-Choice: TypeAlias = Literal["quit", "changes", "travel", "resume"]
-
 _TITLES = {"success": "Finished", "failed": "Failed", "aborted": "Aborted", "waiting": "Waiting"}
 
 
-class OutroScreen(Dialog[Choice]):
-    """The dialog that comes up when a run stops. Its result is what the person chose to do."""
+class OutroScreen(Dialog[str]):
+    """The dialog that comes up when a run stops. Its result is an action of the run's screen."""
 
     BINDINGS = [
-        Binding("enter,q", "choose('quit')", "Quit"),
+        Binding("enter,q", "choose('app.quit')", "Quit"),
         Binding("escape", "close", "Look around"),
         Binding("d", "choose('changes')", "Diff"),
-        Binding("t", "choose('travel')", "Time travel"),
+        Binding("t", "choose('past')", "Time travel"),
         Binding("f5", "choose('resume')", "Resume"),
     ]
 
@@ -38,17 +32,15 @@ class OutroScreen(Dialog[Choice]):
         super().__init__(classes=f"docked outro {snapshot.status}")
         self._snapshot = snapshot
 
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="box") as box:
-            box.border_title = _TITLES.get(self._snapshot.status, "Stopped")
-            yield Pager(self._lay_out)
-        yield Footer()
+    def contents(self) -> ComposeResult:
+        self.box.border_title = _TITLES.get(self._snapshot.status, "Stopped")
+        yield Pager(self._lay_out)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return parameters != ("resume",) or self._snapshot.status != "success"
 
-    def action_choose(self, choice: Choice) -> None:
-        self.finish(choice)
+    def action_choose(self, action: str) -> None:
+        self.finish(action)
 
     def _lay_out(self, width: int, palette: Palette) -> list[Line]:
         snapshot, result, usage = self._snapshot, self._snapshot.result, self._snapshot.usage

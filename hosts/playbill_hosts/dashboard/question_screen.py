@@ -2,9 +2,8 @@
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
 from textual.widget import Widget
-from textual.widgets import Footer, Input, OptionList
+from textual.widgets import Input, OptionList
 
 from playbill_actors.protocol.frames import Reply
 from playbill_events.base import Json
@@ -40,16 +39,14 @@ class QuestionScreen(Dialog[Reply]):
     def _question(self) -> Question:
         return self.request.questions[self._place]
 
-    def compose(self) -> ComposeResult:
+    def contents(self) -> ComposeResult:
         title, total = _TITLES.get(self.request.kind, "Question"), len(self.request.questions)
-        with Vertical(classes="box") as box:
-            box.border_title = f"{title} {self._place + 1} of {total}" if total > 1 else title
-            box.border_subtitle = plain(one_line(self._actor))
-            yield Pager(self._asked)
-            yield self._field(self._question).add_class("answer")
-            if self._question.sensitive:
-                yield caption("The answer is kept from the model and from the log.", "hint")
-        yield Footer()
+        self.box.border_title = f"{title} {self._place + 1} of {total}" if total > 1 else title
+        self.box.border_subtitle = plain(one_line(self._actor))
+        yield Pager(self._asked)
+        yield self._field(self._question).add_class("answer")
+        if self._question.sensitive:
+            yield caption("The answer is kept from the model and from the log.", "hint")
 
     def _asked(self, width: int, palette: Palette) -> list[Line]:
         lines = prose(self._question.prompt, width, "bold")

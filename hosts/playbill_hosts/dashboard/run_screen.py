@@ -14,12 +14,12 @@ from textual.screen import Screen
 from textual.widgets import Footer, OptionList
 
 from playbill_actors.protocol.frames import Cancel, Command, Inject, Submit
-from playbill_events.errors import PlaybillError
+from playbill_events.errors import PlaybillError, addressed_to
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.activity import ActivityPane
 from playbill_hosts.dashboard.changes_screen import ChangesScreen
 from playbill_hosts.dashboard.composer import Completions, Composer
-from playbill_hosts.dashboard.dialog import Covered
+from playbill_hosts.dashboard.dialog import Covered, complain
 from playbill_hosts.dashboard.file_list import FileList
 from playbill_hosts.dashboard.follower import Earlier, Follower, View
 from playbill_hosts.dashboard.forms import export_form, fork_form, go_to_form
@@ -34,7 +34,7 @@ from playbill_hosts.dashboard.title_bar import TitleBar
 from playbill_hosts.dashboard.transcript_view import TranscriptView
 from playbill_projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
 from playbill_projections.steps import is_follow_up, is_health_check
-from playbill_projections.text import one_line, printable
+from playbill_projections.text import printable
 
 WIDE = 100
 
@@ -128,7 +128,7 @@ class RunScreen(Screen[None]):
         if isinstance(news, Earlier):
             self._transcript.prepend(news.first, self._told(news.entries))
         elif isinstance(news, PlaybillError):
-            self._complain(news)
+            complain(self.app, news)
             if self.view is None:
                 self._transcript.greet([Text("This run cannot be read. ctrl+r lists the others.")])
         else:
@@ -153,7 +153,7 @@ class RunScreen(Screen[None]):
             if is_health_check(entry.actor) and _is_routine(entry):
                 continue
             if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:
-                told.append(evolve(entry, text=self.services.reword(entry.text)))
+                told.append(evolve(entry, text=addressed_to(self.services.name, entry.text)))
             elif (
                 not isinstance(entry, StepEntry)
                 or not (entry.actor == only or (only and is_follow_up(entry.actor)))
@@ -191,13 +191,9 @@ class RunScreen(Screen[None]):
     def on_covered(self, message: Covered) -> None:
         self._body.styles.max_height = max(self.size.height - message.rows - 1, 1)
 
-    def _after_outro(self, choice: str | None) -> None:
-        if choice == "quit":
-            self.app.exit()
-        elif choice == "resume":
-            self.call_later(self.action_resume)
-        elif choice:
-            self.call_later(self.action_changes if choice == "changes" else self.action_past)
+    def _after_outro(self, action: str | None) -> None:
+        if action:
+            self.call_later(self.run_action, action)
 
     def _send(self, command: Command | None) -> None:
         # The application's worker, so that leaving this screen drops nothing that was sent.
@@ -208,18 +204,10 @@ class RunScreen(Screen[None]):
             async with self._in_order:
                 await self.services.deliver(self.info, command)
         except PlaybillError as error:
-            self._complain(error)
+            complain(self.app, error)
             if isinstance(command, Submit | Inject) and self.is_running and not self._composer.text:
                 self._composer.put(command.text)
         self._follower.poke()
-
-    def _complain(self, error: PlaybillError) -> None:
-        self.app.notify(
-            one_line(self.services.reword(str(error)), 600),
-            severity="error",
-            timeout=10,
-            markup=False,
-        )
 
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         self._transcript.follow()
@@ -276,11 +264,7 @@ class RunScreen(Screen[None]):
             self.notify(said, markup=False)
 
     def action_export(self) -> None:
-        self.app.push_screen(export_form(self.services, self.info), self._exported)
-
-    def _exported(self, path: str | None) -> None:
-        if path:
-            self.notify(f"Wrote {one_line(path, 300)}", markup=False)
+        self.app.push_screen(export_form(self.services, self.info, self.app))
 
     def action_fork(self) -> None:
         if self.view:

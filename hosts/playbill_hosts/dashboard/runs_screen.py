@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
 from playbill_actors.runs.listing import fold_run
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.dashboard.dialog import caption, plain
+from playbill_hosts.dashboard.dialog import caption, complain, plain
 from playbill_hosts.dashboard.fleet_panel import FleetPanel
 from playbill_hosts.dashboard.forms import (
     budget_form,
@@ -192,36 +191,27 @@ class RunsScreen(Screen[None]):
             form = budget_form(self.services, info, run.settings.budget, run.reason)
             self.app.push_screen(form, self._open)
         else:
-            self._attempt(self.services.deliver(info, None), then_open=info)
+            self._resume(info)
 
     def action_fork(self) -> None:
         if info := self._chosen:
             self.app.push_screen(fork_form(self.services, info, info.head), self._open)
 
     def action_export(self) -> None:
-        def tell(path: str | None) -> None:
-            if path:
-                self.notify(f"Wrote {one_line(path, 300)}", markup=False)
-
         if info := self._chosen:
-            self.app.push_screen(export_form(self.services, info), tell)
+            self.app.push_screen(export_form(self.services, info, self.app))
 
     def action_cancel(self) -> None:
         if info := self._chosen:
             self.app.push_screen(cancel_form(self.services, info))
 
     @work
-    async def _attempt(self, deed: Awaitable[object], then_open: RunInfo) -> None:
+    async def _resume(self, info: RunInfo) -> None:
         try:
-            await deed
-            self._open(then_open)
+            await self.services.deliver(info, None)
+            self._open(info)
         except PlaybillError as error:
-            self.notify(
-                one_line(self.services.reword(str(error)), 600),
-                severity="error",
-                timeout=10,
-                markup=False,
-            )
+            complain(self.app, error)
 
 
 _RIGHT = ("Cost", "Age")

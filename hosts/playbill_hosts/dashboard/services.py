@@ -10,7 +10,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Command, Inject, Submit
 from playbill_actors.runs.listing import LIVE, status_of
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import UsageError, addressed_to
+from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -37,19 +37,14 @@ class DashboardServices:
 
         return {name: use.description for name, use in COMMANDS.items()} | {"/quit": "Leave"}
 
-    def reword(self, text: str) -> str:
-        """Hints name the command that the person typed."""
-        return addressed_to(self.name, text)
-
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
         from playbill_actors.programs.find import ProgramFinder
 
         if self.program:
             return {Path(self.program).stem: self.program}
-        return {
-            found.name: found.name for found in ProgramFinder(Path.cwd(), self.home, True).all()
-        }
+        finder = ProgramFinder(Path.cwd(), self.home, trusted=True)
+        return {found.name: found.name for found in finder.all()}
 
     def remember(self, texts: Iterable[str]) -> None:
         self.typed[:] = dict.fromkeys([*self.typed, *texts])

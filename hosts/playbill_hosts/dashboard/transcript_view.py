@@ -30,9 +30,9 @@ class TranscriptView(Widget):
             super().__init__()
             self.first = first
 
-    def __init__(self, empty: Sequence[Text] = ()) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.empty = empty
+        self.empty: Sequence[Text] = ()
         """Shown while there is nothing but notices."""
         self._latest: Sequence[Entry] = ()
         self._entries: Sequence[Entry] = ()

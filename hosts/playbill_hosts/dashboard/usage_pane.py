@@ -22,33 +22,27 @@ class UsagePane(Pane):
         if not usage.input_tokens + usage.output_tokens:
             return []
         tokens = f"{short_count(usage.input_tokens)} in · {short_count(usage.output_tokens)} out"
+        label = "tokens" if len(tokens) + 7 <= width else ""
         lines = [
             Text(),
             heading("Usage", money(usage.cost), width, palette),
-            spread(
-                Text.assemble(("tokens" if len(tokens) + 7 <= width else "", muted)),
-                Text(tokens),
-                width,
-            ),
+            spread(Text.assemble((label, muted)), Text(tokens), width),
         ]
         if plotted := len(snapshot.samples) > 1:
             spent = [sample.cost if usage.cost else sample.tokens for sample in snapshot.samples]
-            lines.append(
-                Text.assemble(("spent   ", muted), (_plot(spent, width - 8), palette.link))
-            )
+            lines.append(_plot(("spent   ", muted), spent, palette.link, width))
         if window:
             ink = palette.warn if held > 0.75 * window else ""
             share = Text.assemble((f"{held / window:.0%} of {short_count(window)}", ink))
             lines.append(spread(Text.assemble(("context", muted)), share, width))
         if window and plotted:
             sizes = [sample.context for sample in snapshot.samples]
-            lines.append(
-                Text.assemble(("size    ", muted), (_plot(sizes, width - 8), palette.good))
-            )
+            lines.append(_plot(("size    ", muted), sizes, palette.good, width))
         return lines
 
 
-def _plot(values: Sequence[float], width: int) -> str:
-    top = max(values) or 1
+def _plot(label: tuple[str, str], values: Sequence[float], ink: str, width: int) -> Text:
+    top, width = max(values) or 1, width - len(label[0])
     picked = (values[((column + 1) * len(values) - 1) // width] for column in range(width))
-    return "".join(_BARS[1 + round(value / top * 6)] for value in picked)
+    bars = "".join(_BARS[1 + round(value / top * 6)] for value in picked)
+    return Text.assemble(label, (bars, ink))
