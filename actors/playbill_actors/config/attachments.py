@@ -4,7 +4,7 @@ import base64
 import re
 from pathlib import Path
 
-from playbill_actors.config.reading import encoding_of, image_type
+from playbill_actors.config.reading import encoding_of, image_type, read_start
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
 from playbill_projections.text import head_and_tail
@@ -16,11 +16,7 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 
 
 def read_image(path: Path) -> Image:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_IMAGE + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+    content = read_start(path, MAX_IMAGE + 1)
     if len(content) > MAX_IMAGE or not (media_type := image_type(content)):
         raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB.")
     return Image(media_type, base64.b64encode(content).decode())
@@ -38,9 +34,8 @@ def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...], tuple[st
             path = (workspace / name).resolve()
             if not (path.is_relative_to(workspace) and path.is_file()):
                 continue
-            with path.open("rb") as file:
-                content = file.read(MAX_IMAGE)
-        except (OSError, ValueError, RuntimeError):
+            content = read_start(path, MAX_IMAGE)
+        except (UsageError, OSError, ValueError, RuntimeError):
             continue
         if image_type(content):
             images.append(read_image(path))

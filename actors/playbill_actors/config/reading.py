@@ -40,22 +40,28 @@ def decode_text(content: bytes, name: object) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+def read_start(path: Path, size: int) -> bytes:
+    """Up to `size` bytes, so that a huge file is never held in memory."""
     try:
         with path.open("rb") as file:
-            content = file.read(limit + 1)
+            return file.read(size)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > limit:
-        raise UsageError(f"{path} is larger than the limit of {limit:,} bytes.")
-    return decode_text(content, path)
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    return decode_text(_within(limit, read_start(path, limit + 1), path), path)
 
 
 def read_stdin(what: str) -> str:
-    content = sys.stdin.buffer.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise UsageError(f"{what} is larger than the limit of {MAX_BYTES:,} bytes.")
+    content = _within(MAX_BYTES, sys.stdin.buffer.read(MAX_BYTES + 1), what)
     return decode_text(content, f"{what} on stdin")
+
+
+def _within(limit: int, content: bytes, name: object) -> bytes:
+    if len(content) > limit:
+        raise UsageError(f"{name} is larger than the limit of {limit:,} bytes.")
+    return content
 
 
 def parse_toml(text: str, name: object) -> dict[str, Json]:

@@ -10,7 +10,7 @@ from playbill_actors.config.reading import read_text
 from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models.choose import check_key
 from playbill_actors.programs.find import is_built_in
-from playbill_actors.programs.language.model import MAX_FILE_BYTES
+from playbill_actors.programs.language.keys import MAX_FILE_BYTES
 from playbill_actors.runner.kinds.agent import ONE_MODEL
 from playbill_actors.runner.models import Forecast
 from playbill_actors.runner.runner import Runner

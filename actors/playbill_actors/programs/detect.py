@@ -8,10 +8,9 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from playbill_actors.config.reading import decode_text
+from playbill_actors.config.reading import decode_text, read_start
 from playbill_events.errors import UsageError
 from playbill_events.program import ProjectDetected
 
@@ -28,19 +27,14 @@ class _Folder:
     def text(self, *patterns: str) -> str:
         return "\n".join(map(_read, (p for each in patterns for p in sorted(self.path.glob(each)))))
 
-    def first(self, choices: Iterable[tuple[str, str]], otherwise: str) -> str:
-        return next((choice for pattern, choice in choices if self.has(pattern)), otherwise)
+    def first(self, choices: dict[str, str], otherwise: str) -> str:
+        return next((choices[pattern] for pattern in choices if self.has(pattern)), otherwise)
 
 
 def _read(path: Path) -> str:
+    content = b""
     try:
-        if not path.is_file():
-            return ""
-        with path.open("rb") as file:
-            content = file.read(_LIMIT)
-    except OSError:
-        return ""
-    try:
+        content = read_start(path, _LIMIT) if os.path.isfile(path) else b""
         return decode_text(content, path)
     except UsageError:
         return content.decode("latin-1")
@@ -49,10 +43,8 @@ def _read(path: Path) -> str:
 def _named(text: str, names: dict[str, str]) -> str:
     """The first of these whose pattern stands in the text as a whole word, outside comments."""
     text = re.sub(r"(?m)^\s*(?:#|//|description\b|keywords\b).*", "", text)
-    found = (
-        n for n, p in names.items() if re.search(rf"(?i)(?<![\w-])(?:{p or n})(?![\w-])", text)
-    )
-    return next(found, "")
+    words = {name: rf"(?i)(?<![\w-])(?:{sign or name})(?![\w-])" for name, sign in names.items()}
+    return next((name for name, word in words.items() if re.search(word, text)), "")
 
 
 def _python(folder: _Folder) -> ProjectDetected | None:
@@ -67,16 +59,11 @@ def _loose_python(folder: _Folder) -> ProjectDetected | None:
 
 
 def _python_from(folder: _Folder, manifests: str) -> ProjectDetected:
-    locks = [
-        ("uv.lock", "uv"),
-        ("poetry.lock", "poetry"),
-        ("pdm.lock", "pdm"),
-        ("Pipfile", "pipenv"),
-    ]
+    locks = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile": "pipenv"}
     manager = folder.first(locks, "poetry" if "[tool.poetry" in manifests else "pip")
     frameworks = dict.fromkeys(["django", "fastapi", "flask", "starlette", "tornado"], "")
     framework = "django" if folder.has("manage.py") else _named(manifests, frameworks)
-    own = folder.first([(f"{n}/bin/python", f"{n}/bin/python") for n in (".venv", "venv")], "")
+    own = folder.first({python: python for python in (".venv/bin/python", "venv/bin/python")}, "")
     managed = manager != "pip" and shutil.which(manager)
     python = own or (f"{manager} run python" if managed else "python3")
     patterns = ("test*/test*.py", "test*/*/test*.py", "test*.py", "*_test.py", "test*/*_test.py")
@@ -112,7 +99,7 @@ def _node(folder: _Folder) -> ProjectDetected | None:
         declared = str(package.get("packageManager", "")).partition("@")[0]
     except (ValueError, TypeError, AttributeError, RecursionError):
         needs, script, declared = set(), "", ""
-    locks = [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("bun.lock*", "bun")]
+    locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock*": "bun"}
     manager = declared if declared in ("npm", "pnpm", "yarn", "bun") else folder.first(locks, "npm")
     frameworks = {"next": "next", "nuxt": "nuxt", "@sveltejs/kit": "sveltekit", "astro": "astro"}
     frameworks |= {"@angular/core": "angular", "@nestjs/core": "nestjs"}
@@ -147,9 +134,9 @@ def _rust(folder: _Folder) -> ProjectDetected | None:
 
 def _java(folder: _Folder) -> ProjectDetected | None:
     if folder.has("pom.xml"):
-        manager, command = "maven", f"{folder.first([('mvnw', './mvnw')], 'mvn')} -B -q test"
+        manager, command = "maven", f"{folder.first({'mvnw': './mvnw'}, 'mvn')} -B -q test"
     elif folder.has("build.gradle*", "settings.gradle*"):
-        manager, command = "gradle", f"{folder.first([('gradlew', './gradlew')], 'gradle')} test"
+        manager, command = "gradle", f"{folder.first({'gradlew': './gradlew'}, 'gradle')} test"
     else:
         return None
     names = {"spring": "springframework", "quarkus": "", "micronaut": ""}
@@ -162,15 +149,12 @@ def _ruby(folder: _Folder) -> ProjectDetected | None:
     if not folder.has("Gemfile"):
         return None
     framework = _named(folder.text("Gemfile"), {"rails": "", "sinatra": ""})
-    runners = [("spec", "bundle exec rspec"), ("bin/rails", "bin/rails test")]
-    command = folder.first([*runners, ("Rakefile", "bundle exec rake test")], "")
+    runners = {"spec": "bundle exec rspec", "bin/rails": "bin/rails test"}
+    command = folder.first(runners | {"Rakefile": "bundle exec rake test"}, "")
     return ProjectDetected("ruby", framework, "bundler", command)
 
 
-_DETECTORS: tuple[Callable[[_Folder], ProjectDetected | None], ...] = (
-    *(_go, _rust, _java, _python, _ruby, _node),
-    _loose_python,
-)
+_DETECTORS = (_go, _rust, _java, _python, _ruby, _node, _loose_python)
 
 
 def detect(workspace: Path) -> ProjectDetected:

@@ -1,5 +1,6 @@
 """Where programs are found: the project, the user's folder, installed packages, and our own."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -52,12 +53,8 @@ class ProgramFinder:
         return cls(workspace, home, trust or read_project(home, workspace).trusted)
 
     def _folders(self) -> list[tuple[str, Path]]:
-        project = self.workspace / ".playbill" / "programs"
-        return [
-            ("project", project),
-            ("user", self.home.config / "programs"),
-            ("built-in", BUILT_IN),
-        ]
+        project, user = self.workspace / ".playbill" / "programs", self.home.config / "programs"
+        return [("project", project), ("user", user), ("built-in", BUILT_IN)]
 
     def all(self) -> list[Found]:
         """Every program, also the hidden and the untrusted, with the one that wins first."""
@@ -75,7 +72,7 @@ class ProgramFinder:
         folders = self._folders() if beside is None else [("beside", beside), *self._folders()]
         withheld = None
         for origin, folder in folders:
-            if _is_file(path := folder / f"{name}.toml"):
+            if os.path.isfile(path := folder / f"{name}.toml"):
                 if origin != "project" or self.trusted:
                     return path
                 withheld = path
@@ -95,18 +92,8 @@ class ProgramFinder:
         path = Path(name).expanduser()
         if beside is not None:
             return beside / path
-        return (
-            self.workspace / path
-            if not _is_file(path) and _is_file(self.workspace / path)
-            else path
-        )
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except (OSError, ValueError):
-        return False
+        elsewhere = not os.path.isfile(path) and os.path.isfile(self.workspace / path)
+        return self.workspace / path if elsewhere else path
 
 
 def _installed(name: str | None = None) -> Iterator[Found]:
@@ -119,8 +106,6 @@ def _installed(name: str | None = None) -> Iterator[Found]:
                 target = point.load()
                 found = Found(point.name, "package", Path(target() if callable(target) else target))
             except Exception as error:
-                message = (
-                    f'The entry point {point.value} gives no path for "{point.name}": {error!r}.'
-                )
-                found = Found(point.name, "package", None, message)
+                why = f'The entry point {point.value} gives no path for "{point.name}": {error!r}.'
+                found = Found(point.name, "package", None, why)
             yield found

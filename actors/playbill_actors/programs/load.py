@@ -12,15 +12,7 @@ from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
 from playbill_actors.programs.language.keys import FilePlace
-from playbill_actors.programs.language.model import (
-    MAX_DEPTH,
-    MAX_FILE_BYTES,
-    MAX_PROGRAMS,
-    Program,
-    StepForms,
-    anchored,
-    every_step,
-)
+from playbill_actors.programs.language.model import Program, StepForms, anchored, every_step
 from playbill_actors.programs.language.parse import parse, parse_all, plain_data
 from playbill_actors.programs.language.templates import is_template, references_in, render
 from playbill_actors.programs.language.values import Sparse, TemplateError
@@ -111,17 +103,12 @@ def _open(model: str) -> bool:
 def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms) -> None:
     """Refuse a step's model that could never work, where the inputs alone tell which it is."""
     for index, program in enumerate(parse_all(loaded, kinds)):
-        known = {} if index else loaded.inputs
-        places = [(FilePlace(program.file), program.options)]
-        places += [
-            (FilePlace(program.file) / f'step "{s.id}"', s.options)
-            for s in every_step(program.steps)
-        ]
-        for place, options in places:
+        known = {"inputs": {} if index else loaded.inputs}
+        file = FilePlace(program.file)
+        steps = [(file / f'step "{step.id}"', step.options) for step in every_step(program.steps)]
+        for place, options in [(file, program.options), *steps]:
             try:
-                model, url = (
-                    render(t, {"inputs": known}) for t in (options.model, options.base_url)
-                )
+                model, url = render(options.model, known), render(options.base_url, known)
             except TemplateError:
                 continue
             if model or url:
@@ -150,11 +137,12 @@ class _Closure:
             raise UsageError(f"the programs form a cycle: {cycle}.")
         if identity in self._places:
             return self._places[identity]
-        if len(self.sources) == MAX_PROGRAMS:
-            raise UsageError(f"more than the limit of {MAX_PROGRAMS} programs are reached.")
-        if len(callers) > MAX_DEPTH:
-            raise UsageError(f"programs are nested deeper than the limit of {MAX_DEPTH}.")
-        source = ProgramSource(path.stem, os.path.abspath(path), read_text(path, MAX_FILE_BYTES))
+        if len(self.sources) == keys.MAX_PROGRAMS:
+            raise UsageError(f"more than the limit of {keys.MAX_PROGRAMS} programs are reached.")
+        if len(callers) > keys.MAX_DEPTH:
+            raise UsageError(f"programs are nested deeper than the limit of {keys.MAX_DEPTH}.")
+        text = read_text(path, keys.MAX_FILE_BYTES)
+        source = ProgramSource(path.stem, os.path.abspath(path), text)
         index = self._places[identity] = len(self.sources)
         self.sources.append(source)
         program = parse(source, {} if index else self.overlay, self.kinds)
@@ -165,10 +153,9 @@ class _Closure:
                     called = self.finder.locate(step.body, Path(source.file).parent)
                     source.links[step.body] = self.add(called, (*callers, path))
                 except UsageError as error:
-                    named = str(error).startswith(tuple(each.file for each in self.sources))
-                    raise (
-                        error if named else (FilePlace(source.file) / key).error(str(error))
-                    ) from None
+                    if str(error).startswith(tuple(each.file for each in self.sources)):
+                        raise
+                    raise (FilePlace(source.file) / key).error(str(error)) from None
         return index
 
 
@@ -178,8 +165,8 @@ def _check_depth(programs: Sequence[Program], index: int, known: dict[int, int])
         steps = every_step(programs[index].steps)
         links = {step.link for step in steps if step.kind == "program"}
         known[index] = max((1 + _check_depth(programs, link, known) for link in links), default=0)
-        if known[index] > MAX_DEPTH:
-            message = f"programs are nested deeper than the limit of {MAX_DEPTH}."
+        if known[index] > keys.MAX_DEPTH:
+            message = f"programs are nested deeper than the limit of {keys.MAX_DEPTH}."
             raise FilePlace(programs[index].file).error(message)
     return known[index]
 

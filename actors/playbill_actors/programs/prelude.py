@@ -51,20 +51,16 @@ def _required(programs: Sequence[Program]) -> tuple[Step, ...]:
                 order.setdefault(step.link, step)
 
     visit(programs[0])
-    shared = programs[0].inputs
-    return tuple(
-        evolve(
-            step,
-            arguments={
-                name: f"{{{{ inputs.{name} }}}}"
-                if name.isidentifier()
-                else f"{{{{ inputs['{name}'] }}}}"
-                for name, wanted in programs[link].inputs.items()
-                if name in shared and not (name == "message" and wanted.default)
-            },
-        )
-        for link, step in order.items()
-    )
+    top = programs[0]
+    return tuple(evolve(step, arguments=_handed(top, programs[at])) for at, step in order.items())
+
+
+def _handed(top: Program, required: Program) -> dict[str, str]:
+    return {
+        name: f"{{{{ inputs.{name} }}}}" if name.isidentifier() else f"{{{{ inputs['{name}'] }}}}"
+        for name, wanted in required.inputs.items()
+        if name in top.inputs and not (name == "message" and wanted.default)
+    }
 
 
 def _unconditional(steps: Sequence[Step]) -> Iterator[int]:

@@ -9,8 +9,7 @@ Every text here reaches the log, so changing one changes behaviour: see `Change`
 
 from attrs import frozen
 
-from playbill_actors.programs.language.keys import MAX_ATTEMPTS, MAX_PARALLEL
-from playbill_actors.programs.language.model import MAX_ITEMS
+from playbill_actors.programs.language.keys import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
 from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
 from playbill_actors.programs.language.values import as_text

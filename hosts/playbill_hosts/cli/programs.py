@@ -8,7 +8,8 @@ import click
 
 from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import Found, ProgramFinder
-from playbill_actors.programs.language.model import MAX_FILE_BYTES, Program
+from playbill_actors.programs.language.keys import MAX_FILE_BYTES
+from playbill_actors.programs.language.model import Program
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.language.values import TemplateError, as_text

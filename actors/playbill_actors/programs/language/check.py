@@ -4,9 +4,10 @@ import fnmatch
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from playbill_actors.config.built_in_tools import TOOL_NAMES
+from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.schemas import schema_fault
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
@@ -48,7 +49,7 @@ def check(program: Program, programs: Sequence[Program]) -> None:
     sight = _Sight(programs, program, {})
     _check_inputs(program, place, sight)
     _check_options(program.options, place)
-    own = uses.option_templates(program.options) | {"abort": [c.message for c in program.aborts]}
+    own = asdict(program.options) | {"abort": [c.message for c in program.aborts]}
     _check_templates(own, place, sight)
     for health in program.health:
         _check_step(health, place, sight)
@@ -84,9 +85,8 @@ def _check_step(step: Step, file: FilePlace, outer: _Sight) -> _Sight:
     """Returns what the next step can read."""
     place, sight = file / f'step "{step.id}"', outer
     templates, expressions = uses.step_templates(step), uses.step_expressions(step)
-    _check_templates(
-        {k: templates.pop(k) for k in ("for_each", "parallel", "worktree")}, place, sight
-    )
+    fan_out = {key: templates.pop(key) for key in ("for_each", "parallel", "worktree")}
+    _check_templates(fan_out, place, sight)
     _check_key("for_each", partial(references_of, expressions["for_each"]), place, sight)
     single = evolve(step, for_each=None)
     if step.for_each is not None:
@@ -214,8 +214,6 @@ def _check_options(options: AgentOptions, place: FilePlace) -> None:
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):
-                from playbill_actors.config.rule_check import check_rule
-
                 try:
                     check_rule(rule, allowing=key == "allow")
                 except UsageError as error:

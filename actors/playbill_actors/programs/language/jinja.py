@@ -13,7 +13,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from playbill_actors.programs.language.values import (
-    MAX_TEXT,
     Compiled,
     Context,
     Raw,
@@ -23,6 +22,7 @@ from playbill_actors.programs.language.values import (
     as_data,
     as_text,
     as_words,
+    check_size,
 )
 from playbill_events.base import Json
 from playbill_events.behaviour import BEHAVIOUR, Change
@@ -47,11 +47,6 @@ def _spend(work: int) -> None:
         raise TemplateError(f"it takes more than the limit of {MAX_WORK:,} operations")
 
 
-def _fit(size: int) -> None:
-    if size > MAX_TEXT:
-        raise TemplateError(f"it gives more than the limit of {MAX_TEXT:,} characters")
-
-
 def _size(value: Json) -> int:
     """Counts shared parts each time, as printing would."""
     if isinstance(value, dict | list | tuple):
@@ -67,7 +62,7 @@ def _bounded(context: JinjaContext, value: Json) -> Json:
         value = value if isinstance(value, list | tuple) else list(value)
     if isinstance(value, int) and value.bit_length() > 256:
         raise TemplateError("a number is too large")
-    _fit(size := _size(value))
+    check_size(size := _size(value))
     _spend(1 + size // 4096)
     return value
 
@@ -81,17 +76,17 @@ def _counted(context: JinjaContext, items: Iterable[Json]) -> Iterator[Json]:
 
 def _join(items: Iterable[Json], separator: str = "", attribute: str | None = None) -> str:
     texts = [as_text(item if attribute is None else item[attribute]) for item in items]
-    _fit(len(texts) * len(separator))
+    check_size(len(texts) * len(separator))
     return separator.join(texts)
 
 
 def _replace(text: Json, old: str, new: str, count: int = -1) -> str:
-    _fit(as_text(text).count(old) * len(new))
+    check_size(as_text(text).count(old) * len(new))
     return as_text(text).replace(old, new, count)
 
 
 def _indent(text: Json, width: int = 4, first: bool = False) -> str:
-    _fit(width)
+    check_size(width)
     return " " * width * first + _replace(text, "\n", "\n" + " " * width)
 
 
@@ -171,7 +166,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             raise TemplateError("a number is too large")
         for sized, times in ((left, right), (right, left)):
             if operator == "*" and isinstance(sized, Sized) and isinstance(times, int):
-                _fit(len(sized) * times)
+                check_size(len(sized) * times)
         return super().call_binop(context, operator, left, right)
 
 
@@ -279,7 +274,7 @@ def compile_template(source: str, shell: bool) -> Compiled:
     def run(variables: dict[str, Json]) -> str:
         pieces, size = [], 0
         for piece in template.generate(variables):
-            _fit(size := size + len(piece))
+            check_size(size := size + len(piece))
             pieces.append(piece)
         return "".join(pieces)
 

@@ -5,7 +5,7 @@ The keys of each kind of step are with that kind, in `runner/kinds/`.
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from attrs import frozen
 
@@ -13,6 +13,11 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_projections.text import suggestion
 
+MAX_STEPS = 1000
+MAX_DEPTH = 16
+MAX_PROGRAMS = 100
+MAX_FILE_BYTES = 1024 * 1024
+MAX_ITEMS = 10_000
 MAX_PARALLEL = 256
 MAX_ATTEMPTS = 1000
 NAME = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
@@ -24,6 +29,8 @@ class Shape:
 
     words: str
     schema: Json
+    read: Callable[[Json], Json] = lambda value: value
+    """Gives one form to a value that can be written in several."""
 
     def fits(self, value: Json) -> bool:
         return _fits(self.schema, value)
@@ -68,6 +75,19 @@ class FilePlace:
             if key.required and name not in table:
                 raise self.error(f'the key "{name}" is missing.')
         return table
+
+
+def values(table: Mapping[str, Json], known: Keys) -> dict[str, Json]:
+    """What a checked table has under these keys."""
+    return {name: key.shape.read(table[name]) for name, key in known.items() if name in table}
+
+
+def texts(value: Json) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _spelled(value: Json) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def unknown(name: str, known: Iterable[str], what: str) -> str:
@@ -129,16 +149,21 @@ ANY = Shape("a value", {})
 TEXT = Shape("text", _STRING)
 FILLED = Shape("text that is not empty", _FILLED)
 FLAG = Shape("true or false", _BOOLEAN)
-TEXTS = either("a list of texts", _STRINGS, _STRING)
+TEXTS = Shape("a list of texts", {"anyOf": [_STRINGS, _STRING]}, texts)
 TABLE = Shape("a table", _TABLE)
 TABLES = Shape(
     "a list of tables that is not empty", {"type": "array", "items": _TABLE, "minItems": 1}
 )
 TABLE_OR_TABLES = either("a table or a list of tables", _TABLE, TABLES.schema)
 ID = Shape('a name of at most 64 letters, digits, "_" and "-"', {"type": "string", "pattern": NAME})
-EXPRESSION = either("an expression", _FILLED, _BOOLEAN)
+EXPRESSION = Shape("an expression", {"anyOf": [_FILLED, _BOOLEAN]}, _spelled)
 POSITIVE = Shape("a number above 0", {"type": "number", "exclusiveMinimum": 0})
 WHOLE = Shape("a whole number above 0", {"type": "integer", "minimum": 1})
+_VARIABLES = Shape(
+    "a table of texts",
+    {"type": "object", "additionalProperties": _SCALAR},
+    lambda table: {name: _spelled(value) for name, value in table.items()},
+)
 
 BUDGET: Keys = {
     "calls": Key(WHOLE, "Model calls."),
@@ -175,10 +200,7 @@ STEP: Keys = {
         either("true, false or a template", _BOOLEAN, TEMPLATE),
         "Give each item a git worktree of its own, and merge it back.",
     ),
-    "env": Key(
-        Shape("a table of texts", {"type": "object", "additionalProperties": _SCALAR}),
-        "Environment variables for the step's commands.",
-    ),
+    "env": Key(_VARIABLES, "Environment variables for the step's commands."),
     "dir": Key(TEXT, "The folder to work in, relative to the workspace."),
     "sandbox": Key(FLAG, "Commands may write only in the workspace, and have no network."),
     "until": Key(FILLED, "Repeat the step until this command exits with 0."),

@@ -10,12 +10,6 @@ from playbill_actors.programs.language.keys import FilePlace, Keys
 from playbill_events.base import Json
 from playbill_events.settings import Budget
 
-MAX_STEPS = 1000
-MAX_DEPTH = 16
-MAX_PROGRAMS = 100
-MAX_FILE_BYTES = 1024 * 1024
-MAX_ITEMS = 10_000
-
 
 @frozen
 class Input:

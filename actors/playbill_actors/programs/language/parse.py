@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from datetime import date, time
 from functools import lru_cache
 
+from attrs import frozen
+
 from playbill_actors.config.reading import parse_toml
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.programs.language.model import (
-    MAX_DEPTH,
-    MAX_STEPS,
     AbortCase,
     AgentOptions,
     Input,
@@ -30,10 +30,8 @@ from playbill_projections.text import suggestion
 _MAX_NESTING = 100
 _INFERRED = {bool: "boolean", int: "integer", float: "number", list: "list", dict: "json"}
 _EMPTY: dict[str, Json] = {"boolean": False, "integer": 0, "number": 0, "list": [], "json": {}}
-_AS_WRITTEN = (
-    *("title", "for_each", "parallel", "keep_going", "worktree", "dir", "sandbox", "until"),
-    *("timeout", "idempotent", "schema", "converse", "required"),
-)
+_OF_KINDS = ("idempotent", "schema", "converse", "required")
+"""Keys of some kinds of step, which `Step` has as they were written."""
 _NEEDS = {
     "parallel": ("for_each",),
     "keep_going": ("for_each",),
@@ -74,27 +72,26 @@ def _parse(source: ProgramSource, overlay: Mapping[str, Json], kinds: StepForms)
     if overlay:
         place = FilePlace(f"{source.file} with its overlay")
         place.table(_overlaid(data, overlay, place), keys.PROGRAM)
-    links = {name: source.links.get(name, 0) for name in _texts(data.get("requires"))}
+    links = {name: source.links.get(name, 0) for name in keys.texts(data.get("requires"))}
     requires = tuple(
         Step(required_id(name), "program", kinds["program"], {"program": name}, link=link)
         for name, link in links.items()
     )
-    taken = {step.id for step in requires}
-    steps = _steps(data["step"], place, source.links, kinds, taken, 1)
-    if len(every_step(steps)) > MAX_STEPS:
-        raise place.error(f"more than the limit of {MAX_STEPS:,} steps.")
+    reader = _StepReader(place, source.links, kinds)
+    steps = reader.steps(data["step"], {step.id for step in requires})
+    if len(every_step(steps)) > keys.MAX_STEPS:
+        raise place.error(f"more than the limit of {keys.MAX_STEPS:,} steps.")
     if reserved := {HOST, PROGRAM} & {step.id for step in steps}:
         raise (place / f'step "{min(reserved)}"').error('the log uses this "id". Choose another.')
     inputs = {name: _input(name, table, place) for name, table in data.get("inputs", {}).items()}
+    inputs.setdefault("message", Input("message", default=""))
     return Program(
         source.name,
         source.file,
         steps,
         description=data.get("description", ""),
-        tags=_texts(data.get("tags")),
-        inputs=inputs
-        if "message" in inputs
-        else inputs | {"message": Input("message", default="")},
+        tags=keys.texts(data.get("tags")),
+        inputs=inputs,
         outputs=data.get("outputs", {}),
         requires=requires,
         health=_health(_tables(data, "health", keys.HEALTH, place), kinds["run"]),
@@ -155,14 +152,6 @@ def _merge(table: dict[str, Json], patch: Mapping[str, Json]) -> None:
             table[key] = value
 
 
-def _texts(value: Json) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value or ())
-
-
-def _expression(value: Json) -> str:
-    return str(value).lower() if isinstance(value, bool) else value or ""
-
-
 def _tables(data: Json, name: str, known: keys.Keys, place: FilePlace) -> list[dict[str, Json]]:
     found = data.get(name, [])
     return [
@@ -178,7 +167,7 @@ def _health(tables: list[dict[str, Json]], run: StepForm) -> tuple[Step, ...]:
             "run",
             run,
             {"run": table["run"]},
-            when=_expression(table.get("when")),
+            when=keys.EXPRESSION.read(table.get("when", "")),
             timeout=table.get("timeout", 60),
             idempotent=True,
             advice=table.get("message") or "A health check failed.",
@@ -210,40 +199,63 @@ def _input(name: str, table: Json, place: FilePlace) -> Input:
 
 def _options(table: Json, place: FilePlace) -> AgentOptions:
     budget = (place / "budget").table(table.get("budget", {}), keys.BUDGET)
-    return AgentOptions(
-        model=table.get("model", ""),
-        base_url=table.get("base_url", ""),
-        rules=_texts(table.get("rules")),
-        allow=_texts(table.get("allow")),
-        deny=_texts(table.get("deny")),
-        tools=_texts(table["tools"]) if "tools" in table else None,
-        without=_texts(table.get("without")),
-        read_only=table.get("read_only", False),
-        budget=Budget(**budget) if budget else None,
-    )
+    given = keys.values(table, keys.AGENT_OPTIONS)
+    given["budget"] = Budget(**budget) if budget else None
+    return AgentOptions(**given)
 
 
-def _steps(
-    tables: list[Json],
-    file: FilePlace,
-    links: Mapping[str, int],
-    kinds: StepForms,
-    outer: set[str],
-    depth: int,
-) -> tuple[Step, ...]:
-    """`outer` holds the ids of the enclosing levels, which a template here can also see."""
-    ids: dict[str, Json] = {}
-    for number, table in enumerate(tables, 1):
-        name = table.get("id", f"step{number}" + (f"_{depth}" if depth > 1 else ""))
-        if not keys.ID.fits(name):
-            raise (file / f"step {number} ({name!r})").error(f'"id" must be {keys.ID.words}.')
-        if name in ids or name in outer:
-            raise (file / f'step "{name}"').error('duplicate "id". Give each step its own.')
-        ids[name] = table
-    taken = outer | set(ids)
-    return tuple(
-        _step(name, table, file, links, kinds, taken, depth) for name, table in ids.items()
-    )
+@frozen
+class _StepReader:
+    """Reads the `[[step]]` tables of one file."""
+
+    file: FilePlace
+    links: Mapping[str, int]
+    kinds: StepForms
+
+    def steps(self, tables: list[Json], outer: set[str], depth: int = 1) -> tuple[Step, ...]:
+        """`outer` holds the ids of the enclosing levels, which a template here can also see."""
+        ids: dict[str, Json] = {}
+        for number, table in enumerate(tables, 1):
+            name = table.get("id", f"step{number}" + (f"_{depth}" if depth > 1 else ""))
+            if not keys.ID.fits(name):
+                place = self.file / f"step {number} ({name!r})"
+                raise place.error(f'"id" must be {keys.ID.words}.')
+            if name in ids or name in outer:
+                place = self.file / f'step "{name}"'
+                raise place.error('duplicate "id". Give each step its own.')
+            ids[name] = table
+        taken = outer | set(ids)
+        return tuple(self._step(name, table, taken, depth) for name, table in ids.items())
+
+    def _step(self, name: str, table: Json, taken: set[str], depth: int) -> Step:
+        place = self.file / f'step "{name}"'
+        if depth > keys.MAX_DEPTH:
+            raise place.error(f'"steps" are nested deeper than the limit of {keys.MAX_DEPTH}.')
+        form = _kind(table, place, self.kinds)
+        for key, needs in _NEEDS.items():
+            if key in table and not any(need in table for need in needs):
+                raise place.error(f'"{key}" needs "' + '" or "'.join(needs) + '".')
+        for variable in table.get("env", ()):
+            if not re.fullmatch(r"[A-Za-z_]\w*", variable):
+                raise place.error(f'"env" has {variable!r}, which is no name for a variable.')
+        kind, body = form.name, table[form.name]
+        common = keys.values({**table, "id": name}, keys.STEP)
+        common.setdefault("attempts", 3 if "until" in table or "until_expr" in table else 1)
+        step = Step(
+            **common,
+            **{key: table[key] for key in _OF_KINDS if key in table},
+            kind=kind,
+            form=form,
+            given={key: table[key] for key in form.keys if key in table},
+            options=_options(table, place),
+            continues=table.get("continue", ""),
+            protect=keys.texts(table.get("protect")),
+            arguments=table.get("with", {}),
+            steps=self.steps(body, taken, depth + 1) if kind == "steps" else (),
+            link=self.links.get(body, 0) if kind == "program" else 0,
+        )
+        form.read(step, place)
+        return step
 
 
 def _kind(table: Json, place: FilePlace, kinds: StepForms) -> StepForm:
@@ -264,45 +276,3 @@ def _kind(table: Json, place: FilePlace, kinds: StepForms) -> StepForm:
         raise place.error(f"it does nothing. Give it one of the keys {', '.join(kinds)}.")
     place.table(table, own)
     return kinds[named[0]]
-
-
-def _step(
-    name: str,
-    table: Json,
-    file: FilePlace,
-    links: Mapping[str, int],
-    kinds: StepForms,
-    taken: set[str],
-    depth: int,
-) -> Step:
-    place = file / f'step "{name}"'
-    if depth > MAX_DEPTH:
-        raise place.error(f'"steps" are nested deeper than the limit of {MAX_DEPTH}.')
-    form = _kind(table, place, kinds)
-    for key, needs in _NEEDS.items():
-        if key in table and not any(need in table for need in needs):
-            raise place.error(f'"{key}" needs "' + '" or "'.join(needs) + '".')
-    for variable in table.get("env", ()):
-        if not re.fullmatch(r"[A-Za-z_]\w*", variable):
-            raise place.error(f'"env" has {variable!r}, which is no name for a variable.')
-    kind, body = form.name, table[form.name]
-    loops = "until" in table or "until_expr" in table
-    step = Step(
-        name,
-        kind,
-        form,
-        {key: table[key] for key in form.keys if key in table},
-        **{key: table[key] for key in _AS_WRITTEN if key in table},
-        when=_expression(table.get("when")),
-        env={key: str(_expression(v) or v) for key, v in table.get("env", {}).items()},
-        until_expr=_expression(table.get("until_expr")),
-        attempts=table.get("attempts", 3 if loops else 1),
-        options=_options(table, place),
-        continues=table.get("continue", ""),
-        protect=_texts(table.get("protect")),
-        arguments=table.get("with", {}),
-        steps=_steps(body, file, links, kinds, taken, depth + 1) if kind == "steps" else (),
-        link=links.get(body, 0) if kind == "program" else 0,
-    )
-    form.read(step, place)
-    return step

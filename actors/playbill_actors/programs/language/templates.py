@@ -7,9 +7,9 @@ the usual replay do not pay for Jinja.
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 from playbill_actors.programs.language.values import (
-    MAX_TEXT,
     Compiled,
     Context,
     Raw,
@@ -19,6 +19,7 @@ from playbill_actors.programs.language.values import (
     as_data,
     as_text,
     as_words,
+    check_size,
 )
 from playbill_events.base import Json
 from playbill_projections.text import suggestion
@@ -32,20 +33,16 @@ def is_template(text: Json) -> bool:
     return isinstance(text, str) and ("{{" in text or "{%" in text)
 
 
-def look_up(holder: Json, key: str, name: str) -> Json:
-    if isinstance(holder, Mapping) and key in holder:
-        return holder[key]
-    if isinstance(holder, Sparse):
-        return Sparse()
-    known = list(holder) if isinstance(holder, Mapping) else []
-    raise TemplateError(f'{name} has no "{key}". {suggestion(key, known)}'.rstrip(". "))
-
-
 def _follow(reference: Reference, context: Context) -> Json:
     value: Json = context
-    name = "the template"
-    for key in reference:
-        value, name = look_up(value, key, name), key
+    for name, key in pairwise(("the template", *reference)):
+        if isinstance(value, Mapping) and key in value:
+            value = value[key]
+        elif isinstance(value, Sparse):
+            value = Sparse()
+        else:
+            known = list(value) if isinstance(value, Mapping) else []
+            raise TemplateError(f'{name} has no "{key}". {suggestion(key, known)}'.rstrip(". "))
     return value
 
 
@@ -58,21 +55,17 @@ def _template(source: str, shell: bool) -> Compiled:
 
         return compile_template(source, shell)
     references = [tuple(name.split(".")) for name in parts[1::3]]
-    shows = [
-        as_words if shell and not raw else _unmarked if shell else as_text for raw in parts[2::3]
-    ]
+    filters = parts[2::3]
 
     def run(context: Context) -> str:
         pieces = [literals[0]]
-        for reference, show, literal in zip(references, shows, literals[1:], strict=True):
-            pieces += show(_follow(reference, context)), literal
+        for reference, raw, literal in zip(references, filters, literals[1:], strict=True):
+            value = _follow(reference, context)
+            value = Raw(as_text(value)) if raw else value
+            pieces += as_words(value) if shell else as_text(value), literal
         return "".join(pieces)
 
     return Compiled(run, frozenset(references))
-
-
-def _unmarked(value: Json) -> str:
-    return as_words(Raw(as_text(value)))
 
 
 @lru_cache(maxsize=4096)
@@ -90,8 +83,7 @@ def render(source: str, context: Context, *, shell: bool = False) -> str:
     if not is_template(source):
         return source
     text: str = _template(source, shell).run(context)
-    if len(text) > MAX_TEXT:
-        raise TemplateError(f"it gives more than the limit of {MAX_TEXT:,} characters")
+    check_size(len(text))
     return text
 
 

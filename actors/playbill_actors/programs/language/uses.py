@@ -2,22 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from playbill_actors.programs.language.model import AgentOptions, Program, Step, every_step
+from attrs import asdict
+
+from playbill_actors.programs.language.model import Program, Step, every_step
 from playbill_actors.programs.language.templates import references_in, references_of
 from playbill_actors.programs.language.values import Reference
 from playbill_events.base import Json
-
-
-def option_templates(options: AgentOptions) -> dict[str, Json]:
-    return {
-        "model": options.model,
-        "base_url": options.base_url,
-        "rules": options.rules,
-        "allow": options.allow,
-        "deny": options.deny,
-        "tools": options.tools,
-        "without": options.without,
-    }
 
 
 def step_templates(step: Step) -> dict[str, Json]:
@@ -33,7 +23,7 @@ def step_templates(step: Step) -> dict[str, Json]:
         "until": step.until,
         "message": step.advice,
         "with": step.arguments,
-        **option_templates(step.options),
+        **asdict(step.options),
     }
 
 
@@ -71,7 +61,7 @@ def reads_message(program: Program) -> bool:
 def _references(program: Program, given: Collection[str] = ()) -> set[Reference]:
     defaults = [each.default for name, each in program.inputs.items() if name not in given]
     messages = [case.message for case in program.aborts]
-    own = [defaults, messages, option_templates(program.options), closing_templates(program)]
+    own = [defaults, messages, asdict(program.options), closing_templates(program)]
     found = set(references_in(own))
     for step in every_step(program.health + program.steps):
         found.update(step_references(step))

@@ -36,6 +36,11 @@ class Compiled:
     references: frozenset[Reference]
 
 
+def check_size(size: int) -> None:
+    if size > MAX_TEXT:
+        raise TemplateError(f"it gives more than the limit of {MAX_TEXT:,} characters")
+
+
 def as_data(value: Json) -> Json:
     """The value as plain JSON data."""
     if value is None or isinstance(value, bool | int):
@@ -57,11 +62,8 @@ def as_text(value: Json) -> str:
     if isinstance(value, str):
         return value
     data = as_data(value)
-    return "" if data is None or value == Sparse() and type(value) is Sparse else _json(data)
-
-
-def _json(data: Json) -> str:
-    return json.dumps(data, ensure_ascii=False)
+    is_empty = data is None or (type(value) is Sparse and not value)
+    return "" if is_empty else json.dumps(data, ensure_ascii=False)
 
 
 def as_words(value: Json) -> str:
