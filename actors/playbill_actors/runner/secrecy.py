@@ -7,11 +7,11 @@ command hand it over.
 
 import json
 import re
-from collections.abc import Callable, Container
+from collections.abc import Container
 
 from attrs import Factory, define
 
-from playbill_actors.secrets.known import PLACEHOLDER, placeholder
+from playbill_actors.secrets.replacing import PLACEHOLDER, placeholder, respell
 from playbill_actors.secrets.tokens import is_token_name
 from playbill_events.base import Json
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
@@ -35,19 +35,9 @@ def tokens_in(text: str) -> list[str]:
     return list(filter(is_token_name, names_in(text)))
 
 
-def _substitute(data: Json, spell: Callable[[str], str]) -> Json:
-    if isinstance(data, str):
-        return PLACEHOLDER.sub(lambda found: spell(found[1]), data)
-    if isinstance(data, dict):
-        return {_substitute(key, spell): _substitute(item, spell) for key, item in data.items()}
-    return [_substitute(item, spell) for item in data] if isinstance(data, list | tuple) else data
-
-
 def disarm(data: Json, but: Container[str] = ()) -> Json:
     """Respell placeholders so that they stay text."""
-    return _substitute(
-        data, lambda name: placeholder(name) if name in but else f"[withheld:{name}]"
-    )
+    return respell(data, lambda name: placeholder(name) if name in but else f"[withheld:{name}]")
 
 
 def disarmed_in(data: Json) -> list[str]:
@@ -89,4 +79,4 @@ class Secrecy:
                 raise Forgotten(self._questions[name])
             return placeholder(self._renewed.get(name, name))
 
-        return _substitute(data, spell) if self._forgotten else data
+        return respell(data, spell) if self._forgotten else data

@@ -12,16 +12,10 @@ from typing import Literal, get_origin
 import attrs
 
 from playbill_actors.config.reading import encoding_of
-from playbill_actors.secrets import tokens, weak
+from playbill_actors.secrets import replacing, tokens, weak
 from playbill_actors.secrets.assignments import Assignment, secrets_of
-from playbill_actors.secrets.replacing import (
-    MIN_DECLARED_LENGTH,
-    MIN_LENGTH,
-    PLACEHOLDER,
-    any_of,
-    placeholder,
-    replace_tokens,
-)
+from playbill_actors.secrets.names import MIN_DECLARED_LENGTH, MIN_LENGTH
+from playbill_actors.secrets.replacing import PLACEHOLDER, placeholder
 from playbill_events.base import Blob, Json
 from playbill_events.messages import Image, ToolCall
 
@@ -151,17 +145,11 @@ class Secrets:
     def as_typed(self, call: ToolCall) -> ToolCall:
         """A logged call with what the model spelled out put back, such as a test's made-up key."""
 
-        def restore(data: Json) -> Json:
-            if isinstance(data, dict):
-                return {restore(key): restore(item) for key, item in data.items()}
-            if isinstance(data, list):
-                return [restore(item) for item in data]
-            return PLACEHOLDER.sub(spell, data) if isinstance(data, str) else data
+        def spell(name: str) -> str:
+            return self.reveal(placeholder(name)) if name in self._typed else placeholder(name)
 
-        def spell(match: re.Match[str]) -> str:
-            return self._values.get(match[1], match[0]) if match[1] in self._typed else match[0]
-
-        return attrs.evolve(call, arguments=restore(call.arguments)) if self._typed else call
+        arguments = replacing.respell(call.arguments, spell) if self._typed else call.arguments
+        return attrs.evolve(call, arguments=arguments)
 
     def redact(self, text: str) -> str:
         """Replace secrets, and lone surrogates, which no UTF-8 consumer accepts."""
@@ -169,10 +157,10 @@ class Secrets:
             text = _SURROGATE.sub("\ufffd", text)
         if any(value in text for value in self._hidden):
             text = self._sought().sub(lambda match: self._hidden.get(match[0], match[0]), text)
-        return replace_tokens(text, self._name_token)
+        return replacing.replace_tokens(text, self._name_token)
 
     def _sought(self) -> re.Pattern[str]:
-        self._pattern = self._pattern or any_of(self._hidden)
+        self._pattern = self._pattern or replacing.any_of(self._hidden)
         return self._pattern
 
     def _name_token(self, kind: str, token: str) -> str:
@@ -201,14 +189,11 @@ class Secrets:
 
     def found_in(self, content: str | bytes) -> bool:
         if isinstance(content, bytes):
-            if encoding_of(content) == "utf-16" and self.found_in(
-                content.decode("utf-16", "replace")
-            ):
+            is_wide = encoding_of(content) == "utf-16"
+            if is_wide and self.found_in(content.decode("utf-16", "replace")):
                 return True
-            known = (text.encode(errors="surrogateescape") for text in self._hidden)
-            return any(text in content for text in known) or tokens.holds_token(
-                content.decode("latin-1")
-            )
+            known = any(text.encode(errors="surrogateescape") in content for text in self._hidden)
+            return known or tokens.holds_token(content.decode("latin-1"))
         return any(text in content for text in self._hidden) or tokens.holds_token(content)
 
     def taints_json(self, text: str) -> bool:

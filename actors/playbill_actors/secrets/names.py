@@ -2,6 +2,11 @@
 
 import re
 
+MIN_LENGTH = 8
+"""A shorter value is no secret unless declared one: it would match too much ordinary text."""
+
+MIN_DECLARED_LENGTH = 4
+
 _SURE = (
     r"(?:(?:API|ACCESS|SECRET|PRIVATE)[_-]?KEY|_KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?"
     r"|AUTHORIZATION)$"

@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from playbill_actors.secrets.tokens import find_tokens
-
-MIN_LENGTH = 8
-"""A shorter value is no secret unless declared one: it would match too much ordinary text."""
-
-MIN_DECLARED_LENGTH = 4
 
 PLACEHOLDER = re.compile(r"\[REDACTED:([\w.-]+)\]")
 
 
 def placeholder(name: str) -> str:
     return f"[REDACTED:{name}]"
+
+
+def respell(data: Any, spell: Callable[[str], str]) -> Any:
+    """Text or JSON data, with each placeholder replaced by what `spell` makes of its name."""
+    if isinstance(data, str):
+        return PLACEHOLDER.sub(lambda found: spell(found[1]), data)
+    if isinstance(data, dict):
+        return {respell(key, spell): respell(item, spell) for key, item in data.items()}
+    return [respell(item, spell) for item in data] if isinstance(data, list | tuple) else data
 
 
 def any_of(texts: Iterable[str]) -> re.Pattern[str]:

@@ -3,10 +3,11 @@
 import os
 import secrets
 import shutil
-import subprocess
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from subprocess import DEVNULL, PIPE
 
 import trio
 
@@ -100,30 +101,18 @@ async def spawn(command: Command, env: Environment) -> AsyncIterator[Child]:
     found = shutil.which(command.binary, path=env.get("PATH", os.defpath))
     if found is None:
         raise StartError(f"{command.binary} is not on PATH")
-    cwd = os.path.abspath(command.cwd or ".")
+    argv, cwd = [os.path.abspath(found), *command.args], os.path.abspath(command.cwd)
     token = secrets.token_hex(8)
-    pipe, null = subprocess.PIPE, subprocess.DEVNULL
-    reaper = await trio.lowlevel.open_process(
-        [sys.executable, "-P", trees.__file__, token, str(GRACE)],
-        stdin=pipe,
-        stdout=null,
-        stderr=null,
-        start_new_session=True,
-    )
+    environ = {**env, **command.env, "PWD": cwd, **trees.marked(env, token)}
+    start = partial(trio.lowlevel.open_process, stdin=PIPE, start_new_session=True)
+    reaping = [sys.executable, "-P", trees.__file__, token, str(GRACE)]
+    reaper = await start(reaping, stdout=DEVNULL, stderr=DEVNULL)
     assert reaper.stdin is not None
     process = None
     try:
         with trio.CancelScope(shield=True):
             try:
-                process = await trio.lowlevel.open_process(
-                    [os.path.abspath(found), *command.args],
-                    stdin=pipe,
-                    stdout=pipe,
-                    stderr=pipe,
-                    cwd=cwd,
-                    env={**env, **command.env, "PWD": cwd, **trees.marked(env, token)},
-                    start_new_session=True,
-                )
+                process = await start(argv, stdout=PIPE, stderr=PIPE, cwd=cwd, env=environ)
             except (OSError, ValueError) as error:
                 raise StartError(f"{found} did not start: {error}") from None
             await reaper.stdin.send_all(str(process.pid).encode())

@@ -100,9 +100,8 @@ class CodexParser(Parser):
             case _:
                 raise UnknownMessage
 
-    def finish(self) -> Iterator[Output]:
-        if self._error:
-            yield Result(False, error=self._error)
+    def finish(self) -> Result | None:
+        return Result(False, error=self._error) if self._error else None
 
 
 class CodexDialogue(rpc.RpcDialogue):

@@ -7,8 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from attrs import asdict, evolve
 
-from playbill_actors.secrets.names import is_surely_secret
-from playbill_actors.secrets.replacing import MIN_LENGTH
+from playbill_actors.secrets.names import MIN_LENGTH, is_surely_secret
 from playbill_actors.vendor_clis import reply, request
 from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
 from playbill_actors.vendor_clis.command import Command, Options, RequestError
@@ -170,7 +169,8 @@ class _ProviderExchange:
             # Not splitlines(): JSON may hold U+2028 as it is.
             for line in text.split("\n"):
                 outputs += lines.feed(line, source)
-        return reply.parsed([*outputs, *parser.finish()], lines.diagnostics, self._printed)
+        outputs += filter(None, [parser.finish()])
+        return reply.parsed(outputs, lines.diagnostics, self._printed)
 
     async def _classify_error(self, adapter: Adapter) -> Wire:
         error = self._fields.get("error")

@@ -110,17 +110,14 @@ async def _listen(
                     done.outputs.append(output)
             # A CLI that has had its say and then lingers is not waited for.
             settled = done.result is not None or parser.looks_finished
-            listening.deadline = min(
-                deadline, trio.current_time() + LINGER if settled else deadline
-            )
+            patience = LINGER if settled else math.inf
+            listening.deadline = min(deadline, trio.current_time() + patience)
         await child.process.wait()
     done.stdout, done.diagnostics = "".join(kept), lines.diagnostics
     if size > MAX_OUTPUT or child.dropped_lines:
         note = "The output is too long, and some of it is left out."
         done.diagnostics.append(Diagnostic("truncated", "stdout", len(kept) + 1, note))
-    for output in parser.finish():
-        if isinstance(output, Result):
-            done.result = output
+    done.result = parser.finish() or done.result
     if not as_json and child.process.returncode == 0 and (text := done.stdout.strip()):
         done.outputs.append(Text(text))
         done.result = Result(True, text)

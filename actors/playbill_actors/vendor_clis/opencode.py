@@ -84,9 +84,8 @@ class OpencodeParser(Parser):
     def looks_finished(self) -> bool:
         return self._verdict is not None
 
-    def finish(self) -> Iterator[Output]:
-        if self._verdict:
-            yield evolve(self._verdict, tokens=self._tokens, cost=self._cost)
+    def finish(self) -> Result | None:
+        return self._verdict and evolve(self._verdict, tokens=self._tokens, cost=self._cost)
 
 
 class Opencode(Adapter):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from attrs import frozen
 
 from playbill_actors.vendor_clis.fields import Fields, load_json, load_object
-from playbill_actors.vendor_clis.output import CliToolCall, Diagnostic, Output
+from playbill_actors.vendor_clis.output import CliToolCall, Diagnostic, Output, Result
 
 MAX_DIAGNOSTICS = 100
 MAX_FRAGMENT = 500
@@ -32,9 +32,9 @@ class Parser(ABC):
         """Whether `finish` would give a result, were the stream to end here."""
         return False
 
-    def finish(self) -> Iterator[Output]:
-        """What only the end of the stream can tell."""
-        return iter(())
+    def finish(self) -> Result | None:
+        """The result, if only the end of the stream can tell it."""
+        return None
 
 
 @frozen

@@ -4,14 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from playbill_actors.secrets.names import is_surely_secret
-from playbill_actors.secrets.replacing import (
-    MIN_DECLARED_LENGTH,
-    MIN_LENGTH,
-    any_of,
-    placeholder,
-    replace_tokens,
-)
+from playbill_actors.secrets.names import MIN_DECLARED_LENGTH, MIN_LENGTH, is_surely_secret
+from playbill_actors.secrets.replacing import any_of, placeholder, replace_tokens
 
 
 class Redactor:

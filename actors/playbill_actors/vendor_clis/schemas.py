@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from playbill_actors.config.schemas import violations
@@ -58,13 +59,10 @@ def answer_fault(schema: Schema, result: Result) -> str | None:
 
     value: Any = result.data
     if value is None:
-        fenced = _FENCED.findall(result.text)
-        for candidate in (result.text, *fenced[-1:]):
-            try:
+        for candidate in (result.text, *_FENCED.findall(result.text)[-1:]):
+            with suppress(ValueError):
                 value = load_json(candidate)
                 break
-            except ValueError:
-                continue
         else:
             return "it is not JSON"
     try:
