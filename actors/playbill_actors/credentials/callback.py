@@ -3,7 +3,6 @@
 import queue
 import socketserver
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from hmac import compare_digest
 from http.server import BaseHTTPRequestHandler
@@ -15,22 +14,27 @@ PATH = "/callback"
 POLL = 0.1
 
 
-class Callback:
+class Callback(socketserver.ThreadingTCPServer):
     """Listens on loopback for the one answer that carries `state`."""
+
+    allow_reuse_address = daemon_threads = True
 
     def __init__(self, port: int, state: str) -> None:
         self._state = state
         self._landed: queue.SimpleQueue[str] = queue.SimpleQueue()
         try:
-            self._server = _CallbackServer(port, self._land)
+            super().__init__(("127.0.0.1", port), _Page)
         except (OSError, OverflowError) as error:
             raise UsageError(f"Cannot listen on port {port} for the sign-in: {error}.") from None
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}{PATH}"
-        threading.Thread(target=self._server.serve_forever, args=(POLL,), daemon=True).start()
+        self.url = f"http://127.0.0.1:{self.server_address[1]}{PATH}"
+        threading.Thread(target=self.serve_forever, args=(POLL,), daemon=True).start()
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Browsers open connections that they never use."""
 
     def poll(self, pasted: str | None) -> str | None:
         """The code, from what was pasted or from the browser. Raises UsageError on a refusal."""
@@ -49,7 +53,8 @@ class Callback:
         state = _fields(address).get("state", "")
         return compare_digest(state.encode(errors="replace"), self._state.encode())
 
-    def _land(self, address: str) -> tuple[int, str]:
+    def land(self, address: str) -> tuple[int, str]:
+        """The status and the text of the page that the browser gets."""
         if "error" in _fields(address) and "state" not in _fields(address):
             # Without the state any page could have sent it, so it does not end the wait.
             return 400, "The sign-in was refused. Paste this address in the terminal to see why."
@@ -71,19 +76,8 @@ def _code(address: str) -> str:
     return fields["code"]
 
 
-class _CallbackServer(socketserver.ThreadingTCPServer):
-    allow_reuse_address = daemon_threads = True
-
-    def __init__(self, port: int, land: Callable[[str], tuple[int, str]]) -> None:
-        self.land = land
-        super().__init__(("127.0.0.1", port), _Page)
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        """Browsers open connections that they never use."""
-
-
 class _Page(BaseHTTPRequestHandler):
-    server: _CallbackServer
+    server: Callback
     timeout = 10
 
     def do_GET(self) -> None:

@@ -91,3 +91,4 @@ class Abort:
 
 
 Command: TypeAlias = Submit | Inject | Cancel | Reply | Shutdown | Abort
+"""On the wire, each one's kind is its name in lower case."""

@@ -7,26 +7,14 @@ mistake hears of it, and the string "false" never grants anything.
 import base64
 import json
 import re
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 import attrs
 
 from playbill_actors.config.reading import IMAGE_TYPES, refuse_number
 from playbill_actors.config.typed import Misfit, Reader
-from playbill_actors.protocol.frames import (
-    PROTOCOL,
-    Abort,
-    Cancel,
-    Command,
-    Error,
-    Frame,
-    Inject,
-    Ready,
-    Reply,
-    Shutdown,
-    Snapshot,
-    Submit,
-)
+from playbill_actors.protocol import frames
+from playbill_actors.protocol.frames import PROTOCOL, Command, Frame, Inject, Reply, Submit
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import Json, Record
 from playbill_events.codec import record_data, to_data
@@ -42,20 +30,13 @@ MAX_IMAGES = 20
 OVERSIZED = f"The frame is larger than the limit of {MAX_FRAME:,} bytes. Send less at once."
 
 FRAME_KINDS: dict[type, str] = {
-    Ready: "ready",
-    Snapshot: "snapshot",
+    frames.Ready: "ready",
+    frames.Snapshot: "snapshot",
     Record: "event",
     RequestOpened: "request",
-    Error: "error",
+    frames.Error: "error",
 }
-COMMAND_KINDS: dict[type, str] = {
-    Submit: "submit",
-    Inject: "inject",
-    Cancel: "cancel",
-    Reply: "reply",
-    Shutdown: "shutdown",
-    Abort: "abort",
-}
+COMMAND_KINDS: dict[type, str] = {cls: cls.__name__.lower() for cls in get_args(Command)}
 _COMMANDS = {kind: cls for cls, kind in COMMAND_KINDS.items()}
 _EXAMPLE = '{"kind": "submit", "data": {"text": "Hello"}}'
 _SURROGATES = re.compile("[\ud800-\udfff]")
@@ -172,31 +153,23 @@ def _build(kind: str, fields: dict[str, Json]) -> Command:
     return command
 
 
-def _bounded(value: Json, name: str) -> Json:
+def _bounded(value: Json, name: str, depth: int = 0) -> Json:
+    """A field of a command, or a part of an answer, within the limits."""
+    if isinstance(value, str):
+        if len(value) > MAX_TEXT:
+            field = one_line(name, 40)
+            raise Refused(f'"{field}" is longer than the limit of {MAX_TEXT:,} characters.')
+        # JSON can spell half a character, which UTF-8 cannot store.
+        return _SURROGATES.sub("\ufffd", value)
     if name == "images" and isinstance(value, list) and len(value) > MAX_IMAGES:
         raise Refused(f"A submit takes at most {MAX_IMAGES} images.")
-    return _answer(value, name) if name == "answer" or isinstance(value, str) else value
-
-
-def _text(text: str, name: str) -> str:
-    if len(text) > MAX_TEXT:
-        raise Refused(
-            f'"{one_line(name, 40)}" is longer than the limit of {MAX_TEXT:,} characters.'
-        )
-    # JSON can spell half a character, which UTF-8 cannot store.
-    return _SURROGATES.sub("\ufffd", text)
-
-
-def _answer(value: object, name: str, depth: int = 0) -> Json:
-    if isinstance(value, str):
-        return _text(value, name)
+    if name != "answer" or not isinstance(value, dict | list):
+        return value
     if isinstance(value, dict) and depth == 0:
-        return {_text(key, name): _answer(item, name, 1) for key, item in value.items()}
+        return {_bounded(key, name): _bounded(item, name, 1) for key, item in value.items()}
     if isinstance(value, list) and depth < 2:
-        return [_answer(item, name, 2) for item in value]
-    if isinstance(value, dict | list):
-        raise Refused("The answer to a question is a string, a boolean or an array of strings.")
-    return value
+        return [_bounded(item, name, 2) for item in value]
+    raise Refused("The answer to a question is a string, a boolean or an array of strings.")
 
 
 def _check_image(image: Image) -> None:

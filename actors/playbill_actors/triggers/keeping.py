@@ -9,15 +9,8 @@ import trio
 
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.triggers import timers
 from playbill_actors.triggers.background import Background, Job
-from playbill_actors.triggers.timers import (
-    FORMS,
-    describe,
-    first_tick,
-    local_zone,
-    next_tick,
-    parse_schedule,
-)
 from playbill_events.base import HOST, Event
 from playbill_events.errors import UsageError
 from playbill_events.run import InputReceived, RunNoted
@@ -57,12 +50,11 @@ class Triggers:
             raise UsageError("A timer needs a text to deliver.")
         if len(self.background.timers) >= MAX_TIMERS:
             raise UsageError(f"A run may have {MAX_TIMERS} timers. Cancel one first.")
-        zone = zone or local_zone(self._context.environ)
-        due = first_tick(datetime.now(UTC), zone, cron, at, delay).isoformat()
+        zone = zone or timers.local_zone(self._context.environ)
+        due = timers.first_tick(datetime.now(UTC), zone, cron, at, delay).isoformat()
         name = f"timer-{self.background.timers_set + 1}"
-        self._journal.append(
-            to or HOST, timer := Scheduled(name, prompt, due, cron or "", zone, to, by)
-        )
+        timer = Scheduled(name, prompt, due, cron or "", zone, to, by)
+        self._journal.append(to or HOST, timer)
         self._begun.set()
         return timer
 
@@ -78,10 +70,8 @@ class Triggers:
 
     def open_work(self, agent: str | None = None) -> dict[str, str]:
         """A line about each timer and job, by id: all, or those that report to one agent."""
-        timers = [
-            t for t in self.background.timers.values() if agent is None or t.to in ("", agent)
-        ]
-        return {timer.id: f"{timer.id}: {describe(timer)}" for timer in timers} | {
+        own = (t for t in self.background.timers.values() if agent is None or t.to in ("", agent))
+        return {timer.id: f"{timer.id}: {timers.describe(timer)}" for timer in own} | {
             name: f"{name}: {job.started.kind} {job.started.title}\n{job.printed[-2000:]}".strip()
             for name, job in self.background.jobs.items()
             if agent in (None, job.owner)
@@ -91,12 +81,13 @@ class Triggers:
         """Do what a person typed after `/schedule`, and return what to tell them."""
         match line.split():
             case [] | ["list"]:
-                return "\n".join(self.open_work().values()) or f"Nothing is scheduled. {FORMS}"
+                listed = "\n".join(self.open_work().values())
+                return listed or f"Nothing is scheduled. {timers.FORMS}"
             case ["cancel", name]:
                 self.cancel(name, by)
                 return f"Cancelled {name}."
-        timer = self.schedule(**parse_schedule(line), by=by)
-        return f"Set {timer.id}: {describe(timer)}"
+        timer = self.schedule(**timers.parse_schedule(line), by=by)
+        return f"Set {timer.id}: {timers.describe(timer)}"
 
     def attend(self, call_id: str) -> trio.CancelScope:
         """Claim a job for this process. The scope is cancelled when the job is to stop."""
@@ -157,7 +148,7 @@ class Triggers:
     def _fire(self, timer: Scheduled, now: datetime) -> None:
         events, following = list[Event](), None
         try:
-            following = next_tick(timer.cron, timer.zone, now) if timer.cron else None
+            following = timers.next_tick(timer.cron, timer.zone, now) if timer.cron else None
         except UsageError as error:
             events.append(RunNoted(f"{timer.id} cannot go on here. {error}", "warning"))
         events.append(TimerFired(timer.id, timer.due, following.isoformat() if following else ""))
