@@ -11,6 +11,8 @@ from playbill_events.settings import AgentSpec
 FaultKind: TypeAlias = Literal[
     "auth", "rate-limit", "overflow", "transient", "permanent", "interrupted", "cancelled"
 ]
+FaultCause: TypeAlias = Literal["", "credit", "unreached", "stalled", "recurring", "held"]
+SwitchReason: TypeAlias = Literal["failing", "credit", "limit", "resting", "back"]
 Ending: TypeAlias = Literal["success", "failed", "aborted"]
 Stop: TypeAlias = Literal["end", "length", "refusal", "partial"]
 
@@ -71,7 +73,7 @@ class ModelCalled(Event):
     purpose: Literal["turn", "compact"] = "turn"
     attempt: int = 1
     delay: float = 0.0
-    """Seconds to wait first, on a retry."""
+    """Seconds to wait first, on a retry. A wait of over a second is a `ModelWaiting`."""
 
 
 @stored_as("model.streamed")
@@ -109,6 +111,57 @@ class ModelFailed(Event):
     kind: FaultKind
     message: str
     retry_after: float | None = None
+    """The seconds that the vendor asked to be left alone."""
+    cause: FaultCause = ""
+    """What bears on waiting: `credit` is out, the address was `unreached`, the reply `stalled`,
+    the fault is a `recurring` one that time does not cure, or the call was `held` back unsent
+    because another to the same endpoint had just failed."""
+    seconds: float = 0.0
+    """How long the attempt took."""
+
+
+@stored_as("model.waiting")
+@frozen
+class ModelWaiting(Event):
+    """A failed call will be tried again at `until`, in this process or after a resume.
+
+    The wait ends with `ModelWoke`, or with the agent's next call, switch or end of turn.
+    """
+
+    model: str
+    seconds: float
+    until: str
+    kind: FaultKind = "transient"
+    """Of the failure that led to it."""
+
+
+@stored_as("model.woke")
+@frozen
+class ModelWoke(Event):
+    """A wait ran out, or `by` cut it short with `early` seconds left."""
+
+    by: str = ""
+    early: float = 0.0
+
+
+@stored_as("model.switched")
+@frozen
+class ModelSwitched(Event):
+    """The agent goes on with `model`, which is its first choice or one of the run's fallbacks.
+
+    `previous` kept `failing`, is out of `credit`, has hit a `limit`, or is `resting` after it
+    failed another call. Or else the agent goes `back` to a model whose rest is over.
+    """
+
+    model: str
+    previous: str
+    why: SwitchReason
+    until: str = ""
+    """When `previous` is worth another try."""
+    stated: bool = False
+    """Whether its vendor named that time."""
+    lost: bool = False
+    """Whether the call in hand has given up on `previous`."""
 
 
 @stored_as("context.compacted")

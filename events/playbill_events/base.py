@@ -1,6 +1,7 @@
 """What every event is, and the envelope it travels in."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 from attrs import frozen
@@ -55,3 +56,8 @@ class Record:
     actor: str
     event: Event
     hash: str
+
+
+def timestamp(time: datetime) -> str:
+    """A time as the log spells it."""
+    return time.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"

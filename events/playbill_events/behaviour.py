@@ -70,6 +70,12 @@ class Change(Enum):
     BRIEF_AGAIN_BEFORE_INPUT = 3
     """An agent that is taken up again is briefed before its next input. It was optional."""
 
+    OUTAGES_ARE_OUTLASTED = 3
+    """A failing model is waited for until patience ends, or left for a fallback.
+
+    It got six tries, and no wait of over ten minutes.
+    """
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

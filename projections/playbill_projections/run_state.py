@@ -5,7 +5,7 @@ from datetime import datetime
 from attrs import Factory, define, frozen
 
 from playbill_events.agent import InputTaken, ModelCalled, ModelReplied
-from playbill_events.base import Json, Record
+from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
@@ -25,6 +25,7 @@ from playbill_events.run import (
 )
 from playbill_events.settings import Settings
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
+from playbill_projections.waits import FOLDED, Waits
 
 
 @frozen
@@ -77,6 +78,7 @@ class RunState:
     inputs: dict[str, InputReceived] = Factory(dict)
     """The input queue, oldest first."""
     notes: list[InputReceived] = Factory(list)
+    waits: Waits = Factory(Waits)
 
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
@@ -104,6 +106,11 @@ class RunState:
     @property
     def next_request_id(self) -> str:
         return f"req-{self.requests + 1}"
+
+    @property
+    def wakes_at(self) -> str | None:
+        """When a wait for a model ends or a timer is due, whichever is first."""
+        return None if self.status in ("success", "failed", "aborted") else self.waits.first_end
 
     @property
     def seconds(self) -> float:
@@ -165,6 +172,10 @@ class RunState:
 
     def _call(self, record: Record, event: ModelCalled) -> None:
         self.calls += event.attempt == 1
+        self.waits.evolve(record)
+
+    def _wait(self, record: Record, event: Event) -> None:
+        self.waits.evolve(record)
 
     def _spend(self, record: Record, event: ModelReplied) -> None:
         model = event.message.origin
@@ -214,6 +225,7 @@ class RunState:
 
 
 _FOLDS: dict[type, Json] = {
+    **dict.fromkeys(FOLDED, RunState._wait),
     RunStarted: RunState._start,
     RunResumed: RunState._resume,
     RunConfigured: RunState._configure,
@@ -257,6 +269,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "files_changed": len(run.changes),
         "file_notes": list(run.file_notes),
         "pending": [_pending_data(pending) for pending in run.pending.values()],
+        "wakes_at": run.wakes_at,
         "failure": to_data(run.failure),
     }
 

@@ -58,6 +58,19 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    """Such as `6 s`, `2 min 5 s` or `3 h 20 min`."""
+    minutes, rest = divmod(max(round(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = ((hours, "h"), (minutes, "min"), (0 if hours else rest, "s"))
+    return " ".join(f"{number} {unit}" for number, unit in parts if number) or "0 s"
+
+
+def moment(time: str) -> str:
+    """A time in the log, to the second."""
+    return f"{time[:10]} {time[11:19]} UTC"
+
+
 def money(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"

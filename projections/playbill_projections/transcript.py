@@ -20,6 +20,7 @@ from playbill_projections.entries import (
     UserEntry,
 )
 from playbill_projections.text import count, some_names
+from playbill_projections.waits import describe_outage
 
 PRINTED = 8000
 """Characters kept of what a running call prints."""
@@ -154,6 +155,12 @@ class Transcript:
         if event.kind != "cancelled":
             text = f"The model call failed ({event.kind}): {event.message}"
             self._notice(record, text, "retry", "warning")
+
+    def _outlast(self, record: Record, event: Event) -> None:
+        if text := describe_outage(event):
+            self._notice(
+                record, text, "note" if isinstance(event, agent.ModelSwitched) else "retry"
+            )
 
     def _compact(self, record: Record, event: agent.ContextCompacted) -> None:
         kept = f" and {count(event.kept, 'message')}" if event.kept else ""
@@ -323,6 +330,9 @@ _FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
     agent.ModelStreamed: Transcript._stream,
     agent.ModelReplied: Transcript._reply,
     agent.ModelFailed: Transcript._fail,
+    agent.ModelWaiting: Transcript._outlast,
+    agent.ModelWoke: Transcript._outlast,
+    agent.ModelSwitched: Transcript._outlast,
     agent.ContextCompacted: Transcript._compact,
     agent.TurnFinished: Transcript._end_turn,
     tools.ToolInspected: Transcript._inspect,

@@ -91,6 +91,8 @@ class ViewFold:
         elif isinstance(event, agent.ModelCalled | agent.InputTaken):
             if view.status != "running":
                 view = evolve(view, status="running", doing="", since=record.time)
+            if isinstance(event, agent.ModelCalled) and event.model != view.model:
+                view = evolve(view, model=event.model)
         elif isinstance(event, agent.AgentSignalled) and event.kind == "status":
             view = evolve(view, doing=one_line(event.text))
         elif isinstance(event, agent.TurnFinished):
@@ -130,6 +132,7 @@ class ViewFold:
             usage=self._usage.total,
             samples=tuple(self._usage.samples),
             context=self._usage.fullness(),
+            wait=state.waits.for_model,
         )
 
     def checkpoint(self) -> Checkpoint:

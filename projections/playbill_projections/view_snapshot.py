@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from attrs import frozen
 
+from playbill_events.agent import ModelWaiting
 from playbill_events.base import Record
 from playbill_events.files import FileChange
 from playbill_events.messages import Usage
@@ -33,6 +34,8 @@ class AgentView:
     doing: str = ""
     since: str = ""
     """When its turn began, or was resumed."""
+    model: str = ""
+    """The one that it called last."""
 
 
 @frozen
@@ -80,6 +83,8 @@ class ViewSnapshot:
     samples: tuple[Sample, ...]
     context: tuple[int, int]
     """Tokens in the context of the agent that spoke last, and its window."""
+    wait: ModelWaiting | None = None
+    """Of the waits for a model, the one that ends first."""
 
     @property
     def seq(self) -> int:

@@ -71,6 +71,11 @@ def a_command_other_than_the_allowed_one(cli):
     run(cli, shell("ls"), "--allow", "shell(echo *)")
 
 
+@scene(Change.OUTAGES_ARE_OUTLASTED)
+def six_failures_in_a_row(cli):
+    run(cli, [{"text": "Done.", "errors": [{"kind": "transient", "retry_after": 0}] * 6}], code=1)
+
+
 @scene(Change.NOTES_BEFORE_INPUT)
 def a_message_after_an_edit_by_hand(cli):
     run(cli, [tool("write_file", path="notes", content="a"), "Done.", "Seen."], "--yes")

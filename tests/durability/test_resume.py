@@ -121,12 +121,12 @@ def test_a_larger_budget_lifts_a_stop_and_the_run_follows_a_moved_folder(cli):
 
 def test_a_run_that_an_outage_failed_retries_only_its_failed_step(cli):
     program = '[[step]]\nid = "a"\nrun = "echo a >> ../marks"\n[[step]]\nid = "b"\nagent = "Go."\n'
-    outage = Reply("Done.", faults=[Fault(503, retry_after=0)] * 6)
+    outage = Reply("Done.", faults=[Fault(503, retry_after=0)])
     with ModelServer([outage]) as server:
-        cli("run", cli.write("p.toml", program), *served(cli, server)[3:], code=1)
+        cli("run", cli.write("p.toml", program), *served(cli, server)[3:], "--patience", 0, code=1)
         assert cli.show()["failure"]["step"] == "b"
         cli("resume", "last")
-    assert marks(cli) == ["a"] and server.count == 7
+    assert marks(cli) == ["a"] and server.count == 2
 
 
 def test_restore_carries_a_run_to_another_clone_and_refuses_a_wrong_base(cli):

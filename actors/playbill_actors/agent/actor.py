@@ -12,11 +12,12 @@ from playbill_actors.agent.prompt import system_prompt
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.agent.waiting import sit_out
 from playbill_actors.models.choose import Connections
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.messages import Interrupt
 from playbill_actors.tools.protocol import ToolContext
-from playbill_events.agent import AgentBriefed, ModelCalled, TurnCancelled
+from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled
 from playbill_events.base import Event
 from playbill_events.requests import RequestOpened
 from playbill_events.tools import ToolStarted
@@ -67,6 +68,8 @@ class Agent(Actor):
         match decided.event:
             case ModelCalled():
                 return self._cancellable(self._model.call)
+            case ModelWaiting() if wait := self._state.waiting:
+                return self._wait(wait, resumed=False)
             case ToolStarted(call_id):
                 return self._call_tool(call_id, recover=False)
             case RequestOpened(request_id):
@@ -77,6 +80,8 @@ class Agent(Actor):
         state, effects = self._state, list[Effect]()
         if state.calling:
             self._model.abandon()
+        if wait := state.waiting:
+            effects.append(self._wait(wait, resumed=True))
         for call_id, call in state.calls.items():
             if call.started and not call.result:
                 effects.append(self._call_tool(call_id, recover=True))
@@ -103,6 +108,10 @@ class Agent(Actor):
             # The child is interrupted instead, so that it settles its own calls.
             return partial(perform, trio.CancelScope())
         return self._cancellable(perform)
+
+    def _wait(self, wait: ModelWaiting, *, resumed: bool) -> Effect:
+        journal = self.context.journal
+        return self._cancellable(partial(sit_out, journal, self._state, wait, resumed=resumed))
 
     def _await_answer(self, request_id: str) -> Effect:
         async def wait(scope: trio.CancelScope) -> None:

@@ -8,7 +8,7 @@ Every text here reaches the model or the log, so changing one changes behaviour:
 
 from attrs import frozen
 
-from playbill_actors.agent import compaction
+from playbill_actors.agent import compaction, patience
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
 from playbill_actors.agent.state import AgentState, Turn
@@ -20,6 +20,8 @@ from playbill_events.agent import (
     ContextCompacted,
     InputTaken,
     ModelCalled,
+    ModelSwitched,
+    ModelWaiting,
     TurnFinished,
 )
 from playbill_events.base import Event
@@ -31,14 +33,14 @@ from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count
 
-MAX_FAULTS = 6
 MAX_OVERFLOWS = 4
 MAX_NUDGES = 3
-MAX_DELAY = 600.0
+OLD_MAX_FAULTS = 6
+OLD_MAX_DELAY = 600.0
 
 _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
-    | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted}
+    | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
 )
 _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
@@ -96,10 +98,17 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
         return None
     if turn.summary is not None:
         return compaction.compacted(agent, turn.summary)
+    if agent.waiting:
+        return patience.while_waiting(agent, turn.outage)
+    if step := _after_failure(agent, turn):
+        return step
     if error := _hopeless(agent, turn):
         return TurnFinished("failed", error)
     if taken := _next_input(agent, ("inject", "compact")):
         return taken
+    due = agent.owes_reply or turn.must_compact
+    if due and (step := patience.before_call(agent, turn.outage)):
+        return step
     if turn.must_nudge:
         return AgentTold(_TRY_AGAIN if turn.gave_up_before else _RESUMED, "resumed")
     if agent.briefed_for != agent.circumstances:
@@ -109,14 +118,23 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
     return _conclude(agent, turn)
 
 
+def _after_failure(agent: AgentState, turn: Turn) -> Event | None:
+    if (fault := turn.fault) is None:
+        return None
+    if agent.run.has(Change.OUTAGES_ARE_OUTLASTED):
+        return patience.after_failure(agent, turn.outage)
+    if fault.kind in ("auth", "permanent") or (fault.retry_after or 0) > OLD_MAX_DELAY:
+        return TurnFinished("failed", fault.message)
+    if turn.faults >= OLD_MAX_FAULTS:
+        many = f"The model failed {turn.faults} times in a row."
+        return TurnFinished("failed", f"{many} {fault.message}")
+    return None
+
+
 def _hopeless(agent: AgentState, turn: Turn) -> str:
     fault = turn.fault
     if fault is None:
         return ""
-    if fault.kind in ("auth", "permanent") or (fault.retry_after or 0) > MAX_DELAY:
-        return fault.message
-    if turn.faults >= MAX_FAULTS:
-        return f"The model failed {turn.faults} times in a row. {fault.message}"
     if fault.kind == "overflow" and (
         turn.overflows >= MAX_OVERFLOWS or not compaction.is_due(agent)
     ):
@@ -137,7 +155,9 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
     delay = 0.0
-    if fault and fault.kind in ("rate-limit", "transient"):
+    if agent.run.has(Change.OUTAGES_ARE_OUTLASTED):
+        delay = patience.pause(agent, turn.outage) if fault else 0.0
+    elif fault and fault.kind in ("rate-limit", "transient"):
         delay = 2.0 ** (turn.faults - 2) if fault.retry_after is None else fault.retry_after
     if compaction.is_due(agent):
         shown = Conversation.of([compaction.summary_request(agent)])

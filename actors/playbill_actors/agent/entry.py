@@ -147,7 +147,7 @@ class Agents:
 
 
 def _spec(kind: Kind, parent: AgentState, offered: list[str]) -> AgentSpec:
-    spec = child_spec(kind, parent.path, parent.spec, offered, parent.binding)
+    spec = child_spec(kind, parent.path, parent.spec, offered, parent.chosen)
     try:
         return (
             evolve(spec, binding=check_binding(spec.binding))

@@ -5,11 +5,12 @@ from functools import partial
 import trio
 from attrs import evolve
 
-from playbill_actors.agent import compaction
+from playbill_actors.agent import compaction, patience
 from playbill_actors.agent.decide import over_budget
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.tool_calls import ToolCaller
 from playbill_actors.config.built_in_tools import categorised
+from playbill_actors.credentials.vendors import share_key
 from playbill_actors.models.choose import Connections, open_backend
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.runtime.context import RunContext
@@ -87,7 +88,10 @@ class ModelCaller:
     def backend(self) -> Backend:
         binding = self._state.binding
         if self._backend is None or self._backend[0] != binding:
-            self._backend = (binding, open_backend(binding, self._context, self._connections))
+            own = self._context.run.settings.binding
+            bare = binding == self._state.chosen or share_key(binding.model, own.model)
+            backend = open_backend(binding, self._context, self._connections, bare_key=bare)
+            self._backend = (binding, backend)
         return self._backend[1]
 
     async def call(self, scope: trio.CancelScope) -> None:
@@ -112,12 +116,24 @@ class ModelCaller:
                 await trio.sleep(state.calling.delay)
             tools, spent = self._tools, partial(over_budget, state, mid_call=True)
             context = CallContext(
-                tools.context, stream.add, tools.permit, stream.drop, finish, spent
+                tools.context,
+                stream.add,
+                tools.permit,
+                stream.drop,
+                finish,
+                spent,
+                caller=(state.run.uid, state.path),
+                insists=patience.insists(state),
+                has_fallback=len(state.models) > 1,
             )
+            began = trio.current_time()
             try:
                 result = self._own(await self.backend().call(model_request(state), context))
             except ModelError as error:
-                result = ModelFailed(error.kind, str(error), error.retry_after)
+                lost = trio.current_time() - began if error.seconds is None else error.seconds
+                result = ModelFailed(
+                    error.kind, str(error), error.retry_after, error.cause, round(lost, 3)
+                )
             except UsageError as error:
                 result = ModelFailed("permanent", str(error))
             finally:

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import AgentSignals
 from playbill_events.agent import (
     AgentBriefed,
@@ -21,6 +22,9 @@ from playbill_events.agent import (
     ModelFailed,
     ModelLinked,
     ModelReplied,
+    ModelSwitched,
+    ModelWaiting,
+    ModelWoke,
     Stop,
     TurnCancelled,
     TurnFinished,
@@ -71,6 +75,7 @@ class Turn:
     attempts: int = 0
     """Calls made for the reply that is owed."""
     faults: int = 0
+    outage: Outage = Factory(Outage)
     overflows: int = 0
     nudges: int = 0
     must_nudge: bool = False
@@ -105,6 +110,8 @@ class AgentState:
     last_turn: TurnFinished | None = None
     owes_reply: bool = False
     calling: ModelCalled | None = None
+    called: Binding = Binding()
+    """Whom the last call went to, whatever the settings have become since."""
     calls: dict[str, CallState] = Factory(dict)
     signals: list[AgentSignalled] = Factory(list)
     text: str = ""
@@ -125,8 +132,33 @@ class AgentState:
     budget_request: str | None = None
     stopped_under: Budget | None = None
 
+    health: ModelHealth = Factory(ModelHealth)
+    fallback: tuple[Binding, str] | None = None
+    """The model that it was given, and the one that stands in for it."""
+
     @property
     def binding(self) -> Binding:
+        """The model that it calls."""
+        chosen, settings = self.chosen, self.run.settings
+        if self.fallback and self.fallback[0] == chosen and self.fallback[1] in settings.fallbacks:
+            return fallback_binding(self.fallback[1], settings.binding)
+        return chosen
+
+    @property
+    def models(self) -> list[Binding]:
+        """Those that it may call, in order of preference."""
+        chosen, settings = self.chosen, self.run.settings
+        others = (model for model in settings.fallbacks if model != chosen.model)
+        return [chosen, *(fallback_binding(model, settings.binding) for model in others)]
+
+    @property
+    def waiting(self) -> ModelWaiting | None:
+        """A wait for one model is over when the person chooses another."""
+        outage = self.turn.outage if self.turn else None
+        return outage.wait if outage and outage.wait and outage.waits_for == self.binding else None
+
+    @property
+    def chosen(self) -> Binding:
         """A model of its own follows the run to a new endpoint, unless it named one itself.
 
         In an imported run, only the run's present endpoint counts: the key goes with each call.
@@ -165,7 +197,7 @@ class AgentState:
     @property
     def working(self) -> bool:
         """Whether an effect of its own is in flight."""
-        return self.calling is not None or any(
+        return bool(self.calling or self.waiting) or any(
             state.started and not state.result and state.inspected.mode != "agent"
             for state in self.calls.values()
             if state.inspected
@@ -243,6 +275,32 @@ class AgentState:
         assert self.turn
         self.calling, self.turn.attempts = event, event.attempt
         self.spend(Usage(), calls=event.attempt == 1)
+        self.called = self.binding
+        self.turn.outage.go_on()
+        self.turn.outage.spend(self.called, event.delay)
+
+    def _waits(self, event: ModelWaiting) -> None:
+        assert self.turn
+        outage = self.turn.outage
+        outage.fresh, outage.wait, outage.waits_for = False, event, self.binding
+        outage.spend(self.binding, event.seconds)
+
+    def _woke(self, event: ModelWoke) -> None:
+        if self.turn:
+            self.turn.outage.go_on()
+            self.turn.outage.spend(self.binding, -event.early)
+            self.turn.outage.hurried = bool(event.by)
+
+    def _switched(self, event: ModelSwitched) -> None:
+        assert self.turn
+        self.health.left(self.binding, event)
+        self.turn.outage.left(self.binding, event)
+        self.fallback = None if event.model == self.chosen.model else (self.chosen, event.model)
+        if self.turn.fault and self.turn.fault.kind in ("auth", "permanent"):
+            self.turn.fault = None
+        # A vendor CLI that stopped half way has had the last word, and no API goes on from that.
+        last = self.conversation.messages[-1]
+        self.turn.must_nudge |= self.owes_reply and isinstance(last, AssistantMessage)
 
     def spend(self, usage: Usage, calls: int = 0) -> None:
         self.usage += usage
@@ -260,7 +318,11 @@ class AgentState:
         message, turn, purpose = event.message, self.turn, self.calling.purpose
         if event.stop == "partial":
             self.vendor_story.append(message.text)
+            if message.calls:
+                turn.outage = Outage()
             return
+        turn.outage = Outage()
+        self.health.replied(self.called)
         self.calling, turn.fault, turn.attempts, turn.faults = None, None, 0, 0
         if purpose == "compact":
             turn.summary = message.text
@@ -295,6 +357,8 @@ class AgentState:
         self._tell_vendor_story()
         self.calling, self.turn.fault = None, event
         self.turn.faults += event.kind in ("rate-limit", "transient")
+        if event.kind in ("rate-limit", "transient", "auth", "permanent"):
+            self.turn.outage.failed(self.called, event)
         self.turn.overflows += event.kind == "overflow"
 
     def _compacted(self, event: ContextCompacted) -> None:
@@ -391,6 +455,9 @@ _FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
     ModelLinked: AgentState._linked,
     ModelReplied: AgentState._replied,
     ModelFailed: AgentState._failed,
+    ModelWaiting: AgentState._waits,
+    ModelWoke: AgentState._woke,
+    ModelSwitched: AgentState._switched,
     ContextCompacted: AgentState._compacted,
     AgentSignalled: AgentState._signalled,
     AnswerChecked: AgentState._checked,

@@ -3,6 +3,7 @@
 from attrs import Factory, define
 
 from playbill_actors.agent.decide import decide
+from playbill_actors.agent.outages import ModelHealth
 from playbill_actors.agent.state import AgentState
 from playbill_actors.runtime.actor import Lookup
 from playbill_actors.triggers.background import Background
@@ -21,6 +22,7 @@ class AgentStates:
     agents: dict[str, AgentState] = Factory(dict)
     active: dict[str, AgentState] = Factory(dict)
     background: Background = Factory(Background)
+    health: ModelHealth = Factory(ModelHealth)
 
     def evolve(self, record: Record) -> None:
         """Comes before the run's own fold, which forgets an input once it is taken."""
@@ -29,7 +31,9 @@ class AgentStates:
             if path not in self.agents:
                 parent = self.agents.get(event.spec.parent)
                 seen = len(self.run.notes) if parent else 0
-                self.agents[path] = AgentState(path, self.run, parent, notes_seen=seen)
+                self.agents[path] = AgentState(
+                    path, self.run, parent, notes_seen=seen, health=self.health
+                )
             self.active[path] = self.agents[path]
         elif isinstance(event, AgentFinished):
             self.active.pop(path, None)
@@ -38,6 +42,7 @@ class AgentStates:
             for lost in [key for key in self.active if key == path or key.startswith(f"{path}/")]:
                 self.active.pop(lost).finished = AgentFinished("failed", error=event.error)
         elif isinstance(event, RunResumed):
+            self.health.resumed(record.time)
             for known in self.agents.values():
                 known.brief_is_old = known.brief is not None
                 if event.imported:

@@ -29,6 +29,8 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "max_tokens": ((int,), "a whole number"),
     "max_cost": (_NUMBER, "a number"),
     "timeout": (_NUMBER, "a number"),
+    "patience": (_NUMBER, "a number of seconds"),
+    "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
 }
 
 
@@ -43,6 +45,8 @@ class Preferences:
     sandbox: bool = False
     keys: tuple[str, ...] = ()
     """Those that the file sets."""
+    patience: float | None = None
+    fallbacks: tuple[str, ...] | None = None
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -51,6 +55,7 @@ def read_preferences(path: Path) -> Preferences:
     data = parse_toml(read_text(path), path)
     for key, value in data.items():
         _check(path, key, value)
+    fallback = [data["fallback"]] if isinstance(data.get("fallback"), str) else data.get("fallback")
     return Preferences(
         path,
         Binding(data.get("model"), data.get("base_url"), data.get("context_window")),
@@ -58,6 +63,8 @@ def read_preferences(path: Path) -> Preferences:
         Budget(*(data.get(key) for key in ("max_calls", "max_tokens", "max_cost", "timeout"))),
         data.get("sandbox", False),
         tuple(data),
+        patience=data.get("patience"),
+        fallbacks=None if fallback is None else tuple(fallback),
     )
 
 
@@ -68,9 +75,9 @@ def _check(path: Path, key: str, value: Json) -> None:
     rules = value if isinstance(value, list) else []
     if type(value) not in types or not all(isinstance(rule, str) for rule in rules):
         raise UsageError(f'{path}: "{key}" must be {wanted}.')
-    if type(value) in _NUMBER and not 0 < value < float("inf"):
+    if type(value) in _NUMBER and (key, value) != ("patience", 0) and not 0 < value < float("inf"):
         raise UsageError(f'{path}: "{key}" must be more than 0.')
-    for rule in rules:
+    for rule in rules if key in ("allow", "deny") else ():
         try:
             check_rule(rule, allowing=key == "allow")
         except UsageError as error:

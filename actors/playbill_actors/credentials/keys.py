@@ -72,11 +72,12 @@ class RunKeys:
             )
 
     async def __call__(
-        self, backend: str, variable: str, url: str, *, stale: bool = False
+        self, backend: str, variable: str, url: str, *, stale: bool = False, bare: bool = True
     ) -> str | None:
         if self._given:
             given = await self._given.get(stale)
-            key = given.secrets.get(variable) or given.secrets.get(backend) or given.api_key
+            key = given.secrets.get(variable) or given.secrets.get(backend)
+            key = key or (given.api_key if bare else None)
             if key and (not given.base_url or origin(given.base_url) == origin(url)):
                 return key.strip()
         if key := self._environ.get(variable, "").strip():

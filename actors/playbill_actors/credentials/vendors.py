@@ -84,6 +84,12 @@ VENDORS = {
 """In the order in which a key that is present makes one the default."""
 
 
+def share_key(model: str | None, other: str | None) -> bool:
+    """Whether two models take their key from the same variable."""
+    one, two = (VENDORS.get((each or "").partition("/")[0]) for each in (model, other))
+    return one is not None and two is not None and one.key_variables == two.key_variables
+
+
 def addresses_in(environ: Mapping[str, str]) -> dict[str, str]:
     """The base-URL variables that are set, less any that may hold a credential."""
     names = (name for vendor in VENDORS.values() for name in vendor.url_variables)

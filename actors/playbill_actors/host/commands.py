@@ -12,14 +12,19 @@ from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.settings import rebind
+from playbill_actors.runtime import clock
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.journal import Journal
 from playbill_actors.triggers.keeping import Triggers
+from playbill_events.agent import ModelWaiting, ModelWoke
 from playbill_events.base import HOST, Event
 from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.run import InputReceived, RunConfigured, RunNoted
 from playbill_events.settings import Binding, Rules, Settings
 from playbill_events.tools import ToolFinished, ToolPrinted, ToolStarted, ToolStatus
+from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail
+from playbill_projections.waits import seconds_left
 
 COMMAND_SECONDS = 600
 
@@ -38,6 +43,7 @@ COMMANDS = {
     ),
     "/plan": CommandHelp("", "Turn read-only plan mode on or off"),
     "/compact": CommandHelp("", "Summarise the conversation to free context"),
+    "/retry": CommandHelp("", "Stop waiting for the model, and try it again now"),
     "/undo": CommandHelp("", "Put back the files that the last turn changed"),
     "/fork": CommandHelp("[DIR]", "Copy this run and its files, to go another way later"),
     "/schedule": CommandHelp(
@@ -51,6 +57,19 @@ def command_in(text: str) -> str:
     """The `/name` or `!` that makes typed text a command, or nothing if it is a message."""
     name = text.rstrip().partition(" ")[0]
     return name if name in COMMANDS else "!" if text[:1] == "!" and text[1:].strip() else ""
+
+
+def cut_waits_short(journal: Journal, by: str) -> None:
+    """What `/retry` does, whether the run has a process or not. Raises Refused."""
+    for path, wait in model_waits(journal.run).items():
+        journal.append(path, ModelWoke(by, round(seconds_left(wait, clock.now()), 3)))
+
+
+def model_waits(run: RunState) -> dict[str, ModelWaiting]:
+    """Raises Refused if there are none."""
+    if not run.waits.models:
+        raise Refused("The run is not waiting for a model, so there is nothing to try again.")
+    return dict(run.waits.models)
 
 
 class Dispatcher:
@@ -134,6 +153,15 @@ class Dispatcher:
         if not any(agent.replies for agent in self._folds.agent_states.active.values()):
             raise Refused("There is no conversation to compact yet.")
         self._log(InputReceived(new_id(), "/compact", "compact", source=source))
+
+    def _retry(self, _: str, source: str) -> None:
+        agents = self._folds.agent_states.active.values()
+        unanswered = any(a.owes_reply and not (a.turn or a.parent) for a in agents)
+        # An editor ends the turn before it sends anything, and the wait with it.
+        if unanswered and not self._context.run.waits.models:
+            self._log(InputReceived(new_id(), "Try again.", "submit", source=source))
+        else:
+            cut_waits_short(self._context.journal, source)
 
     def _schedule(self, arguments: str, source: str) -> None:
         self._log(RunNoted(self._triggers.obey(arguments, source)))

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.host import replies
-from playbill_actors.host.commands import command_in
+from playbill_actors.host.commands import command_in, cut_waits_short, model_waits
 from playbill_actors.host.frontend_queue import snapshot_of
 from playbill_actors.host.meaning import event_for, take_letter, with_attachments
 from playbill_actors.protocol import wire
@@ -162,11 +162,17 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
     elif isinstance(command, Submit | Inject):
         if not command.text.strip():
             raise Refused("There is nothing in that message.")
-        if isinstance(command, Submit) and not live:
+        if _is_retry(command):
+            model_waits(run)
+        elif isinstance(command, Submit) and not live:
             _as_message(command, run, info)
     elif not live:
         raise Refused(f"Run {run.id} is not running.")
     return command
+
+
+def _is_retry(command: Command) -> bool:
+    return isinstance(command, Submit) and command_in(command.text) == "/retry"
 
 
 def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
@@ -195,6 +201,9 @@ async def log_inbox(journal: Journal) -> None:
 def _log_unattended(journal: Journal, command: Command, source: str) -> None:
     """Log a command to a run with no writer. A resume acts on it."""
     run = journal.run
+    if _is_retry(command):
+        cut_waits_short(journal, source)
+        return
     if isinstance(command, Submit):
         command = _as_message(command, run, journal.info)
     if isinstance(command, Submit | Inject | Reply):

@@ -130,8 +130,13 @@ def is_priced(binding: Binding, home: Home | None = None) -> bool:
     return bool(listing_of(vendor, name, url, home).tiers)
 
 
-def open_backend(binding: Binding, context: "RunContext", connections: Connections) -> "Backend":
-    """A back end for one agent. Nothing is contacted until its first call."""
+def open_backend(
+    binding: Binding, context: "RunContext", connections: Connections, *, bare_key: bool = True
+) -> "Backend":
+    """A back end for one agent. Nothing is contacted until its first call.
+
+    Without `bare_key`, it is never given a provider's key that names no vendor.
+    """
     backend, name = split_model(binding)
     if backend == "script":
         from playbill_actors.models.script import ScriptBackend
@@ -143,4 +148,4 @@ def open_backend(binding: Binding, context: "RunContext", connections: Connectio
         return CliBackend(binding)
     from playbill_actors.models.http import HttpBackend
 
-    return HttpBackend(VENDORS[backend], name, binding, context, connections)
+    return HttpBackend(VENDORS[backend], name, binding, context, connections, bare_key)

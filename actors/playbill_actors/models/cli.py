@@ -1,17 +1,22 @@
 """A vendor's agent CLI as a back end. One call is one invocation, and a whole turn."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 
+from playbill_actors.config import error_words
 from playbill_actors.models import cli_reads, cli_terms
 from playbill_actors.models.cli_turn import TurnLog
+from playbill_actors.models.endpoints import endpoint
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.models.stated_waits import stated_wait
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.vendor_clis.command import CliImage, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.failures import CliFailure
+from playbill_actors.vendor_clis.output import Retrying
 from playbill_actors.vendor_clis.registry import adapter_named
 from playbill_actors.vendor_clis.supervise import STALL, supervise
-from playbill_events.agent import FaultKind, ModelReplied
+from playbill_events.agent import FaultCause, FaultKind, ModelReplied
 from playbill_events.errors import UsageError
 from playbill_events.messages import AssistantMessage, Message, UserMessage
 from playbill_events.settings import Binding
@@ -24,6 +29,13 @@ CONTEXT_WINDOW = 200_000
 
 MAX_TRANSCRIPT = 300_000
 MAX_RESULT = 2_000
+
+_NO_MONEY = re.compile("|".join(error_words.NO_MONEY), re.I)
+_UNREACHED = re.compile("ECONNREFUSED|ENOTFOUND|connection ?refused", re.I)
+
+
+class _ConversationLost(Exception):
+    """The CLI no longer has the conversation that it was to go on with."""
 
 
 class CliBackend(Backend):
@@ -50,18 +62,20 @@ class CliBackend(Backend):
                 f"{self._adapter.title} runs its own commands, so it cannot be held in the "
                 "sandbox. Use an API back end for this step, or drop the sandbox.",
             )
-        outcome = await self._invoke(request, context, request.conversation)
-        if isinstance(outcome, CliFailure) and outcome.cause == "lost-conversation":
-            outcome = await self._invoke(request, context, None)
-        if isinstance(outcome, CliFailure):
-            message = context.tools.run_context.secrets.redact(outcome.message)
-            raise ModelError(_fault_kind(outcome), one_line(message, 1500))
+        environ = context.tools.run_context.environ
+        account = tuple(environ.get(name) for name in ("HOME", *self._adapter.credential_keys))
+        shared = endpoint(request.model, hash(account))
+        async with shared.attempt(context.caller, insists=context.insists):
+            try:
+                reply = await self._invoke(request, context, request.conversation)
+            except _ConversationLost:
+                reply = await self._invoke(request, context, None)
         self._instructed = _instructions(request, context)
-        return outcome
+        return reply
 
     async def _invoke(
         self, request: ModelRequest, context: CallContext, conversation: str | None
-    ) -> ModelReplied | CliFailure:
+    ) -> ModelReplied:
         run_context = context.tools.run_context
         keys = {k: v for k, v in run_context.environ.items() if k in self._adapter.credential_keys}
         env = keys | command_environ(run_context, context.tools.spec.env)
@@ -80,7 +94,15 @@ class CliBackend(Backend):
             log.drop_unstarted()
         if ending.failure:
             log.close(ending.result)
-            return ending.failure
+            if conversation and ending.failure.cause == "lost-conversation":
+                raise _ConversationLost
+            said = one_line(run_context.secrets.redact(ending.failure.message), 1500)
+            kind, cause = _fault(ending.failure, log.retrying)
+            resets = {"resets_at": ending.result.resets_at if ending.result else None}
+            wait = stated_wait([resets]) or stated_wait(ending.failure.message)
+            if kind not in ("rate-limit", "transient"):
+                wait = None
+            raise ModelError(kind, said, wait, "" if wait else cause, log.idle)
         assert ending.result
         return log.reply(ending.result)
 
@@ -138,13 +160,22 @@ def _retell(message: Message) -> str:
     return f"{label} {message.name}: {head_and_tail(message.text, MAX_RESULT)}"
 
 
-def _fault_kind(failure: CliFailure) -> FaultKind:
+def _fault(failure: CliFailure, retrying: Retrying | None) -> tuple[FaultKind, FaultCause]:
     if failure.category == "auth":
-        return "auth"
+        return "auth", ""
+    if failure.category == "rate-limit" and not failure.retryable:
+        # A usage limit is lifted in time, and an empty account is not filled.
+        unpaid = failure.status == 402 or _NO_MONEY.search(f"{failure.message} {failure.code}")
+        return "permanent" if unpaid else "rate-limit", "credit"
+    if failure.cause == "hang" and retrying:
+        return "transient", "stalled"
     # Another try is a whole new invocation, which is worth it only for a fault known to pass.
     if not failure.retryable or failure.cause != "reported" or failure.kind == "unknown-retryable":
-        return "permanent"
-    return "rate-limit" if failure.category == "rate-limit" else "transient"
+        return "permanent", ""
+    kind: FaultKind = "rate-limit" if failure.category == "rate-limit" else "transient"
+    if failure.status is None and _UNREACHED.search(failure.message):
+        return kind, "unreached"
+    return kind, "stalled" if retrying else ""
 
 
 def _stall(env: Mapping[str, str]) -> float:

@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+import trio
 from attrs import define, evolve
 
 from playbill_actors.config.built_in_tools import categorised
 from playbill_actors.models import cli_terms
+from playbill_actors.models.endpoints import FALL_BACK_AFTER
 from playbill_actors.models.prices import cost_of
 from playbill_actors.models.protocol import CallContext, ModelError
 from playbill_actors.vendor_clis import output as vendor
@@ -40,8 +42,20 @@ class TurnLog:
         self._text = self._thinking = ""
         self._spent = vendor.Tokens()
         self._logged = Usage()
+        self._progressed = trio.current_time()
+        self.retrying: vendor.Retrying | None = None
+        """Set while the CLI's own calls to its vendor fail."""
+
+    @property
+    def idle(self) -> float:
+        """Seconds since the CLI last got anywhere."""
+        return trio.current_time() - self._progressed
 
     async def observe(self, output: vendor.Output) -> None:
+        if isinstance(output, vendor.Retrying):
+            self.retrying = output
+        else:
+            self._progressed, self.retrying = trio.current_time(), None
         match output:
             case vendor.Opened(conversation, model):
                 self._conversation, self._model = conversation, model.rpartition("/")[2]
@@ -55,6 +69,7 @@ class TurnLog:
             case vendor.Retrying(error, status):
                 cause = one_line(self._redact(f"{status or ''} {error}"))
                 self._context.stream("", f"[{self._title} is retrying: {cause}]\n")
+                self._leave_for_a_fallback(cause, status)
             case vendor.Spent(tokens):
                 self._spent += tokens
             case vendor.CliToolCall():
@@ -99,6 +114,13 @@ class TurnLog:
             if not call.judged:
                 self._refuse(call, "The turn ended before this call was allowed.", "cancelled")
         self._calls.clear()
+
+    def _leave_for_a_fallback(self, cause: str, status: int | None) -> None:
+        """Left alone, a CLI retries for minutes before it says that it has failed."""
+        away = status is None or status == 429 or status >= 500
+        if away and self._context.has_fallback and self.idle >= FALL_BACK_AFTER:
+            said = f"{self._title} kept retrying, and was stopped: {cause}."
+            raise ModelError("transient", said, cause="stalled", seconds=self.idle)
 
     def _link(self) -> None:
         # Not before the model has spoken: until then the CLI may not have saved the prompt, and

@@ -2,7 +2,7 @@
 
 import json
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import cache
 from urllib.parse import urlsplit
 
@@ -19,6 +19,8 @@ from playbill_events.errors import UsageError
 
 STALL_VARIABLE = "PLAYBILL_STALL_TIMEOUT"
 STALL_SECONDS = 300.0
+THINKING = 4
+"""Before a reply begins, a server that sends keep-alives may take so many times as long."""
 CONNECT_SECONDS = 20.0
 IDLE_SECONDS = 50.0
 """Servers commonly drop a connection after a minute."""
@@ -27,6 +29,7 @@ LINGER_SECONDS = 1.0
 MAX_REPLY = 128 * 1024 * 1024
 MAX_BODY = 16 * 1024 * 1024
 
+_KEEP_ALIVES = ("ping", "keepalive")
 _MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -36,6 +39,7 @@ class Connection:
     def __init__(self, url: str, context: RunContext) -> None:
         self._origin = origin(url)
         self._stall = _stall_seconds(context.environ)
+        self._answered = False
         self._proxy = ""
         """For messages; it shows no password."""
         try:
@@ -77,7 +81,8 @@ class Connection:
                 # Over https the proxy answers only the CONNECT, and the library raises this.
                 if self._proxy and url.scheme == "http" and _is_proxys_refusal(response):
                     raise httpx2.ProxyError(f"{response.status_code} {response.reason_phrase}")
-                await _read(response, reader)
+                self._answered = True
+                await self._read_until_stalled(response, reader)
             finally:
                 if not response.is_closed:
                     with trio.CancelScope(shield=True):
@@ -86,10 +91,23 @@ class Connection:
             if reader.stop is None:
                 raise self._lost(error) from None
 
+    async def _read_until_stalled(self, response: httpx2.Response, reader: ReplyReader) -> None:
+        """The transport notices silence, but takes a keep-alive for progress."""
+
+        def progress() -> None:
+            begun = reader.text or reader.calls
+            scope.relative_deadline = self._stall * (1 if begun else THINKING)
+
+        with trio.move_on_after(self._stall * THINKING) as scope:
+            await _read(response, reader, progress)
+        if scope.cancelled_caught:
+            raise httpx2.ReadTimeout("")
+
     def _lost(self, error: Exception) -> ModelError:
         if isinstance(error, httpx2.ReadTimeout | httpx2.WriteTimeout):
             waited = f"{self._stall:g} seconds ({STALL_VARIABLE})"
-            return ModelError("transient", f"{self._origin} stalled: nothing came for {waited}.")
+            said = f"{self._origin} stalled: none of the reply came for {waited}."
+            return ModelError("transient", said, cause="stalled")
         causes: list[BaseException] = [error]
         while (deeper := causes[-1].__cause__ or causes[-1].__context__) and deeper not in causes:
             causes.append(deeper.exceptions[0] if isinstance(deeper, ExceptionGroup) else deeper)
@@ -103,6 +121,7 @@ class Connection:
             return ModelError(
                 "permanent" if cause.startswith(("403", "407")) else "transient",
                 f"The {self._proxy} gave no way to {self._origin}: {cause}. {fix}",
+                cause="" if self._answered else "unreached",
             )
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             if any(type(each) in (ssl.SSLError, ssl.SSLCertVerificationError) for each in causes):
@@ -116,8 +135,13 @@ class Connection:
                 "transient",
                 f"Cannot connect to {whom} ({cause}). Check the address, and that the "
                 "server is running.",
+                cause="" if self._answered else "unreached",
             )
-        return ModelError("transient", f"The connection to {self._origin} broke: {cause}.")
+        return ModelError(
+            "transient",
+            f"The connection to {self._origin} broke: {cause}.",
+            cause="" if self._answered else "unreached",
+        )
 
 
 class _Parts(httpx2.AsyncByteStream):
@@ -133,21 +157,25 @@ class _Parts(httpx2.AsyncByteStream):
         return part
 
 
-async def _read(response: httpx2.Response, reader: ReplyReader) -> None:
+async def _read(
+    response: httpx2.Response, reader: ReplyReader, progress: Callable[[], None]
+) -> None:
     status, kind = response.status_code, response.headers.get("content-type", "").lower()
     if status == 200 and kind.startswith("text/event-stream"):
-        return await _read_events(response, reader)
+        return await _read_events(response, reader, progress)
     content = bytearray()
     with trio.CancelScope() as scope:
         async for piece in response.aiter_bytes():
             content += piece
+            if piece.strip()[:1] not in (b"", b":"):
+                progress()
             if len(content) > MAX_BODY:
                 scope.cancel()
     text = content.decode("utf-8-sig", "replace")
     if status == 200 and text.lstrip().startswith(("data:", "event:", ":")):
         headers = {"content-type": "text/event-stream"}
         relabelled = httpx2.Response(200, headers=headers, text=text, request=response.request)
-        return await _read_events(relabelled, reader)
+        return await _read_events(relabelled, reader, progress)
     try:
         data = json.loads(text)
     except _MISSHAPEN:
@@ -167,7 +195,9 @@ async def _read(response: httpx2.Response, reader: ReplyReader) -> None:
         ) from None
 
 
-async def _read_events(response: httpx2.Response, reader: ReplyReader) -> None:
+async def _read_events(
+    response: httpx2.Response, reader: ReplyReader, progress: Callable[[], None]
+) -> None:
     # Cancelling unwinds the library's nested generators. Raising in the loop would leave them
     # to the garbage collector.
     problem: ModelError | None = None
@@ -180,7 +210,8 @@ async def _read_events(response: httpx2.Response, reader: ReplyReader) -> None:
             try:
                 if (size := size + len(event.data)) > MAX_REPLY:
                     raise ModelError("permanent", "The reply does not end. Try another model.")
-                _take(event, reader)
+                if _take(event, reader):
+                    progress()
             except ModelError as error:
                 problem = error
                 scope.cancel()
@@ -190,17 +221,30 @@ async def _read_events(response: httpx2.Response, reader: ReplyReader) -> None:
         raise problem
 
 
-def _take(event: httpx2.ServerSentEvent, reader: ReplyReader) -> None:
+def _take(event: httpx2.ServerSentEvent, reader: ReplyReader) -> bool:
+    """Whether the event was more than a keep-alive."""
     try:
         data = "[DONE]" if event.data.strip() == "[DONE]" else json.loads(event.data)
         if event.event == "error" or _is_error(data):
             raise failure(200, data)
         reader.take(data)
+        return event.event not in _KEEP_ALIVES and not _says_nothing(data)
     except _MISSHAPEN:
-        if event.event not in ("ping", "keepalive"):
+        if event.event not in _KEEP_ALIVES:
             raise ModelError(
                 "transient", f"The server sent an event that cannot be read: {event.data!r}"
             ) from None
+        return False
+
+
+def _says_nothing(data: Json) -> bool:
+    """Chat Completions has no ping, so its servers send chunks with nothing in them."""
+    match data:
+        case {"type": kind}:
+            return kind in _KEEP_ALIVES
+        case {"choices": [{"delta": dict(delta)}]}:
+            return not any(value for key, value in delta.items() if key != "role")
+    return data == {} or (isinstance(data, dict) and data.get("choices") == [])
 
 
 def _is_proxys_refusal(response: httpx2.Response) -> bool:

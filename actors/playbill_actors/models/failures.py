@@ -2,12 +2,11 @@
 
 import json
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 
 from playbill_actors.config import error_words
 from playbill_actors.models.protocol import ModelError
+from playbill_actors.models.stated_waits import stated_wait
 from playbill_events.agent import FaultKind
 from playbill_events.base import Json
 
@@ -20,6 +19,7 @@ _REFUSED = re.compile("invalid_(request|argument|prompt)|not_found|permission_|p
 
 def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) -> ModelError:
     """Classify an error response, or with status 200 an error object in a stream."""
+    whole = error
     if isinstance(error, list) and error:
         error = error[0]
     if isinstance(error, dict) and error.get("error"):
@@ -33,9 +33,11 @@ def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) 
     meant = int(code) if status == 200 and re.fullmatch("[45][0-9][0-9]", code) else status
     lead = "The server reported an error" if status == 200 else f"HTTP {status}"
     words = " ".join(words.split())
-    return ModelError(
-        _kind(meant, clues), f"{lead}: {words}" if words else lead, _retry_after(headers or {})
-    )
+    kind, said = _kind(meant, clues), f"{lead}: {words}" if words else lead
+    if kind == "permanent" and (meant == 402 or _NO_MONEY.search(clues)):
+        return ModelError(kind, said, cause="credit")
+    passing = kind in ("rate-limit", "transient")
+    return ModelError(kind, said, stated_wait(whole, headers) if passing else None)
 
 
 def _kind(status: int, clues: str) -> FaultKind:
@@ -53,15 +55,3 @@ def _kind(status: int, clues: str) -> FaultKind:
     if status == 200:
         return "permanent" if _REFUSED.search(clues) else "transient"
     return "transient" if status in (408, 409, 425) or status >= 500 else "permanent"
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        with suppress(KeyError, ValueError):
-            if 0 <= (seconds := float(headers[name]) * unit) < 1e9:
-                return seconds
-    with suppress(KeyError, ValueError, OverflowError):
-        from email.utils import parsedate_to_datetime
-
-        return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0.0)
-    return None

@@ -12,6 +12,7 @@ from playbill_actors.models.anthropic_messages import Messages
 from playbill_actors.models.connection import Connection
 from playbill_actors.models.dialect import Dialect
 from playbill_actors.models.draft import Gauge
+from playbill_actors.models.endpoints import endpoint
 from playbill_actors.models.openai_chat import Chat
 from playbill_actors.models.openai_responses import Responses
 from playbill_actors.models.prices import Listing, listing_of
@@ -39,8 +40,9 @@ class HttpBackend(Backend):
         binding: Binding,
         run_context: RunContext,
         connections: dict[str, Connection],
+        bare_key: bool = True,
     ) -> None:
-        self._connections = connections
+        self._connections, self._bare_key = connections, bare_key
         self._vendor, self._name, self._binding, self._run_context = (
             vendor,
             name,
@@ -69,11 +71,13 @@ class HttpBackend(Backend):
 
     async def call(self, request: ModelRequest, context: CallContext) -> ModelReplied:
         key = await self._key()
-        try:
-            reply = await self._attempt(request, context, key)
-        except ModelError as error:
-            renewed = error.kind == "auth" and await self._renew(key)
-            raise self._explained(error, request, key, renewed) from None
+        shared = endpoint(self._base, self._name, hash(key))
+        async with shared.attempt(context.caller, insists=context.insists):
+            try:
+                reply = await self._attempt(request, context, key)
+            except ModelError as error:
+                renewed = error.kind == "auth" and await self._renew(key)
+                raise self._explained(error, request, key, renewed) from None
         self._renewed = False
         usage = reply.usage
         if not usage.input_tokens and not usage.output_tokens:
@@ -94,7 +98,7 @@ class HttpBackend(Backend):
         empty = reply.stop == "end" and not reply.message.text.strip() and not reply.message.calls
         # After its tools have done the work a model may rightly have nothing to add.
         if empty and not (request.messages and isinstance(request.messages[-1], ToolResult)):
-            raise ModelError("transient", "The model's reply was empty.")
+            raise ModelError("transient", "The model's reply was empty.", cause="recurring")
         return reply
 
     async def _renew(self, refused: str | None) -> bool:
@@ -107,7 +111,9 @@ class HttpBackend(Backend):
     async def _key(self, stale: bool = False) -> str | None:
         account = self._vendor.account
         try:
-            key = await self._run_context.keys(account, self._variable, self._base, stale=stale)
+            key = await self._run_context.keys(
+                account, self._variable, self._base, stale=stale, bare=self._bare_key
+            )
         except PlaybillError as error:
             raise ModelError(
                 "auth" if isinstance(error, UsageError) else "transient", str(error)
@@ -128,7 +134,7 @@ class HttpBackend(Backend):
         words = words if len(words) <= MAX_MESSAGE else f"{words[:MAX_MESSAGE]}…"
         words += "" if words.endswith((".", "!", "?", "…")) else "."
         if renewed:
-            return ModelError("transient", f"{words} The token was renewed.", 0.0)
+            return ModelError("transient", f"{words} The token was renewed.", 0.0, "recurring")
         if error.kind == "auth":
             state = "refused the key. Check" if key else "wants a key. Set"
             login = self._run_context.home.worded(f"`playbill login {self._vendor.account}`")
@@ -137,7 +143,7 @@ class HttpBackend(Backend):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
         elif error.kind == "permanent" and (without := self._dialect.relent(str(error), request)):
             return ModelError("transient", f"{words} Going on without {without}.", 0.0)
-        return ModelError(error.kind, words, error.retry_after)
+        return ModelError(error.kind, words, error.retry_after, error.cause)
 
 
 def _endpoint(vendor: Vendor, base: str, path: str) -> str:

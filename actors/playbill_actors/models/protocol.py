@@ -1,13 +1,13 @@
 """What a back end is. It makes one attempt at a call; retries are the agent's decision."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Literal
 
 from attrs import frozen
 
 from playbill_actors.tools.protocol import ToolContext
-from playbill_events.agent import FaultKind, ModelReplied
+from playbill_events.agent import FaultCause, FaultKind, ModelReplied
 from playbill_events.base import Json
 from playbill_events.messages import Message, ToolCall, ToolSpec
 from playbill_events.tools import PermissionDecided, ToolFinished
@@ -16,9 +16,18 @@ from playbill_events.tools import PermissionDecided, ToolFinished
 class ModelError(Exception):
     """A call failed. `rate-limit` and `transient` are retried; `overflow` leads to compaction."""
 
-    def __init__(self, kind: FaultKind, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self,
+        kind: FaultKind,
+        message: str,
+        retry_after: float | None = None,
+        cause: FaultCause = "",
+        seconds: float | None = None,
+    ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after = kind, retry_after
+        self.kind, self.retry_after, self.cause = kind, retry_after, cause
+        self.seconds = seconds
+        """The time that was lost, if part of the call's was well spent."""
 
 
 @frozen
@@ -57,6 +66,11 @@ class CallContext:
     """For a delegating back end: log the end of a call, together with what it changed."""
     spent: Callable[[], str] = lambda: ""
     """Why a delegated turn must stop for its budget, if it must. Raise it as `interrupted`."""
+    caller: Hashable = None
+    """Tells this agent from the others that call the same model in this process."""
+    insists: bool = False
+    """Whether to send the call even while those others back off."""
+    has_fallback: bool = False
 
 
 class Backend(ABC):

@@ -89,7 +89,8 @@ class ScriptBackend(Backend):
         if fault := turn.errors[attempt] if attempt < len(turn.errors) else turn.error:
             self._attempts[replies] += 1
             said = f"A scripted {fault.kind} error." if fault.message is None else fault.message
-            raise ModelError(fault.kind, said, fault.retry_after)
+            endless = attempt >= len(turn.errors)
+            raise ModelError(fault.kind, said, fault.retry_after, "recurring" if endless else "")
         return turn
 
 

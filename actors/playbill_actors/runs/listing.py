@@ -48,6 +48,10 @@ def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState"
 def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
+    if summary and "wakes_at" not in summary:
+        # An older release wrote it. Only a run that has not ended can have a timer to come.
+        ended = summary["status"] in ("success", "failed", "aborted")
+        summary = summary | {"wakes_at": None} if ended else {}
     if not summary:
         from playbill_projections.run_state import RunState, summarise
 

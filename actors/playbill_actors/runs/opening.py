@@ -223,7 +223,9 @@ class RunOpener:
     ) -> list[tuple[str, Event]]:
         options, run, loaded = self.options, self.folds.run, self.folds.loaded
         settings = resolver.continued(run.settings, loggable(workspace), imported=imported)
-        rebound = options.binding not in (None, DEFAULT_BINDING)
+        if options.fallback and not self.presence.has_credentials:
+            resolver.check_fallback_keys(settings)
+        rebound = options.binding not in (None, DEFAULT_BINDING) or options.fallback
         if rebound or options.max_cost is not None or not settings.binding.model:
             settings = resolver.with_model(settings, needed=False)
         settings = self._ready(settings)

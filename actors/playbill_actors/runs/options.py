@@ -64,6 +64,8 @@ class ProgramInput:
     max_tokens: int | None = field(default=None, kw_only=True)
     max_cost: float | None = field(default=None, kw_only=True)
     timeout: float | None = field(default=None, kw_only=True)
+    patience: float | None = field(default=None, kw_only=True)
+    fallback: Sequence[str] = field(default=(), kw_only=True)
     control_timeout: float = field(default=3600.0, kw_only=True)
 
     resume: str | None = field(default=None, kw_only=True)
@@ -86,6 +88,7 @@ _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),
     (("values", "flags", "overlay", "answers", "mcp_servers"), Mapping, "a dict"),
     (("max_calls", "max_tokens", "max_cost", "timeout"), int | float | None, "a number"),
+    (("patience",), int | float | None, "a number of seconds"),
     (("fork_at",), int | str | None, "an event's number or a step"),
 ]
 
@@ -96,7 +99,7 @@ def check_types(options: ProgramInput) -> None:
         for name in names:
             if not isinstance(value := getattr(options, name), types):
                 raise UsageError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
-    for name in ("allow", "deny", "tags", "skills", "images"):
+    for name in ("allow", "deny", "tags", "skills", "images", "fallback"):
         value = getattr(options, name)
         if isinstance(value, str) or not isinstance(value, Collection):
             raise UsageError(f"`{name}` takes a list, not one {type(value).__name__}.")

@@ -1,11 +1,12 @@
 """Works out a run's settings from the caller's options, the settings files and the log."""
 
 import stat
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from attrs import astuple, evolve
 
+from playbill_actors.agent.outages import fallback_binding
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
@@ -15,6 +16,8 @@ from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
+
+MAX_PATIENCE = 366 * 86_400
 
 _SHIPPED = (".playbill/programs", ".playbill/agents", ".mcp.json")
 
@@ -84,6 +87,9 @@ class SettingsResolver:
                 budget=_over(settings.budget, preferences.budget),
                 sandbox=settings.sandbox or preferences.sandbox,
             )
+            settings = _outlasting(
+                settings, preferences.patience, preferences.fallbacks, str(preferences.path)
+            )
             if preferences.binding.model:
                 self._model_source = f"it is set in {preferences.path}"
         if named := self._environ.get("PLAYBILL_MODEL", "").strip():
@@ -151,6 +157,7 @@ class SettingsResolver:
         if options.binding and options.binding.model:
             self._model_source = ""
         rules = Rules(tuple(options.allow), tuple(options.deny), options.yes, options.plan)
+        settings = _outlasting(settings, options.patience, options.fallback or None, "--fallback")
         return evolve(
             settings,
             binding=rebind(settings.binding, options.binding),
@@ -184,9 +191,10 @@ class SettingsResolver:
         binding = choose.check_binding(binding)
         if needed and self._model_source:
             self.notes.append(RunNoted(f"Using {binding.model}: {self._model_source}."))
-        if settings.budget.cost is not None and not choose.is_priced(binding, self._home):
-            text = f"{binding.model} has no known price, so --max-cost cannot stop this run."
-            self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
+        for each in (binding, *(fallback_binding(model, binding) for model in settings.fallbacks)):
+            if settings.budget.cost is not None and not choose.is_priced(each, self._home):
+                text = f"{each.model} has no known price, so --max-cost cannot stop this run."
+                self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
         return evolve(settings, binding=binding)
 
     def check_key(self, settings: Settings, *, at_once: bool) -> None:
@@ -198,6 +206,35 @@ class SettingsResolver:
                 raise
             text = self._home.worded(f"The run will stop at its first agent. {error}")
             self.notes.append(RunNoted(text, "warning"))
+        self.check_fallback_keys(settings)
+
+    def check_fallback_keys(self, settings: Settings) -> None:
+        """The person should not learn in the middle of an outage that a fallback has no key."""
+        for model in settings.fallbacks:
+            try:
+                choose.check_key(
+                    fallback_binding(model, settings.binding), self._environ, self._home
+                )
+            except UsageError as error:
+                text = self._home.worded(f"The run cannot fall back to {model}. {error}")
+                self.notes.append(RunNoted(text, "warning"))
+
+
+def _outlasting(
+    settings: Settings, patience: float | None, fallbacks: Sequence[str] | None, source: str
+) -> Settings:
+    """Whichever of the two is given replaces what the settings had. An empty name is no model."""
+    if patience is not None:
+        if not 0 <= patience <= MAX_PATIENCE:
+            raise UsageError(f"Patience must be from 0 to {MAX_PATIENCE:,} seconds, a year.")
+        settings = evolve(settings, patience=float(patience))
+    if fallbacks is not None:
+        try:
+            checked = [choose.check_binding(Binding(model)).model for model in fallbacks if model]
+        except UsageError as error:
+            raise UsageError(f"{source}: {error}") from None
+        settings = evolve(settings, fallbacks=tuple(dict.fromkeys(filter(None, checked))))
+    return settings
 
 
 def _over(old: Budget, new: Budget) -> Budget:

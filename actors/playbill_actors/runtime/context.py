@@ -30,12 +30,12 @@ class Keys(Protocol):
     """Where model calls get their credentials. `credentials.keys.RunKeys` is the real one."""
 
     async def __call__(
-        self, backend: str, variable: str, url: str, *, stale: bool = False
+        self, backend: str, variable: str, url: str, *, stale: bool = False, bare: bool = True
     ) -> str | None:
         """A back end's key or token, already known to `Secrets`. Asked before every model call.
 
         `variable` is the vendor's usual one, and `url` is where the key will go. With `stale`,
-        the last one given was refused.
+        the last one given was refused. Without `bare`, a provider's `api_key` does not count.
         """
 
 

@@ -8,18 +8,18 @@ what has been flushed.
 
 from collections import deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 from itertools import islice
 from math import inf
 
 import trio
 from attrs import evolve
 
+from playbill_actors.runtime import clock
 from playbill_actors.runtime.committing import commit
 from playbill_actors.runtime.mailboxes import Mailboxes
 from playbill_actors.secrets.known import Secrets
 from playbill_events import chain, codec
-from playbill_events.base import Blob, Event, Record
+from playbill_events.base import Blob, Event, Record, timestamp
 from playbill_events.blobs import name_blob
 from playbill_events.errors import PlaybillError
 from playbill_events.store.base import PAGE, Store
@@ -76,7 +76,7 @@ class Journal:
                 for blob_id in codec.blob_ids(payload):
                     if blob_id in self._offered:
                         self._blobs[blob_id] = self._offered.pop(blob_id)
-            time = datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+            time = timestamp(clock.now())
             previous, seq = self.run.hash or chain.GENESIS, self.run.seq + 1
             entry = chain.extend(previous, seq, time, actor, event.TYPE, payload)
             record = Record(self.info.id, seq, time, actor, event, entry.hash)

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 import trio
 
 from playbill_actors.runtime.messages import ActorMessage, Interrupt, Wake
+from playbill_events.agent import ModelWoke
 from playbill_events.base import HOST, Event
 from playbill_events.run import InputReceived, RunConfigured
 from playbill_events.triggers import JobEnded, TimerCancelled, TimerFired
@@ -38,7 +39,7 @@ class Mailboxes:
             # A note is only ever told along with something else.
             if event.mode != "note":
                 self.wake(event.to or HOST)
-        elif isinstance(event, (RunConfigured, JobEnded, TimerFired, TimerCancelled)):
+        elif isinstance(event, (RunConfigured, ModelWoke, JobEnded, TimerFired, TimerCancelled)):
             self.wake(actor)
 
     def wake(self, path: str) -> None:

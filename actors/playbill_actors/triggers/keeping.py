@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import trio
 
+from playbill_actors.runtime import clock
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import Interrupt
 from playbill_actors.triggers import timers
@@ -21,9 +22,6 @@ MAX_TIMERS = 50
 MAX_JOBS = 16
 
 SETTLE = 10.0
-
-CLOCK_CHECK = 15.0
-"""The longest sleep towards a tick: the machine may be suspended, or its clock be set."""
 
 
 class Triggers:
@@ -136,7 +134,7 @@ class Triggers:
 
     def _fire_due(self) -> float:
         """Returns the seconds to sleep. A timer waits while its agent is not at work."""
-        now, sleep = datetime.now(UTC), CLOCK_CHECK
+        now, sleep = datetime.now(UTC), clock.CHECK
         for timer in list(self.background.timers.values()):
             if not timer.to or timer.to in self.background.active:
                 left = (datetime.fromisoformat(timer.due) - now).total_seconds()

@@ -29,7 +29,7 @@ from playbill_actors.vendor_clis.reading import (
     UnknownMessage,
 )
 
-_CHATTER = ("system", "rate_limit_event", "tool_progress", "keep_alive", "control_cancel_request")
+_CHATTER = ("system", "tool_progress", "keep_alive", "control_cancel_request")
 
 # A subagent's own calls are asked about one by one, so starting it does nothing by itself.
 _NOTES = (
@@ -44,6 +44,7 @@ class ClaudeParser(Parser):
     def __init__(self) -> None:
         self._streamed = {"text": "", "thinking": ""}
         self._usage: dict[str, object] = {}
+        self.resets_at: float | None = None
 
     def read(self, message: Fields) -> Iterator[Output]:
         nested = bool(message.text("parent_tool_use_id"))
@@ -65,8 +66,12 @@ class ClaudeParser(Parser):
                     if block.text("type") == "tool_result":
                         content, failed = flatten(block.get("content")), block.get("is_error")
                         yield CliToolResult(block.text("tool_use_id"), content, failed is True)
+            case "rate_limit_event", _:
+                limit = message.child("rate_limit_info")
+                spent = limit.text("status") == "rejected"
+                self.resets_at = limit.number("resetsAt") if spent else None
             case "result", _:
-                yield _result(message)
+                yield _result(message, self.resets_at)
             case kind, _ if kind not in _CHATTER:
                 raise UnknownMessage
 
@@ -118,7 +123,8 @@ class ClaudeDialogue(Dialogue):
                 yield _asked(message.text("request_id"), message.child("request"))
             case "result" if self._turn.resume:
                 # The totals of a resumed conversation include its earlier turns.
-                yield evolve(_result(message), tokens=_tokens(message.child("usage")), cost=None)
+                result = _result(message, self._parser.resets_at)
+                yield evolve(result, tokens=_tokens(message.child("usage")), cost=None)
             case _:
                 yield from self._parser.read(message)
 
@@ -193,7 +199,7 @@ def _total(result: Fields) -> Tokens:
     return total if total.input else _tokens(result.child("usage"))
 
 
-def _result(message: Fields) -> Result:
+def _result(message: Fields, resets_at: float | None) -> Result:
     # An API error still has the subtype "success".
     success = message.text("subtype") == "success" and message.get("is_error") is not True
     text = flatten(message.get("result"))
@@ -205,4 +211,5 @@ def _result(message: Fields) -> Result:
         tokens=_total(message),
         cost=message.number("total_cost_usd"),
         data=message.get("structured_output"),
+        resets_at=None if success else resets_at,
     )

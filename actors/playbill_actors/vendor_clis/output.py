@@ -113,6 +113,8 @@ class Result:
     data: object = None
     #: The model that did most of the work, where the CLI chose it as it went.
     model: str = ""
+    #: When the usage limit that ended the turn is lifted, in seconds since 1970.
+    resets_at: float | None = None
 
 
 Output = Opened | Text | Thinking | CliToolCall | CliToolResult | Spent | Retrying | Result

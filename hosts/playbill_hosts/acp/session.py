@@ -9,6 +9,7 @@ from attrs import evolve
 from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Submit
 from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runtime import clock
 from playbill_events.base import Json, Record
 from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
@@ -93,6 +94,7 @@ class EditorSession:
     async def serve(self, link: Link) -> None:
         await self.announced.wait()
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._count_down)
             async for frame in link.frames(self._run.seq):
                 if isinstance(frame, Record):
                     await self.tell(*self._updates.of(frame, history=False))
@@ -102,6 +104,12 @@ class EditorSession:
                     nursery.start_soon(self._ask, frame, self._asking[frame.id])
                 self._notify()
             nursery.cancel_scope.cancel()
+
+    async def _count_down(self) -> None:
+        while True:
+            await self._until(lambda: bool(self._run.waits.models))
+            await trio.sleep(1)
+            await self.tell(*self._updates.countdowns(clock.now()))
 
     async def prompt(self, submit: Submit) -> str:
         """Return ACP's stop reason once the run waits for the person again, or has stopped."""

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import TypeAlias
 
 from attrs import Factory, define
@@ -16,6 +17,8 @@ from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import StepTree
+from playbill_projections.text import one_line
+from playbill_projections.waits import WAIT_ENDS, countdown, describe_outage, seconds_left
 
 Update: TypeAlias = dict[str, Json]
 
@@ -61,6 +64,9 @@ class Updates:
     _subagents: set[str] = Factory(set)
     _streamed: dict[str, tuple[int, int]] = Factory(dict)
     _compacting: set[str] = Factory(set)
+    _faults: dict[str, str] = Factory(dict)
+    _waits: dict[str, tuple[str, agent.ModelWaiting]] = Factory(dict)
+    """By agent, with the id of the call that stands for the wait."""
 
     def call_fields(self, call_id: str) -> Update | None:
         """How an open call was announced."""
@@ -72,7 +78,42 @@ class Updates:
         self.activity.evolve(record)
         self._steps.evolve(record)
         echo = [chunk(said, "user_message")] if said else []
-        return [*echo, *self._talk(record), *self._work(record), *self._plan(record)]
+        return [
+            *echo,
+            *self._talk(record),
+            *self._wait(record),
+            *self._work(record),
+            *self._plan(record),
+        ]
+
+    def countdowns(self, now: datetime) -> list[Update]:
+        """A new title for each wait that is under way."""
+        return [
+            _change(call_id, title=one_line(countdown(wait, seconds_left(wait, now)), 300))
+            for call_id, wait in self._waits.values()
+        ]
+
+    def _wait(self, record: Record) -> Iterator[Update]:
+        """A wait for the model is shown as a call, which an editor can redraw."""
+        event, actor = record.event, record.actor
+        if isinstance(event, WAIT_ENDS) and actor in self._waits:
+            call_id, wait = self._waits.pop(actor)
+            yield _change(call_id, status="completed", title=one_line(f"Waited for {wait.model}"))
+        match event:
+            case agent.ModelFailed():
+                self._faults[actor] = event.message
+            case agent.ModelWaiting():
+                self._waits[actor] = (call_id := f"wait-{record.seq}", event)
+                yield {
+                    "sessionUpdate": "tool_call",
+                    "toolCallId": call_id,
+                    "title": one_line(countdown(event, event.seconds), 300),
+                    "kind": "other",
+                    "status": "in_progress",
+                    "content": [shown(f"{self._faults.get(actor, '')}\nSend /retry to try now.")],
+                }
+            case agent.ModelSwitched():
+                yield chunk(f"\n\n{describe_outage(event)}\n\n")
 
     def _said(self, event: Event, history: bool) -> str:
         if isinstance(event, program.ProgramLoaded) and history:

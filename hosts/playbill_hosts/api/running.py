@@ -113,6 +113,8 @@ class RunConfig:
     max_tokens: int | None = field(default=None, kw_only=True)
     max_cost: float | None = field(default=None, kw_only=True)
     timeout: float | None = field(default=None, kw_only=True)
+    patience: float | None = field(default=None, kw_only=True)
+    fallback: Sequence[str] = field(default=(), kw_only=True)
 
 
 @frozen
@@ -158,6 +160,8 @@ async def run_agent(
         max_tokens=config.max_tokens,
         max_cost=config.max_cost,
         timeout=config.timeout,
+        patience=config.patience,
+        fallback=config.fallback,
     )
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))

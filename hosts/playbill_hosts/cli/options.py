@@ -26,6 +26,8 @@ _RUN_OPTIONS = (
     option("--model", metavar="BACKEND/NAME", help="Such as openai/NAME or cli/claude."),
     option("--base-url", metavar="URL", help="Where the model is served."),
     option("--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="Its size."),
+    option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
+    option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
     option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
     option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
     option("--answers", type=_PATH, metavar="FILE", help="Scripted answers, JSON or TOML."),
@@ -49,6 +51,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
+    *("patience", "fallback"),
 )
 
 

@@ -16,7 +16,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_projections.run_state import RunState, describe
 from playbill_projections.steps import StepTree, steps_data
-from playbill_projections.text import count, money, one_line, printable
+from playbill_projections.text import count, moment, money, one_line, printable
 from playbill_projections.unrecorded import no_files
 
 SHOWN_STEPS = 60
@@ -76,12 +76,16 @@ def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:
 def _lines(run: dict[str, Json]) -> Iterator[str]:
     usage, failure = run["usage"], run["failure"]
     why = f"{failure['message']} (event {failure['seq']})" if failure else run["reason"]
+    others = run["usage_by_model"]
+    fell_back = any(model in others for model in run["settings"]["fallbacks"])
     rows = {
         "Run": run["id"] + (f", forked from {run['parent']}" if run["parent"] else ""),
         "Program": run["program"] or "none (a lone agent)",
         "Status": f"{run['status']}: {why}" if why else run["status"],
         "Workspace": run["workspace"],
         "Model": run["model"] or "none",
+        **({"Used": ", ".join(others)} if fell_back else {}),
+        **({"Wakes": moment(run["wakes_at"])} if run["wakes_at"] else {}),
         "Started": f"{run['created']}; {count(run['events'], 'event')} in {run['seconds']:.1f} s",
         "Tokens": f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out, "
         f"over {count(run['calls'], 'model call')}",

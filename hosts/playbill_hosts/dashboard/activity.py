@@ -10,6 +10,7 @@ from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import Pane, duration, spread
 from playbill_projections.entries import AssistantEntry, ToolEntry, describe_call
 from playbill_projections.text import count, one_line
+from playbill_projections.waits import countdown, seconds_left
 
 _SPINNER = "◐◓◑◒"
 TICK = 0.5
@@ -36,6 +37,7 @@ class ActivityPane(Pane):
         spins = bool(doing) and view.live and not snapshot.pending
         if timer := getattr(self, "_timer", None):
             (timer.resume if spins else timer.pause)()
+        now = datetime.now(UTC) if view.live else datetime.fromisoformat(snapshot.record.time)
         if not snapshot.exact:
             left = Text.assemble((f"Indexing the log: {view.indexed / view.head:.0%}", muted))
             hint = ""
@@ -44,8 +46,11 @@ class ActivityPane(Pane):
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"
             hint = "f5 raises it" if snapshot.pending[0].request.kind == "budget" else hint
+        elif doing and (wait := snapshot.wait):
+            said = one_line(countdown(wait, seconds_left(wait, now)), 300)
+            left = Text.assemble((f"{_SPINNER[self._turns % 4]} {said}", palette.warn))
+            hint = "/retry tries now" if view.live else ""
         elif doing:
-            now = datetime.now(UTC) if view.live else datetime.fromisoformat(snapshot.record.time)
             took = duration((now - datetime.fromisoformat(since)).total_seconds())
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} ", palette.accent), doing)
             stoppable = snapshot.working or any(call.actor == HOST for call in _running(view))

@@ -24,7 +24,9 @@ class TitleBar(Pane):
             (f"  {one_line(snapshot.record.run, 28)}", palette.muted),
             (f"  {glyph} {status}", colour),
         )
-        facts = [one_line(snapshot.settings.binding.model or "", 200)]
+        settings = snapshot.settings
+        standing_in = (a.model for a in snapshot.working if a.model in settings.fallbacks)
+        facts = [one_line(next(standing_in, settings.binding.model or ""), 200)]
         if facts[0].startswith("script/"):
             facts[0] = "script/" + facts[0].rpartition("/")[2]
         held, window = snapshot.context

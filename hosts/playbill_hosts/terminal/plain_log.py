@@ -12,9 +12,11 @@ from playbill_projections.entries import describe_call
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 from playbill_projections.unrecorded import no_files
+from playbill_projections.waits import describe_outage
 
 TAIL_LINES = 8
 NAMED_FILES = 12
+WORTH_A_HINT = 10
 
 
 class PlainLog:
@@ -56,6 +58,11 @@ class PlainLog:
                 yield f"  {one_line(output, 400)}"
             case agent.ModelFailed(kind, message) if kind != "cancelled":
                 yield f"The model call failed ({kind}): {one_line(message, 400)}"
+            case agent.ModelWaiting(seconds=seconds):
+                hint = " Send /retry to try now." if seconds >= WORTH_A_HINT else ""
+                yield one_line(describe_outage(event), 400) + hint
+            case agent.ModelWoke() | agent.ModelSwitched():
+                yield from filter(None, [one_line(describe_outage(event), 400)])
             case agent.ModelCalled(attempt=attempt, delay=delay) if attempt > 1:
                 yield f"Trying again{f' in {delay:g} s' if delay else ''} (attempt {attempt})."
             case agent.ModelCalled(purpose="compact"):

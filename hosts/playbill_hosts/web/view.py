@@ -6,6 +6,8 @@ from itertools import pairwise
 from markdown_it import MarkdownIt
 
 from playbill_actors.runs.listing import LIVE, UpToDamage, status_of
+from playbill_actors.runtime import clock
+from playbill_events.agent import ModelWaiting
 from playbill_events.base import Json
 from playbill_events.codec import to_data
 from playbill_events.requests import RequestOpened
@@ -27,6 +29,7 @@ from playbill_projections.run_state import describe
 from playbill_projections.text import count, head_and_tail, printable
 from playbill_projections.transcript import Transcript
 from playbill_projections.view_fold import ViewFold
+from playbill_projections.waits import seconds_left
 
 ENTRIES = 400
 TEXT = 60_000
@@ -71,6 +74,7 @@ class BrowserView:
             "steps": _safe(to_data(list(snapshot.outline))),
             "tasks": _safe(to_data(list(snapshot.tasks))),
             "pending": [_request(each.request) for each in run.pending.values()],
+            "wait": _wait(snapshot.wait) if status == "running" else None,
             "changed_at": self._changed_at,
             "in_turn": status == "running" and bool(snapshot.working),
             "wants_message": self._activity.wants_message,
@@ -136,6 +140,10 @@ def _entry(entry: Entry) -> dict[str, Json]:
     elif isinstance(entry, AssistantEntry):
         data |= {"text": None, "html": _markdown().render(data["text"])}
     return data
+
+
+def _wait(wait: ModelWaiting | None) -> Json:
+    return wait and {"model": printable(wait.model), "seconds": seconds_left(wait, clock.now())}
 
 
 def _request(request: RequestOpened) -> dict[str, Json]:

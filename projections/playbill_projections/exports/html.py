@@ -20,11 +20,10 @@ from playbill_projections.exports.subject import (
     Piece,
     Subject,
     Verification,
-    clock,
     duration,
     seconds_between,
 )
-from playbill_projections.text import count, money
+from playbill_projections.text import count, moment, money
 from playbill_projections.transcript import Transcript
 from playbill_projections.unrecorded import no_files
 
@@ -162,7 +161,7 @@ def _milestone(record: Record) -> str:
             said = f"stopped {badge(event.outcome.value)}"
         case _:
             return ""
-    return row(safe(clock(record.time)), f"#{record.seq}", said)
+    return row(safe(moment(record.time)), f"#{record.seq}", said)
 
 
 def _decision(d: Decision) -> str:

@@ -9,11 +9,12 @@ from playbill_events.messages import Usage
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.tools import ToolStarted
 from playbill_projections.changes import Changes
-from playbill_projections.exports.subject import Subject, clock, duration
+from playbill_projections.exports.model_shares import ModelShares
+from playbill_projections.exports.subject import Subject, duration
 from playbill_projections.patches import FileStat, Patch
 from playbill_projections.run_state import RunState
 from playbill_projections.steps import StepTree, parent_path
-from playbill_projections.text import count, money
+from playbill_projections.text import count, moment, money
 from playbill_projections.usage import UsageState
 
 
@@ -26,6 +27,7 @@ class Overview:
     steps: StepTree = Factory(StepTree)
     usage: UsageState = Factory(UsageState)
     changes: Changes = Factory(Changes)
+    shares: ModelShares = Factory(ModelShares)
     user: str = ""
     forked_at: int = 0
     tool_calls: int = 0
@@ -36,6 +38,7 @@ class Overview:
         self.steps.evolve(record)
         self.usage.evolve(record)
         self.changes.evolve(record)
+        self.shares.evolve(record)
         event = record.event
         if isinstance(event, ToolStarted):
             self.tool_calls += 1
@@ -72,9 +75,10 @@ class Overview:
         """Labels and values. A value may be the run's own text."""
         run, used = self.run, self.run.usage
         found = [
-            ("Started", clock(run.created) + (f" by {self.user}" if self.user else "")),
+            ("Started", moment(run.created) + (f" by {self.user}" if self.user else "")),
             ("Running time", duration(run.seconds)),
             ("Model", ", ".join(run.usage_by_model) or run.settings.binding.model or ""),
+            *self.shares.facts(),
             ("Work", f"{count(run.calls, 'model call')}, {count(self.tool_calls, 'tool call')}"),
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),

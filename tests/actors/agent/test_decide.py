@@ -178,15 +178,9 @@ SUMMARISE = call(1, "compact")
 @table(
     {
         "a passing fault is retried": ([*begun(), BUSY], [call(1, attempt=2, delay=0.5)]),
-        "each retry waits twice as long": ([*begun(), *[BUSY] * 5], [call(1, attempt=6, delay=8)]),
-        "the sixth fault in a row fails": ([*begun(), *[BUSY] * 6], ends("failed", "6 times")),
-        "the vendor's delay is kept": (
-            [*begun(), ModelFailed("rate-limit", "Slow down.", 600)],
-            [call(1, attempt=2, delay=600)],
-        ),
-        "a delay of over ten minutes fails": (
-            [*begun(), ModelFailed("rate-limit", "Tomorrow.", 601)],
-            ends("failed", "Tomorrow."),
+        "the next retry waits twice as long": (
+            [*begun(), BUSY, BUSY],
+            [call(1, attempt=3, delay=1)],
         ),
         "a bad key fails": ([*begun(), ModelFailed("auth", "Bad key.")], ends("failed", "Bad key")),
         "a permanent fault fails": (

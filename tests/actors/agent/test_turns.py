@@ -73,13 +73,13 @@ async def test_a_rate_limit_is_waited_for_visibly_and_counts_as_one_call(cli):
     assert (result.outcome, result.snapshot.calls) == ("success", 1)
 
 
-async def test_an_outage_fails_the_run_after_a_bounded_number_of_tries_and_a_resume_goes_on(cli):
-    outage = [Fault(429, "down", retry_after=0)] * 6
+async def test_an_outage_fails_the_run_when_patience_ends_and_a_resume_goes_on(cli):
+    outage = [Fault(429, "down", retry_after=0.1)] * 3
     with ModelServer([Reply("Back.", faults=outage)]) as server:
-        failed = await work(cli, server)
-        assert (failed.outcome, server.count) == ("failed", 6)
-        assert "6 times" in failed.failure.message
-        resumed = await run_program(None, ProgramInput(resume=failed.run_id))
+        failed = await work(cli, server, patience=0)
+        assert (failed.outcome, server.count) == ("failed", 1)
+        assert "--patience" in failed.failure.message
+        resumed = await run_program(None, ProgramInput(resume=failed.run_id, patience=60))
     assert resumed.run_results[0].text == "Back."
     assert [message.role for message in server.requests[-1].messages] == ["user"]
 

@@ -117,6 +117,39 @@ def test_a_rate_limit_is_named_and_the_turn_is_tried_again(cli):
     assert [event["data"]["kind"] for event in cli.events(type="model.failed")] == ["rate-limit"]
 
 
+LIMIT = """
+say(type='rate_limit_event', rate_limit_info={'status': 'rejected', 'resetsAt': time.time() + %s})
+first = not os.path.exists('../tried'); open('../tried', 'w')
+say(type='result', subtype='success', is_error=first, result="You've hit your limit")
+"""
+
+
+def test_a_usage_limit_is_waited_for_until_it_is_lifted(cli):
+    cli(*RUN, env=claude(cli, LIMIT % 3))
+    [failed] = cli.events(type="model.failed")
+    assert failed["data"]["kind"] == "rate-limit" and 0 < failed["data"]["retry_after"] <= 3
+
+
+def test_a_usage_limit_of_hours_says_until_when(cli):
+    said = cli(*RUN, env=claude(cli, LIMIT % 18_000), code=1).stdout
+    assert "cannot be called until" in said and "hit your limit" in said
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        LIMIT % 18_000,
+        "say(type='result', is_error=True, result='Credit balance is too low')",
+        "say(type='result', is_error=True, result='You have hit your usage limit.')",
+    ],
+    ids=["a limit", "no credit", "a limit with no end"],
+)
+def test_a_fallback_goes_on_from_a_cli_that_stopped_half_way(cli, failing):
+    half = "say(type='assistant', message={'content': [{'type': 'text', 'text': 'Half.'}]})\n"
+    cli(*RUN, "--fallback", cli.script(["The rest."]), env=claude(cli, half + failing))
+    assert answer(cli) == "The rest." and not cli.events(type="model.waiting")
+
+
 def test_a_missing_cli_is_named_with_the_way_to_install_it(cli):
     done = cli(*RUN, env={"PATH": str(cli.root)}, code=None)
     assert done.returncode in (1, 2)

@@ -3,6 +3,7 @@ import { badge, cost, count, h, toast, whenChanged } from "./dom.js";
 import { changesPane, eventsPane, stepsPane } from "./panes.js";
 import { requests } from "./requests.js";
 import { transcript } from "./transcript.js";
+import { countdown } from "./wait.js";
 
 const FORMATS = { html: "Web page", md: "Markdown", bundle: "Signed bundle", jsonl: "Events (JSONL)", csv: "CSV" };
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
@@ -76,7 +77,7 @@ export function runPage(id, about, refreshList) {
     resumable && h("button", { onclick: () => post("resume", {}) }, "Resume"),
   ]);
   const [talk, steps, changes, events] = [transcript(), stepsPane(), changesPane(id), eventsPane()];
-  const [asked, input] = [requests(send), composer(send)];
+  const [asked, input, wait] = [requests(send), composer(send), countdown(send)];
   const queued = h("div.queued");
   const drawQueued = whenChanged(queued, (texts) => texts.map((text) => h("p", {}, h("small", {}, "Queued"), text)));
   const banner = h("p.banner", { role: "status", hidden: true });
@@ -92,7 +93,7 @@ export function runPage(id, about, refreshList) {
     h("div.tabs", { role: "tablist" }, Object.values(tabs)),
     scroller,
     steps.element,
-    h("footer", {}, banner, behind, queued, asked.element, input.element),
+    h("footer", {}, banner, behind, wait.element, queued, asked.element, input.element),
   );
 
   function choose(name) {
@@ -112,6 +113,7 @@ export function runPage(id, about, refreshList) {
     drawTitle({ program, id, model, usage, status: running && view.pending.length ? "waiting" : status });
     drawActions({ running: running && live, idle: view.wants_message, resumable: view.resumable && !about.run });
     drawQueued(state.queued_input);
+    wait.update(view.wait, live);
     talk.update(view);
     steps.update({ steps: view.steps, tasks: view.tasks });
     asked.update(view.pending);
@@ -133,5 +135,11 @@ export function runPage(id, about, refreshList) {
   choose("transcript");
   const error = ({ message }) => toast(message);
   const connection = new Connection(id, { view: show, event: events.add, error, connected });
-  return { element, close: () => connection.close() };
+
+  function close() {
+    wait.update(null);
+    connection.close();
+  }
+
+  return { element, close };
 }
