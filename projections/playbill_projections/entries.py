@@ -19,6 +19,8 @@ CallStatus: TypeAlias = Literal[
 
 @frozen
 class _Placed:
+    """Where in the log an entry stands."""
+
     seq: int
     """The event that began the entry. The calls of one reply share it."""
     time: str

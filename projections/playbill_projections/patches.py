@@ -25,6 +25,8 @@ WHY_WITHHELD = {
 
 
 class File(NamedTuple):
+    """One version of a file, with its content at hand."""
+
     mode: FileMode
     content: bytes
 
@@ -42,6 +44,8 @@ class Edit:
 
 @frozen
 class FileStat:
+    """How much a patch changes one file."""
+
     path: str
     added: int = 0
     removed: int = 0
@@ -51,6 +55,8 @@ class FileStat:
 
 @frozen
 class Patch:
+    """Changes to files, for `git apply` and for people."""
+
     data: bytes
     """For `git apply`."""
     text: str

@@ -35,6 +35,8 @@ _EnvPath = Annotated[Text, "The file; .env by default."]
 
 @frozen
 class ReadArguments:
+    """Of `read_file`."""
+
     path: _Path
     offset: Annotated[Count, "The first line to give, counting from 1."] = 0
     limit: Annotated[Count, "How many lines to give."] = 0
@@ -42,12 +44,16 @@ class ReadArguments:
 
 @frozen
 class WriteArguments:
+    """Of `write_file`."""
+
     path: _Path
     content: Annotated[str, "The whole text of the file."]
 
 
 @frozen
 class EditArguments:
+    """Of `edit_file`."""
+
     path: _Path
     old: Annotated[str, "The text to replace, with its exact indentation."]
     new: Annotated[str, "What to put in its place."]
@@ -62,6 +68,8 @@ class EditArguments:
 
 @frozen
 class ShellArguments:
+    """Of `shell`."""
+
     command: Annotated[Text, "The command line."]
     timeout: Annotated[Seconds, f"Seconds until it is ended; {TIMEOUT:g} by default."] = None
     background: Annotated[
@@ -73,6 +81,8 @@ class ShellArguments:
 
 @frozen
 class GrepArguments:
+    """Of `grep`."""
+
     pattern: Annotated[str, "In Python's syntax; start with (?i) to ignore case."]
     path: Annotated[Text, "A file or folder; the working directory by default."] = "."
     glob: Annotated[Text, "Only files with such names, as in *.py."] = ""
@@ -80,12 +90,16 @@ class GrepArguments:
 
 @frozen
 class GlobArguments:
+    """Of `glob`."""
+
     pattern: Annotated[Text, "Such as src/**/*.py or **/*.{js,ts}."]
     path: Annotated[Text, "Where it starts; the working directory by default."] = ""
 
 
 @frozen
 class QuestionArguments:
+    """One question of `ask`."""
+
     id: Annotated[Text, "A short name for the answer."]
     prompt: Text
     kind: Literal["text", "single", "multi"] = "text"
@@ -108,6 +122,8 @@ def _question(given: Json) -> Json:
 
 @frozen
 class AskArguments:
+    """Of `ask`."""
+
     questions: Annotated[tuple[Annotated[QuestionArguments, Before(_question)], ...], LISTED]
 
     def __attrs_post_init__(self) -> None:
@@ -119,6 +135,8 @@ class AskArguments:
 
 @frozen
 class TaskArguments:
+    """One task of `update_tasks`."""
+
     text: Text
     status: Literal["pending", "in_progress", "completed"] = "pending"
 
@@ -133,6 +151,8 @@ def _task(given: Json) -> Json:
 
 @frozen
 class TasksArguments:
+    """Of `update_tasks`."""
+
     tasks: Annotated[
         tuple[Annotated[TaskArguments, Before(_task)], ...],
         Before(decoded),
@@ -146,6 +166,8 @@ class TasksArguments:
 
 @frozen
 class CheckEnvArguments:
+    """Of `check_env`."""
+
     names: Annotated[tuple[Word, ...], LISTED, "By default, all in the file."] = ()
     path: _EnvPath = ".env"
 
@@ -155,6 +177,8 @@ _Value = Annotated[str, Before(lambda v: json.dumps(v) if isinstance(v, int | fl
 
 @frozen
 class SetEnvArguments:
+    """Of `set_env`."""
+
     values: Annotated[dict[str, _Value], Before(decoded), "Names to values."]
     path: _EnvPath = ".env"
 
@@ -176,12 +200,16 @@ class FetchArguments:
 
 @frozen
 class SkillArguments:
+    """Of `load_skill`."""
+
     name: Annotated[Text, "The skill's name."]
     file: Annotated[Text, "A path in the skill's folder."] = ""
 
 
 @frozen
 class SpawnArguments:
+    """Of `spawn_agent`."""
+
     prompt: Annotated[Text, "The task, and what to report."]
     agent: Annotated[Text, "One of the listed kinds; general by default."] = "general"
     background: Annotated[Flag, "Go on now, and get the report as a message."] = False
@@ -189,6 +217,8 @@ class SpawnArguments:
 
 @frozen
 class ScheduleArguments:
+    """Of `schedule`."""
+
     action: Annotated[Literal["set", "list", "cancel"], "The default is set."] = "set"
     prompt: Annotated[str, "What you will be told."] = ""
     delay: Annotated[Seconds, "Seconds from now."] = None

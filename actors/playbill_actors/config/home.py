@@ -10,6 +10,8 @@ from playbill_events.errors import UsageError, addressed_to
 
 @frozen
 class Home:
+    """Where Playbill keeps one user's data, settings and store."""
+
     data: Path
     """The store, keys and caches."""
     config: Path

@@ -32,6 +32,8 @@ _GIT_VALUE_OPTIONS = {"-C", "-c", "--git-dir", "--work-tree", "--namespace"}
 
 @frozen
 class Rule:
+    """One allow or deny rule, such as `shell(git log *)`, taken apart."""
+
     text: str
     tool: str
     pattern: str | None

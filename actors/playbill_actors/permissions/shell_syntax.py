@@ -43,6 +43,8 @@ _DOUBTED = {
 
 @define
 class Script:
+    """What a command line would run and redirect, as far as its syntax shows."""
+
     commands: list[str] = Factory(list)
     """Each simple command, in one spelling whatever its quoting."""
     files: list[tuple[Literal["read", "write"], str]] = Factory(list)

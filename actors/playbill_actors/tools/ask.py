@@ -16,6 +16,8 @@ UNAVAILABLE = (
 
 
 class Ask(BuiltInTool[AskArguments]):
+    """`ask`: puts the model's questions to a person."""
+
     repeatable = True
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:

@@ -14,6 +14,8 @@ from playbill_projections.text import count, cut
 
 
 class EditFile(Rewriter[EditArguments]):
+    """`edit_file`: replaces some text in a file."""
+
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
         if not old.exists:
             raise ToolError(f"{shown} does not exist. To create it, use write_file.")

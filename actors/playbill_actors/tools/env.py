@@ -19,6 +19,8 @@ from playbill_events.tools import ToolInspected
 
 
 class CheckEnv(BuiltInTool[CheckEnvArguments]):
+    """`check_env`: says which names a `.env` file sets, and shows no value."""
+
     repeatable = True
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
@@ -49,6 +51,8 @@ class CheckEnv(BuiltInTool[CheckEnvArguments]):
 
 
 class SetEnv(Rewriter[SetEnvArguments]):
+    """`set_env`: writes values to a `.env` file."""
+
     new_mode = 0o600
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:

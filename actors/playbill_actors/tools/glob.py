@@ -18,6 +18,8 @@ MAX_PATHS = 500
 
 
 class Glob(BuiltInTool[GlobArguments]):
+    """`glob`: finds files by name."""
+
     repeatable = True
 
     def _split(self, call: ToolCall) -> tuple[str, str]:

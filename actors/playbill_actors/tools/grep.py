@@ -24,6 +24,8 @@ TIMEOUT = 20
 
 
 class Grep(BuiltInTool[GrepArguments]):
+    """`grep`: finds the lines that match a pattern."""
+
     repeatable = True
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:

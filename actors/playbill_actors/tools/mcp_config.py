@@ -22,6 +22,8 @@ _NO_SDK = "MCP servers need the mcp extra: in Playbill's clone, pip install '.[m
 
 @frozen
 class ServerConfig:
+    """How to start or reach one MCP server."""
+
     name: str
     transport: str
     command: str = ""

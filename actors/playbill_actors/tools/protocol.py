@@ -26,6 +26,8 @@ class ToolError(Exception):
 
 @frozen
 class ToolOutcome:
+    """What a tool's call came to. It is logged as `ToolFinished`."""
+
     output: str
     status: ToolStatus = "ok"
     images: tuple[Image, ...] = ()

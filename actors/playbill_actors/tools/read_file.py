@@ -32,6 +32,8 @@ _SLACK = 16_384
 
 
 class ReadFile(BuiltInTool[ReadArguments]):
+    """`read_file`: gives the model a file, or some of its lines."""
+
     repeatable = True
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:

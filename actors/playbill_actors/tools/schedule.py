@@ -12,6 +12,8 @@ from playbill_events.triggers import Scheduled
 
 
 class Schedule(BuiltInTool[ScheduleArguments]):
+    """`schedule`: sets, lists and cancels timers, and cancels background jobs."""
+
     repeatable = True
 
     def is_offered(self, context: ToolContext) -> bool:

@@ -31,6 +31,8 @@ MAX_COMMAND = 120_000
 
 
 class Shell(BuiltInTool[ShellArguments]):
+    """`shell`: runs a command line, and waits for it or leaves it in the background."""
+
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
         from playbill_actors.permissions.shell_syntax import parse_script
 

@@ -7,6 +7,8 @@ from playbill_events.tools import TaskItem, TasksUpdated, ToolInspected
 
 
 class UpdateTasks(BuiltInTool[TasksArguments]):
+    """`update_tasks`: replaces the agent's list of tasks."""
+
     repeatable = True
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:

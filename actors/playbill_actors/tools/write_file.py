@@ -12,6 +12,8 @@ from playbill_projections.text import count
 
 
 class WriteFile(Rewriter[WriteArguments]):
+    """`write_file`: makes a file, or replaces all of its text."""
+
     replaces = True
 
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:

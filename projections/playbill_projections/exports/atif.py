@@ -24,6 +24,8 @@ _CONSTANT = re.compile(r'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
 
 @define
 class _Trajectory:
+    """The totals of the run's trajectory, or of a subagent's."""
+
     section: int
     name: str
     steps: int = 0
@@ -51,6 +53,8 @@ def render(subject: Subject) -> Iterator[Piece]:
 
 
 class _Writer:
+    """Turns events into the steps of their trajectories."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self.root = _Trajectory(0, "playbill")

@@ -81,6 +81,8 @@ def _cell(value: str | float | None) -> str:
 
 
 class _Actions:
+    """Turns events into the rows that are not decisions."""
+
     def __init__(self) -> None:
         self.effects = Effects()
         self._asked: dict[str, object] = {}

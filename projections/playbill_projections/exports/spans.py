@@ -49,6 +49,8 @@ def spans(subject: Subject) -> Iterator[str]:
 
 
 class _Tracer:
+    """Begins and ends spans as events come."""
+
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
         self._trace = sha256(subject.uid.encode()).hexdigest()[:32]
