@@ -21,6 +21,8 @@ from playbill_projections.text import money, one_line
 
 @define
 class _Side:
+    """One of the two runs that are compared."""
+
     run: RunState = Factory(RunState)
     changes: Changes = Factory(Changes)
     forks: dict[str, int] = Factory(dict)
@@ -129,13 +131,11 @@ def _between(one: Changes, two: Changes, load: Load, notes: list[str], *, relate
     for path in sorted(left.keys() | right.keys()):
         before = left[path].after if path in left else right[path].before
         after = right[path].after if path in right else left[path].before
-        withheld = (left.get(path) or right[path]).withheld or (
-            right.get(path) or left[path]
-        ).withheld
-        if withheld or before != after:
-            edits.append(
-                Edit(path, None, None, withheld) if withheld else Edit(path, before, after)
-            )
+        reasons = (side[path].withheld for side in (left, right) if path in side)
+        if withheld := next(filter(None, reasons), None):
+            edits.append(Edit(path, None, None, withheld))
+        elif before != after:
+            edits.append(Edit(path, before, after))
     if one.base and two.base and one.base != two.base and not related:
         notes.append("The runs began with different files. Only those that they changed are shown.")
     return render(edits, notes, one.base or two.base)

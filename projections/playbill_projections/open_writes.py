@@ -14,6 +14,7 @@ from playbill_events.run import RunFinished
 from playbill_events.tools import PermissionDecided, ToolInspected
 from playbill_events.triggers import JobEnded, Scheduled, TimerFired
 from playbill_projections.effects import Began, Effects, Ended
+from playbill_projections.folding import folds_of
 
 _Reach = frozenset[str] | None
 """The files that an effect may change; None for any."""
@@ -38,8 +39,8 @@ class Writes:
             case Ended(kind, key, result) if not kind.goes_on(result):
                 self.open.pop(key, None)
                 self._inspected.pop(key, None)
-        if type(record.event) in _RELEVANT:
-            self._fold(record.seq, record.actor, record.event)
+        if fold := _FOLDS.get(type(record.event)):
+            fold(self, record, record.event)
 
     @property
     def writer(self) -> str | None:
@@ -64,25 +65,28 @@ class Writes:
         elif paths != () and (kind is not MODEL or began.record.actor in self._delegated):
             self.open[key] = None if paths is None else frozenset(map(posixpath.normpath, paths))
 
-    def _fold(self, seq: int, actor: str, event: Event) -> None:
-        match event:
-            case ToolInspected(mode="write"):
-                self._inspected[TOOL.key(actor, event)] = self._reach_of(actor, event)
-            case AgentPrompted():
-                self._folders[actor] = event.spec.dir
-            case AgentBriefed(delegated=True):
-                self._delegated.add(actor)
-            case AgentBriefed():
-                self._delegated.discard(actor)
-            case RunFinished():
-                # A writer that stops in good order has recorded what its commands left.
-                self.open = {key: paths or frozenset() for key, paths in self.open.items()}
-            case CopyOpened():
-                self.copies[event.item] = (seq, None)
-            case MergeFinished():
-                self.copies[event.item] = (self.copies.get(event.item, (seq, None))[0], event)
-            case StepFinished():
-                self.copies.pop(actor, None)
+    def _on_inspect(self, record: Record, event: ToolInspected) -> None:
+        if event.mode == "write":
+            self._inspected[TOOL.key(record.actor, event)] = self._reach_of(record.actor, event)
+
+    def _on_prompt(self, record: Record, event: AgentPrompted) -> None:
+        self._folders[record.actor] = event.spec.dir
+
+    def _on_brief(self, record: Record, event: AgentBriefed) -> None:
+        (self._delegated.add if event.delegated else self._delegated.discard)(record.actor)
+
+    def _on_stop(self, record: Record, event: RunFinished) -> None:
+        # A writer that stops in good order has recorded what its commands left.
+        self.open = {key: paths or frozenset() for key, paths in self.open.items()}
+
+    def _on_copy(self, record: Record, event: CopyOpened) -> None:
+        self.copies[event.item] = (record.seq, None)
+
+    def _on_merge(self, record: Record, event: MergeFinished) -> None:
+        self.copies[event.item] = (self.copies.get(event.item, (record.seq, None))[0], event)
+
+    def _on_end_step(self, record: Record, event: StepFinished) -> None:
+        self.copies.pop(record.actor, None)
 
     def _reach_of(self, actor: str, event: ToolInspected) -> _Reach:
         if not event.accesses or any(access.kind != "write" for access in event.accesses):
@@ -95,17 +99,7 @@ class Writes:
         )
 
 
-_RELEVANT = frozenset[type](
-    {
-        ToolInspected,
-        AgentPrompted,
-        AgentBriefed,
-        CopyOpened,
-        MergeFinished,
-        StepFinished,
-        RunFinished,
-    }
-)
+_FOLDS = folds_of(Writes)
 
 
 def quiet_point(records: Iterable[Record], seq: int) -> int:

@@ -61,10 +61,9 @@ class UsageState:
             self.total, self.by_actor, self.by_step = Usage(), {}, {}
             self.replies, self.samples, self.stride = 0, [], 1
 
-    def fullness(self, actor: str | None = None) -> tuple[int, int]:
-        """Tokens in an agent's context, and the size of its window; 0 where unknown."""
-        actor = actor or self.latest
-        return self.context.get(actor, 0), self.windows.get(actor, 0)
+    def fullness(self) -> tuple[int, int]:
+        """Tokens in the context of the `latest` agent, and the size of its window; 0 if unknown."""
+        return self.context.get(self.latest, 0), self.windows.get(self.latest, 0)
 
     def _spend(self, record: Record, usage: Usage) -> None:
         actor = record.actor

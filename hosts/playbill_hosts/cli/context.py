@@ -1,9 +1,10 @@
 """What commands share: the home, the store and finding a run."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -32,10 +33,10 @@ def stored_run(
         yield store, find_run(store, name, (folder or Path()).resolve(), anywhere=anywhere)
 
 
-folder_option = click.option(
-    "-C",
-    "--dir",
-    "folder",
-    type=click.Path(path_type=Path),
-    help="The workspace whose latest run is `last`.",
-)
+def dir_option(help: str, default: str | None = None, **checks: Any) -> Callable[..., Any]:
+    """`-C`, which a command receives as `folder`. The checks are those of `click.Path`."""
+    kind = click.Path(path_type=Path, **checks)
+    return click.option("-C", "--dir", "folder", type=kind, default=default, help=help)
+
+
+folder_option = dir_option("The workspace whose latest run is `last`.")

@@ -24,11 +24,7 @@ def command(program: str | None, **options: Any) -> int:
     """
     run_options = program_input(**options)
     program = program or identity().program or "task"
-    if (
-        program == "task"
-        and not run_options.message
-        and not run_options.values
-        and is_steered(options)
-    ):
+    has_work = run_options.message or run_options.values
+    if program == "task" and not has_work and is_steered(options):
         program = "chat"
     return launch(program, evolve(run_options, binding=default_model(run_options)), options)

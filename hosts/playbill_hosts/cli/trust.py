@@ -6,13 +6,13 @@ import click
 
 from playbill_actors.config.preferences import update_project
 from playbill_actors.runs.settings import existing_folder
-from playbill_hosts.cli.context import home
+from playbill_hosts.cli.context import dir_option, home
 from playbill_projections.text import printable
 
 
 @click.command("trust")
 @click.argument("path", required=False, type=click.Path(path_type=Path))
-@click.option("-C", "--dir", "folder", type=click.Path(path_type=Path), help="The workspace.")
+@dir_option("The workspace.")
 @click.option("--revoke", is_flag=True, help='Withdraw the trust, and forget its "always" rules.')
 def command(path: Path | None, folder: Path | None, revoke: bool) -> None:
     """Accept, for good, a workspace's own settings, programs, subagents and MCP servers.

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from playbill_events.errors import UsageError
-from playbill_hosts.cli.context import home, stored_run
+from playbill_hosts.cli.context import dir_option, home, stored_run
 from playbill_projections.text import one_line
 
 
@@ -14,14 +14,8 @@ from playbill_projections.text import one_line
 @click.option("--to", type=click.IntRange(0), metavar="SEQ", help="Go back to this event only.")
 @click.option("--turn", is_flag=True, help="Undo only the last turn that changed files.")
 @click.option("--force", is_flag=True, help="Also put back changes that may not be the run's.")
-@click.option(
-    "-C",
-    "--dir",
-    "directory",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Where the workspace is now, if it has moved.",
-)
-def command(run: str, to: int | None, turn: bool, force: bool, directory: Path | None) -> int:
+@dir_option("Where the workspace is now, if it has moved.", exists=True, file_okay=False)
+def command(run: str, to: int | None, turn: bool, force: bool, folder: Path | None) -> int:
     """Put back the files that a run changed.
 
     If anyone else has changed one of them since, nothing is touched and the exit code is 1.
@@ -40,9 +34,9 @@ def command(run: str, to: int | None, turn: bool, force: bool, directory: Path |
     if turn and to is not None:
         raise UsageError("Give --to or --turn, not both.")
     with stored_run(run, anywhere=False) as (store, info):
-        if directory is None and not info.workspace:
+        if folder is None and not info.workspace:
             raise UsageError(f"Run {info.id} was imported. Say with -C where its files are.")
-        root = (directory or Path(info.workspace)).resolve()
+        root = (folder or Path(info.workspace)).resolve()
 
         async def undo() -> Undone:
             async with amend(store, info, home()) as journal:

@@ -9,8 +9,6 @@ from starlette.routing import BaseRoute
 
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.port import Link
-from playbill_actors.runs.holding import surroundings
-from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
@@ -52,18 +50,14 @@ class WebFrontend(Listener):
     name = NAME
     patient = True
 
-    def __init__(
-        self, port: int = 0, public_url: str | None = None, home: Home | None = None
-    ) -> None:
-        super().__init__(port, public_url)
-        self._home, _ = surroundings(ProgramInput(home=home))
+    def __init__(self, home: Home) -> None:
+        super().__init__()
+        self._home = home
 
     async def serve(self, link: Link) -> None:
         with open_store(self._home.store) as store:
-            hub = OneRunHub(store, link)
-            async with self.serving(
-                [*client_routes(hub, self._home), *one_run_routes(link.run_id)]
-            ):
+            routes = client_routes(OneRunHub(store, link), self._home)
+            async with self.serving([*routes, *one_run_routes(link.run_id)]):
                 async for _ in link.frames():
                     pass
 

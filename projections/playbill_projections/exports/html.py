@@ -33,6 +33,8 @@ _DRAIN_EVERY = 200
 
 
 class _Part(IntEnum):
+    """The sections of the file, in order."""
+
     TOP = 0
     MILESTONES = 1
     DECISIONS_HEAD = 2
@@ -43,6 +45,8 @@ class _Part(IntEnum):
 
 @frozen
 class _Bar:
+    """A step or an agent on the time axis."""
+
     label: str
     depth: int
     status: str
@@ -136,10 +140,8 @@ def _bars(overview: Overview, agents: list[_Bar], began: str) -> str:
             seconds = seconds_between(bar.start, bar.end or now)
             left = seconds_between(began, bar.start) / whole
             place = f"margin-left:{left * 99:.1f}%;width:{seconds / whole * 99:.1f}%"
-            took, drawn = (
-                duration(seconds),
-                f'<i class="{markup.tone(status)}" style="{place}"></i>',
-            )
+            took = duration(seconds)
+            drawn = f'<i class="{markup.tone(status)}" style="{place}"></i>'
         label = f'<div style="padding-left:{min(bar.depth, 8)}em">{safe(bar.label)}'
         rows.append(
             row(f"{label} <small>{safe(bar.note[:200])}</small></div>", badge(status), took, drawn)
@@ -197,19 +199,13 @@ def _changes(overview: Overview) -> Iterator[str]:
 
 
 def _costs(overview: Overview) -> str:
+    def line(name: str, used: Usage) -> str:
+        tokens = (used.input_tokens, used.cache_read_tokens, used.output_tokens)
+        return row(safe(name), *(f"{n:,}" for n in tokens), money(used.cost))
+
     def table(title: str, usages: dict[str, Usage]) -> str:
         head = table_head("costs", title, "Tokens in", "of them cached", "Tokens out", "Cost")
-        rows = "".join(
-            row(
-                safe(name),
-                *(
-                    f"{n:,}"
-                    for n in (used.input_tokens, used.cache_read_tokens, used.output_tokens)
-                ),
-                money(used.cost),
-            )
-            for name, used in usages.items()
-        )
+        rows = "".join(line(name, used) for name, used in usages.items())
         return rows and f"{head}{rows}</table>"
 
     spent = overview.usage_by_step()
