@@ -6,11 +6,11 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 import trio
 from attrs import frozen
+from trio.lowlevel import FdStream
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
 from playbill_actors.processes.withheld import withheld_variables
@@ -30,6 +30,7 @@ _UNATTENDED = {
     "NO_COLOR": "1",
 }
 _CHUNK = 1 << 16
+_Sink = Callable[[str], None]
 
 
 @frozen
@@ -67,7 +68,7 @@ async def run_command(
     env: Mapping[str, str] = {},
     timeout: float | None = None,
     sandbox: bool = False,
-    on_output: Callable[[str], None] | None = None,
+    on_output: _Sink | None = None,
     apart: bool = False,
 ) -> CommandResult:
     """Run a command with no terminal and no input, until its shell exits.
@@ -92,8 +93,9 @@ async def run_command(
     await known.survey(directory, command, environ.get("HOME", ""))
 
     output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
-    process, fds = await _start(argv, directory, environ, apart)
-    pipes = [_Pipe(fd, context, directory, [output.add, live.add]) for fd in fds]
+    process = await _start(argv, directory, environ, apart)
+    streams = (each for each in (process.stdout, process.stderr) if isinstance(each, FdStream))
+    pipes = [_Pipe(stream, context, directory, [output.add, live.add]) for stream in streams]
     if apart:
         pipes[0].sinks.append(stdout.add)
     try:
@@ -114,7 +116,7 @@ async def run_command(
             context.nursery.start_soon(_outlive, process, token, pipes)
         else:
             for pipe in pipes:
-                os.close(pipe.fd)
+                pipe.stream.close()
     await known.survey(directory, command, environ.get("HOME", ""))
     code, redact = process.returncode or 0, context.secrets.redact
     code = 128 - code if code < 0 else code
@@ -123,36 +125,28 @@ async def run_command(
 
 async def _start(
     argv: list[str], directory: Path, environ: dict[str, str], apart: bool
-) -> tuple[trio.Process, list[int]]:
-    ends = [os.pipe() for _ in range(1 + apart)]
-    with ExitStack() as theirs, ExitStack() as ours:
-        for read, write in ends:
-            os.set_blocking(read, False)
-            theirs.callback(os.close, write)
-            ours.callback(os.close, read)
-        try:
-            process = await trio.lowlevel.open_process(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=ends[0][1],
-                stderr=ends[-1][1],
-                cwd=directory,
-                env=environ,
-                start_new_session=True,
-            )
-        except ValueError as error:
-            raise OSError(f"The command or its environment is not valid: {error}.") from None
-        ours.pop_all()
-    return process, [read for read, _ in ends]
+) -> trio.Process:
+    try:
+        return await trio.lowlevel.open_process(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if apart else subprocess.STDOUT,
+            cwd=directory,
+            env=environ,
+            start_new_session=True,
+        )
+    except ValueError as error:
+        raise OSError(f"The command or its environment is not valid: {error}.") from None
 
 
 class _Pipe:
     """One stream of a command, as text that is free of secrets."""
 
     def __init__(
-        self, fd: int, context: RunContext, directory: Path, sinks: list[Callable[[str], None]]
+        self, stream: FdStream, context: RunContext, directory: Path, sinks: list[_Sink]
     ) -> None:
-        self.fd, self.sinks, self.open = fd, sinks, True
+        self.stream, self.sinks, self.open = stream, sinks, True
         self._context, self._directory = context, directory
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._held = ""
@@ -160,7 +154,7 @@ class _Pipe:
 
     async def pump(self) -> None:
         while self.open:
-            await trio.lowlevel.wait_readable(self.fd)
+            await trio.lowlevel.wait_readable(self.stream)
             self._read()
             if not self.sinks:
                 # Nobody reads this any more, so a flood of it must not keep a core busy.
@@ -176,7 +170,7 @@ class _Pipe:
 
     def _read(self) -> bool:
         try:
-            chunk = os.read(self.fd, _CHUNK)
+            chunk = os.read(self.stream.fileno(), _CHUNK)
         except BlockingIOError:
             return False
         self.open = bool(chunk)
@@ -210,7 +204,7 @@ async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> Non
         if lingers:
             await _end_command(process, token)
         for pipe in pipes:
-            os.close(pipe.fd)
+            pipe.stream.close()
 
 
 async def _end_command(process: trio.Process, token: str) -> None:

@@ -5,7 +5,7 @@
 
 import re
 import string
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from hashlib import sha256
 
@@ -59,10 +59,7 @@ _LETTERS = (string.ascii_letters + string.digits + "_.~+/=-").encode()
 _MASK = bytes(ord("a" if byte in _LETTERS else " ") for byte in range(256))
 _SHORTEST = b"a" * 15
 
-
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern)
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
 
 def token_name(kind: str, token: str) -> str:

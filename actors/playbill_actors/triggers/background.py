@@ -2,17 +2,10 @@
 
 from attrs import Factory, define, evolve
 
+from playbill_events import triggers
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
 from playbill_events.run import ActorCrashed
-from playbill_events.triggers import (
-    JobEnded,
-    JobPrinted,
-    JobStarted,
-    Scheduled,
-    TimerCancelled,
-    TimerFired,
-)
 
 
 @define
@@ -20,7 +13,7 @@ class Job:
     """A command or a subagent that an agent, its owner, has left running."""
 
     owner: str
-    started: JobStarted
+    started: triggers.JobStarted
     printed: str = ""
 
     @property
@@ -32,7 +25,7 @@ class Job:
 class Background:
     """The timers and jobs that the log shows as open."""
 
-    timers: dict[str, Scheduled] = Factory(dict)
+    timers: dict[str, triggers.Scheduled] = Factory(dict)
     """Each with its next tick as `due`."""
     timers_set: int = 0
     jobs: dict[str, Job] = Factory(dict)
@@ -51,19 +44,19 @@ class Background:
                 self.active.pop(record.actor, None)
             case ActorCrashed() if self.active.get(record.actor):
                 del self.active[record.actor]
-            case Scheduled():
+            case triggers.Scheduled():
                 self.timers[event.id] = event
                 self.timers_set += 1
-            case TimerFired() if event.next:
+            case triggers.TimerFired() if event.next:
                 self.timers[event.id] = evolve(self.timers[event.id], due=event.next)
-            case TimerFired() | TimerCancelled():
+            case triggers.TimerFired() | triggers.TimerCancelled():
                 self.timers.pop(event.id, None)
-            case JobStarted():
+            case triggers.JobStarted():
                 self.jobs[event.call_id] = Job(record.actor, event)
                 self.jobs_started.add(event.call_id)
-            case JobPrinted() if job := self.jobs.get(event.call_id):
+            case triggers.JobPrinted() if job := self.jobs.get(event.call_id):
                 job.printed += event.text
-            case JobEnded():
+            case triggers.JobEnded():
                 self.jobs.pop(event.call_id, None)
 
     def expects(self, agent: str) -> bool:
@@ -80,6 +73,7 @@ class Background:
 
 
 _FOLDED = (
-    *(AgentPrompted, AgentFinished, ActorCrashed, Scheduled, TimerFired, TimerCancelled),
-    *(JobStarted, JobPrinted, JobEnded),
+    *(AgentPrompted, AgentFinished, ActorCrashed),
+    *(triggers.Scheduled, triggers.TimerFired, triggers.TimerCancelled),
+    *(triggers.JobStarted, triggers.JobPrinted, triggers.JobEnded),
 )

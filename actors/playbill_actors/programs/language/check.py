@@ -2,7 +2,6 @@
 
 import fnmatch
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 
 from attrs import asdict, evolve, frozen
 
@@ -28,6 +27,7 @@ _ALWAYS = (
     "attempt",
     "changed_files",
 )
+_Finder = Callable[[Json], Iterable[Reference]]
 _EVERY_RESULT = ("skipped", "failed", "error", "attempts", "previous")
 
 
@@ -87,11 +87,11 @@ def _check_step(step: Step, file: FilePlace, outer: _Sight) -> _Sight:
     templates, expressions = uses.step_templates(step), uses.step_expressions(step)
     fan_out = {key: templates.pop(key) for key in ("for_each", "parallel", "worktree")}
     _check_templates(fan_out, place, sight)
-    _check_key("for_each", partial(references_of, expressions["for_each"]), place, sight)
+    _check_templates({"for_each": expressions["for_each"]}, place, sight, references_of)
     single = evolve(step, for_each=None)
     if step.for_each is not None:
         sight = evolve(sight, in_item=True, own=sight.own if step.parallel == 1 else frozenset())
-    _check_key("when", partial(references_of, step.when), place, sight)
+    _check_templates({"when": step.when}, place, sight, references_of)
     until = templates.pop("until")
     _check_templates(templates, place, sight)
     _check_options(step.options, place)
@@ -107,25 +107,22 @@ def _check_step(step: Step, file: FilePlace, outer: _Sight) -> _Sight:
     for inner in step.steps:
         sight = _check_step(inner, file, sight)
     _check_templates({"until": until}, place, sight)
-    _check_key("until_expr", partial(references_of, step.until_expr), place, sight)
+    _check_templates({"until_expr": step.until_expr}, place, sight, references_of)
     return _after(step, outer)
 
 
-def _check_templates(templates: Mapping[str, Json], place: FilePlace, sight: _Sight) -> None:
-    for key, value in templates.items():
-        _check_key(key, partial(references_in, value), place, sight)
-
-
-def _check_key(
-    key: str, find: Callable[[], Iterable[Reference]], place: FilePlace, sight: _Sight
+def _check_templates(
+    sources: Mapping[str, Json], place: FilePlace, sight: _Sight, find: _Finder = references_in
 ) -> None:
-    try:
-        references = sorted(find())
-    except TemplateError as error:
-        raise place.error(f'the template in "{key}" is wrong: {error}.') from None
-    for reference in references:
-        if fault := _fault(reference, sight):
-            raise place.error(f'"{key}" reads {".".join(reference)}, but {fault}')
+    """`find` is `references_of` for expressions."""
+    for key, source in sources.items():
+        try:
+            references = sorted(find(source))
+        except TemplateError as error:
+            raise place.error(f'the template in "{key}" is wrong: {error}.') from None
+        for reference in references:
+            if fault := _fault(reference, sight):
+                raise place.error(f'"{key}" reads {".".join(reference)}, but {fault}')
 
 
 def _fault(reference: Reference, sight: _Sight) -> str:

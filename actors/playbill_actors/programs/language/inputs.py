@@ -31,16 +31,15 @@ def convert(wanted: Input, value: Json) -> Json:
     try:
         typed = as_data(_typed(wanted.type, value))
     except (ValueError, LookupError, RecursionError, TemplateError):
-        shown = one_line(repr(value), 60)
-        raise InputError(
-            f'the input "{wanted.name}" must be {_WORDS[wanted.type]}, not {shown}'
-        ) from None
+        raise _unsuited(wanted, _WORDS[wanted.type], value) from None
     for part in typed if wanted.type == "list" else [typed]:
         if wanted.choices and part not in wanted.choices:
-            choices = ", ".join(map(as_text, wanted.choices))
-            shown = one_line(repr(part), 60)
-            raise InputError(f'the input "{wanted.name}" must be one of {choices}, not {shown}')
+            raise _unsuited(wanted, f"one of {', '.join(map(as_text, wanted.choices))}", part)
     return typed
+
+
+def _unsuited(wanted: Input, words: str, value: Json) -> InputError:
+    return InputError(f'the input "{wanted.name}" must be {words}, not {one_line(repr(value), 60)}')
 
 
 def _typed(kind: str, value: Json) -> Json:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 
 import jinja2
 from jinja2 import meta, nodes
@@ -224,9 +224,8 @@ def _references(node: nodes.Node, keys: Reference = ()) -> Iterator[Reference]:
     else:
         for child in node.iter_child_nodes():
             called = isinstance(node, nodes.Call) and child is node.node
-            yield from _references(
-                child.node if called and isinstance(child, nodes.Getattr) else child
-            )
+            read = child.node if called and isinstance(child, nodes.Getattr) else child
+            yield from _references(read)
 
 
 def _compile(source: str, shell: bool) -> tuple[jinja2.Template, frozenset[Reference]]:
@@ -248,24 +247,17 @@ def _compile(source: str, shell: bool) -> tuple[jinja2.Template, frozenset[Refer
         raise TemplateError("it is too large or too deeply nested") from None
 
 
-def _guarded(run: Callable[[dict[str, Json]], Json]) -> Callable[[Context], Json]:
-    def guarded(context: Context) -> Json:
-        variables = dict(context)
-        if not variables.get("previous"):
-            variables["previous"] = jinja2.ChainableUndefined()
-        token = _work.set(0)
-        try:
-            return run(variables)
-        except TemplateError:
-            raise
-        except Exception as error:
-            raise TemplateError(
-                str(error).rstrip(".").replace("'dict object'", "the table")
-            ) from None
-        finally:
-            _work.reset(token)
-
-    return guarded
+def _guarded(run: Callable[[dict[str, Json]], Json], context: Context) -> Json:
+    variables = {**context, "previous": context.get("previous") or jinja2.ChainableUndefined()}
+    token = _work.set(0)
+    try:
+        return run(variables)
+    except TemplateError:
+        raise
+    except Exception as error:
+        raise TemplateError(str(error).rstrip(".").replace("'dict object'", "the table")) from None
+    finally:
+        _work.reset(token)
 
 
 def compile_template(source: str, shell: bool) -> Compiled:
@@ -278,7 +270,7 @@ def compile_template(source: str, shell: bool) -> Compiled:
             pieces.append(piece)
         return "".join(pieces)
 
-    return Compiled(_guarded(run), references)
+    return Compiled(partial(_guarded, run), references)
 
 
 def compile_expression(source: str) -> Compiled:
@@ -287,7 +279,8 @@ def compile_expression(source: str) -> Compiled:
     except (jinja2.TemplateSyntaxError, RecursionError) as error:
         raise TemplateError(str(error).partition("\n")[0].rstrip(".")) from None
     template, references = _compile(f"{{% set result = ({source}) %}}", False)
-    return Compiled(
-        _guarded(lambda variables: as_data(vars(template.make_module(variables))["result"])),
-        references,
-    )
+
+    def run(variables: dict[str, Json]) -> Json:
+        return as_data(vars(template.make_module(variables))["result"])
+
+    return Compiled(partial(_guarded, run), references)
