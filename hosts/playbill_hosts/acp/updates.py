@@ -18,6 +18,7 @@ from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import StepTree
 from playbill_projections.text import one_line
+from playbill_projections.usage import UsageState
 from playbill_projections.waits import WAIT_ENDS, countdown, describe_outage, seconds_left
 
 Update: TypeAlias = dict[str, Json]
@@ -60,8 +61,7 @@ class Updates:
     _steps: StepTree = Factory(StepTree)
     _calls: dict[str, _ShownCall] = Factory(dict)
     _effects: Effects = Factory(Effects)
-    _windows: dict[str, int] = Factory(dict)
-    _subagents: set[str] = Factory(set)
+    _agents: UsageState = Factory(UsageState)
     _streamed: dict[str, tuple[int, int]] = Factory(dict)
     _compacting: set[str] = Factory(set)
     _faults: dict[str, str] = Factory(dict)
@@ -77,6 +77,7 @@ class Updates:
         said = self._said(record.event, history)
         self.activity.evolve(record)
         self._steps.evolve(record)
+        self._agents.evolve(record)
         echo = [chunk(said, "user_message")] if said else []
         return [
             *echo,
@@ -126,12 +127,8 @@ class Updates:
 
     def _talk(self, record: Record) -> Iterator[Update]:
         actor = record.actor
-        quiet = actor in self._subagents or actor in self._compacting
+        quiet = actor in self._agents.subagents or actor in self._compacting
         match event := record.event:
-            case agent.AgentPrompted() if event.spec.parent:
-                self._subagents.add(actor)
-            case agent.AgentBriefed():
-                self._windows[actor] = event.context_window
             case agent.ModelCalled():
                 compacts = event.purpose == "compact"
                 (self._compacting.add if compacts else self._compacting.discard)(actor)
@@ -146,10 +143,10 @@ class Updates:
                 self.last_stop = event.stop
                 yield from _pieces(event.message.thinking[thought:], event.message.text[said:])
                 yield from self._usage(actor, event)
-            case agent.TurnFinished() if actor not in self._subagents:
+            case agent.TurnFinished() if actor not in self._agents.subagents:
                 self.last_turn = event
                 self._streamed.pop(actor, None)
-            case agent.ContextCompacted() if actor not in self._subagents:
+            case agent.ContextCompacted() if actor not in self._agents.subagents:
                 yield chunk("\n\nCompacted the conversation.\n\n")
             case run.RunNoted():
                 yield chunk(
@@ -162,11 +159,11 @@ class Updates:
 
     def _usage(self, actor: str, event: agent.ModelReplied) -> Iterator[Update]:
         used, cost = event.usage.input_tokens, self.activity.run.usage.cost
-        if used and actor in self._windows:
+        if used and actor in self._agents.windows:
             yield {
                 "sessionUpdate": "usage_update",
                 "used": used + event.usage.output_tokens,
-                "size": self._windows[actor],
+                "size": self._agents.windows[actor],
                 **({} if cost is None else {"cost": {"amount": cost, "currency": "USD"}}),
             }
 
@@ -240,7 +237,7 @@ class Updates:
 
     def _plan(self, record: Record) -> Iterator[Update]:
         event, steps = record.event, self._steps.roots
-        if isinstance(event, tools.TasksUpdated) and record.actor not in self._subagents:
+        if isinstance(event, tools.TasksUpdated) and record.actor not in self._agents.subagents:
             items: list[tuple[str, str]] = [(task.text, task.status) for task in event.tasks]
         elif isinstance(event, program.StepStarted | program.StepFinished) and len(steps) > 1:
             items = [(s.label, _STEP_STATUS.get(s.status, "completed")) for s in steps.values()]

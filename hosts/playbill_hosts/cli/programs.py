@@ -17,16 +17,11 @@ from playbill_actors.runner.kinds.table import KINDS
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramSource
-from playbill_hosts.cli.context import home
+from playbill_hosts.cli.context import dir_option, home
 from playbill_projections.text import one_line
 
-workspace_option = click.option(
-    "-C",
-    "--dir",
-    "folder",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    default=".",
-    help="The workspace.",
+workspace_option = dir_option(
+    "The workspace.", ".", exists=True, file_okay=False, resolve_path=True
 )
 trust_option = click.option("--trust", is_flag=True, help="Accept the workspace's own programs.")
 

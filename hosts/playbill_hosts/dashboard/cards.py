@@ -66,9 +66,8 @@ def _head(lines: list[Line], most: int | None, palette: Palette) -> list[Line]:
 def _user(entry: UserEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
     typed = entry.origin == "person"
     ink = palette.text if typed else palette.muted
-    said, attached = (
-        (entry.typed, entry.attached) if entry.attached and not unfolded else (entry.text, ())
-    )
+    attached = () if unfolded else entry.attached
+    said = entry.typed if attached else entry.text
     lines = prose(said.strip(), width - 3, ink, UNFOLDED if unfolded else 3000)
     lines = _head(lines, None if unfolded else 10 if typed else 3, palette)
     for path in attached[:10]:
@@ -129,9 +128,8 @@ def _signal(marker: str, words: str, width: int, palette: Palette) -> list[Line]
 
 
 def _tool(entry: ToolEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
-    glyph, colour = palette.mark(
-        "error" if entry.exit_code and entry.status == "ok" else entry.status
-    )
+    status = "error" if entry.exit_code and entry.status == "ok" else entry.status
+    glyph, colour = palette.mark(status)
     outcome = _outcome(entry, palette)
     title = Text.assemble(
         (f"{glyph} ", colour),

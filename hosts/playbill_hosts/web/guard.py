@@ -53,7 +53,7 @@ def check_public_url(url: str) -> str:
 
 
 @frozen
-class Admission:
+class AccessPolicy:
     """The token and the addresses that a request must come with."""
 
     public: Origin | None = None
@@ -81,10 +81,10 @@ class Admission:
 
 @frozen
 class Guard:
-    """ASGI middleware that turns away what `admission` refuses."""
+    """ASGI middleware that turns away what `policy` refuses."""
 
     app: ASGIApp
-    admission: Admission
+    policy: AccessPolicy
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_guarded(message: Message) -> None:
@@ -92,7 +92,7 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        refusal = self.admission.refusal(HTTPConnection(scope))
+        refusal = self.policy.refusal(HTTPConnection(scope))
         if refusal is None:
             await self.app(scope, receive, send_guarded)
         elif scope["type"] == "websocket":

@@ -14,7 +14,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.app import client_routes, hosting_routes, one_run_routes
-from playbill_hosts.web.guard import Admission, Guard, Origin, check_public_url
+from playbill_hosts.web.guard import AccessPolicy, Guard, Origin, check_public_url
 from playbill_hosts.web.hub import NAME, HostingHub, OneRunHub
 from playbill_hosts.web.responses import application
 from playbill_hosts.web.server import serving
@@ -25,7 +25,7 @@ class Listener:
 
     def __init__(self, port: int = 0, public_url: str | None = None) -> None:
         public = check_public_url(public_url) if public_url else None
-        self._admission = Admission(Origin.of(public) if public else None)
+        self._policy = AccessPolicy(Origin.of(public) if public else None)
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=256)
         except (OSError, OverflowError) as error:
@@ -33,14 +33,14 @@ class Listener:
             raise UsageError(
                 f"Cannot listen on port {port}: {why.partition(' (')[0]}. Choose another."
             ) from None
-        query = f"?token={self._admission.token}"
+        query = f"?token={self._policy.token}"
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{query}"
         self.public_url = public + query if public else None
 
     @asynccontextmanager
     async def serving(self, routes: list[BaseRoute]) -> AsyncIterator[None]:
         with self._socket:
-            async with serving(Guard(application(routes), self._admission), self._socket):
+            async with serving(Guard(application(routes), self._policy), self._socket):
                 yield
 
 
