@@ -41,7 +41,7 @@ _DOUBTS: dict[Unsure, str] = {
 
 
 @frozen
-class Caveat:
+class FileCaveat:
     """One sentence about what the log lacks."""
 
     text: str
@@ -139,20 +139,20 @@ class Unrecorded:
             elif gap.kind == "removed":
                 made.pop(path, None)
 
-    def caveats(self, *, with_moves: bool = True) -> Iterator[Caveat]:
+    def caveats(self, *, with_moves: bool = True) -> Iterator[FileCaveat]:
         """The gravest come first."""
         if self.stopped:
             seq, why = self.stopped
             text = f"Recording stopped at event {seq}, so later changes may be missing. {why}"
-            yield Caveat(text, loss=True)
+            yield FileCaveat(text, loss=True)
         yield from map(_about_head, self.heads.values())
         for kind, sentence in _GAPS.items():
             if paths := [*self._gaps.get(kind, ())]:
                 names = some_names(paths + [""] * self._more[kind], min(len(paths), 10))
-                yield Caveat(sentence.format(names), loss=kind in _LOSSES)
+                yield FileCaveat(sentence.format(names), loss=kind in _LOSSES)
         if with_moves and self.moves:
             moved = [f"{first} to {now}" for now, (first, _) in self.moves.items()]
-            yield Caveat(f"The run moved ignored files: {some_names(moved)}.")
+            yield FileCaveat(f"The run moved ignored files: {some_names(moved)}.")
 
 
 def place_of(head: tuple[str, str]) -> str:
@@ -160,11 +160,11 @@ def place_of(head: tuple[str, str]) -> str:
     return f"the branch {branch}" if branch else f"the commit {commit[:12]}"
 
 
-def _about_head(change: HeadChange) -> Caveat:
+def _about_head(change: HeadChange) -> FileCaveat:
     where = f" in {change.path}" if change.path else ""
     (branch, commit), (new_branch, new_commit) = change.before, change.after
     if branch != new_branch:
         way = f"from {place_of(change.before)} to {place_of(change.after)}"
-        return Caveat(f"The run switched {way}{where}. Undo does not switch back.", loss=True)
+        return FileCaveat(f"The run switched {way}{where}. Undo does not switch back.", loss=True)
     way = f"from {commit[:12] or 'no commit'} to {new_commit[:12] or 'no commit'}"
-    return Caveat(f"The run moved {branch or 'HEAD'} {way}{where}. Undo leaves commits alone.")
+    return FileCaveat(f"The run moved {branch or 'HEAD'} {way}{where}. Undo leaves commits alone.")

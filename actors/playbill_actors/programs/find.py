@@ -28,7 +28,7 @@ def folder_of(file: str) -> Path:
 
 
 @frozen
-class Found:
+class FoundProgram:
     """A program in one of the folders that are searched."""
 
     name: str
@@ -56,10 +56,10 @@ class ProgramFinder:
         project, user = self.workspace / ".playbill" / "programs", self.home.config / "programs"
         return [("project", project), ("user", user), ("built-in", BUILT_IN)]
 
-    def all(self) -> list[Found]:
+    def all(self) -> list[FoundProgram]:
         """Every program, also the hidden and the untrusted, with the one that wins first."""
         found = [
-            Found(path.stem, origin, path)
+            FoundProgram(path.stem, origin, path)
             for origin, folder in self._folders()
             for path in sorted(folder.glob("*.toml"))
         ]
@@ -96,7 +96,7 @@ class ProgramFinder:
         return self.workspace / path if elsewhere else path
 
 
-def _installed(name: str | None = None) -> Iterator[Found]:
+def _installed(name: str | None = None) -> Iterator[FoundProgram]:
     """An entry point names a path, or a function that returns one."""
     from importlib.metadata import entry_points
 
@@ -104,8 +104,10 @@ def _installed(name: str | None = None) -> Iterator[Found]:
         if name in (None, point.name):
             try:
                 target = point.load()
-                found = Found(point.name, "package", Path(target() if callable(target) else target))
+                found = FoundProgram(
+                    point.name, "package", Path(target() if callable(target) else target)
+                )
             except Exception as error:
                 why = f'The entry point {point.value} gives no path for "{point.name}": {error!r}.'
-                found = Found(point.name, "package", None, why)
+                found = FoundProgram(point.name, "package", None, why)
             yield found

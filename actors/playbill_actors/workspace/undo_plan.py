@@ -38,7 +38,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_projections.changes import Changes, Trail, why_withheld
 from playbill_projections.patches import WHY_WITHHELD
 from playbill_projections.text import some_names
-from playbill_projections.unrecorded import Caveat, unsure_notes
+from playbill_projections.unrecorded import FileCaveat, unsure_notes
 
 
 class UndoPlan:
@@ -60,7 +60,7 @@ class UndoPlan:
         self._rescue = Rescue(home, info.id)
         folders = [root, *Rescue.folders(home, info.id)]
         self._sources = Sources(store.blob, changes.base, Spares(home, info.uid), folders)
-        self._caveats: list[Caveat] = []
+        self._caveats: list[FileCaveat] = []
         self._doubted: list[tuple[str, Unsure]] = []
         self._files: dict[str, NewFile | None] = {}
         self._undone: list[FileChange] = []
@@ -68,7 +68,7 @@ class UndoPlan:
         self._folders: list[FolderChange] = []
 
     def say(self, text: str, *, loss: bool = False) -> None:
-        self._caveats.append(Caveat(text, loss))
+        self._caveats.append(FileCaveat(text, loss))
 
     @property
     def whole(self) -> bool:

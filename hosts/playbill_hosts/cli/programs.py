@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.config.reading import read_text
-from playbill_actors.programs.find import Found, ProgramFinder
+from playbill_actors.programs.find import FoundProgram, ProgramFinder
 from playbill_actors.programs.language.keys import MAX_FILE_BYTES
 from playbill_actors.programs.language.model import Program
 from playbill_actors.programs.language.parse import parse
@@ -69,7 +69,7 @@ def _read(path: Path) -> Program:
     return parse(ProgramSource(path.stem, str(path), read_text(path, MAX_FILE_BYTES)), {}, KINDS)
 
 
-def _row(found: Found, status: str) -> dict[str, Json]:
+def _row(found: FoundProgram, status: str) -> dict[str, Json]:
     row = {"name": found.name, "origin": found.origin, "status": status, "error": ""}
     try:
         if found.path is None:
