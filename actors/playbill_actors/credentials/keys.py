@@ -22,7 +22,7 @@ EARLY = 30.0
 class _Source:
     """Asks for credentials once, and again when they expire or are refused."""
 
-    def __init__(self, ask: Callable[[bool], Callable[[], object]], secrets: Secrets) -> None:
+    def __init__(self, ask: Callable[[bool], object], secrets: Secrets) -> None:
         self._ask, self._secrets = ask, secrets
         self._lock = trio.Lock()
         self._held: Credentials | None = None
@@ -35,16 +35,15 @@ class _Source:
         async with self._lock:
             # Parallel agents are refused together, and one renewal serves them all.
             if self._held is None or self._held is held:
-                self._hold(await _resolve(self._ask(stale)))
+                self._hold(await _resolve(partial(self._ask, stale)))
             assert self._held
             return self._held
 
     def _hold(self, credentials: Credentials) -> None:
         self._held, self.due = credentials, float("inf")
         if credentials.expires_at is not None:
-            self.due = credentials.expires_at - min(
-                EARLY, (credentials.expires_at - time.time()) / 2
-            )
+            life = credentials.expires_at - time.time()
+            self.due = credentials.expires_at - min(EARLY, life / 2)
         for name, value in credentials.secrets.items():
             self._secrets.renew(name, value)
         if credentials.api_key:
@@ -68,7 +67,7 @@ class RunKeys:
         if provider is not None:
             renew = getattr(provider, "refresh", provider.resolve)
             self._given = _Source(
-                lambda stale: partial(renew if stale else provider.resolve, program_id), secrets
+                lambda stale: (renew if stale else provider.resolve)(program_id), secrets
             )
 
     async def __call__(
@@ -108,11 +107,10 @@ class RunKeys:
         if login is None or origin(login.base_url) != origin(url):
             return None
         if not login.issuer:
-            return _Source(lambda _: partial(self._vault.secret, name), self._secrets)
+            return _Source(lambda _: self._vault.secret(name), self._secrets)
         from playbill_actors.credentials.oauth import OAuthSession
 
-        session = OAuthSession(self._vault, name, login)
-        return _Source(lambda stale: partial(session.credentials, stale), self._secrets)
+        return _Source(OAuthSession(self._vault, name, login).credentials, self._secrets)
 
 
 async def _resolve(ask: Callable[[], object]) -> Credentials:

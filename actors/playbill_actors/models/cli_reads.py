@@ -6,7 +6,7 @@ Codex has no other way to read a file, so a step without `shell` would leave it 
 import re
 import shlex
 
-from playbill_actors.vendor_clis.output import Action
+from playbill_actors.vendor_clis.calls import Action
 
 ADVICE = (
     "# Commands\nOnly commands that just read are allowed, in these plain forms, which may be "

@@ -10,7 +10,7 @@ from playbill_actors.models.cli_reads import as_reads
 from playbill_actors.permissions.rules import parse_rule
 from playbill_actors.tools.catalog import offers
 from playbill_actors.tools.protocol import ToolContext
-from playbill_actors.vendor_clis.output import Action, ActionKind, CliToolCall
+from playbill_actors.vendor_clis.calls import Action, ActionKind, CliToolCall
 from playbill_events.base import Json
 from playbill_events.messages import ToolCall
 

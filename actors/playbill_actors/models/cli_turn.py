@@ -11,6 +11,7 @@ from playbill_actors.models.endpoints import FALL_BACK_AFTER
 from playbill_actors.models.prices import cost_of
 from playbill_actors.models.protocol import CallContext, ModelError
 from playbill_actors.vendor_clis import output as vendor
+from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_events.agent import ModelLinked, ModelReplied, Stop
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
 from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused, ToolStarted
@@ -23,8 +24,8 @@ MAX_OUTPUT = 30_000
 class _Call:
     """A vendor's call, as one of ours for each thing that it does: a patch may touch many files."""
 
-    source: vendor.CliToolCall
-    parts: list[tuple[ToolCall, vendor.Action]]
+    source: CliToolCall
+    parts: list[tuple[ToolCall, Action]]
     judged: bool = False
     objection: str | None = None
 
@@ -72,16 +73,16 @@ class TurnLog:
                 self._leave_for_a_fallback(cause, status)
             case vendor.Spent(tokens):
                 self._spent += tokens
-            case vendor.CliToolCall():
+            case CliToolCall():
                 self._announce(output)
-            case vendor.CliToolResult() if call := self._calls.pop(output.id, None):
+            case CliToolResult() if call := self._calls.pop(output.id, None):
                 await self._finish(call, output)
 
-    async def objection(self, source: vendor.CliToolCall) -> str | None:
+    async def objection(self, source: CliToolCall) -> str | None:
         call = self._announce(source)
         if call.judged and call.source.actions != source.actions:
             # One vendor call asks for something new, as when input is typed into a running command.
-            await self._finish(self._calls.pop(source.id), vendor.CliToolResult(source.id, ""))
+            await self._finish(self._calls.pop(source.id), CliToolResult(source.id, ""))
         elif call.source.actions != source.actions:
             self._refuse(self._calls.pop(source.id), "The CLI revised this call.", "cancelled")
         call = self._announce(source)
@@ -129,7 +130,7 @@ class TurnLog:
             self._log(ModelLinked(self._conversation))
             self._conversation = ""
 
-    def _announce(self, source: vendor.CliToolCall) -> _Call:
+    def _announce(self, source: CliToolCall) -> _Call:
         if source.id not in self._calls:
             self._link()
             tools = self._context.tools
@@ -160,7 +161,7 @@ class TurnLog:
     def _refuse(self, call: _Call, reason: str, status: Literal["denied", "cancelled"]) -> None:
         self._log(*(ToolRefused(ours.id, ours.name, status, reason) for ours, _ in call.parts))
 
-    async def _finish(self, call: _Call, result: vendor.CliToolResult) -> None:
+    async def _finish(self, call: _Call, result: CliToolResult) -> None:
         if call.objection is not None:
             return
         output = head_and_tail(self._redact(result.content), MAX_OUTPUT)

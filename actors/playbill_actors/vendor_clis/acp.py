@@ -6,18 +6,11 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from playbill_actors.vendor_clis import rpc
+from playbill_actors.vendor_clis.calls import CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import SupervisedTurn
-from playbill_actors.vendor_clis.fields import Fields, flatten
-from playbill_actors.vendor_clis.output import (
-    CliToolCall,
-    CliToolResult,
-    Opened,
-    Result,
-    Text,
-    Thinking,
-    Tokens,
-)
-from playbill_actors.vendor_clis.reading import AskLeave, Message, Move, Send
+from playbill_actors.vendor_clis.fields import Fields, Message, flatten
+from playbill_actors.vendor_clis.output import Opened, Result, Text, Thinking, Tokens
+from playbill_actors.vendor_clis.reading import AskLeave, Move, Send
 
 _AUTH_REQUIRED = -32000
 

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
+from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import SupervisedTurn
-from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.fields import Fields, Message, UnknownMessage, flatten
 from playbill_actors.vendor_clis.output import (
-    Action,
-    CliToolCall,
-    CliToolResult,
     Opened,
     Output,
     Result,
@@ -19,17 +17,11 @@ from playbill_actors.vendor_clis.output import (
     Thinking,
     Tokens,
 )
-from playbill_actors.vendor_clis.reading import (
-    AskLeave,
-    Dialogue,
-    Message,
-    Move,
-    Parser,
-    Send,
-    UnknownMessage,
-)
+from playbill_actors.vendor_clis.reading import AskLeave, Dialogue, Move, Parser, Send
 
 _CHATTER = ("system", "tool_progress", "keep_alive", "control_cancel_request")
+_USAGE = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MODEL_USAGE = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 # A subagent's own calls are asked about one by one, so starting it does nothing by itself.
 _NOTES = (
@@ -129,13 +121,10 @@ class ClaudeDialogue(Dialogue):
                 yield from self._parser.read(message)
 
     def _prompt(self) -> Send:
-        content: list[Message] = [
-            {
-                "type": "image",
-                "source": {"type": "base64", "media_type": i.media_type, "data": i.base64},
-            }
-            for i in self._turn.images
-        ]
+        content: list[Message] = []
+        for image in self._turn.images:
+            source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+            content.append({"type": "image", "source": source})
         content.append({"type": "text", "text": self._turn.prompt})
         # Without the flag, a leading "/" is a command and "@file" is read without asking.
         message = {"role": "user", "content": content}
@@ -183,19 +172,15 @@ def _call(call_id: str, name: str, given: Fields) -> CliToolCall:
     return CliToolCall(call_id, name, given.raw, (action,))
 
 
-def _tokens(usage: Fields) -> Tokens:
-    read, write = usage.count("cache_read_input_tokens"), usage.count("cache_creation_input_tokens")
-    fresh = usage.count("input_tokens")
-    return Tokens(fresh + read + write, usage.count("output_tokens"), read, write)
+def _tokens(usage: Fields, names: tuple[str, ...] = _USAGE) -> Tokens:
+    fresh, output, read, write = map(usage.count, names)
+    return Tokens(fresh + read + write, output, read, write)
 
 
 def _total(result: Fields) -> Tokens:
     """Only the figures by model include subagents."""
-    total = Tokens()
-    for usage in map(Fields, result.child("modelUsage").raw.values()):
-        read, write = usage.count("cacheReadInputTokens"), usage.count("cacheCreationInputTokens")
-        fresh = usage.count("inputTokens")
-        total += Tokens(fresh + read + write, usage.count("outputTokens"), read, write)
+    by_model = map(Fields, result.child("modelUsage").raw.values())
+    total = sum((_tokens(usage, _MODEL_USAGE) for usage in by_model), Tokens())
     return total if total.input else _tokens(result.child("usage"))
 
 

@@ -5,12 +5,10 @@ import shlex
 from collections.abc import Iterator
 
 from playbill_actors.vendor_clis import rpc
+from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import SupervisedTurn
-from playbill_actors.vendor_clis.fields import Fields, flatten
+from playbill_actors.vendor_clis.fields import Fields, Message, UnknownMessage, flatten
 from playbill_actors.vendor_clis.output import (
-    Action,
-    CliToolCall,
-    CliToolResult,
     Opened,
     Output,
     Result,
@@ -20,14 +18,7 @@ from playbill_actors.vendor_clis.output import (
     Thinking,
     Tokens,
 )
-from playbill_actors.vendor_clis.reading import (
-    AskLeave,
-    Message,
-    Move,
-    Parser,
-    Send,
-    UnknownMessage,
-)
+from playbill_actors.vendor_clis.reading import AskLeave, Move, Parser, Send
 
 _SHELLS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 

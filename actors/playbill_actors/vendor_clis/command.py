@@ -6,8 +6,8 @@ from attrs import Factory, define, field, frozen
 
 from playbill_actors.config.schemas import schema_fault
 from playbill_actors.config.typed import Before
+from playbill_actors.vendor_clis.calls import ActionKind
 from playbill_actors.vendor_clis.fields import load_object
-from playbill_actors.vendor_clis.output import ActionKind
 
 
 class RequestError(Exception):

@@ -4,12 +4,18 @@ import json
 import math
 from collections.abc import Mapping
 
+Message = Mapping[str, object]
+
+
+class UnknownMessage(Exception):
+    """Well-formed JSON of a kind that the reader does not know."""
+
 
 class Fields:
     """A JSON object in which a missing or mistyped field reads as empty and never raises."""
 
     def __init__(self, value: object = None) -> None:
-        self.raw: Mapping[str, object] = value if isinstance(value, Mapping) else {}
+        self.raw: Message = value if isinstance(value, Mapping) else {}
 
     def __bool__(self) -> bool:
         return bool(self.raw)

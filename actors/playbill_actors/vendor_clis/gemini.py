@@ -8,19 +8,11 @@ from attrs import evolve
 
 from playbill_actors.vendor_clis.acp import AcpDialogue
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
+from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import Command, SupervisedTurn
-from playbill_actors.vendor_clis.fields import Fields, flatten
-from playbill_actors.vendor_clis.output import (
-    Action,
-    CliToolCall,
-    CliToolResult,
-    Opened,
-    Output,
-    Result,
-    Text,
-    Tokens,
-)
-from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
+from playbill_actors.vendor_clis.fields import Fields, UnknownMessage, flatten
+from playbill_actors.vendor_clis.output import Opened, Output, Result, Text, Tokens
+from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser
 
 _POLICY = Path(__file__).with_name("gemini_policy.toml")
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"

@@ -12,20 +12,11 @@ from attrs import evolve
 from playbill_actors.vendor_clis import rpc
 from playbill_actors.vendor_clis.acp import AcpDialogue
 from playbill_actors.vendor_clis.adapter import Adapter, Draft, Environment
+from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import Command, RequestError, SupervisedTurn
-from playbill_actors.vendor_clis.fields import Fields, load_object
-from playbill_actors.vendor_clis.output import (
-    Action,
-    CliToolCall,
-    CliToolResult,
-    Opened,
-    Output,
-    Result,
-    Text,
-    Thinking,
-    Tokens,
-)
-from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser, UnknownMessage
+from playbill_actors.vendor_clis.fields import Fields, UnknownMessage, load_object
+from playbill_actors.vendor_clis.output import Opened, Output, Result, Text, Thinking, Tokens
+from playbill_actors.vendor_clis.reading import Dialogue, Move, Parser
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _AGENT = "playbill"

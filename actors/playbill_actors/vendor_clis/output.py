@@ -1,28 +1,11 @@
 """What a CLI says, in the same terms for every vendor."""
 
-from collections.abc import Mapping
+from operator import add
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import astuple, frozen
 
-ActionKind = Literal["run", "read", "write", "edit", "search", "find", "mcp", "note", "other"]
-
-
-@frozen
-class Action:
-    """One thing that a tool call would do.
-
-    `target` is the command of a `run`, the path of a file action, `SERVER__TOOL` for `mcp` and
-    the vendor's tool name otherwise. A `note` touches nothing outside the conversation.
-    """
-
-    kind: ActionKind
-    target: str
-    pattern: str = ""
-    old: str = ""
-    new: str = ""
-    #: Where a command runs, if the model said.
-    folder: str = ""
+from playbill_actors.vendor_clis.calls import CliToolCall, CliToolResult
 
 
 @frozen
@@ -35,12 +18,7 @@ class Tokens:
     cache_write: int = 0
 
     def __add__(self, other: "Tokens") -> "Tokens":
-        return Tokens(
-            self.input + other.input,
-            self.output + other.output,
-            self.cache_read + other.cache_read,
-            self.cache_write + other.cache_write,
-        )
+        return Tokens(*map(add, astuple(self), astuple(other)))
 
 
 @frozen
@@ -63,25 +41,6 @@ class Thinking:
     """A piece of the model's reasoning."""
 
     text: str
-
-
-@frozen
-class CliToolCall:
-    """A call of one of the CLI's own tools, and the `actions` that it comes to."""
-
-    id: str
-    name: str
-    input: Mapping[str, object] = field(factory=dict)
-    actions: tuple[Action, ...] = ()
-
-
-@frozen
-class CliToolResult:
-    """What the call with this `id` gave."""
-
-    id: str
-    content: str
-    is_error: bool = False
 
 
 @frozen

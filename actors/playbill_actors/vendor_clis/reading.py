@@ -3,21 +3,22 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from attrs import frozen
 
-from playbill_actors.vendor_clis.fields import Fields, load_json, load_object
-from playbill_actors.vendor_clis.output import CliToolCall, Diagnostic, Output, Result
+from playbill_actors.vendor_clis.calls import CliToolCall
+from playbill_actors.vendor_clis.fields import (
+    Fields,
+    Message,
+    UnknownMessage,
+    load_json,
+    load_object,
+)
+from playbill_actors.vendor_clis.output import Diagnostic, Output, Result
 
 MAX_DIAGNOSTICS = 100
 MAX_FRAGMENT = 500
-
-Message = Mapping[str, object]
-
-
-class UnknownMessage(Exception):
-    """Well-formed JSON of a kind that the reader does not know."""
 
 
 class Parser(ABC):

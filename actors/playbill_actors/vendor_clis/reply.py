@@ -7,18 +7,10 @@ from itertools import groupby
 from attrs import asdict
 
 from playbill_actors.secrets.replacing import placeholder
+from playbill_actors.vendor_clis.calls import CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.command import Command
 from playbill_actors.vendor_clis.failures import CliFailure
-from playbill_actors.vendor_clis.output import (
-    CliToolCall,
-    CliToolResult,
-    Diagnostic,
-    Opened,
-    Output,
-    Result,
-    Text,
-    Thinking,
-)
+from playbill_actors.vendor_clis.output import Diagnostic, Opened, Output, Result, Text, Thinking
 from playbill_actors.vendor_clis.redaction import Redactor
 
 Wire = dict[str, object]

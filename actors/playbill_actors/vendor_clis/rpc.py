@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from playbill_actors.vendor_clis.fields import Fields
+from playbill_actors.vendor_clis.fields import Fields, Message, UnknownMessage
 from playbill_actors.vendor_clis.output import Result
-from playbill_actors.vendor_clis.reading import Dialogue, Message, Move, Send, UnknownMessage
+from playbill_actors.vendor_clis.reading import Dialogue, Move, Send
 
 CLIENT = {"name": "playbill", "version": "1"}
 

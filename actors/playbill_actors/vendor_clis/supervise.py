@@ -8,20 +8,14 @@ from attrs import evolve, frozen
 
 from playbill_actors.vendor_clis import verdict
 from playbill_actors.vendor_clis.adapter import Adapter, Environment
+from playbill_actors.vendor_clis.calls import CliToolCall, CliToolResult
 from playbill_actors.vendor_clis.child import GRACE, Child, StartError, capture, spawn
 from playbill_actors.vendor_clis.command import SupervisedTurn
 from playbill_actors.vendor_clis.failures import CliFailure, known_failure
-from playbill_actors.vendor_clis.fields import load_object
-from playbill_actors.vendor_clis.output import (
-    CliToolCall,
-    CliToolResult,
-    Opened,
-    Output,
-    Result,
-    Retrying,
-)
+from playbill_actors.vendor_clis.fields import UnknownMessage, load_object
+from playbill_actors.vendor_clis.output import Opened, Output, Result, Retrying
 from playbill_actors.vendor_clis.probe import installed_features
-from playbill_actors.vendor_clis.reading import AskLeave, Dialogue, Send, UnknownMessage
+from playbill_actors.vendor_clis.reading import AskLeave, Dialogue, Send
 
 #: Seconds of silence, while no tool runs, after which a CLI counts as hung.
 STALL = 600.0

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from playbill_actors.vendor_clis.calls import Action
 from playbill_actors.vendor_clis.command import RequestError, SupervisedTurn
-from playbill_actors.vendor_clis.output import Action
 from playbill_actors.vendor_clis.registry import adapter_named, adapters
 from playbill_actors.vendor_clis.supervise import supervise
 from tests.support.cli import is_alive
