@@ -50,7 +50,7 @@ class AgentTold(Event):
     """Playbill itself said something to the model."""
 
     text: str
-    why: Literal["note", "repair", "length", "interrupted", "resumed"]
+    why: Literal["note", "repair", "length", "interrupted", "resumed", "loop", "check"]
 
 
 @stored_as("input.taken")
@@ -101,6 +101,8 @@ class ModelReplied(Event):
     message: AssistantMessage
     usage: Usage = Usage()
     stop: Stop = "end"
+    refusal: str = ""
+    """Why the vendor refused, if it said."""
 
 
 @stored_as("model.failed")

@@ -76,6 +76,12 @@ class Change(Enum):
     It got six tries, and no wait of over ten minutes.
     """
 
+    LOOPS_ARE_NOTICED = 3
+    """An agent that repeats itself is told, and is `stuck` if it keeps failing. It went on."""
+
+    LAST_FAILED_CHECK_IS_SHOWN = 3
+    """A step that ran out of attempts is shown its last failure on a resume. It was not."""
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

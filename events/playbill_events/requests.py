@@ -6,7 +6,7 @@ from attrs import Factory, frozen
 
 from playbill_events.base import Event, Json, stored_as
 
-RequestKind: TypeAlias = Literal["question", "permission", "gate", "budget", "interrupted"]
+RequestKind: TypeAlias = Literal["question", "permission", "gate", "budget", "interrupted", "stuck"]
 
 
 @frozen
@@ -26,7 +26,8 @@ class Question:
 class RequestOpened(Event):
     """A permission or a gate has one `confirm` question.
 
-    An interrupted step has one `single` question, with the options retry, skip and fail.
+    An interrupted step has one `single` question, with the options retry, skip and fail. So has an
+    agent that is stuck, with continue and stop.
     """
 
     id: str

@@ -70,6 +70,8 @@ class Settings:
     """If the workspace is a worktree made for this run, the folder that it was made from."""
     addresses: dict[str, str] = Factory(dict)
     """The vendors' base-URL variables as last seen, for a resume whose environment lacks them."""
+    until: str = ""
+    """A command that must pass before a turn of the run's own agent is done."""
     patience: float | None = None
     """Seconds for which one model call may keep failing. The default depends on how it is run."""
     fallbacks: tuple[str, ...] = ()

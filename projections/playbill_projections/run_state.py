@@ -24,6 +24,7 @@ from playbill_events.run import (
     RunStarted,
 )
 from playbill_events.settings import Settings
+from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
 
@@ -80,6 +81,8 @@ class RunState:
     notes: list[InputReceived] = Factory(list)
     waits: Waits = Factory(Waits)
 
+    checks: Checks = Factory(Checks)
+
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
     """By path: from before the run's first change to the file to after its last."""
@@ -97,6 +100,8 @@ class RunState:
     def evolve(self, record: Record) -> None:
         if (fold := _FOLDS.get(type(record.event))) is not None:
             fold(self, record, record.event)
+        if type(record.event) in CHECK_EVENTS:
+            self.checks.evolve(record)
         self.seq, self.hash, self.updated = record.seq, record.hash, record.time
 
     def has(self, change: Change) -> bool:
@@ -281,6 +286,7 @@ def describe(run: RunState) -> dict[str, Json]:
         "seconds": round(run.seconds, 3),
         "pending": [_pending_data(p) | {"detail": p.request.detail} for p in run.pending.values()],
         "files": sorted(run.changes),
+        "checks": [check_data(check) for check in run.checks.all()],
         "queued_input": [entry.text for entry in run.inputs.values()],
         "outputs": result.outputs if result else {},
         "settings": to_data(run.settings),

@@ -120,7 +120,9 @@ class StepTree:
                 self._forget(step.children.values())
                 step.children = {}
             case CommandStarted():
-                self._at(record.actor).activity = event.command
+                # An agent runs the check of `--until` itself, and a lone one has no step.
+                if owner := self.step_of(record.actor):
+                    owner.activity = event.command
             case AgentPrompted() if event.step:
                 step = self._at(event.step)
                 step.agent, step.activity = record.actor, ""

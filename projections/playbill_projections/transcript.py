@@ -162,6 +162,10 @@ class Transcript:
                 record, text, "note" if isinstance(event, agent.ModelSwitched) else "retry"
             )
 
+    def _tell(self, record: Record, event: agent.AgentTold) -> None:
+        if event.why == "loop":
+            self._notice(record, f"Told the model: {event.text}", "turn", "warning")
+
     def _compact(self, record: Record, event: agent.ContextCompacted) -> None:
         kept = f" and {count(event.kept, 'message')}" if event.kept else ""
         text = f"Compacted the conversation to a summary{kept}."
@@ -333,6 +337,7 @@ _FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
     agent.ModelWaiting: Transcript._outlast,
     agent.ModelWoke: Transcript._outlast,
     agent.ModelSwitched: Transcript._outlast,
+    agent.AgentTold: Transcript._tell,
     agent.ContextCompacted: Transcript._compact,
     agent.TurnFinished: Transcript._end_turn,
     tools.ToolInspected: Transcript._inspect,

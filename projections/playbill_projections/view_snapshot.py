@@ -11,6 +11,7 @@ from playbill_events.messages import Usage
 from playbill_events.run import Failure, ProgramFinished
 from playbill_events.settings import Settings
 from playbill_events.tools import TaskItem
+from playbill_projections.checks import Check
 from playbill_projections.entries import Entry
 from playbill_projections.run_state import Pending
 from playbill_projections.steps import StepTree, StepView, is_health_check
@@ -85,6 +86,7 @@ class ViewSnapshot:
     """Tokens in the context of the agent that spoke last, and its window."""
     wait: ModelWaiting | None = None
     """Of the waits for a model, the one that ends first."""
+    checks: tuple[Check, ...] = ()
 
     @property
     def seq(self) -> int:

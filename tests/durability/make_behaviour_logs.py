@@ -136,6 +136,18 @@ def a_message_to_a_run_that_has_ended(cli):
     cli("resume", "old", "-m", "More.")
 
 
+@scene(Change.LOOPS_ARE_NOTICED)
+def a_call_that_fails_again_and_again(cli):
+    run(cli, [*[tool("read_file", path="missing")] * 21, "Done."])
+
+
+@scene(Change.LAST_FAILED_CHECK_IS_SHOWN)
+def a_resume_after_the_last_attempt(cli):
+    program = 'step = [{ agent = "Work.", until = "cat wanted", attempts = 1 }]'
+    run(cli, ["Done.", *shell("touch wanted")], "--yes", program=program, code=1)
+    cli("resume", "old")
+
+
 def record(commit):
     with neutral_root():
         old_code = check_out(commit)

@@ -14,11 +14,13 @@ from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
 from playbill_actors.agent.waiting import sit_out
 from playbill_actors.models.choose import Connections
+from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.messages import Interrupt
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled
 from playbill_events.base import Event
+from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.requests import RequestOpened
 from playbill_events.tools import ToolStarted
 
@@ -72,6 +74,8 @@ class Agent(Actor):
                 return self._wait(wait, resumed=False)
             case ToolStarted(call_id):
                 return self._call_tool(call_id, recover=False)
+            case CommandStarted():
+                return self._cancellable(self._check)
             case RequestOpened(request_id):
                 return self._await_answer(request_id)
         return None
@@ -87,8 +91,11 @@ class Agent(Actor):
                 effects.append(self._call_tool(call_id, recover=True))
             elif call.request and not call.settlement:
                 effects.append(self._await_answer(call.request.id))
-        if state.budget_request:
-            effects.append(self._await_answer(state.budget_request))
+        if state.checking.running:
+            self._tools.context.log(CommandFinished("unknown", None, state.checking.printed))
+        consent = state.checking.request.id if state.checking.request else None
+        for request_id in filter(None, (state.budget_request, state.repetition.request, consent)):
+            effects.append(self._await_answer(request_id))
         return effects
 
     def interrupt(self, by: str) -> None:
@@ -112,6 +119,18 @@ class Agent(Actor):
     def _wait(self, wait: ModelWaiting, *, resumed: bool) -> Effect:
         journal = self.context.journal
         return self._cancellable(partial(sit_out, journal, self._state, wait, resumed=resumed))
+
+    async def _check(self, scope: trio.CancelScope) -> None:
+        checking, files = self._state.checking, self.context.files
+        assert checking.running
+        watch, result = await files.begin(), None
+        try:
+            with scope:
+                result = await perform_command(self.context, self.path, checking.running)
+        finally:
+            await files.end(
+                watch, self.path, result or CommandFinished("unknown", None, checking.printed)
+            )
 
     def _await_answer(self, request_id: str) -> Effect:
         async def wait(scope: trio.CancelScope) -> None:

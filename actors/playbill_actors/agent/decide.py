@@ -27,7 +27,8 @@ from playbill_events.agent import (
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.messages import Usage
-from playbill_events.requests import Question, RequestOpened
+from playbill_events.program import CommandStarted
+from playbill_events.requests import Question, RequestClosed, RequestOpened
 from playbill_events.settings import Budget
 from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
 from playbill_projections.run_state import RunState
@@ -40,6 +41,7 @@ OLD_MAX_DELAY = 600.0
 
 _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
+    | {CommandStarted}
     | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
 )
 _INTERRUPTED = (
@@ -73,19 +75,22 @@ def decides(agent: AgentState, event: Event) -> bool:
         return isinstance(event, ModelCalled)
     if isinstance(event, RequestOpened):
         return event.kind != "question"
+    if isinstance(event, RequestClosed):
+        return event == _unstuck(agent)
     return type(event) in _DECISIONS
 
 
 def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | None:
     """`expecting` says that a timer or background work has yet to report to this agent."""
-    if agent.finished or agent.calling:
+    if agent.finished or agent.calling or agent.checking.running:
         return None
     if agent.signals:
         return agent.signals[0]
     if agent.calls:
         return decide_calls(agent)
     if agent.turn:
-        return _in_turn(agent, agent.turn)
+        intent = _in_turn(agent, agent.turn)
+        return _checked(agent, expecting) if intent == TurnFinished("success") else intent
     return _between_turns(agent, expecting)
 
 
@@ -94,8 +99,10 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
         return TurnFinished("cancelled")
     if turn.abort is not None:
         return TurnFinished("aborted", turn.abort)
-    if agent.budget_request:
+    if agent.budget_request or agent.checking.request:
         return None
+    if agent.repetition.request:
+        return _unstuck(agent)
     if turn.summary is not None:
         return compaction.compacted(agent, turn.summary)
     if agent.waiting:
@@ -152,6 +159,10 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return AgentTold(_INTERRUPTED, "interrupted")
     if agent.owes_reply and agent.notes_seen < len(agent.run.notes):
         return AgentTold(agent.run.notes[agent.notes_seen].text, "note")
+    if agent.owes_reply and (step := agent.repetition.decide(agent.run)):
+        return step
+    if agent.owes_reply and (told := agent.checking.feedback(agent.spec)):
+        return told
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
     delay = 0.0
@@ -176,7 +187,7 @@ def budget_request(run: RunState, reason: str, option: str) -> RequestOpened:
 def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
     """Why the agent must stop, if it must. A call in flight was within the limit on calls."""
     spent = _over_budget(agent, mid_call)
-    return spent[0] if spent else ""
+    return spent[0] if spent else agent.repetition.why_stuck()
 
 
 def _over_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str] | None:
@@ -215,7 +226,8 @@ def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:
     """The model has had the last word."""
     tries_left = turn.nudges < MAX_NUDGES
     if turn.stop == "refusal":
-        return TurnFinished("failed", f"The model refused. {agent.text}".strip())
+        said = "The model refused.", turn.refusal, agent.text
+        return TurnFinished("failed", " ".join(filter(None, said)).strip())
     if turn.stop == "length":
         if tries_left:
             return AgentTold("Your reply was cut at the output limit. Go on, briefly.", "length")
@@ -234,6 +246,21 @@ def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:
     return TurnFinished("failed", f"The answer does not fit the schema: {problem}")
 
 
+def _checked(agent: AgentState, expecting: bool) -> Event:
+    """The turn would end well. A task that waits for background work is checked after that."""
+    talks_on = agent.spec.converse and agent.run.settings.listening
+    if not agent.replies or (expecting and not talks_on):
+        return TurnFinished("success")
+    return agent.checking.conclude(agent.spec)
+
+
+def _unstuck(agent: AgentState) -> RequestClosed | None:
+    """A message for an agent that is stuck gives it something new to go on."""
+    if (request := agent.repetition.request) and _next_input(agent, ("inject",)):
+        return RequestClosed(request, "withdrawn")
+    return None
+
+
 def _between_turns(agent: AgentState, expecting: bool) -> Event | Lookup | None:
     last = agent.last_turn or TurnFinished("success")
     settings, spec = agent.run.settings, agent.spec
@@ -249,6 +276,8 @@ def _between_turns(agent: AgentState, expecting: bool) -> Event | Lookup | None:
         return AgentFinished("aborted", agent.text, error="The turn was cancelled.")
     if last.status in ("failed", "aborted"):
         return AgentFinished(last.status, agent.text, error=last.error)
+    if last.status == "success" and agent.replies and agent.checking.is_owed(spec):
+        return agent.checking.start(spec)
     return AgentFinished("success", agent.text, agent.checked.data if agent.checked else None)
 
 

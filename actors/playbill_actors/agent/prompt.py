@@ -60,6 +60,11 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
             "# Read-only\nYou may read and search files, but not change anything or run any "
             f"command{git}. Where changes are wanted, reply with a plan for them."
         )
+    elif (check := context.run_context.run.settings.until) and not spec.parent:
+        parts.append(
+            "# The check\nThis command is run for you after your last reply, and your work is "
+            f"done only when it passes:\n{check}"
+        )
     if spec.instructions:
         parts.append(f"# Standing rules\n{spec.instructions}")
     if spec.schema is not None:

@@ -7,8 +7,10 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.loops import Repetition
 from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.agent.until import Checking
 from playbill_events.agent import (
     AgentBriefed,
     AgentFinished,
@@ -32,6 +34,7 @@ from playbill_events.agent import (
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
+from playbill_events.program import CommandStarted
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_events.tools import (
@@ -71,6 +74,7 @@ class Turn:
     cancelled: bool = False
     abort: str | None = None
     stop: Stop = "end"
+    refusal: str = ""
     fault: ModelFailed | None = None
     attempts: int = 0
     """Calls made for the reply that is owed."""
@@ -117,6 +121,8 @@ class AgentState:
     text: str = ""
     checked: AnswerChecked | None = None
     replies: int = 0
+    repetition: Repetition = Factory(Repetition)
+    checking: Checking = Factory(lambda self: Checking(self.run), takes_self=True)
     files: dict[str, FileSeen] = Factory(dict)
     """Each file that it has read or written, as it last saw it."""
 
@@ -181,7 +187,7 @@ class AgentState:
         """What a brief is made from; when it changes, the agent is briefed anew."""
         run = self.run.settings
         place = (run.workspace, run.sandbox, run.trusted, run.skills, run.rules.read_only)
-        return self.binding, self.spec, place
+        return self.binding, self.spec, place, run.until
 
     @property
     def place(self) -> str:
@@ -197,7 +203,7 @@ class AgentState:
     @property
     def working(self) -> bool:
         """Whether an effect of its own is in flight."""
-        return bool(self.calling or self.waiting) or any(
+        return bool(self.calling or self.waiting or self.checking.running) or any(
             state.started and not state.result and state.inspected.mode != "agent"
             for state in self.calls.values()
             if state.inspected
@@ -206,6 +212,8 @@ class AgentState:
     def evolve(self, event: Event) -> None:
         if (fold := _FOLDS.get(type(event))) is not None:
             fold(self, event)
+        self.repetition.evolve(event)
+        self.checking.evolve(event)
 
     def distrust(self) -> None:
         """Judge unfinished calls anew, and repeat none: their events may be a stranger's."""
@@ -341,7 +349,7 @@ class AgentState:
         self.replies += 1
         self.text, self.owes_reply = message.text, bool(message.calls)
         self.calls = {call.id: CallState(call) for call in message.calls}
-        turn.stop, turn.overflows = event.stop, 0
+        turn.stop, turn.refusal, turn.overflows = event.stop, event.refusal, 0
         marked = _MARKER.findall(message.text)
         self.signals = [AgentSignalled(mark[1:-1].lower(), text.strip()) for mark, text in marked]
 
@@ -394,6 +402,13 @@ class AgentState:
             self.budget_request, self.stopped_under = event.id, self.run.settings.budget
         elif state := self.calls.get(event.call_id):
             state.request, state.settlement = event, None
+        elif event.kind == "permission" and not event.call_id:
+            self._checks(event)
+
+    def _checks(self, event: CommandStarted | RequestOpened) -> None:
+        """A check that is owed between turns begins one."""
+        if self.turn is None:
+            self.turn, self.owes_reply = Turn(), False
 
     def _settled(self, event: Settlement) -> None:
         if event.id == self.budget_request:
@@ -406,6 +421,9 @@ class AgentState:
                 )
 
     def _started(self, event: ToolStarted) -> None:
+        state = self.calls.get(event.call_id)
+        if not (state and state.inspected and state.inspected.mode == "read"):
+            self.checking.unsettle()
         if self.calling:
             self.vendor_calls[event.call_id] = event
         else:
@@ -418,6 +436,7 @@ class AgentState:
     def _ended(self, event: ToolFinished | ToolRefused) -> None:
         if self.calling:
             began = self.vendor_calls.pop(event.call_id, None)
+            self.repetition.add(began.arguments if began else event.call_id, event)
             call = head_and_tail(f"{event.name} {began.arguments if began else ''}", 500)
             self.vendor_story.append(
                 f"[{call}: {event.status}]\n{head_and_tail(event.output, 2000)}"
@@ -428,6 +447,8 @@ class AgentState:
         images = event.images if isinstance(event, ToolFinished) else ()
         result = ToolResult(event.call_id, event.name, event.output, event.status != "ok", images)
         self.calls[event.call_id].result = result
+        made = self.calls[event.call_id].call
+        self.repetition.add(made.broken or made.arguments, event)
         # Results join the conversation in the order of their calls, however they finished.
         results = [state.result for state in self.calls.values() if state.result]
         if len(results) == len(self.calls):
@@ -461,6 +482,7 @@ _FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
     ContextCompacted: AgentState._compacted,
     AgentSignalled: AgentState._signalled,
     AnswerChecked: AgentState._checked,
+    CommandStarted: AgentState._checks,
     ToolInspected: AgentState._inspected,
     PermissionDecided: AgentState._permitted,
     RequestOpened: AgentState._asked,

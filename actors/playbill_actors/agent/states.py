@@ -59,7 +59,8 @@ class AgentStates:
         return unguarded and Change.FORK_ASKS_FOR_PARENT_FOLDER.is_in(event.behaviour)
 
     def decide(self, agent: AgentState) -> Event | Lookup | None:
-        return decide(agent, expecting=not agent.turn and self.background.expects(agent.path))
+        matters = not agent.turn or bool(self.run.settings.until)
+        return decide(agent, expecting=matters and self.background.expects(agent.path))
 
     @property
     def at_rest(self) -> bool:

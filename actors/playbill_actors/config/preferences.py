@@ -29,6 +29,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "max_tokens": ((int,), "a whole number"),
     "max_cost": (_NUMBER, "a number"),
     "timeout": (_NUMBER, "a number"),
+    "until": ((str,), 'a command such as "make test"'),
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
 }
@@ -45,6 +46,7 @@ class Preferences:
     sandbox: bool = False
     keys: tuple[str, ...] = ()
     """Those that the file sets."""
+    until: str | None = None
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
 
@@ -63,6 +65,7 @@ def read_preferences(path: Path) -> Preferences:
         Budget(*(data.get(key) for key in ("max_calls", "max_tokens", "max_cost", "timeout"))),
         data.get("sandbox", False),
         tuple(data),
+        until=data.get("until"),
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
     )

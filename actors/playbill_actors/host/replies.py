@@ -50,6 +50,8 @@ def _checked(request: RequestOpened, question: Question, value: Json) -> Json:
     options = question.options
     if request.kind == "interrupted" and isinstance(value, bool):
         value = "retry" if value else "skip"
+    if request.kind == "stuck" and isinstance(value, bool):
+        value = "continue" if value else "stop"
     match question.kind:
         case "confirm":
             fits, wanted = isinstance(value, bool), "true or false"
@@ -75,7 +77,7 @@ def scripted(request: RequestOpened, answers: Mapping[str, Json]) -> Reply | Non
         given = dict(whole)
     elif whole is not None and len(questions) == 1:
         given = {questions[0].id: whole}
-    elif request.kind == "question":
+    elif request.kind in ("question", "stuck"):
         given = {q.id: answers[q.id] for q in questions if q.id in answers}
     else:
         given = {}

@@ -118,7 +118,8 @@ async def _is_provided(context: RunContext, binding: Binding) -> bool:
 
 async def _lone_agent(context: RunContext, folds: RunFolds, agents: Agents) -> RunFinished:
     agent = folds.agent_states.agents[LONE_AGENT]
-    if agent.finished and (agent.finished.status != "success" or context.run.inputs):
+    more = context.run.inputs or agent.checking.is_owed(agent.spec)
+    if agent.finished and (agent.finished.status != "success" or more):
         context.journal.append(LONE_AGENT, AgentPrompted("", agent.spec))
     await trio.lowlevel.checkpoint()
     finished = await agents.work(LONE_AGENT)

@@ -194,7 +194,7 @@ class MessagesReader(ReplyReader):
             case "message_delta":
                 self._count(event.get("usage"))
                 if reason := event["delta"].get("stop_reason"):
-                    self._finish(reason)
+                    self._finish(reason, event["delta"].get("stop_details"))
             case "message_stop":
                 self.done = True
 
@@ -202,7 +202,7 @@ class MessagesReader(ReplyReader):
         for block in reply["content"]:
             self._start(block)
         self._count(reply.get("usage"))
-        self._finish(reply.get("stop_reason"))
+        self._finish(reply.get("stop_reason"), reply.get("stop_details"))
 
     def opaque(self) -> Json:
         lone = sum(block.type == "text" for block in self._blocks) == 1
@@ -232,8 +232,12 @@ class MessagesReader(ReplyReader):
         block.signature += text_of(delta.get("signature"))
         block.call.add(delta.get("partial_json"))
 
-    def _finish(self, reason: Json) -> None:
+    def _finish(self, reason: Json, details: Json) -> None:
         self.stop = _STOPS.get(reason, "end")
+        if self.stop == "refusal" and isinstance(details, dict):
+            category = text_of(details.get("category"))
+            said = category and f"Category: {category}.", text_of(details.get("explanation"))
+            self.refusal = " ".join(filter(None, said))
         for block in self._blocks:
             if not block.call.arguments:
                 block.call.add(block.start.get("input"))

@@ -47,6 +47,9 @@ def filled(text: str) -> str:
     return text if text and not text.isspace() else NO_TEXT
 
 
+FILTERED = "The vendor's content filter stopped the reply."
+
+
 class Dialect(ABC):
     """Writes the requests of one agent. Each message is encoded once, when it first appears.
 
@@ -185,6 +188,7 @@ class ReplyReader(ABC):
         self.usage = Usage()
         self.stop: Stop | None = None
         """Set once the server has said why the reply ends."""
+        self.refusal = ""
         self.done = False
         """Whether the stream's last event has come."""
 
@@ -216,7 +220,7 @@ class ReplyReader(ABC):
             calls.pop()
         text, thinking = "".join(self.text), "".join(self.thinking)
         message = AssistantMessage(text, tuple(calls), thinking, self.opaque())
-        return ModelReplied(message, self.usage, self.stop)
+        return ModelReplied(message, self.usage, self.stop, self.refusal)
 
 
 def text_of(value: Json) -> str:

@@ -28,6 +28,7 @@ def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) 
     words = str(
         fields.get("message") or fields.get("detail") or (json.dumps(error) if error else "")
     )
+    words += _upstream(fields.get("metadata"))
     clues = " ".join([words, *(str(fields.get(key)) for key in ("type", "code", "status"))])
     code = str(fields.get("code"))
     meant = int(code) if status == 200 and re.fullmatch("[45][0-9][0-9]", code) else status
@@ -38,6 +39,14 @@ def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) 
         return ModelError(kind, said, cause="credit")
     passing = kind in ("rate-limit", "transient")
     return ModelError(kind, said, stated_wait(whole, headers) if passing else None)
+
+
+def _upstream(metadata: Json) -> str:
+    """A gateway such as OpenRouter says only that its vendor failed, and keeps the cause apart."""
+    if not isinstance(metadata, dict) or not (raw := metadata.get("raw")):
+        return ""
+    vendor = metadata.get("provider_name") or "the vendor"
+    return f" (from {vendor}: {raw if isinstance(raw, str) else json.dumps(raw)})"
 
 
 def _kind(status: int, clues: str) -> FaultKind:

@@ -82,7 +82,9 @@ class HttpBackend(Backend):
         usage = reply.usage
         if not usage.input_tokens and not usage.output_tokens:
             usage = self._gauge.estimate(request, reply.message)
-        return evolve(reply, usage=evolve(usage, cost=self._listing.cost(usage)))
+        billed = reply.usage.cost
+        cost = self._listing.cost(usage) if billed is None else billed
+        return evolve(reply, usage=evolve(usage, cost=cost))
 
     async def _attempt(
         self, request: ModelRequest, context: CallContext, key: str | None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from playbill_actors.models.dialect import (
+    FILTERED,
     Dialect,
     OpenCall,
     ReplyReader,
@@ -150,6 +151,7 @@ class ChatReader(ReplyReader):
                 raise ModelError("transient", f"The server gave up on the reply ({finish}).")
             if finish:
                 self.stop = "refusal" if self._refused else _STOPS.get(finish, "end")
+                self.refusal = FILTERED if finish == "content_filter" else ""
 
     def opaque(self) -> Json:
         if "reasoning_content" in self._kept:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from playbill_actors.models.dialect import (
+    FILTERED,
     Dialect,
     OpenCall,
     ReplyReader,
@@ -145,6 +146,7 @@ class ResponsesReader(ReplyReader):
         if reply.get("status") == "incomplete":
             reason = (reply.get("incomplete_details") or {}).get("reason")
             self.stop = "refusal" if reason == "content_filter" else "length"
+            self.refusal = FILTERED if reason == "content_filter" else ""
         counts = reply.get("usage")
         self.usage = Usage(
             count_of(counts, "input_tokens"),

@@ -20,7 +20,7 @@ def close(state: ProgramState) -> Decided:
             if report := _next_report(scope):
                 return report
         return failed(outcome, _report_file(state))
-    if any(
+    if state.run.settings.until not in ("", state.until) or any(
         entry.mode in ("submit", "inject") and not entry.to and entry.id not in state.followed
         for entry in state.run.inputs.values()
     ):

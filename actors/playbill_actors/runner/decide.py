@@ -16,7 +16,7 @@ from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner import closing, fork_guard
 from playbill_actors.runner.kinds import gate, program, run
 from playbill_actors.runner.kinds.table import KINDS, WORK
-from playbill_actors.runner.node import Node, StepOutcome
+from playbill_actors.runner.node import GAVE_UP, Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import AGAIN, Forgotten
 from playbill_actors.runner.state import ProgramState
@@ -26,6 +26,7 @@ from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
 from playbill_events.requests import RequestOpened
 from playbill_events.run import ProgramFinished
+from playbill_projections.checks import ending_of, has_passed, last_words
 from playbill_projections.text import count, one_line
 
 _DECISIONS = frozenset[type](
@@ -156,16 +157,16 @@ def _check(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if step.until and node.check is None:
         return run.start_command(scope, "until", step.until)
-    if node.check and (node.check.status, node.check.exit_code) != ("exited", 0):
+    if node.check and not has_passed(node.check):
         command = one_line(scope.text("until", step.until), 200)
-        reason, more = f"The check `{command}` {run.ending_of(node.check)}.", ""
+        reason, more = f"The check `{command}` {ending_of(node.check)}.", ""
         if node.check.status == "error":
             return StepOutcome("failed", reason)
-        more = run.last_words(node.check)
+        more = last_words(node.check)
     elif step.until_expr and not scope.value("until_expr", step.until_expr):
         reason, more = f"The condition `{one_line(step.until_expr, 200)}` does not hold.", ""
     else:
         return StepOutcome()
     if node.attempt < node.attempts:
         return Decided(node.path, events.StepRetried(node.attempt + 1, reason))
-    return StepOutcome("failed", f"Gave up after {count(node.attempts, 'attempt')}. {reason}{more}")
+    return StepOutcome("failed", f"{GAVE_UP}{count(node.attempts, 'attempt')}. {reason}{more}")

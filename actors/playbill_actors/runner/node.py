@@ -13,6 +13,7 @@ from playbill_events.program import FOLLOW_UP, CommandFinished, GateInspected, S
 
 Fields: TypeAlias = dict[str, Json]
 BAD = ("failed", "aborted")
+GAVE_UP = "Gave up after "
 _GRAVITY = {"success": 0, "skipped": 0, "stopped": 1, "aborted": 2, "failed": 3}
 
 
@@ -74,6 +75,8 @@ class Node:
     previous: Fields | None = None
     complaint: str = ""
     """Why the last attempt did not pass, in words for an agent."""
+    gave_up_on: str = ""
+    """The same for the attempt with which the step ran out, until a resume has shown it."""
     open_effect: Event | None = None
     """The intent whose result is awaited."""
     ending: Event | None = None

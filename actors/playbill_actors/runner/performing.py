@@ -6,14 +6,12 @@ from hashlib import sha256
 
 import trio
 
-from playbill_actors.processes.commands import CommandResult, run_command
 from playbill_actors.runner.node import Node
-from playbill_actors.runner.secrecy import names_in
 from playbill_actors.runtime.actor import Effect
 from playbill_actors.runtime.context import RunContext
 from playbill_events import program as events
-from playbill_events.base import Event, Json
-from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill_events.base import Event
+from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.files import MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
@@ -49,35 +47,6 @@ async def record(context: RunContext, node: Node, work: Callable[[], Awaitable[E
         await context.files.end(watch, node.path)
         raise
     await context.files.end(watch, node.path, result)
-
-
-def require_secrets(context: RunContext, data: Json) -> None:
-    for name in names_in(data):
-        if context.secrets.value_of(name) is None:
-            raise UsageError(
-                f"it needs the secret {name}, which the log does not keep. Set it again"
-            )
-
-
-async def execute(
-    context: RunContext,
-    command: str,
-    started: events.CommandStarted | events.CallStarted,
-    *,
-    apart: bool,
-    env: dict[str, str] | None = None,
-    on_output: Callable[[str], None] | None = None,
-) -> CommandResult:
-    return await run_command(
-        context,
-        command,
-        directory=context.folder(started.dir),
-        env=started.env | (env or {}),
-        timeout=started.timeout,
-        sandbox=started.sandbox,
-        on_output=on_output,
-        apart=apart,
-    )
 
 
 async def write_report(context: RunContext, report: events.ReportStarted) -> None:

@@ -8,7 +8,7 @@ from attrs import asdict, evolve
 from playbill_actors.programs.language.model import Program, Step, StepForms
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.prelude import with_preludes
-from playbill_actors.runner.node import BAD, Frame, Node, StepOutcome, Tree
+from playbill_actors.runner.node import BAD, GAVE_UP, Frame, Node, StepOutcome, Tree
 from playbill_actors.runner.results import command_fields, result_of
 from playbill_actors.runner.secrecy import Secrecy, names_in, tokens_in
 from playbill_events import program as events
@@ -21,11 +21,9 @@ from playbill_events.files import FileChange, FilesChanged, MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill_events.run import ProgramFinished, RunConfigured, RunForked, RunResumed, RunStarted
+from playbill_projections.checks import FEEDBACK, last_words
 from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail
-
-FEEDBACK = 12_000
-"""How much of a failed check's output an agent is shown."""
 
 _WORK = (*STEP_INTENTS, events.ReportStarted, events.StepMerging)
 
@@ -52,6 +50,8 @@ class ProgramState:
         self.last_prompt: tuple[str, AgentPrompted] | None = None
         """The agent to which a follow-up goes."""
         self.followed: set[str] = set()
+        self.until = ""
+        """The run's `--until` when an agent last finished. A new one calls for a follow-up."""
         self.abandoned: list[str] = []
         """Requests of steps that a replaced program no longer has."""
         self.generated: set[str] = set()
@@ -106,6 +106,7 @@ class ProgramState:
             node.step, node.follows = step, self.held_to
             root.outcome = None
             self.followed.update(self.run.inputs)
+            self.until = self.run.settings.until
             return node
         return self.node_at(record.actor)
 
@@ -154,8 +155,19 @@ class ProgramState:
     def _revive(self) -> None:
         root = self.tree.root
         if root.outcome and root.outcome.status in BAD:
+            if self.run.has(Change.LAST_FAILED_CHECK_IS_SHOWN):
+                self._remember_last_attempts()
             self.tree.revive(root)
             self.reports = []
+
+    def _remember_last_attempts(self) -> None:
+        """A step that ran out of attempts starts again from its last one, as a retry would."""
+        for node in self.tree.nodes.values():
+            if (end := node.ended) and end.step == node.path and end.reason.startswith(GAVE_UP):
+                reason = end.reason.partition(". ")[2]
+                last_line = last_words(node.check) if node.check else ""
+                self._remember(node, reason.removesuffix(last_line))
+                node.gave_up_on = node.complaint
 
     def _conclude(self, record: Record, event: ProgramFinished) -> None:
         self.finished = True
@@ -169,6 +181,7 @@ class ProgramState:
             return
         node.agent, node.prompted, self._agents[record.actor] = record.actor, event, node
         self._fly(node, event)
+        node.gave_up_on = ""
         if node.step.protect:
             self._guards[node.path] = node
         # A reviewer is no one to follow up with, if there is an agent that can act.
@@ -184,7 +197,7 @@ class ProgramState:
 
     def _hear_agent(self, record: Record, event: AgentFinished) -> None:
         if (node := self._agents.pop(record.actor, None)) and node.open_effect:
-            node.ending, node.seq = event, record.seq
+            node.ending, node.seq, self.until = event, record.seq, self.run.settings.until
             node.model_failed &= event.status == "failed"
             self._land(node)
 

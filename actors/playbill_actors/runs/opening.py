@@ -21,6 +21,7 @@ from playbill_actors.runs.leases import hold
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
+from playbill_actors.runs.until import with_until
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event
 from playbill_events.behaviour import BEHAVIOUR
@@ -98,6 +99,7 @@ class RunOpener:
         settings = resolver.fresh(workspace)
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
+        settings = with_until(settings, options, loaded, resolver.notes)
         needed = loaded is None or loaded.needs_model
         settings = resolver.with_model(settings, needed=needed)
         if needed and not self.presence.has_credentials:
@@ -172,6 +174,7 @@ class RunOpener:
         run = self._fold(info, info.head).run
         converses = self.presence.listening and folds.loaded and folds.loaded.converses
         wanted = options.message or options.restore or program or run.inputs or converses
+        wanted = wanted or options.until not in (None, run.settings.until)
         if run.status == "success" and not wanted and not self.store.inbox(info.uid):
             return Opening(info, False)
         imported = run.configured_at <= info.imported
@@ -228,7 +231,8 @@ class RunOpener:
         rebound = options.binding not in (None, DEFAULT_BINDING) or options.fallback
         if rebound or options.max_cost is not None or not settings.binding.model:
             settings = resolver.with_model(settings, needed=False)
-        settings = self._ready(settings)
+        reloaded = self._reload(program, settings) if program or options.values else None
+        settings = self._ready(with_until(settings, options, reloaded or loaded, resolver.notes))
         resumed = RunResumed(
             settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(options.tags)
         )
@@ -236,23 +240,26 @@ class RunOpener:
         if imported and not settings.binding.base_url and self._had_endpoint():
             text = "An imported run's endpoints are not used. Name one with --base-url if need be."
             events.append((HOST, RunNoted(text, "warning")))
-        if program or options.values:
-            if loaded is None:
-                raise UsageError(f"Run {run.id} is a lone agent, so it has no program or inputs.")
-            reloaded = reload_program(
-                program,
-                loaded,
-                KINDS,
-                workspace=workspace,
-                home=self.home,
-                trusted=settings.trusted,
-                values=dict(options.values),
-            )
+        if reloaded:
             events.append((PROGRAM, reloaded))
         if options.message:
             given = InputReceived(new_id(), options.message, "inject", tuple(options.images), "-m")
             events.append((HOST, given))
         return events
+
+    def _reload(self, program: str | None, settings: Settings) -> ProgramLoaded:
+        if (loaded := self.folds.loaded) is None:
+            run_id = self.folds.run.id
+            raise UsageError(f"Run {run_id} is a lone agent, so it has no program or inputs.")
+        return reload_program(
+            program,
+            loaded,
+            KINDS,
+            workspace=Path(settings.workspace),
+            home=self.home,
+            trusted=settings.trusted,
+            values=dict(self.options.values),
+        )
 
     def _had_endpoint(self) -> bool:
         sources = self.folds.loaded.sources if self.folds.loaded else ()

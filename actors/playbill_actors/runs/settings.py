@@ -86,6 +86,7 @@ class SettingsResolver:
                 rules=settings.rules + preferences.rules,
                 budget=_over(settings.budget, preferences.budget),
                 sandbox=settings.sandbox or preferences.sandbox,
+                until=(settings.until if preferences.until is None else preferences.until).strip(),
             )
             settings = _outlasting(
                 settings, preferences.patience, preferences.fallbacks, str(preferences.path)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from playbill_actors.agent.state import AgentState
 from playbill_actors.runs.folds import RunFolds
@@ -12,6 +12,7 @@ from playbill_events.codec import record_data
 from playbill_events.messages import Usage
 from playbill_events.requests import RequestOpened
 from playbill_events.run import Failure, RunOutcome
+from playbill_projections.checks import Check
 
 
 @frozen
@@ -58,6 +59,8 @@ class RunSnapshot:
     workspace: Path
     file_notes: tuple[str, ...] = ()
     """What `changed_files` leaves out or may have wrong."""
+    checks: tuple[Check, ...] = field(default=(), kw_only=True)
+    """Each has `command`, `passed` and `current`, as in `show --json`."""
 
 
 @frozen
@@ -109,6 +112,7 @@ def program_outcome(folds: RunFolds) -> ProgramOutcome:
         pending,
         workspace,
         run.file_notes,
+        checks=run.checks.all(),
     )
 
     def result_of(agent: AgentState) -> RunResult:

@@ -113,6 +113,8 @@ class RunConfig:
     max_tokens: int | None = field(default=None, kw_only=True)
     max_cost: float | None = field(default=None, kw_only=True)
     timeout: float | None = field(default=None, kw_only=True)
+    until: str | None = field(default=None, kw_only=True)
+    """A command that must pass before the agent is done."""
     patience: float | None = field(default=None, kw_only=True)
     fallback: Sequence[str] = field(default=(), kw_only=True)
 
@@ -160,6 +162,7 @@ async def run_agent(
         max_tokens=config.max_tokens,
         max_cost=config.max_cost,
         timeout=config.timeout,
+        until=config.until,
         patience=config.patience,
         fallback=config.fallback,
     )

@@ -21,6 +21,7 @@ from playbill_events.requests import RequestAnswered
 from playbill_events.run import InputReceived
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
 
 
@@ -39,6 +40,8 @@ class HostedRun:
         """Empty until the run is live, and for ever if it was refused."""
         self.link: Link | None = None
         """For as long as the run takes commands."""
+        self.outcome: ProgramOutcome | None = None
+        """Once it has stopped in good order."""
         self.error: Exception | None = None
         """What refused the run or made it break off. A run that merely fails has none."""
         self.opened, self.ended = trio.Event(), trio.Event()
@@ -110,7 +113,7 @@ class Supervisor:
 
         async def host() -> None:
             try:
-                await run_program(
+                run.outcome = await run_program(
                     program, options, credentials=self._credentials, frontends=[*ahead, run]
                 )
             except Exception as error:

@@ -28,6 +28,7 @@ _RUN_OPTIONS = (
     option("--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="Its size."),
     option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
     option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
+    option("--until", metavar="COMMAND", help="For task and chat: done only when it passes."),
     option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
     option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
     option("--answers", type=_PATH, metavar="FILE", help="Scripted answers, JSON or TOML."),
@@ -49,7 +50,7 @@ _RUN_OPTIONS = (
 )
 
 _PASSED_ON = (
-    *("run_id", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
+    *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
     *("patience", "fallback"),
 )

@@ -14,6 +14,7 @@ from playbill_events.messages import AssistantMessage, ToolResult
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_projections.checks import Check, check_lines
 from playbill_projections.run_state import RunState, describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.text import count, moment, money, one_line, printable
@@ -94,6 +95,8 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
     }
     yield from (f"{name + ':':<11}{one_line(text, 2000)}" for name, text in rows.items())
     yield from (f"{'':<11}{one_line(note, 2000)}" for note in run["file_notes"])
+    checks = [Check(**check) for check in run["checks"]]
+    yield from (f"{'Check:':<11}{line}" for line in check_lines(checks, SHOWN_STEPS))
     if steps := run["steps"]:
         yield "\nSteps"
         for step in steps[:SHOWN_STEPS]:

@@ -7,6 +7,7 @@ from playbill_actors.runs.listing import summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line, printable
 
 
@@ -34,6 +35,9 @@ def _line(services: DashboardServices, name: str) -> str:
     facts += [money(summary["usage"]["cost"])] if summary["usage"]["priced"] else []
     lines = [f"Run {name}: {', '.join(facts)}."]
     lines += [one_line(note, 1000) for note in summary.get("file_notes", ())]
+    hosted = [run.outcome for run in services.port.runs if run.run_id == name][-1]
+    if hosted and hosted.snapshot.events == info.head:
+        lines += [f"Check: {line}" for line in check_lines(hosted.snapshot.checks)]
     result = next((e for e in reversed(last) if isinstance(e, ProgramFinished | RunResumed)), None)
     if isinstance(result, ProgramFinished):
         # It may quote the model, whose text must not pass for a line of ours.

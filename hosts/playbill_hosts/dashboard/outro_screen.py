@@ -10,6 +10,7 @@ from playbill_hosts.dashboard.markdown import markdown
 from playbill_hosts.dashboard.pager import Pager
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import duration
+from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line
 from playbill_projections.usage import short_count
 from playbill_projections.view_snapshot import ViewSnapshot
@@ -56,6 +57,8 @@ class OutroScreen(Dialog[str]):
         elif snapshot.reason:
             parts.append(prose(snapshot.reason, width, palette.text))
         parts += [prose(note, width, palette.muted) for note in snapshot.file_notes]
+        if checks := "\n".join(f"Check: {line}" for line in check_lines(snapshot.checks)):
+            parts.append(prose(checks, width, palette.text))
         if result and result.outro:
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:

@@ -17,7 +17,7 @@ from playbill_hosts.dashboard.text_field import TextField
 from playbill_projections.run_state import Pending
 from playbill_projections.text import one_line
 
-_TITLES = {"interrupted": "Interrupted step"}
+_TITLES = {"interrupted": "Interrupted step", "stuck": "Stuck"}
 
 
 class QuestionScreen(Dialog[Reply]):

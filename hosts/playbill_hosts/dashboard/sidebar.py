@@ -3,6 +3,7 @@
 from textual.app import ComposeResult
 from textual.containers import Vertical, VerticalScroll
 
+from playbill_hosts.dashboard.check_list import CheckList
 from playbill_hosts.dashboard.file_list import FileList
 from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.pane import Pane
@@ -12,12 +13,13 @@ from playbill_hosts.dashboard.usage_pane import UsagePane
 
 
 class Sidebar(Vertical):
-    """Holds the steps, the tasks, the changed files and the usage."""
+    """Holds the steps, the tasks, the checks, the changed files and the usage."""
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(can_focus=False):
             yield StepPane()
             yield TaskList()
+            yield CheckList()
             yield FileList()
         yield UsagePane()
 

@@ -15,6 +15,7 @@ from playbill_actors.runs.holding import amend, sign
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
+from playbill_actors.runs.until import with_until
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
@@ -62,6 +63,7 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         values=dict(options.values),
         message=options.message,
     )
+    settings = with_until(settings, options, loaded, resolver.notes)
     if settings.binding.model:
         settings = resolver.with_model(settings, needed=False)
     made = Plan(
@@ -130,6 +132,12 @@ def resubmit(
             folder = Path(run.settings.workspace)
             settings = resolver.continued(run.settings, folder, imported=False)
             settings = evolve(settings, workspace=run.settings.workspace)
+            if options.until is not None:
+                events = (record.event for record in queue.store.records(journal.info))
+                loads = [event for event in events if isinstance(event, ProgramLoaded)]
+                settings = with_until(
+                    settings, options, loads[-1] if loads else None, resolver.notes
+                )
             if settings.binding != run.settings.binding:
                 settings = resolver.with_model(settings, needed=False)
             if settings != run.settings:

@@ -9,7 +9,7 @@ from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import spell_answer
 
 _CONFIRMATIONS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
-_HEADINGS = {"permission": "Permission", "gate": "Approval", "budget": "Budget"}
+_HEADINGS = {"permission": "Permission", "gate": "Approval", "budget": "Budget", "stuck": "Stuck"}
 
 
 @define

@@ -8,6 +8,7 @@ from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.messages import ToolCall
 from playbill_hosts.api.results import ProgramOutcome
+from playbill_projections.checks import check_lines
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
@@ -67,6 +68,8 @@ class PlainLog:
                 yield f"Trying again{f' in {delay:g} s' if delay else ''} (attempt {attempt})."
             case agent.ModelCalled(purpose="compact"):
                 yield "Summarising the conversation:"
+            case agent.AgentTold(text, "loop"):
+                yield f"Told the model: {one_line(text, 400)}"
             case agent.ContextCompacted():
                 yield "The conversation was summarised to free context."
             case agent.TurnFinished("cancelled"):
@@ -106,7 +109,7 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             if code != 0:
                 word = "outcome unknown" if status == "unknown" else status
                 yield f"  exit {code}" if status == "exited" else f"  {word}"
-        case requests.RequestOpened(_, "question" | "gate" | "interrupted", questions):
+        case requests.RequestOpened(_, "question" | "gate" | "interrupted" | "stuck", questions):
             yield from (f"? {one_line(question.prompt, 300)}" for question in questions)
         case requests.RequestAnswered(_, values, by):
             said = "; ".join(map(spell_answer, values.values()))
@@ -152,6 +155,7 @@ def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:
         ("Outcome", f"{outcome.outcome}{where}{f': {why}' if why else ''}"),
         ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else no_files(notes)),
         *(("Note", note) for note in notes),
+        *(("Check", line) for line in check_lines(snapshot.checks)),
         ("Report", str(outcome.artifacts.report_file or "")),
         ("Tokens", f"{spent}, over {count(snapshot.calls, 'model call')}"),
         ("Cost", money(usage.cost if snapshot.calls else 0.0).removeprefix("cost ")),

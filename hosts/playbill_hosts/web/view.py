@@ -15,6 +15,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_projections.activity import Activity
 from playbill_projections.changes import Changes
+from playbill_projections.checks import Check, check_lines
 from playbill_projections.entries import (
     AssistantEntry,
     Entry,
@@ -75,6 +76,7 @@ class BrowserView:
             "tasks": _safe(to_data(list(snapshot.tasks))),
             "pending": [_request(each.request) for each in run.pending.values()],
             "wait": _wait(snapshot.wait) if status == "running" else None,
+            "checks": _checks(snapshot.checks),
             "changed_at": self._changed_at,
             "in_turn": status == "running" and bool(snapshot.working),
             "wants_message": self._activity.wants_message,
@@ -144,6 +146,11 @@ def _entry(entry: Entry) -> dict[str, Json]:
 
 def _wait(wait: ModelWaiting | None) -> Json:
     return wait and {"model": printable(wait.model), "seconds": seconds_left(wait, clock.now())}
+
+
+def _checks(checks: tuple[Check, ...]) -> Json:
+    doubted = any(not (check.passed and check.current) for check in checks)
+    return {"lines": check_lines(checks, 3), "doubted": doubted}
 
 
 def _request(request: RequestOpened) -> dict[str, Json]:

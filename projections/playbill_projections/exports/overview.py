@@ -9,6 +9,7 @@ from playbill_events.messages import Usage
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.tools import ToolStarted
 from playbill_projections.changes import Changes
+from playbill_projections.checks import check_lines
 from playbill_projections.exports.model_shares import ModelShares
 from playbill_projections.exports.subject import Subject, duration
 from playbill_projections.patches import FileStat, Patch
@@ -82,6 +83,7 @@ class Overview:
             ("Work", f"{count(run.calls, 'model call')}, {count(self.tool_calls, 'tool call')}"),
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),
+            *(("Check", line) for line in check_lines(run.checks.all(), 20)),
             ("Forked from", f"{run.parent} at event {self.forked_at}" if run.parent else ""),
             ("Revision", (self.changes.base and self.changes.base.revision) or ""),
             ("Tags", ", ".join(run.tags)),

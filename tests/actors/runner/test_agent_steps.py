@@ -283,3 +283,19 @@ def test_an_agent_is_told_that_its_work_went_with_its_copy(bench):
     assert bench.play(program, [*says("touch a"), *says("touch b")]).outcome == "failed"
     first, second = bench.resume().prompts["each[0]"]
     assert first == "Write it." and "fresh copy" in second and second.endswith(first)
+
+
+@pytest.mark.parametrize("prompt", ["Fix it.", "Fix it. {{ previous.check.output }}"])
+def test_a_resume_shows_the_failure_with_which_a_step_ran_out_of_attempts(bench, prompt):
+    program = f"""
+        [[step]]
+        id = "fix"
+        agent = "{prompt}"
+        until = "echo x >> tries; echo try $(wc -l < tries); test $(wc -l < tries) = 3"
+        attempts = 2
+    """
+    assert bench.play(program, ["Done."] * 3).outcome == "failed"
+    take = bench.resume()
+    told = take.prompts["fix"][-1]
+    assert take.outcome == "success" and "Fix it." in told
+    assert told.count("try 2") == 1 and "try 1" not in told

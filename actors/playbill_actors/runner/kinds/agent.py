@@ -17,6 +17,7 @@ from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.behaviour import Change
 from playbill_events.settings import AgentSpec, Binding, Rules
+from playbill_projections.checks import AGAIN
 
 ONE_MODEL = "playbill.one_model"
 """A flag under which every step uses the run's model, so that a test reaches no real one."""
@@ -26,7 +27,7 @@ _SUBJECT = re.compile(
     r"\s*[\w*.-]+\s*\(\s*(?:\./)?((?:\{\{(?:(?!\}\}).)*\}\}\s*)+)[*/)]", re.DOTALL
 )
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
-_AGAIN = "Find the cause and put it right. The check runs again after your next reply."
+_RAN_OUT = "Your last attempt did not pass, and the run has been resumed since."
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
 
 
@@ -50,7 +51,7 @@ def _follow_up(scope: Scope) -> Intent | StepOutcome:
         spec = evolve(last.spec, schema=None)
     else:
         path, spec = f"{node.path}/agent", _spec(scope, None)
-    text = f"{node.complaint}\n\n{_AGAIN}" if node.attempt > 1 and not node.model_failed else ""
+    text = f"{node.complaint}\n\n{AGAIN}" if node.attempt > 1 and not node.model_failed else ""
     return Decided(path, AgentPrompted(text, spec, step=node.path))
 
 
@@ -59,7 +60,7 @@ def _prompt(scope: Scope) -> str:
     if node.model_failed and node.prompted:
         return ""
     if node.attempt > 1 and all(found[0] != "previous" for found in references_in(source)):
-        return f"{node.complaint}\n\n{_AGAIN}"
+        return f"{node.complaint}\n\n{AGAIN}"
     text = scope.text("agent", source).strip()
     if node.attempt > 1 and node.previous:
         output = node.previous["check"].get("output", "")
@@ -69,6 +70,9 @@ def _prompt(scope: Scope) -> str:
     recopied = any(each.recopied and each.attempt == 1 for each in node.lineage())
     if recopied and node.attempt == 1 and scope.state.run.has(Change.FRESH_COPY_IS_TOLD):
         text = f"{_AFRESH}\n\n{text}"
+    shown = node.gave_up_on.partition("\n\n")[2][-200:]
+    if node.gave_up_on and not (shown and shown in text):
+        text = f"{_RAN_OUT} {node.gave_up_on}\n\n{text}".strip()
     return str(scope.state.secrecy.current(text))
 
 

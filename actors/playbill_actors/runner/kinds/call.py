@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from playbill_actors.processes.commands import CommandResult
+from playbill_actors.processes.logged import execute, require_secrets
 from playbill_actors.programs.find import folder_of
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import Key
 from playbill_actors.runner.kinds.protocol import StepKind, StepWork, ask_what_now
 from playbill_actors.runner.node import Node, StepOutcome
-from playbill_actors.runner.performing import execute, require_secrets
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_actors.runtime.context import RunContext

@@ -2,23 +2,18 @@
 
 from typing import Literal
 
+from playbill_actors.processes.logged import perform_command
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import Key
-from playbill_actors.programs.language.quoting import splice
-from playbill_actors.programs.language.values import TemplateError
 from playbill_actors.runner.kinds.protocol import StepKind, StepWork, ask_what_now
 from playbill_actors.runner.node import Node, StepOutcome
-from playbill_actors.runner.performing import execute, require_secrets
 from playbill_actors.runner.results import command_fields
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runner.secrecy import tokens_in
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.known import PLACEHOLDER
-from playbill_events import program as events
-from playbill_events.errors import UsageError
 from playbill_events.program import CommandFinished, CommandStarted
-from playbill_projections.text import one_line
+from playbill_projections.checks import ending_of, last_words
 
 
 def start_command(scope: Scope, key: Literal["run", "until"], source: str) -> Decided:
@@ -27,22 +22,6 @@ def start_command(scope: Scope, key: Literal["run", "until"], source: str) -> De
     timeout = scope.node.step.timeout
     started = CommandStarted(command, purpose, setting.dir, setting.env, timeout, setting.sandbox)
     return Decided(scope.node.path, started)
-
-
-def ending_of(finished: CommandFinished) -> str:
-    """How a command ended, as the rest of a sentence."""
-    if finished.status == "error":
-        return f"could not start: {finished.output.rstrip('.')}"
-    return "timed out" if finished.status == "timeout" else f"exited with {finished.exit_code}"
-
-
-def last_words(finished: CommandFinished) -> str:
-    lines = finished.output[-2000:].strip().splitlines()
-    return (
-        f" Its last line: {one_line(lines[-1], 200)}"
-        if lines and finished.status != "error"
-        else ""
-    )
 
 
 def _decide(scope: Scope) -> Intent | StepOutcome:
@@ -59,21 +38,7 @@ def _decide(scope: Scope) -> Intent | StepOutcome:
 
 
 async def _perform(context: RunContext, node: Node, started: CommandStarted) -> CommandFinished:
-    def log(text: str) -> None:
-        context.journal.append(node.path, events.CommandPrinted(text))
-
-    apart = started.purpose == "run"
-    try:
-        require_secrets(context, [started.command, started.env])
-        pieces = PLACEHOLDER.split(started.command)
-        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
-        command = splice(pieces[::2], values) if values else started.command
-        result = await execute(context, command, started, apart=apart, on_output=log)
-    except (OSError, UsageError, TemplateError) as error:
-        return CommandFinished("error", output=str(error))
-    stdout = result.stdout if apart and result.stdout != result.output else None
-    status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
-    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut)
+    return await perform_command(context, node.path, started)
 
 
 def _recover(node: Node) -> CommandFinished:

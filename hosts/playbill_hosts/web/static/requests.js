@@ -6,6 +6,7 @@ const TITLES = {
   question: "Question",
   budget: "Budget",
   interrupted: "Interrupted step",
+  stuck: "Stuck",
 };
 const VERBS = { permission: ["Allow", "Deny"], gate: ["Approve", "Decline"] };
 

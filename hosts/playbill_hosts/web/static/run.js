@@ -8,10 +8,14 @@ import { countdown } from "./wait.js";
 const FORMATS = { html: "Web page", md: "Markdown", bundle: "Signed bundle", jsonl: "Events (JSONL)", csv: "CSV" };
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
 
-function heading({ program, id, status, model, usage }) {
+function heading({ program, id, status, model, usage, checks }) {
   const tokens = usage.input_tokens + usage.output_tokens;
   const facts = [id, tokens && count(tokens, "token"), cost(usage), model];
-  return [h("h1", {}, h("span", {}, program || "agent"), badge(status)), h("p.facts", {}, facts.filter(Boolean).join(" · "))];
+  return [
+    h("h1", {}, h("span", {}, program || "agent"), badge(status)),
+    h("p.facts", {}, facts.filter(Boolean).join(" · ")),
+    checks.lines.map((line) => h(checks.doubted ? "p.check.warn" : "p.check.good", {}, `Check: ${line}`)),
+  ];
 }
 
 function exportMenu(id) {
@@ -110,7 +114,7 @@ export function runPage(id, about, refreshList) {
     if (view?.state.status !== state.status || view?.pending.length !== next.pending.length) refreshList();
     view = next;
     const { program, status, model, usage } = state;
-    drawTitle({ program, id, model, usage, status: running && view.pending.length ? "waiting" : status });
+    drawTitle({ program, id, model, usage, checks: view.checks, status: running && view.pending.length ? "waiting" : status });
     drawActions({ running: running && live, idle: view.wants_message, resumable: view.resumable && !about.run });
     drawQueued(state.queued_input);
     wait.update(view.wait, live);

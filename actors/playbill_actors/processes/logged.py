@@ -1,0 +1,64 @@
+"""Runs a command that the log holds: a step's, or a check."""
+
+import json
+from collections.abc import Callable
+from typing import Literal
+
+from playbill_actors.processes.commands import CommandResult, run_command
+from playbill_actors.processes.quoting import Unquotable, splice
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_events.base import Json
+from playbill_events.errors import UsageError
+from playbill_events.program import CallStarted, CommandFinished, CommandPrinted, CommandStarted
+
+
+async def perform_command(
+    context: RunContext, path: str, started: CommandStarted
+) -> CommandFinished:
+    """Its output is logged under `path` as it comes. The caller logs the result."""
+
+    def log(text: str) -> None:
+        context.journal.append(path, CommandPrinted(text))
+
+    apart = started.purpose == "run"
+    try:
+        require_secrets(context, [started.command, started.env])
+        pieces = PLACEHOLDER.split(started.command)
+        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
+        command = splice(pieces[::2], values) if values else started.command
+        result = await execute(context, command, started, apart=apart, on_output=log)
+    except (OSError, UsageError, Unquotable) as error:
+        return CommandFinished("error", output=str(error))
+    stdout = result.stdout if apart and result.stdout != result.output else None
+    status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
+    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut)
+
+
+def require_secrets(context: RunContext, data: Json) -> None:
+    for name in PLACEHOLDER.findall(json.dumps(data)):
+        if context.secrets.value_of(name) is None:
+            raise UsageError(
+                f"it needs the secret {name}, which the log does not keep. Set it again"
+            )
+
+
+async def execute(
+    context: RunContext,
+    command: str,
+    started: CommandStarted | CallStarted,
+    *,
+    apart: bool,
+    env: dict[str, str] | None = None,
+    on_output: Callable[[str], None] | None = None,
+) -> CommandResult:
+    return await run_command(
+        context,
+        command,
+        directory=context.folder(started.dir),
+        env=started.env | (env or {}),
+        timeout=started.timeout,
+        sandbox=started.sandbox,
+        on_output=on_output,
+        apart=apart,
+    )

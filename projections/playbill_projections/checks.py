@@ -1,0 +1,152 @@
+"""The checks that a run has made: each `until`, with its latest verdict and how to run it again."""
+
+import json
+import posixpath
+from collections.abc import Sequence
+
+from attrs import Factory, define, evolve, frozen
+
+from playbill_events.base import Json, Record
+from playbill_events.files import FilesChanged, FilesNoted
+from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
+from playbill_events.tools import ToolStarted
+from playbill_projections.text import count, one_line
+
+FEEDBACK = 12_000
+"""How much of a failed check's output an agent is shown."""
+AGAIN = "Find the cause and put it right. The check runs again after your next reply."
+"""What it is told then. Decisions hold both, and the words of `ending_of` and `last_words`."""
+
+NAMED_CHECKS = 5
+CHECK_EVENTS = frozenset(
+    {StepIsolated, CommandStarted, CommandFinished, ToolStarted, FilesChanged, FilesNoted}
+)
+
+
+@frozen
+class Check:
+    """The latest run of one check. The command and `env` hold placeholders in place of secrets."""
+
+    command: str
+    dir: str = ""
+    """Relative to the workspace, even if the check ran in an item's copy of it."""
+    env: dict[str, str] = Factory(dict)
+    timeout: float | None = None
+    sandbox: bool = False
+    actor: str = ""
+    seq: int = 0
+    """Its `command.finished`."""
+    passed: bool = False
+    current: bool = True
+    """Whether the run has changed no file since. What the check itself wrote does not count."""
+
+
+@define
+class Checks:
+    """A command that runs again in the same place replaces its earlier verdict."""
+
+    _latest: dict[str, Check] = Factory(dict)
+    _running: dict[str, Check] = Factory(dict)
+    _copies: dict[str, str] = Factory(dict)
+    """The folder of each item that works in a copy."""
+    _changed_at: int = 0
+    _blind: bool = False
+    """Whether the recording of files has stopped, so that any call may have changed one."""
+
+    def evolve(self, record: Record) -> None:
+        match event := record.event:
+            case StepIsolated(folder) if folder:
+                self._copies[record.actor] = folder
+            case CommandStarted(command, "check", folder, env, timeout, sandbox):
+                if item := self._item(record.actor):
+                    copy = self._copies[item]
+                    if folder == copy or folder.startswith(f"{copy}/"):
+                        folder = folder[len(copy) + 1 :]
+                folder = "" if (folder := posixpath.normpath(folder)) == "." else folder
+                check = Check(command, folder, env, timeout, sandbox, record.actor)
+                self._running[record.actor] = check
+            case CommandFinished() if began := self._running.pop(record.actor, None):
+                # One item's pass says nothing of another item's copy.
+                key = json.dumps([began.command, began.dir, began.env, self._item(record.actor)])
+                self._latest.pop(key, None)
+                self._latest[key] = evolve(began, seq=record.seq, passed=has_passed(event))
+            case FilesChanged(changes, cause) if changes and cause != "outside":
+                self._touch(record)
+            case FilesNoted(gaps, moves) if moves or any(gap.kind != "unwatched" for gap in gaps):
+                self._blind |= any(gap.kind == "stopped" for gap in gaps)
+                self._touch(record)
+            case ToolStarted() | CommandStarted() if self._blind:
+                self._touch(record)
+
+    def _touch(self, record: Record) -> None:
+        self._changed_at = record.seq
+        for actor, check in self._running.items():
+            if actor != record.actor and not self._item(actor):
+                self._running[actor] = evolve(check, current=False)
+
+    def _item(self, path: str) -> str:
+        while path and path not in self._copies:
+            path = path.rpartition("/")[0]
+        return path
+
+    def all(self) -> tuple[Check, ...]:
+        """In the order of their latest runs."""
+        return tuple(
+            check if check.seq > self._changed_at else evolve(check, current=False)
+            for check in self._latest.values()
+        )
+
+    def vouch_for(self, command: str) -> bool:
+        """Whether this command has passed on the files as the run has them now."""
+        return any(c.command == command and c.passed and c.current for c in self.all())
+
+
+def has_passed(finished: CommandFinished) -> bool:
+    return (finished.status, finished.exit_code) == ("exited", 0)
+
+
+def ending_of(finished: CommandFinished) -> str:
+    """How a command ended, as the rest of a sentence."""
+    if finished.status == "error":
+        return f"could not start: {finished.output.rstrip('.')}"
+    return "timed out" if finished.status == "timeout" else f"exited with {finished.exit_code}"
+
+
+def last_words(finished: CommandFinished) -> str:
+    lines = finished.output[-2000:].strip().splitlines()
+    return (
+        f" Its last line: {one_line(lines[-1], 200)}"
+        if lines and finished.status != "error"
+        else ""
+    )
+
+
+def check_data(check: Check) -> dict[str, Json]:
+    """A check as `show --json` prints it."""
+    data = {"command": check.command, "passed": check.passed, "current": check.current}
+    return data | ({"dir": check.dir} if check.dir else {})
+
+
+def _verdict(check: Check) -> str:
+    word = "passed" if check.passed else "did not pass"
+    return word if check.current else f"{word}, and the run changed files afterwards"
+
+
+def doubted_first(checks: Sequence[Check]) -> list[Check]:
+    """The order in which to show them, so that a list that is cut short hides no failure."""
+    return sorted(checks, key=lambda check: (check.passed, check.current))
+
+
+def check_lines(checks: Sequence[Check], most: int = NAMED_CHECKS) -> list[str]:
+    """One line for each, safe for a terminal."""
+    checks = doubted_first(checks)
+    lines = [
+        f"{_verdict(check)}: {one_line(check.command, 120)}"
+        + (f" (in {one_line(check.dir, 60)})" if check.dir else "")
+        for check in checks[:most]
+    ]
+    if rest := checks[most:]:
+        passed, stale = sum(c.passed for c in rest), sum(not c.current for c in rest)
+        since = f"; the run changed files after {stale:,}" if stale else ""
+        lines.append(f"{count(len(rest), 'more check')}, of which {passed:,} passed{since}")
+    return lines
