@@ -1,7 +1,7 @@
 """The conversation of a run, as a person reads it."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -19,6 +19,7 @@ from playbill_projections.entries import (
     ToolEntry,
     UserEntry,
 )
+from playbill_projections.folding import folds_of
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage
 
@@ -28,6 +29,8 @@ PRINTED = 8000
 
 @define
 class _Slot:
+    """Holds an entry, which is replaced as later events change it."""
+
     entry: Any
     sources: list[int]
     """The events that make the entry. A reply and its calls share one list."""
@@ -94,11 +97,11 @@ class Transcript:
     def _notice(self, record: Record, text: str, *more: Any, detail: str = "") -> None:
         self._add(evolve(NoticeEntry(*_place(record), text, *more), detail=detail))
 
-    def _receive(self, record: Record, event: run.InputReceived) -> None:
+    def _on_receive(self, record: Record, event: run.InputReceived) -> None:
         if event.mode != "note":
             self._inputs[event.id] = record
 
-    def _take(self, record: Record, event: agent.InputTaken) -> None:
+    def _on_take(self, record: Record, event: agent.InputTaken) -> None:
         received = self._inputs.pop(event.id, None)
         given = received.event if received else None
         if received and isinstance(given, run.InputReceived) and given.mode != "compact":
@@ -109,12 +112,12 @@ class Transcript:
                 entry = evolve(entry, typed=given.as_typed, attached=given.attached)
             self._add(entry, [received.seq, record.seq])
 
-    def _prompt(self, record: Record, event: agent.AgentPrompted) -> None:
+    def _on_prompt(self, record: Record, event: agent.AgentPrompted) -> None:
         if event.text:
             source = event.step or event.spec.parent
             self._add(UserEntry(*_place(record), event.text, "prompt", source, len(event.images)))
 
-    def _stream(self, record: Record, event: agent.ModelStreamed) -> None:
+    def _on_stream(self, record: Record, event: agent.ModelStreamed) -> None:
         if (slot := self._streams.get(record.actor)) is None:
             begun = AssistantEntry(*_place(record), event.text, event.thinking, "streaming")
             self._streams[record.actor] = self._add(begun)
@@ -126,7 +129,7 @@ class Transcript:
         if slot := self._streams.pop(actor, None):
             _change(slot, record, state="cut")
 
-    def _reply(self, record: Record, event: agent.ModelReplied) -> None:
+    def _on_reply(self, record: Record, event: agent.ModelReplied) -> None:
         message, sources = event.message, [record.seq]
         if slot := self._streams.pop(record.actor, None):
             sources.append(slot.entry.seq)
@@ -142,7 +145,7 @@ class Transcript:
             )
             self._calls[call.id] = self._add(entry, sources)
 
-    def _call_model(self, record: Record, event: agent.ModelCalled) -> None:
+    def _on_call_model(self, record: Record, event: agent.ModelCalled) -> None:
         self._cut(record, record.actor)
         if event.attempt > 1:
             wait = f" in {event.delay:.0f} s" if event.delay >= 1 else ""
@@ -150,28 +153,28 @@ class Transcript:
         elif event.purpose == "compact":
             self._notice(record, "Summarising the conversation to free context.")
 
-    def _fail(self, record: Record, event: agent.ModelFailed) -> None:
+    def _on_fail(self, record: Record, event: agent.ModelFailed) -> None:
         self._cut(record, record.actor)
         if event.kind != "cancelled":
             text = f"The model call failed ({event.kind}): {event.message}"
             self._notice(record, text, "retry", "warning")
 
-    def _outlast(self, record: Record, event: Event) -> None:
+    def _on_outlast(self, record: Record, event: Event) -> None:
         if text := describe_outage(event):
             self._notice(
                 record, text, "note" if isinstance(event, agent.ModelSwitched) else "retry"
             )
 
-    def _tell(self, record: Record, event: agent.AgentTold) -> None:
+    def _on_tell(self, record: Record, event: agent.AgentTold) -> None:
         if event.why == "loop":
             self._notice(record, f"Told the model: {event.text}", "turn", "warning")
 
-    def _compact(self, record: Record, event: agent.ContextCompacted) -> None:
+    def _on_compact(self, record: Record, event: agent.ContextCompacted) -> None:
         kept = f" and {count(event.kept, 'message')}" if event.kept else ""
         text = f"Compacted the conversation to a summary{kept}."
         self._notice(record, text, "compaction", detail=event.summary)
 
-    def _end_turn(self, record: Record, event: agent.TurnFinished) -> None:
+    def _on_end_turn(self, record: Record, event: agent.TurnFinished) -> None:
         self._cut(record, record.actor)
         if event.status == "cancelled":
             self._notice(record, "Interrupted.", "turn", "warning")
@@ -181,16 +184,16 @@ class Transcript:
         elif event.status == "failed":
             self._notice(record, event.error or "The turn failed.", "turn", "error")
 
-    def _inspect(self, record: Record, event: tools.ToolInspected) -> None:
+    def _on_inspect(self, record: Record, event: tools.ToolInspected) -> None:
         if slot := self._calls.get(event.call_id):
             _change(slot, record, preview=event.preview)
 
-    def _permit(self, record: Record, event: tools.PermissionDecided) -> None:
+    def _on_permit(self, record: Record, event: tools.PermissionDecided) -> None:
         if slot := self._calls.get(event.call_id):
             status = "pending" if slot.entry.status == "asking" else slot.entry.status
             _change(slot, record, permission=event, status=status)
 
-    def _start(self, record: Record, event: tools.ToolStarted) -> None:
+    def _on_start(self, record: Record, event: tools.ToolStarted) -> None:
         if slot := self._calls.get(event.call_id):
             slot.passing = ()
             _change(slot, record, status="running", output="")
@@ -200,24 +203,24 @@ class Transcript:
             )
             self._calls[event.call_id] = self._add(evolve(entry, category="run"))
 
-    def _print(self, record: Record, event: tools.ToolPrinted) -> None:
+    def _on_print(self, record: Record, event: tools.ToolPrinted) -> None:
         if slot := self._calls.get(event.call_id):
             _print_to(slot, record, event.text)
 
-    def _finish(self, record: Record, event: tools.ToolFinished | tools.ToolRefused) -> None:
+    def _on_finish(self, record: Record, event: tools.ToolFinished | tools.ToolRefused) -> None:
         if slot := self._calls.pop(event.call_id, None):
             if isinstance(event, tools.ToolFinished):
                 slot.entry = evolve(slot.entry, exit_code=event.exit_code, found=event.found)
             slot.passing = ()
             _change(slot, record, status=event.status, output=event.output)
 
-    def _begin_step(self, record: Record, event: program.StepStarted) -> None:
+    def _on_begin_step(self, record: Record, event: program.StepStarted) -> None:
         self._add(StepEntry(*_place(record), "started", event.title))
 
-    def _repeat_step(self, record: Record, event: program.StepRetried) -> None:
+    def _on_repeat_step(self, record: Record, event: program.StepRetried) -> None:
         self._add(StepEntry(*_place(record), "repeated", f"attempt {event.attempt}"))
 
-    def _end_step(self, record: Record, event: program.StepFinished) -> None:
+    def _on_end_step(self, record: Record, event: program.StepFinished) -> None:
         self._add(StepEntry(*_place(record), event.status, event.reason))
 
     def _begin_work(self, record: Record, event: Event) -> None:
@@ -228,53 +231,51 @@ class Transcript:
         entry = ToolEntry(*_place(record), f"step-{record.seq}", name, arguments, "running")
         self._commands[record.actor] = self._add(entry)
 
-    def _print_command(self, record: Record, event: program.CommandPrinted) -> None:
+    def _on_print_command(self, record: Record, event: program.CommandPrinted) -> None:
         if slot := self._commands.get(record.actor):
             _print_to(slot, record, event.text)
 
     def _end_work(self, record: Record, event: Any) -> None:
         if slot := self._commands.pop(record.actor, None):
             status = "ok" if event.status in WENT_WELL else event.status
-            output, code = (
-                STEP_RESULTS[type(event)].output(event),
-                getattr(event, "exit_code", None),
-            )
+            output = STEP_RESULTS[type(event)].output(event)
+            code = getattr(event, "exit_code", None)
             slot.passing = ()
             _change(slot, record, status=status, output=output, exit_code=code)
 
-    def _ask(self, record: Record, event: requests.RequestOpened) -> None:
+    def _on_ask(self, record: Record, event: requests.RequestOpened) -> None:
         if event.kind == "permission" and (slot := self._calls.get(event.call_id)):
             _change(slot, record, status="asking", preview=slot.entry.preview or event.detail)
         else:
             self._requests[event.id] = self._add(RequestEntry(*_place(record), event))
 
-    def _settle(self, record: Record, event: requests.Settlement) -> None:
+    def _on_settle(self, record: Record, event: requests.Settlement) -> None:
         if slot := self._requests.pop(event.id, None):
             _change(slot, record, settlement=event)
 
-    def _note(self, record: Record, event: run.RunNoted) -> None:
+    def _on_note(self, record: Record, event: run.RunNoted) -> None:
         text = event.text.partition("\n")[2] if event.restates else event.text
         if text:
             self._notice(record, text, "note", event.level)
 
-    def _crash(self, record: Record, event: run.ActorCrashed) -> None:
+    def _on_crash(self, record: Record, event: run.ActorCrashed) -> None:
         self._notice(record, f"Crashed: {event.error}", "run", "error", detail=event.traceback)
 
-    def _undo(self, record: Record, event: files.FilesChanged) -> None:
+    def _on_undo(self, record: Record, event: files.FilesChanged) -> None:
         if event.cause == "undo":
             paths = [change.path for change in event.changes]
             text = f"Put back {count(len(paths), 'file')}: {some_names(paths)}."
             self._notice(record, text, "files", detail="\n".join(paths[10:]))
 
-    def _end_job(self, record: Record, event: triggers.JobEnded) -> None:
+    def _on_end_job(self, record: Record, event: triggers.JobEnded) -> None:
         how = f"exit {event.exit_code}" if event.exit_code else event.status
         level = "info" if how == "ok" else "warning"
         self._notice(record, f"The background work of {event.call_id} ended: {how}.", "note", level)
 
-    def _cancel_timer(self, record: Record, event: triggers.TimerCancelled) -> None:
+    def _on_cancel_timer(self, record: Record, event: triggers.TimerCancelled) -> None:
         self._notice(record, f"Cancelled {event.id}.")
 
-    def _resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
+    def _on_resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
         for actor in list(self._streams):
             self._cut(record, actor)
         if isinstance(event, run.RunForked):
@@ -282,11 +283,11 @@ class Transcript:
         else:
             self._notice(record, "Resumed.", "run")
 
-    def _conclude(self, record: Record, event: run.ProgramFinished) -> None:
+    def _on_conclude(self, record: Record, event: run.ProgramFinished) -> None:
         if event.outro:
             self._notice(record, event.outro, "outro")
 
-    def _stop(self, record: Record, event: run.RunFinished) -> None:
+    def _on_stop(self, record: Record, event: run.RunFinished) -> None:
         for actor in list(self._streams):
             self._cut(record, actor)
         why = event.failure.message if event.failure else event.reason
@@ -320,42 +321,8 @@ def _print_to(slot: _Slot, record: Record, text: str) -> None:
     slot.passing = passing
 
 
-_FOLDS: dict[type, Callable[[Transcript, Record, Any], None]] = {
-    run.InputReceived: Transcript._receive,
-    run.RunNoted: Transcript._note,
-    run.ActorCrashed: Transcript._crash,
-    run.RunResumed: Transcript._resume,
-    run.RunForked: Transcript._resume,
-    run.ProgramFinished: Transcript._conclude,
-    run.RunFinished: Transcript._stop,
-    agent.InputTaken: Transcript._take,
-    agent.AgentPrompted: Transcript._prompt,
-    agent.ModelCalled: Transcript._call_model,
-    agent.ModelStreamed: Transcript._stream,
-    agent.ModelReplied: Transcript._reply,
-    agent.ModelFailed: Transcript._fail,
-    agent.ModelWaiting: Transcript._outlast,
-    agent.ModelWoke: Transcript._outlast,
-    agent.ModelSwitched: Transcript._outlast,
-    agent.AgentTold: Transcript._tell,
-    agent.ContextCompacted: Transcript._compact,
-    agent.TurnFinished: Transcript._end_turn,
-    tools.ToolInspected: Transcript._inspect,
-    tools.PermissionDecided: Transcript._permit,
-    tools.ToolStarted: Transcript._start,
-    tools.ToolPrinted: Transcript._print,
-    tools.ToolFinished: Transcript._finish,
-    tools.ToolRefused: Transcript._finish,
-    program.StepStarted: Transcript._begin_step,
-    program.StepRetried: Transcript._repeat_step,
-    program.StepFinished: Transcript._end_step,
-    **dict.fromkeys(STEP_INTENTS, Transcript._begin_work),
-    program.CommandPrinted: Transcript._print_command,
-    **dict.fromkeys(STEP_RESULTS, Transcript._end_work),
-    requests.RequestOpened: Transcript._ask,
-    requests.RequestAnswered: Transcript._settle,
-    requests.RequestClosed: Transcript._settle,
-    triggers.JobEnded: Transcript._end_job,
-    triggers.TimerCancelled: Transcript._cancel_timer,
-    files.FilesChanged: Transcript._undo,
-}
+_FOLDS = (
+    folds_of(Transcript)
+    | dict.fromkeys(STEP_INTENTS, Transcript._begin_work)
+    | dict.fromkeys(STEP_RESULTS, Transcript._end_work)
+)

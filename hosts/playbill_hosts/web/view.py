@@ -43,11 +43,8 @@ class BrowserView:
 
     def __init__(self, store: Store, info: RunInfo) -> None:
         self._store, self._info = store, info
-        self._activity, self._view_fold, self._transcript = (
-            Activity(),
-            ViewFold(),
-            Transcript(ENTRIES),
-        )
+        self._activity, self._view_fold = Activity(), ViewFold()
+        self._transcript = Transcript(ENTRIES)
         self._changed_at, self._sound = 0, UpToDamage()
         self._shown: dict[str, Entry] = {}
         self._last: object = None

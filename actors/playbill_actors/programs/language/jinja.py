@@ -133,6 +133,8 @@ _OWN_FILTERS: dict[str, Callable[..., Json]] = {
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """The Jinja environment in which a program's templates run."""
+
     intercepted_binops = frozenset(["*", "**", "%"])
 
     def getattr(self, obj: Json, attribute: str) -> Json:
