@@ -82,6 +82,12 @@ class Change(Enum):
     LAST_FAILED_CHECK_IS_SHOWN = 3
     """A step that ran out of attempts is shown its last failure on a resume. It was not."""
 
+    READ_ONLY_DENIAL_SPARES_GIT = 3
+    """In read-only mode, a denial speaks of commands that need permission, as `git log` does not.
+
+    It said that no command may be run, even to read.
+    """
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

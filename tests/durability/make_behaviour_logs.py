@@ -148,6 +148,12 @@ def a_resume_after_the_last_attempt(cli):
     cli("resume", "old")
 
 
+@scene(Change.READ_ONLY_DENIAL_SPARES_GIT)
+def git_and_a_here_document_in_read_only_mode(cli):
+    commands = ("git status", "cat <<'END' 2>&1 | tail -1\ntext\nEND", '"$PWD/run.sh"')
+    run(cli, [*(tool("shell", command=each) for each in commands), "Done."], "--plan")
+
+
 def record(commit):
     with neutral_root():
         old_code = check_out(commit)

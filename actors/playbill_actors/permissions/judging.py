@@ -68,6 +68,8 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
         what = "nothing may be changed"
         if Change.READ_ONLY_DENIAL_OF_COMMANDS.is_in(behaviour) and tool_name == "shell":
             what = "no command may be run, even to read,"
+        if Change.READ_ONLY_DENIAL_SPARES_GIT.is_in(behaviour) and tool_name == "shell":
+            what = "no command that needs permission may be run"
         if any(access.kind == "fetch" for access in needs):
             what = "no page may be fetched"
         return Verdict("deny", "read-only", f"{what} in read-only mode", subject)
