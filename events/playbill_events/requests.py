@@ -34,7 +34,7 @@ class RequestOpened(Event):
     kind: RequestKind
     questions: tuple[Question, ...]
     parks: bool = False
-    """With nobody to answer, the run waits. Otherwise the request closes as `unanswered`."""
+    """With nobody to answer, the run waits, whatever its `when_asked` says."""
     step: str = ""
     """The id of the step that asks, as written in the program."""
     call_id: str = ""

@@ -1,8 +1,12 @@
 """What shapes a run and its agents. All of it is logged, so none of it may hold a credential."""
 
+from typing import Literal, TypeAlias
+
 from attrs import Factory, frozen
 
 from playbill_events.base import Json
+
+WhenAsked: TypeAlias = Literal["wait", "refuse"]
 
 
 @frozen
@@ -70,6 +74,11 @@ class Settings:
     """If the workspace is a worktree made for this run, the folder that it was made from."""
     addresses: dict[str, str] = Factory(dict)
     """The vendors' base-URL variables as last seen, for a resume whose environment lacks them."""
+    when_asked: WhenAsked | None = None
+    """What becomes of an agent's question or permission request when nobody is there.
+
+    With None both are refused, except that a queued run waits on a question.
+    """
     until: str = ""
     """A command that must pass before a turn of the run's own agent is done."""
     patience: float | None = None

@@ -24,7 +24,9 @@ from playbill_events.run import (
     RunStarted,
 )
 from playbill_events.settings import Settings
+from playbill_events.tools import PermissionDecided
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
+from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
 
@@ -76,6 +78,7 @@ class RunState:
 
     pending: dict[str, Pending] = Factory(dict)
     requests: int = 0
+    unmet: UnmetNeeds = Factory(UnmetNeeds)
     inputs: dict[str, InputReceived] = Factory(dict)
     """The input queue, oldest first."""
     notes: list[InputReceived] = Factory(list)
@@ -191,9 +194,14 @@ class RunState:
     def _ask(self, record: Record, event: RequestOpened) -> None:
         self.pending[event.id] = Pending(record.actor, event)
         self.requests += 1
+        self.unmet.evolve(event)
 
     def _settle(self, record: Record, event: RequestAnswered | RequestClosed) -> None:
         self.pending.pop(event.id, None)
+        self.unmet.evolve(event)
+
+    def _permit(self, record: Record, event: PermissionDecided) -> None:
+        self.unmet.evolve(event)
 
     def _receive(self, record: Record, event: InputReceived) -> None:
         if event.mode == "note":
@@ -243,6 +251,7 @@ _FOLDS: dict[type, Json] = {
     RequestOpened: RunState._ask,
     RequestAnswered: RunState._settle,
     RequestClosed: RunState._settle,
+    PermissionDecided: RunState._permit,
     InputReceived: RunState._receive,
     InputTaken: RunState._take,
     FilesBased: RunState._base,
@@ -285,6 +294,7 @@ def describe(run: RunState) -> dict[str, Json]:
     return summarise(run) | {
         "seconds": round(run.seconds, 3),
         "pending": [_pending_data(p) | {"detail": p.request.detail} for p in run.pending.values()],
+        "unmet": [to_data(need) for need in run.unmet.all],
         "files": sorted(run.changes),
         "checks": [check_data(check) for check in run.checks.all()],
         "queued_input": [entry.text for entry in run.inputs.values()],

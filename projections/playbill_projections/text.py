@@ -7,6 +7,9 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*m")
 _PLAIN = bytes([9, 10, *range(32, 127)])
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+WITHHELD = "[withheld]"
+"""Stands for any text in an export without content."""
+
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal: colours are dropped and other controls are spelled out."""

@@ -132,6 +132,7 @@ class ViewFold:
             usage=self._usage.total,
             samples=tuple(self._usage.samples),
             context=self._usage.fullness(),
+            unmet=state.unmet.all,
             checks=state.checks.all(),
             wait=state.waits.for_model,
         )

@@ -15,6 +15,7 @@ from playbill_projections.checks import Check
 from playbill_projections.entries import Entry
 from playbill_projections.run_state import Pending
 from playbill_projections.steps import StepTree, StepView, is_health_check
+from playbill_projections.unmet import Unmet
 from playbill_projections.usage import Sample
 
 CROWD = 12
@@ -84,6 +85,7 @@ class ViewSnapshot:
     samples: tuple[Sample, ...]
     context: tuple[int, int]
     """Tokens in the context of the agent that spoke last, and its window."""
+    unmet: tuple[Unmet, ...] = ()
     wait: ModelWaiting | None = None
     """Of the waits for a model, the one that ends first."""
     checks: tuple[Check, ...] = ()

@@ -5,7 +5,8 @@ from functools import partial
 
 import trio
 
-from playbill_actors.agent.calls import Inspect
+from playbill_actors.agent.attendance import attendance, is_out_of_date
+from playbill_actors.agent.calls import Inspect, decide_permission
 from playbill_actors.agent.decide import Brief
 from playbill_actors.agent.model_calls import ModelCaller
 from playbill_actors.agent.prompt import system_prompt
@@ -21,7 +22,7 @@ from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled
 from playbill_events.base import Event
 from playbill_events.program import CommandFinished, CommandStarted
-from playbill_events.requests import RequestOpened
+from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.tools import ToolStarted
 
 
@@ -36,6 +37,7 @@ class Agent(Actor):
         self._tools = ToolCaller(tools, state)
         self._model = ModelCaller(state, self._tools, connections)
         self._in_flight: set[trio.CancelScope] = set()
+        self._has_old_brief = state.brief is not None
 
     @property
     def done(self) -> bool:
@@ -43,7 +45,17 @@ class Agent(Actor):
 
     def decide(self) -> Intent | None:
         intent = self._states.decide(self._state)
+        if isinstance(intent, ModelCalled) and self._company_has_changed():
+            return Brief()
         return Decided(self.path, intent) if isinstance(intent, Event) else intent
+
+    def _company_has_changed(self) -> bool:
+        """Who is there is no fact of the log, so `decide` cannot see that a resume changed it."""
+        brief, old, self._has_old_brief = self._state.brief, self._has_old_brief, False
+        if not (old and brief):
+            return False
+        section = attendance(self._tools.context, delegated=brief.delegated)
+        return is_out_of_date(brief.system, section)
 
     async def look(self, look: Lookup) -> None:
         log = self._tools.context.log
@@ -90,7 +102,11 @@ class Agent(Actor):
             if call.started and not call.result:
                 effects.append(self._call_tool(call_id, recover=True))
             elif call.request and not call.settlement:
-                effects.append(self._await_answer(call.request.id))
+                if call.inspected and not isinstance(decide_permission(state, call), RequestOpened):
+                    # The rules that came with this resume settle it.
+                    self._tools.context.log(RequestClosed(call.request.id, "withdrawn"))
+                else:
+                    effects.append(self._await_answer(call.request.id))
         if state.checking.running:
             self._tools.context.log(CommandFinished("unknown", None, state.checking.printed))
         consent = state.checking.request.id if state.checking.request else None

@@ -4,6 +4,7 @@ import json
 import sys
 from datetime import date
 
+from playbill_actors.agent.attendance import attendance
 from playbill_actors.agent.guides import changed_skills, project_guide
 from playbill_actors.agent.signals import AgentSignals
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
@@ -54,6 +55,7 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
         parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context)]
         parts.append(await project_guide(context))
         parts += await prompt_sections(context, await changed_skills(context))
+    parts.append(attendance(context, delegated=delegated))
     if context.rules.read_only:
         git = "" if delegated or not offers(spec, "shell") else " but git status, diff, log or show"
         parts.append(

@@ -60,6 +60,8 @@ class CallState:
     inspected: ToolInspected | None = None
     request: RequestOpened | None = None
     settlement: Settlement | None = None
+    settled_in: int = 0
+    """The epoch of the settlement. A secret answer is known only to the writer of that epoch."""
     permission: PermissionDecided | None = None
     started: bool = False
     imported: bool = False
@@ -202,11 +204,11 @@ class AgentState:
 
     @property
     def working(self) -> bool:
-        """Whether an effect of its own is in flight."""
+        """Whether an effect of its own is in flight. A call that waits for an answer is not."""
         return bool(self.calling or self.waiting or self.checking.running) or any(
             state.started and not state.result and state.inspected.mode != "agent"
             for state in self.calls.values()
-            if state.inspected
+            if state.inspected and (state.settlement or not state.request)
         )
 
     def evolve(self, event: Event) -> None:
@@ -415,6 +417,7 @@ class AgentState:
             self.budget_request = None
         for state in self.calls.values():
             if state.request and state.request.id == event.id:
+                state.settled_in = self.run.epoch
                 withdrawn = isinstance(event, RequestClosed) and event.reason == "withdrawn"
                 state.request, state.settlement = (
                     (None, None) if withdrawn else (state.request, event)

@@ -89,6 +89,8 @@ class ToolCaller:
                 outcome = await (self._recover(state) if recover else self._run(state))
             except Exception as raised:
                 outcome = ToolOutcome(_explain(raised), "error")
+        # A recovered call may have ended with no need of the question that it had left open.
+        self.context.withdraw(call)
         if outcome is None:
             text = "The user cancelled this call. It may have had part of its effect."
             outcome = ToolOutcome(
@@ -130,17 +132,17 @@ class ToolCaller:
 
     async def _recover(self, state: CallState) -> ToolOutcome:
         assert state.inspected
-        if (request := state.request) and request.kind == "question":
-            if isinstance(state.settlement, RequestAnswered):
-                self.context.answered[state.call.id, request.questions] = state.settlement
-            elif state.settlement is None:
-                self.context.log(RequestClosed(request.id, "withdrawn"))
         printed = head_and_tail(state.printed, 20_000)
         tool = (await self.toolbox()).get(state.call.name)
         # A read that began in the parent is not made again there.
         named = self._with_parent_folder(state.call, state.inspected).parent_folder
         unjudged = state.imported or named != state.inspected.parent_folder
-        if tool is None or (unjudged and state.inspected.mode != "agent"):
+        harmless = state.inspected.mode == "agent" or state.call.name == "ask"
+        if (request := state.request) and isinstance(state.settlement, RequestAnswered):
+            secret = any(question.sensitive for question in request.questions)
+            if not secret or state.settled_in == self._context.run.epoch:
+                self.context.answered[state.call.id, request.questions] = state.settlement
+        if tool is None or (unjudged and not harmless):
             return outcome_unknown(printed)
         return await tool.recover(state.call, state.inspected, printed, self.context)
 

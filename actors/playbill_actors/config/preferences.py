@@ -14,7 +14,7 @@ from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_events.settings import Binding, Budget, Rules
+from playbill_events.settings import Binding, Budget, Rules, WhenAsked
 from playbill_projections.text import suggestion
 
 _NUMBER = (int, float)
@@ -25,6 +25,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "allow": ((list,), 'a list of rules such as ["shell(git log *)"]'),
     "deny": ((list,), 'a list of rules such as ["shell(rm *)"]'),
     "sandbox": ((bool,), "true or false"),
+    "when_asked": ((str,), '"wait" or "refuse"'),
     "max_calls": ((int,), "a whole number"),
     "max_tokens": ((int,), "a whole number"),
     "max_cost": (_NUMBER, "a number"),
@@ -46,6 +47,7 @@ class Preferences:
     sandbox: bool = False
     keys: tuple[str, ...] = ()
     """Those that the file sets."""
+    when_asked: WhenAsked | None = None
     until: str | None = None
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
@@ -65,6 +67,7 @@ def read_preferences(path: Path) -> Preferences:
         Budget(*(data.get(key) for key in ("max_calls", "max_tokens", "max_cost", "timeout"))),
         data.get("sandbox", False),
         tuple(data),
+        when_asked=data.get("when_asked"),
         until=data.get("until"),
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
@@ -77,6 +80,8 @@ def _check(path: Path, key: str, value: Json) -> None:
     types, wanted = _KEYS[key]
     rules = value if isinstance(value, list) else []
     if type(value) not in types or not all(isinstance(rule, str) for rule in rules):
+        raise UsageError(f'{path}: "{key}" must be {wanted}.')
+    if key == "when_asked" and value not in ("wait", "refuse"):
         raise UsageError(f'{path}: "{key}" must be {wanted}.')
     if type(value) in _NUMBER and (key, value) != ("patience", 0) and not 0 < value < float("inf"):
         raise UsageError(f'{path}: "{key}" must be more than 0.')

@@ -1,6 +1,6 @@
 """Pairs each request with its answer. Silence never counts as approval."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Literal, TypeAlias
 
 import trio
@@ -15,11 +15,25 @@ from playbill_actors.runtime.journal import Journal
 from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Json
-from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill_events.requests import (
+    RequestAnswered,
+    RequestClosed,
+    RequestKind,
+    RequestOpened,
+    Settlement,
+)
 from playbill_events.run import RunNoted
+from playbill_projections.run_state import RunState
 
 Answerer: TypeAlias = Callable[[RequestOpened], Callable[[], Awaitable[Reply | None]] | None]
 """The caller's own code: how it would answer a request, or None if it takes no such requests."""
+
+
+def waits_for(run: RunState, kind: RequestKind) -> bool:
+    """Whether an agent's request of this kind stays open when nobody is there to answer it."""
+    if run.settings.when_asked:
+        return run.settings.when_asked == "wait"
+    return kind == "question" and run.queued is not None and not run.imported
 
 
 @define
@@ -44,8 +58,12 @@ class Broker:
         self._journal, self._secrets = journal, secrets
         self._answers, self._answerer = answers, answerer
         self._waiting: dict[str, _Waiting] = {}
+        self._early: dict[str, Settlement] = {}
+        """Answers that came before their actor had begun to wait."""
         self.present = False
         """Whether a frontend is there to answer."""
+        self.suspended = False
+        """Whether a signal has sent the frontends away, so that their absence refuses nothing."""
 
     @property
     def offered(self) -> list[RequestOpened]:
@@ -62,6 +80,11 @@ class Broker:
         """Whether some open request may yet be answered."""
         return len(self._journal.run.pending) > len(self.parked)
 
+    def refuses(self, kind: RequestKind) -> bool:
+        """Whether an agent's request of this kind would reach nobody, now or later."""
+        caller = self._answerer and self._answerer(RequestOpened("", kind, ()))
+        return not (self.present or self.suspended or caller or waits_for(self._journal.run, kind))
+
     def _in_state(self, state: str) -> list[RequestOpened]:
         pending = self._journal.run.pending
         return [
@@ -74,7 +97,9 @@ class Broker:
         """Try the scripted answers, then the caller's code, then a frontend."""
         pending = self._journal.run.pending.get(asked.request_id)
         if pending is None:
-            asked.reply.close()
+            with asked.reply:
+                if early := self._early.pop(asked.request_id, None):
+                    asked.reply.send_nowait(early)
             return
         request = pending.request
         waiting = self._waiting[request.id] = _Waiting(asked.reply)
@@ -127,7 +152,9 @@ class Broker:
             )
 
     def _give_up(self, request: RequestOpened, reason: Literal["unanswered", "cancelled"]) -> None:
-        if request.parks:
+        by_agent = bool(request.call_id) or request.kind == "permission"
+        waits = by_agent and waits_for(self._journal.run, request.kind)
+        if request.parks or waits or self.suspended:
             self._waiting[request.id].state = "parked"
         else:
             self._settle(RequestClosed(request.id, reason))
@@ -137,7 +164,14 @@ class Broker:
         actor, event = event_for(command, source, self._journal.run, self._secrets, new_id())
         self._journal.append(actor, event)
         if isinstance(event, RequestAnswered):
+            if event.id not in self._waiting:
+                self._early[event.id] = event
             self._release(event.id, event)
+
+    def park_offered(self) -> None:
+        """The last frontend is given up by a timeout, which answers nothing."""
+        for request in self.offered:
+            self._waiting[request.id].state = "parked"
 
     def deserted(self) -> None:
         """The last frontend has left."""
@@ -145,10 +179,10 @@ class Broker:
         for request in self.offered:
             self._give_up(request, "cancelled")
 
-    def withdraw(self, *, keep_parked: bool) -> None:
-        """The run is stopping: what is withdrawn is asked again after a resume."""
+    def withdraw(self, keep: Collection[str]) -> None:
+        """The run is stopping: what is not kept open is asked again after a resume."""
         for held in list(self._journal.run.pending.values()):
-            if not (keep_parked and held.request.parks):
+            if held.request.id not in keep:
                 self._settle(RequestClosed(held.request.id, "withdrawn"))
 
     def tidy(self) -> None:

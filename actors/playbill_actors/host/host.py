@@ -109,6 +109,8 @@ class Host:
             self._intake.post.send,
             nursery,
             held_run.options.mcp_servers,
+            refuses=self._broker.refuses,
+            has_answers=bool(held_run.options.answers),
         )
         states = self._folds.agent_states
         triggers = Triggers(context, states.background)
@@ -128,7 +130,8 @@ class Host:
     async def _finish(self) -> None:
         held_run, ending = self._held, self._intake.ending
         assert ending
-        self._broker.withdraw(keep_parked=ending.outcome == RunOutcome.WAITING)
+        waits = ending.outcome == RunOutcome.WAITING
+        self._broker.withdraw([each.id for each in self._intake.answerable_later if waits])
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
         await self._files.leave()

@@ -11,8 +11,8 @@ from attrs import evolve, frozen
 from playbill_actors.host.broker import Broker
 from playbill_actors.host.commands import Dispatcher, command_in
 from playbill_actors.host.frontend_queue import FrontendQueue, LocalLink, is_patient, steers
-from playbill_actors.host.meaning import take_letter, with_attachments
-from playbill_actors.host.replies import find_request
+from playbill_actors.host.meaning import Suspend, take_letter, with_attachments
+from playbill_actors.host.replies import granted_for_good
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runs.holding import HeldRun
@@ -20,7 +20,9 @@ from playbill_actors.runtime.mailboxes import MAILBOX
 from playbill_actors.runtime.messages import Asked
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
+from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome
+from playbill_projections.answering import how_to_answer
 
 TICK = 0.2
 """Seconds between looks at the inbox and the clock."""
@@ -77,8 +79,23 @@ class Intake:
         )
         self._in_order: deque[_Commanded | _Left] = deque()
         """Bounded by its senders, each of which waits for its verdict."""
+        self._explained: set[str] = set()
         self.ending: RunFinished | None = None
         """How the run ends, once that is decided. From then on commands are refused."""
+
+    @property
+    def answerable_later(self) -> list[RequestOpened]:
+        """The open requests that can outlive this process. A vendor CLI's end with the CLI."""
+        parked = self._broker.parked
+        return [
+            held.request
+            for held in self._journal.run.pending.values()
+            if held.request.parks or (held.request in parked and not self._is_vendors(held.request))
+        ]
+
+    def _is_vendors(self, request: RequestOpened) -> bool:
+        agent = self._folds.agent_states.active.get(self._journal.run.pending[request.id].actor)
+        return bool(agent and agent.calling)
 
     async def start(self, dispatcher: Dispatcher, nursery: trio.Nursery) -> None:
         """Obey what came while the run was stopped, then go on listening in `nursery`."""
@@ -171,13 +188,13 @@ class Intake:
             case frames.Inject():
                 self._broker.log(command, source)
             case frames.Reply():
-                grants = find_request(run, command.id).request.always
+                grants = granted_for_good(run, command)
                 self._broker.log(command, source)
-                if command.always and command.answer not in (False, {"allow": False}):
-                    self._dispatcher.always_allow(grants, command.by or source)
+                self._dispatcher.always_allow(grants, command.by or source)
             case frames.Cancel():
                 self._nursery.start_soon(self._interrupt, source)
             case frames.Shutdown():
+                self._broker.suspended |= isinstance(command, Suspend)
                 for port in self.frontends.waiting:
                     self._leave(port)
                 self._nursery.start_soon(self._stop_after_grace)
@@ -193,7 +210,10 @@ class Intake:
 
     async def _stop_after_grace(self) -> None:
         await trio.sleep(SHUTDOWN_GRACE)
-        self._stop(RunFinished(RunOutcome.ABORTED, reason="shutdown"))
+        if self._broker.suspended and (requests := self.answerable_later):
+            self._park(requests[0])
+        else:
+            self._stop(RunFinished(RunOutcome.ABORTED, reason="shutdown"))
 
     def _leave(self, port: FrontendPort) -> None:
         if not any(port is other for other in self.frontends.waiting):
@@ -230,10 +250,37 @@ class Intake:
                 and self._folds.at_rest
             ):
                 journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
+                if len(self.frontends.waiting) == 1:
+                    self._broker.park_offered()
                 self._leave(port)
             self._park_if_stuck()
 
     def _park_if_stuck(self) -> None:
         parked = self._broker.parked
         if parked and not self._broker.busy and self._folds.at_rest:
-            self._stop(RunFinished(RunOutcome.WAITING, reason=parked[0].questions[0].prompt))
+            self._park(parked[0])
+        elif not (self.ending or self._broker.suspended):
+            for request in parked:
+                self._explain_staying(request)
+
+    def _park(self, request: RequestOpened) -> None:
+        self._stop(RunFinished(RunOutcome.WAITING, reason=request.questions[0].prompt))
+
+    def _explain_staying(self, request: RequestOpened) -> None:
+        """Say once why a run that waits for an agent's request does not park: it may be long."""
+        if not request.call_id or request.id in self._explained:
+            return
+        if self._is_vendors(request):
+            why = "A vendor CLI cannot pause, so the run keeps its process"
+        elif any(
+            j.started.kind == "command" for j in self._folds.agent_states.background.jobs.values()
+        ):
+            why = "A command runs in the background, so the run keeps its process"
+        else:
+            return
+        self._explained.add(request.id)
+        run = self._journal.run
+        hint = how_to_answer(run.id, request, [held.request for held in run.pending.values()])
+        way = f"`playbill {hint}` answers it." if hint else "Stop it, and resume with --answers."
+        text = f"Waiting for {request.id}: {request.questions[0].prompt}\n{why}. "
+        self._journal.append(HOST, RunNoted(text + self._held.home.worded(way)))

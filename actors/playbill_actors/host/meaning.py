@@ -8,7 +8,7 @@ from attrs import frozen
 from playbill_actors.config.attachments import attach
 from playbill_actors.host import replies
 from playbill_actors.protocol import wire
-from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
+from playbill_actors.protocol.frames import Command, Inject, Reply, Shutdown, Submit
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event
@@ -24,6 +24,11 @@ class Attached(Submit):
 
     typed: str
     files: tuple[str, ...]
+
+
+@frozen
+class Suspend(Shutdown):
+    """A shutdown that a signal caused. Nobody chose to leave, so open requests stay open."""
 
 
 def event_for(

@@ -9,6 +9,7 @@ import trio
 from attrs import evolve
 
 from playbill_actors.config.home import Home
+from playbill_actors.config.preferences import update_project
 from playbill_actors.host import replies
 from playbill_actors.host.commands import command_in, cut_waits_short, model_waits
 from playbill_actors.host.frontend_queue import snapshot_of
@@ -34,7 +35,8 @@ from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Record
 from playbill_events.errors import RunHeld
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
-from playbill_events.run import RunFinished, RunOutcome
+from playbill_events.run import RunConfigured, RunFinished, RunOutcome
+from playbill_events.settings import Rules
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store
 from playbill_events.store.rows import Letter, RunInfo
@@ -102,9 +104,10 @@ class RemoteLink:
         run = await trio.to_thread.run_sync(fold_run, store, info)
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
         command = _vetted(command, run, info, live)
+        home = self._home or Home.locate(os.environ)
         if not live:
             # We will log it ourselves, and a command that is refused must not stay in the inbox.
-            signing_key((self._home or Home.locate(os.environ)).data, os.environ)
+            signing_key(home.data, os.environ)
         body = {"command": wire.command_data(self._without_secrets(command)), "source": self._name}
         letter = Letter(new_id(), body)
         await trio.to_thread.run_sync(store.post, info.uid, letter)
@@ -112,6 +115,8 @@ class RemoteLink:
             await self._see_it_logged(letter)
             if isinstance(command, Reply):
                 await trio.to_thread.run_sync(self._check_answered, command, run.seq)
+                if not live and (rules := replies.granted_for_good(run, command)):
+                    update_project(home, Path(run.settings.workspace), allow=rules)
 
     async def leave(self) -> None:
         """It has no place in line to give up."""
@@ -155,6 +160,8 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
                 f"{request.id} asks for a secret, which is never stored. Give it to the process "
                 f"that runs: `playbill resume {run.id}` in a terminal, or with --answers FILE."
             )
+        if run.configured_at <= info.imported and replies.granted_for_good(run, command):
+            raise Refused(f"Run {run.id} was imported. Resume it before you grant it a rule.")
         return evolve(command, id=request.id)
     if isinstance(command, Abort):
         if run.status in ("success", "failed", "aborted") and not live:
@@ -207,7 +214,12 @@ def _log_unattended(journal: Journal, command: Command, source: str) -> None:
     if isinstance(command, Submit):
         command = _as_message(command, run, journal.info)
     if isinstance(command, Submit | Inject | Reply):
+        rules = replies.granted_for_good(run, command) if isinstance(command, Reply) else ()
         journal.append(*event_for(command, source, run, Secrets(), new_id()))
+        # New settings would make those of a bundle pass for our own.
+        if rules and run.configured_at > journal.info.imported:
+            settings = evolve(run.settings, rules=run.settings.rules + Rules(allow=rules))
+            journal.append(HOST, RunConfigured(settings, source))
     elif isinstance(command, Abort) and run.status not in ("success", "failed", "aborted"):
         for held in list(run.pending.values()):
             journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))

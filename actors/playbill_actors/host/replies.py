@@ -26,6 +26,12 @@ def find_request(run: RunState, request_id: str | None) -> Pending:
     return run.pending[request_id]
 
 
+def granted_for_good(run: RunState, reply: Reply) -> tuple[str, ...]:
+    """The allow rules that a reply adds by saying "always". Raises Refused."""
+    rules = find_request(run, reply.id).request.always
+    return rules if reply.always and reply.answer not in (False, {"allow": False}) else ()
+
+
 def accept(request: RequestOpened, reply: Reply, by: str, secrets: Secrets) -> RequestAnswered:
     if request.kind == "budget":
         raise Refused("A budget is not answered. Resume with a larger one, such as --max-calls.")

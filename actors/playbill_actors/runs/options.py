@@ -12,7 +12,7 @@ from playbill_actors.config.home import Home
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
-from playbill_events.settings import Binding
+from playbill_events.settings import Binding, WhenAsked
 
 DEFAULT_BINDING = Binding()
 """No model in particular: `PLAYBILL_MODEL`, the settings or the key that is present decide."""
@@ -59,6 +59,7 @@ class ProgramInput:
     worktree: bool = field(default=False, kw_only=True)
     skills: Sequence[str] = field(default=(), kw_only=True)
     mcp_servers: Mapping[str, Json] = field(factory=dict, kw_only=True, repr=False)
+    when_asked: WhenAsked | None = field(default=None, kw_only=True)
 
     max_calls: int | None = field(default=None, kw_only=True)
     max_tokens: int | None = field(default=None, kw_only=True)
@@ -100,6 +101,8 @@ def check_types(options: ProgramInput) -> None:
         for name in names:
             if not isinstance(value := getattr(options, name), types):
                 raise UsageError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
+    if options.when_asked not in (None, "wait", "refuse"):
+        raise UsageError(f'`when_asked` takes "wait" or "refuse", not {options.when_asked!r:.60}.')
     for name in ("allow", "deny", "tags", "skills", "images", "fallback"):
         value = getattr(options, name)
         if isinstance(value, str) or not isinstance(value, Collection):

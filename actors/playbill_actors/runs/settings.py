@@ -86,6 +86,7 @@ class SettingsResolver:
                 rules=settings.rules + preferences.rules,
                 budget=_over(settings.budget, preferences.budget),
                 sandbox=settings.sandbox or preferences.sandbox,
+                when_asked=preferences.when_asked or settings.when_asked,
                 until=(settings.until if preferences.until is None else preferences.until).strip(),
             )
             settings = _outlasting(
@@ -169,6 +170,7 @@ class SettingsResolver:
             trusted=settings.trusted or options.trust,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
             flags={**settings.flags, **options.flags},
+            when_asked=options.when_asked or settings.when_asked,
         )
 
     def _skills(self) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.env_files import EnvFiles
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event, Json
-from playbill_events.requests import Settlement
+from playbill_events.requests import RequestKind, Settlement
 from playbill_events.run import RunNoted
 from playbill_projections.open_writes import Writes
 from playbill_projections.run_state import RunState
@@ -76,6 +76,10 @@ class RunContext:
     """Servers that the caller supplies, as in `.mcp.json`. They may hold keys: not logged."""
     copying: trio.Lock = Factory(trio.Lock)
     """Held while an item's working copy is made or merged."""
+    refuses: Callable[[RequestKind], bool] = lambda kind: False
+    """Whether an agent's request of this kind would reach nobody, now or later."""
+    has_answers: bool = False
+    """Whether answers were given in advance, as with `--answers`."""
     _warned: set[str] = Factory(set)
 
     @cached_property
@@ -109,7 +113,7 @@ class RunContext:
     async def settlement(self, request_id: str) -> Settlement | None:
         """Have the host settle an open request. The outcome is logged before this returns.
 
-        Returns None if it was settled already. If the run parks, this never returns.
+        Returns None if its own actor has closed it. If the run parks, this never returns.
         """
         reply, replies = trio.open_memory_channel[Settlement](1)
         await self.journal.flush()

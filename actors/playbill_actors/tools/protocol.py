@@ -14,7 +14,7 @@ from playbill_actors.tools.subagents import Kind
 from playbill_actors.triggers.background import Job
 from playbill_events.base import Blob, Event
 from playbill_events.messages import Image, ToolCall, ToolSpec
-from playbill_events.requests import Question, RequestOpened, Settlement
+from playbill_events.requests import Question, RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Rules
 from playbill_events.tools import FileSeen, Found, ToolInspected, ToolPrinted, ToolStatus
 from playbill_events.triggers import JobEnded
@@ -108,12 +108,25 @@ class ToolContext:
         return self.services.triggers.closing(job, ended, outcome.output)
 
     async def ask(self, call: ToolCall, questions: tuple[Question, ...]) -> Settlement | None:
-        earlier = self.answered.pop((call.id, questions), None)
-        if earlier and not any(question.sensitive for question in questions):
+        """After a resume, the same questions keep their request, and its answer if it has one."""
+        if earlier := self.answered.pop((call.id, questions), None):
             return earlier
-        request_id = self.run_context.run.next_request_id
-        self.log(RequestOpened(request_id, "question", questions, call_id=call.id))
-        return await self.run_context.settlement(request_id)
+        request = self._open_request(call)
+        if request is None or request.questions != questions:
+            self.withdraw(call)
+            request_id = self.run_context.run.next_request_id
+            self.log(request := RequestOpened(request_id, "question", questions, call_id=call.id))
+        return await self.run_context.settlement(request.id)
+
+    def withdraw(self, call: ToolCall) -> None:
+        """Close the call's open request, if it has one."""
+        if request := self._open_request(call):
+            self.log(RequestClosed(request.id, "withdrawn"))
+
+    def _open_request(self, call: ToolCall) -> RequestOpened | None:
+        pending = self.run_context.run.pending.values()
+        mine = (held.request for held in pending if held.actor == self.agent)
+        return next((request for request in mine if request.call_id == call.id), None)
 
 
 class Tool(ABC):

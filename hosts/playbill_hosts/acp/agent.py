@@ -8,6 +8,7 @@ from attrs import astuple, evolve
 
 from playbill_actors.config.version import VERSION
 from playbill_actors.host.commands import COMMANDS
+from playbill_actors.host.meaning import Suspend
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json
@@ -46,10 +47,11 @@ class AcpAgent:
             "session/close": self._close,
         }
 
-    async def close(self) -> None:
+    async def close(self, *, signalled: bool = False) -> None:
+        """An editor that leaves refuses what is open. A signal leaves it open."""
         for session in self._sessions.values():
             session.announced.set()
-        await self._supervisor.stop()
+        await self._supervisor.stop(Suspend() if signalled else None)
 
     async def _initialize(self, call: Call) -> Json:
         # The protocol has us name our version whatever was asked for; the client then decides.

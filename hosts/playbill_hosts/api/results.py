@@ -13,6 +13,7 @@ from playbill_events.messages import Usage
 from playbill_events.requests import RequestOpened
 from playbill_events.run import Failure, RunOutcome
 from playbill_projections.checks import Check
+from playbill_projections.unmet import Unmet
 
 
 @frozen
@@ -59,6 +60,8 @@ class RunSnapshot:
     workspace: Path
     file_notes: tuple[str, ...] = ()
     """What `changed_files` leaves out or may have wrong."""
+    unmet: tuple[Unmet, ...] = field(default=(), kw_only=True)
+    """The questions that nobody answered and the calls that were denied: each `kind` and `text`."""
     checks: tuple[Check, ...] = field(default=(), kw_only=True)
     """Each has `command`, `passed` and `current`, as in `show --json`."""
 
@@ -112,6 +115,7 @@ def program_outcome(folds: RunFolds) -> ProgramOutcome:
         pending,
         workspace,
         run.file_notes,
+        unmet=run.unmet.all,
         checks=run.checks.all(),
     )
 

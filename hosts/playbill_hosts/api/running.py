@@ -17,7 +17,7 @@ from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
-from playbill_events.settings import AgentSpec, Binding
+from playbill_events.settings import AgentSpec, Binding, WhenAsked
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.answerers import Interaction, Workflow
 from playbill_hosts.api.callers import block_on, run_for_caller
@@ -109,6 +109,7 @@ class RunConfig:
     allow: Sequence[str] = field(default=(), kw_only=True)
     deny: Sequence[str] = field(default=(), kw_only=True)
     sandbox: bool = field(default=False, kw_only=True)
+    when_asked: WhenAsked | None = field(default=None, kw_only=True)
     max_calls: int | None = field(default=None, kw_only=True)
     max_tokens: int | None = field(default=None, kw_only=True)
     max_cost: float | None = field(default=None, kw_only=True)
@@ -158,6 +159,7 @@ async def run_agent(
         allow=config.allow,
         deny=config.deny,
         sandbox=config.sandbox,
+        when_asked=config.when_asked,
         max_calls=config.max_calls,
         max_tokens=config.max_tokens,
         max_cost=config.max_cost,

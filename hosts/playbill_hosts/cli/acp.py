@@ -36,8 +36,11 @@ def command(program: str | None, **options: Any) -> int:
         async def serve(stop: trio.Event) -> None:
             peer = Peer(LineReader(incoming, MAX_FRAME), Writer(outgoing))
 
+            editor_left = trio.Event()
+
             async def listen() -> None:
                 await peer.serve(agent.methods, nursery)
+                editor_left.set()
                 stop.set()
 
             async with trio.open_nursery() as nursery:
@@ -45,7 +48,7 @@ def command(program: str | None, **options: Any) -> int:
                 nursery.start_soon(listen)
                 await stop.wait()
                 nursery.cancel_scope.deadline = trio.current_time() + FAREWELL
-                await agent.close()
+                await agent.close(signalled=not editor_left.is_set())
                 await peer.answered()
                 nursery.cancel_scope.cancel()
 

@@ -28,6 +28,7 @@ def command(
     """Answer what RUN waits for. ID is a request, question or step id.
 
     A gate or a permission takes true or false; a multiple choice, values with commas between.
+    Where two requests have a question of the same id, name it as REQUEST.QUESTION.
 
     \b
     Example:
@@ -45,7 +46,7 @@ def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) 
     """Check every answer before any is sent."""
     chosen: dict[str, RequestOpened] = {}
     for name in given:
-        fitting = [r for r in requests if name in (r.id, r.step, *(q.id for q in r.questions))]
+        fitting = [r for r in requests if name in (r.id, r.step) or _question(r, name)]
         if len(fitting) != 1:
             listed = "; ".join(map(_names, fitting or requests)) or "nothing"
             problem = "fits several requests, so use a request id" if fitting else "is not open"
@@ -53,13 +54,19 @@ def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) 
         chosen[fitting[0].id] = fitting[0]
     found = []
     for request in chosen.values():
-        reply = replies.scripted(request, given)
+        own = {_question(request, name) or name: value for name, value in given.items()}
+        reply = replies.scripted(request, own)
         if reply is None:
             needed = " ".join(f"{question.id}=VALUE" for question in request.questions)
             raise UsageError(f"Answer the questions of {request.id} together: {needed}.")
         replies.accept(request, reply, "", Secrets())
         found.append(reply)
     return found
+
+
+def _question(request: RequestOpened, name: str) -> str:
+    """The id of the question that `name` stands for in this request, if it stands for one."""
+    return next((q.id for q in request.questions if name in (q.id, f"{request.id}.{q.id}")), "")
 
 
 def _names(request: RequestOpened) -> str:

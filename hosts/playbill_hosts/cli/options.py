@@ -37,6 +37,11 @@ _RUN_OPTIONS = (
     option("--yes", is_flag=True, help="Grant permission requests; deny rules still win."),
     option("--allow", metavar="RULE", multiple=True, help="Such as 'shell(git log *)'."),
     option("--deny", metavar="RULE", multiple=True, help="Such as 'edit_file(tests/**)'."),
+    option(
+        "--when-asked",
+        type=click.Choice(["wait", "refuse"]),
+        help="With nobody there: wait for an answer (exit 3), or refuse and go on.",
+    ),
     option("--plan", is_flag=True, help="Let the agent read, and change nothing."),
     option("--trust", is_flag=True, help="Accept the workspace's settings, programs and servers."),
     option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
@@ -52,6 +57,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
+    "when_asked",
     *("patience", "fallback"),
 )
 

@@ -18,9 +18,11 @@ from playbill_projections.checks import Check, check_lines
 from playbill_projections.run_state import RunState, describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.text import count, moment, money, one_line, printable
+from playbill_projections.unmet import Unmet, unmet_lines
 from playbill_projections.unrecorded import no_files
 
 SHOWN_STEPS = 60
+SHOWN_UNMET = 40
 
 
 @click.command("show")
@@ -104,6 +106,9 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
             yield f"{name:<30} {step['status']}  {one_line(step['reason'])}".rstrip()
         if len(steps) > SHOWN_STEPS:
             yield f"  and {len(steps) - SHOWN_STEPS} more; --json has them all"
+    if unmet := [Unmet(**need) for need in run["unmet"]]:
+        yield "\nUnmet"
+        yield from (f"  {line}" for line in unmet_lines(unmet, SHOWN_UNMET))
     for request in run["pending"]:
         yield f"\nWaiting for {request['id']} ({request['kind']})"
         for question in request["questions"]:

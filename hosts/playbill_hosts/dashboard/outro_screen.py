@@ -12,6 +12,7 @@ from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import duration
 from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line
+from playbill_projections.unmet import unmet_lines
 from playbill_projections.usage import short_count
 from playbill_projections.view_snapshot import ViewSnapshot
 
@@ -59,6 +60,8 @@ class OutroScreen(Dialog[str]):
         parts += [prose(note, width, palette.muted) for note in snapshot.file_notes]
         if checks := "\n".join(f"Check: {line}" for line in check_lines(snapshot.checks)):
             parts.append(prose(checks, width, palette.text))
+        if unmet := unmet_lines(snapshot.unmet, 20):
+            parts.append(prose("\n".join(unmet), width, palette.mark("waiting")[1]))
         if result and result.outro:
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:

@@ -7,7 +7,7 @@ from pathlib import Path
 from attrs import evolve, field, frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.protocol.frames import Command, Inject, Submit
+from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
 from playbill_actors.runs.listing import LIVE, status_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
@@ -74,5 +74,8 @@ class DashboardServices:
             if latest and latest.summary.get("batch") is not None and not latest.imported:
                 return  # It is a fleet's run, and the message has queued it for a worker.
         wakes = command is None or isinstance(command, Submit | Inject)
+        if isinstance(command, Reply) and latest and not latest.imported:
+            # An agent's request names no step. Its answer is all that the agent waits for.
+            wakes = any(p["id"] == command.id and not p["step"] for p in latest.summary["pending"])
         if wakes and status not in LIVE:
             await self.host(None, ProgramInput(resume=info.id))

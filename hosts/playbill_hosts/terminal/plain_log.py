@@ -1,6 +1,5 @@
 """A run told in plain lines, for logs, pipes and screen readers."""
 
-import shlex
 from collections.abc import Iterator
 
 from playbill_events import agent, program, requests, run, tools
@@ -8,15 +7,18 @@ from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.messages import ToolCall
 from playbill_hosts.api.results import ProgramOutcome
+from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import describe_call
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
+from playbill_projections.unmet import unmet_lines
 from playbill_projections.unrecorded import no_files
 from playbill_projections.waits import describe_outage
 
 TAIL_LINES = 8
 NAMED_FILES = 12
+NAMED_UNMET = 8
 WORTH_A_HINT = 10
 
 
@@ -156,6 +158,7 @@ def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:
         ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else no_files(notes)),
         *(("Note", note) for note in notes),
         *(("Check", line) for line in check_lines(snapshot.checks)),
+        *(("Unmet", line) for line in unmet_lines(snapshot.unmet, NAMED_UNMET)),
         ("Report", str(outcome.artifacts.report_file or "")),
         ("Tokens", f"{spent}, over {count(snapshot.calls, 'model call')}"),
         ("Cost", money(usage.cost if snapshot.calls else 0.0).removeprefix("cost ")),
@@ -173,18 +176,7 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
         if request.kind == "budget":
             resume = f"resume {outcome.run_id} {request.option} LARGER"
         elif any(question.sensitive for question in request.questions):
-            resume += " --answers FILE"
+            resume = resume.removesuffix(" --answers FILE") + " --answers FILE"
         else:
-            shared = sum(other.step == request.step for other in outcome.snapshot.pending) > 1
-            name = request.id if shared or request.kind == "permission" else request.step
-            pairs = (_answer_hint(request, name or request.id, each) for each in request.questions)
-            hints.append(f"answer {outcome.run_id} {' '.join(pairs)}")
+            hints.append(how_to_answer(outcome.run_id, request, outcome.snapshot.pending))
     return [*hints[:5], resume]
-
-
-def _answer_hint(request: requests.RequestOpened, name: str, question: requests.Question) -> str:
-    if request.kind == "question":
-        return f"{shlex.quote(question.id)}=VALUE"
-    if question.kind == "confirm":
-        return f"{name}=true"
-    return f"{name}={question.options[0]}  # or {', '.join(question.options[1:])}"

@@ -8,6 +8,7 @@ import trio
 from starlette.routing import BaseRoute
 
 from playbill_actors.config.home import Home
+from playbill_actors.host.meaning import Suspend
 from playbill_actors.protocol.port import Link
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
@@ -69,4 +70,4 @@ async def hosting(listener: Listener, store: Store, served: ServeOptions) -> Asy
         hub = HostingHub(store, served, runs)
         async with listener.serving([*client_routes(hub, served.home), *hosting_routes(hub)]):
             yield
-            await hub.supervisor.stop()
+            await hub.supervisor.stop(Suspend())

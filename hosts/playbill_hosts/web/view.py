@@ -29,6 +29,7 @@ from playbill_projections.patches import render
 from playbill_projections.run_state import describe
 from playbill_projections.text import count, head_and_tail, printable
 from playbill_projections.transcript import Transcript
+from playbill_projections.unmet import unmet_lines
 from playbill_projections.view_fold import ViewFold
 from playbill_projections.waits import seconds_left
 
@@ -36,6 +37,7 @@ ENTRIES = 400
 TEXT = 60_000
 """Characters shown of any one text, but for a request: what is approved is shown whole."""
 FILES = 300
+UNMET = 100
 
 
 class BrowserView:
@@ -74,6 +76,7 @@ class BrowserView:
             "pending": [_request(each.request) for each in run.pending.values()],
             "wait": _wait(snapshot.wait) if status == "running" else None,
             "checks": _checks(snapshot.checks),
+            "unmet": unmet_lines(run.unmet.all, UNMET) if stopped else [],
             "changed_at": self._changed_at,
             "in_turn": status == "running" and bool(snapshot.working),
             "wants_message": self._activity.wants_message,

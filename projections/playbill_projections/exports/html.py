@@ -25,6 +25,7 @@ from playbill_projections.exports.subject import (
 )
 from playbill_projections.text import count, moment, money
 from playbill_projections.transcript import Transcript
+from playbill_projections.unmet import unmet_lines
 from playbill_projections.unrecorded import no_files
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -104,6 +105,8 @@ def _top(overview: Overview, verification: Verification) -> str:
     facts = "".join(f"<div><dt>{k}</dt><dd>{safe(v)}</dd></div>" for k, v in overview.facts())
     verdict = f'<p class="verdict {"good" if verification.intact else "bad"}">'
     result = overview.result and f"<h3>Result</h3>{block(overview.result, 'prose')}"
+    needs = "".join(f"<li>{safe(line)}</li>" for line in unmet_lines(overview.run.unmet.all, 200))
+    unmet = needs and f"<h3>Unmet</h3><ul>{needs}</ul>"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
@@ -113,7 +116,7 @@ def _top(overview: Overview, verification: Verification) -> str:
         f"<p>{safe(overview.steps.description)}</p></header><nav>{links}</nav><main>\n"
         f"{_heading('Summary')}{verdict}{safe(verification.lines[0])}</p>"
         f"{block(overview.problem, f'prose problem {markup.tone(overview.status)}')}"
-        f"<dl>{facts}</dl>{result}</section>"
+        f"<dl>{facts}</dl>{result}{unmet}</section>"
     )
 
 

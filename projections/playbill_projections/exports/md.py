@@ -9,6 +9,7 @@ from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.overview import Overview, change_size
 from playbill_projections.exports.subject import Piece, Subject, duration
 from playbill_projections.text import count, fence_for, head_and_tail, money, one_line, printable
+from playbill_projections.unmet import unmet_lines
 
 ROWS = 40
 _STANDING = ("rule", "--yes")
@@ -35,6 +36,7 @@ def render(subject: Subject) -> Iterator[Piece]:
         _block(overview.problem, 2000),
         "\n".join(f"- **{label}:** {_fact(label, value)}" for label, value in overview.facts()),
         _section("Result", _block(overview.result, 6000)),
+        _section("Unmet", _block("\n".join(unmet_lines(overview.run.unmet.all, ROWS)), 6000)),
         _section("Steps", _steps(overview)),
         _section("Files changed", _files(overview)),
         _section("Decisions", _decisions(pending + listed, len(pending) + decided, routine)),

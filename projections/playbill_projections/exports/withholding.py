@@ -12,8 +12,7 @@ import attrs
 
 from playbill_events.base import Blob, Json, Record
 from playbill_events.requests import RequestAnswered
-
-WITHHELD = "[withheld]"
+from playbill_projections.text import WITHHELD
 
 _KEPT = frozenset(
     {"id", "uid", "call_id", "parent", "parent_uid", "parent_hash", "revision"}

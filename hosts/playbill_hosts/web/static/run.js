@@ -84,6 +84,8 @@ export function runPage(id, about, refreshList) {
   const [asked, input, wait] = [requests(send), composer(send), countdown(send)];
   const queued = h("div.queued");
   const drawQueued = whenChanged(queued, (texts) => texts.map((text) => h("p", {}, h("small", {}, "Queued"), text)));
+  const unmet = h("div.unmet");
+  const drawUnmet = whenChanged(unmet, (lines) => lines.map((line) => h("p", {}, h("small", {}, "Unmet"), line)));
   const banner = h("p.banner", { role: "status", hidden: true });
   const behind = h("p.banner", { hidden: true }, "Another frontend has this run. This page takes over when it leaves.");
   const scroller = h("div.scroller", {}, talk.element, changes.element, events.element);
@@ -97,7 +99,7 @@ export function runPage(id, about, refreshList) {
     h("div.tabs", { role: "tablist" }, Object.values(tabs)),
     scroller,
     steps.element,
-    h("footer", {}, banner, behind, wait.element, queued, asked.element, input.element),
+    h("footer", {}, banner, behind, unmet, wait.element, queued, asked.element, input.element),
   );
 
   function choose(name) {
@@ -118,6 +120,7 @@ export function runPage(id, about, refreshList) {
     drawActions({ running: running && live, idle: view.wants_message, resumable: view.resumable && !about.run });
     drawQueued(state.queued_input);
     wait.update(view.wait, live);
+    drawUnmet(view.unmet);
     talk.update(view);
     steps.update({ steps: view.steps, tasks: view.tasks });
     asked.update(view.pending);

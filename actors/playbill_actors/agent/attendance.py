@@ -1,0 +1,41 @@
+"""Tells an agent that nobody is there to ask, so that it wastes no turns on finding out."""
+
+from playbill_actors.tools.catalog import offers
+from playbill_actors.tools.protocol import ToolContext
+from playbill_events.settings import Rules
+from playbill_projections.text import some_names
+
+HEADING = "# Nobody is there"
+NAMED_RULES = 40
+
+
+def attendance(context: ToolContext, *, delegated: bool) -> str:
+    """A section of the system prompt; empty if every request would reach a person."""
+    run_context, rules, lines = context.run_context, context.rules, []
+    if run_context.refuses("question"):
+        prepared = run_context.has_answers and not delegated and offers(context.spec, "ask")
+        lines.append(
+            "Nobody can answer a question"
+            + (", though `ask` may find an answer that was given in advance" if prepared else "")
+            + ". Take a safe default and say so, or stop and say what you need."
+        )
+    if run_context.refuses("permission") and not rules.read_only:
+        lines.append(f"Nobody can grant a permission. {_what_is_allowed(rules)}")
+    return "\n".join([HEADING, *lines]) if lines else ""
+
+
+def is_out_of_date(system: str, section: str) -> bool:
+    """Whether a logged system prompt says something other than `section` about who is there."""
+    return section not in system if section else f"{HEADING}\n" in system
+
+
+def _what_is_allowed(rules: Rules) -> str:
+    denied = f" These are always denied: {some_names(rules.deny, NAMED_RULES)}." * bool(rules.deny)
+    if rules.yes:
+        return f"Your calls are granted without one.{denied}"
+    if not rules.allow:
+        return f"You may read the workspace. Edits and commands will be denied.{denied}"
+    return (
+        "You may read the workspace, and make the calls that these rules allow: "
+        f"{some_names(rules.allow, NAMED_RULES)}. Any other call will be denied.{denied}"
+    )
