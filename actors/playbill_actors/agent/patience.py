@@ -6,12 +6,11 @@ These rules are part of `decide`. The time of day is that of the log's last even
 from datetime import datetime, timedelta
 from hashlib import sha256
 
-from attrs import evolve
-
 from playbill_actors.agent.outages import Failures, Outage
 from playbill_actors.agent.state import AgentState
 from playbill_actors.models.endpoints import FALL_BACK_AFTER, PAUSE, backoff
 from playbill_events.agent import (
+    FaultKind,
     ModelFailed,
     ModelSwitched,
     ModelWaiting,
@@ -55,12 +54,10 @@ def while_waiting(agent: AgentState, outage: Outage) -> Event | None:
     assert outage.wait
     left = (datetime.fromisoformat(outage.wait.until) - _now(agent)).total_seconds()
     too_long = left > patience_of(agent.run) + PAUSE
-    untried = [each for each in agent.models if each not in outage.models]
+    untried = [each for each in agent.models if each not in (*outage.models, agent.binding)]
     ready = [each for each in untried if not _rest_left(agent, each)]
     if ready and (too_long or left > LONG_WAIT + MAX_SPREAD):
-        failures = outage.models[agent.binding]
-        rest = evolve(failures, last=evolve(failures.last, retry_after=left))
-        return _leave(agent, rest, ready[0])
+        return _leave(agent, Failures(ModelFailed(outage.wait.kind, "", left)), ready[0])
     return _too_long(agent, outage, left) if too_long else None
 
 
@@ -85,7 +82,7 @@ def after_failure(agent: AgentState, outage: Outage) -> Event | None:
     if outage.seconds + stated > patience:
         return _too_long(agent, outage, stated)
     seconds = _interval(agent, outage, failures)
-    return _wait(agent, seconds, fault) if seconds > PAUSE else None
+    return _wait(agent, seconds, fault.kind) if seconds > PAUSE else None
 
 
 def pause(agent: AgentState, outage: Outage) -> float:
@@ -97,17 +94,18 @@ def before_call(agent: AgentState, outage: Outage) -> Event | None:
     """Turn to the first model that is not resting, or sit out what this one's vendor asked for."""
     if outage.fresh or not agent.run.settings.fallbacks:
         return None
-    ready = [each for each in _candidates(agent, outage) if not _rest_left(agent, each)]
-    if ready and ready[0] != agent.binding:
-        back = agent.models.index(ready[0]) < agent.models.index(agent.binding)
-        model, previous = ready[0].model or "", agent.binding.model or ""
+    models = _candidates(agent, outage)
+    best = next((each for each in models if not _rest_left(agent, each)), None)
+    left = 0.0 if outage.waits_for == agent.binding else _must_wait(agent, agent.binding)
+    if best is None and left:
+        best = min(models, key=lambda each: _must_wait(agent, each), default=None)
+    if best and best != agent.binding:
+        back = agent.models.index(best) < agent.models.index(agent.binding)
+        model, previous = best.model or "", agent.binding.model or ""
         return ModelSwitched(model, previous, "back" if back else "resting")
-    failures, left = outage.models.get(agent.binding), _must_wait(agent, agent.binding)
-    if failures and left > PAUSE and outage.waits_for != agent.binding:
-        if outage.seconds + left > patience_of(agent.run):
-            return _too_long(agent, outage, left)
-        return _wait(agent, _spread(agent, left), failures.last)
-    return None
+    if left and outage.seconds + left > patience_of(agent.run):
+        return _too_long(agent, outage, left)
+    return _wait(agent, _spread(agent, left), "rate-limit") if left else None
 
 
 def _is_refusal(fault: ModelFailed) -> bool:
@@ -166,12 +164,11 @@ def _leave(agent: AgentState, failures: Failures, other: Binding) -> ModelSwitch
     guess = max(FIRST_REST * 2 ** min(rest.times if rest else 0, 8), 3 * fault.seconds)
     lost, stated = _is_lost(agent, failures), _stated(fault)
     guess = MAX_REST if lost or fault.cause == "credit" else min(guess, MAX_REST)
-    seconds = stated if stated > FIRST_REST else guess
     why: SwitchReason = "limit" if stated > LONG_WAIT else "failing"
     why = "credit" if fault.cause == "credit" else why
-    until = timestamp(_now(agent) + timedelta(seconds=seconds))
+    until = timestamp(_now(agent) + timedelta(seconds=stated or guess))
     previous = agent.binding.model or ""
-    return ModelSwitched(other.model or "", previous, why, until, stated > FIRST_REST, lost)
+    return ModelSwitched(other.model or "", previous, why, until, stated > 0, lost)
 
 
 def _rest_left(agent: AgentState, binding: Binding) -> float:
@@ -215,10 +212,10 @@ def _now(agent: AgentState) -> datetime:
     return datetime.fromisoformat(agent.run.updated)
 
 
-def _wait(agent: AgentState, seconds: float, fault: ModelFailed) -> ModelWaiting:
+def _wait(agent: AgentState, seconds: float, kind: FaultKind) -> ModelWaiting:
     seconds = round(seconds, 3)
     until = timestamp(_now(agent) + timedelta(seconds=seconds))
-    return ModelWaiting(agent.binding.model or "", seconds, until, fault.kind)
+    return ModelWaiting(agent.binding.model or "", seconds, until, kind)
 
 
 def _too_long(agent: AgentState, outage: Outage, seconds: float) -> TurnFinished:
@@ -231,7 +228,7 @@ def _too_long(agent: AgentState, outage: Outage, seconds: float) -> TurnFinished
 
 
 def _give_up(agent: AgentState, outage: Outage, lead: str) -> TurnFinished:
-    if len(outage.models) == 1:
+    if list(outage.models) == [agent.binding]:
         return TurnFinished("failed", lead + outage.models[agent.binding].last.message)
     said = (f"{binding.model}: {each.last.message}" for binding, each in outage.models.items())
-    return TurnFinished("failed", lead + " ".join(said))
+    return TurnFinished("failed", (lead + " ".join(said)).rstrip())

@@ -31,7 +31,9 @@ MAX_TRANSCRIPT = 300_000
 MAX_RESULT = 2_000
 
 _NO_MONEY = re.compile("|".join(error_words.NO_MONEY), re.I)
-_UNREACHED = re.compile("ECONNREFUSED|ENOTFOUND|connection ?refused", re.I)
+_UNREACHED = re.compile(
+    "ECONNREFUSED|ENOTFOUND|connection ?(?:refused|error)|unable to connect", re.I
+)
 
 
 class _ConversationLost(Exception):
@@ -167,15 +169,14 @@ def _fault(failure: CliFailure, retrying: Retrying | None) -> tuple[FaultKind, F
         # A usage limit is lifted in time, and an empty account is not filled.
         unpaid = failure.status == 402 or _NO_MONEY.search(f"{failure.message} {failure.code}")
         return "permanent" if unpaid else "rate-limit", "credit"
+    unreached = failure.status is None and _UNREACHED.search(failure.message)
     if failure.cause == "hang" and retrying:
-        return "transient", "stalled"
+        return "transient", "unreached" if unreached else "stalled"
     # Another try is a whole new invocation, which is worth it only for a fault known to pass.
     if not failure.retryable or failure.cause != "reported" or failure.kind == "unknown-retryable":
         return "permanent", ""
     kind: FaultKind = "rate-limit" if failure.category == "rate-limit" else "transient"
-    if failure.status is None and _UNREACHED.search(failure.message):
-        return kind, "unreached"
-    return kind, "stalled" if retrying else ""
+    return kind, "unreached" if unreached else "stalled" if retrying else ""
 
 
 def _stall(env: Mapping[str, str]) -> float:

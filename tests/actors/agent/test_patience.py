@@ -3,6 +3,7 @@
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
+from random import Random
 
 import httpx2
 import pytest
@@ -298,3 +299,20 @@ def test_an_imported_run_s_fallbacks_are_not_used(cli):
     again = {"resume": "r", "home": other, "binding": Binding(base_url=URL), "restore": True}
     done, vendor = run(cli, lambda *_: fails(402), **again)
     assert done.outcome == "failed" and [model for model, _ in vendor.calls] == ["m"]
+
+
+@pytest.mark.parametrize("seed", [2, 8, 13])
+def test_whatever_the_models_do_none_is_called_before_the_time_that_it_stated(cli, seed):
+    random, barred, replies = Random(seed), {}, []
+
+    def answer(model, now):
+        assert now >= barred.get(model, 0), model
+        if random.random() < 0.25:
+            replies.append(model)
+            return says(path="a", content=str(now)) if len(replies) < 4 else says()
+        wait = random.choice([None, None, None, 0, 3, 25, 50, 200])
+        barred[model] = now + (wait or 0)
+        return fails(random.choice([429, 529]), wait=wait)
+
+    done, _ = run(cli, answer, fallback=["openai/b", "openai/c"][: seed % 3], patience=5000)
+    assert done.outcome == "success", done.reason

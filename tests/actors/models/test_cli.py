@@ -4,7 +4,10 @@ import json
 import signal
 
 import pytest
+from attrs import evolve
 
+from playbill import Binding, ProgramInput, run_program_sync
+from playbill_actors.models import cli_turn
 from tests.support.cli import is_alive
 from tests.support.stand_in_cli import stand_in
 
@@ -148,6 +151,18 @@ def test_a_fallback_goes_on_from_a_cli_that_stopped_half_way(cli, failing):
     half = "say(type='assistant', message={'content': [{'type': 'text', 'text': 'Half.'}]})\n"
     cli(*RUN, "--fallback", cli.script(["The rest."]), env=claude(cli, half + failing))
     assert answer(cli) == "The rest." and not cli.events(type="model.waiting")
+
+
+def test_a_cli_that_keeps_retrying_is_left_for_a_fallback(cli, monkeypatch):
+    monkeypatch.setattr(cli_turn, "FALL_BACK_AFTER", 0.2)
+    body = "while True: say(type='system', subtype='api_retry', error_status=529); time.sleep(0.1)"
+    fallback, environ = cli.script(["Done."]), claude(cli, body)
+    options = ProgramInput(cli.workspace, {}, Binding("cli/claude"), message="Go", home=cli.home)
+    done = run_program_sync(
+        "task", evolve(options, fallback=[fallback], patience=0, environ=environ)
+    )
+    assert done.outcome == "success"
+    assert "kept retrying" in cli.events(type="model.failed")[0]["data"]["message"]
 
 
 def test_a_missing_cli_is_named_with_the_way_to_install_it(cli):

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from playbill_events.store.opening import open_store
-from playbill_hosts.dashboard.timeline import STRIDE, Timeline
+from playbill_hosts.dashboard.timeline import STRIDE, VERSION, Timeline
 from playbill_projections.transcript import Transcript
 from playbill_projections.view_fold import WINDOW, ViewFold
 from tests.support.made_runs import busy_run, store_run
@@ -85,7 +85,7 @@ def test_lost_or_damaged_checkpoints_are_rebuilt(store, damage):
 def test_checkpoints_copy_no_message(store):
     info = store_run(store, busy_run(LENGTH))
     indexed(store, info)
-    saved = store.snapshot(info.uid, "scene/1/0")
+    saved = store.snapshot(info.uid, f"scene/{VERSION}/0")
     assert saved.count(b"\n") == 9
     for text in (b"Look **", b"a line of output", b"Mind the lock file", b"def total", b"May it"):
         assert text not in saved
