@@ -14,6 +14,7 @@ from playbill_actors.config.preferences import read_preferences
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models.script_file import load_script
 from playbill_actors.permissions.judging import judge
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.tools.definitions import read_definition
@@ -70,7 +71,7 @@ READERS = {
     "SKILL.md": (SKILL, lambda path: read_definition(path, "tidy")),
     "p.toml": (
         PROGRAM,
-        lambda path: load_program(path, KINDS, workspace=path.parent, home=home_of(path)),
+        lambda path: load_program(path, ProgramFinder(path.parent, home_of(path), False), KINDS),
     ),
 }
 

@@ -10,7 +10,6 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
-from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -79,13 +78,14 @@ def _check(path: Path, key: str, value: Json) -> None:
         raise UsageError(f'{path}: unknown key "{key}". {suggestion(key, list(_KEYS))}')
     types, wanted = _KEYS[key]
     rules = value if isinstance(value, list) else []
-    if type(value) not in types or not all(isinstance(rule, str) for rule in rules):
-        raise UsageError(f'{path}: "{key}" must be {wanted}.')
-    if key == "when_asked" and value not in ("wait", "refuse"):
+    fits = type(value) in types and all(isinstance(rule, str) for rule in rules)
+    if not fits or (key == "when_asked" and value not in ("wait", "refuse")):
         raise UsageError(f'{path}: "{key}" must be {wanted}.')
     if type(value) in _NUMBER and (key, value) != ("patience", 0) and not 0 < value < float("inf"):
         raise UsageError(f'{path}: "{key}" must be more than 0.')
     for rule in rules if key in ("allow", "deny") else ():
+        from playbill_actors.config.rule_check import check_rule
+
         try:
             check_rule(rule, allowing=key == "allow")
         except UsageError as error:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from attrs import asdict, evolve
 
-from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
@@ -26,41 +25,33 @@ from playbill_projections.text import suggestion
 
 def load_program(
     name_or_path: str | os.PathLike[str],
+    finder: ProgramFinder,
     kinds: StepForms,
-    *,
-    workspace: Path,
-    home: Home,
-    trusted: bool = False,
-    values: Mapping[str, Json] | None = None,
+    values: Mapping[str, Json] = {},
     message: str | None = None,
-    overlay: Mapping[str, Json] | None = None,
+    overlay: Mapping[str, Json] = {},
 ) -> ProgramLoaded:
     """Blocking. Raises UsageError for any fault in a file or a value."""
-    finder = ProgramFinder(Path(workspace), home, trusted)
-    loaded = read_program(name_or_path, finder, overlay or {}, kinds)
-    given = dict(values or {}) | ({"message": message} if message else {})
+    loaded = read_program(name_or_path, finder, overlay, kinds)
+    given = dict(values) | ({"message": message} if message else {})
     loaded = _with_values(loaded, given, finder.workspace, kinds)
     check_models(loaded, finder.workspace, kinds)
     return loaded
 
 
 def reload_program(
-    path: str | os.PathLike[str] | None,
+    path: str | None,
     previous: ProgramLoaded,
+    finder: ProgramFinder,
     kinds: StepForms,
-    *,
-    workspace: Path,
-    home: Home,
-    trusted: bool = False,
-    values: Mapping[str, Json] | None = None,
+    values: Mapping[str, Json] = {},
 ) -> ProgramLoaded:
     """Another file, or with no path the same program, with the earlier values under `values`."""
-    finder = ProgramFinder(Path(workspace), home, trusted)
     loaded = previous if path is None else read_program(path, finder, previous.overlay, kinds)
     declared = parse(loaded.sources[0], loaded.overlay, kinds).inputs
     kept = {name: value for name, value in previous.inputs.items() if name in declared}
     kept |= {f"project.{name}": value for name, value in previous.project.items()}
-    return _with_values(loaded, kept | dict(values or {}), None, kinds)
+    return _with_values(loaded, kept | dict(values), None, kinds)
 
 
 def read_program(

@@ -12,6 +12,7 @@ from attrs import Factory, define, evolve, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
@@ -129,16 +130,9 @@ class RunOpener:
         return Opening(info, True, events)
 
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
-        return load_program(
-            program,
-            KINDS,
-            workspace=Path(settings.workspace),
-            home=self.home,
-            trusted=settings.trusted,
-            values=dict(self.options.values),
-            message=self.options.message,
-            overlay=dict(self.options.overlay),
-        )
+        finder = ProgramFinder(Path(settings.workspace), self.home, settings.trusted)
+        given = self.options
+        return load_program(program, finder, KINDS, given.values, given.message, given.overlay)
 
     def _ready(self, settings: Settings) -> Settings:
         if settings.sandbox:
@@ -251,15 +245,8 @@ class RunOpener:
         if (loaded := self.folds.loaded) is None:
             run_id = self.folds.run.id
             raise UsageError(f"Run {run_id} is a lone agent, so it has no program or inputs.")
-        return reload_program(
-            program,
-            loaded,
-            KINDS,
-            workspace=Path(settings.workspace),
-            home=self.home,
-            trusted=settings.trusted,
-            values=dict(self.options.values),
-        )
+        finder = ProgramFinder(Path(settings.workspace), self.home, settings.trusted)
+        return reload_program(program, loaded, finder, KINDS, self.options.values)
 
     def _had_endpoint(self) -> bool:
         sources = self.folds.loaded.sources if self.folds.loaded else ()

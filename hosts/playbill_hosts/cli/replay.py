@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from attrs import asdict
 
-from playbill_actors.config.preferences import read_project
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import reload_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.replay import Replayed, replay
@@ -66,11 +66,7 @@ def _recorded(records: Iterator[Record]) -> ProgramLoaded:
 
 def _edited(path: str, recorded: ProgramLoaded, folder: Path) -> ProgramLoaded:
     """The file as it would have been logged: less those secrets that the recorded one held."""
-    here = Path.cwd()
-    trusted = read_project(home(), here).trusted
-    edited = reload_program(
-        path, recorded, KINDS, workspace=here, home=home(), trusted=trusted, values={}
-    )
+    edited = reload_program(path, recorded, ProgramFinder.of(Path.cwd(), home(), False), KINDS)
     if not (names := _secrets_in(recorded)):
         return edited
     at_hand, held = Secrets(), Secrets()

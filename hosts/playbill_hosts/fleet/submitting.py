@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
+from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import amend, sign
@@ -54,15 +55,8 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         folder = home.data / "not cloned yet"
     resolver = SettingsResolver(options, home, os.environ)
     settings = resolver.fresh(folder)
-    loaded = load_program(
-        program,
-        KINDS,
-        workspace=folder,
-        home=home,
-        trusted=settings.trusted,
-        values=dict(options.values),
-        message=options.message,
-    )
+    finder = ProgramFinder(folder, home, settings.trusted)
+    loaded = load_program(program, finder, KINDS, options.values, options.message)
     settings = with_until(settings, options, loaded, resolver.notes)
     if settings.binding.model:
         settings = resolver.with_model(settings, needed=False)
