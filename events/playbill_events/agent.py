@@ -6,6 +6,7 @@ from attrs import frozen
 
 from playbill_events.base import Event, Json, stored_as
 from playbill_events.messages import AssistantMessage, Image, ToolSpec, Usage
+from playbill_events.repairs import Repair
 from playbill_events.settings import AgentSpec
 
 FaultKind: TypeAlias = Literal[
@@ -120,6 +121,8 @@ class ModelFailed(Event):
     because another to the same endpoint had just failed."""
     seconds: float = 0.0
     """How long the attempt took."""
+    repairs: tuple[Repair, ...] = ()
+    """What may cure the request, in the order to try. One that is listed twice gets two tries."""
 
 
 @stored_as("model.waiting")
@@ -173,6 +176,8 @@ class ContextCompacted(Event):
 
     summary: str
     kept: int
+    excerpt: bool = False
+    """The model gave no usable summary, so a part of the transcript stands in for one."""
 
 
 @stored_as("agent.signalled")

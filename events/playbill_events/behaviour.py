@@ -88,6 +88,15 @@ class Change(Enum):
     It said that no command may be run, even to read.
     """
 
+    COMPACTION_KEEPS_WHAT_IS_KNOWN = 3
+    """Instructions, working state and unseen results outlive a compaction, as far as they fit.
+
+    Only the input that began the turn did, even if that was a background job's report.
+    """
+
+    BAD_SUMMARY_IS_ASKED_AGAIN = 3
+    """A summary that is empty, refused or cut short is asked for again. It was used."""
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

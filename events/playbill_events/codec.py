@@ -19,6 +19,7 @@ from playbill_events import (
     agent,  # noqa: F401
     files,  # noqa: F401
     program,  # noqa: F401
+    repairs,  # noqa: F401
     requests,  # noqa: F401
     run,  # noqa: F401
     tools,  # noqa: F401

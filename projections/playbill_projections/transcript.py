@@ -10,6 +10,7 @@ from attrs import define, evolve
 from playbill_events import agent, files, program, requests, run, tools, triggers
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
+from playbill_events.repairs import RequestRepaired
 from playbill_projections.entries import (
     AssistantEntry,
     Entry,
@@ -20,6 +21,7 @@ from playbill_projections.entries import (
     UserEntry,
 )
 from playbill_projections.folding import folds_of
+from playbill_projections.repairs import describe_repair
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage
 
@@ -171,8 +173,13 @@ class Transcript:
 
     def _on_compact(self, record: Record, event: agent.ContextCompacted) -> None:
         kept = f" and {count(event.kept, 'message')}" if event.kept else ""
-        text = f"Compacted the conversation to a summary{kept}."
+        what = "an excerpt, for want of a summary" if event.excerpt else "a summary"
+        text = f"Compacted the conversation to {what}{kept}."
         self._notice(record, text, "compaction", detail=event.summary)
+
+    def _on_repair(self, record: Record, event: RequestRepaired) -> None:
+        how = ("note", "warning") if event.kept else ("retry", "info")
+        self._notice(record, describe_repair(event), *how)
 
     def _on_end_turn(self, record: Record, event: agent.TurnFinished) -> None:
         self._cut(record, record.actor)

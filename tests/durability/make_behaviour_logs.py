@@ -154,6 +154,21 @@ def git_and_a_here_document_in_read_only_mode(cli):
     run(cli, [*(tool("shell", command=each) for each in commands), "Done."], "--plan")
 
 
+def compact_once(cli, summary):
+    overflows = {"text": "Done.", "errors": [{"kind": "overflow"}]}
+    run(cli, {"compact": summary, "turns": [tool("glob", pattern="*"), overflows]})
+
+
+@scene(Change.COMPACTION_KEEPS_WHAT_IS_KNOWN)
+def a_compaction(cli):
+    compact_once(cli, "So far, a search.")
+
+
+@scene(Change.BAD_SUMMARY_IS_ASKED_AGAIN)
+def an_empty_summary(cli):
+    compact_once(cli, "")
+
+
 def record(commit):
     with neutral_root():
         old_code = check_out(commit)

@@ -28,6 +28,7 @@ from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.messages import Usage
 from playbill_events.program import CommandStarted
+from playbill_events.repairs import RequestRepaired
 from playbill_events.requests import Question, RequestClosed, RequestOpened
 from playbill_events.settings import Budget
 from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
@@ -43,6 +44,7 @@ _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
     | {CommandStarted}
     | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
+    | {RequestRepaired}
 )
 _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
@@ -84,6 +86,8 @@ def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | No
     """`expecting` says that a timer or background work has yet to report to this agent."""
     if agent.finished or agent.calling or agent.checking.running:
         return None
+    if agent.repairs.untold:
+        return RequestRepaired(agent.repairs.untold, kept=True)
     if agent.signals:
         return agent.signals[0]
     if agent.calls:
@@ -104,7 +108,7 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
     if agent.repetition.request:
         return _unstuck(agent)
     if turn.summary is not None:
-        return compaction.compacted(agent, turn.summary)
+        return compaction.after_summary(agent, turn.summary)
     if agent.waiting:
         return patience.while_waiting(agent, turn.outage)
     if step := _after_failure(agent, turn):
@@ -129,7 +133,12 @@ def _after_failure(agent: AgentState, turn: Turn) -> Event | None:
     if (fault := turn.fault) is None:
         return None
     if agent.run.has(Change.OUTAGES_ARE_OUTLASTED):
-        return patience.after_failure(agent, turn.outage)
+        ladder = turn.ladder
+        if not fault.repairs or ladder.model != agent.binding.model:
+            return patience.after_failure(agent, turn.outage)
+        return ladder.next_repair(fault) or ladder.excused(
+            patience.after_failure(agent, turn.outage)
+        )
     if fault.kind in ("auth", "permanent") or (fault.retry_after or 0) > OLD_MAX_DELAY:
         return TurnFinished("failed", fault.message)
     if turn.faults >= OLD_MAX_FAULTS:
@@ -175,6 +184,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         digest = chained(shown.digest, (model, compaction.SYSTEM))
         return ModelCalled(model, digest, 1, "compact", turn.attempts + 1, delay)
     digest = chained(agent.conversation.digest, (model, agent.brief_digest))
+    if repairs := agent.repairs.standing.get(model, ()) + agent.trial:
+        digest = chained(digest, [(repair.kind, repair.tools) for repair in repairs])
     length = len(agent.conversation.messages)
     return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay)
 

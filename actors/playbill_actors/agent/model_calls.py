@@ -42,6 +42,8 @@ def model_request(agent: AgentState) -> ModelRequest:
         schema=agent.spec.schema,
         conversation=conversation,
         seen=agent.seen if conversation else 0,
+        repairs=agent.repairs.standing.get(model, ()),
+        trial=agent.trial,
     )
 
 
@@ -132,7 +134,12 @@ class ModelCaller:
             except ModelError as error:
                 lost = trio.current_time() - began if error.seconds is None else error.seconds
                 result = ModelFailed(
-                    error.kind, str(error), error.retry_after, error.cause, round(lost, 3)
+                    error.kind,
+                    str(error),
+                    error.retry_after,
+                    error.cause,
+                    round(lost, 3),
+                    error.repairs,
                 )
             except UsageError as error:
                 result = ModelFailed("permanent", str(error))

@@ -7,10 +7,14 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.known import Known
+from playbill_actors.agent.ladder import Ladder, Repairs
 from playbill_actors.agent.loops import Repetition
 from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import AgentSignals
 from playbill_actors.agent.until import Checking
+from playbill_actors.models.repairing import EDITS, edited
+from playbill_actors.triggers.background import Background
 from playbill_events.agent import (
     AgentBriefed,
     AgentFinished,
@@ -35,6 +39,7 @@ from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from playbill_events.program import CommandStarted
+from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_events.tools import (
@@ -87,7 +92,11 @@ class Turn:
     must_nudge: bool = False
     gave_up_before: bool = False
     must_compact: bool = False
-    summary: str | None = None
+    summary: ModelReplied | None = None
+    bad_summaries: int = 0
+    compactions: int = 0
+    """Since the model last answered the conversation."""
+    ladder: Ladder = Factory(Ladder)
 
 
 @define
@@ -108,7 +117,11 @@ class AgentState:
     brief_tokens: int = 0
     conversation: Conversation = Factory(Conversation)
     task: str = ""
-    """The latest prompt, which compaction keeps word for word."""
+    """The latest prompt, which is all that compaction kept under its old rule."""
+    known: Known = Factory(Known)
+    background: Background = Factory(Background)
+    repairs: Repairs = Factory(Repairs)
+    compacted: bool = False
     compacted_to: int = 1
     notes_seen: int = 0
 
@@ -181,6 +194,14 @@ class AgentState:
         return own
 
     @property
+    def trial(self) -> tuple[Repair, ...]:
+        """The repairs that its next call tries."""
+        ladder = self.turn.ladder if self.turn else None
+        return (
+            ladder.trial if ladder and ladder.trial and ladder.model == self.binding.model else ()
+        )
+
+    @property
     def rules(self) -> Rules:
         return self.run.settings.rules + self.spec.rules
 
@@ -212,6 +233,7 @@ class AgentState:
         )
 
     def evolve(self, event: Event) -> None:
+        self.known.evolve(event)
         if (fold := _FOLDS.get(type(event))) is not None:
             fold(self, event)
         self.repetition.evolve(event)
@@ -279,6 +301,7 @@ class AgentState:
             return
         if self.turn is None:
             self.task = taken.text
+        self.known.take(taken)
         self._hear(UserMessage(taken.text, taken.images))
 
     def _called(self, event: ModelCalled) -> None:
@@ -335,8 +358,9 @@ class AgentState:
         self.health.replied(self.called)
         self.calling, turn.fault, turn.attempts, turn.faults = None, None, 0, 0
         if purpose == "compact":
-            turn.summary = message.text
+            turn.summary = event
             return
+        self._keep_repairs(turn)
         if self.vendor_conversation is None:
             # The vendor's conversation lacks this reply, so it can never be taken up again.
             self.link = None
@@ -355,6 +379,29 @@ class AgentState:
         marked = _MARKER.findall(message.text)
         self.signals = [AgentSignalled(mark[1:-1].lower(), text.strip()) for mark, text in marked]
 
+    def _keep_repairs(self, turn: Turn) -> None:
+        trial = turn.ladder.trial if turn.ladder.model == self.called.model else ()
+        if any(repair.kind in EDITS for repair in trial):
+            self.conversation = Conversation.of(edited(self.conversation.messages, trial))
+        self.repairs.keep(turn.ladder.model, trial)
+        turn.compactions = 0
+        if turn.ladder.model:
+            turn.ladder = Ladder()
+
+    def _repaired(self, event: RequestRepaired) -> None:
+        turn = self.turn
+        assert turn
+        if event.kept:
+            self.repairs.untold = ()
+        elif turn.fault:
+            turn.ladder.climb(event, turn.fault)
+            turn.fault = None
+            turn.must_compact |= event.repairs[-1].kind == "summary"
+            turn.outage.go_on()
+        else:
+            turn.summary, turn.must_compact = None, True
+            turn.bad_summaries += 1
+
     def _tell_vendor_story(self) -> None:
         """Keep what a vendor CLI did as plain text, which any other model can go on from."""
         if story := "\n\n".join(filter(None, self.vendor_story)):
@@ -370,13 +417,17 @@ class AgentState:
         if event.kind in ("rate-limit", "transient", "auth", "permanent"):
             self.turn.outage.failed(self.called, event)
         self.turn.overflows += event.kind == "overflow"
+        self.repairs.refused |= event.kind in ("overflow", "permanent", "auth")
+        if event.repairs and self.turn.ladder.model != self.called.model:
+            self.turn.ladder = Ladder(self.called.model or "")
 
     def _compacted(self, event: ContextCompacted) -> None:
         assert self.turn
         messages = self.conversation.messages
         kept = messages[len(messages) - event.kept :]
         self.conversation = Conversation.of([UserMessage(event.summary), *kept])
-        self.compacted_to = 1 + event.kept
+        self.compacted, self.compacted_to = True, 1 + event.kept
+        self.turn.compactions, self.turn.bad_summaries = self.turn.compactions + 1, 0
         self.turn.summary, self.turn.must_compact = None, False
 
     def _signalled(self, event: AgentSignalled) -> None:
@@ -483,6 +534,7 @@ _FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
     ModelWoke: AgentState._woke,
     ModelSwitched: AgentState._switched,
     ContextCompacted: AgentState._compacted,
+    RequestRepaired: AgentState._repaired,
     AgentSignalled: AgentState._signalled,
     AnswerChecked: AgentState._checked,
     CommandStarted: AgentState._checks,

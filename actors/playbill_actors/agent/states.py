@@ -32,7 +32,12 @@ class AgentStates:
                 parent = self.agents.get(event.spec.parent)
                 seen = len(self.run.notes) if parent else 0
                 self.agents[path] = AgentState(
-                    path, self.run, parent, notes_seen=seen, health=self.health
+                    path,
+                    self.run,
+                    parent,
+                    notes_seen=seen,
+                    health=self.health,
+                    background=self.background,
                 )
             self.active[path] = self.agents[path]
         elif isinstance(event, AgentFinished):

@@ -27,6 +27,7 @@ from playbill_projections.text import head_and_tail
 from playbill_projections.waits import seconds_left
 
 COMMAND_SECONDS = 600
+_NO_CONVERSATION = "There is no conversation to compact yet."
 
 
 @frozen
@@ -70,6 +71,13 @@ def model_waits(run: RunState) -> dict[str, ModelWaiting]:
     if not run.waits.models:
         raise Refused("The run is not waiting for a model, so there is nothing to try again.")
     return dict(run.waits.models)
+
+
+def compaction_request(run: RunState, source: str) -> InputReceived:
+    """What `/compact` logs, whether the run has a process or not. Raises Refused."""
+    if not run.usage_by_model and not run.parent:
+        raise Refused(_NO_CONVERSATION)
+    return InputReceived(new_id(), "/compact", "compact", source=source)
 
 
 class Dispatcher:
@@ -150,9 +158,10 @@ class Dispatcher:
         self._log(RunNoted(f"Plan mode is {state}."))
 
     def _compact(self, _: str, source: str) -> None:
-        if not any(agent.replies for agent in self._folds.agent_states.active.values()):
-            raise Refused("There is no conversation to compact yet.")
-        self._log(InputReceived(new_id(), "/compact", "compact", source=source))
+        active = self._folds.agent_states.active.values()
+        if active and not any(agent.replies for agent in active):
+            raise Refused(_NO_CONVERSATION)
+        self._log(compaction_request(self._context.run, source))
 
     def _retry(self, _: str, source: str) -> None:
         agents = self._folds.agent_states.active.values()

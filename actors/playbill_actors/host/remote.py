@@ -11,7 +11,12 @@ from attrs import evolve
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import update_project
 from playbill_actors.host import replies
-from playbill_actors.host.commands import command_in, cut_waits_short, model_waits
+from playbill_actors.host.commands import (
+    command_in,
+    compaction_request,
+    cut_waits_short,
+    model_waits,
+)
 from playbill_actors.host.frontend_queue import snapshot_of
 from playbill_actors.host.meaning import event_for, take_letter, with_attachments
 from playbill_actors.protocol import wire
@@ -169,8 +174,10 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
     elif isinstance(command, Submit | Inject):
         if not command.text.strip():
             raise Refused("There is nothing in that message.")
-        if _is_retry(command):
+        if _is(command, "/retry"):
             model_waits(run)
+        elif _is(command, "/compact"):
+            compaction_request(run, "")
         elif isinstance(command, Submit) and not live:
             _as_message(command, run, info)
     elif not live:
@@ -178,8 +185,8 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
     return command
 
 
-def _is_retry(command: Command) -> bool:
-    return isinstance(command, Submit) and command_in(command.text) == "/retry"
+def _is(command: Command, name: str) -> bool:
+    return isinstance(command, Submit) and command_in(command.text) == name
 
 
 def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
@@ -208,8 +215,11 @@ async def log_inbox(journal: Journal) -> None:
 def _log_unattended(journal: Journal, command: Command, source: str) -> None:
     """Log a command to a run with no writer. A resume acts on it."""
     run = journal.run
-    if _is_retry(command):
+    if _is(command, "/retry"):
         cut_waits_short(journal, source)
+        return
+    if _is(command, "/compact"):
+        journal.append(HOST, compaction_request(run, source))
         return
     if isinstance(command, Submit):
         command = _as_message(command, run, journal.info)

@@ -233,7 +233,7 @@ class MessagesReader(ReplyReader):
         block.call.add(delta.get("partial_json"))
 
     def _finish(self, reason: Json, details: Json) -> None:
-        self.stop = _STOPS.get(reason, "end")
+        self.stop, self.promised_calls = _STOPS.get(reason, "end"), reason == "tool_use"
         if self.stop == "refusal" and isinstance(details, dict):
             category = text_of(details.get("category"))
             said = category and f"Category: {category}.", text_of(details.get("explanation"))

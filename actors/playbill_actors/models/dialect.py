@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import ClassVar
 
 from playbill_actors.models.draft import tool_call
-from playbill_actors.models.protocol import ModelError, ModelRequest
+from playbill_actors.models.protocol import EmptyReply, ModelError, ModelRequest
 from playbill_events.agent import ModelReplied, Stop
 from playbill_events.base import Json
 from playbill_events.messages import (
@@ -17,7 +17,6 @@ from playbill_events.messages import (
     Message,
     ToolCall,
     ToolResult,
-    ToolSpec,
     Usage,
     UserMessage,
 )
@@ -64,7 +63,7 @@ class Dialect(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.refused: set[str] = set()
-        self._brief: tuple[str, tuple[ToolSpec, ...]] | None = None
+        self._brief: object = None
         self._ends: tuple[Message, Message] | None = None
         self._count = 0
         self._sealed, self._recent = b"", bytearray()
@@ -94,7 +93,7 @@ class Dialect(ABC):
         """The request, in parts. A long history is not copied for each call."""
         messages = request.messages
         if not self._continues(request):
-            self._brief, self._count = (request.system, request.tools), 0
+            self._brief, self._count = _brief(request), 0
             self._open, self._opaque_sent = {}, False
             self._sealed, self._recent = b"", bytearray(self.begin(request))
         stale = set(map(id, self._stale)) if self._count == 0 else ()
@@ -133,7 +132,7 @@ class Dialect(ABC):
             and self._count <= len(messages)
             and messages[0] is self._ends[0]
             and messages[self._count - 1] is self._ends[1]
-            and self._brief == (request.system, request.tools)
+            and self._brief == _brief(request)
         )
 
     def _mend(self, message: Message, model: str) -> Iterator[Message]:
@@ -153,6 +152,11 @@ class Dialect(ABC):
             self._opaque_sent |= bool(opaque or any(call.opaque for call in calls))
             message = AssistantMessage(message.text, calls, message.thinking, opaque)
         yield message
+
+
+def _brief(request: ModelRequest) -> object:
+    """While this stays the same, so does all that has been encoded."""
+    return request.system, request.tools, request.repairs, request.trial
 
 
 def _portable(call: ToolCall, own: bool) -> ToolCall:
@@ -189,6 +193,8 @@ class ReplyReader(ABC):
         self.stop: Stop | None = None
         """Set once the server has said why the reply ends."""
         self.refusal = ""
+        self.promised_calls = False
+        """Whether the reason that it gave was a call."""
         self.done = False
         """Whether the stream's last event has come."""
 
@@ -212,6 +218,8 @@ class ReplyReader(ABC):
     def reply(self) -> ModelReplied:
         if self.stop is None:
             raise ModelError("transient", "The reply stopped before its end.")
+        if self.promised_calls and self.stop == "end" and not self.calls:
+            raise EmptyReply("The model's reply announced a tool call, and held none.")
         calls = [tool_call(c.id, c.name, "".join(c.arguments), c.opaque) for c in self.calls]
         if self.stop == "refusal":
             calls.clear()

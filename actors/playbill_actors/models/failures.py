@@ -38,7 +38,9 @@ def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) 
     if kind == "permanent" and (meant == 402 or _NO_MONEY.search(clues)):
         return ModelError(kind, said, cause="credit")
     passing = kind in ("rate-limit", "transient")
-    return ModelError(kind, said, stated_wait(whole, headers) if passing else None)
+    failed = ModelError(kind, said, stated_wait(whole, headers) if passing else None)
+    failed.status, failed.clues = meant, clues
+    return failed
 
 
 def _upstream(metadata: Json) -> str:

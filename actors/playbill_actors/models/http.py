@@ -12,15 +12,17 @@ from playbill_actors.models.anthropic_messages import Messages
 from playbill_actors.models.connection import Connection
 from playbill_actors.models.dialect import Dialect
 from playbill_actors.models.draft import Gauge
+from playbill_actors.models.empty_replies import check_not_empty
 from playbill_actors.models.endpoints import endpoint
 from playbill_actors.models.openai_chat import Chat
 from playbill_actors.models.openai_responses import Responses
 from playbill_actors.models.prices import Listing, listing_of
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
+from playbill_actors.models.refusals import repairs_for
+from playbill_actors.models.repairing import repaired
 from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import ModelReplied
 from playbill_events.errors import PlaybillError, UsageError
-from playbill_events.messages import ToolResult
 from playbill_events.settings import Binding
 
 CONTEXT_WINDOW = 128_000
@@ -93,14 +95,11 @@ class HttpBackend(Backend):
             connection = self._connections[self._origin] = Connection(self._base, self._run_context)
         # A gateway may want either header, and a saved sign-in does not say which.
         bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
-        headers, body = self._dialect.headers(key, bearer), self._dialect.body(request)
+        headers, body = self._dialect.headers(key, bearer), self._dialect.body(repaired(request))
         reader = self._dialect.reader(context.stream)
         await connection.exchange(self._url, headers, body, reader)
         reply = reader.reply()
-        empty = reply.stop == "end" and not reply.message.text.strip() and not reply.message.calls
-        # After its tools have done the work a model may rightly have nothing to add.
-        if empty and not (request.messages and isinstance(request.messages[-1], ToolResult)):
-            raise ModelError("transient", "The model's reply was empty.", cause="recurring")
+        check_not_empty(reply, request, subagent=bool(context.tools.spec.parent))
         return reply
 
     async def _renew(self, refused: str | None) -> bool:
@@ -143,9 +142,13 @@ class HttpBackend(Backend):
             words += f" {self._origin} {state} {self._variable}, or run {login}."
         elif error.kind == "permanent" and words.startswith("HTTP 404"):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
-        elif error.kind == "permanent" and (without := self._dialect.relent(str(error), request)):
+        elif error.kind == "permanent" and (
+            without := self._dialect.relent(str(error), repaired(request))
+        ):
             return ModelError("transient", f"{words} Going on without {without}.", 0.0)
-        return ModelError(error.kind, words, error.retry_after, error.cause)
+        explained = ModelError(error.kind, words, error.retry_after, error.cause)
+        explained.repairs = repairs_for(error, request, chat=isinstance(self._dialect, Chat))
+        return explained
 
 
 def _endpoint(vendor: Vendor, base: str, path: str) -> str:

@@ -152,6 +152,7 @@ class ChatReader(ReplyReader):
             if finish:
                 self.stop = "refusal" if self._refused else _STOPS.get(finish, "end")
                 self.refusal = FILTERED if finish == "content_filter" else ""
+                self.promised_calls = finish in ("tool_calls", "function_call")
 
     def opaque(self) -> Json:
         if "reasoning_content" in self._kept:

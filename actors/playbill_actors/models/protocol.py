@@ -10,11 +10,18 @@ from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import FaultCause, FaultKind, ModelReplied
 from playbill_events.base import Json
 from playbill_events.messages import Message, ToolCall, ToolSpec
+from playbill_events.repairs import Repair
 from playbill_events.tools import PermissionDecided, ToolFinished
 
 
 class ModelError(Exception):
     """A call failed. `rate-limit` and `transient` are retried; `overflow` leads to compaction."""
+
+    status = 0
+    """The HTTP status, if a server reported the error."""
+    clues = ""
+    """That server's words, with its codes."""
+    repairs: tuple[Repair, ...] = ()
 
     def __init__(
         self,
@@ -28,6 +35,13 @@ class ModelError(Exception):
         self.kind, self.retry_after, self.cause = kind, retry_after, cause
         self.seconds = seconds
         """The time that was lost, if part of the call's was well spent."""
+
+
+class EmptyReply(ModelError):
+    """A reply had neither an answer nor a call, where one was due."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("transient", message, cause="recurring")
 
 
 @frozen
@@ -49,6 +63,9 @@ class ModelRequest:
     conversation: str | None = None
     """The vendor's own conversation to continue; it has seen the first `seen` messages."""
     seen: int = 0
+    repairs: tuple[Repair, ...] = ()
+    """Those that this model needs. The back end makes them, and then those of `trial`."""
+    trial: tuple[Repair, ...] = ()
 
 
 @frozen

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 from playbill_actors.agent import decide as agent
 from playbill_actors.agent.model_calls import model_request
 from playbill_actors.models.protocol import ModelRequest
+from playbill_actors.models.repairing import repaired
 from playbill_actors.runner import decide as runner
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.secrecy import tokens_in
@@ -177,5 +178,5 @@ def model_view(records: Iterable[Record], actor: str | None = None) -> ModelView
     if not latest:
         return None
     record, request, count = latest.get(actor) or latest[None]
-    shown = evolve(request, messages=tuple(request.messages[:count]))
+    shown = repaired(evolve(request, messages=tuple(request.messages[:count])))
     return ModelView(record.seq, record.actor, shown)

@@ -12,10 +12,12 @@ from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND
 from playbill_events.files import FileChange, FilesChanged, FileVersion
 from playbill_events.messages import ToolCall
+from playbill_events.repairs import RequestRepaired
 from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
+from playbill_projections.repairs import describe_repair
 from playbill_projections.steps import StepTree
 from playbill_projections.text import one_line
 from playbill_projections.usage import UsageState
@@ -148,6 +150,8 @@ class Updates:
                 self._streamed.pop(actor, None)
             case agent.ContextCompacted() if actor not in self._agents.subagents:
                 yield chunk("\n\nCompacted the conversation.\n\n")
+            case RequestRepaired():
+                yield chunk(f"\n\n{describe_repair(event)}\n\n")
             case run.RunNoted():
                 yield chunk(
                     fenced(event.text) + "\n" if "\n" in event.text else f"{event.text}\n\n"

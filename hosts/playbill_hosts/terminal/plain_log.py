@@ -6,10 +6,12 @@ from playbill_events import agent, program, requests, run, tools
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.messages import ToolCall
+from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import describe_call
+from playbill_projections.repairs import describe_repair
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 from playbill_projections.unmet import unmet_lines
@@ -72,6 +74,10 @@ class PlainLog:
                 yield "Summarising the conversation:"
             case agent.AgentTold(text, "loop"):
                 yield f"Told the model: {one_line(text, 400)}"
+            case RequestRepaired():
+                yield "Warning: " * event.kept + one_line(describe_repair(event), 600)
+            case agent.ContextCompacted(excerpt=True):
+                yield "No summary could be had, so the conversation was cut to an excerpt."
             case agent.ContextCompacted():
                 yield "The conversation was summarised to free context."
             case agent.TurnFinished("cancelled"):

@@ -12,11 +12,13 @@ from playbill_events import agent as agents
 from playbill_events.base import Json, Record
 from playbill_events.messages import ToolCall, Usage
 from playbill_events.program import CommandFinished
+from playbill_events.repairs import RequestRepaired
 from playbill_events.run import InputReceived, RunFinished, RunResumed, RunStarted
 from playbill_events.tools import ToolFinished, ToolRefused
 from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, to_json
+from playbill_projections.repairs import describe_repair
 
 SCHEMA = "ATIF-v1.8"
 _CONSTANT = re.compile(r'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
@@ -92,6 +94,9 @@ class _Writer:
                     yield self._write(actor, _step(record, "user", event.text))
             case agents.AgentBriefed():
                 yield from self._brief(record, event)
+            case RequestRepaired(repairs, kept):
+                more = {"repairs": [repair.kind for repair in repairs], "kept": kept}
+                yield self._write(actor, _step(record, "system", describe_repair(event), **more))
             case agents.AgentTold():
                 yield self._write(actor, _step(record, "user", event.text, told=event.why))
             case InputReceived(mode="submit" | "inject"):

@@ -9,11 +9,13 @@ from playbill_events.agent import ModelFailed, ModelReplied
 from playbill_events.base import Json, Record
 from playbill_events.files import FilesChanged
 from playbill_events.program import StepFinished
+from playbill_events.repairs import RequestRepaired
 from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
 from playbill_events.tools import ToolRefused, ToolStarted
 from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, seconds_between, to_json
+from playbill_projections.repairs import describe_repair
 from playbill_projections.text import head_and_tail, printable
 
 CELL = 30_000
@@ -101,6 +103,9 @@ class _Actions:
                     how = "modified" if change.before else "added"
                     how = how if change.after else "deleted"
                     yield CsvRow(*at, "file", change.path, event.cause, how)
+            case RequestRepaired(repairs, kept):
+                status = "kept" if kept else "tried"
+                yield CsvRow(*at, "repair", repairs[-1].kind, describe_repair(event), status)
             case StepFinished():
                 yield CsvRow(*at, "step", actor, event.reason, event.status)
             case RunStarted():

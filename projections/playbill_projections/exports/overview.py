@@ -6,6 +6,7 @@ from playbill_events.agent import AgentFinished, ModelReplied
 from playbill_events.base import Record
 from playbill_events.errors import StoreError
 from playbill_events.messages import Usage
+from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.tools import ToolStarted
 from playbill_projections.changes import Changes
@@ -13,6 +14,7 @@ from playbill_projections.checks import check_lines
 from playbill_projections.exports.model_shares import ModelShares
 from playbill_projections.exports.subject import Subject, duration
 from playbill_projections.patches import FileStat, Patch
+from playbill_projections.repairs import name_repairs
 from playbill_projections.run_state import RunState
 from playbill_projections.steps import StepTree, parent_path
 from playbill_projections.text import count, moment, money
@@ -33,6 +35,7 @@ class Overview:
     forked_at: int = 0
     tool_calls: int = 0
     last_words: str = ""
+    repairs: dict[Repair, None] = Factory(dict)
 
     def evolve(self, record: Record) -> None:
         self.run.evolve(record)
@@ -47,6 +50,8 @@ class Overview:
             self.run.call_ids.clear()  # Only a writer needs them, and they grow with the run.
         elif isinstance(event, AgentFinished) and record.actor not in self.usage.subagents:
             self.last_words = event.text or self.last_words
+        elif isinstance(event, RequestRepaired) and event.kept:
+            self.repairs.update(dict.fromkeys(event.repairs))
         elif isinstance(event, RunStarted):
             self.user = event.user
         elif isinstance(event, RunForked):
@@ -83,6 +88,7 @@ class Overview:
             ("Work", f"{count(run.calls, 'model call')}, {count(self.tool_calls, 'tool call')}"),
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),
+            ("Requests repaired with", name_repairs(self.repairs)),
             *(("Check", line) for line in check_lines(run.checks.all(), 20)),
             ("Forked from", f"{run.parent} at event {self.forked_at}" if run.parent else ""),
             ("Revision", (self.changes.base and self.changes.base.revision) or ""),

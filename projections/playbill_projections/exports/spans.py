@@ -15,6 +15,7 @@ from playbill_events import agent, program, run, tools
 from playbill_events.base import Json, Record
 from playbill_events.effects import COMMAND, WENT_WELL, StepEffect
 from playbill_events.messages import AssistantMessage
+from playbill_events.repairs import RequestRepaired
 from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Subject, to_json
@@ -96,6 +97,10 @@ class _Tracer:
             case agent.AgentPrompted():
                 yield from self._end("agent", actor, "interrupted")
                 self._prompt(record, event)
+            case RequestRepaired(repairs, kept):
+                span = self._begin(record, ("repair", actor), f"repair {repairs[-1].kind}")
+                span.attributes["playbill.repairs"] = [repair.kind for repair in repairs]
+                yield from self._end("repair", actor, more={"playbill.kept": kept})
             case agent.AgentTold():
                 self._hear(actor, "user", {"type": "text", "content": event.text})
             case run.InputReceived(mode="submit" | "inject"):

@@ -25,6 +25,7 @@ from playbill_events.agent import (
 )
 from playbill_events.base import Event
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
+from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.run import InputReceived, RunConfigured
 from playbill_events.settings import AgentSpec, Budget, Rules
@@ -169,6 +170,8 @@ def test_a_turn(row):
 
 BUSY = ModelFailed("transient", "Busy.")
 OVERFLOW = ModelFailed("overflow", "Too long.")
+ROLES, IMAGES = Repair("roles"), Repair("images")
+REFUSED = ModelFailed("permanent", "No.", repairs=(ROLES, IMAGES))
 DIED = ModelFailed("interrupted", "Stopped.")
 ONE_STEP = [*begun(), calls(READ), *A_READ]
 FULL = [*begun(), calls(READ, usage=Usage(900, 10)), *A_READ]
@@ -201,6 +204,26 @@ SUMMARISE = call(1, "compact")
         "after an overflow no tail is kept": (
             [*ONE_STEP, OVERFLOW, says("So far.")],
             [ContextCompacted(Saying("So far."), kept=0), call(1)],
+        ),
+        "an empty summary is asked for again": (
+            [*FULL, says("", stop="length")],
+            [RequestRepaired((Repair("new-summary"),)), SUMMARISE],
+        ),
+        "a refused request gets the first repair on offer": (
+            [*ONE_STEP, REFUSED],
+            [RequestRepaired((ROLES,)), call(3, attempt=2)],
+        ),
+        "a repair that does not help gives way to the next": (
+            [*ONE_STEP, REFUSED, REFUSED],
+            [RequestRepaired((IMAGES,)), call(3, attempt=3)],
+        ),
+        "a repair that works is kept": (
+            [*ONE_STEP, REFUSED, says("Done.")],
+            [RequestRepaired((ROLES,), kept=True), *succeeds("Done.")],
+        ),
+        "with no repair left the turn fails": (
+            [*ONE_STEP, *[REFUSED] * 3],
+            ends("failed", "2 attempts to repair"),
         ),
         "an overflow of the first message fails": (
             [*begun(), OVERFLOW],

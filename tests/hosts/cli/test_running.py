@@ -215,7 +215,7 @@ def test_a_resume_says_that_the_file_was_edited_and_takes_it_on_request(cli):
 def test_a_stopped_run_refuses_a_command_and_takes_it_as_text_after_a_space(cli):
     cli("run", "-m", "Go.", "--model", cli.script(["Done."]), "--run-id", "r1")
     assert "`playbill undo r1 --turn`" in cli("send", "r1", "/undo", code=2).stderr
-    for text in ("/compact", "/schedule in 1m Look.", "!touch x"):
+    for text in ("/schedule in 1m Look.", "!touch x"):
         assert "is not running" in cli("send", "r1", text, code=2).stderr
     cli("send", "r1", " /undo")
     cli("send", "r1", "/etc is a folder")
