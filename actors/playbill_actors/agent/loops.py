@@ -54,7 +54,9 @@ class Repetition:
     _stopped: bool = False
 
     def add(self, arguments: Json, ended: ToolFinished | ToolRefused) -> None:
-        failed = ended.status not in ("ok", "cancelled", "unknown")
+        if ended.status in ("cancelled", "unknown"):
+            return  # It has no result to compare, and being cut short does not end a loop.
+        failed = ended.status != "ok"
         output = _DURATION.sub("", ended.output) if failed else ended.output
         images = [image.data for image in ended.images] if isinstance(ended, ToolFinished) else []
         whole = json.dumps([ended.name, arguments, ended.status, output, images], sort_keys=True)

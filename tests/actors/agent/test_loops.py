@@ -7,6 +7,7 @@ from playbill_actors.agent.loops import Repetition
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.tools import ToolFinished
 from playbill_projections.run_state import RunState
+from tests.actors.models.test_cli import RUN, claude
 from tests.support.programs import bench, data_of  # noqa: F401
 
 EDIT = tool_call("edit_file", path="a.txt", old="absent", new="b")
@@ -91,3 +92,17 @@ def test_the_command_line_answers_continue_and_stop(cli):
     cli("resume", "r", code=1)
     assert len(cli.events(type="model.called")) == 40
     assert "failed 20 times" in cli.show()["failure"]["message"]
+
+
+def test_a_vendor_cli_that_repeats_a_failing_call_is_interrupted_told_and_then_stuck(cli):
+    body = """
+for _ in range(300):
+    use('Bash', command='make')
+    failed = {"type": "tool_result", "tool_use_id": "t", "is_error": True, "content": "No rule."}
+    say(type="user", message={"content": [failed]})
+succeed()
+"""
+    cli(*RUN, "--yes", env=claude(cli, body), code=3)
+    assert [request["kind"] for request in cli.show()["pending"]] == ["stuck"]
+    assert len(cli.events(type="tool.started")) == 21
+    assert "loop" in [event["data"]["why"] for event in cli.events(type="agent.told")]

@@ -129,3 +129,16 @@ def test_a_killed_check_runs_again_and_every_report_has_its_verdict(cli):
     cli("undo", "last")
     for command in (["show"], ["export", "--format", "md"], ["export", "--format", "html"]):
         assert "passed, and the run changed files afterwards" in cli(*command, "last").stdout
+
+
+def test_cancelling_the_turn_ends_its_check_which_has_then_not_passed(tmp_path):
+    with ModelServer(["Done."]) as server:
+        binding = Binding("openai/m", server.url)
+        given = ProgramInput(write(tmp_path / "w", {}), binding=binding, until="echo on; sleep 60")
+        with Task("chat", given) as task:
+            task.send("Go.")
+            next(event for event in task.outbox if event.type == "command.printed")
+            task.cancel()
+            ended = next(event for event in task.outbox if event.type == "turn.finished")
+    assert ended.data["status"] == "cancelled"
+    assert verdicts(task.wait()) == [(given.until, False, True)]

@@ -235,3 +235,17 @@ def test_without_postgresql_or_the_extra_the_commands_say_what_they_need(cli):
     env = cli.env | {"PLAYBILL_STORE": f"postgresql:///db?host={cli.root}"}
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert done.returncode == 2 and "pip install '.[fleet]'" in done.stderr
+
+
+def test_a_queued_task_is_held_to_its_check_and_to_a_later_one(cli, fleet):
+    model = cli.script(["Done."] * 6)
+    (run,) = fleet.submit("-m", "Go.", "--model", model, "--until", "true")
+    cli("worker", "--drain")
+    fleet.submit("--resume", run, "--until", "false")
+    cli("worker", "--drain")
+    shown = cli.show(run)
+    assert shown["status"] == "failed"
+    assert [(c["command"], c["passed"]) for c in shown["checks"]] == [
+        ("true", True),
+        ("false", False),
+    ]
