@@ -26,6 +26,7 @@ from playbill_events.run import (
 from playbill_events.settings import Settings
 from playbill_events.tools import PermissionDecided
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
+from playbill_projections.folding import folds_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
@@ -128,12 +129,15 @@ class RunState:
         span = datetime.fromisoformat(self.updated) - datetime.fromisoformat(self._live_since)
         return self._seconds_before + max(span.total_seconds(), 0.0)
 
-    def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
-        self.settings, self.configured_at = event.settings, record.seq
-        self.endpoints.add(event.settings.binding.base_url)
+    def _on_configure(self, record: Record, event: RunConfigured) -> None:
+        self._adopt(event.settings, record.seq)
+
+    def _adopt(self, settings: Settings, seq: int) -> None:
+        self.settings, self.configured_at = settings, seq
+        self.endpoints.add(settings.binding.base_url)
 
     def _open(self, record: Record, event: RunStarted | RunResumed) -> None:
-        self._configure(record, event)
+        self._adopt(event.settings, record.seq)
         self._seconds_before, self._live_since = self.seconds, record.time
         self.behaviour, self.epoch = event.behaviour, event.epoch
         self.status, self.reason, self.failure = "running", "", None
@@ -142,23 +146,19 @@ class RunState:
         if self.has(Change.FORK_ASKS_FOR_PARENT_FOLDER):
             self.parent_folders = tuple(folder for folder in self._inherited if folder != own)
 
-    def _start(self, record: Record, event: RunStarted) -> None:
+    def _on_start(self, record: Record, event: RunStarted) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
         self.program, self.tags = event.program, event.tags
         self._open(record, event)
 
-    def _resume(self, record: Record, event: RunResumed) -> None:
+    def _on_resume(self, record: Record, event: RunResumed) -> None:
         self.tags = tuple(dict.fromkeys(self.tags + event.tags))
         self.imported |= event.imported
         self._open(record, event)
 
-    def _fork(self, record: Record, event: RunForked) -> None:
-        self.id, self.uid, self.created, self.parent = (
-            event.id,
-            event.uid,
-            record.time,
-            event.parent,
-        )
+    def _on_fork(self, record: Record, event: RunForked) -> None:
+        self.id, self.uid, self.created = event.id, event.uid, record.time
+        self.parent = event.parent
         self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
         self._inherited, self.parent_folders = self._folders, ()
@@ -167,55 +167,55 @@ class RunState:
         self.updated = record.time
         self._seconds_before, self._live_since = self.seconds, ""
 
-    def _queue(self, record: Record, event: RunQueued) -> None:
+    def _on_queue(self, record: Record, event: RunQueued) -> None:
         self._pause(record)
         self.status, self.queued = "queued", event
 
-    def _finish(self, record: Record, event: RunFinished) -> None:
+    def _on_finish(self, record: Record, event: RunFinished) -> None:
         self._pause(record)
         self.status, self.reason, self.failure = event.outcome.value, event.reason, event.failure
 
-    def _conclude(self, record: Record, event: ProgramFinished) -> None:
+    def _on_conclude(self, record: Record, event: ProgramFinished) -> None:
         self.result = event
 
-    def _call(self, record: Record, event: ModelCalled) -> None:
+    def _on_call(self, record: Record, event: ModelCalled) -> None:
         self.calls += event.attempt == 1
         self.waits.evolve(record)
 
     def _wait(self, record: Record, event: Event) -> None:
         self.waits.evolve(record)
 
-    def _spend(self, record: Record, event: ModelReplied) -> None:
+    def _on_spend(self, record: Record, event: ModelReplied) -> None:
         model = event.message.origin
         self.usage += event.usage
         self.usage_by_model[model] = self.usage_by_model.get(model, Usage()) + event.usage
         self.call_ids.update(call.id for call in event.message.calls)
 
-    def _ask(self, record: Record, event: RequestOpened) -> None:
+    def _on_ask(self, record: Record, event: RequestOpened) -> None:
         self.pending[event.id] = Pending(record.actor, event)
         self.requests += 1
         self.unmet.evolve(event)
 
-    def _settle(self, record: Record, event: RequestAnswered | RequestClosed) -> None:
+    def _on_settle(self, record: Record, event: RequestAnswered | RequestClosed) -> None:
         self.pending.pop(event.id, None)
         self.unmet.evolve(event)
 
-    def _permit(self, record: Record, event: PermissionDecided) -> None:
+    def _on_permit(self, record: Record, event: PermissionDecided) -> None:
         self.unmet.evolve(event)
 
-    def _receive(self, record: Record, event: InputReceived) -> None:
+    def _on_receive(self, record: Record, event: InputReceived) -> None:
         if event.mode == "note":
             self.notes.append(event)
         else:
             self.inputs[event.id] = event
 
-    def _take(self, record: Record, event: InputTaken) -> None:
+    def _on_take(self, record: Record, event: InputTaken) -> None:
         self.inputs.pop(event.id, None)
 
-    def _base(self, record: Record, event: FilesBased) -> None:
+    def _on_base(self, record: Record, event: FilesBased) -> None:
         self.base = self.base or event
 
-    def _change(self, record: Record, event: FilesChanged) -> None:
+    def _on_change(self, record: Record, event: FilesChanged) -> None:
         if event.cause == "outside":
             return
         for change in event.changes:
@@ -228,37 +228,19 @@ class RunState:
             if event.unsure:
                 self._unsure[change.path] = event.unsure
         if self._unsure or self.file_notes:
-            self._note_files(record, event)
+            self._word_file_notes()
 
-    def _note_files(self, record: Record, event: FilesChanged | FilesNoted | RunNoted) -> None:
+    def _on_note_files(self, record: Record, event: FilesNoted | RunNoted) -> None:
         if not isinstance(event, RunNoted) or event.text.startswith(STOPPED):
             self.unrecorded.evolve(record)
-            caveats = (caveat.text for caveat in self.unrecorded.caveats())
-            self.file_notes = (*caveats, *unsure_notes(self._unsure.items()))
+            self._word_file_notes()
+
+    def _word_file_notes(self) -> None:
+        caveats = (caveat.text for caveat in self.unrecorded.caveats())
+        self.file_notes = (*caveats, *unsure_notes(self._unsure.items()))
 
 
-_FOLDS: dict[type, Json] = {
-    **dict.fromkeys(FOLDED, RunState._wait),
-    RunStarted: RunState._start,
-    RunResumed: RunState._resume,
-    RunConfigured: RunState._configure,
-    RunForked: RunState._fork,
-    RunQueued: RunState._queue,
-    RunFinished: RunState._finish,
-    ProgramFinished: RunState._conclude,
-    ModelCalled: RunState._call,
-    ModelReplied: RunState._spend,
-    RequestOpened: RunState._ask,
-    RequestAnswered: RunState._settle,
-    RequestClosed: RunState._settle,
-    PermissionDecided: RunState._permit,
-    InputReceived: RunState._receive,
-    InputTaken: RunState._take,
-    FilesBased: RunState._base,
-    FilesChanged: RunState._change,
-    FilesNoted: RunState._note_files,
-    RunNoted: RunState._note_files,
-}
+_FOLDS = dict.fromkeys(FOLDED, RunState._wait) | folds_of(RunState)
 
 
 def summarise(run: RunState) -> dict[str, Json]:
