@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, field, frozen
+from attrs import Factory, asdict, field, fields_dict, frozen
 
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
@@ -148,26 +148,10 @@ async def run_agent(
     _check(config)
     tools = None if config.tools is None else tuple(config.tools)
     spec = AgentSpec(tools=tools, schema=config.schema, instructions=config.instructions)
-    run_options = ProgramInput(
-        where.directory,
-        binding=config.binding,
-        run_id=where.run_id,
-        answers=where.answers,
-        home=where.home,
-        environ=where.environ,
-        yes=config.yes,
-        allow=config.allow,
-        deny=config.deny,
-        sandbox=config.sandbox,
-        when_asked=config.when_asked,
-        max_calls=config.max_calls,
-        max_tokens=config.max_tokens,
-        max_cost=config.max_cost,
-        timeout=config.timeout,
-        until=config.until,
-        patience=config.patience,
-        fallback=config.fallback,
-    )
+    # Each field that `ProgramInput` has too is passed on. The images go with the prompt instead.
+    given = asdict(config, recurse=False) | asdict(where, recurse=False)
+    shared = (given.keys() & fields_dict(ProgramInput).keys()) - {"images"}
+    run_options = ProgramInput(where.directory, **{name: given[name] for name in shared})
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
     prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))

@@ -10,9 +10,9 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.acp.agent import AcpAgent
 from playbill_hosts.acp.rpc import Peer
 from playbill_hosts.cli.context import home
-from playbill_hosts.cli.options import run_options
-from playbill_hosts.cli.serving import serve_options_of, until_signalled
+from playbill_hosts.cli.options import run_options, serve_options_of
 from playbill_hosts.pipes.descriptors import LineReader, Writer, private_stdio
+from playbill_hosts.terminal.headless import until_signalled
 
 FAREWELL = 15.0
 """Seconds for runs to stop, which is more than they need unless the editor has stalled."""

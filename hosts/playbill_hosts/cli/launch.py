@@ -11,7 +11,7 @@ from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.options import option, with_options
+from playbill_hosts.cli.options import control_timeout_option, option, with_options
 from playbill_hosts.terminal.headless import run_headless
 
 host_options = with_options(
@@ -22,13 +22,7 @@ host_options = with_options(
         option("--partial-control", is_flag=True, help="Take replies on a control socket."),
         option("--full-control", is_flag=True, help="Take any command on a control socket."),
         option("--control-socket", type=click.Path(path_type=Path), help="Where to listen."),
-        option(
-            "--control-timeout",
-            type=click.FloatRange(min=0),
-            default=3600.0,
-            metavar="SECONDS",
-            help="How long to wait for remote control; an hour by default.",
-        ),
+        control_timeout_option("to wait for remote control"),
         option(
             "--frontend", metavar="COMMAND", help="Start this as a frontend that speaks frames."
         ),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from attrs import evolve
 
 from playbill_actors.config.reading import parse_json, parse_toml, read_stdin, read_text
 from playbill_actors.runs.options import ProgramInput
@@ -12,6 +13,7 @@ from playbill_actors.runs.settings import rebind
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
+from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.cli.context import home, identity
 
 _PATH = click.Path(path_type=Path)
@@ -90,10 +92,24 @@ def program_input(**options: Any) -> ProgramInput:
     )
 
 
-def default_model(run_options: ProgramInput) -> Binding | None:
+def with_default_model(run_options: ProgramInput) -> ProgramInput:
     """A wizard's own model, under whatever the options say."""
-    chosen = identity().binding
-    return rebind(chosen, run_options.binding) if chosen else run_options.binding
+    if not (chosen := identity().binding):
+        return run_options
+    return evolve(run_options, binding=rebind(chosen, run_options.binding))
+
+
+def serve_options_of(program: str | None, options: dict[str, Any]) -> ServeOptions:
+    """One set of options for all the runs that `serve` or `acp` starts."""
+    if options["message"] is not None or options["message_file"] or options["images"]:
+        raise UsageError("Each run gets its message from its client. Leave out -m and --image.")
+    who, run_options = identity(), with_default_model(program_input(**options))
+    return ServeOptions(program or who.program or "chat", run_options, who.credentials)
+
+
+def control_timeout_option(until: str) -> Callable[..., Any]:
+    help = f"How long {until}; an hour by default."
+    return option("--control-timeout", type=_AMOUNT, default=3600.0, metavar="SECONDS", help=help)
 
 
 def pairs(given: tuple[str, ...], where: str) -> dict[str, str]:

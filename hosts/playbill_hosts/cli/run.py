@@ -3,11 +3,10 @@
 from typing import Any
 
 import click
-from attrs import evolve
 
 from playbill_hosts.cli.context import identity
 from playbill_hosts.cli.launch import host_options, is_steered, launch
-from playbill_hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.cli.options import program_input, run_options, with_default_model
 
 
 @click.command("run")
@@ -27,4 +26,4 @@ def command(program: str | None, **options: Any) -> int:
     has_work = run_options.message or run_options.values
     if program == "task" and not has_work and is_steered(options):
         program = "chat"
-    return launch(program, evolve(run_options, binding=default_model(run_options)), options)
+    return launch(program, with_default_model(run_options), options)

@@ -9,9 +9,8 @@ from attrs import evolve
 
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
-from playbill_hosts.cli.options import run_options
-from playbill_hosts.cli.serving import serve_options_of, until_signalled
-from playbill_hosts.terminal.headless import write_lines
+from playbill_hosts.cli.options import control_timeout_option, run_options, serve_options_of
+from playbill_hosts.terminal.headless import until_signalled, write_lines
 from playbill_hosts.web.listener import Listener, hosting
 
 
@@ -19,13 +18,7 @@ from playbill_hosts.web.listener import Listener, hosting
 @click.argument("program", required=False)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
 @click.option("--public-url", metavar="URL", help="The address of your own tunnel or proxy.")
-@click.option(
-    "--control-timeout",
-    type=click.FloatRange(min=0),
-    default=3600.0,
-    metavar="SECONDS",
-    help="How long a run waits for the browser; an hour by default.",
-)
+@control_timeout_option("a run waits for the browser")
 @run_options
 def command(
     program: str | None, port: int, public_url: str | None, control_timeout: float, **options: Any

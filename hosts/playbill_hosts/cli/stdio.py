@@ -7,7 +7,7 @@ from attrs import evolve
 
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import identity
-from playbill_hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.cli.options import program_input, run_options, with_default_model
 from playbill_hosts.pipes.descriptors import private_stdio
 from playbill_hosts.pipes.stdio import StdioFrontend
 from playbill_hosts.terminal.headless import run_headless
@@ -31,7 +31,7 @@ def command(program: str | None, resume: str | None, **options: Any) -> int:
     who, run_options = identity(), evolve(program_input(**options), resume=resume)
     if resume is None:
         program = program or who.program or "chat"
-        run_options = evolve(run_options, binding=default_model(run_options))
+        run_options = with_default_model(run_options)
     with private_stdio() as descriptors:
         return run_headless(
             program,

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from attrs import evolve
 
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_events.store.opening import find_run
 from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.options import default_model, program_input, run_options
+from playbill_hosts.cli.options import program_input, run_options, with_default_model
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import fleet_store
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
@@ -102,7 +101,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
     else:
         sources = [source_of(options["repo"] or str(options["folder"] or "."), Path())]
     program = options["program"] or identity().program or "task"
-    run_options = evolve(run_options, binding=default_model(run_options))
+    run_options = with_default_model(run_options)
 
     def plan_for(source: Source) -> "Plan":
         try:

@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TextIO
 
@@ -56,6 +56,18 @@ async def catching_signals(stop: Callable[[str], None]) -> AsyncIterator[list[in
             nursery.start_soon(listen, numbers)
             yield caught
             nursery.cancel_scope.cancel()
+
+
+def until_signalled(serve: Callable[[trio.Event], Awaitable[None]]) -> int:
+    """Run `serve`, whose event is set by a signal, and return the exit code."""
+
+    async def run() -> int:
+        stop = trio.Event()
+        async with catching_signals(lambda name: stop.set()) as caught:
+            await serve(stop)
+        return 128 + caught[0] if caught else 0
+
+    return trio.run(run)
 
 
 def run_headless(
