@@ -85,18 +85,14 @@ def test_a_wrong_argument_is_named(name, sent, said):
 
 
 DESCRIPTION = """
+@built_in("count_lines", "count:CountLines", "search", takes_patterns=True, alias="Wc")
 @frozen
 class CountArguments:
+    PURPOSE = "Count a file's lines."
+    HINT = "Count before you read."
+
     path: _Path
     most: Annotated[Count, "Stop here."] = 0
-
-
-BUILT_IN_TOOLS += (
-    ToolDescription(
-        "count_lines", "count:CountLines", "search", CountArguments, "Count a file's lines.",
-        takes_patterns=True, hint="Count before you read.", alias="Wc",
-    ),
-)
 """
 CODE = """
 from playbill_actors.tools.paths import locate
