@@ -6,7 +6,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.support.cli import is_alive, until
+from tests.support.cli import PATIENCE, is_alive, until
 from tests.support.model_server import ModelServer, call
 from tests.support.vendor_clis import KEY, VENDORS, loopback_only
 
@@ -206,3 +206,17 @@ def test_one_program_mixes_vendors_and_each_keeps_to_its_step_s_tools(cli, tmp_p
     assert [refusal["name"] for refusal in data(cli, "tool.refused")] == ["shell", "write_file"]
     assert "Review a.txt." in last_request(second)
     assert "LOOKS-GOOD" in last_request(third) and "cat a.txt" in last_request(third)
+
+
+@QUICK
+def test_a_cli_keeps_its_process_while_a_permission_waits_for_an_answer(cli, vendor):
+    with vendor.server(vendor.shell("echo x >> made"), "All done.") as server:
+        options = ("--model", vendor.backend, "--run-id", "r", "--when-asked", "wait")
+        run = cli.start("run", "-m", "Go", *options, env=vendor.environment(server))
+        hint = "`playbill answer r req-1=true`"
+        until(lambda: any(hint in note["text"] for note in data(cli, "run.noted", "r")))
+        cli("answer", "r", "req-1=true")
+        assert run.wait(PATIENCE) == 0
+
+    assert (cli.workspace / "made").read_text() == "x\n"
+    assert len(data(cli, "model.called")) == 1

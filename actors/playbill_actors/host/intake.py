@@ -23,6 +23,7 @@ from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome
 from playbill_projections.answering import how_to_answer
+from playbill_projections.text import one_line
 
 TICK = 0.2
 """Seconds between looks at the inbox and the clock."""
@@ -243,17 +244,19 @@ class Intake:
             if journal.run.seq != seq:
                 seq, since = journal.run.seq, trio.current_time()
             overdue = trio.current_time() - since > self._held.options.control_timeout
-            if (
-                overdue
-                and (port := self.frontends.live)
-                and is_patient(port)
-                and self._folds.at_rest
-            ):
-                journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
-                if len(self.frontends.waiting) == 1:
-                    self._broker.park_offered()
-                self._leave(port)
+            if overdue and (port := self.frontends.live) and is_patient(port):
+                self._time_out(port)
             self._park_if_stuck()
+
+    def _time_out(self, port: FrontendPort) -> None:
+        if not self._folds.at_rest:
+            for request in self._broker.offered:
+                self._explain_staying(request)
+            return
+        self._journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
+        if len(self.frontends.waiting) == 1:
+            self._broker.park_offered()
+        self._leave(port)
 
     def _park_if_stuck(self) -> None:
         parked = self._broker.parked
@@ -270,11 +273,10 @@ class Intake:
         """Say once why a run that waits for an agent's request does not park: it may be long."""
         if not request.call_id or request.id in self._explained:
             return
+        jobs = self._folds.agent_states.background.jobs.values()
         if self._is_vendors(request):
             why = "A vendor CLI cannot pause, so the run keeps its process"
-        elif any(
-            j.started.kind == "command" for j in self._folds.agent_states.background.jobs.values()
-        ):
+        elif any(job.started.kind == "command" for job in jobs):
             why = "A command runs in the background, so the run keeps its process"
         else:
             return
@@ -282,5 +284,5 @@ class Intake:
         run = self._journal.run
         hint = how_to_answer(run.id, request, [held.request for held in run.pending.values()])
         way = f"`playbill {hint}` answers it." if hint else "Stop it, and resume with --answers."
-        text = f"Waiting for {request.id}: {request.questions[0].prompt}\n{why}. "
+        text = f"Waiting for {request.id}: {one_line(request.questions[0].prompt, 400)}\n{why}. "
         self._journal.append(HOST, RunNoted(text + self._held.home.worded(way)))

@@ -113,7 +113,8 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         yield f"\nWaiting for {request['id']} ({request['kind']})"
         for question in request["questions"]:
             options = f" [{', '.join(question['options'])}]" if question["options"] else ""
-            yield f"  {question['id']}: {question['prompt']}{options}"
+            # It may be the model's text, which must not pass for a line of ours.
+            yield f"  {question['id']}: {question['prompt']}{options}".replace("\n", "\n    ")
         yield from (f"  | {line}" for line in request["detail"].splitlines())
     if saw := run.get("model_saw"):
         yield from _request_lines(saw)

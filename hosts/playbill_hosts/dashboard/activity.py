@@ -10,6 +10,7 @@ from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import Pane, duration, spread
 from playbill_projections.entries import AssistantEntry, ToolEntry, describe_call
 from playbill_projections.text import count, one_line
+from playbill_projections.unmet import unmet_lines
 from playbill_projections.waits import countdown, seconds_left
 
 _SPINNER = "◐◓◑◒"
@@ -60,7 +61,9 @@ class ActivityPane(Pane):
         hint = hint if view.live or not snapshot.pending else ""
         queued = [f"↳ queued: {one_line(text, 200)}" for text in snapshot.queued[:3]]
         queued += [f"↳ and {len(snapshot.queued) - 3} more"] * (len(snapshot.queued) > 3)
+        unmet = unmet_lines(snapshot.unmet, 3) if view.status != "running" else []
         return [
+            *(Text.assemble((f"Unmet: {line}", palette.warn)) for line in unmet),
             spread(left, Text.assemble((hint, muted)), width),
             *(Text.assemble((line, muted)) for line in queued),
         ]

@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 
-from playbill_actors.runs.listing import fold_run, summary_of
+from playbill_actors.runs.listing import summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_hosts.dashboard.services import DashboardServices
@@ -28,7 +28,6 @@ def _line(services: DashboardServices, name: str) -> str:
         info = services.store.named(name)[0]
         summary = summary_of(services.store, info)
         last = [record.event for record in services.store.records(info, max(info.head - 5, 0))]
-        unmet = fold_run(services.store, info).unmet.all
     except (PlaybillError, IndexError):
         return f"Run {name} cannot be read."
     why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
@@ -46,6 +45,7 @@ def _line(services: DashboardServices, name: str) -> str:
         outro = printable(head_and_tail(result.outro, 4000))
         lines[:0] = [f"  {line}".rstrip() for line in outro.splitlines()]
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
+    unmet = hosted.snapshot.unmet if hosted else ()
     lines += [f"Unmet: {line}" for line in unmet_lines(unmet, 8)]
     again = f"To go on: {services.name} resume {name}"
     if spent := next((each for each in summary["pending"] if "option" in each), None):

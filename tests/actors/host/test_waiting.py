@@ -216,12 +216,11 @@ def test_a_signal_to_the_server_leaves_a_permission_open(cli):
     assert (cli.workspace / "made").exists()
 
 
-def test_a_run_keeps_its_process_for_a_background_command_and_says_so(cli):
+@pytest.mark.parametrize("way", ["--when-asked wait", "--partial-control --control-timeout 0"])
+def test_a_run_keeps_its_process_for_a_background_command_and_says_so(cli, way):
     job = tool("shell", command="until test -e stop; do sleep 0.05; done", background=True)
     model = cli.script([job, ASK, DONE, DONE])
-    run = cli.start(
-        "run", "-m", "Go.", "--model", model, "--run-id", "r", "--yes", "--when-asked", "wait"
-    )
+    run = cli.start("run", "-m", "Go.", "--model", model, "--run-id", "r", "--yes", *way.split())
     assert "`playbill answer r colour=VALUE`" in cli.wait_for("run.noted", "r")["data"]["text"]
     Path(cli.workspace, "stop").touch()
     assert run.wait(PATIENCE) == 3

@@ -227,3 +227,15 @@ def test_bad_messages_get_errors_and_the_connection_goes_on(cli):
     assert "--model" in editor.call("session/new", cwd=str(cli.workspace))["message"]
     assert editor.call("initialize", protocolVersion=99)["protocolVersion"] == 1
     editor.quit()
+
+
+def test_a_signal_leaves_a_permission_open(cli):
+    editor = Editor(cli, "--model", cli.script([tool("shell", command="touch made"), "Done."]))
+    editor.new()
+    prompt = {"sessionId": editor.session, "prompt": [{"type": "text", "text": "Go."}]}
+    editor.write(id=1, method="session/prompt", params=prompt)
+    until(lambda: editor.read().get("method") == "session/request_permission")
+    editor.process.terminate()
+    editor.process.wait(PATIENCE)
+    shown = cli.show()
+    assert (shown["status"], shown["pending"][0]["kind"]) == ("waiting", "permission")

@@ -173,3 +173,17 @@ async def test_above_a_dialog_on_a_small_screen_the_usage_gives_way_to_the_steps
         await seat.misses("Usage")
         await seat.press("escape")
         await seat.sees("Usage")
+
+
+@piloted
+async def test_a_parked_permission_is_answered_and_the_ending_lists_what_went_unmet(cli):
+    turns = [tool("shell", command="rm a"), tool("shell", command="touch b"), "Done."]
+    options = ("--model", cli.script(turns), "--run-id", "r", "--deny", "shell(rm *)")
+    cli("run", "-m", "Go.", *options, "--when-asked", "wait", code=3)
+    async with dashboard(cli, run="r") as seat:
+        await seat.sees("Permission", "touch b")
+        await seat.press("y")
+        await seat.sees("Finished", "Denied by a rule: shell(rm a)")
+    assert (cli.workspace / "b").exists()
+    async with dashboard(cli, run="r") as seat:
+        await seat.sees("Unmet: Denied by a rule: shell(rm a)")

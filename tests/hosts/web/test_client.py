@@ -154,3 +154,16 @@ def test_a_damaged_run_is_shown_as_far_as_it_is_sound(cli, tab):
     tab.goto(f"{Served(cli).url}#/runs/cut")
     tab.get_by_text("The sound part.").first.wait_for()
     tab.get_by_text(f"damaged at event {kept + 1}").first.wait_for()
+
+
+def test_a_parked_run_shows_what_went_unmet_and_takes_a_secret(cli, tab):
+    key = {"id": "key", "prompt": "The key?", "sensitive": True}
+    turns = [tool("shell", command="echo '<b>'"), tool("ask", questions=[key]), "Thank you."]
+    options = ("--model", cli.script(turns), "--run-id", "r", "--deny", "shell")
+    cli("run", "-m", "Go.", *options, "--when-asked", "wait", code=3)
+    tab.goto(Served(cli).url + "#/runs/r")
+    tab.get_by_text("Denied by a rule: shell(echo '<b>')").wait_for()
+    tab.locator("input[type=password]").fill("a-secret-of-ours")
+    button(tab, "Answer").click()
+    tab.get_by_text("Thank you.").wait_for()
+    assert len(cli.events("r", "request.opened")) == 1
