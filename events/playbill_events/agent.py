@@ -31,6 +31,10 @@ class AgentPrompted(Event):
     images: tuple[Image, ...] = ()
     step: str = ""
     """The path of the step that prompts, if a program does."""
+    check: str = ""
+    """The command that the step holds this work to, if it can be known beforehand."""
+    test_command: str = ""
+    """The project's, if the program has one."""
 
 
 @stored_as("agent.briefed")
@@ -43,6 +47,8 @@ class AgentBriefed(Event):
     context_window: int
     delegated: bool = False
     """The back end runs its own tools, so a model call is a whole turn."""
+    guides: tuple[str, ...] = ()
+    """The paths of the guides and imports that `system` holds."""
 
 
 @stored_as("agent.told")
@@ -51,7 +57,7 @@ class AgentTold(Event):
     """Playbill itself said something to the model."""
 
     text: str
-    why: Literal["note", "repair", "length", "interrupted", "resumed", "loop", "check"]
+    why: Literal["note", "guide", "repair", "length", "interrupted", "resumed", "loop", "check"]
 
 
 @stored_as("input.taken")

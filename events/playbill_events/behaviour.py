@@ -97,6 +97,9 @@ class Change(Enum):
     BAD_SUMMARY_IS_ASKED_AGAIN = 3
     """A summary that is empty, refused or cut short is asked for again. It was used."""
 
+    AGENT_KNOWS_ITS_CHECK = 3
+    """A prompt names its step's check and the project's test command. It named neither."""
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

@@ -76,6 +76,15 @@ class ToolResult:
     images: tuple[Image, ...] = ()
 
 
+@frozen
+class Guide:
+    """A file of instructions for agents, as the model is given it."""
+
+    path: str
+    """Relative to the agent's folder, if it is in the repository."""
+    text: str
+
+
 Message: TypeAlias = UserMessage | AssistantMessage | ToolResult
 
 

@@ -112,3 +112,5 @@ class AgentSpec:
     name: str = ""
     guide_from: str = ""
     """A commit to take the project's guide from, when the files on disk are what is judged."""
+    role: str = ""
+    """Who the agent is, in place of the system prompt's first sentence."""

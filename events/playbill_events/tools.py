@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from attrs import Factory, frozen
 
 from playbill_events.base import Blob, Event, Json, stored_as
-from playbill_events.messages import Image
+from playbill_events.messages import Guide, Image
 
 ToolStatus: TypeAlias = Literal["ok", "error", "timeout", "cancelled", "unknown"]
 
@@ -140,6 +140,8 @@ class ToolFinished(Event):
     """More of the output, when the model got only its head and tail."""
     seen: FileSeen | None = None
     found: Found | None = None
+    guides: tuple[Guide, ...] = ()
+    """Those of folders that the agent had not touched before. An `AgentTold` gives it each."""
 
 
 @frozen

@@ -220,6 +220,10 @@ class Transcript:
                 slot.entry = evolve(slot.entry, exit_code=event.exit_code, found=event.found)
             slot.passing = ()
             _change(slot, record, status=event.status, output=event.output)
+        if isinstance(event, tools.ToolFinished) and event.guides:
+            names = some_names([guide.path for guide in event.guides])
+            texts = "\n\n".join(guide.text for guide in event.guides)
+            self._notice(record, f"Gave the agent {names}.", detail=texts)
 
     def _on_begin_step(self, record: Record, event: program.StepStarted) -> None:
         self._add(StepEntry(*_place(record), "started", event.title))

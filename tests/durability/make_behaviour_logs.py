@@ -41,6 +41,11 @@ def half_of_a_compound_rule(cli):
     run(cli, shell("echo alone"), "--allow", "shell(true && echo *)")
 
 
+@scene(Change.AGENT_KNOWS_ITS_CHECK)
+def a_step_with_a_check(cli):
+    run(cli, ["Done."], program='step = [{ agent = "Work.", until = "test -d ." }]')
+
+
 @scene(Change.READ_ONLY_DENIAL_OF_COMMANDS)
 def a_command_in_read_only_mode(cli):
     run(cli, shell("ls"), "--plan")

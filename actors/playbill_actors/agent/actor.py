@@ -71,11 +71,15 @@ class Agent(Actor):
     async def _brief(self) -> AgentBriefed:
         backend = self._model.backend()
         tools = {} if backend.delegated else await self._tools.toolbox(fresh=True)
+        system, guides = await system_prompt(
+            self._tools.context, self._state, delegated=backend.delegated
+        )
         return AgentBriefed(
-            await system_prompt(self._tools.context, delegated=backend.delegated),
+            system,
             tuple(tool.spec for tool in tools.values()),
             self._state.binding.context_window or backend.context_window(),
             backend.delegated,
+            guides=guides,
         )
 
     def effect_of(self, decided: Decided) -> Effect | None:

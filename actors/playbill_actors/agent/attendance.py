@@ -20,8 +20,16 @@ def attendance(context: ToolContext, *, delegated: bool) -> str:
             + ". Take a safe default and say so, or stop and say what you need."
         )
     if run_context.refuses("permission") and not rules.read_only:
-        lines.append(f"Nobody can grant a permission. {_what_is_allowed(rules)}")
+        lines.append(f"Nobody can grant a permission. {_what_is_allowed(rules, 'will be denied')}")
     return "\n".join([HEADING, *lines]) if lines else ""
+
+
+def without_asking(context: ToolContext) -> str:
+    """What needs no permission, for an agent whose other calls would reach a person."""
+    rules = context.rules
+    if context.run_context.refuses("permission") or rules.read_only:
+        return ""
+    return f"A person can grant a permission. {_what_is_allowed(rules, 'will wait for one')}"
 
 
 def is_out_of_date(system: str, section: str) -> bool:
@@ -29,13 +37,13 @@ def is_out_of_date(system: str, section: str) -> bool:
     return section not in system if section else f"{HEADING}\n" in system
 
 
-def _what_is_allowed(rules: Rules) -> str:
+def _what_is_allowed(rules: Rules, otherwise: str) -> str:
     denied = f" These are always denied: {some_names(rules.deny, NAMED_RULES)}." * bool(rules.deny)
     if rules.yes:
         return f"Your calls are granted without one.{denied}"
     if not rules.allow:
-        return f"You may read the workspace. Edits and commands will be denied.{denied}"
+        return f"You may read the workspace. Edits and commands {otherwise}.{denied}"
     return (
         "You may read the workspace, and make the calls that these rules allow: "
-        f"{some_names(rules.allow, NAMED_RULES)}. Any other call will be denied.{denied}"
+        f"{some_names(rules.allow, NAMED_RULES)}. Any other call {otherwise}.{denied}"
     )

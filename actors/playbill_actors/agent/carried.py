@@ -60,6 +60,10 @@ def _skills(agent: AgentState, room: int) -> str:
     return _titled(title, some_names(list(agent.known.skills), 30))
 
 
+def _guidance(agent: AgentState, room: int) -> str:
+    return agent.guidance.carried(room)
+
+
 CARRIED: tuple[Callable[[AgentState, int], str], ...] = (
     _request,
     _instructions,
@@ -69,6 +73,7 @@ CARRIED: tuple[Callable[[AgentState, int], str], ...] = (
     _files,
     _background,
     _skills,
+    _guidance,
 )
 """Each gives a paragraph or nothing. Its number is the most characters that it may take."""
 

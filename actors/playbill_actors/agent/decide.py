@@ -172,6 +172,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return step
     if agent.owes_reply and (told := agent.checking.feedback(agent.spec)):
         return told
+    if agent.owes_reply and agent.guidance.untold:
+        return agent.guidance.untold[0]
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
     delay = 0.0

@@ -4,16 +4,24 @@ import json
 import sys
 from datetime import date
 
-from playbill_actors.agent.attendance import attendance
-from playbill_actors.agent.guides import changed_skills, project_guide
+import trio
+
+from playbill_actors.agent.attendance import attendance, without_asking
+from playbill_actors.agent.guidance import check_sentence
+from playbill_actors.agent.guides import opening_guides, other_guides
 from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.surroundings import surroundings
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
 from playbill_actors.tools.catalog import offers, prompt_sections
 from playbill_actors.tools.protocol import ToolContext
+from playbill_projections.text import one_line, some_names
 
-ROLE = """\
-You are a software engineer working in a real repository, through tools. Everything you do is \
-recorded, and someone will review it.
+ROLE = "You are a software engineer working in a real repository, through tools."
+"""A program's `role` takes its place."""
+
+METHOD = """\
+Everything you do is recorded, and someone will review it.
 
 # How to work
 - Find out before you change anything: read the code involved, and how its neighbours do things.
@@ -43,18 +51,47 @@ A line of your reply that starts with a marker reaches whoever runs you: \
 not done: use it only if the task cannot be done at all."""
 
 
-async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
+AT_THE_START = "# When these instructions were written\n"
+
+
+async def system_prompt(
+    context: ToolContext, agent: AgentState, *, delegated: bool
+) -> tuple[str, tuple[str, ...]]:
+    """The prompt, and the paths of the guides in it.
+
+    What the agent's own work changes comes last, and is looked at again only if the rest has
+    changed too. So a conversation that is taken up again keeps the vendor's prompt cache.
+    """
+    guides, opening = await opening_guides(context, delegated=delegated), agent.guidance.opening
+    assert opening
+    notes, paths = [guide.text for guide in guides], tuple(guide.path for guide in guides)
+    system = await _settled(context, notes, opening.check, delegated)
+    if delegated:
+        return system, paths
+    system = f"{system}\n\n{AT_THE_START}"
+    if agent.brief and agent.brief.system.startswith(context.run_context.secrets.redact(system)):
+        return agent.brief.system, paths
+    lines = await trio.to_thread.run_sync(surroundings, context, _test_command(agent))
+    return system + "\n".join(filter(None, [without_asking(context), *lines])), paths
+
+
+def _test_command(agent: AgentState) -> str:
+    if agent.parent:
+        return _test_command(agent.parent)
+    return agent.guidance.opening.test_command if agent.guidance.opening else ""
+
+
+async def _settled(context: ToolContext, notes: list[str], check: str, delegated: bool) -> str:
     """A vendor CLI has a role, tools and project notes of its own, so it gets only the rest."""
     spec = context.spec
     if delegated:
-        # In an untrusted workspace the CLI is kept from loading any of the project's files.
-        loads_its_own = context.run_context.run.settings.trusted and not spec.guide_from
-        parts = [SIGNALS, "" if loads_its_own else await project_guide(context)]
+        parts = [spec.role, SIGNALS, *notes]
+        if others := some_names([one_line(path) for path in await other_guides(context)], 20):
+            parts.append(f"Before you work in a folder that has a guide, read it: {others}")
     else:
         advice = "".join(f"- {t.hint}\n" for t in BUILT_IN_TOOLS if t.hint and offers(spec, t.name))
-        parts = [ROLE, f"# Tools\n{advice}{CONDUCT}", SIGNALS, _place(context)]
-        parts.append(await project_guide(context))
-        parts += await prompt_sections(context, await changed_skills(context))
+        parts = [f"{spec.role or ROLE}\n{METHOD}", f"# Tools\n{advice}{CONDUCT}", SIGNALS]
+        parts += [_place(context), *notes, *prompt_sections(context)]
     parts.append(attendance(context, delegated=delegated))
     if context.rules.read_only:
         git = "" if delegated or not offers(spec, "shell") else " but git status, diff, log or show"
@@ -62,11 +99,10 @@ async def system_prompt(context: ToolContext, *, delegated: bool) -> str:
             "# Read-only\nYou may read and search files, but not change anything or run any "
             f"command{git}. Where changes are wanted, reply with a plan for them."
         )
-    elif (check := context.run_context.run.settings.until) and not spec.parent:
-        parts.append(
-            "# The check\nThis command is run for you after your last reply, and your work is "
-            f"done only when it passes:\n{check}"
-        )
+    elif not spec.parent:
+        check = check or context.run_context.run.settings.until or ""
+    if check:
+        parts.append(f"# The check\n{check_sentence(check)}")
     if spec.instructions:
         parts.append(f"# Standing rules\n{spec.instructions}")
     if spec.schema is not None:

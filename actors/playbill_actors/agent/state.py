@@ -7,6 +7,7 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.guidance import Guidance
 from playbill_actors.agent.known import Known
 from playbill_actors.agent.ladder import Ladder, Repairs
 from playbill_actors.agent.loops import Repetition
@@ -124,6 +125,7 @@ class AgentState:
     compacted: bool = False
     compacted_to: int = 1
     notes_seen: int = 0
+    guidance: Guidance = Factory(Guidance)
 
     turn: Turn | None = None
     last_turn: TurnFinished | None = None
@@ -233,6 +235,7 @@ class AgentState:
         )
 
     def evolve(self, event: Event) -> None:
+        self.guidance.evolve(event)
         self.known.evolve(event)
         if (fold := _FOLDS.get(type(event))) is not None:
             fold(self, event)

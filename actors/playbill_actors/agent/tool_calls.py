@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ from attrs import evolve
 
 from playbill_actors.agent.calls import decide_permission
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
+from playbill_actors.agent.guides import FolderGuides
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.permissions import parent_folders
@@ -23,7 +25,7 @@ from playbill_actors.tools.protocol import (
     ToolOutcome,
     outcome_unknown,
 )
-from playbill_events.messages import ToolCall
+from playbill_events.messages import Guide, ToolCall
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.settings import AgentSpec
 from playbill_events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
@@ -36,6 +38,7 @@ class ToolCaller:
     def __init__(self, context: ToolContext, state: AgentState) -> None:
         self.context, self._context, self._state = context, context.run_context, state
         self._toolbox: dict[str, Tool] | None = None
+        self._guides = FolderGuides(context)
 
     async def toolbox(self, *, fresh: bool = False) -> dict[str, Tool]:
         if self._toolbox is None or fresh:
@@ -81,6 +84,7 @@ class ToolCaller:
     async def perform(self, state: CallState, recover: bool, scope: trio.CancelScope) -> None:
         call, inspected, files = state.call, state.inspected, self._context.files
         assert inspected
+        guides = await self._new_guides(call, inspected)
         watch = await files.begin(self._written(inspected)) if inspected.mode == "write" else None
         outcome = None
         with scope:
@@ -106,11 +110,21 @@ class ToolCaller:
             outcome.full,
             outcome.seen,
             outcome.found,
+            guides=guides,
         )
         if watch is None:
             self.context.log(*outcome.events, finished)
         else:
             await files.end(watch, self._state.path, *outcome.events, finished, call_id=call.id)
+
+    async def _new_guides(self, call: ToolCall, inspected: ToolInspected) -> tuple[Guide, ...]:
+        """Read before the call, so that the agent is not given a guide that it has just written."""
+        brief = self._state.brief
+        if brief is None or call.name == "load_skill":
+            return ()
+        given = chain(brief.guides, self._state.guidance.guides)
+        room = max(brief.context_window * CHARACTERS_PER_TOKEN // 8, 2000)
+        return tuple(await self._guides.touched(inspected.accesses, given, room))
 
     def _written(self, inspected: ToolInspected) -> list[Path] | None:
         """The only files that a call can change, if that is known."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences
+from playbill_actors.config.roots import is_checkout
 from playbill_actors.permissions.rules import parse_rule, seen_from
 from playbill_events.settings import Rules
 
@@ -30,17 +31,13 @@ def _folders(workspace: Path) -> list[tuple[Path, tuple[str, ...]]]:
     """Each folder that may have settings, with the names that lead from it to the workspace."""
     above = (workspace, *workspace.parents)
     found = [(workspace, workspace.parts[:0])]
-    for top in filter(_is_checkout, above):
+    for top in filter(is_checkout, above):
         for checkout in (top, *_main_worktree(top)):
             for folder in above[: above.index(top) + 1]:
                 found.append(
                     (checkout / folder.relative_to(top), workspace.relative_to(folder).parts)
                 )
     return list(dict.fromkeys(found))
-
-
-def _is_checkout(folder: Path) -> bool:
-    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
 
 
 def _main_worktree(top: Path) -> list[Path]:

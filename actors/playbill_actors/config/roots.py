@@ -5,6 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def is_checkout(folder: Path) -> bool:
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git/HEAD")
+
+
+def top_of(folder: Path, home: str) -> Path:
+    """The top of the repository that holds a resolved folder, or else the folder itself.
+
+    A repository of dotfiles does not make all of the user's home one project.
+    """
+    top = next(filter(is_checkout, (folder, *folder.parents)), folder)
+    return folder if home and Path(os.path.realpath(home)).is_relative_to(top) else top
+
+
 def root_of(workspace: Path, directory: Path) -> Path:
     """The workspace, resolved, or the worktree or copy that stands in for it around `directory`."""
     workspace, directory = Path(os.path.realpath(workspace)), Path(os.path.realpath(directory))

@@ -196,7 +196,7 @@ def _try_defaults(
     defaults = [each.default for name, each in program.inputs.items() if name not in given]
     roots = {reference[0] for reference in references_in(defaults)}
     if "project" in roots and "flags" not in roots and workspace.is_dir():
-        from playbill_actors.programs.detect import detect
+        from playbill_actors.workspace.detect import detect
 
         context = {
             "project": asdict(detect(workspace)) | dict(project),

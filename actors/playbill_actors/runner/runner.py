@@ -37,7 +37,7 @@ class Runner(Actor):
     async def look(self, look: Lookup) -> None:
         match look:
             case Detect():
-                from playbill_actors.programs.detect import detect
+                from playbill_actors.workspace.detect import detect
 
                 found = await trio.to_thread.run_sync(detect, self.context.workspace)
                 self.context.journal.append(PROGRAM, found)

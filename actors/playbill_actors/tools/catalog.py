@@ -1,12 +1,11 @@
 """The tools that one agent is offered, and what its system prompt says of them."""
 
-from collections.abc import Container
 from fnmatch import fnmatchcase
 from functools import partial
-from pathlib import Path
 from pkgutil import resolve_name
 
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS
+from playbill_actors.tools.on_offer import kinds_on_offer, skills_on_offer
 from playbill_actors.tools.protocol import Tool, ToolContext
 from playbill_events.settings import AgentSpec
 
@@ -38,17 +37,16 @@ def _may_use_mcp(spec: AgentSpec) -> bool:
     return spec.tools is None or any(name.startswith(("mcp", "*")) for name in spec.tools)
 
 
-async def prompt_sections(context: ToolContext, doubted: Container[Path] = ()) -> list[str]:
-    """The skills and subagents on offer, less the skills in `doubted` files."""
+def prompt_sections(context: ToolContext) -> list[str]:
+    """The skills and subagents on offer, and what the MCP servers say of themselves."""
     sections = []
-    found = context.services.skills.values() if offers(context.spec, "load_skill") else ()
-    if skills := [skill for skill in found if skill.path not in doubted]:
+    if offers(context.spec, "load_skill") and (skills := skills_on_offer(context).values()):
         lines = "".join(f"\n- {skill.name}: {skill.description}" for skill in skills)
         sections.append(
             f"# Skills\nWhen one fits the task, call load_skill before you start.{lines}"
         )
     if offers(context.spec, "spawn_agent"):
-        kinds = context.services.kinds.values()
+        kinds = kinds_on_offer(context).values()
         lines = "".join(f"\n- {kind.name}: {kind.description}" for kind in kinds)
         sections.append(f"# Kinds of subagent{lines}")
     if connections := context.services.connections.values():

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,17 +12,31 @@ from attrs import frozen
 
 from playbill_actors.config.nesting import check_yaml
 from playbill_actors.config.reading import read_text
+from playbill_actors.config.roots import top_of
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 
 MAX_BYTES = 200_000
 MAX_DESCRIPTION = 1024
+MAX_KEYS = 1000
+MANUAL = "disable-model-invocation"
+"""The flag of a skill that only a person may start."""
 
 T = TypeVar("T")
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-_PROSE = re.compile(r"^(description:[ \t]+)([^\s\"'|>].*: .*)$", re.MULTILINE)
+_KEY = re.compile(r"^(\w[\w-]*)[ \t]*:[ \t]*", re.MULTILINE)
+_KNOWN_KEYS = frozenset(
+    {
+        *("name", "description", "when_to_use", "tools", "disallowedTools", "allowed-tools"),
+        *("model", "effort", "read_only", "permissionMode", "color", "skills", "hooks", "memory"),
+        *("mcpServers", "maxTurns", "disable-model-invocation", "user-invocable", "argument-hint"),
+        *("license", "version", "author", "compatibility", "metadata"),
+    }
+)
+_TRUTH = {"": False, "false": False, "no": False, "off": False}
+_TRUTH |= {"true": True, "yes": True, "on": True}
 
 
 @frozen
@@ -30,6 +46,11 @@ class Definition:
     description: str
     body: str
     header: Json
+
+    def flag(self, key: str) -> bool:
+        if (truth := _TRUTH.get(str(self.header.get(key, "")).lower())) is None:
+            raise UsageError(f"{self.path}: {key} must be true or false.")
+        return truth
 
 
 @frozen
@@ -43,45 +64,90 @@ class SearchFolder:
 
 def read_definition(path: Path, default_name: str) -> Definition:
     """Raises UsageError, naming the file and the cause."""
-    import yaml
-
     if not path.is_file():
         raise UsageError(f"{path} is not a file.")
     if (parts := _HEADER.match(read_text(path, MAX_BYTES))) is None:
         raise UsageError(f"{path} has no header. Start it with name and description between ---.")
-    # A colon in a plain description is not YAML, yet is common, and other agents take it.
-    source = _PROSE.sub(lambda m: m[1] + "'" + m[2].replace("'", "''") + "'", parts[1])
+    header, body = _read_header(path, parts[1]), parts[2].strip()
+    name = header.get("name") or default_name
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .:-]{0,63}", name):
+        raise UsageError(f"{path}: the name must be at most 64 letters, digits and hyphens.")
+    about = [header.get("description") or _first_paragraph(body), header.get("when_to_use", "")]
+    if not all(isinstance(text, str) for text in about) or not about[0].strip():
+        raise UsageError(f"{path}: the header needs a description, which says when to use it.")
+    return Definition(path, name, " ".join(" ".join(about).split())[:MAX_DESCRIPTION], body, header)
+
+
+def _first_paragraph(body: str) -> str:
+    return re.sub(r"(?m)^#.*", "", body).strip().partition("\n\n")[0]
+
+
+def _read_header(path: Path, source: str) -> dict[str, Json]:
+    import yaml
+
     try:
-        check_yaml(source)
-        header = yaml.load(source, yaml.BaseLoader)
+        header = _load(source)
     except (yaml.YAMLError, ValueError) as error:
+        if isinstance(error, yaml.YAMLError) and "description" in (header := _key_by_key(source)):
+            return dict(header)
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 2}" if mark else ""
         cause = getattr(error, "problem", None) or " ".join(str(error).split())
         raise UsageError(f"{path}{where}: the header is not valid YAML ({cause}).") from None
     if not isinstance(header, dict):
         raise UsageError(f"{path}: the header must hold `key: value` lines.")
-    name, description = header.get("name") or default_name, header.get("description")
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise UsageError(f"{path}: the name must be at most 64 letters, digits and hyphens.")
-    if not isinstance(description, str) or not description.strip():
-        raise UsageError(f"{path}: the header needs a description, which says when to use it.")
-    description = " ".join(description.split())[:MAX_DESCRIPTION]
-    return Definition(path, name, description, parts[2].strip(), header)
+    if not isinstance(header.get("description", ""), str):
+        # YAML takes `[Beta]` for a list, and an indented `Use when: …` for a table.
+        header["description"] = _key_by_key(source).get("description")
+    return header
+
+
+def _load(source: str) -> Json:
+    import yaml
+
+    check_yaml(source)
+    return yaml.load(source, yaml.BaseLoader)
+
+
+def _key_by_key(source: str) -> dict[str, Json]:
+    """Many headers are not YAML, yet other agents take them. Each bad value is kept as text.
+
+    A description often runs over unindented lines such as `user: …`, so only a known key ends it.
+    """
+    import yaml
+
+    keys: list[re.Match[str]] = []
+    for key in islice(_KEY.finditer(source), MAX_KEYS):
+        if key[1] in _KNOWN_KEYS or not keys or keys[-1][1] != "description":
+            keys.append(key)
+    header: dict[str, Json] = {}
+    for key, after in zip(keys, [*keys[1:], None], strict=False):
+        text = source[key.end() : after.start() if after else None]
+        header[key[1]] = text.replace("\\n", " ").strip()
+        with suppress(yaml.YAMLError, ValueError):
+            (value,) = _load(f"key: {text}").values()
+            if isinstance(value, str) or key[1] != "description":
+                header[key[1]] = value
+    return header
 
 
 def finder(context: RunContext, kind: str) -> list[SearchFolder]:
     """The usual folders for `skills` or `agents`. The first to have a name gives it."""
-    boundary = None if context.run.settings.trusted else context.workspace.resolve()
+    home, workspace = context.environ.get("HOME", ""), context.workspace.resolve()
     shared = (".agents", ".claude") if kind == "skills" else (".claude",)
-    project = [
-        SearchFolder(context.workspace / name / kind, boundary) for name in (".playbill", *shared)
-    ]
+    top = top_of(workspace, home)
+
+    def shipped(folder: Path, boundary: Path | None) -> list[SearchFolder]:
+        return [SearchFolder(folder / name / kind, boundary) for name in (".playbill", *shared)]
+
     user = [SearchFolder(context.home.config / kind)]
-    if home := context.environ.get("HOME"):
-        user += [SearchFolder(Path(home, name, kind)) for name in shared]
+    user += [SearchFolder(Path(home, name, kind)) for name in shared if home]
+    # Trust is given to a workspace, and not to the folders above it.
+    above = [s for up in workspace.parents if up.is_relative_to(top) for s in shipped(up, top)]
+    if context.run.settings.trusted:
+        return shipped(workspace, None) + user + above
     # What a stranger's repository ships may not take the place of the user's own.
-    return user + project if boundary else project + user
+    return user + shipped(workspace, top) + above
 
 
 def gather(
@@ -111,14 +177,24 @@ def skill_files(folder: Path) -> list[Path]:
     return []
 
 
+def _grouped_skill_files(folder: Path) -> list[Path]:
+    """Also the skills one level down, in a folder that is no skill itself."""
+    found = skill_files(folder)
+    skills = {path.parent for path in found}
+    grouped = sorted(folder.glob("*/*/SKILL.md"))
+    return found + [path for path in grouped if skills.isdisjoint(path.parents)]
+
+
 def read_skill(path: Path) -> Definition:
-    return read_definition(path, path.parent.name)
+    skill = read_definition(path, path.parent.name)
+    skill.flag(MANUAL)
+    return skill
 
 
 def find_skills(context: RunContext) -> dict[str, Definition]:
     given = [SearchFolder(Path(folder)) for folder in context.run.settings.skills]
     found: dict[str, Definition] = {}
     places = given + finder(context, "skills")
-    for skill in gather(context, places, skill_files, lambda path, _: read_skill(path)):
+    for skill in gather(context, places, _grouped_skill_files, lambda path, _: read_skill(path)):
         found.setdefault(skill.name, skill)
     return found

@@ -2,13 +2,16 @@
 
 import os
 from functools import cached_property
+from pathlib import Path
 
 import trio
 
+from playbill_actors.config.roots import top_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import Definition, find_skills
 from playbill_actors.tools.mcp_config import ServerConfig, find_servers
 from playbill_actors.tools.mcp_servers import McpConnection
+from playbill_actors.tools.project_files import CommittedFiles, ProjectFiles
 from playbill_actors.tools.subagents import Kind, find_kinds
 from playbill_actors.triggers.keeping import Triggers
 
@@ -24,6 +27,13 @@ class ToolServices:
         """Held while a file is rewritten: parallel agents may edit the same one."""
         self.roots: dict[str, str] = {}
         """What counts as the workspace, for each folder that an agent works in."""
+        self._projects: dict[tuple[Path, str], ProjectFiles] = {}
+
+    def project_files(self, folder: Path, commit: str) -> ProjectFiles:
+        """The repository around a folder: as the commit has it, if one is named."""
+        top = top_of(folder.resolve(), self._context.environ.get("HOME", ""))
+        files = CommittedFiles(top, commit) if commit else ProjectFiles(top)
+        return self._projects.setdefault((top, commit), files)
 
     @cached_property
     def skills(self) -> dict[str, Definition]:

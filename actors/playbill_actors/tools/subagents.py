@@ -1,18 +1,47 @@
 """The kinds of subagent that Markdown files define."""
 
+import os
 import re
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve, frozen
 
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.tools.definitions import SearchFolder, finder, gather, read_definition
-from playbill_events.base import Json
+from playbill_actors.tools.definitions import (
+    Definition,
+    SearchFolder,
+    finder,
+    gather,
+    read_definition,
+)
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
-from playbill_projections.text import suggestion
+from playbill_projections.text import some_names, suggestion
+
+_ALSO_CALLED = {
+    "MultiEdit": "edit_file",
+    "NotebookEdit": "edit_file",
+    "NotebookRead": "read_file",
+    "LS": "glob",
+    "Task": "spawn_agent",
+    "Agent": "spawn_agent",
+    "Skill": "load_skill",
+    "AskUserQuestion": "ask",
+    **dict.fromkeys(("TaskCreate", "TaskUpdate", "TaskList", "TaskGet"), "update_tasks"),
+}
+"""Claude Code's further names, beside each tool's own alias."""
+_OURS = {
+    name.lower(): ours
+    for name, ours in (
+        *_ALSO_CALLED.items(),
+        *((name, tool.name) for tool in BUILT_IN_TOOLS for name in (tool.name, tool.alias) if name),
+    )
+}
+_NO_DEFINITIONS = ("README", "LICENSE", "CHANGELOG", "CONTRIBUTING", "AGENTS", "CLAUDE")
+_LISTED = re.compile(r"""[^\s,;()\[\]"']+(?:\([^()]*\))?""")
 
 _ROLE = (
     "You are a subagent. Another agent gave you this task and sees only your last reply, so put "
@@ -22,12 +51,17 @@ _ROLE = (
 
 @frozen
 class Kind:
+    """A kind of subagent."""
+
     name: str
     description: str
     instructions: str = ""
     tools: tuple[str, ...] | None = None
     model: str | None = None
     read_only: bool = False
+    without: tuple[str, ...] = ()
+    path: Path | None = None
+    """The file that defines it, unless it is built in."""
 
 
 GENERAL = Kind("general", "Any task, with the same tools as you.")
@@ -37,43 +71,76 @@ _EXPLORE = Kind(
     "Search widely, read what matters, and report facts with their paths and line numbers.",
     ("read_file", "grep", "glob"),
 )
+BUILT_IN_KINDS = {kind.name: kind for kind in (GENERAL, _EXPLORE)}
 
 
 def find_kinds(context: RunContext) -> dict[str, Kind]:
     found: dict[str, Kind] = {}
-    defined = gather(context, finder(context, "agents"), lambda f: sorted(f.glob("*.md")), _read)
-    for kind in (*defined, GENERAL, _EXPLORE):
+    doubts: dict[str, list[str]] = {}
+    defined = gather(context, finder(context, "agents"), _files, partial(_read, doubts=doubts))
+    for kind in (*defined, *BUILT_IN_KINDS.values()):
         found.setdefault(kind.name, kind)
+    # One warning for each tool: a whole set of definitions may name it.
+    for doubt, files in doubts.items():
+        context.warn_once(f"{some_names(files, 2)}: {doubt}")
     return found
 
 
-def _read(path: Path, search: SearchFolder) -> Kind:
+def _files(folder: Path) -> list[Path]:
+    """At any depth, the nearest first. A linked folder is entered only at the top."""
+    inner = (path for path in folder.glob("[!.]*") if os.path.isdir(path))
+    found = [*folder.glob("*.md"), *(path for each in inner for path in each.rglob("*.md"))]
+    wanted = (path for path in found if path.stem not in _NO_DEFINITIONS)
+    return sorted(wanted, key=lambda path: (len(path.parts), path))
+
+
+def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kind:
     definition = read_definition(path, path.stem)
-    model, read_only = (definition.header.get(key, "") for key in ("model", "read_only"))
-    if not isinstance(model, str):
+    if not isinstance(model := definition.header.get("model", ""), str):
         raise UsageError(f"{path}: model must be BACKEND/NAME.")
-    if not isinstance(read_only, str) or read_only.lower() not in ("", "true", "false"):
-        raise UsageError(f"{path}: read_only must be true or false.")
+    read_only = definition.flag("read_only") or definition.header.get("permissionMode") == "plan"
     # A model can be a program to start or another place to send the code, so it needs trust.
     chosen = model if "/" in model and search.boundary is None else None
-    tools = _tools(path, definition.header.get("tools"))
-    about = (definition.name, definition.description, definition.body)
-    return Kind(*about, tools, chosen, read_only.lower() == "true")
+    listed = _listed(definition, "tools")
+    for doubt in filter(None, map(_doubt, listed or ())):
+        doubts.setdefault(doubt, []).append(os.path.relpath(path, search.folder.parent))
+    return Kind(
+        definition.name,
+        definition.description,
+        definition.body,
+        None if listed is None else _patterns(listed),
+        chosen,
+        read_only,
+        without=_patterns(_listed(definition, "disallowedTools") or []),
+        path=path,
+    )
 
 
-def _tools(path: Path, listed: Json) -> tuple[str, ...] | None:
-    if listed is None or listed == "":
+def _listed(definition: Definition, key: str) -> list[str] | None:
+    if (listed := definition.header.get(key, "")) == "":
         return None
-    names = re.findall(r"[^\s,]+", listed) if isinstance(listed, str) else listed
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise UsageError(f"{path}: tools must be a list of names.")
-    for name in names:
-        if re.fullmatch(r"[a-z_]+", name) and not name.startswith(("mcp__", *TOOL_NAMES)):
-            raise UsageError(
-                f"{path}: there is no tool {name!r}. {suggestion(name, [*TOOL_NAMES])}"
-            )
-    ours = {tool.alias: tool.name for tool in BUILT_IN_TOOLS if tool.alias}
-    return tuple(ours.get(name, name) for name in names)
+    if isinstance(listed, dict) or not all(isinstance(name, str) for name in listed):
+        raise UsageError(f"{definition.path}: {key} must be a list of names.")
+    text = listed if isinstance(listed, str) else ",".join(listed)
+    return [name for name in _LISTED.findall(text) if name != "-"]
+
+
+def _patterns(listed: list[str]) -> tuple[str, ...]:
+    """Our names for the tools. `mcp__SERVER` stands for each of that server's."""
+    names = [_OURS.get(name.lower(), name) for name in (each.partition("(")[0] for each in listed)]
+    servers = [f"{name}__*" for name in names if name.startswith("mcp__") and name.count("__") == 1]
+    return tuple(dict.fromkeys(names + servers))
+
+
+def _doubt(listed: str) -> str:
+    name, narrowed, _ = listed.partition("(")
+    if name.lower() in _OURS:
+        whole = f"{listed} gives all of {_OURS[name.lower()]}. Narrow it with a deny rule."
+        return whole if narrowed else ""
+    if name.startswith("mcp__") or "*" in name:
+        return ""
+    hint = suggestion(name, [*TOOL_NAMES]) if name.islower() else ""
+    return f"there is no tool {name!r}, so the subagent goes without. {hint}".strip()
 
 
 def child_spec(
@@ -92,6 +159,7 @@ def child_spec(
         parent,
         binding=own,
         tools=tools,
+        without=parent.without + kind.without,
         rules=parent.rules + Rules(read_only=kind.read_only),
         budget=Budget(),
         schema=None,

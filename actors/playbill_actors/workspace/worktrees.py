@@ -52,7 +52,7 @@ def open_worktree(workspace: Path, run_id: str, home: Home) -> tuple[Path, list[
             str(folder),
             head,
         )
-        git(folder, "reset", "--quiet", "--hard", config=_without_filters(folder))
+        git(folder, "reset", "--quiet", "--hard", config=without_filters(folder))
         missing = evolve(repository, folder=repository.top).fill_submodules(head, folder, {})
         (folder / repository.prefix).mkdir(parents=True, exist_ok=True)
     except (GitError, OSError) as error:
@@ -97,7 +97,7 @@ def leave_branch(
 
 def _changed(folder: Path) -> list[str]:
     """The files that differ from HEAD, or are new."""
-    config = _without_filters(folder)
+    config = without_filters(folder)
     git(
         folder,
         "update-index",
@@ -130,7 +130,7 @@ def _changed_submodules(folder: Path) -> list[str]:
 
 
 def _commit(folder: Path, message: str, but: list[str]) -> None:
-    config = _without_filters(folder)
+    config = without_filters(folder)
 
     def on_paths(*command: str, paths: list[str]) -> None:
         listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
@@ -151,7 +151,7 @@ def _commit(folder: Path, message: str, but: list[str]) -> None:
     git(folder, "update-ref", "-m", message, "HEAD", made.decode().strip())
 
 
-def _without_filters(folder: Path) -> list[str]:
+def without_filters(folder: Path) -> list[str]:
     """Settings that switch off the filters which the repository itself configures."""
     words = os.fsdecode(git(folder, "config", "--list", "--show-scope", "--name-only", "-z"))
     pairs = zip(words.split("\0")[::2], words.split("\0")[1::2], strict=False)

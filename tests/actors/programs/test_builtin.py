@@ -80,7 +80,7 @@ def test_task_starts_without_the_template_and_schema_libraries(cli):
         f"binding = Binding({cli.script(['Hi.'])!r});"
         "orders = ProgramInput('.', binding=binding, message='{{ 7*7 }}');"
         "assert run_program_sync('task', orders).outputs == {'text': 'Hi.'};"
-        "print({'jinja2', 'jsonschema', 'playbill_actors.programs.detect'} & set(sys.modules))"
+        "print({'jinja2', 'jsonschema'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=cli.workspace, capture_output=True)
     assert done.stdout == b"set()\n", done.stderr

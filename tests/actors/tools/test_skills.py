@@ -1,5 +1,6 @@
 import pytest
 
+from playbill_actors.tools.definitions import read_skill
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted
 from tests.support.folders import git, repository, write
@@ -78,3 +79,41 @@ def test_fetching_a_skill_under_a_git_hook_leaves_the_hooks_repository_alone(ben
     monkeypatch.setenv("GIT_INDEX_FILE", str(index))
     assert bench.one(load("a"), skills=[origin.as_uri()]).output.endswith("Text.")
     assert index.read_bytes() == before
+
+
+def test_a_skill_that_only_a_person_may_start_is_not_offered(bench):
+    manual = "---\ndescription: Ships it.\ndisable-model-invocation: true\n---\nDeploy.\n"
+    bench.write({".claude/skills/deploy/SKILL.md": manual})
+    bench.calls()
+    assert "load_skill" not in bench.requests[0].tools
+    bench.write({".claude/skills/notes/SKILL.md": skill("notes")})
+    assert bench.one(load("deploy")).status == "invalid" and not bench.exposes("Ships it")
+
+
+def test_skills_are_found_in_groups_and_at_the_repositorys_top(bench):
+    files = {".claude/skills/ops/a/SKILL.md": skill("a", "Run ${CLAUDE_SKILL_DIR}/go.sh")}
+    files |= {"pkg/.claude/skills/b/SKILL.md": skill("b")}
+    files |= {"pkg/.claude/skills/b/sample/SKILL.md": skill("sample")}
+    top = repository(bench.workspace, files)
+    bench.workspace = top / "pkg"
+    assert f"Run {top}/.claude/skills/ops/a/go.sh" in bench.one(load("a")).output
+    assert "start.\n- b: About b.\n- a: About a.\n\n" in bench.requests[0].system
+
+
+@pytest.mark.parametrize(
+    ("header", "description"),
+    [
+        ("description: Use when: asked", "Use when: asked"),
+        ('description: Do:\\n<a>\nuser: "Hi"\n</a>\nmodel: x', 'Do: <a> user: "Hi" </a>'),
+        ("description: One\ntwo.\ncolor: red", "One two."),
+        ('description: "Quoted" and more', '"Quoted" and more'),
+        ("description: [Beta]", "[Beta]"),
+        ("description:\n  Use when: asked", "Use when: asked"),
+        ("description: >\n  One\n  two.\nargument-hint: [a] [b]", "One two."),
+        ("description: One.\nwhen_to_use: Two.", "One. Two."),
+        ("name: a", "The first paragraph."),
+    ],
+)
+def test_a_header_is_read_as_people_write_it(tmp_path, header, description):
+    write(tmp_path, {"a/SKILL.md": f"---\n{header}\n---\n# A\nThe first\nparagraph.\n\nMore."})
+    assert read_skill(tmp_path / "a/SKILL.md").description == description

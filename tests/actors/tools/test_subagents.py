@@ -1,5 +1,7 @@
+import re
 import threading
 
+import pytest
 import trio
 
 from playbill_actors.agent import actor, entry
@@ -122,3 +124,24 @@ def test_cancelling_the_parent_ends_its_children_and_their_commands(bench):
     assert bench.run(model, yes=True, hooks={"frontends": [Canceller()]}).outcome == "aborted"
     assert [event.status for event in bench.events(AgentFinished)] == ["aborted"] * 3
     assert not any(map(is_alive, pids.read_text().split()))
+
+
+@pytest.mark.parametrize(
+    ("lines", "tools"),
+    [
+        ("tools: Read, MultiEdit, Task, Teleport", ["read_file", "edit_file", "spawn_agent"]),
+        ("tools:\n  - read\n  - Bash(git diff:*, git log:*)", ["read_file", "shell"]),
+        ('tools: ["Read", "Write", "Grep"]\ndisallowedTools: Write', ["read_file", "grep"]),
+        ("tools: []", []),
+    ],
+)
+def test_a_definition_written_for_claude_code_loads_from_any_depth(bench, lines, tools):
+    header = f'description: Examples:\n<example>\nuser: "Hi"\n</example>\ncolor: red\n{lines}'
+    bench.write({".claude/agents/team/a.md": f"---\n{header}\n---\nBe terse."})
+    bench.write({".claude/agents/README.md": "Our agents."})
+    bench.run(by_prompt({"Work.": [spawn("Child.", agent="a"), "Done."], "Child.": ["Ok."]}))
+    child = bench.requests[1]
+    assert sorted(child.tools) == sorted(tools) and "Be terse." in child.system
+    warned = [note.text for note in bench.events(RunNoted) if note.level == "warning"]
+    doubted = re.findall(r"Teleport|Bash\(", lines)
+    assert len(warned) == len(doubted) and all(map(str.__contains__, warned, doubted))

@@ -53,6 +53,7 @@ class AgentOptions:
     without: tuple[str, ...] = ()
     read_only: bool = False
     budget: Budget | None = None
+    role: str = ""
 
 
 @frozen(eq=False)

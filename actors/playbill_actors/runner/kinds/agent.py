@@ -7,12 +7,13 @@ from attrs import evolve
 from playbill_actors.permissions.rules import path_matches
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import FilePlace, Key
-from playbill_actors.programs.language.model import AbortCase, AgentOptions, Step
+from playbill_actors.programs.language.model import AbortCase, AgentOptions, Step, every_step
 from playbill_actors.programs.language.templates import references_in
 from playbill_actors.runner.kinds.protocol import StepKind
 from playbill_actors.runner.models import step_binding
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
+from playbill_actors.runner.secrecy import Forgotten
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.behaviour import Change
@@ -21,6 +22,9 @@ from playbill_projections.checks import AGAIN
 
 ONE_MODEL = "playbill.one_model"
 """A flag under which every step uses the run's model, so that a test reaches no real one."""
+
+MAX_CHECK = 500
+"""A longer check is a script, and not worth its place in every request."""
 
 _NO_OPTIONS = AgentOptions()
 _SUBJECT = re.compile(
@@ -38,7 +42,7 @@ def _decide(scope: Scope) -> Intent | StepOutcome:
     earlier = node.frame.find(step.continues) if step.continues else None
     path = earlier.agent if earlier and earlier.agent else f"{node.path}/agent"
     spec = _spec(scope, earlier.prompted.spec.binding if earlier and earlier.prompted else None)
-    return Decided(path, AgentPrompted(_prompt(scope), spec, step=node.path))
+    return Decided(path, _prompted(scope, _prompt(scope), spec))
 
 
 def _follow_up(scope: Scope) -> Intent | StepOutcome:
@@ -52,7 +56,31 @@ def _follow_up(scope: Scope) -> Intent | StepOutcome:
     else:
         path, spec = f"{node.path}/agent", _spec(scope, None)
     text = f"{node.complaint}\n\n{AGAIN}" if node.attempt > 1 and not node.model_failed else ""
-    return Decided(path, AgentPrompted(text, spec, step=node.path))
+    return Decided(path, _prompted(scope, text, spec))
+
+
+def _prompted(scope: Scope, text: str, spec: AgentSpec) -> AgentPrompted:
+    prompted = AgentPrompted(text, spec, step=scope.node.path)
+    if not scope.state.run.has(Change.AGENT_KNOWS_ITS_CHECK):
+        return prompted
+    tests = scope.context["project"]["test_command"]
+    return evolve(prompted, check=_check(scope), test_command=tests)
+
+
+def _check(scope: Scope) -> str:
+    """The nearest `until` at or around the step, unless it reads what is yet to happen."""
+    node = next((each for each in scope.node.lineage() if each.step.until), None)
+    if node is None:
+        return ""
+    coming = {step.id for step in every_step(((node.follows or node).step,))}
+    for name, *fields in references_in(node.step.until):
+        if name == "changed_files" or (name == "steps" and (not fields or fields[0] in coming)):
+            return ""
+    try:
+        command = Scope(scope.state, node).command("until", node.step.until).strip()
+    except (StepError, Forgotten):
+        return ""
+    return command if len(command) <= MAX_CHECK and command != "true" else ""
 
 
 def _prompt(scope: Scope) -> str:
@@ -121,6 +149,7 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
     return evolve(
         spec,
         binding=binding,
+        role=scope.text("role", options.role).strip() or spec.role,
         tools=spec.tools if options.tools is None else scope.texts("tools", options.tools),
         without=spec.without + scope.texts("without", options.without),
         rules=spec.rules + Rules(allow, deny, read_only=options.read_only),
@@ -192,7 +221,7 @@ AGENT = StepKind(
         "schema": Key(keys.TABLE, "A JSON Schema for the answer, which becomes `data`."),
         "continue": Key(keys.ID, "An earlier agent step whose conversation goes on."),
         "protect": Key(keys.TEXTS, "Globs of files that must not change."),
-        "guide_from": Key(keys.TEXT, "A commit whose AGENTS.md or CLAUDE.md the agent gets."),
+        "guide_from": Key(keys.TEXT, "A commit from which the agent gets the repository's guides."),
         "converse": Key(keys.FLAG, "Wait for further messages while a frontend is attached."),
         **keys.AGENT_OPTIONS,
     },

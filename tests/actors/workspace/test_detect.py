@@ -3,7 +3,7 @@ import json
 import pytest
 from attrs import astuple
 
-from playbill_actors.programs.detect import detect
+from playbill_actors.workspace.detect import detect
 from tests.support.folders import write
 from tests.support.programs import data_of
 
