@@ -30,7 +30,7 @@ _GAPS: dict[GapKind, str] = {
     "changed": "The run changed ignored files, which are not recorded: {}.",
     "made": "The run made ignored files, which are not recorded: {}.",
     "unwatched": "These ignored folders are too large to watch for changes: {}.",
-    "interrupted": "A crash hid what a command did to ignored files, if anything.",
+    "interrupted": "A crash hid what a command did to ignored files or empty folders, if anything.",
 }
 _LOSSES = ("removed", "elsewhere", "unnamed")
 _DOUBTS: dict[Unsure, str] = {

@@ -22,10 +22,11 @@ def main(count=2000, first=0):
                 seen += trio.run(play, seed, os.path.realpath(root))
             except Exception as error:
                 failed += 1
-                print(repr(error), *getattr(error, "__notes__", ()), "", sep="\n", flush=True)
-    print(f"{count:,} sequences, {failed:,} failed")
+                print(repr(error), *getattr(error, "__notes__", ()), "", sep="\n", file=sys.stderr)
+    print(f"| Measure | Result |\n|---|--:|\n| Sequences | {count:,} |")
+    print(f"| Sequences that lost content or were told an untruth | {failed:,} |")
     for name, number in sorted(seen.items()):
-        print(f"{number:>7,} {name}")
+        print(f"{number:>7,} {name}", file=sys.stderr)
     return bool(failed)
 
 

@@ -48,6 +48,8 @@ class Sequence:
         """Files that only a person has touched, and only between effects."""
         self.mixed = False
         """Whether a person has touched anything else."""
+        self.hidden = set()
+        """What a crashed command touched, and the log does not name."""
         self.run = self._knowing(Recording(store, self.folder))
 
     def _knowing(self, run):
@@ -188,11 +190,16 @@ class Sequence:
 
     async def crash(self):
         await self.run.begin()
+        before, seq = exactly(self.folder), self.run.journal.run.seq
         self._do_something(self.folder)
         self._meddle()
         self.run = self._knowing(await self.run.resumed())
         await self.run.files.catch_up("step")
         self.run.journal.append("step", CommandFinished("error"))
+        await self.run.journal.flush()
+        changes = (getattr(record.event, "changes", ()) for record in self.run.records()[seq:])
+        logged = {change.path for each in changes for change in each}
+        self.hidden |= {name for name, _ in before.items() ^ exactly(self.folder).items()} - logged
 
     async def stop(self):
         await self.run.files.leave()
@@ -259,7 +266,8 @@ class Sequence:
         return [gap for event in noted for gap in event.gaps]
 
     def _was_blind(self):
-        return any(gap.kind in ("stopped", "interrupted") for gap in self._gaps())
+        kinds = {gap.kind for gap in self._gaps()}
+        return "stopped" in kinds or ("interrupted" in kinds and bool(self.hidden))
 
     def _check_nothing_lost(self, before, said, merged=()):
         kept = {content for _, content in snapshot(self.folder).values()}

@@ -13,7 +13,7 @@ from playbill_actors.workspace.admission import Admission
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.margins import Findings, Margins, gap, within
 from playbill_actors.workspace.spares import Spares
-from playbill_actors.workspace.stamps import Stamp
+from playbill_actors.workspace.stamps import Stamp, stamp_of
 from playbill_actors.workspace.survey import Difference, Survey
 from playbill_events.base import HOST, Event
 from playbill_events.files import FilesChanged, FilesNoted, Gap
@@ -50,6 +50,12 @@ class Inspection:
         scanner = self.survey.scanner
         scanner.keep(paths)
         return [path for path in paths if within(path, scanner.ignored)]
+
+    def changed_unseen(self, ignored: Collection[str]) -> tuple[Gap, ...]:
+        """Names those that a running command has changed before the log could hold them."""
+        root, stamps = self.survey.root, self.survey.scanner.ignored
+        watched = (path for path in ignored if path in stamps and path not in self._ledger.files)
+        return gap("changed", (p for p in watched if stamps[p] != stamp_of(str(root / p))))
 
     def in_log(self, paths: Collection[str]) -> dict[str, Stamp]:
         known = ((path, self.survey.known(path, self._ledger.files)) for path in paths)

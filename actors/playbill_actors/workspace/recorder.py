@@ -133,6 +133,8 @@ class Recorder:
         if not (inspection := await self._inspect()):
             return
         ignored = inspection.include(watch.paths or ())
+        if commands and (gaps := inspection.changed_unseen(ignored)):
+            self._journal.append(HOST, FilesNoted(gaps))
         # While a command runs, whatever else differs may be its work, and is left for its end.
         if not commands or ignored:
             await self._log_outside(ignored if commands else watch.paths)
@@ -193,14 +195,15 @@ class Recorder:
             own = {
                 each.path
                 for each in found
-                if (reach is None and (each.before or not new_rules)) or each.path in (reach or ())
+                if (reach is None and (each.before or each.path in files or not new_rules))
+                or each.path in (reach or ())
             }
             findings.uncovered += [each for each in found if each.path not in own]
             findings.changed = [each for each in found if each.path in own]
             with trio.CancelScope(shield=True):
                 doubt = await self._doubt(findings, bool(self._unended_jobs), reach is None)
             unsure = "crash" if crashed else doubt
-            blind = crashed and reach is None and (survey.scanner.ignored or new_rules)
+            blind = crashed and reach is None
             like = FilesChanged((), shared=reach is None, unsure=unsure)
             events = self._events(findings, like, (Gap("interrupted"),) if blind else ())
             self._journal.append(interrupted or HOST, *events)

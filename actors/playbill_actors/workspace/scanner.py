@@ -63,7 +63,7 @@ class _Listing:
     folders: list[str] = Factory(list)
     ignored_folders: set[str] = Factory(set)
     closed: list[tuple[str, bytes]] = Factory(list)
-    """Generated folders and git's own, which are stamped and never opened."""
+    """Caches and git's own folders, which are stamped and never opened."""
     stamps: dict[str, Stamp] = Factory(dict)
     ignored_stamps: dict[str, Stamp] = Factory(dict)
     watch: int | None = None
@@ -82,7 +82,7 @@ class Scanner:
         *,
         recording: bool = False,
     ) -> None:
-        """What is `barred` is never listed, tracked or not. `closed` folders count as generated."""
+        """What is `barred` is never listed, tracked or not. `closed` folders are not opened."""
         self._recording, self._closed = recording, closed
         self._inotify: Inotify | None = None
         self._root, self._rules, self._barred = os.path.join(root, ""), rules, barred
@@ -233,15 +233,14 @@ class Scanner:
             if folder and entry.name == ".git":
                 into.closed.append(located)
         elif is_folder:
-            generated = path not in self._tracked_folders and (
-                entry.name == "node_modules"
-                or path in self._closed
-                or CACHE.fullmatch(path)
-                or os.path.exists(f"{entry.path}/pyvenv.cfg")
+            untracked = path not in self._tracked_folders
+            shut = untracked and (path in self._closed or CACHE.fullmatch(path))
+            installed = untracked and (
+                entry.name == "node_modules" or os.path.exists(f"{entry.path}/pyvenv.cfg")
             )
-            if hidden or generated or is_ignored(into.rules, path):
+            if hidden or shut or installed or is_ignored(into.rules, path):
                 into.ignored_folders.add(path)
-            if generated and path not in self._kept:
+            if shut and path not in self._kept:
                 into.closed.append(located)
             else:
                 into.folders.append(path)

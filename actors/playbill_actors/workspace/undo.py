@@ -72,7 +72,7 @@ async def undo_files(
 
     with trio.CancelScope(shield=True):
         plan = await trio.to_thread.run_sync(put_back)
-        way_back, paths = journal.run.seq, plan.put_back
+        way_back, paths = journal.run.seq + plan.found_some_done, plan.put_back
         if events := plan.events():
             told = (
                 "The person undid changes, so these files are as they were earlier: "

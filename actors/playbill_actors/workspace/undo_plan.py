@@ -84,6 +84,11 @@ class UndoPlan:
     def touched(self) -> list[str]:
         return sorted({*self.put_back, *(change.path for change in self._undone)})
 
+    @property
+    def found_some_done(self) -> bool:
+        """Files that were already as before have the first event. To undo the undo spares them."""
+        return any(disk_name(each.path) not in self._files for each in self._undone)
+
     def notes(self) -> Iterator[str]:
         yield from self._rescue.notes()
         yield from (caveat.text for caveat in self._caveats)
@@ -225,7 +230,11 @@ class UndoPlan:
         point = self._info.head if self._doubted else self._point
         changes = tuple(evolve(each, after=self._as_written(each)) for each in self._undone)
         moves = tuple(Move(logged_name(s), logged_name(t)) for s, t in self._moves.items())
-        events: list[Event] = [FilesChanged(changes, "undo", undone_to=point)] if changes else []
+        found = tuple(each for each in changes if disk_name(each.path) not in self._files)
+        made = tuple(each for each in changes if disk_name(each.path) in self._files)
+        events: list[Event] = [
+            FilesChanged(some, "undo", undone_to=point) for some in (found, made) if some
+        ]
         # Even with nothing to put back, the next `--turn` must get past this one.
         if moves or self._folders or (not changes and self._point and not self.whole):
             events.append(FilesNoted((), moves, tuple(self._folders), undone_to=point))
