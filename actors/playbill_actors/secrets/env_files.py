@@ -49,17 +49,21 @@ class EnvFiles:
                 self.learn_file(os.path.join(folder, name))
 
     def learn_file(self, path: str) -> None:
-        """Does nothing unless the path, or the one that it links to, is of a file for secrets."""
+        """Of a file that is not meant for secrets, only a private key is learned.
+
+        A search or a partial read may show its lines without the header that gives them away.
+        """
         with suppress(OSError):
             status = os.stat(path)
             stamp = (status.st_ino, status.st_ctime_ns, status.st_size)
             if self._stamps.get(path) == stamp or not os.path.isfile(path):
                 return
             known = path if is_secret_file(path) else os.path.realpath(path)
-            if is_secret_file(known):
+            with open(path, "rb") as file:
+                content = file.read(MAX_BYTES)
+            if is_secret_file(known) or b"PRIVATE KEY" in content:
                 self._stamps[path] = stamp
-                with open(path, "rb") as file:
-                    self._learn(known, file.read(MAX_BYTES))
+                self._learn(known, content)
 
     def _learn(self, path: str, content: bytes) -> None:
         text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content), "replace"))

@@ -13,7 +13,6 @@ from attrs import evolve
 
 from playbill_actors.config.built_in_tools import MAX_LINES, ReadArguments
 from playbill_actors.config.reading import encoding_of, image_type
-from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
 from playbill_actors.tools.seen import exact_digest, stamp
@@ -54,9 +53,7 @@ class ReadFile(BuiltInTool[ReadArguments]):
             return _list(place, context)
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
-        for path in filter(
-            is_secret_file, (str(place.path), os.path.join(context.directory, name))
-        ):
+        for path in {str(place.path), os.path.join(context.directory, name)}:
             context.run_context.env_files.learn_file(path)
 
         # Both are taken first, so that a change during the read counts as one that was not seen.
