@@ -8,6 +8,20 @@ from playbill_events.errors import UsageError
 from playbill_projections.text import suggestion
 
 
+def read_grants(text: str) -> tuple[str, ...]:
+    """Allow rules with commas between them. Raises UsageError."""
+    rules: list[str] = []
+    for piece in text.split(","):
+        # A comma may also stand in a pattern.
+        if rules and rules[-1].count("(") > rules[-1].count(")"):
+            rules[-1] += f",{piece}"
+        else:
+            rules.append(piece.lstrip())
+    for rule in rules:
+        check_rule(rule.strip(), allowing=True)
+    return tuple(rule.strip() for rule in rules)
+
+
 def check_rule(text: str, *, allowing: bool = False) -> None:
     """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
     rule = parse_rule(text)

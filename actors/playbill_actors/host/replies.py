@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from playbill_actors.config.rule_check import read_grants
 from playbill_actors.protocol.frames import Reply
 from playbill_actors.protocol.port import Refused
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import Json
+from playbill_events.errors import UsageError
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 from playbill_projections.run_state import Pending, RunState
 from playbill_projections.text import suggestion
@@ -29,7 +31,12 @@ def find_request(run: RunState, request_id: str | None) -> Pending:
 def granted_for_good(run: RunState, reply: Reply) -> tuple[str, ...]:
     """The allow rules that a reply adds by saying "always". Raises Refused."""
     rules = find_request(run, reply.id).request.always
-    return rules if reply.always and reply.answer not in (False, {"allow": False}) else ()
+    if not (rules and reply.always) or reply.answer in (False, {"allow": False}):
+        return ()
+    try:
+        return rules if reply.rules in ("", ", ".join(rules)) else read_grants(reply.rules)
+    except UsageError as error:
+        raise Refused(str(error)) from None
 
 
 def accept(request: RequestOpened, reply: Reply, by: str, secrets: Secrets) -> RequestAnswered:

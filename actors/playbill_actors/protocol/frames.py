@@ -76,6 +76,8 @@ class Reply:
     reason: str = ""
     by: str = ""
     evidence: str = ""
+    rules: str = ""
+    """With `always`: the rules to add in place of those offered, with commas between them."""
 
 
 @frozen

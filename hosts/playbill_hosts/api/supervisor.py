@@ -18,7 +18,7 @@ from playbill_actors.runs.listing import is_live
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.requests import RequestAnswered
-from playbill_events.run import InputReceived
+from playbill_events.run import InputReceived, RunConfigured
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.results import ProgramOutcome
@@ -188,6 +188,8 @@ class Supervisor:
 
     def _is_unheard(self, info: RunInfo) -> bool:
         """Whether the log ends with input that no writer was there to act on."""
-        last = list(self.store.records(info, max(self.store.head(info.uid) - 1, 0)))[-1:]
-        unheard = any(isinstance(r.event, RequestAnswered | InputReceived) for r in last)
+        records = self.store.records(info, max(self.store.head(info.uid) - 2, 0))
+        # The rules that "always" adds follow its answer.
+        last = [r.event for r in records if not isinstance(r.event, RunConfigured)][-1:]
+        unheard = any(isinstance(event, RequestAnswered | InputReceived) for event in last)
         return unheard and not is_live(self.store, info)

@@ -7,7 +7,9 @@ from textual.binding import Binding
 from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
+from playbill_actors.config.rule_check import read_grants
 from playbill_actors.protocol.frames import Reply
+from playbill_events.errors import UsageError
 from playbill_hosts.dashboard.dialog import Dialog, plain
 from playbill_hosts.dashboard.lines import Line, diff, fill, is_diff, prose, span, verbatim
 from playbill_hosts.dashboard.pager import Pager
@@ -24,6 +26,7 @@ class ApprovalScreen(Dialog[Reply]):
     BINDINGS = [
         Binding("y", "choose('yes')", "Yes"),
         Binding("a", "choose('always')", "Always"),
+        Binding("e", "choose('edit')", "Edit the rule"),
         Binding("n", "choose('no')", "No"),
         Binding("r", "choose('reason')", "Reason"),
         Binding("escape", "close", "Later"),
@@ -32,6 +35,7 @@ class ApprovalScreen(Dialog[Reply]):
     def __init__(self, pending: Pending) -> None:
         super().__init__(classes="docked request")
         self.request, self._actor = pending.request, pending.actor
+        self._editing = False
 
     def contents(self) -> ComposeResult:
         kind, rules = self.request.kind, self.request.always
@@ -39,6 +43,7 @@ class ApprovalScreen(Dialog[Reply]):
         choices = [("y", "yes", yes)]
         if rules:
             choices += [("a", "always", f"Always allow in this project: {', '.join(rules)}")]
+            choices += [("e", "edit", "Always allow, but edit the rule first")]
         choices += [("n", "no", no), ("r", "reason", f"{no}, and say why")]
         self.box.border_title = kind.capitalize()
         self.box.border_subtitle = plain(one_line(self._actor))
@@ -73,20 +78,34 @@ class ApprovalScreen(Dialog[Reply]):
             self.box.border_title = title
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return parameters != ("always",) or bool(self.request.always)
+        return parameters not in (("always",), ("edit",)) or bool(self.request.always)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.action_choose(event.option.id or "")
 
     def action_choose(self, choice: str) -> None:
-        if choice == "reason":
+        if choice in ("reason", "edit"):
             self.query_one(OptionList).display = False
-            self.set_focus(self.query_one(Input).remove_class("hidden"))
+            field, self._editing = self.query_one(Input), choice == "edit"
+            if self._editing:
+                field.value, field.placeholder = ", ".join(self.request.always), "The rule to add"
+                self.box.border_subtitle = "enter allows this, and adds the rule"
+                field.select_on_focus, field.cursor_position = False, len(field.value)
+            self.set_focus(field.remove_class("hidden"))
         else:
             self.finish(Reply(self.request.id, choice != "no", always=choice == "always"))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.finish(Reply(self.request.id, False, reason=event.value.strip()))
+        text = event.value.strip()
+        if not self._editing:
+            self.finish(Reply(self.request.id, False, reason=text))
+            return
+        try:
+            read_grants(text)
+        except UsageError as error:
+            self.notify(printable(str(error)), severity="error", markup=False)
+        else:
+            self.finish(Reply(self.request.id, True, always=True, rules=text))
 
 
 def _choice(key: str, words: str) -> Table:

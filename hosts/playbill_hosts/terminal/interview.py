@@ -2,9 +2,11 @@
 
 from attrs import Factory, define
 
+from playbill_actors.config.rule_check import read_grants
 from playbill_actors.protocol.frames import Reply
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import Json
+from playbill_events.errors import UsageError
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import spell_answer
 
@@ -37,7 +39,13 @@ class Interview:
     def take(self, text: str) -> Reply | None:
         """The reply, once this was the last answer. Raises Refused for what is no answer."""
         question, text = self.question, text.strip()
-        always, reason = False, ""
+        always, reason, (word, _, rules) = False, "", text.partition(" ")
+        if self.request.always and word.lower() in ("a", "always") and rules:
+            try:
+                read_grants(rules)
+            except UsageError as error:
+                raise Refused(str(error)) from None
+            return Reply(self.request.id, {question.id: True}, always=True, rules=rules)
         if not text and question.default is not None:
             value = question.default
         elif question.kind == "confirm":
@@ -85,6 +93,7 @@ class Interview:
         }[question.kind]
         if self.request.always:
             advice += f" Type always to allow {', '.join(self.request.always)} from now on."
+            advice += " A rule of your own may follow always."
         if question.default is not None and not question.sensitive:
             advice += f" An empty line means {spell_answer(question.default)}."
         return advice

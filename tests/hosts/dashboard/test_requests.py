@@ -187,3 +187,15 @@ async def test_a_parked_permission_is_answered_and_the_ending_lists_what_went_un
     assert (cli.workspace / "b").exists()
     async with dashboard(cli, run="r") as seat:
         await seat.sees("Unmet: Denied by a rule: shell(rm a)")
+
+
+@piloted
+async def test_the_rule_of_always_can_be_edited(cli):
+    turns = [tool("shell", command="touch a"), tool("shell", command="touch b"), "Done."]
+    async with dashboard(cli, "chat", turns, message="go") as seat:
+        await seat.sees("edit the rule first")
+        await seat.press("e", *["backspace"] * 2, "enter")
+        await seat.sees("is not valid")
+        await seat.say("*)")
+        await seat.sees("Done.")
+    assert len(data(cli, "request.opened")) == 1 and (cli.workspace / "b").exists()

@@ -119,6 +119,9 @@ def test_a_denial_carries_its_reason_and_always_its_flag():
     asking = interview(Question("q", "?", "confirm"), always=("shell(ls)",))
     assert asking.take("no, use make") == Reply("req-1", {"q": False}, reason="use make")
     assert asking.take("always") == Reply("req-1", {"q": True}, always=True)
+    assert asking.take("always shell(ls *)").rules == "shell(ls *)"
+    with pytest.raises(Refused, match="not valid"):
+        asking.take("always but carefully")
 
 
 def test_a_wrong_answer_gets_advice_without_the_request_and_quit_leaves(cli):

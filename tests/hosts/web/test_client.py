@@ -167,3 +167,19 @@ def test_a_parked_run_shows_what_went_unmet_and_takes_a_secret(cli, tab):
     button(tab, "Answer").click()
     tab.get_by_text("Thank you.").wait_for()
     assert len(cli.events("r", "request.opened")) == 1
+
+
+def test_the_rule_of_always_can_be_edited(cli, tab):
+    turns = [tool("shell", command="touch a"), tool("shell", command="touch b"), "Both made."]
+    options = ("--model", cli.script(turns), "--run-id", "r", "--when-asked", "wait")
+    cli("run", "-m", "Go.", *options, code=3)
+    tab.goto(Served(cli).url + "#/runs/r")
+    rule = tab.get_by_label("Always allow adds:")
+    assert rule.input_value() == "shell(touch a)"
+    rule.fill("")
+    button(tab, "Always allow").click()
+    tab.get_by_text("is not valid").wait_for()
+    rule.fill("shell(touch *), edit_file({a,b}/**)")
+    button(tab, "Always allow").click()
+    tab.get_by_text("Both made.").wait_for()
+    assert cli.show("r")["settings"]["rules"]["allow"] == ["shell(touch *)", "edit_file({a,b}/**)"]

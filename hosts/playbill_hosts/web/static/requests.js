@@ -13,14 +13,19 @@ const VERBS = { permission: ["Allow", "Deny"], gate: ["Approve", "Decline"] };
 function confirmation(request, reply) {
   const [yes, no] = VERBS[request.kind] ?? ["Yes", "No"];
   const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason" });
+  const rules = h("input", { value: request.always.join(", "), spellcheck: false, autocapitalize: "off" });
   const button = (spec, label, answer, always = false) => {
-    const onclick = () => reply({ answer: { [request.questions[0].id]: answer }, always, reason: reason.value });
+    const onclick = () => {
+      // An emptied field must be refused, and not taken for the rule that was offered.
+      const edited = always ? { rules: rules.value || " " } : {};
+      reply({ answer: { [request.questions[0].id]: answer }, always, reason: reason.value, ...edited });
+    };
     return h(spec, { type: "button", onclick }, label);
   };
   return [
     h("p.prompt", {}, request.questions[0].prompt),
     request.detail && code(request.detail),
-    request.always.length && h("small", {}, "Always allow adds: ", h("code", {}, request.always.join(", "))),
+    request.always.length && h("label.field", {}, h("small", {}, "Always allow adds:"), rules),
     h(
       "div.choices",
       {},
