@@ -81,6 +81,8 @@ class ModelCalled(Event):
     attempt: int = 1
     delay: float = 0.0
     """Seconds to wait first, on a retry. A wait of over a second is a `ModelWaiting`."""
+    effort: str = ""
+    """The reasoning effort that is asked for, if any is."""
 
 
 @stored_as("model.streamed")
@@ -184,6 +186,17 @@ class ContextCompacted(Event):
     kept: int
     excerpt: bool = False
     """The model gave no usable summary, so a part of the transcript stands in for one."""
+
+
+@stored_as("context.trimmed")
+@frozen
+class ContextTrimmed(Event):
+    """The model now sees `stub` in place of the results of these calls. The log keeps them."""
+
+    calls: tuple[str, ...]
+    stub: str
+    tokens: int
+    """About how many that frees."""
 
 
 @stored_as("agent.signalled")

@@ -100,6 +100,9 @@ class Change(Enum):
     AGENT_KNOWS_ITS_CHECK = 3
     """A prompt names its step's check and the project's test command. It named neither."""
 
+    OLD_OUTPUT_IS_TRIMMED = 3
+    """Old tool output is replaced by stubs, in batches. It stayed until a summary."""
+
 
 BEHAVIOUR = max(change.since for change in Change)
 """The version that new logs are written under."""

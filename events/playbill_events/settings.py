@@ -8,6 +8,9 @@ from playbill_events.base import Json
 
 WhenAsked: TypeAlias = Literal["wait", "refuse"]
 
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
+"""Every vendor's levels of reasoning effort. The last leaves the choice to the model."""
+
 
 @frozen
 class Binding:
@@ -85,6 +88,7 @@ class Settings:
     """Seconds for which one model call may keep failing. The default depends on how it is run."""
     fallbacks: tuple[str, ...] = ()
     """The models to go on with, in order."""
+    effort: str = ""
 
 
 @frozen
@@ -114,3 +118,5 @@ class AgentSpec:
     """A commit to take the project's guide from, when the files on disk are what is judged."""
     role: str = ""
     """Who the agent is, in place of the system prompt's first sentence."""
+    effort: str = ""
+    """In place of the run's."""

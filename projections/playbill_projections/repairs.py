@@ -1,7 +1,8 @@
-"""The words in which every view tells of a repaired request."""
+"""The words in which every view tells of a request that Playbill has repaired or trimmed."""
 
 from collections.abc import Iterable
 
+from playbill_events.agent import ContextTrimmed
 from playbill_events.repairs import Repair, RepairKind, RequestRepaired
 from playbill_projections.text import count, some_names
 
@@ -17,6 +18,11 @@ _WORDS: dict[RepairKind, str] = {
     "images": "notes in place of the images",
     "summary": "a summary in place of the conversation",
 }
+
+
+def describe_trim(event: ContextTrimmed) -> str:
+    results = count(len(event.calls), "old tool result")
+    return f"Replaced {results} with stubs, which frees about {event.tokens:,} tokens."
 
 
 def describe_repair(event: RequestRepaired) -> str:

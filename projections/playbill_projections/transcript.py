@@ -21,7 +21,7 @@ from playbill_projections.entries import (
     UserEntry,
 )
 from playbill_projections.folding import folds_of
-from playbill_projections.repairs import describe_repair
+from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage
 
@@ -176,6 +176,9 @@ class Transcript:
         what = "an excerpt, for want of a summary" if event.excerpt else "a summary"
         text = f"Compacted the conversation to {what}{kept}."
         self._notice(record, text, "compaction", detail=event.summary)
+
+    def _on_trim(self, record: Record, event: agent.ContextTrimmed) -> None:
+        self._notice(record, describe_trim(event), "compaction")
 
     def _on_repair(self, record: Record, event: RequestRepaired) -> None:
         how = ("note", "warning") if event.kept else ("retry", "info")

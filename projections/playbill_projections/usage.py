@@ -2,7 +2,13 @@
 
 from attrs import Factory, define, frozen
 
-from playbill_events.agent import AgentBriefed, AgentPrompted, ContextCompacted, ModelReplied
+from playbill_events.agent import (
+    AgentBriefed,
+    AgentPrompted,
+    ContextCompacted,
+    ContextTrimmed,
+    ModelReplied,
+)
 from playbill_events.base import Record
 from playbill_events.messages import Usage
 from playbill_events.run import RunForked
@@ -57,6 +63,8 @@ class UsageState:
             self.latest = self.latest or actor
         elif isinstance(event, ContextCompacted):
             self.context[actor] = 0
+        elif isinstance(event, ContextTrimmed):
+            self.context[actor] = max(self.context.get(actor, 0) - event.tokens, 0)
         elif isinstance(event, RunForked):
             self.total, self.by_actor, self.by_step = Usage(), {}, {}
             self.replies, self.samples, self.stride = 0, [], 1

@@ -17,6 +17,8 @@ BENCHMARKS = {
     "scale": ["bench_scale"],
     "durability": ["bench_durability"],
     "soak": ["soak"],
+    "hostile": ["hostile"],
+    "sequences": ["sequences"],
     "tools": ["bench_tools"],
     "programs": ["bench_programs"],
     "audit": ["bench_audit"],

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from playbill_events.behaviour import Change
+from tests.durability.make_samples import long_reads
 from tests.durability.recording import ROOT, check_out, make_cli, neutral_root
 from tests.support.cli import tool
 from tests.support.folders import write
@@ -172,6 +173,11 @@ def a_compaction(cli):
 @scene(Change.BAD_SUMMARY_IS_ASKED_AGAIN)
 def an_empty_summary(cli):
     compact_once(cli, "")
+
+
+@scene(Change.OLD_OUTPUT_IS_TRIMMED)
+def many_long_reads(cli):
+    run(cli, long_reads(cli))
 
 
 def record(commit):

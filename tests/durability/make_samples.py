@@ -24,6 +24,21 @@ def files(cli):
     run(cli, [tool("shell", command=command), "Done."], "--yes")
 
 
+def long_reads(cli):
+    write(cli.workspace, {"long": "A line of some length, which is read once.\n" * 900})
+    searches = [tool("glob", pattern=f"*{n}") for n in range(16)]
+    return [
+        tool("read_file", path="long"),
+        tool("read_file", path="long", offset=2),
+        *searches,
+        "Done.",
+    ]
+
+
+def trimmed(cli):
+    run(cli, long_reads(cli), "--effort", "low")
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

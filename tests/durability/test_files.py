@@ -1,7 +1,8 @@
 import json
-import os
+import subprocess
+import sys
 
-from tests.support.cli import tool
+from tests.support.cli import PLAYBILL, tool
 from tests.support.folders import add_submodule, git, repository, snapshot, write
 
 TURNS = [
@@ -185,7 +186,14 @@ def test_an_item_beside_a_large_file_needs_no_memory_for_it(cli):
     with (cli.workspace / "large").open("wb") as large:
         large.truncate(300 * 2**20)
     program = '[[step]]\nid = "s"\nfor_each = ["x"]\nworktree = true\nrun = "echo one > a"\n'
-    process = cli.start("run", write(cli.root, {"p.toml": program}) / "p.toml")
-    _, status, used = os.wait4(process.pid, 0)
-    assert status == 0 and (cli.workspace / "a").read_text() == "one\n"
-    assert used.ru_maxrss < 250 * 1024
+    # A child's peak starts at its parent's, so a small process stands between it and this one.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [*PLAYBILL, "run", write(cli.root, {"p.toml": program}) / "p.toml"]
+    said = subprocess.check_output(
+        [sys.executable, "-c", measure, *command], cwd=cli.workspace, env=cli.env
+    )
+    assert (cli.workspace / "a").read_text() == "one\n"
+    assert int(said.split()[-1]) < 250 * 1024

@@ -146,6 +146,9 @@ def _responses(request):
     body, messages = request.body, request.messages
     request.system = body.get("instructions") or ""
     for tool in body.get("tools", ()):
+        if tool == {"type": "apply_patch"}:
+            request.tools.append("apply_patch")
+            continue
         require(tool["type"] == "function", "Invalid tool type.")
         _tool(request, tool["name"], tool["parameters"])
     items = body["input"]
@@ -169,6 +172,13 @@ def _responses(request):
         elif kind == "function_call":
             require(item.get("id", "fc").startswith("fc"), "Expected an id that begins with fc.")
             assistant().calls.append(_call(item["call_id"], item["name"], item["arguments"], 64))
+        elif kind == "apply_patch_call":
+            only(item, "type id call_id status operation")
+            require(item.get("id", "apc").startswith("apc"), "Expected an id that begins with apc.")
+            assistant().calls.append(Call("apply_patch", item["operation"], item["call_id"]))
+        elif kind == "apply_patch_call_output":
+            require(item["status"] in ("completed", "failed"), "Invalid status.")
+            messages.append(Message("tool", item["output"], call_id=item["call_id"]))
         elif kind == "function_call_output":
             result = Message("tool", call_id=item["call_id"])
             messages.append(_parts(result, item["output"], "input_text", "input_image"))

@@ -132,6 +132,12 @@ def _responses(request, reply, calls, usage, serial):
         blank = {"content": [], "status": "in_progress"}
         yield from item(whole, blank, "output_text", reply.text, part, content_index=0, logprobs=[])
     for call_id, name, arguments in calls:
+        if {"type": name} in request.body.get("tools", ()):
+            whole = {"type": "apply_patch_call", "id": f"apc_{serial}_{len(output)}"}
+            whole |= {"call_id": call_id, "operation": json.loads(arguments), "status": "completed"}
+            yield event("output_item.done", item=whole, output_index=len(output))
+            output.append(whole)
+            continue
         whole = {"type": "function_call", "id": f"fc_{serial}_{len(output)}", "call_id": call_id}
         whole |= {"name": name, "arguments": arguments, "status": "completed"}
         blank = {"arguments": "", "status": "in_progress"}

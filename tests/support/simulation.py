@@ -25,7 +25,7 @@ from attrs import evolve
 from playbill import AbortSignal, Binding, ProgramInput, run_program
 from playbill_actors.models.script import ScriptBackend
 from playbill_actors.processes import commands as process
-from playbill_actors.runner import performing
+from playbill_actors.processes import logged
 from playbill_actors.runtime.actor import Actor
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.tools import shell
@@ -166,7 +166,7 @@ class Simulation:
                 (trio.lowlevel, "start_thread_soon", self._soon_in_place),
                 (keeping, "datetime", Calendar),
                 (shell, "run_command", self._command),
-                (performing, "run_command", self._command),
+                (logged, "run_command", self._command),
                 (process, "end_orphans", no_orphans),
                 (self.store, "begin", lambda batches: partial(self._noting_crashes, batches)),
                 (Journal, "append", noting_groups),

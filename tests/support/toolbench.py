@@ -24,6 +24,8 @@ def by_prompt(scripts):
 class Toolbench:
     """Each run is replayed as it ends. `id` names the latest."""
 
+    model = "openai/m"
+
     def __init__(self, folder):
         self.folder = folder.resolve()
         self.workspace, self.home = write(self.folder / "work", {}), self.folder / "home"
@@ -66,7 +68,7 @@ class Toolbench:
     def _go(self, program, turns, hooks, **run_options):
         with ModelServer(turns) as server:
             self.requests = server.requests
-            binding = Binding("openai/m", server.url)
+            binding = Binding(self.model, server.url)
             given = ProgramInput(
                 self.workspace, binding=binding, environ=self.environ, **run_options
             )
@@ -78,7 +80,7 @@ class Toolbench:
         """A run in a process of its own, to be killed."""
         self._name_a_run()
         main = "from playbill_hosts.cli.entry import main; main()"
-        model = ["--model", "openai/m", "--base-url", server.url]
+        model = ["--model", self.model, "--base-url", server.url]
         command = [sys.executable, "-c", main, "run", "-m", "Work.", "--run-id", self.id, *model]
         cache = {k: v for k, v in os.environ.items() if k == "PYTHONPYCACHEPREFIX"}
         process = subprocess.Popen(

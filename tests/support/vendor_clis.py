@@ -191,7 +191,7 @@ class Opencode(Vendor):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{url}/v1", "apiKey": "{env:OPENAI_API_KEY}"},
-            "models": {"scripted": {}},
+            "models": {"scripted": {"variants": {"low": {"reasoningEffort": "low"}}}},
         }
         settings = {"provider": {"local": provider}, "agent": {"title": {"disable": True}}}
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")

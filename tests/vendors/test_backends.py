@@ -220,3 +220,17 @@ def test_a_cli_keeps_its_process_while_a_permission_waits_for_an_answer(cli, ven
 
     assert (cli.workspace / "made").read_text() == "x\n"
     assert len(data(cli, "model.called")) == 1
+
+
+def test_an_effort_reaches_the_model_or_is_refused_in_plain_words(cli, vendor):
+    vendor.model = {"claude": "claude-opus-4-6", "codex": "gpt-5.1"}.get(vendor.name, vendor.model)
+    with vendor.server("All done.") as server:
+        options = ("-m", "Go", "--model", vendor.backend, "--effort")
+        env = vendor.environment(server)
+        lacking = {"claude": "minimal", "gemini": "low", "opencode": "max"}.get(vendor.name)
+        if lacking:
+            cli("run", *options, lacking, env=env, code=1)
+            assert f"does not take the effort {lacking}" in cli.show()["reason"]
+        if vendor.name != "gemini":
+            cli("run", *options, "low", env=env)
+            assert 'effort": "low"' in last_request(server)

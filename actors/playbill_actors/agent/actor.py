@@ -70,7 +70,7 @@ class Agent(Actor):
 
     async def _brief(self) -> AgentBriefed:
         backend = self._model.backend()
-        tools = {} if backend.delegated else await self._tools.toolbox(fresh=True)
+        tools = {} if backend.delegated else await self._tools.gather(backend.native_tools)
         system, guides = await system_prompt(
             self._tools.context, self._state, delegated=backend.delegated
         )

@@ -2,7 +2,6 @@
 
 from playbill_actors.tools.catalog import offers
 from playbill_actors.tools.protocol import ToolContext
-from playbill_events.settings import Rules
 from playbill_projections.text import some_names
 
 HEADING = "# Nobody is there"
@@ -20,7 +19,8 @@ def attendance(context: ToolContext, *, delegated: bool) -> str:
             + ". Take a safe default and say so, or stop and say what you need."
         )
     if run_context.refuses("permission") and not rules.read_only:
-        lines.append(f"Nobody can grant a permission. {_what_is_allowed(rules, 'will be denied')}")
+        allowed = _what_is_allowed(context, "will be denied", delegated)
+        lines.append(f"Nobody can grant a permission. {allowed}")
     return "\n".join([HEADING, *lines]) if lines else ""
 
 
@@ -29,7 +29,7 @@ def without_asking(context: ToolContext) -> str:
     rules = context.rules
     if context.run_context.refuses("permission") or rules.read_only:
         return ""
-    return f"A person can grant a permission. {_what_is_allowed(rules, 'will wait for one')}"
+    return f"A person can grant a permission. {_what_is_allowed(context, 'will wait for one')}"
 
 
 def is_out_of_date(system: str, section: str) -> bool:
@@ -37,13 +37,17 @@ def is_out_of_date(system: str, section: str) -> bool:
     return section not in system if section else f"{HEADING}\n" in system
 
 
-def _what_is_allowed(rules: Rules, otherwise: str) -> str:
+def _what_is_allowed(context: ToolContext, otherwise: str, delegated: bool = False) -> str:
+    rules, shell = context.rules, offers(context.spec, "shell") and not delegated
     denied = f" These are always denied: {some_names(rules.deny, NAMED_RULES)}." * bool(rules.deny)
     if rules.yes:
         return f"Your calls are granted without one.{denied}"
+    free = "read the workspace" + ", run git status, diff, log or show" * shell
     if not rules.allow:
-        return f"You may read the workspace. Edits and commands {otherwise}.{denied}"
+        return f"You may {free}. Edits and {'other ' * shell}commands {otherwise}.{denied}"
+    edits = any(rule.startswith(("edit_file", "write_file")) for rule in rules.allow)
+    kin = " A rule for one editing tool covers them all." * edits
     return (
-        "You may read the workspace, and make the calls that these rules allow: "
-        f"{some_names(rules.allow, NAMED_RULES)}. Any other call {otherwise}.{denied}"
+        f"You may {free}, and make the calls that these rules allow: "
+        f"{some_names(rules.allow, NAMED_RULES)}.{kin} Any other call {otherwise}.{denied}"
     )

@@ -9,7 +9,7 @@ from playbill_actors.agent.carried import carried
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN, estimate
 from playbill_actors.agent.state import AgentState
 from playbill_actors.models.repairing import answered
-from playbill_events.agent import ContextCompacted, ModelReplied
+from playbill_events.agent import ContextCompacted, ContextTrimmed, ModelReplied
 from playbill_events.behaviour import Change
 from playbill_events.messages import AssistantMessage, Message, ToolResult, UserMessage
 from playbill_events.repairs import Repair, RequestRepaired
@@ -54,7 +54,22 @@ def is_due(agent: AgentState) -> bool:
         return True
     grown = len(agent.conversation.messages) > agent.compacted_to
     used = agent.brief_tokens + agent.conversation.tokens
-    return grown and agent.owes_reply and used > agent.brief.context_window * FULL
+    limit = agent.brief.context_window * FULL
+    return grown and agent.owes_reply and (used > limit or agent.trimming.is_outgrown(used, limit))
+
+
+def trim_first(agent: AgentState) -> ContextTrimmed | None:
+    """A request that is being repaired, or that a person wants summarised, is left as it is."""
+    assert agent.brief and agent.turn
+    brief, turn = agent.brief, agent.turn
+    if brief.delegated or turn.must_compact or turn.ladder.model:
+        return None
+    if not agent.run.has(Change.OLD_OUTPUT_IS_TRIMMED):
+        return None
+    used = agent.brief_tokens + agent.conversation.tokens
+    if agent.trimming.is_outgrown(used, brief.context_window * FULL):
+        return None
+    return agent.trimming.decide(used, brief.context_window, full=is_due(agent))
 
 
 def summary_request(agent: AgentState) -> UserMessage:

@@ -18,6 +18,7 @@ from playbill_events.agent import (
     AgentSignalled,
     AgentTold,
     ContextCompacted,
+    ContextTrimmed,
     InputTaken,
     ModelCalled,
     ModelSwitched,
@@ -44,11 +45,16 @@ _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
     | {CommandStarted}
     | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
-    | {RequestRepaired}
+    | {RequestRepaired, ContextTrimmed}
 )
 _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
     "or none of its effect, so check before you repeat anything. Then go on with the task."
+)
+_RELAPSED = (
+    "The server refuses the conversation each time that the model makes its last call, and the "
+    "model makes it again after each summary. Resume with a message that steers it away from that "
+    "call, or with another --model."
 )
 _RESUMED = "The run was resumed. Go on with the task."
 _TRY_AGAIN = (
@@ -136,6 +142,8 @@ def _after_failure(agent: AgentState, turn: Turn) -> Event | None:
         ladder = turn.ladder
         if not fault.repairs or ladder.model != agent.binding.model:
             return patience.after_failure(agent, turn.outage)
+        if fault.kind == "permanent" and turn.relapses.hopeless:
+            return TurnFinished("failed", f"{_RELAPSED} {fault.message}")
         return ladder.next_repair(fault) or ladder.excused(
             patience.after_failure(agent, turn.outage)
         )
@@ -176,6 +184,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return agent.guidance.untold[0]
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
+    if not fault and (trimmed := compaction.trim_first(agent)):
+        return trimmed
     delay = 0.0
     if agent.run.has(Change.OUTAGES_ARE_OUTLASTED):
         delay = patience.pause(agent, turn.outage) if fault else 0.0
@@ -189,7 +199,7 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
     if repairs := agent.repairs.standing.get(model, ()) + agent.trial:
         digest = chained(digest, [(repair.kind, repair.tools) for repair in repairs])
     length = len(agent.conversation.messages)
-    return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay)
+    return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay, agent.effort)
 
 
 def budget_request(run: RunState, reason: str, option: str) -> RequestOpened:

@@ -4,6 +4,7 @@ from attrs import Factory, define
 
 from playbill_events.agent import AgentPrompted, AgentTold
 from playbill_events.base import Event
+from playbill_events.messages import Guide
 from playbill_events.tools import ToolFinished
 from playbill_projections.text import some_names
 
@@ -24,21 +25,30 @@ class Guidance:
     check: str = ""
     guides: dict[str, str] = Factory(dict)
     """Each text by its path, oldest first."""
-    untold: list[AgentTold] = Factory(list)
+    _untold: list[tuple[int, AgentTold]] = Factory(list)
+    """Each with the depth of its folder."""
+
+    @property
+    def untold(self) -> list[AgentTold]:
+        return [told for _, told in self._untold]
 
     def evolve(self, event: Event) -> None:
         if isinstance(event, ToolFinished):
-            for guide in event.guides:
-                if guide.path not in self.guides:
-                    self.guides[guide.path] = guide.text
-                    self.untold.append(AgentTold(guide.text, "guide"))
+            self._add([guide for guide in event.guides if guide.path not in self.guides])
         elif isinstance(event, AgentTold) and event.why == "guide":
-            del self.untold[:1]
+            del self._untold[:1]
         elif isinstance(event, AgentPrompted):
             changed, self.check = self.opening and event.check != self.check, event.check
             self.opening = self.opening or event
             if changed:
-                self.untold.append(AgentTold(self._new_check(), "guide"))
+                self._untold.append((0, AgentTold(self._new_check(), "guide")))
+
+    def _add(self, guides: list[Guide]) -> None:
+        """The outer folders' guides come first, in whatever order parallel calls end."""
+        for guide in guides:
+            self.guides[guide.path] = guide.text
+            self._untold.append((guides[0].path.count("/"), AgentTold(guide.text, "guide")))
+        self._untold.sort(key=lambda each: each[0])
 
     def _new_check(self) -> str:
         lapsed = "The check that was named earlier is not for this request."

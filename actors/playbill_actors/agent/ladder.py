@@ -5,17 +5,48 @@ The back end lists with each failure the repairs that may help. `next_repair` is
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from attrs import Factory, define
 
 from playbill_actors.models.repairing import EDITS, STANDING
 from playbill_events.agent import ModelFailed, TurnFinished
 from playbill_events.base import Event
+from playbill_events.messages import ToolCall
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_projections.text import count
 
 MAX_REPAIRS = 12
 """For one request. Summaries, the last resort, come on top."""
+
+MAX_RELAPSES = 3
+SOON = 10
+"""Replies. A model that gets further between two summaries is making progress."""
+
+
+@define
+class Relapses:
+    """Notices a model that repeats, after each summary, the calls that got its history refused."""
+
+    _last: Sequence[ToolCall] = ()
+    _since: int = 0
+    _summarised: Counter[str] = Factory(Counter)
+
+    @property
+    def hopeless(self) -> bool:
+        return self._summarised[self._key] >= MAX_RELAPSES
+
+    @property
+    def _key(self) -> str:
+        return repr([(call.name, call.arguments) for call in self._last])
+
+    def replied(self, calls: Sequence[ToolCall], *, after_summary: bool) -> None:
+        self._since = 0 if after_summary else self._since + 1
+        if after_summary:
+            self._summarised[self._key] += 1
+        elif self._since > SOON:
+            self._summarised.clear()
+        self._last = calls
 
 
 @define

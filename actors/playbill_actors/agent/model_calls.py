@@ -44,6 +44,7 @@ def model_request(agent: AgentState) -> ModelRequest:
         seen=agent.seen if conversation else 0,
         repairs=agent.repairs.standing.get(model, ()),
         trial=agent.trial,
+        effort=agent.calling.effort if agent.calling else agent.effort,
     )
 
 
@@ -127,6 +128,7 @@ class ModelCaller:
                 caller=(state.run.uid, state.path),
                 insists=patience.insists(state),
                 has_fallback=len(state.models) > 1,
+                needs_effort=state.needs_effort,
             )
             began = trio.current_time()
             try:

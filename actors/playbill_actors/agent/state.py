@@ -9,10 +9,11 @@ from attrs import Factory, define, evolve
 from playbill_actors.agent.conversation import Conversation, measure_brief
 from playbill_actors.agent.guidance import Guidance
 from playbill_actors.agent.known import Known
-from playbill_actors.agent.ladder import Ladder, Repairs
+from playbill_actors.agent.ladder import Ladder, Relapses, Repairs
 from playbill_actors.agent.loops import Repetition
 from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.agent.trimming import Trimming
 from playbill_actors.agent.until import Checking
 from playbill_actors.models.repairing import EDITS, edited
 from playbill_actors.triggers.background import Background
@@ -24,6 +25,7 @@ from playbill_events.agent import (
     AgentTold,
     AnswerChecked,
     ContextCompacted,
+    ContextTrimmed,
     InputTaken,
     ModelCalled,
     ModelFailed,
@@ -98,6 +100,7 @@ class Turn:
     compactions: int = 0
     """Since the model last answered the conversation."""
     ladder: Ladder = Factory(Ladder)
+    relapses: Relapses = Factory(Relapses)
 
 
 @define
@@ -124,6 +127,7 @@ class AgentState:
     repairs: Repairs = Factory(Repairs)
     compacted: bool = False
     compacted_to: int = 1
+    trimming: Trimming = Factory(Trimming)
     notes_seen: int = 0
     guidance: Guidance = Factory(Guidance)
 
@@ -194,6 +198,17 @@ class AgentState:
         if run.imported or (served and own.base_url in run.endpoints):
             return evolve(own, base_url=shared.base_url if served else None)
         return own
+
+    @property
+    def effort(self) -> str:
+        effort = self.spec.effort or self.run.settings.effort
+        return "" if effort == "default" else effort
+
+    @property
+    def needs_effort(self) -> bool:
+        """Whether the effort was chosen for the model that it calls, and not for another."""
+        meant = self.chosen if self.spec.effort else self.run.settings.binding
+        return self.binding.model == meant.model
 
     @property
     def trial(self) -> tuple[Repair, ...]:
@@ -363,6 +378,7 @@ class AgentState:
         if purpose == "compact":
             turn.summary = event
             return
+        turn.relapses.replied(message.calls, after_summary=bool(turn.ladder.summaries))
         self._keep_repairs(turn)
         if self.vendor_conversation is None:
             # The vendor's conversation lacks this reply, so it can never be taken up again.
@@ -376,6 +392,7 @@ class AgentState:
             self.conversation.tokens = max(used - self.brief_tokens, 0)
         self.seen = len(self.conversation.messages)
         self.replies += 1
+        self.trimming.replied(self.replies)
         self.text, self.owes_reply = message.text, bool(message.calls)
         self.calls = {call.id: CallState(call) for call in message.calls}
         turn.stop, turn.refusal, turn.overflows = event.stop, event.refusal, 0
@@ -419,6 +436,9 @@ class AgentState:
         self.turn.faults += event.kind in ("rate-limit", "transient")
         if event.kind in ("rate-limit", "transient", "auth", "permanent"):
             self.turn.outage.failed(self.called, event)
+        if event.kind == "interrupted":
+            # However long the run was down, the vendor may be well again, and gets its tries.
+            self.turn.outage.seconds = 0.0
         self.turn.overflows += event.kind == "overflow"
         self.repairs.refused |= event.kind in ("overflow", "permanent", "auth")
         if event.repairs and self.turn.ladder.model != self.called.model:
@@ -430,8 +450,14 @@ class AgentState:
         kept = messages[len(messages) - event.kept :]
         self.conversation = Conversation.of([UserMessage(event.summary), *kept])
         self.compacted, self.compacted_to = True, 1 + event.kept
+        self.trimming = Trimming.of(kept, self.replies)
         self.turn.compactions, self.turn.bad_summaries = self.turn.compactions + 1, 0
         self.turn.summary, self.turn.must_compact = None, False
+
+    def _trimmed(self, event: ContextTrimmed) -> None:
+        reported = self.conversation.tokens
+        self.conversation = Conversation.of(self.trimming.trim(self.conversation.messages, event))
+        self.conversation.tokens = max(self.conversation.tokens, reported - event.tokens)
 
     def _signalled(self, event: AgentSignalled) -> None:
         assert self.turn
@@ -511,6 +537,7 @@ class AgentState:
         if len(results) == len(self.calls):
             for result in results:
                 self.conversation.add(result)
+                self.trimming.add(result, self.replies)
             self.calls = {}
 
     def _cancelled(self, event: TurnCancelled) -> None:
@@ -537,6 +564,7 @@ _FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
     ModelWoke: AgentState._woke,
     ModelSwitched: AgentState._switched,
     ContextCompacted: AgentState._compacted,
+    ContextTrimmed: AgentState._trimmed,
     RequestRepaired: AgentState._repaired,
     AgentSignalled: AgentState._signalled,
     AnswerChecked: AgentState._checked,

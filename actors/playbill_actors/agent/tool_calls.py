@@ -1,6 +1,7 @@
 """Performs an agent's tool calls."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -40,9 +41,15 @@ class ToolCaller:
         self._toolbox: dict[str, Tool] | None = None
         self._guides = FolderGuides(context)
 
-    async def toolbox(self, *, fresh: bool = False) -> dict[str, Tool]:
-        if self._toolbox is None or fresh:
-            self._toolbox = await toolbox(self.context)
+    async def toolbox(self) -> dict[str, Tool]:
+        if self._toolbox is not None:
+            return self._toolbox
+        brief = self._state.brief
+        return await self.gather([tool.name for tool in brief.tools] if brief else [])
+
+    async def gather(self, native: Collection[str]) -> dict[str, Tool]:
+        """Find the tools anew."""
+        self._toolbox = await toolbox(self.context, native)
         return self._toolbox
 
     async def inspect(self, call: ToolCall) -> ToolInspected:

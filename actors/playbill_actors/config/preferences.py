@@ -8,6 +8,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.config.writing import replacing
@@ -21,6 +22,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "model": ((str,), 'text such as "openai/NAME"'),
     "base_url": ((str,), "a URL"),
     "context_window": ((int,), "a whole number"),
+    "effort": ((str,), 'a level such as "high"'),
     "allow": ((list,), 'a list of rules such as ["shell(git log *)"]'),
     "deny": ((list,), 'a list of rules such as ["shell(rm *)"]'),
     "sandbox": ((bool,), "true or false"),
@@ -50,6 +52,7 @@ class Preferences:
     until: str | None = None
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
+    effort: str = ""
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -70,6 +73,7 @@ def read_preferences(path: Path) -> Preferences:
         until=data.get("until"),
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
+        effort=read_effort(data.get("effort"), str(path)),
     )
 
 

@@ -41,6 +41,9 @@ class ToolDescription(Generic[A]):
     """A line for the system prompt of an agent that has the tool."""
     alias: str = ""
     """Its name in Claude Code, so that subagents written for that work as they are."""
+    stands_for: tuple[str, ...] = ()
+    """For a tool that only some models are trained on: those whose work it does, all of which
+    the agent must have."""
 
     @property
     def spec(self) -> ToolSpec:

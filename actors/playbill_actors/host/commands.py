@@ -6,6 +6,7 @@ from pathlib import Path
 import trio
 from attrs import evolve, frozen
 
+from playbill_actors.config.effort import read_effort
 from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
 from playbill_actors.protocol.port import Refused
@@ -42,6 +43,7 @@ COMMANDS = {
     "/model": CommandHelp(
         "[BACKEND/NAME [URL]]", "Show the model, or change it from the next call on"
     ),
+    "/effort": CommandHelp("[LEVEL]", "Show how hard the model reasons, or change it"),
     "/plan": CommandHelp("", "Turn read-only plan mode on or off"),
     "/compact": CommandHelp("", "Summarise the conversation to free context"),
     "/retry": CommandHelp("", "Stop waiting for the model, and try it again now"),
@@ -149,6 +151,15 @@ class Dispatcher:
             binding = check_binding(rebind(settings.binding, Binding(model, url.strip() or None)))
             self._configure(settings := evolve(settings, binding=binding), source)
         self._log(RunNoted(f"The model is {settings.binding.model}."))
+
+    def _effort(self, level: str, source: str) -> None:
+        settings = self._context.run.settings
+        if level := read_effort(level, "/effort"):
+            self._configure(settings := evolve(settings, effort=level), source)
+        said = f"The effort is {settings.effort or 'default'}."
+        if any(agent.spec.effort for agent in self._folds.agent_states.active.values()):
+            said += " A step or a subagent that sets its own keeps that."
+        self._log(RunNoted(said))
 
     def _plan(self, _: str, source: str) -> None:
         settings = self._context.run.settings

@@ -54,6 +54,7 @@ PATIENCE = 15.0
 
 _INSTEAD = {
     "/model": "resume {} --model BACKEND/NAME",
+    "/effort": "resume {} --effort LEVEL",
     "/plan": "resume {} --plan",
     "/undo": "undo {} --turn",
     "/fork": "fork {} --at SEQ",
@@ -165,7 +166,7 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
                 f"{request.id} asks for a secret, which is never stored. Give it to the process "
                 f"that runs: `playbill resume {run.id}` in a terminal, or with --answers FILE."
             )
-        if run.configured_at <= info.imported and replies.granted_for_good(run, command):
+        if replies.granted_for_good(run, command) and run.configured_at <= info.imported:
             raise Refused(f"Run {run.id} was imported. Resume it before you grant it a rule.")
         return evolve(command, id=request.id)
     if isinstance(command, Abort):

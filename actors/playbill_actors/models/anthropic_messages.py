@@ -50,8 +50,8 @@ class Messages(Dialect):
         "long replies": r"max_tokens: \d+ > \d+",
     }
 
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, url: str) -> None:
+        super().__init__(name, url)
         found = _VERSION.search(name)
         self._version = (int(found[1]), int(found[2] or 0)) if found else None
 
@@ -73,6 +73,8 @@ class Messages(Dialect):
         self._after_result = False
         self._opened_with_thought: bool | None = None
         head: dict[str, Json] = {"model": self.name, "stream": True}
+        if request.effort:
+            head["output_config"] = {"effort": request.effort}
         if request.system.strip():
             head["system"] = [_text(request.system) | self._mark]
         if request.tools:

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
+from attrs import evolve
+
 from playbill_actors.config import error_words
 from playbill_actors.models import cli_reads, cli_terms
 from playbill_actors.models.cli_turn import TurnLog
@@ -64,6 +66,10 @@ class CliBackend(Backend):
                 f"{self._adapter.title} runs its own commands, so it cannot be held in the "
                 "sandbox. Use an API back end for this step, or drop the sandbox.",
             )
+        if request.effort not in ("", *(efforts := self._adapter.efforts)):
+            takes = f"takes {', '.join(efforts)}" if efforts else "has no option for it"
+            context.lacks_effort(request, f"{self._adapter.title} {takes}.")
+            request = evolve(request, effort="")
         environ = context.tools.run_context.environ
         account = tuple(environ.get(name) for name in ("HOME", *self._adapter.credential_keys))
         shared = endpoint(request.model, hash(account))
@@ -100,6 +106,9 @@ class CliBackend(Backend):
                 raise _ConversationLost
             said = one_line(run_context.secrets.redact(ending.failure.message), 1500)
             kind, cause = _fault(ending.failure, log.retrying)
+            if kind == "permanent" and request.effort and "effort" in said.lower():
+                context.lacks_effort(request, said)
+                return await self._invoke(evolve(request, effort=""), context, conversation)
             resets = {"resets_at": ending.result.resets_at if ending.result else None}
             wait = stated_wait([resets]) or stated_wait(ending.failure.message)
             if kind not in ("rate-limit", "transient"):
@@ -121,6 +130,7 @@ class CliBackend(Backend):
             prompt=prompt,
             cwd=str(context.tools.directory.resolve()),
             model=self._model,
+            effort=request.effort,
             resume=conversation,
             instructions=instructions,
             images=tuple(CliImage(image.media_type, image.data) for image in images),

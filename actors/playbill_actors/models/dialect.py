@@ -60,16 +60,20 @@ class Dialect(ABC):
     OPTIONAL: ClassVar[dict[str, str]]
     """Features that a request can do without, each with a pattern for a server's refusal."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, url: str) -> None:
+        self.name, self.url = name, url
         self.refused: set[str] = set()
         self._brief: object = None
-        self._ends: tuple[Message, Message] | None = None
-        self._count = 0
+        self._sent: list[Message] | None = None
+        """The messages that are encoded, or None if the next request must start afresh."""
         self._sealed, self._recent = b"", bytearray()
         self._open: dict[str, ToolCall] = {}
         self._opaque_sent = False
         self._stale: list[Message] = []
+
+    @property
+    def native_tools(self) -> tuple[str, ...]:
+        return ()
 
     def headers(self, key: str | None, bearer: bool | None) -> dict[str, str]:
         """`bearer` says whether the key is a token, where that is known."""
@@ -92,20 +96,19 @@ class Dialect(ABC):
     def body(self, request: ModelRequest) -> tuple[bytes, ...]:
         """The request, in parts. A long history is not copied for each call."""
         messages = request.messages
-        if not self._continues(request):
-            self._brief, self._count = _brief(request), 0
+        if not (count := self._reusable(request)):
+            self._brief = _brief(request)
             self._open, self._opaque_sent = {}, False
             self._sealed, self._recent = b"", bytearray(self.begin(request))
-        stale = set(map(id, self._stale)) if self._count == 0 else ()
-        for message in messages[self._count :]:
+        stale = set(map(id, self._stale)) if count == 0 else ()
+        for message in messages[count:]:
             for valid in self._mend(message, "" if id(message) in stale else request.model):
                 self._recent += self.encode(valid)
-        self._count = len(messages)
-        self._ends = (messages[0], messages[-1]) if messages else None
+        self._sent = list(messages)
         if not messages or self._open or isinstance(messages[-1], AssistantMessage):
             for valid in self._mend(UserMessage("Go on."), ""):
                 self._recent += self.encode(valid)
-            self._ends = None
+            self._sent = None
         if len(self._recent) > SEAL_AT:
             self._sealed, self._recent = self._sealed + self._recent, bytearray()
         rest = b"".join((self._recent, self.end(request)))
@@ -116,24 +119,19 @@ class Dialect(ABC):
         if self._opaque_sent and re.search("signature|thinking.? block|encrypted", complaint, re.I):
             # Vendors bind reasoning to its text and to all before it, which compaction,
             # redaction or another account changes.
-            self._stale, self._ends = list(request.messages), None
+            self._stale, self._sent = list(request.messages), None
             return "the earlier reasoning"
         for feature, pattern in self.OPTIONAL.items():
             if feature not in self.refused and re.search(pattern, complaint, re.I):
                 self.refused.add(feature)
-                self._ends = None
+                self._sent = None
                 return feature
         return None
 
-    def _continues(self, request: ModelRequest) -> bool:
-        messages = request.messages
-        return (
-            self._ends is not None
-            and self._count <= len(messages)
-            and messages[0] is self._ends[0]
-            and messages[self._count - 1] is self._ends[1]
-            and self._brief == _brief(request)
-        )
+    def _reusable(self, request: ModelRequest) -> int:
+        """How many of its messages are encoded already. The same objects compare quickly."""
+        sent = self._sent if self._sent and self._brief == _brief(request) else []
+        return len(sent) if list(request.messages[: len(sent)]) == sent else 0
 
     def _mend(self, message: Message, model: str) -> Iterator[Message]:
         if isinstance(message, ToolResult):
@@ -156,7 +154,7 @@ class Dialect(ABC):
 
 def _brief(request: ModelRequest) -> object:
     """While this stays the same, so does all that has been encoded."""
-    return request.system, request.tools, request.repairs, request.trial
+    return request.system, request.tools, request.repairs, request.trial, request.effort
 
 
 def _portable(call: ToolCall, own: bool) -> ToolCall:

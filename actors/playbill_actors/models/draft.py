@@ -42,16 +42,15 @@ class Gauge:
     """Guesses usage where no server reports it, so that budgets and compaction still work."""
 
     def __init__(self) -> None:
-        self._first: Message | None = None
-        self._count = self._size = 0
+        self._counted: list[Message] = []
+        self._size = 0
 
     def estimate(self, request: ModelRequest, reply: AssistantMessage) -> Usage:
-        messages = request.messages
-        first = messages[0] if messages else None
-        if first is not self._first or len(messages) < self._count:
-            self._first, self._count, self._size = first, 0, 0
-        self._size += sum(map(_characters, messages[self._count :]))
-        self._count = len(messages)
+        messages = list(request.messages)
+        if messages[: len(self._counted)] != self._counted:
+            self._counted, self._size = [], 0
+        self._size += sum(map(_characters, messages[len(self._counted) :]))
+        self._counted = messages
         sent = self._size + len(request.system)
         received = _characters(reply) + len(reply.thinking)
         return Usage(-(-sent // CHARACTERS_A_TOKEN), -(-received // CHARACTERS_A_TOKEN))

@@ -1,5 +1,6 @@
 """A back end behind an HTTP API: its key, its request, its reply and the price."""
 
+import re
 from functools import cached_property
 from urllib.parse import urlsplit
 
@@ -29,6 +30,8 @@ CONTEXT_WINDOW = 128_000
 LOCAL_CONTEXT_WINDOW = 32_768
 MAX_MESSAGE = 600
 
+_EFFORT = re.compile("effort|output_config|thinking.?level|not support thinking", re.I)
+
 DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "messages": Messages}
 
 
@@ -51,12 +54,14 @@ class HttpBackend(Backend):
             binding,
             run_context,
         )
-        self._dialect = DIALECTS[vendor.dialect](name)
         self._base = vendor.base_url(binding.base_url, run_context.environ, run_context.home)
+        self._dialect = DIALECTS[vendor.dialect](name, self._base)
         self._variable = vendor.key_variable(run_context.environ)
         self._origin = origin(self._base)
         self._keyed = vendor.needs_key(self._base)
         self._renewed = False
+        self._lacking: set[str] = set()
+        """The efforts that the server has refused, and that calls go without."""
         self._gauge = Gauge()
         try:
             self._url = httpx2.URL(_endpoint(vendor, self._base, self._dialect.path))
@@ -67,19 +72,25 @@ class HttpBackend(Backend):
     def _listing(self) -> Listing:
         return listing_of(self._vendor, self._name, self._base, self._run_context.home)
 
+    @property
+    def native_tools(self) -> tuple[str, ...]:
+        return self._dialect.native_tools
+
     def context_window(self) -> int:
         usual = CONTEXT_WINDOW if self._vendor.prices else LOCAL_CONTEXT_WINDOW
         return self._binding.context_window or self._listing.context_window or usual
 
     async def call(self, request: ModelRequest, context: CallContext) -> ModelReplied:
         key = await self._key()
+        if request.effort in self._lacking and not context.needs_effort:
+            request = evolve(request, effort="")
         shared = endpoint(self._base, self._name, hash(key))
         async with shared.attempt(context.caller, insists=context.insists):
             try:
                 reply = await self._attempt(request, context, key)
             except ModelError as error:
                 renewed = error.kind == "auth" and await self._renew(key)
-                raise self._explained(error, request, key, renewed) from None
+                raise self._explained(error, request, context, key, renewed) from None
         self._renewed = False
         usage = reply.usage
         if not usage.input_tokens and not usage.output_tokens:
@@ -99,7 +110,7 @@ class HttpBackend(Backend):
         reader = self._dialect.reader(context.stream)
         await connection.exchange(self._url, headers, body, reader)
         reply = reader.reply()
-        check_not_empty(reply, request, subagent=bool(context.tools.spec.parent))
+        check_not_empty(reply, request, context)
         return reply
 
     async def _renew(self, refused: str | None) -> bool:
@@ -128,7 +139,12 @@ class HttpBackend(Backend):
         return key
 
     def _explained(
-        self, error: ModelError, request: ModelRequest, key: str | None, renewed: bool
+        self,
+        error: ModelError,
+        request: ModelRequest,
+        context: CallContext,
+        key: str | None,
+        renewed: bool,
     ) -> ModelError:
         # Redacted before it is cut, so that no half of a key is left.
         words = self._run_context.secrets.redact(str(error))
@@ -142,6 +158,10 @@ class HttpBackend(Backend):
             words += f" {self._origin} {state} {self._variable}, or run {login}."
         elif error.kind == "permanent" and words.startswith("HTTP 404"):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
+        elif error.kind == "permanent" and request.effort and _EFFORT.search(error.clues):
+            context.lacks_effort(request, words)
+            self._lacking.add(request.effort)
+            return ModelError("transient", f"{words} Going on without the effort.", 0.0)
         elif error.kind == "permanent" and (
             without := self._dialect.relent(str(error), repaired(request))
         ):

@@ -1,6 +1,7 @@
 """OpenAI Chat Completions, as OpenAI and the many compatible servers speak it."""
 
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from playbill_actors.models.dialect import (
     FILTERED,
@@ -54,6 +55,10 @@ class Chat(Dialect):
         head: dict[str, Json] = {"model": self.name, "stream": True}
         if "stream_options" not in self.refused:
             head["stream_options"] = {"include_usage": True}
+        if request.effort and urlsplit(self.url).hostname == "openrouter.ai":
+            head["reasoning"] = {"effort": request.effort}
+        elif request.effort:
+            head["reasoning_effort"] = request.effort
         if request.tools:
             functions = (
                 {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

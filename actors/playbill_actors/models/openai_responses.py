@@ -25,6 +25,9 @@ from playbill_events.base import Json
 from playbill_events.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage
 
 _REASONS = re.compile(r"(?!.*-chat)(o\d|gpt-[5-9]|gpt-\d\d|codex)")
+_PATCHES = re.compile(r"(?!.*-chat)(openai/)?gpt-(5\.[1-9]|[6-9]|\d\d)")
+"""The models that take the API's own `apply_patch` tool."""
+_PATCH = "apply_patch"
 
 
 class Responses(Dialect):
@@ -34,7 +37,12 @@ class Responses(Dialect):
     OPTIONAL = {
         "reasoning summaries": r"reasoning\.summary|reasoning summar|parameter.*'reasoning'",
         "encrypted reasoning": "encrypted.content is not supported",
+        "the API's own patch tool": r"apply_patch|tools\W+\d+\W+type",
     }
+
+    @property
+    def native_tools(self) -> tuple[str, ...]:
+        return (_PATCH,) if _PATCHES.match(self.name) else ()
 
     def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return ResponsesReader(stream)
@@ -46,20 +54,35 @@ class Responses(Dialect):
                 head["include"] = ["reasoning.encrypted_content"]
             if "reasoning summaries" not in self.refused:
                 head["reasoning"] = {"summary": "auto"}
+        if request.effort:
+            head.setdefault("reasoning", {})["effort"] = request.effort
         if request.system:
             head["instructions"] = request.system
+        # Where the server refuses it, it is offered as an ordinary function.
+        self._patches = "the API's own patch tool" not in self.refused and any(
+            tool.name == _PATCH for tool in request.tools
+        )
+        self._patch_ids: set[str] = set()
         for tool in request.tools:
             # Strict mode, the default here, would make every optional argument required.
             spec = {"type": "function", "name": tool.name, "strict": False}
             spec |= {"description": tool.description, "parameters": tool.parameters}
-            head.setdefault("tools", []).append(spec)
+            native = self._patches and tool.name == _PATCH
+            head.setdefault("tools", []).append({"type": _PATCH} if native else spec)
         self._comma = b""
         return dump({**head, "input": []})[:-2]
 
     def encode(self, message: Message) -> bytes:
         before, self._comma = self._comma, b","
         if isinstance(message, AssistantMessage):
-            return before + b",".join(map(dump, _output(message)))
+            self._patch_ids = {
+                call.id for call in message.calls if self._patches and _is_patch(call)
+            }
+            return before + b",".join(map(dump, _output(message, self._patch_ids)))
+        if isinstance(message, ToolResult) and message.call_id in self._patch_ids:
+            status = "failed" if message.is_error else "completed"
+            told = {"call_id": message.call_id, "status": status, "output": message.text}
+            return before + dump({"type": "apply_patch_call_output", **told})
         content = _content(message.text, message.images)
         if isinstance(message, ToolResult):
             result = {"call_id": message.call_id, "output": content}
@@ -78,7 +101,7 @@ def _content(text: str, images: tuple[Image, ...]) -> Json:
     return pictures + words
 
 
-def _output(message: AssistantMessage) -> Iterator[Json]:
+def _output(message: AssistantMessage, patch_ids: set[str]) -> Iterator[Json]:
     calls = list(reversed(message.calls))
     said = False
     reasoning: list[Json] = []
@@ -89,7 +112,11 @@ def _output(message: AssistantMessage) -> Iterator[Json]:
         if item["type"] == "message":
             item, said = _said(message.text) | item, True
         elif calls:
-            item = item | _called(calls.pop())
+            made = _called(calls.pop(), patch_ids)
+            if made["type"] != item["type"]:
+                # Neither its id nor the reasoning that is bound to that id fits another type.
+                item, reasoning = {}, []
+            item = item | made
         else:
             break
         # Reasoning is refused without the item that it led to.
@@ -98,7 +125,7 @@ def _output(message: AssistantMessage) -> Iterator[Json]:
         reasoning = []
     if not said and (message.text or not message.calls):
         yield _said(filled(message.text))
-    yield from map(_called, reversed(calls))
+    yield from (_called(call, patch_ids) for call in reversed(calls))
 
 
 def _said(text: str) -> dict[str, Json]:
@@ -106,7 +133,19 @@ def _said(text: str) -> dict[str, Json]:
     return {"type": "message", "role": "assistant", "content": [part]}
 
 
-def _called(call: ToolCall) -> dict[str, Json]:
+def _is_patch(call: ToolCall) -> bool:
+    match call.arguments:
+        case {"type": "create_file" | "update_file", "path": str(), "diff": str(), **rest}:
+            return call.name == _PATCH and not rest
+        case {"type": "delete_file", "path": str(), **rest}:
+            return call.name == _PATCH and not rest
+    return False
+
+
+def _called(call: ToolCall, patch_ids: set[str]) -> dict[str, Json]:
+    if call.id in patch_ids:
+        made = {"call_id": call.id, "status": "completed", "operation": call.arguments}
+        return {"type": "apply_patch_call", **made}
     fields = {"call_id": call.id, "name": call.name, "arguments": dump(call.arguments).decode()}
     return {"type": "function_call", **fields}
 
@@ -181,6 +220,12 @@ class ResponsesReader(ReplyReader):
             case "function_call":
                 self.calls.append(call := OpenCall(item.get("call_id"), item.get("name")))
                 call.add(item.get("arguments") or "".join(self._arguments.get(item.get("id"), ())))
+                self._keep(item)
+            case "apply_patch_call":
+                self.calls.append(call := OpenCall(item.get("call_id"), _PATCH))
+                # Half a patch may still apply, so one that the output limit cut has no arguments.
+                if item.get("status") == "completed" or self.stop == "end":
+                    call.add(item.get("operation"))
                 self._keep(item)
 
     def _keep(self, item: Json, *keys: str) -> None:

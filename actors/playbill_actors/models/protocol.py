@@ -46,7 +46,7 @@ class EmptyReply(ModelError):
 
 @frozen
 class ModelRequest:
-    """Between two calls of a turn `messages` only grows, and keeps the same objects.
+    """Between two calls of a turn `messages` mostly just grows, and keeps the same objects.
 
     So a back end can encode each message once.
     """
@@ -66,6 +66,7 @@ class ModelRequest:
     repairs: tuple[Repair, ...] = ()
     """Those that this model needs. The back end makes them, and then those of `trial`."""
     trial: tuple[Repair, ...] = ()
+    effort: str = ""
 
 
 @frozen
@@ -88,6 +89,18 @@ class CallContext:
     insists: bool = False
     """Whether to send the call even while those others back off."""
     has_fallback: bool = False
+    needs_effort: bool = True
+    """Whether a model that lacks the request's effort fails the call, or goes on without it."""
+
+    def lacks_effort(self, request: ModelRequest, why: str) -> None:
+        """Raises ModelError, unless the call may go on at the model's default effort."""
+        said = f"{request.model} does not take the effort {request.effort}. {why}"
+        if self.needs_effort:
+            fix = "Choose another level, or `default`"
+            where = "where the step or the subagent sets it"
+            where = where if self.tools.spec.effort else "with --effort or /effort"
+            raise ModelError("permanent", f"{said} {fix}, {where}.")
+        self.tools.run_context.warn_once(f"{said} It goes on at its default.")
 
 
 class Backend(ABC):
@@ -99,6 +112,11 @@ class Backend(ABC):
     It then logs, through `context.tools.log`, a `ModelLinked`, a `ModelReplied(stop="partial")`
     for each message but the last, and a `ToolStarted` and a `ToolFinished` for each of its calls.
     """
+
+    @property
+    def native_tools(self) -> tuple[str, ...]:
+        """The built-in tools that only some models are trained on, and this one is."""
+        return ()
 
     @abstractmethod
     def context_window(self) -> int: ...

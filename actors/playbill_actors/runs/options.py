@@ -68,6 +68,7 @@ class ProgramInput:
     patience: float | None = field(default=None, kw_only=True)
     fallback: Sequence[str] = field(default=(), kw_only=True)
     until: str | None = field(default=None, kw_only=True)
+    effort: str | None = field(default=None, kw_only=True)
     control_timeout: float = field(default=3600.0, kw_only=True)
 
     resume: str | None = field(default=None, kw_only=True)
@@ -86,7 +87,7 @@ _FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (_FLAGS, bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),
-    (("message", "run_id", "resume", "until"), str | None, "text"),
+    (("message", "run_id", "resume", "until", "effort"), str | None, "text"),
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),
     (("values", "flags", "overlay", "answers", "mcp_servers"), Mapping, "a dict"),
     (("max_calls", "max_tokens", "max_cost", "timeout"), int | float | None, "a number"),

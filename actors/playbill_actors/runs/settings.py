@@ -7,6 +7,7 @@ from pathlib import Path
 from attrs import astuple, evolve
 
 from playbill_actors.agent.outages import fallback_binding
+from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
@@ -87,6 +88,7 @@ class SettingsResolver:
                 budget=_over(settings.budget, preferences.budget),
                 sandbox=settings.sandbox or preferences.sandbox,
                 when_asked=preferences.when_asked or settings.when_asked,
+                effort=preferences.effort or settings.effort,
                 until=(settings.until if preferences.until is None else preferences.until).strip(),
             )
             settings = _outlasting(
@@ -120,6 +122,7 @@ class SettingsResolver:
             budget=_over(logged.budget, local.budget),
             sandbox=local.sandbox or logged.sandbox,
             flags={**logged.flags, **local.flags},
+            effort=local.effort or read_effort(logged.effort, "The imported run"),
         )
 
     def _workspace_preferences(self, workspace: Path, trusted: bool) -> Preferences:
@@ -171,6 +174,7 @@ class SettingsResolver:
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
             flags={**settings.flags, **options.flags},
             when_asked=options.when_asked or settings.when_asked,
+            effort=read_effort(options.effort, "--effort") or settings.effort,
         )
 
     def _skills(self) -> tuple[str, ...]:

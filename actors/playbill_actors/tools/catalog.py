@@ -1,5 +1,6 @@
 """The tools that one agent is offered, and what its system prompt says of them."""
 
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from functools import partial
 from pkgutil import resolve_name
@@ -9,19 +10,24 @@ from playbill_actors.tools.on_offer import kinds_on_offer, skills_on_offer
 from playbill_actors.tools.protocol import Tool, ToolContext
 from playbill_events.settings import AgentSpec
 
+_STAND_INS = {tool.name: tool.stands_for for tool in BUILT_IN_TOOLS if tool.stands_for}
+
 
 def offers(spec: AgentSpec, name: str) -> bool:
-    listed = spec.tools is None or any(fnmatchcase(name, pattern) for pattern in spec.tools)
+    if name in _STAND_INS:
+        listed = all(offers(spec, other) for other in _STAND_INS[name])
+    else:
+        listed = spec.tools is None or any(fnmatchcase(name, pattern) for pattern in spec.tools)
     return listed and not any(fnmatchcase(name, pattern) for pattern in spec.without)
 
 
-async def toolbox(context: ToolContext) -> dict[str, Tool]:
-    """Starts the run's MCP servers, if this agent may use any."""
+async def toolbox(context: ToolContext, native: Collection[str] = ()) -> dict[str, Tool]:
+    """Starts the run's MCP servers, if this agent may use any. See `Backend.native_tools`."""
     spec, offered = context.spec, list[str]()
     built_in = (
         resolve_name(f"{__package__}.{described.code}")(described, offered)
         for described in BUILT_IN_TOOLS
-        if offers(spec, described.name)
+        if offers(spec, described.name) and (described.name in native or not described.stands_for)
     )
     tools: list[Tool] = [tool for tool in built_in if tool.is_offered(context)]
     if _may_use_mcp(spec) and (servers := context.services.servers):

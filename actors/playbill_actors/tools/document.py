@@ -16,6 +16,11 @@ _MARKS = {
 }
 
 
+def as_shown(text: str) -> str:
+    """With U+FFFD for each byte that is not UTF-8, as the model sees it."""
+    return text if text.isascii() else _STRAY_BYTE.sub("\ufffd", text)
+
+
 @frozen
 class Document:
     """A file as text, in a form that gives the same bytes back."""

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from playbill_actors.config.built_in_tools import EditArguments
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.tools.document import Document
+from playbill_actors.tools.near_matches import difference, exact_pattern, near_pattern
 from playbill_actors.tools.paths import Place
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_actors.tools.rewriting import Rewriter, restore_secrets
@@ -23,9 +24,14 @@ class EditFile(Rewriter[EditArguments]):
         sought, put = (
             restore_secrets(text, old, shown, secrets) for text in (given.old, given.new)
         )
-        matches = _find(sought, old.text, secrets)
+        matches, exact = _matches(sought, old.text, secrets)
         if not matches:
             raise ToolError(f"{shown} does not hold that text. {_hint(sought, old.text, secrets)}")
+        if len(matches) > 1 and not exact:
+            raise ToolError(
+                f"{shown} does not hold that text. It nearly does at lines {_lines(matches)}, but "
+                f"{difference(sought, matches[0][0])}. Give more of the text around it."
+            )
         if len(matches) > 1 and not given.replace_all:
             raise ToolError(
                 f"That text occurs {len(matches)} times in {shown} (lines {_lines(matches)}). "
@@ -39,10 +45,17 @@ class EditFile(Rewriter[EditArguments]):
 
     def extent(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
         shown, secrets = place.shown, context.run_context.secrets
-        if not (given := self.read(call)).replace_all:
-            return ""
-        found = _find(restore_secrets(given.old, old, shown, secrets), old.text, secrets)
-        return f" Replaced {count(len(found), 'occurrence')} (lines {_lines(found)})."
+        given = self.read(call)
+        sought = restore_secrets(given.old, old, shown, secrets)
+        found, exact = _matches(sought, old.text, secrets)
+        if len(found) > 1:
+            return f" Replaced {count(len(found), 'occurrence')} (lines {_lines(found)})."
+        said = f" Replaced 1 occurrence (line {_lines(found)})." if given.replace_all else ""
+        if not (lines := self.now_reads(call, old, place, context)):
+            return said if exact else f"{said} The match was not exact."
+        if not exact:
+            said += f" The match was not exact: {difference(sought, found[0][0])}."
+        return said + lines
 
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         return f"Edited {shown}."
@@ -53,10 +66,15 @@ def _lines(matches: list[re.Match[str]]) -> str:
     return numbers + ", …" * (len(matches) > 10)
 
 
-def _find(sought: str, text: str, secrets: Secrets) -> list[re.Match[str]]:
-    """Matches as the model sees the file: any line end, and any byte that it saw as U+FFFD."""
-    pattern = r"\r?\n".join(map(re.escape, sought.split("\n")))
-    matches = list(re.finditer(pattern.replace("\ufffd", "[\ufffd\udc80-\udcff]"), text))
+def _matches(sought: str, text: str, secrets: Secrets) -> tuple[list[re.Match[str]], bool]:
+    """And whether they are exact."""
+    if (exact := _find(exact_pattern(sought), text, secrets)) or not sought.strip():
+        return exact, True
+    return _find(near_pattern(sought), text, secrets), False
+
+
+def _find(pattern: str, text: str, secrets: Secrets) -> list[re.Match[str]]:
+    matches = list(re.finditer(pattern, text))
     if not secrets.found_in(text):
         return matches
     # An edit inside a secret would leave pieces that are no longer recognised as one.

@@ -1,14 +1,11 @@
 """What the tools that change one file share: an atomic write that a crash cannot leave in doubt."""
 
 import os
-import re
 import stat
 from abc import abstractmethod
 from contextlib import suppress
-from itertools import takewhile
-from operator import eq
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 import trio
 from attrs import AttrsInstance
@@ -18,6 +15,7 @@ from playbill_actors.permissions.judging import judge
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools import seen
+from playbill_actors.tools.differences import changed_lines, preview_diff
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import Place, locate, relocate
 from playbill_actors.tools.protocol import (
@@ -30,10 +28,8 @@ from playbill_actors.tools.protocol import (
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.messages import ToolCall
 from playbill_events.tools import FileSeen, ToolInspected
-from playbill_projections.text import head_and_tail
 
 MAX_BYTES = 32 * 1024 * 1024
-MAX_PREVIEW = 20_000
 
 
 class _NamesFile(AttrsInstance, Protocol):
@@ -48,8 +44,13 @@ class Rewriter(BuiltInTool[A]):
     """Its memo holds the file's state before and after, which tells a resume how far it got."""
 
     new_mode = 0o666
-    replaces = False
-    """Whether the call gives the whole of the new content."""
+
+    def replaces(self, call: ToolCall) -> bool:
+        """Whether the call gives the whole of the new content."""
+        return False
+
+    def removes(self, call: ToolCall) -> bool:
+        return False
 
     @abstractmethod
     def rewrite(self, call: ToolCall, old: Document, shown: str, secrets: Secrets) -> str:
@@ -59,18 +60,22 @@ class Rewriter(BuiltInTool[A]):
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str: ...
 
     def preview(self, call: ToolCall, old: Document, new: str, shown: str, secrets: Secrets) -> str:
-        return _diff(secrets.redact(old.text), secrets.redact(new), shown, old.exists)
+        source = f"a/{shown}" if old.exists else "/dev/null"
+        target = "/dev/null" if self.removes(call) else f"b/{shown}"
+        return preview_diff(secrets.redact(old.text), secrets.redact(new), source, target)
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
         place = locate(context, call.name, "write", self.read(call).path)
-        readable = self._readable(call, context)
+        readable = self.readable(call, context)
         if judge(call.name, [place.access], context.rules, BEHAVIOUR).outcome == "deny":
             return ToolInspected(call.id, "write", (place.access,))
+        if self.removes(call) and os.path.islink(context.directory / self.read(call).path):
+            raise ToolError(f"That is a link to {place.shown}. Remove it with a command.")
         before = load(place, context)
         old, secrets = Document.decode(before), context.run_context.secrets
         try:
             if seen.is_stale(place, before, context):
-                self.on_conflict(place.shown)
+                self.on_conflict(call, place.shown)
             new = self._fitting(call, old, place.shown, secrets)
         except ToolError:
             if readable in ("free", "allow"):
@@ -88,7 +93,7 @@ class Rewriter(BuiltInTool[A]):
         preview = "" if hidden else self.preview(call, old, new, place.shown, secrets)
         return ToolInspected(call.id, "write", (place.access,), preview, memo=memo)
 
-    def _readable(self, call: ToolCall, context: ToolContext) -> str:
+    def readable(self, call: ToolCall, context: ToolContext) -> str:
         reading = locate(context, "read_file", "read", self.read(call).path).access
         return judge("read_file", [reading], context.rules, BEHAVIOUR).outcome
 
@@ -112,9 +117,12 @@ class Rewriter(BuiltInTool[A]):
             before, memo = load(place, context), inspected.memo
             stale = seen.is_stale(place, before, context)
             if stale or (memo and memo["before"] not in _states(place, before, context)):
-                self.on_conflict(place.shown)
+                self.on_conflict(call, place.shown)
             old = Document.decode(before)
             after = old.encode(self._fitting(call, old, place.shown, context.run_context.secrets))
+            if self.removes(call):
+                await trio.to_thread.run_sync(_remove, place.path)
+                return ToolOutcome(self.report(call, place.shown, created=False))
             await trio.to_thread.run_sync(_replace, place.path, after, self.new_mode)
             _learn(place, context)
             # An edit shows the model nothing of what somebody else has changed.
@@ -126,8 +134,8 @@ class Rewriter(BuiltInTool[A]):
         self, call: ToolCall, place: Place, content: bytes, existed: bool, context: ToolContext
     ) -> FileSeen:
         then = seen.last_seen(place, context)
-        whole = self.replaces or not existed or bool(then and then.whole)
-        hidden = not whole and self._readable(call, context) == "deny"
+        whole = self.replaces(call) or not existed or bool(then and then.whole)
+        hidden = not whole and self.readable(call, context) == "deny"
         exact = "" if hidden else seen.exact_digest(place, content, context)
         return FileSeen(place.shown, exact, "" if exact else seen.stamp(place), whole)
 
@@ -135,7 +143,16 @@ class Rewriter(BuiltInTool[A]):
         """What the model cannot tell from its own call about how much was changed."""
         return ""
 
-    def on_conflict(self, shown: str) -> None:
+    def now_reads(self, call: ToolCall, old: Document, place: Place, context: ToolContext) -> str:
+        """The changed lines, if the agent may read them."""
+        if self.readable(call, context) not in ("free", "allow"):
+            return ""
+        secrets = context.run_context.secrets
+        new = self.rewrite(call, old, place.shown, secrets)
+        lines = changed_lines(secrets.redact(old.text), secrets.redact(new))
+        return f" It now reads:\n{lines}" if lines else ""
+
+    def on_conflict(self, call: ToolCall, shown: str) -> None:
         """The file changed since it was read or inspected. Raise ToolError to stop."""
 
     async def recover(
@@ -146,10 +163,15 @@ class Rewriter(BuiltInTool[A]):
             _draft(place.path).unlink()
         memo, content = inspected.memo or {}, load(place, context)
         now = _states(place, content, context)
-        if content is not None and memo.get("after") in now:
+        if content is None and self.removes(call) and memo.get("before"):
+            return ToolOutcome(self.report(call, place.shown, created=False))
+        if content is not None and not self.removes(call) and memo.get("after") in now:
             before, then = memo["before"], seen.last_seen(place, context)
             stale = (
-                before and then and not self.replaces and before not in (then.digest, then.stamp)
+                before
+                and then
+                and not self.replaces(call)
+                and before not in (then.digest, then.stamp)
             )
             left = None if stale else self._left(call, place, content, bool(before), context)
             report = self.report(call, place.shown, created=not before)
@@ -157,6 +179,12 @@ class Rewriter(BuiltInTool[A]):
         if memo.get("before") in now:
             return await self.run(call, inspected, context)
         return outcome_unknown()
+
+
+def refuse_stale(shown: str) -> NoReturn:
+    raise ToolError(
+        f"{shown} may have changed since you saw it, so nothing was written. Read it again."
+    )
 
 
 def _state(place: Place, content: bytes | None, context: ToolContext) -> str:
@@ -227,26 +255,7 @@ def _replace(path: Path, content: bytes, new_mode: int) -> None:
         raise ToolError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def _shared(one: list[str], other: list[str]) -> int:
-    """How many lines both start with."""
-    return sum(takewhile(bool, map(eq, one, other)))
-
-
-def _diff(old: str, new: str, shown: str, exists: bool) -> str:
-    from difflib import unified_diff
-
-    before, after = old.splitlines(), new.splitlines()
-    # difflib is quadratic, so it gets only the lines from the first change to the last.
-    start = max(_shared(before, after) - 3, 0)
-    before, after = before[start:], after[start:]
-    if (same := _shared(before[::-1], after[::-1]) - 3) > 0:
-        before, after = before[:-same], after[:-same]
-    source = f"a/{shown}" if exists else "/dev/null"
-    lines = unified_diff(before[:2000], after[:2000], source, f"b/{shown}", lineterm="")
-
-    def shift(line: str) -> str:
-        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + start), line)
-
-    text = "\n".join(shift(line) if line.startswith("@@") else line for line in lines)
-    more = "\n[… more lines follow …]" if max(len(before), len(after)) > 2000 else ""
-    return head_and_tail(text, MAX_PREVIEW) + more
+def _remove(path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise ToolError(f"{path.name} is read-only.")
+    path.unlink()

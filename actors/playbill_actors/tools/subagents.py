@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
+from playbill_actors.config.effort import read_effort
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import (
     Definition,
@@ -62,6 +63,7 @@ class Kind:
     without: tuple[str, ...] = ()
     path: Path | None = None
     """The file that defines it, unless it is built in."""
+    effort: str = ""
 
 
 GENERAL = Kind("general", "Any task, with the same tools as you.")
@@ -104,6 +106,12 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
     listed = _listed(definition, "tools")
     for doubt in filter(None, map(_doubt, listed or ())):
         doubts.setdefault(doubt, []).append(os.path.relpath(path, search.folder.parent))
+    try:
+        effort = read_effort(definition.header.get("effort"), "effort")
+    except UsageError as error:
+        # Claude Code also takes a number here, and such a subagent is still worth having.
+        effort = ""
+        doubts.setdefault(str(error), []).append(os.path.relpath(path, search.folder.parent))
     return Kind(
         definition.name,
         definition.description,
@@ -113,6 +121,7 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
         read_only,
         without=_patterns(_listed(definition, "disallowedTools") or []),
         path=path,
+        effort=effort,
     )
 
 
@@ -167,4 +176,5 @@ def child_spec(
         converse=False,
         parent=parent_path,
         name=kind.name,
+        effort=kind.effort or ("" if kind.model else parent.effort),
     )

@@ -93,6 +93,16 @@ class Adapter(ABC):
     lacks: ClassVar[tuple[str, ...]] = ()
     #: The model and the reasoning effort of each level. None leaves the choice to the CLI.
     levels: ClassVar[Mapping[str, tuple[str | None, str | None]]]
+    #: The efforts that a supervised turn takes. The CLI would ignore another in silence.
+    efforts: ClassVar[tuple[str, ...]] = (
+        "none",
+        "minimal",
+        "low",
+        "medium",
+        "high",
+        "xhigh",
+        "max",
+    )
     #: Variables that a request may not set: the adapter does, or they name a program to run.
     reserved_variables: ClassVar[tuple[str, ...]] = ()
 

@@ -43,6 +43,7 @@ class Claude(Adapter):
         "supportsPermissionRoute": r'(?s)--permission-mode.*"manual"',
     }
     levels = {"level1": ("haiku", None), "level2": ("sonnet", None), "level3": ("opus", None)}
+    efforts = ("low", "medium", "high", "xhigh", "max")
     reserved_variables = ("CLAUDE_CODE_SHELL", "CLAUDE_CODE_SHELL_PREFIX", "CLAUDE_ENV_FILE")
 
     def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:
@@ -81,6 +82,8 @@ class Claude(Adapter):
             args += ["--setting-sources", "user"]
         if turn.model:
             args += ["--model", turn.model]
+        if turn.effort:
+            args += ["--effort", turn.effort]
         if turn.resume:
             args += ["--resume", turn.resume]
         # The turn ends at the first result, and whatever still ran would be cut off.

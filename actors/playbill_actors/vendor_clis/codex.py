@@ -89,6 +89,8 @@ class Codex(Adapter):
         folders = [Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home()) / ".codex")]
         # Nothing asks before a web search, which runs on OpenAI's side, or before an image is read.
         config: dict[str, object] = {"web_search": "disabled"}
+        if turn.effort:
+            config["model_reasoning_effort"] = turn.effort
         if "read" in turn.guarded:
             config["features.view_image"] = False
         places = [Path(turn.cwd), *Path(turn.cwd).parents]

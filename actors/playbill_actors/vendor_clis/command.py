@@ -87,6 +87,7 @@ class SupervisedTurn:
     prompt: str
     cwd: str
     model: str | None = None
+    effort: str = ""
     resume: str | None = None
     instructions: str = ""
     images: tuple[CliImage, ...] = ()

@@ -76,6 +76,7 @@ class Gemini(Adapter):
     }
     lacks = ("supportsJsonSchema", "supportsMcpConfig", "supportsEffort")
     levels = {"level1": ("flash-lite", None), "level2": ("flash", None), "level3": ("pro", None)}
+    efforts = ()
     reserved_variables = (_TRUST, "GEMINI_SANDBOX", "GEMINI_SANDBOX_PROXY_COMMAND", "SANDBOX_FLAGS")
 
     def credential_files(self, home: Path, env: Environment) -> Iterator[Path]:

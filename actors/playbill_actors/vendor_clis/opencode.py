@@ -174,7 +174,8 @@ class OpencodeDialogue(AcpDialogue):
     def on_session(self, result: Fields) -> Iterator[Move]:
         # A resumed session keeps its last agent and model, whatever the configuration says.
         current = {o.text("id"): o.text("currentValue") for o in result.children("configOptions")}
-        wanted = {"mode": _AGENT, "model": self.turn.model}
+        # They are set last to first, since the efforts on offer depend on the model.
+        wanted = {"effort": self.turn.effort, "mode": _AGENT, "model": self.turn.model}
         self._settings = [(key, v) for key, v in wanted.items() if v and v != current.get(key)]
         yield Opened(self.session, self.turn.model or current.get("model", ""))
         yield self._next()

@@ -17,7 +17,7 @@ from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
-from playbill_projections.repairs import describe_repair
+from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import StepTree
 from playbill_projections.text import one_line
 from playbill_projections.usage import UsageState
@@ -150,6 +150,8 @@ class Updates:
                 self._streamed.pop(actor, None)
             case agent.ContextCompacted() if actor not in self._agents.subagents:
                 yield chunk("\n\nCompacted the conversation.\n\n")
+            case agent.ContextTrimmed() if actor not in self._agents.subagents:
+                yield chunk(f"\n\n{describe_trim(event)}\n\n")
             case RequestRepaired():
                 yield chunk(f"\n\n{describe_repair(event)}\n\n")
             case run.RunNoted():

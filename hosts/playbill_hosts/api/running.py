@@ -118,6 +118,7 @@ class RunConfig:
     """A command that must pass before the agent is done."""
     patience: float | None = field(default=None, kw_only=True)
     fallback: Sequence[str] = field(default=(), kw_only=True)
+    effort: str | None = field(default=None, kw_only=True)
 
 
 @frozen

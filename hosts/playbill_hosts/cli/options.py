@@ -28,6 +28,7 @@ _RUN_OPTIONS = (
     option("--model", metavar="BACKEND/NAME", help="Such as openai/NAME or cli/claude."),
     option("--base-url", metavar="URL", help="Where the model is served."),
     option("--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="Its size."),
+    option("--effort", metavar="LEVEL", help="How hard it reasons, such as low, high or max."),
     option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
     option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
     option("--until", metavar="COMMAND", help="For task and chat: done only when it passes."),
@@ -59,8 +60,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
-    "when_asked",
-    *("patience", "fallback"),
+    *("when_asked", "patience", "fallback", "effort"),
 )
 
 

@@ -87,6 +87,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         "Status": f"{run['status']}: {why}" if why else run["status"],
         "Workspace": run["workspace"],
         "Model": run["model"] or "none",
+        **({"Effort": effort} if (effort := run["settings"]["effort"]) else {}),
         **({"Used": ", ".join(others)} if fell_back else {}),
         **({"Wakes": moment(run["wakes_at"])} if run["wakes_at"] else {}),
         "Started": f"{run['created']}; {count(run['events'], 'event')} in {run['seconds']:.1f} s",

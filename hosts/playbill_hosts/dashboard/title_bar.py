@@ -29,6 +29,7 @@ class TitleBar(Pane):
         facts = [one_line(next(standing_in, settings.binding.model or ""), 200)]
         if facts[0].startswith("script/"):
             facts[0] = "script/" + facts[0].rpartition("/")[2]
+        facts += [f"{one_line(settings.effort, 10)} effort"] if settings.effort else []
         held, window = snapshot.context
         facts += [f"{held / window:.0%} context"] if window and held / window >= 0.005 else []
         facts += [money(snapshot.usage.cost)] if snapshot.usage.cost is not None else []

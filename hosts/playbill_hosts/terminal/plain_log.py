@@ -11,7 +11,7 @@ from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import describe_call
-from playbill_projections.repairs import describe_repair
+from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 from playbill_projections.unmet import unmet_lines
@@ -76,6 +76,8 @@ class PlainLog:
                 yield f"Told the model: {one_line(text, 400)}"
             case RequestRepaired():
                 yield "Warning: " * event.kept + one_line(describe_repair(event), 600)
+            case agent.ContextTrimmed():
+                yield describe_trim(event)
             case agent.ContextCompacted(excerpt=True):
                 yield "No summary could be had, so the conversation was cut to an excerpt."
             case agent.ContextCompacted():
@@ -140,7 +142,8 @@ def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:
         if isinstance(event, run.RunStarted)
         else f"Resuming {run_id}"
     )
-    model = event.settings.binding.model
+    model, effort = event.settings.binding.model, event.settings.effort
+    model = f"{model} at {effort} effort" if model and effort else model
     return one_line(
         f"{what} in {event.settings.workspace}{f', with {model}' if model else ''}", 400
     )

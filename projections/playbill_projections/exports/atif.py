@@ -18,7 +18,7 @@ from playbill_events.tools import ToolFinished, ToolRefused
 from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, to_json
-from playbill_projections.repairs import describe_repair
+from playbill_projections.repairs import describe_repair, describe_trim
 
 SCHEMA = "ATIF-v1.8"
 _CONSTANT = re.compile(r'("(?:[^"\\]|\\.)*")|-?Infinity|NaN')
@@ -97,6 +97,9 @@ class _Writer:
             case RequestRepaired(repairs, kept):
                 more = {"repairs": [repair.kind for repair in repairs], "kept": kept}
                 yield self._write(actor, _step(record, "system", describe_repair(event), **more))
+            case agents.ContextTrimmed(calls):
+                step = _step(record, "system", describe_trim(event), trimmed=list(calls))
+                yield self._write(actor, step)
             case agents.AgentTold():
                 yield self._write(actor, _step(record, "user", event.text, told=event.why))
             case InputReceived(mode="submit" | "inject"):

@@ -85,6 +85,7 @@ class Overview:
             ("Running time", duration(run.seconds)),
             ("Model", ", ".join(run.usage_by_model) or run.settings.binding.model or ""),
             *self.shares.facts(),
+            ("Effort", run.settings.effort),
             ("Work", f"{count(run.calls, 'model call')}, {count(self.tool_calls, 'tool call')}"),
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),

@@ -282,3 +282,12 @@ def test_a_stopped_run_can_be_compacted(cli):
         cli("run", "-m", "Go.", "--model", "openai/m", "--base-url", server.url, code=1)
         assert "resume" in cli("send", "last", "/compact").stdout
         assert "Done." in cli("resume", "last").stdout
+
+
+async def test_a_model_that_walks_into_the_same_refusal_after_each_summary_is_stopped(cli):
+    with picky(lambda request: bool(request.results), [READ] * 50) as server:
+        ended = await work(cli, server)
+    assert (
+        ended.outcome == "failed" and "makes it again after each summary" in ended.failure.message
+    )
+    assert len(cli.events(type="context.compacted")) == 3

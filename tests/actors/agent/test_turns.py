@@ -281,15 +281,12 @@ async def test_storage_grows_with_what_happened_and_not_with_its_square(cli):
     for files in (20, 200):
         for number in range(files):
             cli.write(f"f{number}", random.Random(f"{files}/{number}").randbytes(1024).hex())
-        model = cli.script(
-            [
-                {"calls": [{"name": "read_file", "arguments": {"path": f"f{n}"}}]}
-                for n in range(files)
-            ]
-            + ["Done."]
-        )
         home = cli.root / f"home-{files}"
-        binding = Binding(model, context_window=10**7)
-        await run_agent(RunConfig("Read.", binding), RunInput(cli.workspace, home=home))
+        # A script's name is its path, and would make the size depend on where the test runs.
+        with ModelServer(
+            [*(call("read_file", path=f"f{n}") for n in range(files)), "Done."]
+        ) as server:
+            binding = Binding("openai/a-name-of-usual-length", server.url, 10**7)
+            await run_agent(RunConfig("Read.", binding), RunInput(cli.workspace, home=home))
         sizes.append(sum(path.stat().st_size for path in home.glob("store.db*")))
-    assert sizes[0] < 90_000 and sizes[1] < 700_000 and sizes[1] <= 11 * sizes[0]
+    assert sizes[0] < 85_000 and sizes[1] < 650_000 and sizes[1] <= 11 * sizes[0]

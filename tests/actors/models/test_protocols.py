@@ -158,7 +158,7 @@ async def test_a_long_history_arrives_whole_and_a_compacted_one_replaces_it(mode
 
 @pytest.mark.parametrize("name", DIALECTS)
 def test_the_bytes_encoded_for_a_step_do_not_grow_with_the_history(name):
-    speaker, messages, sizes = DIALECTS[name]("m"), [UserMessage("Go.")], []
+    speaker, messages, sizes = DIALECTS[name]("m", ""), [UserMessage("Go.")], []
     encode = speaker.encode
     speaker.encode = lambda message: sizes.append(message) or encode(message)
     for step in range(200):

@@ -265,8 +265,8 @@ def test_commands_and_functions(row):
     check(row)
 
 
-def prompted(text, path="a/agent", by="a"):
-    return path, AgentPrompted(text, ANY, step=by)
+def prompted(text, path="a/agent", by="a", check=""):
+    return path, AgentPrompted(text, ANY, step=by, check=check)
 
 
 def agent_ends(status="success", error=""):
@@ -342,13 +342,13 @@ def wrote(path):
             [agent_ends(), exits("a", 1, "1 failed")],
             [
                 ("a", StepRetried(2, "The check `test` exited with 1.")),
-                prompted(Saying("1 failed")),
+                prompted(Saying("1 failed"), check="test"),
             ],
         ),
         "a prompt that reads the previous attempt is filled in again": (
             step('agent = "Fix {{ previous.output }}!", until = "test"'),
             [agent_ends(), exits("a", 1, "one fault")],
-            [("a", Like(StepRetried)), prompted("Fix one fault!")],
+            [("a", Like(StepRetried)), prompted("Fix one fault!", check="test")],
         ),
         "the last attempt gives up": (
             CHECKED,

@@ -104,7 +104,7 @@ def test_a_background_command_can_be_cancelled_and_a_resume_does_not_repeat_one(
 
 
 def test_the_jobs_of_an_agent_that_fails_are_ended_before_the_run_is(bench):
-    turns = [call("shell", command="sleep 999", background=True), Fault(400, "no good")]
+    turns = [call("shell", command="sleep 999", background=True), Fault(404, "no good")]
     assert bench.run(turns, yes=True).outcome == "failed"
     assert [event.status for event in bench.events(JobEnded)] == ["cancelled"]
 

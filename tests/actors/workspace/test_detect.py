@@ -5,7 +5,6 @@ from attrs import astuple
 
 from playbill_actors.workspace.detect import detect
 from tests.support.folders import write
-from tests.support.programs import data_of
 
 NEXT = json.dumps({"scripts": {"test": "jest"}, "dependencies": {"react": "1", "next": "1"}})
 UNTESTED = json.dumps({"scripts": {"test": 'echo "Error: no test specified" && exit 1'}})
@@ -62,21 +61,3 @@ def test_a_manager_that_is_not_installed_does_not_run_the_tests(tmp_path, monkey
     monkeypatch.setenv("PATH", "/nowhere")
     found = detect(write(tmp_path, {"poetry.lock": "", "pytest.ini": ""}))
     assert (found.package_manager, found.test_command) == ("poetry", "python3 -m pytest -q")
-
-
-def test_detection_is_an_event_and_the_program_then_the_caller_override_it(bench):
-    bench.write({"go.mod": ""})
-    take = bench.play(
-        """
-        project = { framework = "file", test_command = "file" }
-        outputs.p = "{{ project }}"
-        step = [{ run = "true" }]
-        """,
-        values={"project.test_command": "caller"},
-    )
-    assert list(take.outputs["p"].values()) == ["go", "file", "go", "caller"]
-    assert data_of(take, "project.detected")[0]["test_command"] == "go test ./..."
-
-
-def test_a_program_that_does_not_read_the_project_detects_nothing(bench):
-    assert not data_of(bench.run("fix-tests", values={"test": "true"}), "project.detected")

@@ -143,7 +143,7 @@ def test_a_cancel_or_a_failure_ends_the_prompt_and_the_session_goes_on(cli):
     turns = [
         Reply("Never", hold=threading.Event()),
         call("shell", command="touch made"),
-        Fault(400, "No such model."),
+        Fault(404, "No such model."),
         "Back.",
     ]
     with ModelServer(turns, in_order=True) as server:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from attrs import asdict, evolve, frozen
 
 from playbill_actors.config.built_in_tools import TOOL_NAMES
+from playbill_actors.config.effort import read_effort
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.schemas import schema_fault
 from playbill_actors.programs.language import keys, uses
@@ -208,6 +209,8 @@ def _check_arguments(
 def _check_options(options: AgentOptions, place: FilePlace) -> None:
     check_tools("tools", options.tools or (), place)
     check_tools("without", options.without, place)
+    if not is_template(options.effort):
+        read_effort(options.effort, (place / '"effort"').text)
     for key, rules in (("allow", options.allow), ("deny", options.deny)):
         for rule in rules:
             if not is_template(rule):

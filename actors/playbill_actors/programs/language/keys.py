@@ -175,6 +175,7 @@ BUDGET: Keys = {
 AGENT_OPTIONS: Keys = {
     "model": Key(TEXT, "BACKEND/NAME. If empty, the run's model."),
     "base_url": Key(TEXT, "Where to reach that model."),
+    "effort": Key(TEXT, "Reasoning effort, such as low or high. If empty, the run's."),
     "role": Key(TEXT, "Who the agent is, in place of the system prompt's first sentence."),
     "rules": Key(TEXTS, "Standing rules, added to the system prompt."),
     "allow": Key(TEXTS, "Permission rules that grant, such as edit_file(src/**)."),

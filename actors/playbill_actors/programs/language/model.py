@@ -54,6 +54,7 @@ class AgentOptions:
     read_only: bool = False
     budget: Budget | None = None
     role: str = ""
+    effort: str = ""
 
 
 @frozen(eq=False)

@@ -4,6 +4,7 @@ import re
 
 from attrs import evolve
 
+from playbill_actors.config.effort import read_effort
 from playbill_actors.permissions.rules import path_matches
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import FilePlace, Key
@@ -17,6 +18,7 @@ from playbill_actors.runner.secrecy import Forgotten
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.behaviour import Change
+from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Rules
 from playbill_projections.checks import AGAIN
 
@@ -149,6 +151,7 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
     return evolve(
         spec,
         binding=binding,
+        effort=_effort(scope, options.effort) or spec.effort,
         role=scope.text("role", options.role).strip() or spec.role,
         tools=spec.tools if options.tools is None else scope.texts("tools", options.tools),
         without=spec.without + scope.texts("without", options.without),
@@ -156,6 +159,13 @@ def _narrowed(spec: AgentSpec, scope: Scope, options: AgentOptions) -> AgentSpec
         budget=options.budget or spec.budget,
         instructions="\n".join(filter(None, [spec.instructions, *standing])),
     )
+
+
+def _effort(scope: Scope, template: str) -> str:
+    try:
+        return read_effort(scope.text("effort", template), '"effort"')
+    except UsageError as error:
+        raise StepError(str(error)) from None
 
 
 def _lost_its_subject(scope: Scope, rule: str) -> bool:

@@ -8,9 +8,9 @@ import { countdown } from "./wait.js";
 const FORMATS = { html: "Web page", md: "Markdown", bundle: "Signed bundle", jsonl: "Events (JSONL)", csv: "CSV" };
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
 
-function heading({ program, id, status, model, usage, checks }) {
+function heading({ program, id, status, model, effort, usage, checks }) {
   const tokens = usage.input_tokens + usage.output_tokens;
-  const facts = [id, tokens && count(tokens, "token"), cost(usage), model];
+  const facts = [id, tokens && count(tokens, "token"), cost(usage), model, effort && `${effort} effort`];
   return [
     h("h1", {}, h("span", {}, program || "agent"), badge(status)),
     h("p.facts", {}, facts.filter(Boolean).join(" · ")),
@@ -116,7 +116,7 @@ export function runPage(id, about, refreshList) {
     if (view?.state.status !== state.status || view?.pending.length !== next.pending.length) refreshList();
     view = next;
     const { program, status, model, usage } = state;
-    drawTitle({ program, id, model, usage, checks: view.checks, status: running && view.pending.length ? "waiting" : status });
+    drawTitle({ program, id, model, effort: state.settings?.effort, usage, checks: view.checks, status: running && view.pending.length ? "waiting" : status });
     drawActions({ running: running && live, idle: view.wants_message, resumable: view.resumable && !about.run });
     drawQueued(state.queued_input);
     wait.update(view.wait, live);
