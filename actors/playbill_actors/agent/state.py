@@ -1,8 +1,6 @@
 """An agent's state, as a fold of its events."""
 
 import re
-from collections.abc import Callable
-from typing import Any
 
 from attrs import Factory, define, evolve
 
@@ -43,7 +41,7 @@ from playbill_events.behaviour import Change
 from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import Repair, RequestRepaired
-from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill_events.requests import RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_events.tools import (
     FileSeen,
@@ -54,6 +52,7 @@ from playbill_events.tools import (
     ToolRefused,
     ToolStarted,
 )
+from playbill_projections.folding import folds_of
 from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail
 
@@ -279,7 +278,7 @@ class AgentState:
         self.turn = self.turn or Turn()
         self.owes_reply, self.checked, self.turn.must_nudge = True, None, False
 
-    def _prompted(self, event: AgentPrompted) -> None:
+    def _on_prompted(self, event: AgentPrompted) -> None:
         unfinished = self.finished is not None and self.finished.status != "success"
         gave_up = self.last_turn is not None and self.last_turn.status == "aborted"
         if event.spec != self.spec or not self.replies:
@@ -294,11 +293,11 @@ class AgentState:
         if self.turn and gave_up and self.run.has(Change.CHECK_AGAIN_AFTER_GIVING_UP):
             self.turn.must_nudge = self.turn.gave_up_before = True
 
-    def _briefed(self, event: AgentBriefed) -> None:
+    def _on_briefed(self, event: AgentBriefed) -> None:
         self.brief, self.briefed_for, self.brief_is_old = event, self.circumstances, False
         self.brief_digest, self.brief_tokens = measure_brief(event)
 
-    def _told(self, event: AgentTold) -> None:
+    def _on_told(self, event: AgentTold) -> None:
         self.notes_seen += event.why == "note"
         if self.turn is None:
             # It leads up to a message, and that starts the turn.
@@ -310,7 +309,7 @@ class AgentState:
         if event.why == "interrupted":
             self.turn.fault, self.turn.attempts = None, 0
 
-    def _took(self, event: InputTaken) -> None:
+    def _on_took(self, event: InputTaken) -> None:
         taken = self.run.inputs[event.id]
         if taken.mode == "compact":
             if self.turn is None:
@@ -322,7 +321,7 @@ class AgentState:
         self.known.take(taken)
         self._hear(UserMessage(taken.text, taken.images))
 
-    def _called(self, event: ModelCalled) -> None:
+    def _on_called(self, event: ModelCalled) -> None:
         assert self.turn
         self.calling, self.turn.attempts = event, event.attempt
         self.spend(Usage(), calls=event.attempt == 1)
@@ -330,19 +329,19 @@ class AgentState:
         self.turn.outage.go_on()
         self.turn.outage.spend(self.called, event.delay)
 
-    def _waits(self, event: ModelWaiting) -> None:
+    def _on_waits(self, event: ModelWaiting) -> None:
         assert self.turn
         outage = self.turn.outage
         outage.fresh, outage.wait, outage.waits_for = False, event, self.binding
         outage.spend(self.binding, event.seconds)
 
-    def _woke(self, event: ModelWoke) -> None:
+    def _on_woke(self, event: ModelWoke) -> None:
         if self.turn:
             self.turn.outage.go_on()
             self.turn.outage.spend(self.binding, -event.early)
             self.turn.outage.hurried = bool(event.by)
 
-    def _switched(self, event: ModelSwitched) -> None:
+    def _on_switched(self, event: ModelSwitched) -> None:
         assert self.turn
         self.health.left(self.binding, event)
         self.turn.outage.left(self.binding, event)
@@ -359,11 +358,11 @@ class AgentState:
         if self.parent:
             self.parent.spend(usage, calls)
 
-    def _linked(self, event: ModelLinked) -> None:
+    def _on_linked(self, event: ModelLinked) -> None:
         self.link = (self.binding, self.place, event.conversation)
         self.seen = len(self.conversation.messages)
 
-    def _replied(self, event: ModelReplied) -> None:
+    def _on_replied(self, event: ModelReplied) -> None:
         assert self.turn and self.calling
         self.spend(event.usage)
         message, turn, purpose = event.message, self.turn, self.calling.purpose
@@ -408,7 +407,7 @@ class AgentState:
         if turn.ladder.model:
             turn.ladder = Ladder()
 
-    def _repaired(self, event: RequestRepaired) -> None:
+    def _on_repaired(self, event: RequestRepaired) -> None:
         turn = self.turn
         assert turn
         if event.kept:
@@ -429,7 +428,7 @@ class AgentState:
             self.seen = len(self.conversation.messages)
         self.vendor_story = []
 
-    def _failed(self, event: ModelFailed) -> None:
+    def _on_failed(self, event: ModelFailed) -> None:
         assert self.turn
         self._tell_vendor_story()
         self.calling, self.turn.fault = None, event
@@ -444,7 +443,7 @@ class AgentState:
         if event.repairs and self.turn.ladder.model != self.called.model:
             self.turn.ladder = Ladder(self.called.model or "")
 
-    def _compacted(self, event: ContextCompacted) -> None:
+    def _on_compacted(self, event: ContextCompacted) -> None:
         assert self.turn
         messages = self.conversation.messages
         kept = messages[len(messages) - event.kept :]
@@ -454,45 +453,48 @@ class AgentState:
         self.turn.compactions, self.turn.bad_summaries = self.turn.compactions + 1, 0
         self.turn.summary, self.turn.must_compact = None, False
 
-    def _trimmed(self, event: ContextTrimmed) -> None:
+    def _on_trimmed(self, event: ContextTrimmed) -> None:
         reported = self.conversation.tokens
         self.conversation = Conversation.of(self.trimming.trim(self.conversation.messages, event))
         self.conversation.tokens = max(self.conversation.tokens, reported - event.tokens)
 
-    def _signalled(self, event: AgentSignalled) -> None:
+    def _on_signalled(self, event: AgentSignalled) -> None:
         assert self.turn
         del self.signals[0]
         if event.kind == "abort":
             self.turn.abort = event.text
 
-    def _checked(self, event: AnswerChecked) -> None:
+    def _on_checked(self, event: AnswerChecked) -> None:
         self.checked = event
 
-    def _inspected(self, event: ToolInspected) -> None:
+    def _on_inspected(self, event: ToolInspected) -> None:
         if state := self.calls.get(event.call_id):
             state.inspected = event
             if event.parent_folder:
                 # An answer given in the parent was about the parent's own folder.
                 state.request = state.settlement = state.permission = None
 
-    def _permitted(self, event: PermissionDecided) -> None:
+    def _on_permitted(self, event: PermissionDecided) -> None:
         if state := self.calls.get(event.call_id):
             state.permission = event
 
-    def _asked(self, event: RequestOpened) -> None:
+    def _on_asked(self, event: RequestOpened) -> None:
         if event.kind == "budget":
             self.budget_request, self.stopped_under = event.id, self.run.settings.budget
         elif state := self.calls.get(event.call_id):
             state.request, state.settlement = event, None
         elif event.kind == "permission" and not event.call_id:
-            self._checks(event)
+            self._begin_check()
 
-    def _checks(self, event: CommandStarted | RequestOpened) -> None:
+    def _on_command(self, event: CommandStarted) -> None:
+        self._begin_check()
+
+    def _begin_check(self) -> None:
         """A check that is owed between turns begins one."""
         if self.turn is None:
             self.turn, self.owes_reply = Turn(), False
 
-    def _settled(self, event: Settlement) -> None:
+    def _on_settled(self, event: Settlement) -> None:
         if event.id == self.budget_request:
             self.budget_request = None
         for state in self.calls.values():
@@ -503,7 +505,7 @@ class AgentState:
                     (None, None) if withdrawn else (state.request, event)
                 )
 
-    def _started(self, event: ToolStarted) -> None:
+    def _on_started(self, event: ToolStarted) -> None:
         state = self.calls.get(event.call_id)
         if not (state and state.inspected and state.inspected.mode == "read"):
             self.checking.unsettle()
@@ -512,11 +514,11 @@ class AgentState:
         else:
             self.calls[event.call_id].started = True
 
-    def _printed(self, event: ToolPrinted) -> None:
+    def _on_printed(self, event: ToolPrinted) -> None:
         if state := self.calls.get(event.call_id):
             state.printed += event.text
 
-    def _ended(self, event: ToolFinished | ToolRefused) -> None:
+    def _on_ended(self, event: ToolFinished | ToolRefused) -> None:
         if self.calling:
             began = self.vendor_calls.pop(event.call_id, None)
             self.repetition.add(began.arguments if began else event.call_id, event)
@@ -540,45 +542,15 @@ class AgentState:
                 self.trimming.add(result, self.replies)
             self.calls = {}
 
-    def _cancelled(self, event: TurnCancelled) -> None:
+    def _on_cancelled(self, event: TurnCancelled) -> None:
         if self.turn:
             self.turn.cancelled = True
 
-    def _turn_finished(self, event: TurnFinished) -> None:
+    def _on_turn_finished(self, event: TurnFinished) -> None:
         self.turn, self.last_turn = None, event
 
-    def _finished(self, event: AgentFinished) -> None:
+    def _on_finished(self, event: AgentFinished) -> None:
         self.finished = event
 
 
-_FOLDS: dict[type, Callable[[AgentState, Any], None]] = {
-    AgentPrompted: AgentState._prompted,
-    AgentBriefed: AgentState._briefed,
-    AgentTold: AgentState._told,
-    InputTaken: AgentState._took,
-    ModelCalled: AgentState._called,
-    ModelLinked: AgentState._linked,
-    ModelReplied: AgentState._replied,
-    ModelFailed: AgentState._failed,
-    ModelWaiting: AgentState._waits,
-    ModelWoke: AgentState._woke,
-    ModelSwitched: AgentState._switched,
-    ContextCompacted: AgentState._compacted,
-    ContextTrimmed: AgentState._trimmed,
-    RequestRepaired: AgentState._repaired,
-    AgentSignalled: AgentState._signalled,
-    AnswerChecked: AgentState._checked,
-    CommandStarted: AgentState._checks,
-    ToolInspected: AgentState._inspected,
-    PermissionDecided: AgentState._permitted,
-    RequestOpened: AgentState._asked,
-    RequestAnswered: AgentState._settled,
-    RequestClosed: AgentState._settled,
-    ToolStarted: AgentState._started,
-    ToolPrinted: AgentState._printed,
-    ToolFinished: AgentState._ended,
-    ToolRefused: AgentState._ended,
-    TurnCancelled: AgentState._cancelled,
-    TurnFinished: AgentState._turn_finished,
-    AgentFinished: AgentState._finished,
-}
+_FOLDS = folds_of(AgentState)

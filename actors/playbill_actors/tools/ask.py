@@ -20,10 +20,6 @@ class Ask(BuiltInTool[AskArguments]):
 
     repeatable = True
 
-    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        self.read(call)
-        return ToolInspected(call.id, "alone")
-
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:

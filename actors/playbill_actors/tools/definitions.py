@@ -41,6 +41,8 @@ _TRUTH |= {"true": True, "yes": True, "on": True}
 
 @frozen
 class Definition:
+    """The Markdown file of a skill or a subagent, with its header read."""
+
     path: Path
     name: str
     description: str

@@ -16,6 +16,8 @@ from playbill_events.tools import Access, ToolInspected
 
 @frozen
 class Place:
+    """Where a path that a call names leads."""
+
     path: Path
     """With every link followed."""
     shown: str

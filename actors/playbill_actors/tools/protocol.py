@@ -168,6 +168,11 @@ class BuiltInTool(Tool, Generic[A]):
     def is_offered(self, context: ToolContext) -> bool:
         return True
 
+    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
+        """Unless a tool says otherwise, it touches nothing and runs alone."""
+        self.read(call)
+        return ToolInspected(call.id, "alone")
+
     def read(self, call: ToolCall) -> A:
         try:
             return self._description.read(call.arguments)

@@ -83,6 +83,8 @@ def _clone(source: str, home: Home) -> Path:
 
 
 class LoadSkill(BuiltInTool[SkillArguments]):
+    """`load_skill`: gives a skill's instructions, or one of its files."""
+
     repeatable = True
 
     def is_offered(self, context: ToolContext) -> bool:

@@ -12,6 +12,8 @@ from playbill_projections.text import suggestion
 
 
 class SpawnAgent(BuiltInTool[SpawnArguments]):
+    """`spawn_agent`: has a subagent do a task."""
+
     repeatable = True
 
     def _kind(self, call: ToolCall, context: ToolContext) -> Kind:

@@ -11,10 +11,6 @@ class UpdateTasks(BuiltInTool[TasksArguments]):
 
     repeatable = True
 
-    async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        self.read(call)
-        return ToolInspected(call.id, "alone")
-
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:

@@ -111,9 +111,6 @@ class Scanner:
                     if listing := self._listings.get(each):
                         listing.stamp = None
 
-    def is_kept(self, path: str) -> bool:
-        return path in self._kept
-
     def is_barred(self, path: str) -> bool:
         return any(part in self._barred for part in (path, *folders_of(path)))
 
