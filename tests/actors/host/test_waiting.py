@@ -259,7 +259,7 @@ def test_what_was_refused_is_listed_once_everywhere_until_it_is_granted(cli):
 @pytest.mark.parametrize(
     "options, told, untold",
     [
-        ({}, ["Nobody can answer", "Edits and commands will be denied"], []),
+        ({}, ["Nobody can answer", "git status", "Edits and other commands will be denied"], []),
         (
             {"allow": ["shell(make *)"], "deny": ["shell(rm *)"]},
             ["allow: shell(make *)", "rm *"],

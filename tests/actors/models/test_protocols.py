@@ -197,11 +197,11 @@ def histories(draw):
 @given(histories())
 def test_any_history_is_accepted_and_growing_it_equals_encoding_it_at_once(history):
     for protocol, kind in DIALECTS.items():
-        growing = kind("claude-haiku-4-5")
+        growing = kind("claude-haiku-4-5", "")
         for length in range(len(history) + 1):
             request = ModelRequest("v/m", "Rules.", (READ,), history[:length])
             body = b"".join(growing.body(request))
-            assert body == b"".join(kind("claude-haiku-4-5").body(request))
+            assert body == b"".join(kind("claude-haiku-4-5", "").body(request))
             understand(
                 Request(protocol, "", growing.headers("k", None), json.loads(body), 0, 0, "")
             )
