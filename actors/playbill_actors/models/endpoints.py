@@ -1,9 +1,10 @@
-"""Lets all the calls of an event loop to one model back off together, and come back one by one.
+"""Lets all the calls of a process to one model back off together, and come back one by one.
 
 Nothing here is logged or needed for a resume. A call that is held back fails without being sent,
 and its run then waits as it does after any other failure.
 """
 
+import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from math import inf
@@ -23,6 +24,26 @@ GAP = 0.25
 _endpoints = trio.lowlevel.RunVar[dict[Hashable, "Endpoint"]]("endpoints")
 
 
+class _ProcessClock(trio.abc.Clock):
+    """Each trio loop tells its own time. Loops on this clock agree, so they can share endpoints."""
+
+    def __init__(self) -> None:
+        self.endpoints: dict[Hashable, Endpoint] = {}
+
+    def start_clock(self) -> None:
+        pass
+
+    def current_time(self) -> float:
+        return time.monotonic()
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        return deadline - time.monotonic()
+
+
+PROCESS_CLOCK = _ProcessClock()
+"""Give it to `trio.run` wherever a process may drive runs from several loops."""
+
+
 def backoff(tries: int) -> float:
     """Half a second after the first failure, and twice as long after each one more."""
     return min(2.0 ** (min(tries, 16) - 2), MAX_BACKOFF)
@@ -30,7 +51,8 @@ def backoff(tries: int) -> float:
 
 def endpoint(*identity: Hashable) -> "Endpoint":
     """Vendors count by key and by model, so both belong to the identity, with the address."""
-    _endpoints.set(known := _endpoints.get({}))
+    shares = trio.lowlevel.current_clock() is PROCESS_CLOCK
+    _endpoints.set(known := _endpoints.get(PROCESS_CLOCK.endpoints if shares else {}))
     return known.setdefault(identity, Endpoint())
 
 

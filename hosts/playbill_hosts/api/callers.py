@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import outcome
 import trio
 
+from playbill_actors.models.endpoints import PROCESS_CLOCK
 from playbill_hosts.api.abort import AbortSignal
 
 T = TypeVar("T")
@@ -97,7 +98,7 @@ def _start(
     results: list[outcome.Outcome[T]] = []
 
     def work() -> None:
-        results.append(outcome.capture(trio.run, drive, Caller(spawn), stop))
+        results.append(outcome.capture(trio.run, drive, Caller(spawn), stop, clock=PROCESS_CLOCK))
         wake()
 
     threading.Thread(target=work, name="playbill run").start()
@@ -173,7 +174,7 @@ def block_on(start: Callable[[], Awaitable[T]]) -> T:
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(lambda: block_on(start)).result()
     try:
-        return trio.run(start)
+        return trio.run(start, clock=PROCESS_CLOCK)
     except BaseExceptionGroup as group:
         if group.subgroup(KeyboardInterrupt):
             raise KeyboardInterrupt from None

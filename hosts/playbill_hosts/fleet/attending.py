@@ -8,6 +8,7 @@ import trio
 from attrs import evolve, field, frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.models.endpoints import PROCESS_CLOCK
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.holding import amend
 from playbill_actors.runs.leases import keep_hold
@@ -49,7 +50,7 @@ class Attendant:
             return
         try:
             with keep_hold(store, info) as info:
-                trio.run(self._attend, info, lost)
+                trio.run(self._attend, info, lost, clock=PROCESS_CLOCK)
         except Fenced:
             self.say(f"{info.id}: taken over by another worker")
         except RunHeld:

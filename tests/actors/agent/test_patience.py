@@ -9,11 +9,12 @@ import httpx2
 import pytest
 import trio
 
-from playbill import AbortSignal, Binding, ProgramInput, UsageError, run_program
+from playbill import AbortSignal, Binding, ProgramInput, UsageError, run_program, run_program_sync
 from playbill_actors.host.remote import RemoteLink
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.listing import summary_of
+from tests.support.model_server import Fault, ModelServer
 from tests.support.outages import EPOCH, Vendor, fails, says
 
 URL = "http://127.0.0.1:9/v1"
@@ -171,6 +172,15 @@ def test_runs_back_off_together_and_come_back_one_by_one(cli, wait):
     assert sum(1 < time < 120 for time in vendor.times()) <= (0 if wait else 16)
     back = [time for time in vendor.times() if time >= 120]
     assert back[1] - back[0] > 0.1 and len(set(back)) == 8
+
+
+def test_blocking_calls_of_one_process_back_off_together(cli):
+    with ModelServer(lambda _: Fault(429, retry_after=3600)) as server:
+        binding = Binding("openai/limited", server.url)
+        given = ProgramInput(cli.workspace, message="Work.", binding=binding)
+        first, second = (run_program_sync("task", given) for _ in range(2))
+    assert server.count == 1 and first.outcome == second.outcome != "success"
+    assert "Not sent" in second.failure.message
 
 
 def test_it_falls_back_after_twenty_seconds_and_returns_when_the_first_recovers(cli):
