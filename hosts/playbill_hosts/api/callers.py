@@ -97,8 +97,11 @@ def _start(
 ) -> list[outcome.Outcome[T]]:
     results: list[outcome.Outcome[T]] = []
 
+    def run() -> T:
+        return trio.run(drive, Caller(spawn), stop, clock=PROCESS_CLOCK)
+
     def work() -> None:
-        results.append(outcome.capture(trio.run, drive, Caller(spawn), stop, clock=PROCESS_CLOCK))
+        results.append(outcome.capture(run))
         wake()
 
     threading.Thread(target=work, name="playbill run").start()
