@@ -114,6 +114,7 @@ async def test_a_server_that_neither_streams_nor_counts_still_works(tmp_path):
     assert reply.usage.input_tokens > 0 < reply.usage.output_tokens
 
 
+@pytest.mark.slow
 @everywhere
 async def test_no_broken_or_empty_stream_is_a_success(model, tmp_path):
     turns = [

@@ -5,6 +5,7 @@ from playbill_actors.workspace.undo_plan import UndoPlan
 from tests.support.sequences import play
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(40), 207, 266, 281, 318, 454, 798, 1361, 1865])
 async def test_no_sequence_of_our_commands_loses_content_or_misreports_it(seed, tmp_path):
     await play(seed, tmp_path)
