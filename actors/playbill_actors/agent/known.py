@@ -31,7 +31,7 @@ class Known:
                 self._request(text)
             case TasksUpdated(tasks):
                 self.tasks = tasks
-            case ToolStarted(_, "skill", {"name": str(name)}):
+            case ToolStarted(_, "load_skill", {"name": str(name)}):
                 self.skills[name] = None
             case RequestOpened(request_id, "question" | "permission"):
                 self._asked[request_id] = event

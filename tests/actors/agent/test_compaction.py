@@ -32,6 +32,18 @@ async def test_the_request_the_instructions_and_the_working_state_are_given_agai
     assert "Second coat." in first and "Second coat." not in second
 
 
+async def test_the_loaded_skills_and_the_answers_are_given_again(cli):
+    cli.write(".playbill/skills/limewash/SKILL.md", "---\ndescription: Walls.\n---\nTwo coats.")
+    asks = call("ask", questions=[{"id": "colour", "prompt": "Which colour?"}])
+    turns = [call("load_skill", name="limewash"), asks, TOO_LONG, "Things happened.", "Done."]
+    with ModelServer(turns, in_order=True) as server:
+        await work(cli, server, when_asked="wait")
+        assert (await resume(cli, answers={"colour": "ochre"})).outcome == "success"
+    last = server.requests[-1].prompt
+    assert "Which colour?\nochre" in last
+    assert "Load one again if you still need it:\nlimewash" in last
+
+
 async def test_a_job_that_wakes_the_agent_is_not_taken_for_the_request(cli):
     job = call("shell", command="sleep 0.5; echo JOB$((6 * 7))", background=True)
     turns = [job, "Waiting.", READ, TOO_LONG, "Things happened.", "Done."]
