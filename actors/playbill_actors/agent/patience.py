@@ -21,6 +21,7 @@ from playbill_events.base import Event, timestamp
 from playbill_events.settings import Binding
 from playbill_projections.run_state import RunState
 from playbill_projections.text import duration, moment
+from playbill_projections.waits import seconds_left
 
 PATIENCE = 900.0
 QUEUED_PATIENCE = 86_400.0
@@ -52,7 +53,7 @@ def insists(agent: AgentState) -> bool:
 def while_waiting(agent: AgentState, outage: Outage) -> Event | None:
     """A resume keeps a wait, unless it brings a fallback, or too little patience for the rest."""
     assert outage.wait
-    left = (datetime.fromisoformat(outage.wait.until) - _now(agent)).total_seconds()
+    left = seconds_left(outage.wait, _now(agent))
     too_long = left > patience_of(agent.run) + PAUSE
     untried = [each for each in agent.models if each not in (*outage.models, agent.binding)]
     ready = [each for each in untried if not _rest_left(agent, each)]

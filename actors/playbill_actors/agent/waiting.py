@@ -1,7 +1,5 @@
 """Sits out an agent's wait for its model."""
 
-from datetime import datetime
-
 import trio
 
 from playbill_actors.agent.state import AgentState
@@ -10,7 +8,7 @@ from playbill_actors.runtime.journal import Journal
 from playbill_events.agent import ModelWaiting, ModelWoke
 from playbill_events.base import HOST
 from playbill_events.run import RunNoted
-from playbill_projections.waits import countdown
+from playbill_projections.waits import countdown, seconds_left
 
 REMINDERS = (12 * 3600, 6 * 3600, 3 * 3600, 3600, 1800, 600, 300, 60)
 """With so many seconds left a long wait is noted again, for logs that cannot redraw a line."""
@@ -20,23 +18,19 @@ async def sit_out(
     journal: Journal, agent: AgentState, wait: ModelWaiting, scope: trio.CancelScope, resumed: bool
 ) -> None:
     """Log the wait's end, unless a person or another model has ended it first."""
-    until = datetime.fromisoformat(wait.until)
-
-    def by_calendar() -> float:
-        return (until - clock.now()).total_seconds()
 
     def remind(seconds: float) -> None:
         # Of several agents that wait, one speaks for all.
         if journal.run.waits.for_model == wait:
             journal.append(HOST, RunNoted(f"{countdown(wait, seconds)}."))
 
-    left = min(by_calendar(), wait.seconds) if resumed else wait.seconds
+    left = min(seconds_left(wait, clock.now()), wait.seconds) if resumed else wait.seconds
     end, marks = trio.current_time() + left, [mark for mark in REMINDERS if mark < left * 0.75]
     if resumed and left > 1:
         remind(left)
     with scope:
         while agent.waiting is wait:
-            left = min(end - trio.current_time(), by_calendar())
+            left = min(end - trio.current_time(), seconds_left(wait, clock.now()))
             if left < 0.001:
                 journal.append(agent.path, ModelWoke())
                 return

@@ -15,6 +15,7 @@ from pathlib import Path
 from attrs import Factory, define, frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.workspace.committed import with_executable
 from playbill_actors.workspace.disk import check_path, is_folder, stamp_inside
 from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, usual_folder
 from playbill_events.errors import PlaybillError, UsageError
@@ -175,7 +176,7 @@ def _fill(draft: Path, file: NewFile, like: Stamp | None) -> None:
     if bits is None and like and mode_of(like[3]) != "link":
         bits = like[3] & 0o777
     if bits is not None and mode_of(bits) != file.mode:
-        bits = bits | 0o100 | (bits & 0o444) >> 2 if runs else bits & 0o666
+        bits = with_executable(bits) | 0o100 if runs else bits & 0o666
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     with open(os.open(draft, flags, 0o777 if runs else 0o666), "wb") as opened:
         if bits is not None:
