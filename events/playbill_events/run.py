@@ -54,6 +54,14 @@ class RunQueued(Event):
     """Where a worker that lacks the workspace can clone it: `URL[#REVISION[:FOLDER]]`."""
     batch: str = ""
     priority: int = 0
+    branch_from: str = ""
+    """The commit at which a task's own branch starts. Empty for a run that works in its folder."""
+    detached: bool = False
+    """It starts at once, with no regard for slots or for other runs in its folder."""
+    not_before: str = ""
+    """It has nothing to do until then, unless someone sends it something."""
+    batch_cost: float | None = None
+    """It calls no model once its batch has spent so much."""
 
 
 HANDED_BACK = "handed back by its worker"

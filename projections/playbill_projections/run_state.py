@@ -4,12 +4,13 @@ from datetime import datetime
 
 from attrs import Factory, define, frozen
 
-from playbill_events.agent import InputTaken, ModelCalled, ModelReplied
+from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
 from playbill_events.messages import Usage
+from playbill_events.program import ProgramLoaded
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.run import (
     Failure,
@@ -27,6 +28,7 @@ from playbill_events.settings import Settings
 from playbill_events.tools import PermissionDecided
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
+from playbill_projections.titles import asked_of, title_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
@@ -95,6 +97,10 @@ class RunState:
     unrecorded: Unrecorded = Factory(Unrecorded)
     _unsure: dict[str, Unsure] = Factory(dict)
 
+    _asked: str = ""
+    """The title that a person's first words give."""
+    _described: str = ""
+    _converses: bool = False
     _folders: tuple[str, ...] = ()
     """Each workspace in the history; `_inherited` has those from before the latest fork."""
     _inherited: tuple[str, ...] = ()
@@ -111,6 +117,11 @@ class RunState:
     def has(self, change: Change) -> bool:
         """Whether the run follows the new rule here, or the one from before the change."""
         return change.is_in(self.behaviour)
+
+    @property
+    def title(self) -> str:
+        """One line, safe for a terminal."""
+        return self._asked or self._described or self.program or self.id
 
     @property
     def next_request_id(self) -> str:
@@ -163,6 +174,15 @@ class RunState:
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
         self._inherited, self.parent_folders = self._folders, ()
 
+    def _on_load(self, record: Record, event: ProgramLoaded) -> None:
+        self._asked = self._asked or asked_of(event)
+        self._described = title_of(event.description)
+        self._converses = event.converses
+
+    def _on_prompt(self, record: Record, event: AgentPrompted) -> None:
+        if not (self.program or self._asked):
+            self._asked = title_of(event.text)
+
     def _pause(self, record: Record) -> None:
         self.updated = record.time
         self._seconds_before, self._live_since = self.seconds, ""
@@ -208,6 +228,8 @@ class RunState:
             self.notes.append(event)
         else:
             self.inputs[event.id] = event
+        if self._converses and not self._asked and event.mode in ("submit", "inject"):
+            self._asked = title_of(event.as_typed)
 
     def _on_take(self, record: Record, event: InputTaken) -> None:
         self.inputs.pop(event.id, None)
@@ -247,6 +269,7 @@ def summarise(run: RunState) -> dict[str, Json]:
     """A run as `runs --json` lists it. It is stored with each commit, so it stays small."""
     return {
         "id": run.id,
+        "title": run.title,
         "program": run.program,
         "status": run.status,
         "reason": run.reason,

@@ -48,11 +48,8 @@ def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState"
 def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
-    if summary and "wakes_at" not in summary:
-        # An older release wrote it. Only a run that has not ended can have a timer to come.
-        ended = summary["status"] in ("success", "failed", "aborted")
-        summary = summary | {"wakes_at": None} if ended else {}
-    if not summary:
+    # One that an older release wrote has no title.
+    if "title" not in summary:
         from playbill_projections.run_state import RunState, summarise
 
         run, sound = RunState(), UpToDamage()
@@ -62,9 +59,12 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
         if sound.damage or not run.seq:
             # One damaged run must not hide the others from a listing.
             reason = str(sound.damage or "Its log is damaged from the first event.")
-            known = {"id": info.id, "created": info.created}
+            known = {"id": info.id, "title": run.title or info.id, "created": info.created}
             return summarise(run) | known | {"status": "failed", "reason": reason}
-        store.set_summary(info.uid, info.head, summary := summarise(run))
+        summary = summarise(run)
+        # A store that is read-only can still be listed.
+        with suppress(StoreError):
+            store.set_summary(info.uid, info.head, summary)
     if summary["status"] != "running" or store.is_held(info.uid):
         return summary
     # It may have finished since its row was read.

@@ -19,7 +19,9 @@ from playbill_hosts.cli.filters import (
     select_runs,
     totals,
 )
-from playbill_projections.text import money, one_line
+from playbill_projections.text import cut, money, one_line
+
+TITLE_WIDTH = 40
 
 
 @click.command("runs")
@@ -45,7 +47,7 @@ def command(filters: Filters, by: Grouping | None, limit: int | None, as_json: b
     elif as_json:
         print(json.dumps(summaries))
     elif summaries:
-        titles = ["RUN", "PROGRAM", "STATUS", "STARTED", "TOKENS", "COST", "WORKSPACE"]
+        titles = ["RUN", "PROGRAM", "STATUS", "STARTED", "TOKENS", "COST", "TITLE", "WORKSPACE"]
         print(_table([titles, *map(_run_row, summaries)]))
     else:
         hint = f"`{identity().name} demo` makes one."
@@ -61,6 +63,7 @@ def _run_row(run: dict[str, Json]) -> Sequence[str]:
         datetime.fromisoformat(run["created"]).astimezone().isoformat(" ", "minutes")[:16],
         f"{usage['input_tokens'] + usage['output_tokens']:,}",
         money(usage["cost"]) if usage["priced"] else "-",
+        cut(run["title"], TITLE_WIDTH),
         run["workspace"],
     )
 

@@ -83,6 +83,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
     fell_back = any(model in others for model in run["settings"]["fallbacks"])
     rows = {
         "Run": run["id"] + (f", forked from {run['parent']}" if run["parent"] else ""),
+        "Title": run["title"],
         "Program": run["program"] or "none (a lone agent)",
         "Status": f"{run['status']}: {why}" if why else run["status"],
         "Workspace": run["workspace"],
