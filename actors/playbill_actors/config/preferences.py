@@ -6,7 +6,7 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
@@ -34,6 +34,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "until": ((str,), 'a command such as "make test"'),
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
+    "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
 }
 
 
@@ -53,6 +54,7 @@ class Preferences:
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
     effort: str = ""
+    notify: tuple[str, ...] = field(default=(), repr=False)
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -62,6 +64,7 @@ def read_preferences(path: Path) -> Preferences:
     for key, value in data.items():
         _check(path, key, value)
     fallback = [data["fallback"]] if isinstance(data.get("fallback"), str) else data.get("fallback")
+    notify = data.get("notify", ())
     return Preferences(
         path,
         Binding(data.get("model"), data.get("base_url"), data.get("context_window")),
@@ -74,6 +77,7 @@ def read_preferences(path: Path) -> Preferences:
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
         effort=read_effort(data.get("effort"), str(path)),
+        notify=(notify,) if isinstance(notify, str) else tuple(notify),
     )
 
 

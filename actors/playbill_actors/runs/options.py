@@ -69,6 +69,8 @@ class ProgramInput:
     fallback: Sequence[str] = field(default=(), kw_only=True)
     until: str | None = field(default=None, kw_only=True)
     effort: str | None = field(default=None, kw_only=True)
+    notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
+    """Apprise URLs. They are secrets, so a resume does not find them in the log."""
     control_timeout: float = field(default=3600.0, kw_only=True)
 
     resume: str | None = field(default=None, kw_only=True)
@@ -111,6 +113,9 @@ def check_types(options: ProgramInput) -> None:
         types = {"images": Image, "skills": str | PathLike}.get(name, str)
         if wrong := [each for each in value if not isinstance(each, types)]:
             raise UsageError(f"`{name}` cannot hold {wrong[0]!r:.60}. It takes a list of strings.")
+    urls = options.notify
+    if not (isinstance(urls, list | tuple) and all(isinstance(url, str) for url in urls)):
+        raise UsageError("`notify` takes a list of URLs, each a string.")
     try:
         json.dumps(dict(options.flags), allow_nan=False)
     except (TypeError, ValueError) as error:

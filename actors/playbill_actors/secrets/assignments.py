@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from attrs import frozen
 
-from playbill_actors.secrets.names import is_env_file, is_secret_name
+from playbill_actors.secrets.names import NOTIFY, is_env_file, is_secret_name
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""
@@ -42,6 +42,8 @@ class Assignment:
 def secrets_of(given: Assignment) -> Iterator[Assignment]:
     """What is secret of a variable: all of its value, passwords inside it, or nothing."""
     name, value = given.name, given.value
+    if name == NOTIFY:
+        yield from (Assignment(name, url, declared=True) for url in value.split() if "://" in url)
     looks_secret = is_secret_name(name) or re.match(_VENDOR_PREFIX, value)
     if given.declared or (looks_secret and not re.fullmatch(_REFERENCE, value)):
         yield given

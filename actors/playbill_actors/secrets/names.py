@@ -7,6 +7,9 @@ MIN_LENGTH = 8
 
 MIN_DECLARED_LENGTH = 4
 
+NOTIFY = "PLAYBILL_NOTIFY"
+"""The variable that holds the URLs for notices, with whitespace between them. Each is a secret."""
+
 _SURE = (
     r"(?:(?:API|ACCESS|SECRET|PRIVATE)[_-]?KEY|_KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?"
     r"|AUTHORIZATION)$"

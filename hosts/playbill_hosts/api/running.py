@@ -119,6 +119,7 @@ class RunConfig:
     patience: float | None = field(default=None, kw_only=True)
     fallback: Sequence[str] = field(default=(), kw_only=True)
     effort: str | None = field(default=None, kw_only=True)
+    notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
 
 
 @frozen

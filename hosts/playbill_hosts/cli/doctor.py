@@ -20,15 +20,17 @@ from playbill_actors.credentials.vault import Vault
 from playbill_actors.credentials.vendors import VENDORS, Vendor
 from playbill_actors.models import choose
 from playbill_actors.processes.sandbox import check_sandbox
+from playbill_actors.runs.options import ProgramInput
 from playbill_actors.vendor_clis.registry import survey_clis
 from playbill_events.errors import PlaybillError
 from playbill_events.settings import Binding
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
+from playbill_hosts.notices.urls import check_urls, urls_of
 from playbill_projections.text import count
 
 Status = Literal["ok", "absent", "problem"]
-EXTRAS = {"mcp": "mcp", "fleet": "procrastinate"}
+EXTRAS = {"mcp": "mcp", "fleet": "procrastinate", "notify": "apprise"}
 _COLOURS = {"ok": "green", "absent": None, "problem": "red"}
 
 
@@ -82,6 +84,7 @@ def _examine(home: Home) -> Iterator[Finding]:
     git = shutil.which("git")
     yield Finding("git", "ok" if git else "absent", git or "Install git to work in repositories.")
     yield _checked("sandbox", lambda: ("ok", check_sandbox()), "absent")
+    yield _checked("notices", partial(_notices, home))
     for extra, module in EXTRAS.items():
         if find_spec(module):
             yield Finding(extra, "ok", "installed")
@@ -108,6 +111,13 @@ def _store(home: Home) -> tuple[Status, str]:
         runs = len(store.runs())
     place = "PostgreSQL" if "://" in home.store else home.store
     return "ok", f"{place}, {count(runs, 'run')}"
+
+
+def _notices(home: Home) -> tuple[Status, str]:
+    if not (urls := urls_of(ProgramInput(home=home))):
+        return "absent", "Set `notify` in the settings, or give --notify URL."
+    check_urls(urls, home, os.environ, afresh=True)
+    return "ok", f"{count(len(urls), 'URL')} that Apprise can read"
 
 
 def _model(home: Home) -> tuple[Status, str]:

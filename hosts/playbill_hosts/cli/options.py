@@ -1,5 +1,6 @@
 """The options of the commands that run something, and the `ProgramInput` that they amount to."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.cli.context import home, identity
+from playbill_hosts.notices.urls import check_urls, urls_of
 
 _PATH = click.Path(path_type=Path)
 _COUNT, _AMOUNT = click.IntRange(min=0), click.FloatRange(min=0)
@@ -32,6 +34,7 @@ _RUN_OPTIONS = (
     option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
     option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
     option("--until", metavar="COMMAND", help="For task and chat: done only when it passes."),
+    option("--notify", metavar="URL", multiple=True, help="An Apprise URL to send notices to."),
     option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
     option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
     option("--answers", type=_PATH, metavar="FILE", help="Scripted answers, JSON or TOML."),
@@ -60,7 +63,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
-    *("when_asked", "patience", "fallback", "effort"),
+    *("when_asked", "patience", "fallback", "effort", "notify"),
 )
 
 
@@ -79,7 +82,7 @@ run_options = with_options(_RUN_OPTIONS)
 def program_input(**options: Any) -> ProgramInput:
     """A run's options from the values of `run_options`. Any other keyword is ignored."""
     binding = Binding(options["model"], options["base_url"], options["context_window"])
-    return ProgramInput(
+    given = ProgramInput(
         options["folder"],
         pairs(options["values"], "--set"),
         binding,
@@ -90,6 +93,8 @@ def program_input(**options: Any) -> ProgramInput:
         home=home(),
         **{name: options[name] for name in _PASSED_ON},
     )
+    check_urls(urls_of(given), home(), os.environ)
+    return given
 
 
 def with_default_model(run_options: ProgramInput) -> ProgramInput:

@@ -1,0 +1,1 @@
+"""Tells the person, through Apprise, that a run needs them or has failed, or a batch has ended."""
