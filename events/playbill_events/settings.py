@@ -89,6 +89,8 @@ class Settings:
     fallbacks: tuple[str, ...] = ()
     """The models to go on with, in order."""
     effort: str = ""
+    setup: str = ""
+    """A command to run once in each fresh worktree, clone or fork folder, before any work."""
 
 
 @frozen

@@ -26,12 +26,15 @@ from playbill_events.run import (
 )
 from playbill_events.settings import Settings
 from playbill_events.tools import PermissionDecided
+from playbill_projections.account import ACCOUNT_EVENTS, Account
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
 from playbill_projections.titles import asked_of, title_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
+
+BRANCHES = "playbill/"
 
 
 @frozen
@@ -88,6 +91,7 @@ class RunState:
     waits: Waits = Factory(Waits)
 
     checks: Checks = Factory(Checks)
+    account: Account = Factory(Account)
 
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
@@ -112,6 +116,8 @@ class RunState:
             fold(self, record, record.event)
         if type(record.event) in CHECK_EVENTS:
             self.checks.evolve(record)
+        if type(record.event) in ACCOUNT_EVENTS:
+            self.account.evolve(record)
         self.seq, self.hash, self.updated = record.seq, record.hash, record.time
 
     def has(self, change: Change) -> bool:
@@ -126,6 +132,12 @@ class RunState:
     @property
     def next_request_id(self) -> str:
         return f"req-{self.requests + 1}"
+
+    @property
+    def branch(self) -> str | None:
+        """The run's own branch, if it has one or will get one when it starts."""
+        own = self.settings.origin or (self.queued and self.queued.branch_from)
+        return f"{BRANCHES}{self.id}" if own else None
 
     @property
     def wakes_at(self) -> str | None:
@@ -275,6 +287,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "reason": run.reason,
         "workspace": run.settings.workspace,
         "origin": run.settings.origin or None,
+        "branch": run.branch,
         "model": run.settings.binding.model,
         "created": run.created,
         "updated": run.updated,

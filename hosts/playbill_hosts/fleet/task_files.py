@@ -1,0 +1,162 @@
+"""Reads a backlog as people save it: a Markdown list, a task a line, or a folder of files."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from textwrap import dedent
+
+from attrs import frozen
+
+from playbill_actors.config.reading import read_stdin, read_text
+from playbill_events.errors import UsageError
+
+MAX_TASKS = 1000
+MAX_BYTES = 1_000_000
+
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
+_ODD_BULLET = re.compile(r"^( *)(?:[•◦‣▪●·–—]\s+|-(?=\[.?\])|(?=\[[ xX]?\]\s|[☐☑☒✅]))")
+_NUMBER = re.compile(r"^\d{1,3}(?=[.)] )")
+_MARKER = re.compile(r"^ *(?:[-*+]|\d+[.)])(?:\s+|$)")
+_BOX = re.compile(r"(?:\[ ?\]|☐|(\[ ?[xX✓✔-] ?\]|[☑☒✅]))\ufe0f?(?:\s+|$|(?<=[☐☑☒✅])|(?=\w))")
+_STRUCK = re.compile(r"~~[^~]+~~\.?")
+_LITTER = re.compile(r"[.#].*|.*~|Thumbs\.db|desktop\.ini|(?i:readme)(\.\w+)?", re.DOTALL)
+
+
+@frozen
+class _Block:
+    """An item of an outermost list, or whatever stands between such lists."""
+
+    kind: str
+    lines: list[str]
+
+    @property
+    def indent(self) -> int:
+        return _indent(self.lines[0])
+
+
+def read_tasks(path: Path) -> list[str]:
+    """The open tasks of a file or a folder; `-` is stdin. Raises UsageError if there is none."""
+    name = "stdin" if str(path) == "-" else str(path)
+    if os.path.isdir(path):
+        return _from_folder(path)
+    text = read_stdin("The list") if str(path) == "-" else read_text(path, MAX_BYTES)
+    try:
+        tasks = tasks_in(text)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+    if not tasks:
+        raise UsageError(
+            f"{name} has no task to do. Write a Markdown list, or one task a line. Headings and "
+            "ticked items are skipped."
+        )
+    return tasks
+
+
+def tasks_in(text: str) -> list[str]:
+    """The items of its lists that are not ticked, or its lines if it has no list."""
+    if "\0" in text:
+        raise UsageError("it is not text. Save the tasks as Markdown or plain text.")
+    if len(text) > MAX_BYTES:
+        raise UsageError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
+    blocks = list(_blocks(_FRONT_MATTER.sub("", text)))
+    listed = any(block.kind == "list_item" for block in blocks)
+    tasks = [task for each in (_items if listed else _lines)(blocks) if (task := _if_open(each))]
+    if len(tasks) > MAX_TASKS:
+        raise UsageError(f"it has more than the limit of {MAX_TASKS:,} tasks. Split it.")
+    return tasks
+
+
+def _blocks(text: str) -> Iterator[_Block]:
+    from markdown_it import MarkdownIt
+
+    lines = re.split(r"\r\n?|\n", text)
+    parser = MarkdownIt("commonmark").enable("table").disable(["code", "inline", "reference"])
+    for token in parser.parse("\n".join(_as_markdown(lines))):
+        kind = token.type.removesuffix("_open")
+        if token.map and token.level == (kind == "list_item") and not kind.endswith("_list"):
+            own = lines[token.map[0] : token.map[1]]
+            # A rule under several lines parts them from the next, and makes no heading of them.
+            underlined = kind == "heading" and len(own) > 2
+            yield _Block("paragraph", own[:-1]) if underlined else _Block(kind, own)
+
+
+def _as_markdown(lines: list[str]) -> Iterator[str]:
+    """The same lines, with each list written so that Markdown takes it for one."""
+    lines = [_bulleted(line.replace("\xa0", " ").expandtabs(4)) for line in lines]
+    margin = min((_indent(line) for line in lines if _MARKER.match(line)), default=0)
+    for line in lines:
+        # After a sentence, only a list that starts at 1 counts.
+        yield _NUMBER.sub(lambda n: "1".zfill(len(n[0])), line[min(margin, _indent(line)) :])
+
+
+def _indent(line: str) -> int:
+    return len(wide := line.expandtabs(4)) - len(wide.lstrip())
+
+
+def _bulleted(line: str) -> str:
+    return _ODD_BULLET.sub(r"\1- ", line)
+
+
+def _items(blocks: list[_Block]) -> Iterator[str]:
+    """An item takes the code right after it, and what is indented too little for Markdown."""
+    items: list[_Block] = []
+    last = None
+    for block in blocks:
+        if last and (block.kind == "fence" or block.indent > last.indent + 1):
+            gap = [""] * (block.kind == "paragraph" and bool(last.lines[-1].strip()))
+            last.lines.extend([*gap, *block.lines])
+        elif last := block if block.kind == "list_item" else None:
+            items.append(block)
+    for item in items:
+        first, *rest = item.lines
+        yield "\n".join([_MARKER.sub("", _bulleted(first.lstrip())), dedent("\n".join(rest))])
+
+
+def _lines(blocks: list[_Block]) -> Iterator[str]:
+    tasks: list[str] = []
+    for block in blocks:
+        if block.kind == "table":
+            raise UsageError("it has a table and no list. Write each task as an item of a list.")
+        if block.kind == "fence" and tasks:
+            tasks[-1] += "\n" + "\n".join(block.lines)
+        elif block.kind not in ("heading", "hr") and not block.lines[0].lstrip().startswith("<!--"):
+            tasks += [line for line in block.lines if line.strip()]
+    return iter(tasks)
+
+
+def _if_open(task: str) -> str:
+    """Its text without the check box. Nothing if it is ticked or struck out."""
+    task = task.strip()
+    if box := _BOX.match(task):
+        task = "" if box[1] else task[box.end() :]
+    return "" if _STRUCK.fullmatch(task.partition("\n")[0]) else task
+
+
+def _from_folder(folder: Path) -> list[str]:
+    try:
+        names = [name for name in os.listdir(folder) if not _LITTER.fullmatch(name)]
+    except OSError as error:
+        raise UsageError(f"Cannot read {folder}: {error.strerror}.") from None
+    files = [folder / name for name in sorted(names, key=_by_number) if (folder / name).is_file()]
+    if not files:
+        raise UsageError(f"The folder {folder} has no task. Put a file in it for each.")
+    if len(files) > MAX_TASKS:
+        raise UsageError(f"{folder} has more than the limit of {MAX_TASKS:,} tasks. Split it.")
+    return [_whole_file(file) for file in files]
+
+
+def _whole_file(path: Path) -> str:
+    text = read_text(path, MAX_BYTES).strip()
+    if not text or "\0" in text:
+        what = "is not text" if text else "is empty"
+        raise UsageError(f"{path} {what}. Each file is a task, so move it out of the folder.")
+    if matter := _FRONT_MATTER.match(text):
+        # The first line becomes the title, so the front matter goes last.
+        return f"{text[matter.end() :]}\n\n{matter[0].strip('-').strip()}".strip()
+    return text
+
+
+def _by_number(name: str) -> list[str]:
+    """So that 2.md comes before 10.md."""
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), name.casefold()), name]
