@@ -182,6 +182,9 @@ class StepTree:
 
     def _start(self, record: Record, event: StepStarted) -> None:
         step = self._at(record.actor)
+        if step.status in _DONE:  # After a resume, an `always` step is done afresh.
+            self._forget(step.children.values())
+            step.children, step.done = {}, 0
         step.kind, step.title, step.status, step.reason = event.kind, event.title, "running", ""
         step.attempt, step.attempts = 1, event.attempts
         step.total = None if event.items is None else len(event.items)

@@ -122,8 +122,26 @@ class Node:
         return self.index is not None and self.parent is not None and self.parent.isolated
 
     @property
+    def always(self) -> bool:
+        """Whether it is done even after trouble. That goes for a fan-out, not for each item."""
+        return self.step.always and self.index is None
+
+    @property
+    def failure_before(self) -> StepOutcome | None:
+        """For an `always` step, what went wrong in the steps before it."""
+        trouble = self.parent.trouble if self.always and self.parent else None
+        return trouble if trouble and trouble.status in BAD else None
+
+    @property
     def steps(self) -> tuple[Step, ...]:
         return self.called.program.steps if self.called else self.step.steps
+
+    def hear_of(self, child: "Node") -> None:
+        """Keep the gravest end among the children. An `always` step never hides a failure."""
+        so_far = (self.trouble or StepOutcome()).status
+        graver = child.ended and _GRAVITY[child.ended.status] > _GRAVITY[so_far]
+        if graver and not child.failure_before:
+            self.trouble = child.ended
 
     def lineage(self) -> Iterator["Node"]:
         """This node, then those above it."""
@@ -165,7 +183,10 @@ class Tree:
             node.items is not None and node.step.keep_going and node.trouble.status in BAD
         )
         if not goes_on:
-            node.active = {path: child for path, child in node.active.items() if child.started}
+            node.active = {
+                p: each for p, each in node.active.items() if each.started or each.always
+            }
+            self._go_to_always(node)
         while goes_on and node.cursor < total and len(node.active) < node.parallel:
             if node.items is None:
                 child = self.adopt(node, node.steps[node.cursor])
@@ -178,13 +199,20 @@ class Tree:
         if not node.active and (node.trouble or not node.called or node is self.root):
             node.outcome = node.trouble or StepOutcome()
 
+    def _go_to_always(self, node: Node) -> None:
+        """Pass over the steps that trouble has cut off, to the next that is done regardless."""
+        for place in range(node.cursor, len(node.steps) if node.items is None else 0):
+            if node.steps[place].always and not node.active:
+                child, node.cursor = self.adopt(node, node.steps[place]), place + 1
+                if child.ended is None:
+                    node.active[child.path] = child
+
     def end(self, node: Node, outcome: StepOutcome) -> None:
         node.ended = outcome
         parent = node.parent
         assert parent
         parent.active.pop(node.path, None)
-        if _GRAVITY[outcome.status] > _GRAVITY[(parent.trouble or StepOutcome()).status]:
-            parent.trouble = outcome
+        parent.hear_of(node)
         self.refill(parent)
 
     def clear(self, node: Node) -> None:
@@ -205,6 +233,7 @@ class Tree:
 
     def revive(self, node: Node) -> None:
         """Give a failed step fresh attempts. What succeeded inside it stays done."""
+        self._rearm_always(node)
         bad = [each for each in node.children.values() if each.ended and each.ended.status in BAD]
         if node is not self.root:
             node.started, node.ended, node.result, node.attempt = False, None, None, 1
@@ -226,6 +255,17 @@ class Tree:
         else:
             node.cursor = 0
 
+    def _rearm_always(self, node: Node) -> None:
+        """The `always` steps that followed a failed step will follow its next try as well."""
+        places = {step.id: place for place, step in enumerate(node.steps)}
+        own = [each for each in node.children.values() if each.step.id in places]
+        bad = (places[each.step.id] for each in own if each.ended and each.ended.status in BAD)
+        first = min(bad, default=len(places))
+        for child in own:
+            if child.always and places[child.step.id] > first:
+                self.drop(child)
+                node.cursor = first + 1
+
     def doubt_gates(self, node: Node) -> None:
         """Have each required gate look again, if the step right after it is still to be done."""
         for child in list(node.active.values()):
@@ -233,6 +273,8 @@ class Tree:
             if child.started or child.index is not None or child.step not in node.steps[1:]:
                 continue
             place = node.steps.index(child.step)
+            if node.trouble and not node.steps[place - 1].always:
+                continue
             gate = self.adopt(node, node.steps[place - 1])
             if gate.step.required and gate.ended and gate.ended.status == "success" and gate.ending:
                 gate.ended, gate.result, gate.stale = None, None, True
@@ -253,9 +295,9 @@ class Tree:
             else:
                 self.drop(child)
         if node.ended is None and (node.items is not None or node.steps):
-            ends = (child.ended for child in node.children.values() if child.ended)
-            worst = max(ends, key=lambda end: _GRAVITY[end.status], default=StepOutcome())
-            node.trouble = worst if _GRAVITY[worst.status] else None
+            node.trouble = None
+            for child in node.children.values():
+                node.hear_of(child)
             node.active = {path: each for path, each in node.active.items() if each.started}
             node.cursor, node.outcome = 0, None
             if node.started:

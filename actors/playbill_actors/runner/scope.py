@@ -17,6 +17,7 @@ from playbill_actors.runner.secrecy import disarm, disarmed_in, names_in
 from playbill_actors.runner.state import ProgramState
 from playbill_events.base import Json
 from playbill_events.program import ProjectDetected
+from playbill_events.run import Failure
 
 T = TypeVar("T")
 _UNDETECTED = asdict(ProjectDetected())
@@ -75,7 +76,10 @@ class Scope:
                 previous = node.previous or {}
                 previous = Sparse(disarm(previous) if disarmed else previous)
                 context |= {"previous": previous, "attempt": node.attempt}
-        return {"previous": Sparse(), "attempt": 1} | context
+            if cause := node.failure_before:
+                failure = asdict(Failure(cause.step, cause.seq, cause.reason))
+                context["failure"] = disarm(failure) if disarmed else failure
+        return {"previous": Sparse(), "attempt": 1, "failure": Sparse()} | context
 
     def _use(self, key: str, fill: Callable[[Context], T], *, armed: bool = False) -> T:
         """With `armed`, the value may reach a command, which would reveal its placeholders."""

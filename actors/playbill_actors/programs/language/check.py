@@ -3,7 +3,7 @@
 import fnmatch
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve, fields_dict, frozen
 
 from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.effort import read_effort
@@ -17,6 +17,7 @@ from playbill_actors.programs.language.templates import is_template, references_
 from playbill_actors.programs.language.values import Reference, TemplateError
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
+from playbill_events.run import Failure
 
 _ALWAYS = (
     "inputs",
@@ -40,6 +41,7 @@ class _Sight:
     program: Program
     steps: Mapping[str, Step]
     in_item: bool = False
+    in_always: bool = False
     own: frozenset[str] = frozenset()
     """The steps that can be continued: those that no other item of a parallel step shares."""
 
@@ -84,7 +86,8 @@ def _after(step: Step, sight: _Sight) -> _Sight:
 
 def _check_step(step: Step, file: FilePlace, outer: _Sight) -> _Sight:
     """Returns what the next step can read."""
-    place, sight = file / f'step "{step.id}"', outer
+    place = file / f'step "{step.id}"'
+    sight = evolve(outer, in_always=outer.in_always or step.always)
     templates, expressions = uses.step_templates(step), uses.step_expressions(step)
     fan_out = {key: templates.pop(key) for key in ("for_each", "parallel", "worktree")}
     _check_templates(fan_out, place, sight)
@@ -130,8 +133,12 @@ def _fault(reference: Reference, sight: _Sight) -> str:
     root, *rest = reference
     if root in ("item", "index"):
         return "" if sight.in_item else 'there is no "for_each" here.'
+    if root == "failure" and not sight.in_always:
+        return 'only a step with "always = true" can run after a failure.'
+    if root == "failure":
+        return unknown(rest[0], fields_dict(Failure), "a failure has no") if rest else ""
     if root not in _ALWAYS or not rest:
-        return unknown(root, (*_ALWAYS, "item"), "templates have no")
+        return unknown(root, (*_ALWAYS, "item", "failure"), "templates have no")
     if root == "inputs":
         return unknown(rest[0], sight.program.inputs, "the program declares no input")
     if root == "project":

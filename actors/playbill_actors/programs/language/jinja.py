@@ -250,7 +250,9 @@ def _compile(source: str, shell: bool) -> tuple[jinja2.Template, frozenset[Refer
 
 
 def _guarded(run: Callable[[dict[str, Json]], Json], context: Context) -> Json:
-    variables = {**context, "previous": context.get("previous") or jinja2.ChainableUndefined()}
+    variables = dict(context)
+    for name in ("previous", "failure"):
+        variables[name] = context.get(name) or jinja2.ChainableUndefined()
     token = _work.set(0)
     try:
         return run(variables)

@@ -192,6 +192,7 @@ STEP: Keys = {
     "id": Key(ID, "The step's name in templates, logs and answers."),
     "title": Key(TEXT, "What views show in place of the id."),
     "when": Key(EXPRESSION, "Skip the step unless this is true."),
+    "always": Key(FLAG, "Also do the step after a failure, which it can read as `failure`."),
     "for_each": Key(
         either("an expression or a list", _FILLED, {"type": "array"}),
         "Do the step once for each item.",

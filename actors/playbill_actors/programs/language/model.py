@@ -97,6 +97,7 @@ class Step:
     """The values of its kind's own keys, as they were written."""
     title: str = ""
     when: str = ""
+    always: bool = False
     for_each: str | list[Json] | None = None
     parallel: int | str = 1
     keep_going: bool = False
