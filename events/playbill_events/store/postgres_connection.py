@@ -80,6 +80,13 @@ class Address:
 
     def connect(self) -> Connection:
         connection = psycopg.connect(self.conninfo, autocommit=True, row_factory=dict_row)
+        encodings = map(connection.info.parameter_status, ("server_encoding", "client_encoding"))
+        if set(encodings) == {"SQL_ASCII"}:  # The driver would give all text as bytes.
+            connection.close()
+            raise UsageError(
+                f"The database {self.name} has the encoding SQL_ASCII, and Playbill needs UTF8. "
+                "Make one with `createdb --encoding UTF8 --template template0`."
+            )
         connection.execute(_SESSION)
         return connection
 

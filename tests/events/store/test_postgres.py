@@ -177,6 +177,16 @@ def test_a_wrong_url_or_password_is_one_line_without_the_password(cli, url):
             assert "horse" not in done.stdout + done.stderr
 
 
+def test_a_database_in_sql_ascii_is_refused_in_one_line(cli):
+    sql(server().url("postgres"), "CREATE DATABASE bytes ENCODING SQL_ASCII TEMPLATE template0")
+    cli.env["PLAYBILL_STORE"], cli.replays = server().url("bytes"), False
+    for command in (["submit", "-m", "Hello."], ["worker", "--drain"]):
+        [line] = cli(*command, code=2).stderr.splitlines()
+        assert "SQL_ASCII" in line and "UTF8" in line
+    [row] = [row for row in cli("doctor", code=1).stdout.splitlines() if "problem" in row]
+    assert row.startswith("store") and "SQL_ASCII" in row
+
+
 def test_a_run_moves_to_postgresql_and_back_by_bundle_and_still_verifies(cli, url):
     model = cli.script([tool("write_file", path="big.txt", content="line\n" * 2000), "Done."])
     cli("run", "-m", "Write.", "--yes", "--model", model, "--run-id", "r1")
