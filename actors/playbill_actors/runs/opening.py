@@ -87,9 +87,9 @@ class RunOpener:
             raise UsageError("An image needs a message to go with. Give one with -m.")
         here = Path(self.options.install_dir or ".").expanduser().resolve()
         forks = self.options.fork_at is not None
-        info = find_run(
-            self.store, self.options.resume, Path.cwd() if forks else here, anywhere=forks
-        )
+        # A resume works in the folder that it is given, so that must not be part of a workspace.
+        folder, above = Path.cwd() if forks else here, forks or not self.options.install_dir
+        info = find_run(self.store, self.options.resume, folder, anywhere=forks, above=above)
         return (
             self._fork(info, program, resolver) if forks else self._resume(info, program, resolver)
         )

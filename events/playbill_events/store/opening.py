@@ -1,5 +1,6 @@
 """Opens the store at a location, and finds runs in it."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,13 +49,26 @@ def _connect(location: str) -> Store:
     return SqliteStore(Path(location))
 
 
-def find_run(store: Store, name: str, workspace: Path, *, anywhere: bool) -> RunInfo:
+def _upwards(folder: Path) -> Iterator[Path]:
+    """It ends at a repository's top: a run in the home folder is not every project's `last`."""
+    for each in (folder, *folder.parents):
+        yield each
+        if os.path.lexists(each / ".git"):
+            return
+
+
+def find_run(
+    store: Store, name: str, workspace: Path, *, anywhere: bool, above: bool = True
+) -> RunInfo:
     """Resolve an id, a unique prefix or `last`.
 
     `last` is the workspace's latest run; with `anywhere`, failing that, the latest of all.
+    With `above`, `workspace` may be any folder inside it.
     """
     if name == "last":
-        found = store.latest(str(workspace)) or (store.latest() if anywhere else None)
+        folders = _upwards(workspace) if above else [workspace]
+        found = next(filter(None, map(store.latest, map(str, folders))), None)
+        found = found or (store.latest() if anywhere else None)
         if found is None:
             if anywhere:
                 raise UsageError("There is no run yet. `playbill run` starts one.")

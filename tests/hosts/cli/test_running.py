@@ -231,3 +231,17 @@ def test_a_demo_that_failed_offers_no_fix_to_look_at(cli):
 def test_a_frontend_that_dies_is_reported_in_words(cli):
     done = cli("run", "chat", "--frontend", "false", "--model", cli.script([]))
     assert "A frontend has failed (frontend): false exited with code 1." in done.stdout
+
+
+def test_last_is_found_from_a_subfolder_but_not_from_another_repository_inside(cli):
+    cli.write(
+        "p.toml", 'step = [{ id = "go", gate = "Go?", required = true }, { run = "touch x" }]'
+    )
+    inside = cli.write("src/deep/file", "").parent
+    other = cli.write("vendored/.git/HEAD", "").parent.parent
+    cli("run", "p.toml", code=3)
+    assert "no run yet" in cli("answer", "last", "go=true", cwd=other, code=2).stderr
+    cli("answer", "last", "go=true", cwd=inside)
+    assert "no run yet" in cli("resume", "last", "-C", inside, code=2).stderr
+    cli("resume", "last", cwd=inside)
+    assert (cli.workspace / "x").exists()
