@@ -4,7 +4,7 @@ import json
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute
 
@@ -25,20 +25,16 @@ def error_response(status: int, message: str) -> Response:
 
 async def json_body(request: Request) -> Json:
     """The body as JSON, whatever its Content-Type says, since `curl -d` calls it a form."""
-    body = bytearray()
-    async for piece in request.stream():
-        # The excess is read and dropped, or the client would see a reset and not our answer.
-        body += piece[: MAX_FRAME + 1 - len(body)]
-    if len(body) > MAX_FRAME:
+    if len(body := await request.body()) > MAX_FRAME:
         raise HTTPException(413, OVERSIZED)
     try:
-        return read_json(bytes(body))
+        return read_json(body)
     except Refused as error:
         raise HTTPException(400, str(error)) from None
 
 
 def application(routes: list[BaseRoute]) -> Starlette:
-    failures = (HTTPException, PlaybillError, ClientDisconnect)
+    failures = (HTTPException, PlaybillError)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(failures, _explain))
 
 
@@ -48,6 +44,6 @@ async def _explain(request: Request, error: Exception) -> Response:
             return error_response(error.status_code, error.detail)
         case Refused() | RunHeld():
             return error_response(409, str(error))
-        case UsageError() | ClientDisconnect():
+        case UsageError():
             return error_response(400, str(error))
     return error_response(500, str(error))

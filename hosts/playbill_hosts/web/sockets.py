@@ -16,8 +16,6 @@ from playbill_actors.protocol.port import Refused
 from playbill_actors.protocol.wire import check_protocol, frame_text, read_command
 from playbill_events.base import Record
 from playbill_events.errors import PlaybillError
-from playbill_hosts.web.burst_writer import BurstWriter, pack
-from playbill_hosts.web.server import WRITE
 from playbill_hosts.web.target import Reach, Target, Viewer
 
 POLICY_VIOLATION = 1008
@@ -27,13 +25,10 @@ VIEW_PERIOD = 0.08
 CRASH_PERIOD = 3.0
 """A crash logs nothing, so a view looks again this often."""
 
-_latest: dict[tuple[str, str], bytes] = {}
+_latest: dict[tuple[str, str], str] = {}
 
 
 async def converse(websocket: WebSocket, reach: Reach) -> None:
-    if websocket.scope["http_version"] != "1.1":
-        # Only there is the connection the socket's own, as a `BurstWriter` needs.
-        return await websocket.close()
     await websocket.accept()
     client = _Client(websocket)
     try:
@@ -44,10 +39,10 @@ async def converse(websocket: WebSocket, reach: Reach) -> None:
         await client.complain(error)
         await client.close(POLICY_VIOLATION)
         with trio.move_on_after(CLOSING):
-            await websocket.receive()
+            while (await websocket.receive())["type"] == "websocket.receive":
+                pass
     else:
         await client.serve(target, after)
-    return None
 
 
 def _number(websocket: WebSocket, name: str, default: int | None) -> int | None:
@@ -59,12 +54,12 @@ def _number(websocket: WebSocket, name: str, default: int | None) -> int | None:
     return int(text)
 
 
-def _encode(frame: Frame) -> bytes:
+def _encode(frame: Frame) -> str:
     """Watchers that keep up want the same few events, so each is encoded once."""
     if not isinstance(frame, Record):
-        return pack(frame_text(frame))
+        return frame_text(frame)
     if (message := _latest.get(key := (frame.run, frame.hash))) is None:
-        message = pack(frame_text(frame))
+        message = frame_text(frame)
         if len(message) < 64 * 1024:
             _latest[key] = message
         if len(_latest) > 256:
@@ -77,7 +72,6 @@ class _Client:
 
     def __init__(self, websocket: WebSocket) -> None:
         self._websocket = websocket
-        self._writer = BurstWriter(websocket.scope["state"][WRITE])
         self._scope = trio.CancelScope()
         self._greeted, self._moved = trio.Event(), trio.Event()
         self._live = self._ended = False
@@ -86,7 +80,6 @@ class _Client:
         with self._scope:
             async with trio.open_nursery() as listening:
                 listening.start_soon(self._obey, target)
-                listening.start_soon(self._writer.keep_flushing)
                 async with trio.open_nursery() as showing:
                     showing.start_soon(self._relay, target, after)
                     if target.viewer and "view" in self._websocket.query_params:
@@ -97,7 +90,7 @@ class _Client:
     async def _relay(self, target: Target, after: int | None) -> None:
         try:
             async for frame in target.frames(after):
-                await self._writer.put(_encode(frame))
+                await self._websocket.send_text(_encode(frame))
                 if isinstance(frame, Snapshot):
                     self._live = frame.live
                     self._greeted.set()
@@ -117,7 +110,7 @@ class _Client:
             except PlaybillError as error:
                 return await self.complain(error)
             if view:
-                await self._writer.put(pack(json.dumps({"kind": "view", "data": view})))
+                await self._websocket.send_text(json.dumps({"kind": "view", "data": view}))
             if last:
                 return None
             await trio.sleep(VIEW_PERIOD)
@@ -139,9 +132,8 @@ class _Client:
 
     async def complain(self, error: Exception) -> None:
         message = error.detail if isinstance(error, HTTPException) else str(error)
-        await self._writer.put(_encode(Error(message)))
+        await self._websocket.send_text(_encode(Error(message)))
 
     async def close(self, code: int = 1000) -> None:
-        await self._writer.flush()
         with suppress(WebSocketDisconnect, RuntimeError):
             await self._websocket.close(code)

@@ -1,3 +1,4 @@
+import http.client
 import json
 import os
 import signal
@@ -81,6 +82,36 @@ def test_only_the_token_with_a_known_host_and_origin_gets_in(cli):
     for body in ({"program": "mine.toml"}, {"program": 1}, {"program": "task"}, [], {"dir": "/"}):
         assert served.http("POST", "/runs", json=body).status_code == 400
     assert served.http("GET", "/runs").json() == []
+
+
+def test_no_request_jams_its_connection_or_ends_the_server(cli):
+    cli("run", "-m", "one", "--model", cli.script(["First."]), "--run-id", "r")
+    served = Served(cli)
+    connection = http.client.HTTPConnection(served.host, timeout=PATIENCE)
+
+    def status(method, path, body=None, token=served.token):
+        connection.request(method, f"{path}?token={token}", body)
+        response = connection.getresponse()
+        response.read()
+        return response.status
+
+    assert status("GET", "/runs") == 200
+    first = connection.sock
+    for body in (b"{}", b" " * 1_000_000):
+        assert status("POST", "/runs/none/resume", body) == 404
+        assert status("POST", "/runs/r/resume", body, token="wrong") == 401
+        assert status("POST", "/nowhere", body) == 404
+        assert status("PUT", "/runs", body) == 405
+        assert status("GET", "/runs", body) == status("GET", "/static/app.js", body) == 200
+    assert connection.sock is first
+
+    with socket.create_connection(first.getpeername()) as garbled:
+        garbled.sendall(
+            b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+            b"Sec-WebSocket-Protocol: \xe9\r\n\r\n"
+        )
+        garbled.recv(1)
+    assert served.http("GET", "/runs").status_code == 200
 
 
 def test_bad_options_are_refused_in_one_line(cli):
