@@ -88,6 +88,9 @@ class Change(Enum):
     It said that no command may be run, even to read.
     """
 
+    APPROVAL_IS_CHECKED = 3
+    """An approved gate looks at the files again, and reopens if they changed. Only a resume did."""
+
     COMPACTION_KEEPS_WHAT_IS_KNOWN = 3
     """Instructions, working state and unseen results outlive a compaction, as far as they fit.
 

@@ -8,6 +8,9 @@ from playbill_events.base import Event, Json, stored_as
 
 RequestKind: TypeAlias = Literal["question", "permission", "gate", "budget", "interrupted", "stuck"]
 
+ANSWERS_FILE = "answers file"
+"""The author of an answer that was given in advance."""
+
 
 @frozen
 class Question:

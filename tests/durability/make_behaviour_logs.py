@@ -47,6 +47,12 @@ def a_step_with_a_check(cli):
     run(cli, ["Done."], program='step = [{ agent = "Work.", until = "test -d ." }]')
 
 
+@scene(Change.APPROVAL_IS_CHECKED)
+def a_gate_that_is_approved_in_the_terminal(cli):
+    path = write(cli.root, {"program.toml": 'step = [{ gate = "Ship?" }]'}) / "program.toml"
+    cli("run", path, "--run-id", "old", "--no-tui", input="yes\n")
+
+
 @scene(Change.READ_ONLY_DENIAL_OF_COMMANDS)
 def a_command_in_read_only_mode(cli):
     run(cli, shell("ls"), "--plan")

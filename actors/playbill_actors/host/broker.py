@@ -16,6 +16,7 @@ from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Json
 from playbill_events.requests import (
+    ANSWERS_FILE,
     RequestAnswered,
     RequestClosed,
     RequestKind,
@@ -105,7 +106,7 @@ class Broker:
         waiting = self._waiting[request.id] = _Waiting(asked.reply)
         if request.kind == "budget":
             waiting.state = "parked"
-        elif self._try(replies.scripted(request, self._answers), "answers file"):
+        elif self._try(replies.scripted(request, self._answers), ANSWERS_FILE):
             return
         elif self._answerer and (answer := self._answerer(request)):
             waiting.asking = trio.CancelScope()

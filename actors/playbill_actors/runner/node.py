@@ -101,7 +101,7 @@ class Node:
 
     inspected: GateInspected | None = None
     stale: bool = False
-    """The run was resumed since the gate looked at the files."""
+    """The run was resumed, or the gate approved, since the gate looked at the files."""
 
     folder: str = ""
     merged: bool = False

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -16,9 +17,12 @@ from playbill_events.files import MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.run import RunNoted
-from playbill_projections.text import head_and_tail
+from playbill_projections.text import some_names
 
-GATE_DETAIL = 200_000
+if TYPE_CHECKING:
+    from playbill_projections.patches import Edit
+
+GATE_DETAIL = 2_000_000
 
 
 async def within_copy(context: RunContext, node: Node, effect: Effect) -> None:
@@ -72,18 +76,20 @@ async def write_report(context: RunContext, report: events.ReportStarted) -> Non
 
 
 async def inspect_gate(context: RunContext, node: Node) -> None:
-    from playbill_projections.changes import patch_of
-
-    journal, files = context.journal, await context.files.fingerprint()
+    await _reopen_copies(context, node)
+    copy = next((context.folder(each.folder) for each in node.lineage() if each.folder), None)
+    # The digest comes first, so that a change between the two looks opens the gate again.
+    journal, files = context.journal, await context.files.fingerprint(copy)
     inputs = [each.called.inputs for each in node.lineage() if each.called]
     bound = json.dumps([files, inputs, context.run.settings.flags], sort_keys=True)
-    changes = list(context.run.changes.values())
-    await journal.flush()
-    patch = await trio.to_thread.run_sync(patch_of, changes, journal.store.blob)
-    text = head_and_tail(
-        "\n".join([patch.text, *patch.notes, *context.run.file_notes]).strip(), GATE_DETAIL
-    )
-    inspected = events.GateInspected(sha256(bound.encode()).hexdigest(), text)
+    digest = sha256(bound.encode()).hexdigest()
+    if node.inspected and node.inspected.digest == digest:
+        inspected = node.inspected
+    else:
+        edits, others = await context.files.since_base(copy)
+        notes = [f"Not changed by the run alone: {some_names(others)}."] * bool(others)
+        text = await trio.to_thread.run_sync(_card, edits, [*notes, *context.run.file_notes])
+        inspected = events.GateInspected(digest, text)
     request = node.open_effect
     if isinstance(request, RequestOpened) and node.inspected:
         if node.inspected.digest != inspected.digest:
@@ -94,6 +100,20 @@ async def inspect_gate(context: RunContext, node: Node) -> None:
         )
         journal.append(node.path, RunNoted(text, "warning"))
     journal.append(node.path, inspected)
+
+
+def _card(edits: list["Edit"], notes: list[str]) -> str:
+    """A file is shown whole, or else named. The smallest go first, for as long as there is room."""
+    from playbill_projections.patches import render
+
+    patches, room = {edit.path: render([edit]) for edit in edits}, GATE_DETAIL
+    for path, patch in sorted(patches.items(), key=lambda item: len(item[1].text)):
+        if (room := room - len(patch.text)) < 0:
+            del patches[path]
+            notes = [*notes, f"The change to {path} is too large to show here."]
+    skipped = [note for patch in patches.values() for note in patch.notes]
+    text = "".join(patch.text for patch in patches.values())
+    return "\n".join([text, *skipped, *notes]).strip("\n")
 
 
 async def isolate(context: RunContext, node: Node) -> None:

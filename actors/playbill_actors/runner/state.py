@@ -19,7 +19,13 @@ from playbill_events.effects import STEP_INTENTS, STEP_RESULTS
 from playbill_events.errors import UsageError
 from playbill_events.files import FileChange, FilesChanged, MergeFinished
 from playbill_events.program import PROGRAM
-from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened, Settlement
+from playbill_events.requests import (
+    ANSWERS_FILE,
+    RequestAnswered,
+    RequestClosed,
+    RequestOpened,
+    Settlement,
+)
 from playbill_events.run import ProgramFinished, RunConfigured, RunForked, RunResumed, RunStarted
 from playbill_projections.checks import FEEDBACK, last_words
 from playbill_projections.run_state import RunState
@@ -334,6 +340,9 @@ class ProgramState:
             node.outcome = _AFTER_INTERRUPTION.get(str(given.values.get(request.questions[0].id)))
         elif request.kind == "gate":
             node.ending = event
+            # An answer that was given in advance comes at once, and from nobody who saw the files.
+            shown = given.approved and given.by != ANSWERS_FILE
+            node.stale |= shown and self.run.has(Change.APPROVAL_IS_CHECKED)
         elif request.step:  # A question that is only asked again, for its secret, names no step.
             defaults = {question.id: question.default for question in request.questions}
             node.ending = evolve(given, values=defaults | given.values)

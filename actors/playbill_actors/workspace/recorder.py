@@ -39,6 +39,7 @@ from playbill_projections.unrecorded import STOPPED
 if TYPE_CHECKING:
     from playbill_actors.workspace.inspection import Inspection
     from playbill_actors.workspace.margins import Findings
+    from playbill_projections.patches import Edit
 
 
 @define(eq=False)
@@ -223,11 +224,27 @@ class Recorder:
         inspection = None if self._given_up else self._inspection
         return inspection.in_log(paths) if inspection else {}
 
-    async def fingerprint(self) -> str:
+    async def fingerprint(self, copy: Path | None = None) -> str:
         """A digest of the files as they are now, the same in any clone with the same files."""
         from playbill_actors.workspace.copying import fingerprint
 
-        return await trio.to_thread.run_sync(fingerprint, self._root(), self._home)
+        return await trio.to_thread.run_sync(fingerprint, copy or self._root(), self._home)
+
+    async def since_base(self, copy: Path | None = None) -> tuple[list["Edit"], list[str]]:
+        """How the workspace, or an item's copy, differs from the base; and where others wrote."""
+        from playbill_actors.workspace.reviewing import edits_since_base
+
+        async with self._lock:
+            if self.ledger.base is None:
+                await self._inspect()
+        own, load = {} if copy else dict(self._journal.run.changes), self._journal.store.blob
+        await self._journal.flush()
+        place = copy or self._root(), self._home, self._secrets
+        edits, others = await trio.to_thread.run_sync(
+            edits_since_base, *place, self.ledger.base, own, load
+        )
+        # What an item does in its copy is not recorded, so there nobody can be told apart.
+        return edits, [] if copy else others
 
     def _root(self) -> Path:
         return Path(self._journal.run.settings.workspace).resolve()

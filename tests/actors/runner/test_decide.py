@@ -570,7 +570,13 @@ def asking(keys=""):
             [opens("a", "gate", SHIP, False, detail="2 files")],
         ),
         "a required gate parks the run": (REQUIRED, [SEEN], [opens("a", "gate", SHIP, True)]),
-        "an approval passes": (GATE, [SEEN, answers("a", a=True)], PASSES),
+        "an approval is checked": (GATE, [SEEN, answers("a", a=True)], [Like("InspectGate")]),
+        "an approval passes": (GATE, [SEEN, answers("a", a=True), SEEN], PASSES),
+        "one given in advance passes at once": (
+            GATE,
+            [SEEN, answers("a", "answers file", a=True)],
+            PASSES,
+        ),
         "a refusal aborts": (
             GATE,
             [SEEN, answers("a", "ann", "Too soon.", a=False)],

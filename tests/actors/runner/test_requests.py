@@ -3,6 +3,8 @@ import json
 import pytest
 
 from playbill import UsageError
+from tests.support.cli import PATIENCE
+from tests.support.folders import repository
 from tests.support.programs import data_of
 
 SECRET = 'it\'s $(a) "secret" value'
@@ -94,6 +96,62 @@ def test_an_open_gate_is_replaced_when_the_files_change_under_it(bench):
     bench.write({"file": "other"})
     [second] = bench.resume().result.snapshot.pending
     assert second.id != first.id
+
+
+def test_a_gate_shows_every_edit_by_hand_and_one_made_while_it_is_open_reopens_it(cli):
+    repository(cli.workspace, {"before": "a\n", "parked": "a\n", "open": "a\n", "same": "a\n"})
+    (program := cli.root / "ship.toml").write_text(SHIP)
+
+    def card(number):
+        return cli.wait_for("request.opened", count=number)["data"]["detail"]
+
+    cli.write("before", "edited before\n")
+    cli.write(".env", "API_TOKEN=a-secret-of-ours\n")
+    cli("run", program, code=3)
+    assert "+changed" in card(1) and "+edited before" in card(1) and "same" not in card(1)
+    assert "Not changed by the run alone: .env, before." in card(1)
+    assert "Skipped .env: it holds a secret" in card(1)
+
+    cli.write("parked", "edited while parked\n")
+    live = cli.start("stdio", "--resume", "last")
+    assert "+edited while parked" in card(2)
+
+    cli.write("open", "edited while open\n")
+    cli("answer", "last", "req-2=true")
+    assert all(f"+edited {when}" in card(3) for when in ("before", "while parked", "while open"))
+    assert not (cli.root / "pushed").exists()
+    cli("answer", "last", "req-3=true")
+    live.communicate(timeout=PATIENCE)
+    assert (cli.root / "pushed").exists()
+    assert "a-secret-of-ours" not in json.dumps(cli.events())
+
+
+def test_outside_git_a_gate_shows_what_differs_from_the_files_that_the_run_found(bench):
+    bench.write({"found": "as it was\n", "left": "alone\n"})
+    [first] = bench.play('step = [{ gate = "Go?", required = true }]').result.snapshot.pending
+    bench.write({"found": "by hand\n"})
+    [second] = bench.resume().result.snapshot.pending
+    assert first.detail == ""
+    assert "-as it was\n+by hand" in second.detail and "alone\n" not in second.detail
+
+
+def test_the_gate_of_an_isolated_item_shows_its_own_copy(bench):
+    take = bench.play("""
+        [[step]]
+        for_each = ["one", "two"]
+        parallel = 2
+        worktree = true
+        steps = [{ run = "echo {{ item }} > {{ item }}" }, { gate = "Keep?", required = true }]
+    """)
+    cards = [request.detail for request in take.result.snapshot.pending]
+    assert sorted(("+one" in card, "+two" in card) for card in cards) == [(0, 1), (1, 0)]
+
+
+def test_a_gate_shows_a_large_file_whole_and_names_one_that_does_not_fit(bench):
+    text = SHIP.replace("echo changed > file", "seq 60000 > large; seq 400000 > huge")
+    [gate] = bench.play(text).result.snapshot.pending
+    assert "\n+30000\n" in gate.detail and "\n+60001\n" not in gate.detail
+    assert gate.detail.endswith("The change to huge is too large to show here.")
 
 
 def test_a_request_of_a_step_that_the_edited_program_lacks_is_withdrawn(bench):
