@@ -3,12 +3,13 @@
 import json
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from playbill_events.base import Json
 from playbill_events.messages import ToolCategory
 from playbill_events.requests import RequestAnswered, RequestOpened, Settlement
 from playbill_events.tools import Found, PermissionDecided
+from playbill_projections.marks import mark_of
 from playbill_projections.text import count, one_line, spell_answer
 
 CallStatus: TypeAlias = Literal[
@@ -61,6 +62,7 @@ class ToolEntry(_Placed):
     name: str
     arguments: dict[str, Json] = Factory(dict)
     status: CallStatus = "pending"
+    """A command that exits with any code but 0 is an `error`."""
     preview: str = ""
     """The command or diff that a person would be shown."""
     permission: PermissionDecided | None = None
@@ -112,6 +114,35 @@ _SUBJECTS = ("command", "pattern", "path", "file_path", "name", "prompt", "query
 def key_of(entry: Entry) -> Key:
     """What stays the same as an entry changes."""
     return entry.seq, entry.call_id if isinstance(entry, ToolEntry) else entry.kind
+
+
+def as_it_stands(entry: Entry, run_status: str) -> Entry:
+    """A crash logs nothing, so whoever knows of one passes the entries through here."""
+    if run_status == "crashed" and isinstance(entry, ToolEntry):
+        return evolve(entry, status=stopped_status(entry, "unknown"))
+    if run_status == "crashed" and isinstance(entry, AssistantEntry) and entry.state == "streaming":
+        return evolve(entry, state="cut")
+    return entry
+
+
+def stopped_status(call: ToolEntry, cut_short: CallStatus) -> CallStatus:
+    """Once its run has stopped. A call that only waits for a person or an agent loses no work."""
+    if call.status != "running":
+        return call.status
+    return "pending" if call.category in ("query", "delegate") else cut_short
+
+
+def call_outcome(call: ToolEntry) -> str:
+    """Words for a call that has not gone well; none for any other."""
+    if call.status == "error" and call.exit_code:
+        return f"exit {call.exit_code}"
+    mark = mark_of(call.status)
+    return mark.words if mark.tone in ("bad", "warn") else ""
+
+
+def describe_permission(call: ToolEntry) -> str:
+    given = call.permission
+    return f"{'allowed' if given.granted else 'denied'} by {one_line(given.by)}" if given else ""
 
 
 def call_subject(arguments: dict[str, Json], width: int = 100) -> str:

@@ -1,7 +1,7 @@
 """The conversation of a run, as a person reads it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Literal
 
@@ -13,12 +13,14 @@ from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WE
 from playbill_events.repairs import RequestRepaired
 from playbill_projections.entries import (
     AssistantEntry,
+    CallStatus,
     Entry,
     NoticeEntry,
     RequestEntry,
     StepEntry,
     ToolEntry,
     UserEntry,
+    stopped_status,
 )
 from playbill_projections.folding import folds_of
 from playbill_projections.repairs import describe_repair, describe_trim
@@ -38,6 +40,8 @@ class _Slot:
     """The events that make the entry. A reply and its calls share one list."""
     passing: tuple[tuple[int, int], ...] = ()
     """Printed pieces that are still in view, with their lengths."""
+    halted: CallStatus | None = None
+    """While the run is stopped, the status that a call had before."""
 
 
 class Transcript:
@@ -53,8 +57,11 @@ class Transcript:
         self._calls: dict[str, _Slot] = {}
         self._commands: dict[str, _Slot] = {}
         self._requests: dict[str, _Slot] = {}
+        self.ended: tuple[ToolEntry, ...] = ()
+        """The calls that the last event ended or cut short, even if their start was not folded."""
 
     def evolve(self, record: Record) -> None:
+        self.ended = ()
         if (fold := _FOLDS.get(type(record.event))) is not None:
             fold(self, record, record.event)
 
@@ -64,6 +71,22 @@ class Transcript:
 
     def recent(self, n: int) -> list[Entry]:
         return [slot.entry for slot in islice(reversed(self._slots), n)][::-1]
+
+    @property
+    def unsettled(self) -> list[Entry]:
+        """The entries that may still change, however long ago they began."""
+        return [slot.entry for slot in self._unsettled()]
+
+    def conclude(self, after: int, later: Iterable[Record]) -> list[Entry]:
+        """The entries that began after an event, as they ended. It reads no more than it must.
+
+        The transcript is of no use afterwards.
+        """
+        slots = [slot for slot in self._slots if slot.entry.seq > after]
+        self._slots, wanted, records = deque(maxlen=0), set(map(id, slots)), iter(later)
+        while not wanted.isdisjoint(map(id, self._unsettled())) and (record := next(records, None)):
+            self.evolve(record)
+        return [slot.entry for slot in slots]
 
     def drain(self, patience: int = 500) -> list[Entry]:
         """Remove and return the leading entries that can no longer change, so exports can stream.
@@ -218,15 +241,21 @@ class Transcript:
             _print_to(slot, record, event.text)
 
     def _on_finish(self, record: Record, event: tools.ToolFinished | tools.ToolRefused) -> None:
-        if slot := self._calls.pop(event.call_id, None):
-            if isinstance(event, tools.ToolFinished):
-                slot.entry = evolve(slot.entry, exit_code=event.exit_code, found=event.found)
-            slot.passing = ()
-            _change(slot, record, status=event.status, output=event.output)
+        slot = self._calls.pop(event.call_id, None)
+        slot = slot or _Slot(ToolEntry(*_place(record), event.call_id, event.name), [])
+        if isinstance(event, tools.ToolFinished):
+            slot.entry = evolve(slot.entry, exit_code=event.exit_code, found=event.found)
+        self._end_call(slot, record, event.status, event.output)
         if isinstance(event, tools.ToolFinished) and event.guides:
             names = some_names([guide.path for guide in event.guides])
             texts = "\n\n".join(guide.text for guide in event.guides)
             self._notice(record, f"Gave the agent {names}.", detail=texts)
+
+    def _end_call(self, slot: _Slot, record: Record, status: str, output: str) -> None:
+        slot.passing = ()
+        failed = status == "ok" and slot.entry.exit_code
+        _change(slot, record, status="error" if failed else status, output=output)
+        self.ended = (slot.entry,)
 
     def _on_begin_step(self, record: Record, event: program.StepStarted) -> None:
         self._add(StepEntry(*_place(record), "started", event.title))
@@ -250,12 +279,11 @@ class Transcript:
             _print_to(slot, record, event.text)
 
     def _end_work(self, record: Record, event: Any) -> None:
-        if slot := self._commands.pop(record.actor, None):
-            status = "ok" if event.status in WENT_WELL else event.status
-            output = STEP_RESULTS[type(event)].output(event)
-            code = getattr(event, "exit_code", None)
-            slot.passing = ()
-            _change(slot, record, status=status, output=output, exit_code=code)
+        kind, slot = STEP_RESULTS[type(event)], self._commands.pop(record.actor, None)
+        slot = slot or _Slot(ToolEntry(*_place(record), "", kind.name), [])
+        slot.entry = evolve(slot.entry, exit_code=getattr(event, "exit_code", None))
+        status = "ok" if event.status in WENT_WELL else event.status
+        self._end_call(slot, record, status, kind.output(event))
 
     def _on_ask(self, record: Record, event: requests.RequestOpened) -> None:
         if event.kind == "permission" and (slot := self._calls.get(event.call_id)):
@@ -292,6 +320,11 @@ class Transcript:
     def _on_resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
         for actor in list(self._streams):
             self._cut(record, actor)
+        for slot in chain(self._calls.values(), self._commands.values()):
+            call = evolve(slot.entry, status=slot.halted or slot.entry.status)
+            lost = stopped_status(call, "unknown") == "unknown"
+            slot.halted = None
+            _change(slot, record, status="unknown" if lost else call.status)
         if isinstance(event, run.RunForked):
             self._notice(record, f"Forked from {event.parent} at event {event.parent_seq}.", "run")
         else:
@@ -304,6 +337,13 @@ class Transcript:
     def _on_stop(self, record: Record, event: run.RunFinished) -> None:
         for actor in list(self._streams):
             self._cut(record, actor)
+        parks = event.outcome == run.RunOutcome.WAITING
+        for slot in chain(self._calls.values(), self._commands.values()):
+            call, slot.halted = slot.entry, slot.halted or slot.entry.status
+            status = stopped_status(call, "cancelled") if parks else "cancelled"
+            _change(slot, record, status="unknown" if call.status == "unknown" else status)
+            if call.status == "running" and status == "cancelled":
+                self.ended += (slot.entry,)
         why = event.failure.message if event.failure else event.reason
         words, level = _ENDINGS[event.outcome]
         self._notice(record, f"{words}: {why}" if why else f"{words}.", "run", level)

@@ -3,7 +3,8 @@ import pytest
 from playbill_events import agent, program, requests, run, tools
 from playbill_events.base import HOST
 from playbill_events.messages import AssistantMessage, ToolCall
-from playbill_projections.entries import describe_answer, describe_call
+from playbill_events.settings import Settings
+from playbill_projections.entries import as_it_stands, call_outcome, describe_answer, describe_call
 from playbill_projections.transcript import PRINTED, Transcript
 from tests.support.made_runs import as_records, busy_run
 
@@ -77,6 +78,38 @@ def test_only_the_end_of_what_a_running_command_prints_is_kept():
     printed = [program.CommandPrinted(str(n % 10) * 1000) for n in range(100)]
     [entry] = fold(program.CommandStarted("yes"), *printed)
     assert (len(entry.output), entry.output[-1]) == (PRINTED, "9")
+
+
+RUNS = program.CommandStarted("make")
+ASKS = reply("", ToolCall("c1", "ask", {}, category="query")), tools.ToolStarted("c1", "ask")
+STOPPED, PARKED = (run.RunFinished(run.RunOutcome(how)) for how in ("aborted", "waiting"))
+RESUMED = run.RunResumed(Settings("/shop"), 1, 2, "0")
+SHELL = reply("", CALL), tools.ToolStarted("c1", "shell")
+MAY_IT = reply("", CALL), requests.RequestOpened("r1", "permission", CONFIRM, call_id="c1")
+
+
+@pytest.mark.parametrize(
+    ("events", "run_status", "status", "words"),
+    [
+        ([RUNS], "running", "running", ""),
+        ([RUNS, program.CommandFinished("exited", 0)], "running", "ok", ""),
+        ([RUNS, program.CommandFinished("exited", 1)], "running", "error", "exit 1"),
+        ([*SHELL, tools.ToolFinished("c1", "shell", "ok", "", exit_code=2)], "", "error", "exit 2"),
+        ([RUNS], "crashed", "unknown", "outcome unknown"),
+        ([RUNS, STOPPED], "aborted", "cancelled", "stopped"),
+        ([*SHELL, PARKED], "waiting", "cancelled", "stopped"),
+        ([RUNS, STOPPED, RESUMED], "running", "unknown", "outcome unknown"),
+        ([RUNS, RESUMED, STOPPED], "aborted", "unknown", "outcome unknown"),
+        ([*ASKS, PARKED], "waiting", "pending", ""),
+        ([*ASKS, PARKED, RESUMED], "running", "running", ""),
+        ([*MAY_IT, PARKED], "waiting", "asking", "needs permission"),
+        ([*MAY_IT], "crashed", "asking", "needs permission"),
+        ([*MAY_IT, STOPPED], "aborted", "cancelled", "stopped"),
+    ],
+)
+def test_a_call_says_what_became_of_it(events, run_status, status, words):
+    call = as_it_stands(fold(*events)[0], run_status)
+    assert (call.status, call_outcome(call)) == (status, words)
 
 
 def test_a_gate_shows_its_answer_and_who_gave_it():

@@ -28,6 +28,7 @@ from playbill_projections.entries import (
     StepEntry,
     ToolEntry,
     UserEntry,
+    call_outcome,
     call_subject,
     describe_answer,
 )
@@ -128,8 +129,7 @@ def _signal(marker: str, words: str, width: int, palette: Palette) -> list[Line]
 
 
 def _tool(entry: ToolEntry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
-    status = "error" if entry.exit_code and entry.status == "ok" else entry.status
-    glyph, colour = palette.mark(status)
+    glyph, colour = palette.mark(entry.status)
     outcome = _outcome(entry, palette)
     title = Text.assemble(
         (f"{glyph} ", colour),
@@ -144,12 +144,8 @@ def _tool(entry: ToolEntry, width: int, palette: Palette, unfolded: bool) -> lis
 
 
 def _outcome(entry: ToolEntry, palette: Palette) -> Text:
-    colour = palette.mark(entry.status)[1]
-    if entry.exit_code:
-        return Text.assemble((f"  exit {entry.exit_code}", palette.bad))
-    if entry.status in _TROUBLE or entry.status == "asking":
-        words = {"asking": "needs permission", "unknown": "outcome unknown"}
-        return Text.assemble((f"  {words.get(entry.status, entry.status)}", colour))
+    if words := call_outcome(entry):
+        return Text.assemble((f"  {words}", palette.mark(entry.status)[1]))
     if is_diff(entry.preview):
         added, removed = diff_counts(entry.preview)
         return Text.assemble((f"  +{added}", palette.good), (f" -{removed}", palette.bad))

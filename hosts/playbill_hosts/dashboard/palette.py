@@ -8,6 +8,8 @@ from textual.color import Color
 from textual.dom import DOMNode
 from textual.theme import Theme
 
+from playbill_projections.marks import mark_of
+
 DARK = Theme(
     "playbill-dark",
     primary="#f0b95b", secondary="#7fb4f0", accent="#c9a0f0",
@@ -24,14 +26,7 @@ LIGHT = Theme(
     dark=False,
 )  # fmt: skip
 
-_MARKS = {
-    "good": {"success": "✓", "ok": "✓", "completed": "✓"},
-    "bad": {"failed": "✗", "error": "✗", "timeout": "✗", "crashed": "✗", "invalid": "✗"},
-    "warn": {"waiting": "?", "asking": "?", "aborted": "■", "cancelled": "■", "denied": "⊘"}
-    | {"unknown": "!", "interrupted": "!"},
-    "accent": {"running": "●", "in_progress": "●", "started": "▸", "repeated": "↻"},
-    "muted": {"skipped": "–", "queued": "◷", "idle": "◦"},
-}
+_COLOURS = {"busy": "accent", "quiet": "muted"}
 
 
 @frozen(cache_hash=True)
@@ -53,10 +48,8 @@ class Palette:
 
     def mark(self, status: str) -> tuple[str, str]:
         """The glyph and the colour of a status of a run, step, call or task."""
-        for colour, marks in _MARKS.items():
-            if status in marks:
-                return marks[status], getattr(self, colour)
-        return "○", self.muted
+        mark = mark_of(status)
+        return mark.glyph, getattr(self, _COLOURS.get(mark.tone, mark.tone))
 
 
 def palette_of(node: DOMNode) -> Palette:

@@ -32,7 +32,7 @@ from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.sidebar import Sidebar
 from playbill_hosts.dashboard.title_bar import TitleBar
 from playbill_hosts.dashboard.transcript_view import TranscriptView
-from playbill_projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry
+from playbill_projections.entries import Entry, NoticeEntry, StepEntry, ToolEntry, as_it_stands
 from playbill_projections.steps import is_follow_up, is_health_check
 from playbill_projections.text import printable
 
@@ -49,7 +49,7 @@ _WELCOME = (
 
 def _is_routine(entry: Entry) -> bool:
     if isinstance(entry, ToolEntry):
-        return entry.status == "ok" and not entry.exit_code
+        return entry.status == "ok"
     return isinstance(entry, StepEntry) and entry.status in ("started", "success", "skipped")
 
 
@@ -135,7 +135,7 @@ class RunScreen(Screen[None]):
             before, self.view = self.view, news
             if before is None:
                 self._recollect()
-            if before is None or before.snapshot is not news.snapshot:
+            if not before or before.snapshot is not news.snapshot or before.status != news.status:
                 jumped = not (before and before.live and news.live)
                 self._transcript.show(self._told(news.snapshot.entries), jumped=jumped)
             self._redraw()
@@ -149,7 +149,7 @@ class RunScreen(Screen[None]):
         """Less passed health checks, and the start and end of a program's only step."""
         only = self.view.snapshot.only_step if self.view else None
         told: list[Entry] = []
-        for entry in entries:
+        for entry in (as_it_stands(e, self.view.status if self.view else "") for e in entries):
             if is_health_check(entry.actor) and _is_routine(entry):
                 continue
             if isinstance(entry, NoticeEntry) and "`playbill " in entry.text:

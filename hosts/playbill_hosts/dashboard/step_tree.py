@@ -8,6 +8,7 @@ from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.messages import Seek
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import Pane, heading, spread
+from playbill_projections.marks import step_status
 from playbill_projections.text import one_line
 
 
@@ -26,8 +27,8 @@ class StepPane(Pane):
         figure = f"{done}/{len(top)}" if stepped and len(top) > 1 else ""
         lines = [heading("Steps" if stepped else "Agents", figure, width, palette)]
         for row in rows:
-            cut_off = row.status == "running" and view.status != "running"
-            glyph, colour = palette.mark("cancelled" if cut_off else row.status)
+            status = step_status(row.status, view.status)
+            glyph, colour = palette.mark(status)
             inks = {"running": "bold", "waiting": "bold", "pending": palette.muted}
             ink = inks.get(row.status, palette.muted if row.status == "skipped" else "")
             margin = "  " * row.depth
@@ -35,7 +36,7 @@ class StepPane(Pane):
             label = Text.assemble(margin, (f"{glyph} ", colour), (name, ink))
             progress = row.progress.replace("attempt ", "↻ ")
             lines.append(spread(label, Text.assemble((progress, palette.muted)), width))
-            if row.note and row.status in ("running", "failed") and not cut_off:
+            if row.note and status in ("running", "failed"):
                 note = f"{margin}  {one_line(row.note)}"
                 lines.append(Text.assemble((note, f"italic {palette.muted}")))
             self._starts += [row.seq] * (len(lines) - len(self._starts))

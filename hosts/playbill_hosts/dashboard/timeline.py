@@ -24,7 +24,7 @@ PAGE = 10
 """Checkpoints in one snapshot of the store, which saves a commit for each."""
 REACH = 5 * STRIDE
 """Further than this from a checkpoint, a snapshot is a sketch until the index gets there."""
-VERSION = 4
+VERSION = 5
 """Raise it when any part of `ViewFold` changes, so that old checkpoints are ignored."""
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from playbill_events import agent, program, requests, run, tools
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
-from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
-from playbill_projections.entries import describe_call
+from playbill_projections.entries import ToolEntry, call_outcome, describe_call
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
+from playbill_projections.transcript import Transcript
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.unrecorded import no_files
 from playbill_projections.waits import describe_outage
@@ -28,10 +28,11 @@ class PlainLog:
     """Turns each event into the lines that tell of it, which may be none."""
 
     def __init__(self) -> None:
-        self._calls: dict[str, ToolCall] = {}
+        self._transcript = Transcript(limit=0)
 
     def lines(self, record: Record) -> list[str]:
         """Safe for a terminal. Other people's text never starts a line, so it can forge none."""
+        self._transcript.evolve(record)
         if is_health_check(record.actor) and _is_routine(record.event):
             return []
         place = record.actor.removesuffix("/agent")
@@ -45,22 +46,13 @@ class PlainLog:
     def _tell(self, record: Record) -> Iterator[str]:
         match event := record.event:
             case agent.ModelReplied(message):
-                self._calls.update((call.id, call) for call in message.calls)
                 if message.text.strip():
                     yield message.text.strip()
-            case tools.ToolStarted(call_id, name, arguments):
-                self._calls.pop(call_id, None)
+            case tools.ToolStarted(_, name, arguments):
                 yield f"> {describe_call(name, arguments)}"
-            case tools.ToolFinished(output=output) if record.actor == HOST:
-                # Only a command that the person typed is the host's own.
-                yield output.rstrip()
-            case tools.ToolFinished(_, name, status, output) if status != "ok":
-                yield f"  {name}: {status}"
-                yield from _tail(output)
-            case tools.ToolRefused(call_id, name, _, output):
-                call = self._calls.pop(call_id, None)
-                yield f"> {describe_call(name, call.arguments if call else {})}"
-                yield f"  {one_line(output, 400)}"
+            case _ if self._transcript.ended:
+                for call in self._transcript.ended:
+                    yield from _tell_of_end(call, record)
             case agent.ModelFailed(kind, message) if kind != "cancelled":
                 yield f"The model call failed ({kind}): {one_line(message, 400)}"
             case agent.ModelWaiting(seconds=seconds):
@@ -92,6 +84,26 @@ class PlainLog:
                 yield from _tell_of_run(event)
 
 
+def _tell_of_end(call: ToolEntry, record: Record) -> Iterator[str]:
+    outcome = call_outcome(call)
+    match record.event:
+        case tools.ToolRefused():
+            yield f"> {describe_call(call.name, call.arguments)}"
+            yield f"  {one_line(call.output, 400)}"
+        case run.RunFinished():
+            yield f"{describe_call(call.name, call.arguments)}: {outcome}"
+        case tools.ToolFinished() if record.actor == HOST:
+            # Only a command that the person typed is the host's own.
+            yield call.output.rstrip()
+            yield from [f"  {outcome}"] * bool(outcome)
+        case tools.ToolFinished() if outcome:
+            yield f"  {call.name}: {outcome}"
+            yield from _tail(call.output)
+        case event if isinstance(event, program.CommandFinished) or outcome:
+            yield from _tail(call.output)
+            yield from [f"  {outcome}"] * bool(outcome)
+
+
 def _is_routine(event: Event) -> bool:
     match event:
         case program.CommandStarted() | program.CommandFinished(exit_code=0):
@@ -114,11 +126,6 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield f"{word}: {one_line(reason, 300)}" if reason else word
         case program.CommandStarted(command):
             yield f"$ {one_line(command, 200)}"
-        case program.CommandFinished(status, code, output):
-            yield from _tail(output)
-            if code != 0:
-                word = "outcome unknown" if status == "unknown" else status
-                yield f"  exit {code}" if status == "exited" else f"  {word}"
         case requests.RequestOpened(_, "question" | "gate" | "interrupted" | "stuck", questions):
             yield from (f"? {one_line(question.prompt, 300)}" for question in questions)
         case requests.RequestAnswered(_, values, by):

@@ -10,6 +10,7 @@ from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
 from playbill_events.messages import Usage
 from playbill_events.run import RunFinished, RunForked, RunQueued, RunResumed, RunStarted
+from playbill_projections.entries import as_it_stands
 from playbill_projections.exports import markup
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.html_style import STYLE
@@ -23,6 +24,7 @@ from playbill_projections.exports.subject import (
     duration,
     seconds_between,
 )
+from playbill_projections.marks import step_status
 from playbill_projections.text import count, moment, money
 from playbill_projections.transcript import Transcript
 from playbill_projections.unmet import unmet_lines
@@ -73,7 +75,8 @@ def render(subject: Subject) -> Iterator[Piece]:
             yield _Part.MILESTONES, _milestone(record)
         if record.seq % _DRAIN_EVERY == 0:
             yield _Part.TRANSCRIPT, "".join(map(entry_html, transcript.drain()))
-    yield _Part.TRANSCRIPT, "".join(map(entry_html, transcript.entries))
+    last = (as_it_stands(entry, overview.status) for entry in transcript.entries)
+    yield _Part.TRANSCRIPT, "".join(map(entry_html, last))
     for decision in decisions.pending():
         decided += 1
         yield _Part.DECISIONS, _decision(decision)
@@ -137,7 +140,7 @@ def _bars(overview: Overview, agents: list[_Bar], began: str) -> str:
     whole = seconds_between(began, now) or 1.0
     rows = []
     for bar in steps or agents:
-        status = overview.status if bar.status in ("", "running") else bar.status
+        status = step_status(bar.status or "running", overview.status)
         took = drawn = ""
         if bar.start:
             seconds = seconds_between(bar.start, bar.end or now)

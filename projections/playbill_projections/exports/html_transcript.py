@@ -9,8 +9,10 @@ from playbill_projections.entries import (
     StepEntry,
     ToolEntry,
     UserEntry,
+    call_outcome,
     call_subject,
     describe_answer,
+    describe_permission,
 )
 from playbill_projections.exports.markup import badge, block, folded, safe, tone
 from playbill_projections.exports.subject import to_json
@@ -59,12 +61,9 @@ def _opening_first(text: str) -> str:
 
 
 def _tool(entry: ToolEntry) -> str:
-    marks = badge(entry.status)
-    if entry.exit_code:
-        code = f'<span class="badge warn">exit {entry.exit_code}</span>'
-        marks = code if entry.status == "ok" else f"{marks} {code}"
-    if given := entry.permission:
-        marks += f" <small>{'allowed' if given.granted else 'denied'} by {safe(given.by)}</small>"
+    marks = badge(entry.status, call_outcome(entry))
+    if entry.permission:
+        marks += f" <small>{safe(describe_permission(entry))}</small>"
     subject = safe(call_subject(entry.arguments))
     summary = f"<b>{safe(entry.name)}</b> <code>{subject}</code> {marks}"
     arguments = "\n".join(f"{name}: {_spell(value)}" for name, value in entry.arguments.items())

@@ -3,17 +3,12 @@
 from collections.abc import Iterable, Iterator
 from html import escape
 
+from playbill_projections.marks import mark_of
 from playbill_projections.text import head_and_tail, printable
 
 LONGEST = 40_000
 """Characters shown of one output. A browser gives up on a page long before a log does."""
 
-_TONES = {
-    **dict.fromkeys(("success", "ok", "approved", "answered", "stopped"), "good"),
-    **dict.fromkeys(("failed", "error", "timeout", "denied", "declined", "invalid"), "bad"),
-    **dict.fromkeys(("waiting", "asking", "aborted", "unknown", "unanswered", "warning"), "warn"),
-    "crashed": "bad",
-}
 _DIFF_LINES = {"+": "add", "-": "del", "@": "hunk"}
 
 
@@ -22,11 +17,12 @@ def safe(text: str) -> str:
 
 
 def tone(status: str) -> str:
-    return _TONES.get(status, "plain")
+    found = mark_of(status).tone
+    return found if found in ("good", "bad", "warn") else "plain"
 
 
-def badge(status: str) -> str:
-    return f'<span class="badge {tone(status)}">{safe(status)}</span>'
+def badge(status: str, words: str = "") -> str:
+    return f'<span class="badge {tone(status)}">{safe(words or mark_of(status).words)}</span>'
 
 
 def block(text: str, style: str = "") -> str:
