@@ -18,6 +18,7 @@ from cattrs import BaseValidationError, Converter
 from playbill_events import (
     agent,  # noqa: F401
     files,  # noqa: F401
+    landing,  # noqa: F401
     program,  # noqa: F401
     repairs,  # noqa: F401
     requests,  # noqa: F401

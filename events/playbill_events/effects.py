@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
-from playbill_events import agent, files, program, tools, triggers
+from playbill_events import agent, files, landing, program, tools, triggers
 from playbill_events.base import Event, Json
 
 EffectKey: TypeAlias = tuple[str, str]
@@ -112,6 +112,12 @@ EFFECTS = (
         (files.MergeFinished,),
         match=lambda actor, event: (event.item, ""),
         writes=lambda merge: merge.paths,
+    ),
+    EffectKind(
+        "landing",
+        landing.LandingStarted,
+        (landing.LandingFinished, landing.LandingRefused),
+        writes=lambda started: (),
     ),
 )
 

@@ -29,6 +29,7 @@ from playbill_events.tools import PermissionDecided
 from playbill_projections.account import ACCOUNT_EVENTS, Account
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
+from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
 from playbill_projections.titles import asked_of, title_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
@@ -92,6 +93,7 @@ class RunState:
 
     checks: Checks = Factory(Checks)
     account: Account = Factory(Account)
+    landing: Landing = Factory(Landing)
 
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
@@ -118,6 +120,8 @@ class RunState:
             self.checks.evolve(record)
         if type(record.event) in ACCOUNT_EVENTS:
             self.account.evolve(record)
+        if type(record.event) in LANDING_FOLDED:
+            self.landing.evolve(record)
         self.seq, self.hash, self.updated = record.seq, record.hash, record.time
 
     def has(self, change: Change) -> bool:
@@ -287,7 +291,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "reason": run.reason,
         "workspace": run.settings.workspace,
         "origin": run.settings.origin or None,
-        "branch": run.branch,
+        "branch": None if run.landing.state in ("landed", "discarded") else run.branch,
         "model": run.settings.binding.model,
         "created": run.created,
         "updated": run.updated,
@@ -303,6 +307,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "pending": [_pending_data(pending) for pending in run.pending.values()],
         "wakes_at": run.wakes_at,
         "failure": to_data(run.failure),
+        "landing": landing_data(run.landing),
     }
 
 

@@ -23,6 +23,7 @@ from playbill_projections.entries import (
     stopped_status,
 )
 from playbill_projections.folding import folds_of
+from playbill_projections.landing import LANDING_TOLD, describe_landing, is_setback
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage
@@ -309,6 +310,11 @@ class Transcript:
             text = f"Put back {count(len(paths), 'file')}: {some_names(paths)}."
             self._notice(record, text, "files", detail="\n".join(paths[10:]))
 
+    def _tell_of_landing(self, record: Record, event: Event) -> None:
+        level = "warning" if is_setback(event) else "info"
+        output = getattr(event, "output", "")
+        self._notice(record, describe_landing(event), "files", level, detail=output)
+
     def _on_end_job(self, record: Record, event: triggers.JobEnded) -> None:
         how = f"exit {event.exit_code}" if event.exit_code else event.status
         level = "info" if how == "ok" else "warning"
@@ -377,6 +383,7 @@ def _print_to(slot: _Slot, record: Record, text: str) -> None:
 
 _FOLDS = (
     folds_of(Transcript)
+    | dict.fromkeys(LANDING_TOLD, Transcript._tell_of_landing)
     | dict.fromkeys(STEP_INTENTS, Transcript._begin_work)
     | dict.fromkeys(STEP_RESULTS, Transcript._end_work)
 )

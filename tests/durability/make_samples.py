@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.durability.recording import ROOT, keep, make_cli
 from tests.support.cli import tool
-from tests.support.folders import write
+from tests.support.folders import git, repository, write
 
 
 def run(cli, turns, *options, code=0):
@@ -37,6 +37,21 @@ def long_reads(cli):
 
 def trimmed(cli):
     run(cli, long_reads(cli), "--effort", "low")
+
+
+def landing(cli):
+    repository(cli.workspace, {"a": "one\n"})
+    program = 'step = [{ agent = "Work.", until = "grep -q two a" }]'
+    model = cli.script([tool("shell", command="echo two > a"), "Done."])
+    path = write(ROOT, {"checked.toml": program}) / "checked.toml"
+    cli("run", path, "--run-id", "sample", "--model", model, "--yes", "--worktree")
+    write(cli.workspace, {"a": "other\n"})
+    git(cli.workspace, "commit", "--quiet", "--all", "--message", "Change the same line")
+    cli("land", "sample", code=1)
+    git(cli.workspace, "reset", "--quiet", "--hard", "HEAD~")
+    cli("land", "sample")
+    run(cli, ["Done."], "--worktree", "--run-id", "unwanted")
+    cli("discard", "unwanted")
 
 
 if __name__ == "__main__":

@@ -14,12 +14,13 @@ from playbill_events.program import CallStarted, CommandFinished, CommandPrinted
 
 
 async def perform_command(
-    context: RunContext, path: str, started: CommandStarted
+    context: RunContext, path: str | None, started: CommandStarted
 ) -> CommandFinished:
-    """Its output is logged under `path` as it comes. The caller logs the result."""
+    """Its output is logged under `path`, if any, as it comes. The caller logs the result."""
 
     def log(text: str) -> None:
-        context.journal.append(path, CommandPrinted(text))
+        if path is not None:
+            context.journal.append(path, CommandPrinted(text))
 
     apart = started.purpose == "run"
     try:

@@ -48,8 +48,8 @@ def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState"
 def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
-    # One that an older release wrote has no title.
-    if "title" not in summary:
+    # One that an older release wrote lacks the newest key.
+    if "landing" not in summary:
         from playbill_projections.run_state import RunState, summarise
 
         run, sound = RunState(), UpToDamage()

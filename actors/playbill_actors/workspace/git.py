@@ -5,7 +5,7 @@ repository configures. A `Repository` is read, and never written to.
 import os
 import re
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -50,14 +50,20 @@ def git(
     timeout: float | None = None,
     as_user: bool = False,
     objects: Iterable[Path] = (),
+    index: Path | None = None,
+    accept: Collection[int] = (0,),
 ) -> bytes:
-    """`objects` are the object folders of other repositories, to read as if they were its own."""
+    """`objects` are the object folders of other repositories, to read as if they were its own.
+
+    `index` stands in for its index file, and `accept` has the exit codes that are no failure.
+    """
     # GIT_DIR and its kin, as a hook inherits them, would point at some other repository.
     environ = {name: value for name, value in os.environ.items() if _INHERITED.match(name)}
     environ |= {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
     environ["GIT_ALLOW_PROTOCOL"] = "file" if arguments[0] == "clone" else "none"
     quoted = (re.sub(r'["\\]', r"\\\g<0>", str(folder)) for folder in objects)
     environ["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.pathsep.join(f'"{each}"' for each in quoted)
+    environ |= {"GIT_INDEX_FILE": str(index)} if index else {}
     options = [word for setting in (*_SAFE, *config) for word in ("-c", setting)]
     try:
         done = subprocess.run(
@@ -75,7 +81,7 @@ def git(
         ) from None
     except OSError as error:
         raise GitError(f"Cannot run git in {folder}: {error.strerror}.", str(error)) from None
-    if done.returncode:
+    if done.returncode not in accept:
         said = done.stderr.decode(errors="replace").strip()
         message = f"git {arguments[0]} failed in {folder}: {' '.join(said.split())}"
         raise GitError(message, said.partition("\n")[0])

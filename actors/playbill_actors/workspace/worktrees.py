@@ -95,6 +95,19 @@ def leave_branch(
     return note
 
 
+def uncommitted(
+    folder: Path, secrets: Secrets, withheld: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """What a worktree's HEAD lacks: the files that a commit may hold, and what it may not."""
+    changed = _changed(folder)
+    apart = [
+        path
+        for path in changed
+        if path in withheld or path.endswith("/") or _is_private(folder, path, secrets)
+    ]
+    return sorted(set(changed) - set(apart)), apart + _changed_submodules(folder)
+
+
 def _changed(folder: Path) -> list[str]:
     """The files that differ from HEAD, or are new."""
     config = without_filters(folder)

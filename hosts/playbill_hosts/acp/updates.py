@@ -17,6 +17,7 @@ from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
+from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import StepTree
 from playbill_projections.text import one_line
@@ -154,6 +155,8 @@ class Updates:
                 yield chunk(f"\n\n{describe_trim(event)}\n\n")
             case RequestRepaired():
                 yield chunk(f"\n\n{describe_repair(event)}\n\n")
+            case _ if isinstance(event, LANDING_TOLD):
+                yield chunk(f"{describe_landing(event)}\n\n")
             case run.RunNoted():
                 yield chunk(
                     fenced(event.text) + "\n" if "\n" in event.text else f"{event.text}\n\n"

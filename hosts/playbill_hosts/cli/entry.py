@@ -29,6 +29,8 @@ SECTIONS = {
         "send": "Send a message to a run",
         "cancel": "Stop a run",
         "undo": "Put back the files that a run changed",
+        "land": "Put runs on the current branch, one commit each",
+        "discard": "Remove a run's worktree and branch, and keep its log",
     },
     "Look back": {
         "runs": "List runs",

@@ -15,6 +15,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_projections.checks import Check, check_lines
+from playbill_projections.landing import landing_words
 from playbill_projections.run_state import RunState, describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.text import count, moment, money, one_line, printable
@@ -86,6 +87,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         "Title": run["title"],
         "Program": run["program"] or "none (a lone agent)",
         "Status": f"{run['status']}: {why}" if why else run["status"],
+        **({"Landing": landing_words(run["landing"])} if run["landing"] else {}),
         "Workspace": run["workspace"],
         "Model": run["model"] or "none",
         **({"Effort": effort} if (effort := run["settings"]["effort"]) else {}),

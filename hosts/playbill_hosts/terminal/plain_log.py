@@ -10,6 +10,7 @@ from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import ToolEntry, call_outcome, describe_call
+from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
@@ -139,6 +140,8 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield error
         case run.ProgramFinished(outro=outro) if outro:
             yield outro
+        case _ if isinstance(event, LANDING_TOLD):
+            yield one_line(describe_landing(event), 1000)
         case _ if kind := STEP_INTENTS.get(type(event)):
             yield f"> {one_line(kind.aim(event)[0], 200)}"
 

@@ -13,6 +13,7 @@ from playbill_projections.changes import Changes
 from playbill_projections.checks import check_lines
 from playbill_projections.exports.model_shares import ModelShares
 from playbill_projections.exports.subject import Subject, duration
+from playbill_projections.landing import landing_data, landing_words
 from playbill_projections.patches import FileStat, Patch
 from playbill_projections.repairs import name_repairs
 from playbill_projections.run_state import RunState
@@ -91,6 +92,7 @@ class Overview:
             ("Cost", self.cost),
             ("Requests repaired with", name_repairs(self.repairs)),
             *(("Check", line) for line in check_lines(run.checks.all(), 20)),
+            ("Landing", landing_words(data) if (data := landing_data(run.landing)) else ""),
             ("Forked from", f"{run.parent} at event {self.forked_at}" if run.parent else ""),
             ("Revision", (self.changes.base and self.changes.base.revision) or ""),
             ("Tags", ", ".join(run.tags)),

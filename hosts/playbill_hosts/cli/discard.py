@@ -1,0 +1,33 @@
+"""`playbill discard`."""
+
+from pathlib import Path
+
+import click
+
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.context import folder_option, home
+from playbill_hosts.cli.land import chosen_runs, print_results
+from playbill_hosts.landing.results import exit_code
+
+
+@click.command("discard")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option("--batch", metavar="NAME", help="Every run of this batch that has not landed.")
+@click.option("--force", is_flag=True, help="Also remove files and commits that the log lacks.")
+@folder_option
+def command(runs: tuple[str, ...], batch: str | None, force: bool, folder: Path | None) -> int:
+    """Remove the worktree and the branch of each RUN, and keep its log.
+
+    A run that is live, or whose worktree or branch holds something that the log lacks, is left
+    as it is.
+
+    \b
+    Examples:
+      playbill discard night-07
+      playbill discard --batch night
+    """
+    from playbill_hosts.landing.discarding import discard
+
+    with open_store(home().store) as store:
+        infos = chosen_runs(store, runs, batch, (folder or Path()).resolve())
+        return exit_code(print_results(discard(store, home(), infos, force=force)))

@@ -1,0 +1,85 @@
+"""`playbill land`."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+from attrs import asdict
+
+from playbill_events.errors import UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run, open_store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.cli.context import dir_option, home, identity
+from playbill_hosts.landing.results import Result, exit_code
+from playbill_projections.text import count, one_line
+
+_TOTALS = {"already": "done already", "held": "live"}
+
+
+@click.command("land")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@click.option("--batch", metavar="NAME", help="Every run of this batch that has succeeded.")
+@click.option("--json", "as_json", is_flag=True, help="Print an array, with an object a run.")
+@dir_option("The checkout to land in.", exists=True, file_okay=False)
+def command(runs: tuple[str, ...], batch: str | None, as_json: bool, folder: Path | None) -> int:
+    """Put each RUN on the current branch as one commit, and remove its worktree and branch.
+
+    Its checks run again first, on the merged files, in a folder of their own. A conflict, a
+    failed check or an uncommitted change in the way leaves that run and your checkout as they
+    were; the others land, and the exit code is 1.
+
+    \b
+    Examples:
+      playbill land last
+      playbill land --batch night
+    """
+    from playbill_hosts.landing.lander import land
+
+    here = (folder or Path()).resolve()
+    with open_store(home().store) as store:
+        infos = chosen_runs(store, runs, batch, here)
+        landing = land(store, home(), infos, here, named=batch is None, say=_say)
+        results = list(landing) if as_json else print_results(landing)
+    if as_json:
+        print(json.dumps([asdict(result) for result in results]))
+    elif stuck := [r.run for r in results if r.obstacle in ("conflict", "check", "setup")]:
+        which = f"--batch {batch}" if batch else " ".join(stuck)
+        whom = "it back to its agent" if len(stuck) == 1 else "them back to their agents"
+        print(f"`{identity().name} land {which} --fix` hands {whom}.")
+    return exit_code(results)
+
+
+def _say(text: str) -> None:
+    click.echo(one_line(text, 400), err=True)
+
+
+def chosen_runs(store: Store, names: Sequence[str], batch: str | None, here: Path) -> list[RunInfo]:
+    from playbill_hosts.landing.review import batch_runs
+
+    if bool(names) == (batch is not None):
+        raise UsageError("Name runs, or give --batch NAME. `playbill runs` lists the runs.")
+    if batch is not None:
+        return batch_runs(store, batch)
+    found = (find_run(store, name, here, anywhere=False) for name in names)
+    return list({info.uid: info for info in found}.values())
+
+
+def print_results(coming: Iterable[Result]) -> list[Result]:
+    """A line for each as it comes, and the totals if there are several."""
+    results = []
+    for result in coming:
+        results.append(result)
+        lead = "Refused. " if result.outcome == "refused" else ""
+        print(f"{result.run} ({one_line(result.title, 50)}): {lead}{result.message}")
+        for note in result.notes:
+            print(f"  {note}")
+        sys.stdout.flush()
+    if len(results) > 1:
+        outcomes = Counter(_TOTALS.get(result.outcome, result.outcome) for result in results)
+        totals = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
+        print(f"{count(len(results), 'run')}: {totals}.")
+    return results

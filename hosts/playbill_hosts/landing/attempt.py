@@ -1,0 +1,243 @@
+"""The landing of one run.
+
+Merge, make the commit, log the intent, check the commit, fast-forward, log the result, tidy up.
+Only the fast-forward touches the person's checkout. After a kill, the intent names the commit, so
+the branch itself says whether that step was taken.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from attrs import Factory, define
+
+from playbill_actors.config.home import Home
+from playbill_actors.processes.commands import end_orphans
+from playbill_actors.runs.names import user_name
+from playbill_actors.workspace.git import GitError, ask_git, git
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError
+from playbill_events.files import logged_name
+from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
+from playbill_hosts.landing import work as works
+from playbill_hosts.landing.checking import Scratch, commands_of
+from playbill_hosts.landing.checkout import Checkout
+from playbill_hosts.landing.discarding import only_there
+from playbill_hosts.landing.places import is_same
+from playbill_hosts.landing.results import Outcome, Result
+from playbill_hosts.landing.stopped import StoppedRun, result_for
+from playbill_hosts.landing.trees import differing, is_ancestor, merge
+from playbill_hosts.landing.worktree import Contents
+from playbill_projections.commit_message import commit_message
+from playbill_projections.landing import SHORT, describe_check, describe_landing
+from playbill_projections.text import count, one_line, some_names
+
+TRIES = 5
+"""How often a landing starts again because the branch moved while its checks ran."""
+
+KEPT = "refs/playbill/kept/"
+
+
+@define
+class Attempt:
+    """Its steps raise PlaybillError for what is wrong with the run, and log what is in its way."""
+
+    held: StoppedRun
+    checkout: Checkout
+    scratch: Scratch
+    home: Home
+    say: Callable[[str], object]
+    _contents: Contents | None = None
+    _notes: list[str] = Factory(list)
+    _interrupted: bool = False
+
+    async def land(self) -> Result:
+        await self._settle()
+        for _ in range(TRIES):
+            if result := await self._try(self.checkout.head()):
+                return result
+        reason = f"{self.checkout.branch} moved each of {TRIES} times while the checks ran."
+        return self._refuse("error", reason)
+
+    async def _settle(self) -> None:
+        """Give a result to a landing that was killed."""
+        journal, landing = self.held.journal, self.held.run.landing
+        refusal, started = landing.refusal, landing.started
+        self._interrupted = bool(
+            started or (refusal and refusal.obstacle in ("error", "interrupted"))
+        )
+        if started is None:
+            return
+        await end_orphans(journal.run.uid)
+        if is_ancestor(self.checkout.top, started.commit, f"refs/heads/{started.branch}"):
+            journal.append(HOST, LandingFinished(started.commit, started.branch, started.tip))
+        else:
+            reason = "The landing was stopped before it reached the branch."
+            journal.append(HOST, LandingRefused("interrupted", reason))
+
+    async def _try(self, head: str) -> Result | None:
+        """None if the branch has moved on from `head`."""
+        journal, checkout, top = self.held.journal, self.checkout, self.checkout.top
+        self._notes = []
+        work = self.work(head)
+        if work is None or not differing(top, work.base, work.tip):
+            return await self._nothing_new(head)
+        merged, tip = merge(top, work.base, head, work.tip), work.tip if self._contents else ""
+        if not merged.clean:
+            where = f" in {some_names(merged.conflicts)}" if merged.conflicts else ""
+            reason = f"It conflicts with {checkout.branch}{where}."
+            return self._refuse("conflict", reason, *merged.conflicts)
+        if not (touched := differing(top, head, merged.tree)):
+            return await self._finish(LandingFinished(head, checkout.branch, tip, found=True))
+        if refusal := self._blocked(merged.tree, touched)[0]:
+            return refusal
+        commit = checkout.commit(merged.tree, head, commit_message(journal.run))
+        folder = logged_name(str(top))
+        journal.append(
+            HOST, LandingStarted(commit, head, checkout.branch, folder, tip, user_name())
+        )
+        await journal.flush()
+        if refusal := await self._check(commit):
+            return refusal
+        if checkout.head() == head:
+            refusal, adopted = self._blocked(merged.tree, touched)
+            if refusal:
+                return refusal
+            try:
+                checkout.advance(commit, adopted)
+            except GitError as error:
+                if checkout.head() == head:
+                    return self._refuse("error", str(error))
+        if is_ancestor(top, commit, "HEAD"):
+            return await self._finish(LandingFinished(commit, checkout.branch, tip))
+        moved = f"{checkout.branch} moved while the checks ran."
+        journal.append(HOST, LandingRefused("interrupted", moved))
+        return None
+
+    def work(self, head: str) -> works.Work | None:
+        held, repository = self.held, self.checkout.repository
+        info, worktree = held.journal.info, held.worktree
+        if worktree and is_same(worktree.repository, repository):
+            self._contents = worktree.contents(held.history, held.secrets)
+        if contents := self._contents:
+            start = works.start_of(held.run, held.history)
+            return works.on_branch(repository, held.run, start, contents.commit, head)
+        if info.workspace and not held.run.branch and self._worked_here(Path(info.workspace)):
+            raise PlaybillError(
+                "It worked in this checkout, so its changes are here already, for you to commit. "
+                "A run with --worktree has a branch to land."
+            )
+        after = held.run.landing.finished_at if self._landed(head) else 0
+        return works.in_log(repository, held.history, after, held.journal.store.blob)
+
+    def _worked_here(self, workspace: Path) -> bool:
+        apart = workspace.is_relative_to(self.home.data.resolve())
+        return not apart and workspace.is_relative_to(self.checkout.top) and workspace.is_dir()
+
+    def _landed(self, head: str) -> LandingFinished | None:
+        """The run's latest landing. One that a bundle tells of counts if this branch has it."""
+        landing, repository = self.held.run.landing, self.checkout.repository
+        if (
+            finished := landing.finished
+        ) and landing.finished_at <= self.held.journal.info.imported:
+            here = repository.has(finished.commit)
+            return finished if here and is_ancestor(repository.top, finished.commit, head) else None
+        return finished
+
+    async def _nothing_new(self, head: str) -> Result:
+        journal = self.held.journal
+        if (landed := self._landed(head)) is None:
+            if self._contents and self._contents.apart:
+                self._notes.append(self._only_in_worktree(self._contents.apart))
+            return self._result("unchanged", "It changed nothing, so there is nothing to land.")
+        if journal.run.landing.state != "landed":
+            journal.append(HOST, landed)
+        await journal.flush()
+        if not is_ancestor(self.checkout.top, landed.commit, head):
+            self._notes.append(f"{self.checkout.branch} does not have that commit now.")
+        self._tidy(head)
+        said = f"It was landed already, on {landed.branch} as {landed.commit[:SHORT]}."
+        return self._result("already", said, commit=landed.commit)
+
+    def _blocked(self, tree: str, touched: dict[str, str]) -> tuple[Result | None, list[str]]:
+        """A refusal if files are in the way; else those that an earlier try has written."""
+        paths = self.checkout.in_the_way(touched)
+        adopted = self.checkout.written_already(tree, paths) if paths and self._interrupted else []
+        if paths := [path for path in paths if path not in adopted]:
+            reason = (
+                f"Your uncommitted changes to {some_names(paths)} are in the way. "
+                "Commit, stash or move them, and land again."
+            )
+            return self._refuse("uncommitted", reason, *paths), []
+        return None, adopted
+
+    async def _check(self, commit: str) -> Result | None:
+        held, base = self.held, self.held.history.changes.base
+        prefix = base.prefix if base else ""
+        folder = self.checkout.top / prefix
+        commands = commands_of(held.run, held.journal.info.imported, folder, self.home)
+        self._notes += commands.notes
+        if commands.checks:
+            self.say(f"{held.run.id}: running {count(len(commands.checks), 'check')}")
+        failed = await self.scratch.check(held.journal, held.secrets, commit, prefix, commands)
+        if failed is None:
+            return None
+        lines = [line for line in failed.output.splitlines() if line.strip()][-4:]
+        self._notes += [f"| {one_line(line, 200)}" for line in lines]
+        return self._refuse(failed.purpose, describe_check(failed))
+
+    async def _finish(self, finished: LandingFinished) -> Result:
+        self.held.journal.append(HOST, finished)
+        await self.held.journal.flush()
+        if self._contents and (edited := self._contents.uncommitted):
+            self._notes.append(f"With the uncommitted edits in its worktree: {some_names(edited)}.")
+        self._tidy(finished.commit)
+        outcome: Outcome = "already" if finished.found else "landed"
+        return self._result(outcome, describe_landing(finished), commit=finished.commit)
+
+    def _tidy(self, head: str) -> None:
+        """Remove the worktree and the branch, unless something would be lost with them."""
+        worktree, history, contents = self.held.worktree, self.held.history, self._contents
+        if worktree is None:
+            return
+        try:
+            now = worktree.contents(history, self.held.secrets)
+            if now and contents is None:
+                lost = only_there(worktree, now, history)
+            elif now and contents:
+                edited = differing(worktree.repository.top, contents.commit, now.commit)
+                lost = some_names([*edited, *now.apart, *worktree.ignored_by_hand(history)])
+            else:
+                lost = ""
+            if lost:
+                self._notes.append(self._only_in_worktree((lost,)))
+                return
+            self._keep_commits(worktree.commits_by_hand(history, head) if now else [])
+            self._notes += filter(None, [worktree.remove(self.home)])
+        except (PlaybillError, OSError) as error:
+            self._notes.append(f"Its worktree and branch are kept. {error}")
+
+    def _keep_commits(self, commits: list[str]) -> None:
+        top = self.checkout.top
+        tips = ask_git(top, "merge-base", "--independent", *commits) if commits else None
+        for tip in (tips or "").split():
+            git(top, "update-ref", ref := f"{KEPT}{self.held.run.id}/{tip[:SHORT]}", tip)
+            self._notes.append(f"The commits that were made by hand are kept as {ref}.")
+
+    def _only_in_worktree(self, paths: tuple[str, ...]) -> str:
+        assert self.held.worktree
+        return (
+            f"Not landed, and so kept in its worktree {self.held.worktree.folder}: "
+            f"{some_names(paths)}."
+        )
+
+    def _refuse(self, obstacle: Obstacle, reason: str, *paths: str) -> Result:
+        refusal = LandingRefused(obstacle, logged_name(reason), tuple(map(logged_name, paths)))
+        self.held.journal.append(HOST, refusal)
+        info, notes = self.held.journal.info, self._notes
+        return result_for(
+            info, self.home, "refused", reason, *notes, obstacle=obstacle, paths=refusal.paths
+        )
+
+    def _result(self, outcome: Outcome, message: str, commit: str | None = None) -> Result:
+        info = self.held.journal.info
+        return result_for(info, self.home, outcome, message, *self._notes, commit=commit)

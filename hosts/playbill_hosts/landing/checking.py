@@ -1,0 +1,170 @@
+"""Runs a run's checks again on a commit, in a scratch clone that one landing after another uses."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from attrs import define, evolve, field, frozen
+
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.processes.logged import perform_command
+from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.settings import SettingsResolver
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.git import GitError, Repository, git
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.recorder import Recorder
+from playbill_events.base import HOST
+from playbill_events.landing import LandingChecked
+from playbill_events.program import CommandStarted
+from playbill_hosts.landing.trees import names
+from playbill_projections.checks import FEEDBACK
+from playbill_projections.landing import check_passed
+from playbill_projections.run_state import RunState
+from playbill_projections.text import head_and_tail, one_line, some_names
+
+
+@frozen
+class Commands:
+    """What is to run on the merged files."""
+
+    setup: str
+    checks: tuple[CommandStarted, ...]
+    notes: tuple[str, ...]
+    """On the checks that are left out."""
+
+
+def commands_of(run: RunState, imported: int, folder: Path, home: Home) -> Commands:
+    """Up to event `imported` the log is a stranger's, and the person's settings stand in for it."""
+    settings = run.settings
+    if run.configured_at <= imported:
+        settings = SettingsResolver(ProgramInput(), home, os.environ).fresh(folder)
+    checks = run.checks.all()
+    wanted = [
+        CommandStarted(each.command, "check", each.dir, each.env, each.timeout, each.sandbox)
+        for each in checks
+        if each.passed and each.seq > imported
+    ]
+    if settings.until and all(each.command != settings.until for each in wanted):
+        wanted.append(CommandStarted(settings.until, "check"))
+    wanted = [evolve(each, sandbox=each.sandbox or settings.sandbox) for each in wanted]
+    left = [each for each in checks if all(each.command != other.command for other in wanted)]
+
+    def notes() -> Iterator[str]:
+        for why, foreign in (("they came in a bundle", True), ("they failed in the run", False)):
+            unrun = [f"`{one_line(c.command, 80)}`" for c in left if (c.seq <= imported) == foreign]
+            if unrun:
+                yield f"These checks were not run, because {why}: {some_names(unrun, 5)}."
+
+    unique = [each for at, each in enumerate(wanted) if each not in wanted[:at]]
+    return Commands(settings.setup, tuple(unique), tuple(notes()))
+
+
+@define
+class _InScratch(RunContext):
+    """The run's context, with the scratch folder for its workspace."""
+
+    root: Path = field(kw_only=True)
+
+    @property
+    def workspace(self) -> Path:
+        return self.root
+
+    def folder(self, logged: str) -> Path:
+        return self.root / logged
+
+
+class Scratch:
+    """Each commit gets its files and what the setup command made, and nothing of earlier checks."""
+
+    def __init__(self, repository: Repository, folder: Path, home: Home) -> None:
+        """`folder` is ours alone, and whatever is in it goes."""
+        self._repository, self._folder, self._home = repository, folder, home
+        self._top: Path | None = None
+        self._made_for: object = None
+        self._installed: set[str] = set()
+
+    def close(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._top, self._installed = None, set()
+
+    async def check(
+        self, journal: Journal, secrets: Secrets, commit: str, prefix: str, commands: Commands
+    ) -> LandingChecked | None:
+        """Log each command's result, and return the first failure."""
+        if not commands.checks:
+            return None
+        top, reused = await trio.to_thread.run_sync(self._fill, commit, prefix, commands.setup)
+        if commands.setup:
+            first = CommandStarted(commands.setup, "check", sandbox=commands.checks[0].sandbox)
+            done = evolve(await self._run(journal, secrets, top / prefix, first), purpose="setup")
+            journal.append(HOST, done)
+            if not check_passed(done):
+                self.close()
+                # It may be a command that works only once in a folder.
+                again = self.check(journal, secrets, commit, prefix, commands) if reused else None
+                return await again if again else done
+            self._installed = set(self._untracked(top))
+        for check in commands.checks:
+            journal.append(HOST, done := await self._run(journal, secrets, top / prefix, check))
+            await journal.flush()
+            if not check_passed(done):
+                return done
+        return None
+
+    def _fill(self, commit: str, prefix: str, setup: str) -> tuple[Path, bool]:
+        """The top of a clone at the commit, and whether it has been used before."""
+        submodules = self._repository.tree(commit)[1]
+        if (top := self._top) and self._made_for == (setup, prefix, submodules):
+            with suppress(GitError, OSError):
+                git(top, "reset", "--quiet", "--hard", commit)
+                for path in set(self._untracked(top)) - self._installed:
+                    (shutil.rmtree if path.endswith("/") else os.unlink)(top / path)
+                (top / prefix).mkdir(parents=True, exist_ok=True)
+                return top, True
+        self.close()
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A new name, because a check that outlived a killed landing may still write to the old.
+        top = Path(tempfile.mkdtemp(dir=self._folder), self._repository.top.name or "files")
+        self._repository.clone(commit, top, borrow=True)
+        self._repository.fill_submodules(commit, top, {}, borrow=True)
+        (top / prefix).mkdir(parents=True, exist_ok=True)
+        self._top, self._made_for = top, (setup, prefix, submodules)
+        return top, False
+
+    def _untracked(self, top: Path) -> list[str]:
+        return names(git(top, "ls-files", "-zo", "--directory"))
+
+    async def _run(
+        self, journal: Journal, secrets: Secrets, root: Path, check: CommandStarted
+    ) -> LandingChecked:
+        home, environ, own = self._home, dict(os.environ), journal.run.settings.workspace
+
+        def moved(text: str) -> str:
+            """A command that names the run's own folder must not check the files there."""
+            return text.replace(own, str(root)) if os.path.isabs(own) else text
+
+        env = {name: moved(value) for name, value in check.env.items()}
+        started = evolve(check, command=moved(check.command), dir=moved(check.dir), env=env)
+        files = Recorder(journal, FileLedger(), secrets, home)
+        keys = RunKeys(None, journal.run.program, environ, home, secrets)
+        post, _ = trio.open_memory_channel[Asked](0)
+        try:
+            async with trio.open_nursery() as nursery:
+                context = _InScratch(
+                    journal, secrets, files, home, environ, keys, post.send, nursery, root=root
+                )
+                ended = await perform_command(context, None, started)
+                nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+        output = head_and_tail(ended.output, FEEDBACK)
+        return LandingChecked(check.command, "check", ended.status, ended.exit_code, output)

@@ -1,0 +1,54 @@
+"""What landing and discarding need from a run's log, beyond its `RunState`."""
+
+from datetime import datetime
+from math import inf
+
+from attrs import Factory, define
+
+from playbill_events.base import Record
+from playbill_events.files import FilesNoted, FileVersion, disk_name
+from playbill_events.run import RunFinished, RunQueued, RunResumed
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.changes import Changes, FileTree
+
+
+@define
+class History:
+    """The run's files, the commits that it made, and the times when it was not working."""
+
+    changes: Changes = Factory(Changes)
+    tree: FileTree = Factory(FileTree)
+    heads: set[str] = Factory(set)
+    _pauses: list[list[float]] = Factory(list)
+
+    @classmethod
+    def read(cls, store: Store, info: RunInfo) -> "History":
+        history = cls()
+        for record in store.records(info):
+            history.evolve(record)
+        return history
+
+    def evolve(self, record: Record) -> None:
+        self.changes.evolve(record)
+        self.tree.evolve(record)
+        match record.event:
+            case FilesNoted(heads=heads):
+                self.heads.update(head.after[1] for head in heads if not head.path)
+            case RunFinished():
+                self._pauses.append([_seconds(record), inf])
+            case RunResumed() | RunQueued():
+                for pause in self._pauses[-2:]:
+                    pause[1] = min(pause[1], _seconds(record))
+
+    def files(self) -> dict[str, FileVersion | None]:
+        """Those that may differ from the base, by their paths from the top of the repository."""
+        prefix = self.tree.base.prefix if self.tree.base else ""
+        return {disk_name(prefix + path): file for path, file in self.tree.files.items()}
+
+    def was_stopped_at(self, time: float) -> bool:
+        return any(start < time < end for start, end in self._pauses)
+
+
+def _seconds(record: Record) -> float:
+    return datetime.fromisoformat(record.time).timestamp()

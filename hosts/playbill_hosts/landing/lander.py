@@ -1,0 +1,119 @@
+"""Puts runs on a person's branch, one commit each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from playbill_actors.config.home import Home
+from playbill_actors.runs.listing import summary_of
+from playbill_actors.workspace.git import Repository
+from playbill_events.base import HOST
+from playbill_events.errors import PlaybillError, RunHeld, StoreError
+from playbill_events.landing import LandingRefused
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.abort import AbortSignal, on_abort
+from playbill_hosts.landing.attempt import Attempt
+from playbill_hosts.landing.checking import Scratch
+from playbill_hosts.landing.checkout import Checkout
+from playbill_hosts.landing.places import alone_in, repository_for
+from playbill_hosts.landing.results import Outcome, Result
+from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
+
+_UNFINISHED = {
+    "queued": "It is queued.",
+    "running": "It has not finished.",
+    "crashed": "It crashed. `playbill resume {}` goes on with it.",
+    "waiting": "It is waiting. `playbill show {}` says for what.",
+    "failed": "It failed. `playbill show {}` says why.",
+    "aborted": "It was aborted. `playbill resume {}` goes on with it.",
+}
+
+
+def land(
+    store: Store,
+    home: Home,
+    runs: Sequence[RunInfo],
+    folder: Path | None = None,
+    *,
+    named: bool = True,
+    say: Callable[[str], object] = lambda text: None,
+    signal: AbortSignal | None = None,
+) -> Iterator[Result]:
+    """Land runs in order, with a result for each as it is dealt with. It blocks: use a thread.
+
+    They land on the branch that `folder` is on; with none, on that of the checkout which each was
+    made from. A run that has not succeeded is refused if it was `named`, and else skipped.
+    `say` is told what takes time. Raises UsageError for a checkout that can take no commit.
+    """
+    lander = _Lander(store, home, named, say, signal or AbortSignal())
+    ready: dict[Repository, list[RunInfo]] = {}
+    places: dict[object, Repository] = {}
+    for info in runs:
+        info = store.run(info.uid) or info
+        info = evolve(info, summary=summary_of(store, info))
+        if info.summary["status"] != "success":
+            yield lander.not_ready(info, _UNFINISHED[info.summary["status"]].format(info.id))
+            continue
+        if (key := info.workspace and info.summary["origin"]) not in places:
+            places[key] = repository_for(info, folder, home)
+        ready.setdefault(places[key], []).append(info)
+    for repository, infos in ready.items():
+        yield from lander.land_in(repository, infos)
+
+
+@frozen
+class _Lander:
+    store: Store
+    home: Home
+    named: bool
+    say: Callable[[str], object]
+    signal: AbortSignal
+
+    def not_ready(self, info: RunInfo, why: str) -> Result:
+        return result_for(info, self.home, "refused" if self.named else "skipped", why)
+
+    def land_in(self, repository: Repository, infos: list[RunInfo]) -> Iterator[Result]:
+        with alone_in(repository, self.home, self.say) as folder:
+            checkout = Checkout.of(repository)
+            with closing(Scratch(checkout.repository, folder, self.home)) as scratch:
+                for info in infos:
+                    if self.signal.aborted:
+                        return
+                    checkout.head()
+                    try:
+                        yield trio.run(self._land, info, checkout, scratch)
+                    except RunHeld as error:
+                        outcome: Outcome = "held" if self.named else "skipped"
+                        yield result_for(info, self.home, outcome, str(error))
+                    except StoreError as error:
+                        yield result_for(info, self.home, "refused", str(error))
+
+    async def _land(self, info: RunInfo, checkout: Checkout, scratch: Scratch) -> Result:
+        token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
+        with scope, on_abort(self.signal, lambda _: token.run_sync_soon(scope.cancel)):
+            async with hold_stopped(self.store, info, self.home) as held:
+                if why := _why_not(held):
+                    return self.not_ready(info, why)
+                try:
+                    return await Attempt(held, checkout, scratch, self.home, self.say).land()
+                except (PlaybillError, OSError) as error:
+                    result = result_for(info, self.home, "refused", str(error), obstacle="error")
+                    if held.run.landing.state != "landed":
+                        held.journal.append(HOST, LandingRefused("error", result.message))
+                    return result
+        return result_for(info, self.home, "refused", "The landing was stopped.")
+
+
+def _why_not(held: StoppedRun) -> str:
+    run = held.run
+    if run.status != "success":
+        return _UNFINISHED[run.status].format(run.id)
+    if run.landing.state == "discarded":
+        return f"It was discarded. `playbill diff {run.id}` still prints its changes."
+    if run.inputs:
+        return f"It has a message to act on. `playbill resume {run.id}` goes on with it."
+    return ""

@@ -1,0 +1,179 @@
+"""A batch as a person reviews it: a row for each task, and what to do next."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from attrs import evolve, frozen
+
+from playbill_actors.runs.listing import summary_of
+from playbill_events.base import Json
+from playbill_events.codec import from_data, to_data
+from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.answering import how_to_answer
+from playbill_projections.changes import Changes
+from playbill_projections.run_state import RunState
+from playbill_projections.text import count, money, one_line
+
+_CACHED_AS = "review/1"
+_OBSTACLES = {
+    "conflict": "conflict",
+    "check": "check failed",
+    "setup": "setup failed",
+    "uncommitted": "blocked",
+    "error": "blocked",
+}
+FIXABLE = ("conflict", "check failed", "setup failed")
+"""The verdicts that `land --fix` hands back to the agent."""
+
+
+@frozen
+class Row:
+    """One task. Its text is one line each, and safe for a terminal."""
+
+    id: str
+    title: str
+    verdict: str
+    """`ready`, `unchanged`, `landed`, `discarded`, `blocked`, one of `FIXABLE`, or its status."""
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+    checks: str = ""
+    """`passed`, `failed`, `stale` if files changed since, or empty if it has none."""
+    cost: float | None = None
+    """None if its model has no price."""
+    needs: str = ""
+    """What it waits for, or what went wrong."""
+    command: str = ""
+    """The arguments of `playbill` that deal with it."""
+
+    @property
+    def size(self) -> str:
+        return (
+            f"{count(self.files, 'file')} +{self.added:,} -{self.removed:,}" if self.files else ""
+        )
+
+    @property
+    def price(self) -> str:
+        return "" if self.cost is None else money(self.cost)
+
+
+def batch_runs(store: Store, batch: str) -> list[RunInfo]:
+    """In the order of their tasks. Raises UsageError if there are none."""
+    ours = (info for info in store.runs() if not info.imported)
+    found = [info for info in ours if batch and summary_of(store, info)["batch"] == batch]
+    if not found:
+        raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+    return sorted(found, key=lambda info: (len(info.id), info.id))
+
+
+def review(store: Store, runs: Sequence[RunInfo]) -> list[Row]:
+    """It blocks. A log is read only if it has grown since its row was last made."""
+    rows = []
+    for info in runs:
+        row = _row(store, info, summary := summary_of(store, info))
+        rows.append(_crashed(row, summary) if summary["status"] == "crashed" else row)
+    return rows
+
+
+def _crashed(row: Row, summary: dict[str, Json]) -> Row:
+    if summary["batch"] is not None:
+        return evolve(row, verdict="queued")
+    return evolve(row, verdict="crashed", needs="Its process ended.", command=f"resume {row.id}")
+
+
+def _row(store: Store, info: RunInfo, summary: dict[str, Json]) -> Row:
+    with suppress(PlaybillError, *UNREADABLE):
+        head, data = json.loads(store.snapshot(info.uid, _CACHED_AS) or b"")
+        if head == info.head:
+            return from_data(data, Row)
+    try:
+        row = _read(store, info)
+    except Damaged as damage:
+        needs = one_line(str(damage), 400)
+        return Row(info.id, summary["title"], "failed", needs=needs, command=f"verify {info.id}")
+    if row.verdict != "running":
+        with suppress(PlaybillError):
+            store.set_snapshot(info.uid, _CACHED_AS, json.dumps([info.head, to_data(row)]).encode())
+    return row
+
+
+def _read(store: Store, info: RunInfo) -> Row:
+    run, changes = RunState(), Changes()
+    for record in store.records(info, upto=info.head):
+        run.evolve(record)
+        changes.evolve(record)
+    stats = changes.patch(store.blob).files
+    verdict, needs, command = _standing(run, changed=bool(stats))
+    return Row(
+        info.id,
+        run.title,
+        verdict,
+        len(stats),
+        sum(stat.added for stat in stats),
+        sum(stat.removed for stat in stats),
+        _checks(run),
+        run.usage.cost if run.calls else 0.0,
+        one_line(needs, 400),
+        one_line(command, 400),
+    )
+
+
+def _checks(run: RunState) -> str:
+    checks, refusal = run.checks.all(), run.landing.refusal
+    refused = run.landing.state == "refused" and refusal and refusal.obstacle == "check"
+    if refused or not all(check.passed for check in checks):
+        return "failed"
+    fresh = run.landing.state == "landed" or all(check.current for check in checks)
+    return "" if not checks else "passed" if fresh else "stale"
+
+
+def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
+    """The verdict, what the run needs, and the command for that."""
+    landing, requests = run.landing, [pending.request for pending in run.pending.values()]
+    again = f"submit --resume {run.id}" if run.queued else f"resume {run.id}"
+    if requests and run.status in ("waiting", "running"):
+        request = requests[0]
+        asked = request.questions[0].prompt if request.questions else run.reason
+        if request.kind == "budget":
+            if request.option == "--batch-cost" and run.queued:
+                again = f"resume --batch {run.queued.batch}"
+            return "waiting", run.reason or asked, f"{again} {request.option} LARGER"
+        answer = how_to_answer(run.id, request, requests)
+        return "waiting", asked, answer or f"resume {run.id} --answers FILE"
+    if run.status in ("queued", "running"):
+        return run.status, "", ""
+    if landing.state == "discarded" or (landing.state == "landed" and run.status == "success"):
+        return landing.state, "", ""
+    if run.status != "success":
+        return run.status, run.failure.message if run.failure else run.reason, again
+    if run.inputs:
+        return "waiting", "It has a message to act on.", again
+    refusal = landing.refusal if landing.state == "refused" else None
+    if refusal and (verdict := _OBSTACLES.get(refusal.obstacle)):
+        return verdict, refusal.reason, f"land {run.id}{' --fix' * (verdict in FIXABLE)}"
+    if not changed:
+        return "unchanged", "It changed nothing.", f"discard {run.id}" if run.branch else ""
+    own = run.branch or (run.queued and run.queued.source and "/clones/" in run.settings.workspace)
+    return ("ready", "", f"land {run.id}") if own else ("success", "", f"diff {run.id}")
+
+
+def next_steps(rows: Sequence[Row], batch: str) -> list[tuple[str, str]]:
+    """What is left to do with a batch: the arguments of `playbill`, and what they achieve."""
+    verdicts = Counter(row.verdict for row in rows)
+    steps = []
+    if ready := verdicts["ready"] + verdicts["blocked"]:
+        first = next(row.id for row in rows if row.verdict in ("ready", "blocked"))
+        steps.append((f"diff {first}", "shows what a task changed"))
+        steps.append((f"land --batch {batch}", f"lands {count(ready, 'task')}"))
+    if stuck := sum(verdicts[verdict] for verdict in FIXABLE):
+        steps.append((f"land --batch {batch} --fix", f"has agents mend {count(stuck, 'task')}"))
+    if busy := verdicts["queued"] + verdicts["running"]:
+        steps.append((f"fleet {batch} --wait", f"waits for {count(busy, 'task')}"))
+    left = [row for row in rows if row.command]
+    if left and not busy and all(row.verdict == "unchanged" for row in left):
+        steps.append((f"discard --batch {batch}", f"clears {count(len(left), 'worktree')} away"))
+    return steps

@@ -1,0 +1,83 @@
+"""Makes and merges git's trees. It writes objects, and moves no branch and no file."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from attrs import frozen
+
+from playbill_actors.workspace.git import GitError, TreeEntry, ask_git, git
+from playbill_events.errors import UsageError
+
+NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
+_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
+
+
+def line(output: bytes) -> str:
+    return os.fsdecode(output).strip()
+
+
+def names(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def is_ancestor(top: Path, older: str, newer: str) -> bool:
+    return ask_git(top, "merge-base", "--is-ancestor", "--", older, newer) is not None
+
+
+def differing(top: Path, one: str, other: str) -> dict[str, str]:
+    """The paths in which two trees differ, each with git's letter for how."""
+    words = names(git(top, "diff-tree", "-r", "-z", "--name-status", one, other))
+    return dict(zip(words[1::2], words[::2], strict=True))
+
+
+def loose_commit(top: Path, tree: str, *parents: str) -> str:
+    """A commit that no branch will hold."""
+    asked = ("commit-tree", "--no-gpg-sign", "-m", "Playbill", *(f"-p{each}" for each in parents))
+    return line(git(top, *asked, tree, config=NOBODY))
+
+
+@contextmanager
+def index_of(top: Path, revision: str) -> Iterator[Path]:
+    """An index file of our own, which starts as that revision."""
+    with tempfile.TemporaryDirectory(prefix="playbill-index-") as folder:
+        index = Path(folder, "index")
+        git(top, "read-tree", revision, index=index, config=["core.splitIndex=false"])
+        yield index
+
+
+def commit_with(top: Path, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
+    """A loose commit in which these files are replaced, or with None removed."""
+    removed = (f"0 {'0' * len(parent)}\t{path}\0" for path, file in files.items() if not file)
+    written = (f"{_MODES[file[0]]} {file[1]}\t{path}\0" for path, file in files.items() if file)
+    with index_of(top, parent) as index:
+        listing = os.fsencode("".join([*removed, *written]))
+        git(top, "update-index", "-z", "--index-info", stdin=listing, index=index)
+        return loose_commit(top, line(git(top, "write-tree", index=index)), parent)
+
+
+@frozen
+class Merge:
+    """A tree with both sides' changes. A file in conflict has markers, if it is text."""
+
+    tree: str
+    conflicts: tuple[str, ...]
+    clean: bool
+
+
+def merge(top: Path, base: str, ours: str, theirs: str) -> Merge:
+    """Three commits, whatever their history."""
+    # Before git 2.40, the only way to name the base is to make it the parent of both sides.
+    sides = [loose_commit(top, f"{side}^{{tree}}", base) for side in (ours, theirs)]
+    asked = ("merge-tree", "--write-tree", "--name-only", "-z", *sides)
+    try:
+        output = git(top, *asked, accept=(0, 1))
+    except GitError as error:
+        if error.cause.startswith("usage:"):
+            raise UsageError("Landing needs git 2.38 or later. Upgrade git.") from None
+        raise
+    listing, parted, _ = output.partition(b"\0\0")
+    tree, *conflicts = os.fsdecode(listing).rstrip("\0").split("\0")
+    return Merge(tree, tuple(dict.fromkeys(conflicts)), clean=not parted)

@@ -1,0 +1,85 @@
+"""Finds what a run has to land: in its worktree if that is here, and else in its log."""
+
+from attrs import frozen
+
+from playbill_actors.workspace.disk import check_path
+from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
+from playbill_events.errors import PlaybillError
+from playbill_events.files import FileVersion, disk_name
+from playbill_hosts.landing.history import History
+from playbill_hosts.landing.trees import commit_with, is_ancestor, line
+from playbill_projections.changes import Load
+from playbill_projections.run_state import RunState
+from playbill_projections.text import some_names
+
+
+@frozen
+class Work:
+    """Two commits. What differs between them is to be landed."""
+
+    base: str
+    tip: str
+
+
+def start_of(run: RunState, history: History) -> str:
+    """The commit at which the run's files began, if the log says."""
+    base = history.tree.base
+    return (base and base.revision) or (run.queued.branch_from if run.queued else "")
+
+
+def on_branch(repository: Repository, run: RunState, start: str, tip: str, head: str) -> Work:
+    """Only what came after `start` is the run's, whatever else its branch has that `head` lacks."""
+    top = repository.top
+    if landed := run.landing.finished:
+        if is_ancestor(top, landed.commit, tip):
+            start = landed.commit
+        elif repository.has(landed.tip):
+            return Work(landed.tip, tip)
+    shared = ask_git(top, "merge-base", head, tip)
+    if shared != start and repository.has(start) and is_ancestor(top, start, tip):
+        # A person or the agent may have merged the branch's newer commits in.
+        return Work(shared if shared and is_ancestor(top, start, shared) else start, tip)
+    if shared is None:
+        raise PlaybillError("Its branch shares no commit with this one.")
+    return Work(shared, tip)
+
+
+def in_log(repository: Repository, history: History, after: int, load: Load) -> Work | None:
+    """The run's own changes after an event. None if it made none."""
+    base, top = history.changes.base, repository.top
+    changes = [trail.net for trail in history.changes.trails(after) if trail.differs]
+    lacking = [each.path for each in changes if each.after and not each.after.content]
+    if (stopped := history.changes.unrecorded().stopped) or lacking:
+        what = "its later changes" if stopped else some_names(lacking)
+        raise PlaybillError(
+            f"Its files are not here, and its log lacks {what}. `playbill show` says why. "
+            "Land it on the machine where it worked."
+        )
+    if base is None or not changes:
+        return None
+    if not base.revision:
+        raise PlaybillError("It worked in a folder with no git. `playbill diff` gives its patch.")
+    if not repository.has(base.revision):
+        raise PlaybillError(
+            f"It began at the commit {base.revision[:12]}, which {top} does not have. "
+            "Fetch it, or name the right checkout with -C."
+        )
+    committed, submodules = repository.tree(base.revision)
+    befores: dict[str, TreeEntry | None] = {}
+    afters: dict[str, TreeEntry | None] = {}
+
+    def store(path: str, version: FileVersion | None, crlf: bool) -> TreeEntry | None:
+        if version is None or version.content is None:
+            return committed.get(path) if version else None
+        content = load(version.content.id)
+        content = content.replace(b"\r\n", b"\n") if crlf else content
+        how = "--no-filters" if version.mode == "link" else f"--path={path}"
+        return version.mode, line(git(top, "hash-object", "-w", how, "--stdin", stdin=content))
+
+    for change in changes:
+        check_path(path := disk_name(base.prefix + change.path))
+        if inner := next((each for each in submodules if path.startswith(f"{each}/")), None):
+            raise PlaybillError(f"It changed files in the submodule {inner}, which cannot land.")
+        befores[path] = store(path, change.before, change.path in base.crlf)
+        afters[path] = store(path, change.after, change.path in base.crlf)
+    return Work(commit_with(top, base.revision, befores), commit_with(top, base.revision, afters))
