@@ -17,6 +17,7 @@ from cattrs import BaseValidationError, Converter
 
 from playbill_events import (
     agent,  # noqa: F401
+    commits,  # noqa: F401
     files,  # noqa: F401
     landing,  # noqa: F401
     program,  # noqa: F401

@@ -134,6 +134,8 @@ class FilesNoted(Event):
     unsure: Unsure = ""
     undone_to: int | None = None
     """Set by an undo, as in `FilesChanged`."""
+    installed: tuple[str, ...] = ()
+    """What the setup command made, changed or removed. Those that are new count as ignored."""
 
 
 @stored_as("copy.opened")

@@ -144,7 +144,7 @@ class CommandStarted(Event):
     """A placeholder in the command or in `env` stands for the real secret when it runs."""
 
     command: str
-    purpose: Literal["run", "check"] = "run"
+    purpose: Literal["run", "check", "setup"] = "run"
     dir: str = ""
     env: dict[str, str] = Factory(dict)
     timeout: float | None = None

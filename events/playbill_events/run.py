@@ -43,6 +43,8 @@ class RunStarted(Event):
     version: str
     user: str = ""
     tags: tuple[str, ...] = ()
+    fresh: bool = False
+    """The workspace is a worktree, clone or fork folder in which the run has not been before."""
 
 
 @stored_as("run.queued")
@@ -95,6 +97,10 @@ class RunResumed(Event):
     """The events so far came from a bundle, so no permission in them counts here."""
     tags: tuple[str, ...] = ()
     """Added to the run's."""
+    fresh: bool = False
+    """As in `RunStarted`."""
+    merged_onto: str = ""
+    """The run's files were merged with this commit, so its checks and gates are taken again."""
 
 
 @stored_as("run.configured")

@@ -9,6 +9,7 @@ from attrs import Factory, define, evolve, frozen
 from playbill_events.base import Json, Record
 from playbill_events.files import FilesChanged, FilesNoted
 from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
+from playbill_events.run import RunResumed
 from playbill_events.tools import ToolStarted
 from playbill_projections.text import count, one_line
 
@@ -20,6 +21,7 @@ AGAIN = "Find the cause and put it right. The check runs again after your next r
 NAMED_CHECKS = 5
 CHECK_EVENTS = frozenset(
     {StepIsolated, CommandStarted, CommandFinished, ToolStarted, FilesChanged, FilesNoted}
+    | {RunResumed}
 )
 
 
@@ -74,6 +76,8 @@ class Checks:
                 self._touch(record)
             case FilesNoted(gaps, moves) if moves or any(gap.kind != "unwatched" for gap in gaps):
                 self._blind |= any(gap.kind == "stopped" for gap in gaps)
+                self._touch(record)
+            case RunResumed(merged_onto=commit) if commit:
                 self._touch(record)
             case ToolStarted() | CommandStarted() if self._blind:
                 self._touch(record)

@@ -30,6 +30,7 @@ from playbill_projections.account import ACCOUNT_EVENTS, Account
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
 from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
+from playbill_projections.setup import SETUP_EVENTS, Setup
 from playbill_projections.titles import asked_of, title_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
@@ -94,6 +95,7 @@ class RunState:
     checks: Checks = Factory(Checks)
     account: Account = Factory(Account)
     landing: Landing = Factory(Landing)
+    setup: Setup = Factory(Setup)
 
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
@@ -122,6 +124,8 @@ class RunState:
             self.account.evolve(record)
         if type(record.event) in LANDING_FOLDED:
             self.landing.evolve(record)
+        if type(record.event) in SETUP_EVENTS:
+            self.setup.evolve(record)
         self.seq, self.hash, self.updated = record.seq, record.hash, record.time
 
     def has(self, change: Change) -> bool:
@@ -142,6 +146,10 @@ class RunState:
         """The run's own branch, if it has one or will get one when it starts."""
         own = self.settings.origin or (self.queued and self.queued.branch_from)
         return f"{BRANCHES}{self.id}" if own else None
+
+    @property
+    def owes_setup(self) -> bool:
+        return self.setup.is_owed(self.settings.setup, self.settings.workspace)
 
     @property
     def wakes_at(self) -> str | None:

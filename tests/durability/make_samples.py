@@ -54,6 +54,13 @@ def landing(cli):
     cli("discard", "unwanted")
 
 
+def commits(cli):
+    repository(cli.workspace, {"a": "one\n"})
+    commit = "git -c user.name=A -c user.email=a@example.com commit -qam Two"
+    turns = [tool("shell", command=f"echo two >> a && {commit} && echo new > b"), "Done."]
+    run(cli, turns, "--yes", "--worktree", "--setup", "echo made > installed")
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.support.cli import tool, until
-from tests.support.folders import git, repository, snapshot
+from tests.support.folders import git, repository, snapshot, write
 from tests.support.model_server import Fault, ModelServer, Reply, call
 
 HANG = "echo once >> ../marks; echo $$ > ../pid; echo so far; [ -e ../go ] || sleep 600"
@@ -129,17 +129,17 @@ def test_a_run_that_an_outage_failed_retries_only_its_failed_step(cli):
     assert marks(cli) == ["a"] and server.count == 2
 
 
-def test_restore_carries_a_run_to_another_clone_and_refuses_a_wrong_base(cli):
+def test_restore_carries_a_run_to_another_clone_and_refuses_a_conflict(cli):
     repository(cli.workspace, {"a": "0\n", ".gitignore": "*.log\n"})
     for name in ("clone", "ahead"):
         git(cli.root, "clone", "-q", cli.workspace, name)
-    git(cli.root / "ahead", "commit", "-q", "--allow-empty", "-m", "More")
+    git(write(cli.root / "ahead", {"a": "other\n"}), "commit", "-qam", "More")
     turns = [tool("shell", command=f"echo {n} | tee -a a b x.log") for n in (1, 2)]
     model = cli.script([*turns, "Done."])
     cli("run", "-m", "Go.", "--yes", "--run-id", "r", "--model", model, "--max-calls", 1, code=3)
     before, files = cli.events(), snapshot(cli.workspace)
     going_on = ["resume", "r", "--restore", "--max-calls", 9, "-C"]
-    assert "Wrong base" in cli(*going_on, cli.root / "ahead", code=2).stderr
+    assert "conflict" in cli(*going_on, cli.root / "ahead", code=2).stderr
     assert cli.events() == before
     resumed = cli(*going_on, cli.root / "clone")
     assert "do not travel" in resumed.stdout + resumed.stderr

@@ -50,6 +50,8 @@ class AgentStates:
             self.health.resumed(record.time)
             for known in self.agents.values():
                 known.brief_is_old = known.brief is not None
+                if event.merged_onto:
+                    known.checking.unsettle()
                 if event.imported:
                     known.distrust()
                 elif self._guard_begins(event):

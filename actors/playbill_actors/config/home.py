@@ -36,5 +36,13 @@ class Home:
             raise UsageError(f"{prefix}_STORE must be a postgresql:// URL. Unset it to use SQLite.")
         return cls(data, config, url or str(data / "store.db"), name)
 
+    @property
+    def worktrees(self) -> Path:
+        return self.data.resolve() / "worktrees"
+
+    @property
+    def clones(self) -> Path:
+        return self.data.resolve() / "clones"
+
     def worded(self, advice: str) -> str:
         return addressed_to(self.command, advice)

@@ -32,6 +32,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "max_cost": (_NUMBER, "a number"),
     "timeout": (_NUMBER, "a number"),
     "until": ((str,), 'a command such as "make test"'),
+    "setup": ((str,), 'a command such as "npm ci"'),
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
     "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
@@ -51,6 +52,7 @@ class Preferences:
     """Those that the file sets."""
     when_asked: WhenAsked | None = None
     until: str | None = None
+    setup: str | None = None
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
     effort: str = ""
@@ -74,6 +76,7 @@ def read_preferences(path: Path) -> Preferences:
         tuple(data),
         when_asked=data.get("when_asked"),
         until=data.get("until"),
+        setup=data.get("setup"),
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
         effort=read_effort(data.get("effort"), str(path)),

@@ -109,7 +109,8 @@ class Dispatcher:
             settings = self._context.run.settings
             self._configure(evolve(settings, rules=settings.rules + Rules(allow=rules)), by)
             try:
-                update_project(self._context.home, self._context.workspace, allow=rules)
+                project = Path(settings.origin or settings.workspace)
+                update_project(self._context.home, project, allow=rules)
             except PlaybillError as error:
                 self._log(RunNoted(f"Granted for this run only. {error}", "warning"))
 

@@ -12,7 +12,7 @@ from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.intake import Intake
-from playbill_actors.host.work import catch_up, do_work
+from playbill_actors.host.work import catch_up, do_work, prepare_folder
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
 from playbill_actors.runtime.actor import cause_of
@@ -122,6 +122,9 @@ class Host:
         if held_run.first_seq > 1:
             await catch_up(context, held_run)
         await self._intake.start(Dispatcher(context, self._folds, triggers), nursery)
+        if failed := await prepare_folder(context):
+            self.stop(failed)
+            return
         nursery.start_soon(agents.keep_background)
         ending = await do_work(context, held_run, agents)
         await triggers.settle()
@@ -134,7 +137,7 @@ class Host:
         self._broker.withdraw([each.id for each in self._intake.answerable_later if waits])
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
-        await self._files.leave()
+        await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
         self._journal.append(HOST, ending)
         sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):

@@ -122,7 +122,8 @@ class RemoteLink:
             if isinstance(command, Reply):
                 await trio.to_thread.run_sync(self._check_answered, command, run.seq)
                 if not live and (rules := replies.granted_for_good(run, command)):
-                    update_project(home, Path(run.settings.workspace), allow=rules)
+                    project = Path(run.settings.origin or run.settings.workspace)
+                    update_project(home, project, allow=rules)
 
     async def leave(self) -> None:
         """It has no place in line to give up."""

@@ -35,10 +35,13 @@ NAMED_FILES = 30
 async def catch_up(context: RunContext, held_run: HeldRun) -> None:
     """End the last writer's orphans, and find out what happened to the files meanwhile."""
     from playbill_actors.processes.commands import end_orphans
+    from playbill_actors.processes.setup import settle_setup
 
     run, journal = context.run, context.journal
     if held_run.crashed:
         await end_orphans(run.uid)
+    if run.setup.running:
+        await settle_setup(context)
     for held in list(run.pending.values()):
         if held.request.kind == "budget":
             journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
@@ -65,6 +68,16 @@ def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:
             if path.is_file() and secrets.redact(read_text(path, MAX_FILE_BYTES)) != source.text:
                 return source.file
     return ""
+
+
+async def prepare_folder(context: RunContext) -> RunFinished | None:
+    """Run the setup command if the workspace still needs it. If it fails, so does the run."""
+    if not context.run.owes_setup:
+        return None
+    from playbill_actors.processes.setup import set_up
+
+    why = await set_up(context)
+    return RunFinished(RunOutcome.FAILED, Failure(None, context.run.seq, why), why) if why else None
 
 
 async def do_work(context: RunContext, held_run: HeldRun, agents: Agents) -> RunFinished:

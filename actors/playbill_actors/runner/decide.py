@@ -55,6 +55,8 @@ def decides(state: ProgramState, record: Record) -> bool:
         return bool(event.step)
     if isinstance(event, RequestOpened):
         return state.node_at(record.actor) is not None
+    if isinstance(event, events.CommandStarted):
+        return event.purpose != "setup"
     return type(event) in _DECISIONS
 
 

@@ -10,6 +10,7 @@ from playbill_events.agent import AgentPrompted
 from playbill_events.base import Event, Json
 from playbill_events.files import FileChange
 from playbill_events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
+from playbill_projections.checks import has_passed
 
 Fields: TypeAlias = dict[str, Json]
 BAD = ("failed", "aborted")
@@ -279,6 +280,26 @@ class Tree:
             if gate.step.required and gate.ended and gate.ended.status == "success" and gate.ending:
                 gate.ended, gate.result, gate.stale = None, None, True
                 node.active, node.cursor = {gate.path: gate}, place
+
+    def doubt_checks(self, node: Node) -> bool:
+        """Go back to each step whose check has passed. Returns whether there is one in `node`.
+
+        Their work stands. So does the check of an item in a copy, which saw only that copy.
+        """
+        if node.in_copy or (node.ended and (node.ended.status != "success" or node.follows)):
+            return False
+        inner = [child for child in node.children.values() if self.doubt_checks(child)]
+        if not (inner or (node.check and has_passed(node.check))):
+            return False
+        node.ended = node.result = node.check = None
+        node.attempt = 1
+        if inner:
+            follow_ups = {p: each for p, each in node.active.items() if p.startswith(FOLLOW_UP)}
+            node.active, node.cursor, node.outcome = {}, 0, None
+            self.refill(node)
+            node.active |= follow_ups
+            node.outcome = None if node.active else node.outcome
+        return True
 
     def rebind(self, node: Node, programs: tuple[Program, ...]) -> None:
         """Lay an edited program over the tree. A step keeps its place by its path and kind."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
@@ -34,11 +35,20 @@ async def _reopen_copies(context: RunContext, node: Node) -> None:
     """After a resume on another machine, an item's copy has to be made again."""
     for each in node.lineage():
         if each.folder and not context.folder(each.folder).is_dir():
-            from playbill_actors.workspace.isolation import open_copy
-
             context.journal.append(
-                each.path, events.StepIsolated(str(await open_copy(context, each.path)))
+                each.path, events.StepIsolated(str(await _open_copy(context, each.path)))
             )
+
+
+async def _open_copy(context: RunContext, item: str) -> Path:
+    from playbill_actors.processes.setup import set_up
+    from playbill_actors.workspace.isolation import open_copy
+
+    async def prepare(copy: Path) -> None:
+        if context.run.settings.setup and (why := await set_up(context, str(copy))):
+            raise PlaybillError(why)
+
+    return await open_copy(context, item, prepare)
 
 
 async def record(context: RunContext, node: Node, work: Callable[[], Awaitable[Event]]) -> None:
@@ -117,10 +127,8 @@ def _card(edits: list["Edit"], notes: list[str]) -> str:
 
 
 async def isolate(context: RunContext, node: Node) -> None:
-    from playbill_actors.workspace.isolation import open_copy
-
     try:
-        isolated = events.StepIsolated(str(await open_copy(context, node.path)))
+        isolated = events.StepIsolated(str(await _open_copy(context, node.path)))
     except (StoreError, Fenced):
         raise
     except (PlaybillError, OSError) as error:

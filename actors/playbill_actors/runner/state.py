@@ -154,6 +154,18 @@ class ProgramState:
             node = stack.pop()
             node.stale = node.inspected is not None
             stack += node.active.values()
+        if event.merged_onto:
+            self._take_again()
+
+    def _take_again(self) -> None:
+        """The files have been merged with another commit, so no verdict on them stands."""
+        self.until = ""
+        self.tree.doubt_gates(self.tree.root)
+        for node in list(self.flying.values()):
+            if isinstance(request := node.open_effect, RequestOpened) and request.kind == "gate":
+                self.abandoned.append(request.id)
+                self._land(node)
+        self.tree.doubt_checks(self.tree.root)
 
     def _fork(self, record: Record, event: RunForked) -> None:
         self.consents.clear()

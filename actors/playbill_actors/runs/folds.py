@@ -49,6 +49,8 @@ class RunFolds:
     @property
     def at_rest(self) -> bool:
         """Whether nothing will happen until an answer or some input arrives."""
+        if self.run.owes_setup:
+            return False
         if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
             return False
         return self.agent_states.at_rest and bool(self.loaded or self.agent_states.active)

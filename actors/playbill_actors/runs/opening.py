@@ -6,6 +6,7 @@ Everything that can be refused is checked here, before the first event is append
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import Factory, define, evolve, frozen
 
@@ -21,6 +22,7 @@ from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.leases import hold
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
+from playbill_actors.runs.own_folder import Arrival, arrive, awaits_worktree
 from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
 from playbill_actors.runs.until import with_until
 from playbill_events.agent import AgentPrompted
@@ -34,9 +36,16 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 
+if TYPE_CHECKING:
+    from playbill_actors.workspace.restore import How
+
 _MOVED = (
     "This run is a fork, and its files have moved to {own}. Use that folder wherever you see "
     "{before}, which belongs to another run: any call that names it needs a person's permission."
+)
+_NO_SETUP = RunNoted(
+    "--setup is for a fresh worktree, clone or fork folder, so it does not run in this one.",
+    "warning",
 )
 
 
@@ -116,10 +125,21 @@ class RunOpener:
             worktree, notes = open_worktree(workspace, info.id, self.home)
             resolver.notes += [RunNoted(note, "warning") for note in notes]
             settings = evolve(settings, workspace=str(worktree), origin=str(workspace))
+        elif options.setup:
+            resolver.notes.append(_NO_SETUP)
         name, tags = (loaded.name, loaded.tags) if loaded else ("", ())
         tags = tuple(dict.fromkeys((*tags, *options.tags)))
         started = RunStarted(
-            info.id, info.uid, name, settings, BEHAVIOUR, 1, VERSION, user_name(), tags
+            info.id,
+            info.uid,
+            name,
+            settings,
+            BEHAVIOUR,
+            1,
+            VERSION,
+            user_name(),
+            tags,
+            options.worktree,
         )
         events: list[tuple[str, Event]] = [(HOST, started)]
         events += [(HOST, note) for note in resolver.notes]
@@ -173,19 +193,29 @@ class RunOpener:
             return Opening(info, False)
         imported = run.configured_at <= info.imported
         folder = Path(options.install_dir or ("." if imported else run.settings.workspace))
-        if not folder.expanduser().exists() and not (options.install_dir or options.restore):
+        made = not imported and awaits_worktree(run, folder.expanduser().resolve(), self.home)
+        if not (folder.expanduser().exists() or options.install_dir or options.restore or made):
             raise UsageError(
                 f"The workspace of run {info.id}, {folder}, is gone. If it moved, name it with -C; "
                 "to rebuild its files in another clone, add --restore."
             )
-        workspace = folder.expanduser().resolve() if options.restore else existing_folder(folder)
+        may_lack = options.restore or made
+        workspace = folder.expanduser().resolve() if may_lack else existing_folder(folder)
         if options.restore and imported and not options.install_dir:
             raise UsageError(
                 "Name the folder in which to restore an imported run's files, with -C."
             )
-        events = self._going_on(workspace, program, resolver, imported)
-        if options.restore:
-            events[1:1] = self._restore(info, info.head, workspace, fork=False)
+        arrival = (
+            Arrival(workspace) if imported else arrive(self.store, info, run, workspace, self.home)
+        )
+        restores = options.restore and not made
+        if restores and (
+            imported or str(workspace) not in (run.settings.workspace, run.settings.origin)
+        ):
+            arrival = evolve(arrival, fresh=True)
+        events = self._going_on(arrival, program, resolver, imported)
+        if restores:
+            self._restore(events, info, info.head, workspace, "merge")
         # A run with no baseline has started no command, and looking for orphans takes time.
         untouched = run.status == "queued" and run.base is None
         return Opening(info, False, events, run.status != "success" and not untouched)
@@ -201,8 +231,9 @@ class RunOpener:
         folder = self.options.install_dir or self.home.data / "forks" / info.id
         workspace = Path(folder).expanduser().resolve()
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
-        events = self._going_on(workspace, program, resolver, run.configured_at <= imported)
-        events[1:1] = self._restore(parent, seq, workspace, fork=True)
+        arrival = Arrival(workspace, fresh=True)
+        events = self._going_on(arrival, program, resolver, run.configured_at <= imported)
+        self._restore(events, parent, seq, workspace, "fork")
         if (before := run.settings.workspace) != str(workspace):
             moved = _MOVED.format(own=workspace, before=before)
             events.insert(1, (HOST, InputReceived(new_id(), moved, "note", source="fork")))
@@ -216,10 +247,14 @@ class RunOpener:
         return self.folds
 
     def _going_on(
-        self, workspace: Path, program: str | None, resolver: SettingsResolver, imported: bool
+        self, arrival: Arrival, program: str | None, resolver: SettingsResolver, imported: bool
     ) -> list[tuple[str, Event]]:
         options, run, loaded = self.options, self.folds.run, self.folds.loaded
-        settings = resolver.continued(run.settings, loggable(workspace), imported=imported)
+        settings = resolver.continued(run.settings, loggable(arrival.folder), imported=imported)
+        settings = arrival.settle(settings, run, self.home)
+        resolver.notes += map(RunNoted, arrival.notes)
+        if options.setup and not (arrival.fresh or run.setup.applies_to(settings.workspace)):
+            resolver.notes.append(_NO_SETUP)
         if options.fallback and not self.presence.has_credentials:
             resolver.check_fallback_keys(settings)
         rebound = options.binding not in (None, DEFAULT_BINDING) or options.fallback
@@ -228,7 +263,14 @@ class RunOpener:
         reloaded = self._reload(program, settings) if program or options.values else None
         settings = self._ready(with_until(settings, options, reloaded or loaded, resolver.notes))
         resumed = RunResumed(
-            settings, BEHAVIOUR, run.epoch + 1, VERSION, user_name(), imported, tuple(options.tags)
+            settings,
+            BEHAVIOUR,
+            run.epoch + 1,
+            VERSION,
+            user_name(),
+            imported,
+            tuple(options.tags),
+            arrival.fresh,
         )
         events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in resolver.notes)]
         if imported and not settings.binding.base_url and self._had_endpoint():
@@ -253,12 +295,15 @@ class RunOpener:
         return any(self.folds.run.endpoints) or any("base_url" in each.text for each in sources)
 
     def _restore(
-        self, info: RunInfo, upto: int, workspace: Path, *, fork: bool
-    ) -> list[tuple[str, Event]]:
-        from playbill_actors.workspace.restore import restore_files
+        self, events: list[tuple[str, Event]], info: RunInfo, upto: int, folder: Path, how: "How"
+    ) -> None:
+        """It comes after all that can be refused, and amends the events of `_going_on`."""
+        from playbill_actors.workspace.restore import restore
 
-        notes = restore_files(self.store, info, upto, workspace, fork=fork, home=self.home)
-        return [(HOST, RunNoted(note)) for note in notes]
+        restored, resumed = restore(self.store, info, upto, folder, self.home, how), events[0][1]
+        assert isinstance(resumed, RunResumed)
+        notes = [(HOST, RunNoted(note)) for note in restored.notes]
+        events[:1] = [(HOST, evolve(resumed, merged_onto=restored.merged_onto)), *notes]
 
 
 def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:

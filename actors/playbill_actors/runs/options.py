@@ -69,6 +69,7 @@ class ProgramInput:
     fallback: Sequence[str] = field(default=(), kw_only=True)
     until: str | None = field(default=None, kw_only=True)
     effort: str | None = field(default=None, kw_only=True)
+    setup: str | None = field(default=None, kw_only=True)
     notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
     """Apprise URLs. They are secrets, so a resume does not find them in the log."""
     control_timeout: float = field(default=3600.0, kw_only=True)
@@ -89,7 +90,7 @@ _FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (_FLAGS, bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),
-    (("message", "run_id", "resume", "until", "effort"), str | None, "text"),
+    (("message", "run_id", "resume", "until", "effort", "setup"), str | None, "text"),
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),
     (("values", "flags", "overlay", "answers", "mcp_servers"), Mapping, "a dict"),
     (("max_calls", "max_tokens", "max_cost", "timeout"), int | float | None, "a number"),

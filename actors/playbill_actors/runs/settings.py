@@ -90,6 +90,7 @@ class SettingsResolver:
                 when_asked=preferences.when_asked or settings.when_asked,
                 effort=preferences.effort or settings.effort,
                 until=(settings.until if preferences.until is None else preferences.until).strip(),
+                setup=settings.setup if preferences.setup is None else preferences.setup,
             )
             settings = _outlasting(
                 settings, preferences.patience, preferences.fallbacks, str(preferences.path)
@@ -175,6 +176,7 @@ class SettingsResolver:
             flags={**settings.flags, **options.flags},
             when_asked=options.when_asked or settings.when_asked,
             effort=read_effort(options.effort, "--effort") or settings.effort,
+            setup=(settings.setup if options.setup is None else options.setup).strip(),
         )
 
     def _skills(self) -> tuple[str, ...]:

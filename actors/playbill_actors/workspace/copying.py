@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from playbill_actors.config.home import Home
@@ -11,9 +12,9 @@ from playbill_actors.workspace.stamps import permissions_of, stamp_of
 from playbill_actors.workspace.survey import Survey
 
 
-def fingerprint(root: Path, home: Home) -> str:
+def fingerprint(root: Path, home: Home, installed: Collection[str] = ()) -> str:
     """A digest of the names, modes and contents of a folder's files."""
-    survey = Survey(root, home)
+    survey = Survey(root, home, installed=installed)
     files = {path: f"{mode} {digest}" for path, (mode, digest) in survey.committed.files.items()}
     for each in survey.compare({}, with_old=False):
         if each.after and each.stamp:

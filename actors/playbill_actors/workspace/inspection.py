@@ -10,6 +10,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.admission import Admission
+from playbill_actors.workspace.commits import CommitRecorder
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.margins import Findings, Margins, gap, within
 from playbill_actors.workspace.spares import Spares
@@ -27,7 +28,10 @@ class Inspection:
     ) -> None:
         """It blocks."""
         self._journal, self._ledger = journal, ledger
-        self.survey = Survey(root, home, ledger.base, recording=True)
+        base = None if ledger.outdated else ledger.base
+        self.survey = Survey(root, home, base, recording=True, installed=ledger.installed)
+        repository = self.survey.committed.repository
+        self._commits = repository and CommitRecorder(repository, journal, ledger, secrets)
         self.spares = Spares(home, journal.info.uid)
         self._margins = Margins(self.survey)
         self._admission = Admission(self.survey.root, journal, secrets, self.spares)
@@ -36,7 +40,7 @@ class Inspection:
     async def ensure_baseline(self) -> None:
         """Log one if the run has none, or if this folder's repository lacks its revision."""
         base, survey = self._ledger.base, self.survey
-        if base is None or base.revision != survey.committed.revision:
+        if base is None or self._ledger.outdated or base.revision != survey.committed.revision:
 
             def look() -> list[Difference]:
                 self._admission.spare_large(found := survey.compare({}, with_old=False))
@@ -67,7 +71,13 @@ class Inspection:
         found = self.survey.compare(self._ledger.files, only, skip)
         findings = self._margins.look(found, whole=only is None, own=own)
         self._admission.spare_large([*findings.uncovered, *findings.changed])
+        if any(not head.path for head in findings.noted.heads):
+            self.look_at_head(findings)
         return findings
+
+    def look_at_head(self, findings: Findings) -> None:
+        """Add the commits that the log lacks. It blocks."""
+        findings.commits = self._commits.look() if self._commits else []
 
     def log_outside(self, found: list[Difference]) -> None:
         if changes := self._admission.admit(found)[0]:
@@ -84,4 +94,5 @@ class Inspection:
         changes, unnamed = self._admission.admit(sorted(real, key=lambda each: each.path))
         noted = evolve(findings.noted, gaps=(*findings.noted.gaps, *gap("unnamed", unnamed), *gaps))
         events: list[Event] = [evolve(like, changes=changes)] if changes else []
-        return events if noted == FilesNoted() else [*events, evolve(noted, unsure=like.unsure)]
+        events += [] if noted == FilesNoted() else [evolve(noted, unsure=like.unsure)]
+        return [*events, *findings.commits]

@@ -9,7 +9,7 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -31,10 +31,13 @@ from playbill_projections.patches import Edit, merge_files, render
 from playbill_projections.text import some_names
 
 
-async def open_copy(context: RunContext, item: str) -> Path:
+async def open_copy(
+    context: RunContext, item: str, prepare: Callable[[Path], Awaitable[None]] | None = None
+) -> Path:
     """The item's own workspace. It is the same one, after a resume too, until the item ends.
 
-    Raises PlaybillError if it cannot be made.
+    What `prepare` does to a new one is no change of the item's. Raises PlaybillError if it cannot
+    be made.
     """
     async with context.copying:
         folder, copies = _folder(context, item), context.files.writes.copies
@@ -42,8 +45,11 @@ async def open_copy(context: RunContext, item: str) -> Path:
             text = f"The working copy of {item} is gone, and its changes with it. It has a new one."
             note = InputReceived(f"copy-{context.run.seq + 1}", text, "note", source="files")
             context.journal.append(HOST, RunNoted(text, "warning"), note)
-        if item not in copies or not folder.exists():
+        if item not in copies or not (folder / "base").exists():
             await trio.to_thread.run_sync(_make, context.workspace, folder, context.home)
+            if prepare:
+                await prepare((folder / "workspace").resolve())
+            await trio.to_thread.run_sync(_keep_base, folder)
         if item not in copies:
             context.journal.append(HOST, CopyOpened(item))
         return (folder / "workspace").resolve()
@@ -95,15 +101,25 @@ def _folder(context: RunContext, item: str) -> Path:
 def _make(workspace: Path, folder: Path, home: Home) -> None:
     draft = folder.with_name(f"{folder.name}.draft")
     try:
-        if folder.exists():
+        if (folder / "base").exists():
             # An earlier attempt failed. What it did is not ours to delete.
             folder.rename(folder.with_name(f"{folder.name}-earlier-{folder.stat().st_mtime_ns}"))
-        shutil.rmtree(draft, ignore_errors=True)
+        for unfinished in (folder, draft):
+            shutil.rmtree(unfinished, ignore_errors=True)
         draft.mkdir(parents=True)
         copy = copy_workspace(workspace, draft / "work", home, borrow=True)
         (draft / "workspace").symlink_to(copy.relative_to(draft))
-        copy_files(copy, draft / "base", Survey(copy, None).scanner.scan())
         draft.rename(folder)
+    except OSError as error:
+        raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
+
+
+def _keep_base(folder: Path) -> None:
+    """The copy is ready once `base` is there."""
+    copy, draft = (folder / "workspace").resolve(), folder / "base.draft"
+    try:
+        copy_files(copy, draft, Survey(copy, None).scanner.scan())
+        draft.rename(folder / "base")
     except OSError as error:
         raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
 

@@ -10,6 +10,7 @@ from playbill_actors.workspace.git import Repository
 from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import Stamp, folders_of, stamp_of
 from playbill_actors.workspace.survey import Difference, Survey
+from playbill_events.commits import CommitsRecorded
 from playbill_events.files import (
     FilesNoted,
     FolderChange,
@@ -32,6 +33,7 @@ class Findings:
     uncovered: list[Difference] = Factory(list)
     """Files that were there before and that the log first hears of now, since they were ignored."""
     noted: FilesNoted = FilesNoted()
+    commits: list[CommitsRecorded] = Factory(list)
 
 
 def gap(kind: GapKind, paths: Iterable[str]) -> tuple[Gap, ...]:

@@ -85,20 +85,50 @@ class Recorder:
             )
             self._journal.append(HOST, RunNoted(text, "warning"))
 
-    async def leave(self) -> None:
-        """When the run stops: commit a worktree of ours, and clear away what is not needed."""
-        if note := await trio.to_thread.run_sync(self._leave):
-            self._journal.append(HOST, RunNoted(note))
+    async def leave(self, *, done: bool = True) -> None:
+        """When the run stops: commit to a branch of ours, and clear away what is not needed."""
+        self._journal.append(HOST, *await trio.to_thread.run_sync(self._leave, done))
 
-    def _leave(self) -> str | None:
+    def _leave(self, done: bool) -> list[Event]:
         self._neighbours.leave()
         if self._inspection:
             self._inspection.spares.drop(but=self.ledger.replaced)
         if not self._root().is_relative_to(self._home.data.resolve()):
-            return None
-        from playbill_actors.workspace.worktrees import leave_branch
+            return []
+        from playbill_actors.workspace.branches import leave_branch
 
-        return leave_branch(self._root(), self._home, self._secrets, self.ledger.withheld())
+        parts = self._home, self._secrets, self._journal, self.ledger
+        note, commits = leave_branch(self._root(), *parts, draft=not done)
+        return [*commits, RunNoted(note)] if note else []
+
+    @asynccontextmanager
+    async def setting_up(self) -> AsyncIterator[None]:
+        """What happens to the files meanwhile is the setup's doing, and no change of the run's."""
+        async with self._lock:
+            await self._log_outside(None)
+            try:
+                yield
+            finally:
+                with trio.CancelScope(shield=True):
+                    await self.after_setup()
+
+    async def after_setup(self) -> None:
+        """Also for a resume, if a crash cut the setup short. New files are only named."""
+        from playbill_actors.workspace.installed import newly_installed
+
+        def log(paths: Collection[str]) -> None:
+            named = (path for path in paths if not self._secrets.found_in(path))
+            if installed := tuple(map(logged_name, named)):
+                self._journal.append(HOST, FilesNoted(installed=installed))
+
+        with self._giving_up():
+            if self.ledger.base and not self._given_up:
+                arguments = self._root(), self._home, self.ledger
+                log(await trio.to_thread.run_sync(newly_installed, *arguments))
+        self._inspection, before = None, dict(self.ledger.files)
+        await self._log_outside(None)
+        now = self.ledger.files.items()
+        log([path for path, file in now if path not in before or before[path] != file])
 
     async def begin(
         self, paths: Sequence[Path] | None = None, *, job: tuple[str, str] | None = None
@@ -185,6 +215,8 @@ class Recorder:
             findings = await self._look(None, own=reach is None)
             if not (findings and self._inspection):
                 return []
+            if reach is None:
+                await trio.to_thread.run_sync(self._inspection.look_at_head, findings)
             survey, found = self._inspection.survey, findings.changed
             differing = {each.path for each in found}
             if self.ledger.base is not base:
@@ -228,7 +260,8 @@ class Recorder:
         """A digest of the files as they are now, the same in any clone with the same files."""
         from playbill_actors.workspace.copying import fingerprint
 
-        return await trio.to_thread.run_sync(fingerprint, copy or self._root(), self._home)
+        place = copy or self._root(), self._home, self.ledger.installed
+        return await trio.to_thread.run_sync(fingerprint, *place)
 
     async def since_base(self, copy: Path | None = None) -> tuple[list["Edit"], list[str]]:
         """How the workspace, or an item's copy, differs from the base; and where others wrote."""
@@ -241,7 +274,7 @@ class Recorder:
         await self._journal.flush()
         place = copy or self._root(), self._home, self._secrets
         edits, others = await trio.to_thread.run_sync(
-            edits_since_base, *place, self.ledger.base, own, load
+            edits_since_base, *place, self.ledger.base, own, load, self.ledger.installed
         )
         # What an item does in its copy is not recorded, so there nobody can be told apart.
         return edits, [] if copy else others

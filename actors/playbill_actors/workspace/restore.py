@@ -2,16 +2,20 @@
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Literal, TypeAlias
 
-from attrs import evolve
+from attrs import Factory, define, evolve, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import committed_permissions, no_submodules_note, with_crlf
 from playbill_actors.workspace.copying import copy_workspace
 from playbill_actors.workspace.disk import check_path, is_version, read_inside, stamp_inside
-from playbill_actors.workspace.git import Repository
+from playbill_actors.workspace.git import Repository, ask_git
+from playbill_actors.workspace.heads import UNCOMMITTED, restore_head
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.rebasing import merged_files, overwriting
 from playbill_actors.workspace.replacing import NewFile, Rescue, replace_files
 from playbill_actors.workspace.sources import Sources
 from playbill_actors.workspace.spares import Spares
@@ -21,30 +25,62 @@ from playbill_events.files import FilesBased, disk_name, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_projections.changes import FileTree, why_withheld
-from playbill_projections.open_writes import Writes
 from playbill_projections.patches import withheld_note
-from playbill_projections.text import count, some_names
+from playbill_projections.text import count
 from playbill_projections.unrecorded import Unrecorded
+
+How: TypeAlias = Literal["exact", "fork", "merge"]
+
+
+@frozen
+class Restored:
+    """Notes for the person, and the commit with which the files were merged, if they were."""
+
+    notes: list[str]
+    merged_onto: str = ""
+
+
+@define
+class _Past:
+    """What a log says of the workspace, up to an event."""
+
+    tree: FileTree = Factory(FileTree)
+    ledger: FileLedger = Factory(FileLedger)
+    unrecorded: Unrecorded = Factory(Unrecorded)
+
+    def has_been_at(self, commit: str | None) -> bool:
+        moved = self.unrecorded.heads.get("")
+        tips = [each.tip for each in self.ledger.commits] + ([moved.after[1]] if moved else [])
+        return bool(self.tree.base) and commit in (
+            self.tree.base and self.tree.base.revision,
+            *tips,
+        )
 
 
 def restore_files(
     store: Store, info: RunInfo, upto: int, target: Path, *, fork: bool, home: Home
 ) -> list[str]:
-    """Make `target` hold the run's files as of an event, and return notes for the person.
+    """Make `target` hold the run's files and commits as of an event. Returns notes for the person.
 
     For a fork, a `target` that is missing or empty is made from the parent's repository. Any other
-    must be at the run's base and have no changes of its own to those files: else UsageError, with
-    nothing changed.
+    must be at a commit where the run has been, and have no changes of its own to those files: else
+    UsageError, with nothing changed.
     """
+    return restore(store, info, upto, target, home, "fork" if fork else "exact").notes
+
+
+def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, how: How) -> Restored:
+    """As `restore_files`. To `merge` is to take a clone at any other commit as well."""
     target = target.resolve()
     if os.path.lexists(target) and not target.is_dir():
         raise UsageError(f"{target} is not a folder.")
     # A bundle's word for where its workspace was must not make us read that folder.
     source = Path(info.workspace).resolve() if info.workspace else None
-    tree, writes, unrecorded = FileTree(), Writes(), Unrecorded()
+    past, fork = _Past(), how == "fork"
+    tree, writes, unrecorded = past.tree, past.ledger.writes, past.unrecorded
     for record in store.records(info):
         if record.seq <= upto:
-            writes.evolve(record)
+            past.ledger.evolve(record)
             unrecorded.evolve(record)
         elif tree.base:
             break
@@ -55,7 +91,11 @@ def restore_files(
     existed = target.exists()
     fresh = not existed or not any(target.iterdir())
     try:
-        notes = _rebuild(store, info, tree, source, target, home, make=fresh and fork)
+        moved_on = how == "merge" and _moved_on(past, target)
+        if moved_on:
+            notes = _merge(store, info, past, source, moved_on, home)
+        else:
+            notes = _rebuild(store, info, past, source, target, home, make=fresh and fork)
     except BaseException as error:
         if fresh:
             shutil.rmtree(target, ignore_errors=True)
@@ -72,20 +112,60 @@ def restore_files(
             f"A write was in flight at event {upto}, so the files are those of the quiet point "
             "before it."
         )
-    return notes
+    return Restored(notes, (moved_on and moved_on.head()) or "")
+
+
+def _moved_on(past: _Past, target: Path) -> Repository | None:
+    """The target's repository, if it is a clone of the run's that is at some other commit."""
+    base = past.tree.base
+    repository = Repository.around(target) if base and target.is_dir() else None
+    if not (base and base.revision and repository and repository.prefix == base.prefix):
+        return None
+    if not (head := repository.head()) or past.has_been_at(head):
+        return None
+    # A shallow clone, as CI makes it, has lost the commit that would prove it to be one.
+    shallow = ask_git(target, "rev-parse", "--is-shallow-repository") == "true"
+    return repository if shallow or repository.has(base.revision) else None
+
+
+def _sources(
+    store: Store, info: RunInfo, past: _Past, folders: Iterable[Path | None], home: Home
+) -> Sources:
+    places = [folder for folder in folders if folder and folder.is_dir()]
+    places += Rescue.folders(home, info.id)
+    return Sources(store.blob, past.tree.base, Spares(home, info.uid), places)
+
+
+def _merge(
+    store: Store, info: RunInfo, past: _Past, source: Path | None, clone: Repository, home: Home
+) -> list[str]:
+    sources = _sources(store, info, past, (clone.folder, source), home)
+    files, notes = merged_files(past.tree, sources, clone, info.id)
+    rescue = Rescue(home, info.id)
+    # Each is as git or the log has it.
+    rescue.recoverable = {p: stamp for p in files if (stamp := stamp_inside(clone.folder, p))}
+    replace_files(clone.folder, files, rescue=rescue)
+    if past.ledger.commits:
+        notes.append(f"The run's commits build on its old base, so they stay behind. {UNCOMMITTED}")
+    return [
+        f"{clone.folder} has moved on to {(clone.head() or '')[:12]}, so the run's changes were "
+        f"merged with it, in {count(len(files), 'file')}. Its checks and gates are taken again.",
+        *rescue.notes(),
+        *notes,
+    ]
 
 
 def _rebuild(
     store: Store,
     info: RunInfo,
-    tree: FileTree,
+    past: _Past,
     source: Path | None,
     target: Path,
     home: Home,
     *,
     make: bool,
 ) -> list[str]:
-    base = tree.base
+    tree, base = past.tree, past.tree.base
     if base is None:
         if make and source and source.is_dir():
             copy_workspace(source, target, home)
@@ -95,9 +175,7 @@ def _rebuild(
         target.mkdir(parents=True, exist_ok=True)
         return [f"Run {info.id} has no recorded files, so there are none to restore."]
     notes = _check_out(info, base, source, target) if make else []
-    places = [folder for folder in (source, target) if folder and folder.is_dir()]
-    places += Rescue.folders(home, info.id)
-    sources = Sources(store.blob, base, Spares(home, info.uid), places)
+    sources = _sources(store, info, past, (source, target), home)
     stale: dict[str, NewFile | None] = {}
     for name, version in sorted(tree.files.items()):
         path = disk_name(name)
@@ -114,14 +192,17 @@ def _rebuild(
     rescue = None if make else Rescue(home, info.id)
     if rescue:
         if stale or target != source:
-            _check_base(info, base, target)
+            _check_base(info, past, base, target)
         _check_untouched(tree, stale, sources, rescue, target)
     target.mkdir(parents=True, exist_ok=True)
     replace_files(target, stale, rescue=rescue)
     on_top = f" on top of {base.revision[:12]}" if base.revision else ""
+    repository = Repository.around(target) if past.ledger.commits else None
+    if past.ledger.commits and (not repository or past.has_been_at(repository.head())):
+        logged = [*map(disk_name, tree.files)]
+        notes += restore_head(repository, base, past.ledger.commits, logged, store.blob)
     return [
-        f"Restored {count(len(stale), 'file')}{on_top} in {target}. "
-        "Commits and ignored files do not travel.",
+        f"Restored {count(len(stale), 'file')}{on_top} in {target}. Ignored files do not travel.",
         *(rescue.notes() if rescue else ()),
         *notes,
     ]
@@ -132,7 +213,9 @@ def _check_out(info: RunInfo, base: FilesBased, source: Path | None, target: Pat
     target.mkdir(parents=True, exist_ok=True)
     if base.revision is None:
         return []
-    candidates = (Repository.around(folder) for folder in (source, Path.cwd()) if folder)
+    # A worktree may be gone, or a clone be on another machine.
+    origin = Path(named) if source and (named := info.summary.get("origin")) else None
+    candidates = (Repository.around(folder) for folder in (source, origin, Path.cwd()) if folder)
     repository = next((each for each in candidates if each and each.has(base.revision)), None)
     if repository is None:
         raise UsageError(
@@ -180,12 +263,12 @@ def _write_as_on_disk(
     replace_files(target, written, rescue=None)
 
 
-def _check_base(info: RunInfo, base: FilesBased, target: Path) -> None:
+def _check_base(info: RunInfo, past: _Past, base: FilesBased, target: Path) -> None:
     if base.revision is None:
         return
     repository = Repository.around(target) if target.is_dir() else None
     head = repository.head() if repository else None
-    if repository is None or head != base.revision:
+    if repository is None or not past.has_been_at(head):
         found = f"is at {head[:12]}" if head else "is no clone of its repository"
         raise UsageError(
             f"Wrong base: run {info.id} began at the git revision {base.revision}, and {target} "
@@ -211,7 +294,4 @@ def _check_untouched(
         elif not any(sources.holds(target, path, each) for each in versions if each):
             foreign.append(name)
     if foreign:
-        raise UsageError(
-            f"Wrong base: restoring would overwrite changes in {target} that are not the run's: "
-            f"{some_names(foreign)}. Put them aside, or use a clean folder."
-        )
+        raise overwriting(target, foreign)

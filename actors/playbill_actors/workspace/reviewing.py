@@ -1,6 +1,6 @@
 """All that differs between a folder and a run's base, whoever changed it. It blocks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from playbill_actors.config.home import Home
@@ -29,12 +29,13 @@ def edits_since_base(
     base: FilesBased | None,
     own: Mapping[str, FileChange],
     load: Load,
+    installed: Collection[str] = (),
 ) -> tuple[list[Edit], list[str]]:
     """The edits, and the paths of those that are not just the run's `own` changes.
 
     The base is the commit that the run began on. Outside git, it is the files that the run found.
     """
-    survey = Survey(root, home, base)
+    survey = Survey(root, home, base, installed=installed)
     found_there = base.uncommitted if base and base.revision is None else ()
     found = survey.compare({disk_name(change.path): change.after for change in found_there})
     for each in found:

@@ -81,9 +81,13 @@ class Scanner:
         closed: Collection[str] = (),
         *,
         recording: bool = False,
+        installed: Collection[str] = (),
     ) -> None:
-        """What is `barred` is never listed, tracked or not. `closed` folders are not opened."""
-        self._recording, self._closed = recording, closed
+        """What is `barred` is never listed, tracked or not. `closed` folders are not opened.
+
+        What is `installed` counts as ignored.
+        """
+        self._recording, self._closed, self._installed = recording, closed, installed
         self._inotify: Inotify | None = None
         self._root, self._rules, self._barred = os.path.join(root, ""), rules, barred
         self._kept: set[str] = set()
@@ -225,7 +229,7 @@ class Scanner:
     def _sort(self, entry: os.DirEntry[str], folder: str, hidden: bool, into: _Listing) -> None:
         is_folder = entry.is_dir(follow_symlinks=False)
         path = folder + entry.name + ("/" if is_folder else "")
-        located = path, os.fsencode(entry.path)
+        located, hidden = (path, os.fsencode(entry.path)), hidden or path in self._installed
         if _NEVER.fullmatch(entry.name) or path in self._barred:
             if folder and entry.name == ".git":
                 into.closed.append(located)

@@ -82,6 +82,7 @@ class Survey:
         base: FilesBased | None = None,
         *,
         recording: bool = False,
+        installed: Collection[str] = (),
     ) -> None:
         self.root = root = root.resolve()
         self.committed = committed = Committed(root, base)
@@ -91,7 +92,13 @@ class Survey:
             rules += read_rules(file, above=way)
         tracked = [*committed.files, *committed.index]
         self.scanner = scanner = Scanner(
-            root, tuple(rules), tracked, barred, committed.absent, recording=recording
+            root,
+            tuple(rules),
+            tracked,
+            barred,
+            committed.absent,
+            recording=recording,
+            installed=frozenset(installed),
         )
         if barred:
             committed.files = {p: f for p, f in committed.files.items() if not scanner.is_barred(p)}

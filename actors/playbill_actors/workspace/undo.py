@@ -10,14 +10,16 @@ from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.branches import leave_branch
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.undo_plan import UndoPlan
-from playbill_actors.workspace.worktrees import leave_branch
 from playbill_events.base import HOST
+from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesChanged
 from playbill_events.run import InputReceived
 from playbill_projections.changes import Changes
+from playbill_projections.commit_message import TRAILER
 from playbill_projections.open_writes import Writes, quiet_point
 from playbill_projections.text import count, some_names
 
@@ -89,20 +91,26 @@ async def undo_files(
         lines.insert(0, "The run's files were already as before.")
     else:
         lines.insert(0, "Nothing was put back." if lines else "There is nothing to undo.")
-    if commit and (left := await trio.to_thread.run_sync(_commit, journal, root.resolve(), home)):
-        lines.append(left)
+    if commit:
+        left, commits = await trio.to_thread.run_sync(_commit, journal, root.resolve(), home)
+        journal.append(HOST, *commits)
+        lines += filter(None, [left])
     restates = bool(paths) and isinstance(events[0], FilesChanged)
     return Undone([home.worded(line) for line in lines], plan.whole, restates)
 
 
-def _commit(journal: Journal, root: Path, home: Home) -> str | None:
+def _commit(journal: Journal, root: Path, home: Home) -> tuple[str | None, list[CommitsRecorded]]:
     if not root.is_relative_to(home.data.resolve()):
-        return None
+        return None, []
     ledger, secrets = FileLedger(), Secrets()
     for record in journal.store.records(journal.info):
         ledger.evolve(record)
     secrets.learn(os.environ)
-    return leave_branch(root, home, secrets, ledger.withheld())
+    run = journal.run
+    # A draft is replaced, so it keeps its message. Otherwise the undo is a commit of its own.
+    draft = bool(ledger.commits) and ledger.commits[-1].draft
+    message = "" if draft else f"Undo: {run.title}\n\n{TRAILER}: {run.id}\n"
+    return leave_branch(root, home, secrets, journal, ledger, draft=draft, message=message)
 
 
 def _plan(

@@ -1,29 +1,27 @@
-"""`--worktree`: a run works in a git worktree of its own, and leaves a branch.
+"""Makes the git worktree of a run that has a branch of its own. Everything here blocks."""
 
-This is the one place that writes to the user's repository: a branch, and the worktree's entry.
-"""
-
+import fcntl
 import os
-from collections.abc import Collection
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from attrs import evolve
 
 from playbill_actors.config.home import Home
-from playbill_actors.secrets.env_files import learn_env_files
-from playbill_actors.secrets.known import Secrets
-from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.workspace.admission import holds_secret
 from playbill_actors.workspace.committed import no_submodules_note
-from playbill_actors.workspace.disk import read_file
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
-from playbill_actors.workspace.survey import MAX_FILE
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import UsageError
 from playbill_events.files import logged_name
-from playbill_projections.text import some_names
+from playbill_projections.run_state import BRANCHES
 
-_BRANCHES = "playbill/"
-_GENERATED = [f":(exclude,glob)**/{name}/**" for name in ("__pycache__", "node_modules")]
+
+def worktree_of(workspace: Path, home: Home) -> Path | None:
+    """The top of the worktree of ours that holds a resolved folder."""
+    if home.worktrees not in workspace.parents:
+        return None
+    return home.worktrees / workspace.relative_to(home.worktrees).parts[0]
 
 
 def open_worktree(workspace: Path, run_id: str, home: Home) -> tuple[Path, list[str]]:
@@ -34,134 +32,93 @@ def open_worktree(workspace: Path, run_id: str, home: Home) -> tuple[Path, list[
         raise UsageError(
             f"--worktree needs a git repository with a commit, and {workspace} is none."
         )
-    branch, folder = _BRANCHES + run_id, home.data.resolve() / "worktrees" / run_id
-    if ask_git(repository.top, "check-ref-format", "--branch", branch) is None:
-        raise UsageError(f"Git allows no branch named {branch}. Choose another --run-id.")
-    if folder.exists() or ask_git(repository.top, "rev-parse", "--verify", f"refs/heads/{branch}"):
-        raise UsageError(f"The branch {branch} or its worktree exists. Choose another --run-id.")
-    try:
-        home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        git(
-            repository.top,
-            "worktree",
-            "add",
-            "-q",
-            "--no-checkout",
-            "-b",
-            branch,
-            str(folder),
-            head,
+    check_unused(repository, [run_id], home, "--run-id")
+    return make_worktree(repository, run_id, head, home)
+
+
+def check_unused(repository: Repository, ids: Sequence[str], home: Home, option: str) -> None:
+    """Raise UsageError unless each of these runs could have its branch and its worktree."""
+    top, stem = repository.top, BRANCHES.removesuffix("/")
+    listing = ask_git(top, "for-each-ref", "--format=%(refname:lstrip=2)", f"refs/heads/{stem}")
+    if stem in (taken := set((listing or "").split("\n"))):
+        raise UsageError(
+            f"Git allows no branch under {BRANCHES} while {top} has a branch named {stem}. "
+            f"Rename it: git branch -m {stem} OTHER"
         )
+    # The ids of a batch differ only in their numbers.
+    if ask_git(top, "check-ref-format", "--branch", BRANCHES + ids[0]) is None:
+        raise UsageError(f"Git allows no branch named {BRANCHES}{ids[0]}. Choose another {option}.")
+    for run_id in ids:
+        if (branch := BRANCHES + run_id) in taken or os.path.lexists(home.worktrees / run_id):
+            raise UsageError(
+                f"The branch {branch} or its worktree exists. Choose another {option}."
+            )
+
+
+def make_worktree(
+    repository: Repository, run_id: str, commit: str, home: Home
+) -> tuple[Path, list[str]]:
+    """Check a commit out on the run's branch, which must be there or nowhere. As `open_worktree`.
+
+    Safe to repeat after a kill, and beside others. The caller holds the run's lease.
+    """
+    top, branch, folder = repository.top, BRANCHES + run_id, home.worktrees / run_id
+    unfinished = _mark(run_id, home)
+    tip = ask_git(top, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+    try:
+        if tip not in (None, commit) or not (unfinished.exists() or _is_spare(folder, repository)):
+            raise UsageError(
+                f"The branch {branch} or the worktree {folder} holds other work. Rename or remove "
+                "it, and resume the run."
+            )
+        home.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        home.worktrees.mkdir(exist_ok=True)
+        unfinished.touch()
+        shutil.rmtree(folder, ignore_errors=True)
+        with _alone(home):
+            ask_git(top, "worktree", "remove", "--force", "--force", "--", str(folder))
+            start = [str(folder), branch] if tip else ["-b", branch, str(folder), commit]
+            git(top, "worktree", "add", "-q", "--no-checkout", *start)
         git(folder, "reset", "--quiet", "--hard", config=without_filters(folder))
-        missing = evolve(repository, folder=repository.top).fill_submodules(head, folder, {})
+        missing = evolve(repository, folder=top).fill_submodules(commit, folder, {})
         (folder / repository.prefix).mkdir(parents=True, exist_ok=True)
+        unfinished.unlink()
     except (GitError, OSError) as error:
         raise UsageError(f"Cannot make the worktree {folder}: {error}") from None
-    return folder / repository.prefix, [
-        no_submodules_note([*map(logged_name, missing)])
-    ] if missing else []
+    notes = [no_submodules_note([*map(logged_name, missing)])] if missing else []
+    return folder / repository.prefix, notes
 
 
-def leave_branch(
-    workspace: Path, home: Home, secrets: Secrets, withheld: Collection[str]
-) -> str | None:
-    """Commit a worktree's files to its branch, and say where they are. None for other folders.
+def is_made(run_id: str, home: Home) -> bool:
+    return os.path.lexists(home.worktrees / run_id) and not _mark(run_id, home).exists()
 
-    Files that hold a secret or are over the size limit stay out, as do those that the log
-    `withheld`.
-    """
-    worktrees = home.data.resolve() / "worktrees"
-    if worktrees not in workspace.resolve().parents:
-        return None
-    run_id = workspace.resolve().relative_to(worktrees).parts[0]
-    branch, folder = _BRANCHES + run_id, worktrees / run_id
-    if ask_git(folder, "symbolic-ref", "HEAD") != f"refs/heads/{branch}":
-        return f"The worktree {folder} is no longer on {branch}, so nothing was committed."
-    known = {(workspace.resolve() / path).relative_to(folder).as_posix() for path in withheld}
+
+def _mark(run_id: str, home: Home) -> Path:
+    """While this file exists, all that is in the run's worktree is our own unfinished work."""
+    return home.worktrees / f"{run_id}+unfinished"
+
+
+def _is_spare(folder: Path, repository: Repository) -> bool:
+    """Whether nothing is there but a clean checkout of the branch, which a kill has left."""
+    if not os.path.lexists(folder):
+        return True
+    own = Repository.at(folder)
+    if not own or own.object_folder.resolve() != repository.object_folder.resolve():
+        return False
+    asked = ("status", "--porcelain", "--ignored", "-unormal")
+    clean = not git(folder, *asked, config=without_filters(folder))
+    return clean and own.branch() == BRANCHES + folder.name
+
+
+@contextmanager
+def _alone(home: Home) -> Iterator[None]:
+    """Git reads every worktree's entry when it adds one, and fails on one that is half written."""
+    descriptor = os.open(home.worktrees, os.O_RDONLY)
     try:
-        left = [
-            path for path in _changed(folder) if path in known or _is_private(folder, path, secrets)
-        ]
-        _commit(folder, f"Playbill run {run_id}", left)
-        left += _changed_submodules(folder)
-    except (PlaybillError, OSError) as error:
-        return f"The changes are in {folder}, but could not be committed. {error}"
-    note = f"The changes are on the branch {branch}. Its worktree is {folder}."
-    if left:
-        note += (
-            " These are only in the worktree, because they hold a secret, are too large or are in "
-            f"a submodule: {some_names([*map(logged_name, left)])}."
-        )
-    return note
-
-
-def uncommitted(
-    folder: Path, secrets: Secrets, withheld: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """What a worktree's HEAD lacks: the files that a commit may hold, and what it may not."""
-    changed = _changed(folder)
-    apart = [
-        path
-        for path in changed
-        if path in withheld or path.endswith("/") or _is_private(folder, path, secrets)
-    ]
-    return sorted(set(changed) - set(apart)), apart + _changed_submodules(folder)
-
-
-def _changed(folder: Path) -> list[str]:
-    """The files that differ from HEAD, or are new."""
-    config = without_filters(folder)
-    git(
-        folder,
-        "update-index",
-        "-q",
-        "--unmerged",
-        "--ignore-submodules",
-        "--refresh",
-        config=config,
-    )
-    listing = git(
-        folder, "diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD", config=config
-    )
-    listing += git(folder, "ls-files", "-zo", "--exclude-standard", "--", ".", *_GENERATED)
-    return sorted(set(os.fsdecode(listing).split("\0")[:-1]))
-
-
-def _is_private(folder: Path, path: str, secrets: Secrets) -> bool:
-    if is_secret_file(path):
-        learn_env_files(secrets, (folder / path).parent)
-    file = read_file(folder, path, MAX_FILE + 1)
-    return file is not None and (
-        len(file.content) > MAX_FILE or holds_secret(path, file.content, secrets)
-    )
-
-
-def _changed_submodules(folder: Path) -> list[str]:
-    repository = Repository.at(folder)
-    paths = repository.tree("HEAD")[1] if repository else {}
-    return [f"{p}/" for p in paths if Repository.at(folder / p) and _changed(folder / p)]
-
-
-def _commit(folder: Path, message: str, but: list[str]) -> None:
-    config = without_filters(folder)
-
-    def on_paths(*command: str, paths: list[str]) -> None:
-        listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        git(folder, *command, *listed, stdin=os.fsencode("\0".join(paths)), config=config)
-
-    # They are never added, because even an unused object would leave the secret in the repository.
-    excluded = [f":(exclude,literal){path}" for path in but]
-    if but:
-        on_paths("reset", "--quiet", "HEAD", paths=[f":(literal){path}" for path in but])
-    on_paths("add", "--update", paths=[":/", *excluded])
-    on_paths("add", "--all", paths=[".", *_GENERATED, *excluded])
-    tree = git(folder, "write-tree", config=config).decode().strip()
-    if tree == ask_git(folder, "rev-parse", "HEAD^{tree}"):
-        return
-    if ask_git(folder, "var", "GIT_COMMITTER_IDENT") is None:
-        config += ["user.name=Playbill", "user.email=playbill@localhost"]
-    made = git(folder, "commit-tree", "--no-gpg-sign", "-pHEAD", "-m", message, tree, config=config)
-    git(folder, "update-ref", "-m", message, "HEAD", made.decode().strip())
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def without_filters(folder: Path) -> list[str]:

@@ -119,6 +119,8 @@ class RunConfig:
     patience: float | None = field(default=None, kw_only=True)
     fallback: Sequence[str] = field(default=(), kw_only=True)
     effort: str | None = field(default=None, kw_only=True)
+    setup: str | None = field(default=None, kw_only=True)
+    """For the folder of a later fork. A lone agent starts in the one that it is given."""
     notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
 
 

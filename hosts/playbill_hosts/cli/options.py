@@ -53,6 +53,7 @@ _RUN_OPTIONS = (
     option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
     option("--network", is_flag=True, help="Let sandboxed commands use the network."),
     option("--worktree", is_flag=True, help="Work in a fresh git worktree, and leave a branch."),
+    option("--setup", metavar="COMMAND", help="Run first in each fresh worktree, clone or fork."),
     option("--skill", "skills", metavar="PATH|URL", multiple=True, help="Offer this skill."),
     option("--max-calls", type=_COUNT, metavar="N", help="A budget of model calls."),
     option("--max-tokens", type=_COUNT, metavar="N", help="A budget of tokens."),
@@ -63,7 +64,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
-    *("when_asked", "patience", "fallback", "effort", "notify"),
+    *("when_asked", "patience", "fallback", "effort", "notify", "setup"),
 )
 
 

@@ -89,6 +89,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         "Status": f"{run['status']}: {why}" if why else run["status"],
         **({"Landing": landing_words(run["landing"])} if run["landing"] else {}),
         "Workspace": run["workspace"],
+        **({"Branch": run["branch"]} if run["branch"] else {}),
         "Model": run["model"] or "none",
         **({"Effort": effort} if (effort := run["settings"]["effort"]) else {}),
         **({"Used": ", ".join(others)} if fell_back else {}),

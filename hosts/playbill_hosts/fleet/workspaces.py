@@ -7,17 +7,20 @@ import tempfile
 from pathlib import Path
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import fold_run
-from playbill_actors.workspace.git import user_environ
+from playbill_actors.runs.own_folder import awaits_worktree
+from playbill_actors.workspace.committed import no_submodules_note
+from playbill_actors.workspace.git import GitError, Repository, user_environ
 from playbill_actors.workspace.restore import restore_files
 from playbill_events.errors import UsageError
-from playbill_events.files import FilesBased
+from playbill_events.files import FilesBased, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.fleet.sources import Remote
+from playbill_projections.run_state import RunState
 from playbill_projections.text import some_names
 
 GIT_SECONDS = 1800
@@ -40,8 +43,12 @@ async def provide(
     def restore(folder: Path) -> list[str]:
         return restore_files(store, info, info.head, folder, fork=False, home=home) if base else []
 
-    folder = Path(info.workspace)
-    if folder.is_absolute() and os.path.isdir(folder):
+    folder, run = Path(info.workspace), await trio.to_thread.run_sync(fold_run, store, info)
+    homeless = awaits_worktree(run, folder, home)
+    if homeless and not home.store.startswith(("postgresql://", "postgres://")):
+        # Opening the run makes its worktree.
+        return Workspace(folder, [])
+    if folder.is_absolute() and os.path.isdir(folder) and not homeless:
         try:
             # The same path on two machines may be one shared folder, or two checkouts.
             return Workspace(
@@ -50,21 +57,27 @@ async def provide(
         except UsageError as error:
             return Workspace(folder, [f"Going on with {folder} as it is. {error}"])
     whole = base is not None and base.revision is None
-    if not (source or whole):
+    start = (base and base.revision) or (run.queued.branch_from if run.queued else "")
+    local = await trio.to_thread.run_sync(_at_hand, run, start) if run.branch else None
+    if not (source or whole or local):
         raise UsageError(
             f"This worker has no folder {folder}, and the run has no git origin to clone. Submit "
             "a git URL, or a folder that every worker has."
         )
     # A new name each time, so that a clone which another worker has overtaken is never reused.
-    clones(home).mkdir(mode=0o700, parents=True, exist_ok=True)
-    root = Path(tempfile.mkdtemp(prefix=f"{info.id}-", dir=clones(home)))
+    home.clones.mkdir(mode=0o700, parents=True, exist_ok=True)
+    root = Path(tempfile.mkdtemp(prefix=f"{info.id}-", dir=home.clones))
     try:
         if whole:
             (target := root / (folder.name or "files")).mkdir()
             notes: list[str] = []
+        elif local:
+            target, notes = await trio.to_thread.run_sync(_clone_here, local, start, root)
         else:
             target, notes = await _clone(Remote.parse(source), base, root)
-        if base is None and folder.is_absolute() and not folder.is_relative_to(clones(home)):
+        if run.branch and not whole:
+            await _git(target, "checkout", "--quiet", "--no-track", "-B", run.branch, "HEAD")
+        elif base is None and folder.is_absolute() and not folder.is_relative_to(home.clones):
             notes.append(f"{folder} is not on this worker, so what it had uncommitted is not here.")
         return Workspace(target, notes + await trio.to_thread.run_sync(restore, target))
     except BaseException:
@@ -72,19 +85,34 @@ async def provide(
         raise
 
 
-def clones(home: Home) -> Path:
-    return home.data.resolve() / "clones"
+def _at_hand(run: RunState, start: str) -> Repository | None:
+    """The repository that a task was submitted in, if it is here. It may have unpushed commits."""
+    origin = Path(run.settings.origin or run.settings.workspace)
+    repository = Repository.around(origin) if origin.is_absolute() and origin.is_dir() else None
+    return repository if repository and repository.has(start) else None
+
+
+def _clone_here(repository: Repository, start: str, root: Path) -> tuple[Path, list[str]]:
+    top = root / (repository.top.name or "repository")
+    try:
+        repository.clone(start, top)
+        missing = evolve(repository, folder=repository.top).fill_submodules(start, top, {})
+        (top / repository.prefix).mkdir(parents=True, exist_ok=True)
+    except (GitError, OSError) as error:
+        raise UsageError(f"The worker cannot clone {repository.top}: {error}") from None
+    notes = [no_submodules_note([*map(logged_name, missing)])] if missing else []
+    return top / repository.prefix, [f"Cloned {repository.top} into {top}.", *notes]
 
 
 def discard(folder: Path, home: Home, store: Store, info: RunInfo) -> str | None:
     """Remove the clone that holds this folder, if a worker made it. Says why if it must stay."""
-    if clones(home) not in folder.parents:
+    if home.clones not in folder.parents:
         return None
     run = fold_run(store, store.run(info.uid) or info)
     withheld = [path for path, each in run.changes.items() if each.after and each.after.withheld]
     if withheld or run.unrecorded.stopped:
         return f"kept {folder}, because the log lacks {some_names(withheld) or 'some of its files'}"
-    shutil.rmtree(clones(home) / folder.relative_to(clones(home)).parts[0], ignore_errors=True)
+    shutil.rmtree(home.clones / folder.relative_to(home.clones).parts[0], ignore_errors=True)
     return None
 
 

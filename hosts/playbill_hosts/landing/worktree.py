@@ -11,10 +11,11 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.branches import uncommitted
 from playbill_actors.workspace.disk import is_version, read_inside
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
 from playbill_actors.workspace.stamps import folders_of
-from playbill_actors.workspace.worktrees import uncommitted, without_filters
+from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
@@ -82,7 +83,7 @@ class Worktree:
         if git(folder, "ls-files", "--unmerged"):
             raise PlaybillError(f"Its worktree {folder} is in the middle of a merge. Finish that.")
         withheld = {path for path, file in history.files().items() if file and file.withheld}
-        loose, apart = uncommitted(folder, secrets, withheld)
+        loose, apart = uncommitted(folder, secrets, withheld, self.run)
         apart += [f"{path}/" for path in self._moved_submodules(own)]
         if loose:
             config = without_filters(folder)

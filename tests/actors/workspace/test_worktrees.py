@@ -4,8 +4,7 @@ import pytest
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace import worktrees
+from playbill_actors.workspace import branches, worktrees
 from playbill_actors.workspace.isolation import drop_copy, merge_copy, open_copy
 from playbill_events.errors import UsageError
 from playbill_events.program import StepFinished
@@ -24,15 +23,20 @@ def open_worktree(*arguments):
     return worktrees.open_worktree(*arguments)[0]
 
 
-def leave_branch(folder, home):
-    return worktrees.leave_branch(folder, home, Secrets(), ())
+@pytest.fixture
+def leave_branch(record):
+    def leave(folder, home):
+        run = record(folder)
+        return branches.leave_branch(folder, home, run.secrets, run.journal, run.files.ledger)[0]
+
+    return leave
 
 
 def staged(run):
     return RunContext(run.journal, run.secrets, run.files, run.home, {}, None, None, None)
 
 
-def test_a_worktree_leaves_a_branch_and_the_working_copy_alone(repo, home):
+async def test_a_worktree_leaves_a_branch_and_the_working_copy_alone(repo, home, leave_branch):
     before = snapshot(write(repo, {"a.txt": "uncommitted"}))
     folder = open_worktree(repo / "src", "r1", home)
     write(folder, {"b.py": "changed\n", "new": "1", "x.log": "", "__pycache__/b.pyc": ""})
@@ -47,7 +51,7 @@ def test_a_worktree_leaves_a_branch_and_the_working_copy_alone(repo, home):
     assert leave_branch(repo, home) is None
 
 
-def test_a_worktree_runs_no_hook_or_filter_of_the_repository(tmp_path, home):
+async def test_a_worktree_runs_no_hook_or_filter_of_the_repository(tmp_path, home, leave_branch):
     repo = repository(tmp_path / "w", {".gitattributes": "* filter=trap\n", "f": "1"})
     trap = f"touch {tmp_path}/sprung; cat"
     for hook in ("post-checkout", "pre-commit", "post-commit", "reference-transaction"):
@@ -61,7 +65,7 @@ def test_a_worktree_runs_no_hook_or_filter_of_the_repository(tmp_path, home):
     assert git(repo, "cat-file", "blob", "playbill/r1:f") == "2"
 
 
-def test_a_run_that_switched_branch_gets_no_commit_there(repo, home):
+async def test_a_run_that_switched_branch_gets_no_commit_there(repo, home, leave_branch):
     git(repo, "branch", "mine")
     folder = open_worktree(repo, "r1", home)
     git(write(folder, {"new": "1"}), "switch", "-q", "mine")

@@ -1,0 +1,173 @@
+"""Commits what a run did in a worktree or a task's clone to the run's own branch."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from playbill_actors.config.home import Home
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.secrets.names import is_secret_file
+from playbill_actors.workspace.admission import holds_secret
+from playbill_actors.workspace.commits import CommitRecorder
+from playbill_actors.workspace.disk import read_file
+from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.margins import within
+from playbill_actors.workspace.survey import MAX_FILE
+from playbill_actors.workspace.worktrees import without_filters, worktree_of
+from playbill_events.commits import CommitsRecorded
+from playbill_events.errors import PlaybillError
+from playbill_events.files import disk_name, logged_name
+from playbill_projections.commit_message import commit_message
+from playbill_projections.run_state import BRANCHES, RunState
+from playbill_projections.text import some_names
+
+_GENERATED = [f":(exclude,glob)**/{name}/**" for name in ("__pycache__", "node_modules")]
+
+
+def leave_branch(
+    workspace: Path,
+    home: Home,
+    secrets: Secrets,
+    journal: Journal,
+    ledger: FileLedger,
+    *,
+    draft: bool = False,
+    message: str = "",
+) -> tuple[str | None, list[CommitsRecorded]]:
+    """Commit the files. Returns a note on where they are, and what to log of the commit. It blocks.
+
+    There is no note for a folder that has no branch of ours. A `draft` is replaced at the next
+    stop, so that a task ends as one commit.
+    """
+    run, workspace = journal.run, workspace.resolve()
+    if worktree := worktree_of(workspace, home):
+        folder, branch, kind = worktree, BRANCHES + worktree.name, "worktree"
+    elif run.branch and home.clones in workspace.parents and (own := Repository.around(workspace)):
+        folder, branch, kind = own.top, run.branch, "clone"
+    else:
+        return None, []
+    repository = Repository.around(workspace)
+    if repository is None or repository.branch() != branch:
+        return f"The {kind} {folder} is no longer on {branch}, so nothing was committed.", []
+    try:
+        withheld = {repository.prefix + path for path in ledger.withheld()}
+        paths, left = uncommitted(folder, secrets, withheld, run)
+        parent = "HEAD^" if _is_draft(repository, ledger) else "HEAD"
+        _stage(repository, paths, left, run)
+        made = _commit(folder, message or commit_message(run), parent)
+        recorded = CommitRecorder(repository, journal, ledger, secrets).look(draft=draft and made)
+    except (PlaybillError, OSError) as error:
+        return f"The changes are in {folder}, but could not be committed. {error}", []
+    start = run.base.revision if run.base else None
+    if left or made or (start and repository.head() != start):
+        note = f"The changes are on the branch {branch}. Its {kind} is {folder}."
+    else:
+        nothing = "has changed nothing so far" if draft else "changed nothing"
+        note = f"The run {nothing}, so the branch {branch} has no commit of its own."
+    if left:
+        note += (
+            f" These are only in the {kind}, because they hold a secret, are too large or are in "
+            f"another repository: {some_names([*map(logged_name, left)])}."
+        )
+    return note, recorded
+
+
+def uncommitted(
+    top: Path, secrets: Secrets, withheld: Collection[str], run: RunState
+) -> tuple[list[str], list[str]]:
+    """What a checkout's HEAD lacks: the files that a commit may hold, and what it may not.
+
+    What only the run's setup command changed is in neither list. All paths start at `top`.
+    """
+    paths = sorted(set(changed := _changed(top)) - _installed(changed, run))
+    left = [p for p in paths if p in withheld or p.endswith("/") or _is_private(top, p, secrets)]
+    return sorted(set(paths) - set(left)), left + _changed_submodules(top)
+
+
+def _installed(paths: Collection[str], run: RunState) -> set[str]:
+    prefix = run.base.prefix if run.base else ""
+    installed = {disk_name(prefix + path) for path in run.setup.installed}
+    own = {disk_name(prefix + path) for path in run.changes}
+    return {path for path in paths if installed and within(path, installed)} - own
+
+
+def _names(folder: Path, *command: str, config: Collection[str] = ()) -> list[str]:
+    return os.fsdecode(git(folder, *command, config=config)).split("\0")[:-1]
+
+
+def _changed(folder: Path) -> list[str]:
+    """The files that differ from HEAD, or are new."""
+    config, shallow = without_filters(folder), "--ignore-submodules"
+    git(folder, "update-index", "-q", "--unmerged", shallow, "--refresh", config=config)
+    tracked = _names(folder, "diff-index", "-z", "--name-only", shallow, "HEAD", config=config)
+    new = _names(folder, "ls-files", "-zo", "--exclude-standard", "--", ".", *_GENERATED)
+    return sorted({*tracked, *new})
+
+
+def _is_private(folder: Path, path: str, secrets: Secrets) -> bool:
+    if is_secret_file(path):
+        learn_env_files(secrets, (folder / path).parent)
+    file = read_file(folder, path, MAX_FILE + 1)
+    return file is not None and (
+        len(file.content) > MAX_FILE or holds_secret(path, file.content, secrets)
+    )
+
+
+def _changed_submodules(folder: Path) -> list[str]:
+    repository = Repository.at(folder)
+    paths = repository.tree("HEAD")[1] if repository else {}
+    return [f"{p}/" for p in paths if Repository.at(folder / p) and _changed(folder / p)]
+
+
+def _is_draft(repository: Repository, ledger: FileLedger) -> bool:
+    """Whether HEAD is a draft of ours that no other branch or tag has taken up."""
+    last = ledger.commits[-1] if ledger.commits else None
+    if not (last and last.draft and last.tip == repository.head()):
+        return False
+    holders = ask_git(repository.top, "for-each-ref", "--contains=HEAD", "--format=%(refname)")
+    return holders == f"refs/heads/{repository.branch()}"
+
+
+def _stage(repository: Repository, paths: list[str], left: list[str], run: RunState) -> None:
+    top, config = repository.top, without_filters(repository.top)
+
+    def on_paths(*command: str, paths: Collection[str]) -> None:
+        if paths:
+            listing = os.fsencode("".join(f"{path}\0" for path in paths))
+            git(top, "update-index", *command, "-z", "--stdin", stdin=listing, config=config)
+
+    # An agent may have staged what must stay out, or have committed what the setup made.
+    staged = _names(top, "diff-index", "-z", "--name-only", "--cached", "HEAD")
+    unwanted = _installed(staged, run) | set(left).intersection(staged)
+    if unwanted:
+        listing = os.fsencode("\0".join(f":(literal){path}" for path in unwanted))
+        asked = ("reset", "--quiet", "HEAD", "--pathspec-from-file=-", "--pathspec-file-nul")
+        git(top, *asked, stdin=listing, config=config)
+    if run.setup.installed and run.base and repository.has(start := run.base.revision or ""):
+        added = _names(top, "diff-index", "-z", "--name-only", "--cached", "--diff-filter=A", start)
+        on_paths("--force-remove", paths=_installed(added, run))
+    # Only these are added, since even an unused object would leave a secret in the repository.
+    moved = [path for path in repository.tree("HEAD", whole=True)[1] if Repository.at(top / path)]
+    gone = {path for path in paths if read_file(top, path, 0) is None}
+    on_paths("--force-remove", paths=gone)
+    on_paths("--add", "--replace", paths=[*(path for path in paths if path not in gone), *moved])
+
+
+def _commit(folder: Path, message: str, parent: str) -> bool:
+    """Put the index on top of `parent`. Returns whether that took a commit."""
+    config = without_filters(folder)
+    tree = git(folder, "write-tree", config=config).decode().strip()
+    if tree == ask_git(folder, "rev-parse", f"{parent}^{{tree}}"):
+        if parent != "HEAD":
+            git(folder, "update-ref", "-m", "playbill: drop a draft", "HEAD", parent)
+        return False
+    if ask_git(folder, "var", "GIT_COMMITTER_IDENT") is None:
+        config += ["user.name=Playbill", "user.email=playbill@localhost"]
+    asked = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
+    config += ["i18n.commitEncoding=UTF-8"]
+    made = git(folder, *asked, stdin=message.encode(), config=config).decode().strip()
+    git(folder, "update-ref", "-m", message.partition("\n")[0], "HEAD", made)
+    return True
