@@ -244,3 +244,12 @@ class AgentFinished(Event):
     data: Json = None
     error: str = ""
     """Why it failed; when aborted by a marker, the marker's text."""
+
+
+@stored_as("batch.counted")
+@frozen
+class BatchCounted(Event):
+    """What the runs of a batch with a cap had spent, just before a model call of this one."""
+
+    spent: float
+    cap: float

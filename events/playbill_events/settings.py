@@ -91,6 +91,8 @@ class Settings:
     effort: str = ""
     setup: str = ""
     """A command to run once in each fresh worktree, clone or fork folder, before any work."""
+    variables: dict[str, str] = Factory(dict)
+    """Those that the run relies on. Each has a keyed digest, or `unset`, `secret` or `key`."""
 
 
 @frozen

@@ -157,6 +157,18 @@ class RunState:
         return None if self.status in ("success", "failed", "aborted") else self.waits.first_end
 
     @property
+    def due_at(self) -> str | None:
+        """When a worker should take it, if it has no writer: empty for now, and None for never."""
+        if self.queued is None:
+            return None
+        if self.status in ("queued", "running"):
+            return self.queued.not_before if self.status == "queued" else ""
+        # One agent may wait for a person while another waits for the clock.
+        kinds = {held.request.kind for held in self.pending.values()}
+        wakes = self.wakes_at if kinds and "budget" not in kinds else None
+        return wakes if wakes and wakes[:19] > self.updated[:19] else None
+
+    @property
     def seconds(self) -> float:
         """Time for which the run had a writer, up to its last event."""
         if not self._live_since:
@@ -306,6 +318,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "events": run.seq,
         "parent": run.parent,
         "batch": run.queued.batch if run.queued else None,
+        "batch_cost": run.queued.batch_cost if run.queued else None,
         "tags": list(run.tags),
         "calls": run.calls,
         "usage": _usage_data(run.usage),

@@ -61,6 +61,13 @@ def commits(cli):
     run(cli, turns, "--yes", "--worktree", "--setup", "echo made > installed")
 
 
+def capped(cli):
+    path = write(ROOT, {"program.toml": 'step = [{ agent = "Work." }]'}) / "program.toml"
+    cli.start("worker", "--machine", "laptop").stdout.readline()
+    cli("submit", path, "--batch=b", "--batch-cost=5", "--wait", "--model", cli.script(["Done."]))
+    cli.close()
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -109,10 +111,24 @@ class Cli:
 
         return open_store(self.env.get("PLAYBILL_STORE") or str(self.home / "store.db"))
 
+    def workers(self):
+        """The process ids of the live workers of this home's own store."""
+        from playbill_hosts.background.registry import Registry
+
+        cards = Registry(str(self.home / "store.db")).live()
+        return [int(card.name.rpartition(":")[2]) for card in cards]
+
+    def end_workers(self, how=signal.SIGKILL):
+        for pid in self.workers():
+            with suppress(ProcessLookupError):
+                os.kill(pid, how)
+            until(lambda pid=pid: not is_alive(pid), "the worker to end")
+
     def close(self):
         for process in self._processes:
             process.kill()
             process.wait()
+        self.end_workers(signal.SIGTERM)
         if self.replays and (self.env.get("PLAYBILL_STORE") or (self.home / "store.db").is_file()):
             self.replay_all()
 

@@ -4,10 +4,12 @@ import json
 import random
 import re
 import subprocess
+import sys
 import time
 from collections import Counter
 from datetime import datetime
 
+import pytest
 from attrs import frozen
 
 from playbill_actors.runs.replay import replay
@@ -15,6 +17,9 @@ from playbill_hosts.fleet.status import survey
 from tests.support.cli import until
 from tests.support.folders import repository
 from tests.support.model_server import ModelServer, Reply, call
+
+on_postgres = pytest.mark.parametrize("fleet", ["postgres"], indirect=True)
+"""For a test of what only a fleet of machines has."""
 
 
 class Fleet:
@@ -83,6 +88,56 @@ class Fleet:
                 lines.append(str(place))
         (root / "list").write_text("\n".join(lines))
         return root / "list"
+
+
+_NO_SLOTS = """
+import os
+from playbill_actors.config.home import Home
+from playbill_hosts.background.registry import Card, Registry, our_release
+from playbill_hosts.fleet.attending import Attendant
+from playbill_hosts.background.desk import Desk
+from playbill_hosts.fleet.local.worker import LocalWorker
+from playbill_hosts.fleet.access import open_queue
+
+home = Home.locate(os.environ)
+name, listener = (registry := Registry(home.store)).listen()
+registry.show(card := Card(name, f"idle:{os.getpid()}", 0, our_release()))
+with open_queue(home) as queue:
+    desk = Desk(registry, card, listener)
+    LocalWorker(Attendant(queue, home, "idle", desk=desk), desk, "stopped").work()
+"""
+
+
+class LocalFleet(Fleet):
+    """The same on the default store, where the workers share the `Cli`'s home.
+
+    A worker with no slots keeps `submit` from starting one, so a test says when work begins.
+    """
+
+    def __init__(self, cli):
+        cli.env |= {"OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": "http://127.0.0.1:9/v1"}
+        super().__init__(cli, "")
+        command = [sys.executable, "-c", _NO_SLOTS]
+        self._idle = subprocess.Popen(command, env=cli.env, stdout=subprocess.DEVNULL)
+        until(cli.workers, "the worker with no slots")
+
+    def close(self):
+        self._idle.kill()
+        self._idle.wait()
+        super().close()
+
+    def worker(self, *options, env=None):
+        process = super().worker(*options, env={"PLAYBILL_HOME": str(self.cli.home), **(env or {})})
+        process.home = self.cli.home
+        return process
+
+    def kill(self, worker):
+        worker.kill()
+        worker.wait()
+
+    def view(self):
+        view = super().view()
+        return view | {"workers": [each for each in view["workers"] if each["slots"]]}
 
 
 @frozen

@@ -6,6 +6,7 @@ from functools import partial
 import trio
 
 from playbill_actors.agent.attendance import attendance, is_out_of_date
+from playbill_actors.agent.batch_cost import CountBatch, look_up_batch
 from playbill_actors.agent.calls import Inspect, decide_permission
 from playbill_actors.agent.decide import Brief
 from playbill_actors.agent.model_calls import ModelCaller
@@ -63,6 +64,8 @@ class Agent(Actor):
             log(await self._tools.inspect(look.call))
         elif isinstance(look, Brief):
             log(await self._brief())
+        elif isinstance(look, CountBatch):
+            log(await look_up_batch(self.context))
         else:
             from playbill_actors.agent.answers import check_answer
 

@@ -8,7 +8,7 @@ Every text here reaches the model or the log, so changing one changes behaviour:
 
 from attrs import frozen
 
-from playbill_actors.agent import compaction, patience
+from playbill_actors.agent import batch_cost, compaction, patience
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
 from playbill_actors.agent.state import AgentState, Turn
@@ -169,7 +169,7 @@ def _hopeless(agent: AgentState, turn: Turn) -> str:
     return ""
 
 
-def _call_model(agent: AgentState, turn: Turn) -> Event:
+def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
     assert agent.brief
     fault, model = turn.fault, agent.binding.model or ""
     if fault and fault.kind == "interrupted" and agent.brief.delegated:
@@ -184,6 +184,11 @@ def _call_model(agent: AgentState, turn: Turn) -> Event:
         return agent.guidance.untold[0]
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
+    if batch_cost.is_capped(agent.run):
+        if agent.batch is None:
+            return batch_cost.CountBatch()
+        if reason := batch_cost.over_cap(agent.batch):
+            return budget_request(agent.run, reason, batch_cost.OPTION)
     if not fault and (trimmed := compaction.trim_first(agent)):
         return trimmed
     delay = 0.0

@@ -127,6 +127,7 @@ class ModelCaller:
                 spent,
                 caller=(state.run.uid, state.path),
                 insists=patience.insists(state),
+                failed=patience.tries_on_workers(state),
                 has_fallback=len(state.models) > 1,
                 needs_effort=state.needs_effort,
             )

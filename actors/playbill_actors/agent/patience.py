@@ -50,6 +50,11 @@ def insists(agent: AgentState) -> bool:
     return outage.hurried or (bool(outage.models) and outage.seconds >= patience_of(agent.run))
 
 
+def tries_on_workers(agent: AgentState) -> int:
+    failures = agent.turn.outage.models.get(agent.binding) if agent.turn else None
+    return failures.tries if failures and agent.run.queued else 0
+
+
 def while_waiting(agent: AgentState, outage: Outage) -> Event | None:
     """A resume keeps a wait, unless it brings a fallback, or too little patience for the rest."""
     assert outage.wait

@@ -22,6 +22,7 @@ from playbill_events.agent import (
     AgentSignalled,
     AgentTold,
     AnswerChecked,
+    BatchCounted,
     ContextCompacted,
     ContextTrimmed,
     InputTaken,
@@ -157,6 +158,8 @@ class AgentState:
     since: float = 0.0
     budget_request: str | None = None
     stopped_under: Budget | None = None
+    batch: BatchCounted | None = None
+    """The count that its next model call is held to."""
 
     health: ModelHealth = Factory(ModelHealth)
     fallback: tuple[Binding, str] | None = None
@@ -242,7 +245,12 @@ class AgentState:
     @property
     def working(self) -> bool:
         """Whether an effect of its own is in flight. A call that waits for an answer is not."""
-        return bool(self.calling or self.waiting or self.checking.running) or any(
+        return bool(self.calling) or self.acting
+
+    @property
+    def acting(self) -> bool:
+        """Whether a tool call or a check is in flight."""
+        return bool(self.checking.running) or any(
             state.started and not state.result and state.inspected.mode != "agent"
             for state in self.calls.values()
             if state.inspected and (state.settlement or not state.request)
@@ -325,9 +333,12 @@ class AgentState:
         assert self.turn
         self.calling, self.turn.attempts = event, event.attempt
         self.spend(Usage(), calls=event.attempt == 1)
-        self.called = self.binding
+        self.called, self.batch = self.binding, None
         self.turn.outage.go_on()
         self.turn.outage.spend(self.called, event.delay)
+
+    def _on_counted(self, event: BatchCounted) -> None:
+        self.batch = event
 
     def _on_waits(self, event: ModelWaiting) -> None:
         assert self.turn

@@ -49,7 +49,7 @@ class AgentStates:
         elif isinstance(event, RunResumed):
             self.health.resumed(record.time)
             for known in self.agents.values():
-                known.brief_is_old = known.brief is not None
+                known.brief_is_old, known.batch = known.brief is not None, None
                 if event.merged_onto:
                     known.checking.unsettle()
                 if event.imported:
@@ -70,8 +70,8 @@ class AgentStates:
         return decide(agent, expecting=matters and self.background.expects(agent.path))
 
     @property
-    def at_rest(self) -> bool:
-        """Whether every agent waits for something from outside the run."""
+    def only_wait(self) -> bool:
+        """Whether every agent waits for the clock, or for something from outside the run."""
         return not self.background.working and not any(
             agent.working or self.decide(agent) for agent in self.active.values()
         )

@@ -44,5 +44,10 @@ class Home:
     def clones(self) -> Path:
         return self.data.resolve() / "clones"
 
+    @property
+    def is_local(self) -> bool:
+        """Whether the store is a file on this machine."""
+        return not self.store.startswith(("postgresql://", "postgres://"))
+
     def worded(self, advice: str) -> str:
         return addressed_to(self.command, advice)

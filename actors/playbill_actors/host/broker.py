@@ -34,7 +34,9 @@ def waits_for(run: RunState, kind: RequestKind) -> bool:
     """Whether an agent's request of this kind stays open when nobody is there to answer it."""
     if run.settings.when_asked:
         return run.settings.when_asked == "wait"
-    return kind == "question" and run.queued is not None and not run.imported
+    if run.queued is None or run.imported:
+        return False
+    return kind == "question" or run.queued.detached
 
 
 @define

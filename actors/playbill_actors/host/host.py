@@ -3,8 +3,10 @@
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import trio
+from attrs import evolve
 
 from playbill_actors.agent.decide import budget_request
 from playbill_actors.agent.entry import Agents
@@ -12,6 +14,7 @@ from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.intake import Intake
+from playbill_actors.host.resting import rest_until
 from playbill_actors.host.work import catch_up, do_work, prepare_folder
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
@@ -86,7 +89,7 @@ class Host:
                 async with trio.open_nursery() as nursery:
                     await self._work(nursery)
         except ExceptionGroup as group:
-            self._intake.ending = self._log_crash(group)
+            self._intake.ending, self._intake.requeued = self._log_crash(group), None
         except BaseException:
             self._intake.ending = self._intake.ending or RunFinished(
                 RunOutcome.ABORTED, reason="cancelled"
@@ -111,17 +114,22 @@ class Host:
             held_run.options.mcp_servers,
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
+            halted=lambda: self._intake.leaving is not None,
         )
         states = self._folds.agent_states
         triggers = Triggers(context, states.background)
-        agents = Agents(context, states, ToolServices(context, triggers))
+        tools = ToolServices(context, triggers)
+        agents = Agents(context, states, tools)
         nursery.start_soon(self._journal.keep_flushing)
         nursery.start_soon(self._keep_time)
         nursery.start_soon(self._keys.keep_fresh)
         await self._files.arrive()
         if held_run.first_seq > 1:
             await catch_up(context, held_run)
-        await self._intake.start(Dispatcher(context, self._folds, triggers), nursery)
+        dispatcher = Dispatcher(context, self._folds, triggers)
+        await self._intake.start(
+            dispatcher, nursery, partial(rest_until, self._folds, context, tools)
+        )
         if failed := await prepare_folder(context):
             self.stop(failed)
             return
@@ -131,17 +139,17 @@ class Host:
         self.stop(ending)
 
     async def _finish(self) -> None:
-        held_run, ending = self._held, self._intake.ending
+        held_run, ending, requeued = self._held, self._intake.ending, self._intake.requeued
         assert ending
         waits = ending.outcome == RunOutcome.WAITING
         self._broker.withdraw([each.id for each in self._intake.answerable_later if waits])
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
         await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
-        self._journal.append(HOST, ending)
+        self._journal.append(HOST, requeued or ending)
         sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):
-            self._journal.append(HOST, queued)
+            self._journal.append(HOST, evolve(queued, not_before=""))
             sign(self._journal, held_run.home, held_run.environ)
         await self._journal.flush()
 

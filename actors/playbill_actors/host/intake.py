@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from playbill_actors.host.broker import Broker
 from playbill_actors.host.commands import Dispatcher, command_in
 from playbill_actors.host.frontend_queue import FrontendQueue, LocalLink, is_patient, steers
-from playbill_actors.host.meaning import Suspend, take_letter, with_attachments
+from playbill_actors.host.meaning import LeaveRunning, Suspend, take_letter, with_attachments
 from playbill_actors.host.replies import granted_for_good
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import FrontendPort, Refused
@@ -21,7 +21,7 @@ from playbill_actors.runtime.messages import Asked
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestOpened
-from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome
+from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome, RunQueued
 from playbill_projections.answering import how_to_answer
 from playbill_projections.text import one_line
 
@@ -83,6 +83,9 @@ class Intake:
         self._explained: set[str] = set()
         self.ending: RunFinished | None = None
         """How the run ends, once that is decided. From then on commands are refused."""
+        self.requeued: RunQueued | None = None
+        """In place of the ending, if the run only moves to the queue."""
+        self.leaving: LeaveRunning | None = None
 
     @property
     def answerable_later(self) -> list[RequestOpened]:
@@ -98,9 +101,11 @@ class Intake:
         agent = self._folds.agent_states.active.get(self._journal.run.pending[request.id].actor)
         return bool(agent and agent.calling)
 
-    async def start(self, dispatcher: Dispatcher, nursery: trio.Nursery) -> None:
+    async def start(
+        self, dispatcher: Dispatcher, nursery: trio.Nursery, rest_until: Callable[[], str]
+    ) -> None:
         """Obey what came while the run was stopped, then go on listening in `nursery`."""
-        self._dispatcher, self._nursery = dispatcher, nursery
+        self._dispatcher, self._nursery, self._rest_until = dispatcher, nursery, rest_until
         if self._held.first_seq > 1:
             await self._read_inbox()
         nursery.start_soon(self._receive)
@@ -194,6 +199,10 @@ class Intake:
                 self._dispatcher.always_allow(grants, command.by or source)
             case frames.Cancel():
                 self._nursery.start_soon(self._interrupt, source)
+            case LeaveRunning():
+                self.leaving, self._broker.suspended = command, True
+                for port in self.frontends.waiting:
+                    self._leave(port)
             case frames.Shutdown():
                 self._broker.suspended |= isinstance(command, Suspend)
                 for port in self.frontends.waiting:
@@ -259,12 +268,26 @@ class Intake:
         self._leave(port)
 
     def _park_if_stuck(self) -> None:
-        parked = self._broker.parked
-        if parked and not self._broker.busy and self._folds.at_rest:
+        parked, queued = self._broker.parked, self._journal.run.queued
+        quiet = not self._in_order and self._dispatcher.settled.is_set()
+        rests = self._held.by_worker and quiet and not self._broker.busy and self._rest_until()
+        if self.leaving:
+            # A vendor CLI that waits for an answer would wait for ever.
+            if (quiet and not self._folds.mid_effect) or any(map(self._is_vendors, parked)):
+                queued = queued or RunQueued(self.leaving.source)
+                self._requeue(evolve(queued, detached=True, not_before=""))
+        elif parked and not self._broker.busy and (rests or self._folds.at_rest):
             self._park(parked[0])
+        elif rests and queued:
+            self._requeue(evolve(queued, not_before=rests))
         elif not (self.ending or self._broker.suspended):
             for request in parked:
                 self._explain_staying(request)
+
+    def _requeue(self, queued: RunQueued) -> None:
+        if not self.ending:
+            self.requeued = queued
+            self._stop(RunFinished(RunOutcome.WAITING))
 
     def _park(self, request: RequestOpened) -> None:
         self._stop(RunFinished(RunOutcome.WAITING, reason=request.questions[0].prompt))

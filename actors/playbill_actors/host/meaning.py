@@ -31,6 +31,13 @@ class Suspend(Shutdown):
     """A shutdown that a signal caused. Nobody chose to leave, so open requests stay open."""
 
 
+@frozen(kw_only=True)
+class LeaveRunning(Suspend):
+    """Queue the run for a worker, as soon as that interrupts no command."""
+
+    source: str = ""
+
+
 def event_for(
     command: Submit | Inject | Reply, source: str, run: RunState, secrets: Secrets, input_id: str
 ) -> tuple[str, Event]:

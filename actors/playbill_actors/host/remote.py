@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -109,7 +110,7 @@ class RemoteLink:
         store, info = self._store, self._info
         run = await trio.to_thread.run_sync(fold_run, store, info)
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
-        command = _vetted(command, run, info, live)
+        command = _vetted(command, run, info, live or _sleeps(run))
         home = self._home or Home.locate(os.environ)
         if not live:
             # We will log it ourselves, and a command that is refused must not stay in the inbox.
@@ -138,15 +139,16 @@ class RemoteLink:
         return clean
 
     async def _see_it_logged(self, letter: Letter) -> None:
-        store, info = self._store, self._info
+        store, info, woken = self._store, self._info, False
         while any(
             letter.id == left.id for left in await trio.to_thread.run_sync(store.inbox, info.uid)
         ):
-            try:
-                async with amend(store, info, self._home) as journal:
-                    await log_inbox(journal)
-            except RunHeld:
-                await trio.sleep(0.05)
+            with suppress(RunHeld):
+                if not woken:
+                    async with amend(store, info, self._home) as journal:
+                        woken = await log_inbox(journal)
+                    continue
+            await trio.sleep(0.05)
 
     def _check_answered(self, reply: Reply, after: int) -> None:
         author = reply.by or self._name
@@ -202,16 +204,37 @@ def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
     return with_attachments(submit, info.workspace)
 
 
-async def log_inbox(journal: Journal) -> None:
-    """Log the letters of a run with no writer. A message or an answer queues a fleet's run."""
+def _sleeps(run: RunState) -> bool:
+    """Whether it is queued only because it waits for the clock. It takes any command."""
+    return run.status == "queued" and run.wakes_at is not None
+
+
+async def log_inbox(journal: Journal) -> bool:
+    """Log the letters of a run with no writer. A message or an answer queues a worker's run.
+
+    Returns True if some are left for a worker, because only a writer can obey them.
+    """
     run = journal.run
-    for letter in await trio.to_thread.run_sync(journal.store.inbox, journal.info.uid):
+    letters = await trio.to_thread.run_sync(journal.store.inbox, journal.info.uid)
+    sleeps = _sleeps(run) and not journal.info.imported
+    if letters and sleeps and run.queued and run.queued.not_before:
+        journal.append(HOST, evolve(run.queued, not_before=""))
+    for letter in letters:
+        if sleeps and _sleeps(run) and _needs_writer(wire.parse_command(letter.body["command"])):
+            return True
         inputs, pending, status = len(run.inputs), len(run.pending), run.status
         take_letter(journal, letter, partial(_log_unattended, journal))
         heard = (len(run.inputs), len(run.pending)) != (inputs, pending) and run.status == status
         # A bundle's word that its run was queued must not put it on our workers.
         if heard and run.queued and not journal.info.imported and status in tuple(RunOutcome):
-            journal.append(HOST, run.queued)
+            journal.append(HOST, evolve(run.queued, not_before=""))
+    return False
+
+
+def _needs_writer(command: Command) -> bool:
+    if isinstance(command, Submit):
+        return command_in(command.text) not in ("", "/retry", "/compact")
+    return not isinstance(command, Inject | Reply | Abort)
 
 
 def _log_unattended(journal: Journal, command: Command, source: str) -> None:

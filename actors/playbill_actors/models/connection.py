@@ -44,7 +44,7 @@ class Connection:
         """For messages; it shows no password."""
         try:
             variable, proxy = _proxy(url, context.environ)
-            self._transport = transport_for(url, proxy)
+            self._transport = transport_for(url, proxy, context.environ)
             if proxy:
                 self._proxy = f"proxy {origin(proxy)} ({variable})"
         except ImportError:
@@ -270,9 +270,12 @@ def _stall_seconds(environ: Mapping[str, str]) -> float:
     raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
 
 
-def transport_for(url: str, proxy: str | None = None) -> httpx2.AsyncBaseTransport:
+def transport_for(
+    url: str, proxy: str | None = None, environ: Mapping[str, str] = {}
+) -> httpx2.AsyncBaseTransport:
+    roots = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
     # Plain http needs no certificates, and a context that has none is cheap to make.
-    tls = _trust() if url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls = _trust(*roots) if url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS)
     return httpx2.AsyncHTTPTransport(tls, limits=limits, proxy=proxy)
 
@@ -296,6 +299,8 @@ def _proxy(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
     """Loading the system's certificates costs more than ten model calls do."""
+    if file or folder:
+        return ssl.create_default_context(cafile=file, capath=folder)
     return httpx2.create_ssl_context()

@@ -89,6 +89,8 @@ class CallContext:
     insists: bool = False
     """Whether to send the call even while those others back off."""
     has_fallback: bool = False
+    failed: int = 0
+    """For a worker's run, which stops while it waits: how often this model has failed the call."""
     needs_effort: bool = True
     """Whether a model that lacks the request's effort fails the call, or goes on without it."""
 

@@ -64,6 +64,7 @@ class ScriptBackend(Backend):
             # The summary replaces the prompt, and must go on matching the same section.
             turn = ScriptedTurn(f"{script.compact}\n{section.prompt}".strip())
         else:
+            self._attempts[request.replies] = max(self._attempts[request.replies], context.failed)
             turn = await self._next_turn(section, request.replies, agent)
         await _stream(turn, script.pace, context)
         calls = tuple(

@@ -113,7 +113,8 @@ async def run_command(
         for pipe in pipes:
             pipe.finish()
         if not unfinished and (signal_group(process.pid, 0) or any(p.open for p in pipes)):
-            context.nursery.start_soon(_outlive, process, token, pipes)
+            context.lingering.add(token)
+            context.nursery.start_soon(_outlive, context, process, token, pipes)
         else:
             for pipe in pipes:
                 pipe.stream.close()
@@ -190,7 +191,9 @@ class _Pipe:
             sink(text)
 
 
-async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> None:
+async def _outlive(
+    context: RunContext, process: trio.Process, token: str, pipes: list[_Pipe]
+) -> None:
     """Keep the pipes of what a command left behind from filling, and end it with the run."""
     lingers = True
     try:
@@ -200,6 +203,7 @@ async def _outlive(process: trio.Process, token: str, pipes: list[_Pipe]) -> Non
         while signal_group(process.pid, 0):
             await trio.sleep(2)
         lingers = False
+        context.lingering.discard(token)
     finally:
         if lingers:
             await _end_command(process, token)

@@ -39,7 +39,8 @@ class Runner(Actor):
             case Detect():
                 from playbill_actors.workspace.detect import detect
 
-                found = await trio.to_thread.run_sync(detect, self.context.workspace)
+                where = self.context.workspace, self.context.environ.get("PATH")
+                found = await trio.to_thread.run_sync(detect, *where)
                 self.context.journal.append(PROGRAM, found)
             case InspectGate(node):
                 await performing.inspect_gate(self.context, node)

@@ -49,8 +49,26 @@ class RunFolds:
     @property
     def at_rest(self) -> bool:
         """Whether nothing will happen until an answer or some input arrives."""
+        return self.only_waits and not any(a.waiting for a in self.agent_states.active.values())
+
+    @property
+    def only_waits(self) -> bool:
+        """The same, but that the end of a wait for a model may come first."""
         if self.run.owes_setup:
             return False
         if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
             return False
-        return self.agent_states.at_rest and bool(self.loaded or self.agent_states.active)
+        return self.agent_states.only_wait and bool(self.loaded or self.agent_states.active)
+
+    @property
+    def mid_effect(self) -> bool:
+        """Whether stopping now would leave an outcome unknown. Background jobs do not count."""
+        agents = self.agent_states.active.values()
+        return (
+            self.run.owes_setup
+            or self.program.working
+            or any(
+                agent.acting or (agent.calling and agent.brief and agent.brief.delegated)
+                for agent in agents
+            )
+        )

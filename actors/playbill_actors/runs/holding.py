@@ -51,6 +51,7 @@ class HeldRun:
     """The first event that this process logs; past the end of the log if there is nothing to do."""
     crashed: bool
     """Whether the last writer may have left processes behind."""
+    by_worker: bool
 
 
 def surroundings(options: ProgramInput) -> tuple[Home, Mapping[str, str]]:
@@ -103,9 +104,8 @@ async def hold_run(
                 learn_env_files(secrets, Path(settings.workspace))
         for actor, event in opening.events:
             journal.append(actor, event)
-        yield HeldRun(
-            options, home, environ, secrets, folds, journal, leases, first_seq, opening.crashed
-        )
+        held = (options, home, environ, secrets, folds, journal, leases, first_seq)
+        yield HeldRun(*held, opening.crashed, presence.by_worker)
 
 
 async def fork_aside(

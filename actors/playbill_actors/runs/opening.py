@@ -25,6 +25,7 @@ from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.own_folder import Arrival, arrive, awaits_worktree
 from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
 from playbill_actors.runs.until import with_until
+from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event
 from playbill_events.behaviour import BEHAVIOUR
@@ -57,6 +58,8 @@ class FrontendPresence:
     attended: bool = False
     has_credentials: bool = False
     """Whether keys come from somewhere other than the environment and the home."""
+    by_worker: bool = False
+    """Whether a worker has taken the run from a queue, to which it can go back."""
 
 
 @define
@@ -110,15 +113,12 @@ class RunOpener:
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
         settings = with_until(settings, options, loaded, resolver.notes)
-        needed = loaded is None or loaded.needs_model
-        settings = resolver.with_model(settings, needed=needed)
-        if needed and not self.presence.has_credentials:
-            first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
-            resolver.check_key(settings, at_once=first == "agent")
+        own_keys = not self.presence.has_credentials
+        settings = resolver.with_model_for(settings, loaded, check_key=own_keys)
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             resolver.notes.append(RunNoted(text, "warning"))
-        settings, info = self._ready(settings), self._claim_name(workspace)
+        settings, info = self._ready(settings, loaded), self._claim_name(workspace)
         if options.worktree:
             from playbill_actors.workspace.worktrees import open_worktree
 
@@ -154,7 +154,7 @@ class RunOpener:
         given = self.options
         return load_program(program, finder, KINDS, given.values, given.message, given.overlay)
 
-    def _ready(self, settings: Settings) -> Settings:
+    def _ready(self, settings: Settings, loaded: ProgramLoaded | None) -> Settings:
         if settings.sandbox:
             from playbill_actors.processes.sandbox import check_sandbox
 
@@ -166,9 +166,12 @@ class RunOpener:
             read_servers(workspace, self.home, self.environ, trusted=settings.trusted)
         presence = self.presence
         addresses = settings.addresses | addresses_in(self.environ)
-        return evolve(
+        settings = evolve(
             settings, listening=presence.listening, attended=presence.attended, addresses=addresses
         )
+        if presence.by_worker:
+            return settings
+        return with_variables(settings, loaded, self.environ, self.home)
 
     def _claim_name(self, workspace: Path) -> RunInfo:
         name = new_name() if self.options.run_id is None else check_name(self.options.run_id)
@@ -261,7 +264,12 @@ class RunOpener:
         if rebound or options.max_cost is not None or not settings.binding.model:
             settings = resolver.with_model(settings, needed=False)
         reloaded = self._reload(program, settings) if program or options.values else None
-        settings = self._ready(with_until(settings, options, reloaded or loaded, resolver.notes))
+        keys = not self.presence.has_credentials
+        other = differences(settings, self.environ, self.home, keys=keys)
+        if other and not self.presence.by_worker:
+            resolver.notes.append(RunNoted(other, "warning"))
+        settings = with_until(settings, options, reloaded or loaded, resolver.notes)
+        settings = self._ready(settings, reloaded or loaded)
         resumed = RunResumed(
             settings,
             BEHAVIOUR,

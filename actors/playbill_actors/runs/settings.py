@@ -15,6 +15,7 @@ from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models import choose
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
+from playbill_events.program import ProgramLoaded
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
 
@@ -206,7 +207,18 @@ class SettingsResolver:
                 self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
         return evolve(settings, binding=binding)
 
-    def check_key(self, settings: Settings, *, at_once: bool) -> None:
+    def with_model_for(
+        self, settings: Settings, loaded: ProgramLoaded | None, *, check_key: bool
+    ) -> Settings:
+        """For a new run of this program, or of a lone agent."""
+        needed = loaded is None or loaded.needs_model
+        settings = self.with_model(settings, needed=needed)
+        if needed and check_key:
+            first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
+            self._check_key(settings, at_once=first == "agent")
+        return settings
+
+    def _check_key(self, settings: Settings, *, at_once: bool) -> None:
         """A missing key refuses a run that calls its model `at_once`; any other is warned."""
         try:
             choose.check_key(settings.binding, self._environ, self._home)

@@ -94,10 +94,10 @@ class Actor(ABC):
     async def _act(
         self, nursery: trio.Nursery, mailbox: trio.MemoryReceiveChannel[ActorMessage]
     ) -> None:
-        journal = self.context.journal
+        journal, halted = self.context.journal, self.context.halted
         effects = self.unfinished()
         while True:
-            while not self.done and (intent := self.decide()) is not None:
+            while not (self.done or halted()) and (intent := self.decide()) is not None:
                 if isinstance(intent, Lookup):
                     await self.look(intent)
                     continue

@@ -83,6 +83,10 @@ class RunContext:
     """Whether an agent's request of this kind would reach nobody, now or later."""
     has_answers: bool = False
     """Whether answers were given in advance, as with `--answers`."""
+    halted: Callable[[], bool] = lambda: False
+    """Whether the run is about to move to another process, so that nothing new may begin."""
+    lingering: set[str] = Factory(set)
+    """A token for each command that has ended and left a process running."""
     _warned: set[str] = Factory(set)
 
     @cached_property

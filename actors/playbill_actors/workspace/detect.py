@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 from playbill_actors.config.reading import decode_text, read_start
@@ -18,8 +19,9 @@ _LIMIT = 1024 * 1024
 
 
 class _Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, search_path: str | None) -> None:
         self.path = path
+        self.which = partial(shutil.which, path=search_path)
 
     def has(self, *patterns: str) -> bool:
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
@@ -64,14 +66,14 @@ def _python_from(folder: _Folder, manifests: str) -> ProjectDetected:
     frameworks = dict.fromkeys(["django", "fastapi", "flask", "starlette", "tornado"], "")
     framework = "django" if folder.has("manage.py") else _named(manifests, frameworks)
     own = folder.first({python: python for python in (".venv/bin/python", "venv/bin/python")}, "")
-    managed = manager != "pip" and shutil.which(manager)
+    managed = manager != "pip" and folder.which(manager)
     python = own or (f"{manager} run python" if managed else "python3")
     patterns = ("test*/test*.py", "test*/*/test*.py", "test*.py", "*_test.py", "test*/*_test.py")
     tests = folder.text(*patterns)
     wants_pytest = "pytest" in manifests or folder.has("pytest.ini", "conftest.py", "*/conftest.py")
     if wants_pytest or re.search(r"(?m)^(?:async )?def test|^(?:import|from) pytest", tests):
         # A pytest of its own, such as pipx installs, is no module of the system's Python.
-        alone = python == "python3" and _only_a_command("pytest")
+        alone = python == "python3" and _only_a_command(folder, "pytest")
         command = "pytest -q" if alone else f"{python} -m pytest -q"
     elif folder.has("manage.py"):
         command = f"{python} manage.py test"
@@ -84,8 +86,8 @@ def _python_from(folder: _Folder, manifests: str) -> ProjectDetected:
     return ProjectDetected("python", framework, manager, command)
 
 
-def _only_a_command(name: str) -> bool:
-    tool, python = shutil.which(name), shutil.which("python3")
+def _only_a_command(folder: _Folder, name: str) -> bool:
+    tool, python = folder.which(name), folder.which("python3")
     return tool is not None and os.path.dirname(tool) != os.path.dirname(python or "")
 
 
@@ -157,9 +159,9 @@ def _ruby(folder: _Folder) -> ProjectDetected | None:
 _DETECTORS = (_go, _rust, _java, _python, _ruby, _node, _loose_python)
 
 
-def detect(workspace: Path) -> ProjectDetected:
+def detect(workspace: Path, search_path: str | None = None) -> ProjectDetected:
     """Of several languages, the first that has tests counts. Blocking."""
-    folder = _Folder(workspace)
+    folder = _Folder(workspace, search_path)
     found = [project for detector in _DETECTORS if (project := detector(folder))]
     if tested := next((project for project in found if project.test_command), None):
         return tested

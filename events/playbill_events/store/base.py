@@ -122,6 +122,9 @@ class Store(ABC):
         """Whether the run's inbox may hold something. Cheap, and never blocks."""
 
     @abstractmethod
+    def has_table(self, table: str) -> bool: ...
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def _check_format(self, sql: Sql) -> None:
@@ -229,6 +232,12 @@ class Store(ABC):
             page = uids[start : start + PAGE]
             found += self._select_runs(f"WHERE uid IN ({','.join('?' * len(page))})", *page)
         return sorted(found, key=lambda info: info.id)
+
+    def batch(self, name: str) -> list[RunInfo]:
+        """The runs that were queued under this name, in the order of their ids."""
+        clause = "WHERE imported = 0 AND replace(summary, ?, '') <> summary ORDER BY id"
+        found = self._select_runs(clause, f'"batch":{json.dumps(name)}')
+        return [info for info in found if info.summary.get("batch") == name]
 
     def is_taken(self, run_id: str) -> bool:
         return bool(self.query("SELECT 1 FROM runs WHERE id = ?", run_id))

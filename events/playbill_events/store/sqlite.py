@@ -151,9 +151,12 @@ class SqliteStore(Store):
                 sql(f"CREATE TABLE IF NOT EXISTS {columns}")
             sql("INSERT OR IGNORE INTO meta VALUES ('format', ?)", str(FORMAT))
 
-        if not self.query("SELECT 1 FROM sqlite_master WHERE name = 'meta'"):
+        if not self.has_table("meta"):
             self._transact(create, write=True)
         self._transact(self._check_format, write=False)
+
+    def has_table(self, table: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", table))
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         deadline = time.monotonic() + BUSY_SECONDS

@@ -55,6 +55,7 @@ class RunDriver:
     signal: AbortSignal | None = None
     frontends: Sequence[FrontendPort] = ()
     watchers: Sequence[FrontendPort] = ()
+    by_worker: bool = False
 
     async def run(self, caller: Caller, cancelled: AbortSignal) -> ProgramOutcome:
         provider: Any = self.credentials and _Credentials(self.credentials, caller)
@@ -66,7 +67,7 @@ class RunDriver:
             options = evolve(options, flags={**options.flags, "credentials": named})
         steering = [port for port in self.frontends if steers(port)]
         attended = not all(map(is_patient, steering))
-        presence = FrontendPresence(bool(steering), attended, provider is not None)
+        presence = FrontendPresence(bool(steering), attended, provider is not None, self.by_worker)
         shown = bool(self.frontends or self.watchers)
         async with hold_run(self.program, options, presence, secrets, shown=shown) as held_run:
             if keys is None:

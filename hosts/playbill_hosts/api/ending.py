@@ -5,10 +5,10 @@ import select
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 STALLED_SECONDS = 2.0
 """How long an ending process waits for room in its output."""
@@ -77,3 +77,14 @@ def _drop_once_stalled(descriptor: int) -> None:
         for thread in threading.enumerate():
             if thread.ident and thread.is_alive():
                 signal.pthread_kill(thread.ident, signal.SIGURG)
+
+
+def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
+    """A reader that has gone must not stop a run, so from then on the lines go nowhere."""
+    if text := "".join(f"{line}\n" for line in lines):
+        try:
+            stream.write(text)
+            stream.flush()
+        except OSError:
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())

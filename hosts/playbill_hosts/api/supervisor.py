@@ -10,19 +10,21 @@ from attrs import evolve
 
 from playbill_actors.credentials.protocol import CredentialsProvider
 from playbill_actors.host.frontend_queue import is_patient, steers
-from playbill_actors.host.remote import RemoteLink
 from playbill_actors.protocol.frames import Command, Reply, Shutdown, Submit
 from playbill_actors.protocol.port import FrontendPort, Link, Refused
-from playbill_actors.runs.holding import surroundings
-from playbill_actors.runs.listing import is_live
+from playbill_actors.runs.holding import amend, surroundings
+from playbill_actors.runs.listing import fold_run, is_live
 from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.variables import differences, way_out
+from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.requests import RequestAnswered
-from playbill_events.run import InputReceived, RunConfigured
+from playbill_events.run import InputReceived, RunConfigured, RunFinished, RunOutcome
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
+from playbill_hosts.background.link import WakingLink
 
 
 class HostedRun:
@@ -138,7 +140,20 @@ class Supervisor:
             raise Refused(f"Run {info.id} was imported. Resume it in a terminal, in your folder.")
         async with self._resuming:
             if not self.hosted(info):
+                await self._check_environment(info)
                 await self.start(None, evolve(self._options, resume=info.id))
+
+    async def _check_environment(self, info: RunInfo) -> None:
+        """Whoever resumes a run from afar cannot see our variables, so none may differ."""
+        home, environ = surroundings(self._options)
+        run = await trio.to_thread.run_sync(fold_run, self.store, info)
+        keys = self._credentials is None
+        if other := differences(run.settings, environ, home, keys=keys):
+            reason = home.worded(f"{other} {way_out(run.id)}")
+            if run.status == "waiting" or run.inputs:
+                async with amend(self.store, info, home) as journal:
+                    journal.append(HOST, RunFinished(RunOutcome.WAITING, reason=reason))
+            raise Refused(reason)
 
     def hosted(self, info: RunInfo) -> Link | None:
         """The link to a run, if it is going on in this process."""
@@ -147,7 +162,7 @@ class Supervisor:
     def link(self, info: RunInfo) -> Link:
         """A link to any run. Sending on it resumes nothing."""
         home, _ = surroundings(self._options)
-        return self.hosted(info) or RemoteLink(self.store, info, self._name, home)
+        return self.hosted(info) or WakingLink(self.store, info, self._name, home)
 
     async def send(self, info: RunInfo, command: Command) -> None:
         """A reply or a message to a run that has stopped makes it go on, here."""

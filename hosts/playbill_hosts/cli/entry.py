@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -48,7 +49,7 @@ SECTIONS = {
         "serve": "Serve the web client",
         "stdio": "Speak frames on stdin and stdout",
         "acp": "Be an Agent Client Protocol agent, for editors",
-        "submit": "Queue runs for a fleet",
+        "submit": "Queue runs, or a backlog of tasks",
         "worker": "Take queued runs",
         "fleet": "Show the queue, the workers and the batches",
     },
@@ -117,6 +118,8 @@ def group(ctx: click.Context) -> int | None:
     Example:
       playbill run fix-tests -C some/repo --model anthropic/claude-sonnet-5-5
     """
+    if ctx.invoked_subcommand not in ("submit", "worker", "resume", "answer", "send"):
+        _mention_leftovers(ctx.obj)
     if ctx.invoked_subcommand:
         return None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -125,6 +128,18 @@ def group(ctx: click.Context) -> int | None:
     from playbill_hosts.dashboard.launch import open_dashboard
 
     return open_dashboard(home(), None, ctx.obj)
+
+
+def _mention_leftovers(identity: Identity | None) -> None:
+    from playbill_actors.config.home import Home
+
+    with suppress(PlaybillError):
+        home = Home.locate(os.environ, (identity or Identity()).name)
+        # Most commands pay only for this look.
+        if home.is_local and os.path.exists(home.data / "workers" / "used"):
+            from playbill_hosts.cli.leftovers import tell_what_was_left
+
+            tell_what_was_left(home)
 
 
 def main(identity: Identity | None = None, arguments: list[str] | None = None) -> NoReturn:

@@ -3,21 +3,18 @@
 import json
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import click
 from attrs import asdict
 
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
 from playbill_hosts.fleet import progress
-from playbill_hosts.fleet.access import fleet_store
 from playbill_hosts.fleet.status import FleetStatus, Tally, headlines, survey
 from playbill_projections.text import count, money, one_line
-
-if TYPE_CHECKING:
-    from playbill_events.store.postgres import PostgresStore
 
 
 @click.command("fleet")
@@ -37,7 +34,7 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
     """
     if batch is None and (wait or cancel):
         raise UsageError("Name a batch. `playbill fleet` lists them.")
-    with fleet_store(home()) as store:
+    with open_store(home().store) as store:
         fleet = survey(store)
         if batch is None:
             print(json.dumps(_fleet_data(fleet)) if as_json else _overview(fleet))
@@ -72,7 +69,7 @@ def _last_occurrence(fleet: FleetStatus, name: str) -> str:
     )
 
 
-def _cancel(store: "PostgresStore", uids: list[str]) -> None:
+def _cancel(store: Store, uids: list[str]) -> None:
     from playbill_actors.protocol.frames import Abort
     from playbill_actors.protocol.port import Refused
     from playbill_actors.runs.names import user_name

@@ -1,5 +1,6 @@
 """Chooses the frontends for `run`, `resume` and `fork`, and runs."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.options import control_timeout_option, option, with_options
 from playbill_hosts.terminal.headless import run_headless
+from playbill_projections.text import printable
 
 host_options = with_options(
     (
+        option("--detach", is_flag=True, help="Print the run's id, and go on in the background."),
         option("--ci", is_flag=True, help="Headless; implied when stdout is no terminal."),
         option("--no-tui", is_flag=True, help="Talk on plain stdin and stdout."),
         option("--json", "as_json", is_flag=True, help="Print only event records, one a line."),
@@ -32,7 +35,7 @@ host_options = with_options(
 
 
 def uses_dashboard(options: dict[str, Any]) -> bool:
-    others = ("ci", "no_tui", "as_json", "frontend", "partial_control", "full_control")
+    others = ("detach", "ci", "no_tui", "as_json", "frontend", "partial_control", "full_control")
     asked_otherwise = any(options[name] for name in (*others, "control_socket", "serve"))
     return not asked_otherwise and sys.stdin.isatty() and sys.stdout.isatty()
 
@@ -46,6 +49,8 @@ def is_steered(options: dict[str, Any]) -> bool:
 def launch(program: str | None, run_options: ProgramInput, options: dict[str, Any]) -> int:
     """Run with the values of `host_options`, and return the exit code."""
     who = identity()
+    if options["detach"]:
+        return _detach(program, run_options, options)
     if options["ci"] and options["no_tui"]:
         raise UsageError("--ci is headless and --no-tui is interactive. Choose one.")
     if options["no_tui"] and str(options.get("message_file")) == "-":
@@ -65,6 +70,32 @@ def launch(program: str | None, run_options: ProgramInput, options: dict[str, An
         credentials=who.credentials,
         command=who.name,
     )
+
+
+def _detach(program: str | None, run_options: ProgramInput, options: dict[str, Any]) -> int:
+    from playbill_hosts.fleet.detaching import detach
+
+    who = identity()
+    for name in (
+        "no_tui",
+        "frontend",
+        "serve",
+        "partial_control",
+        "full_control",
+        "control_socket",
+    ):
+        if options[name]:
+            flag = f"--{name.replace('_', '-')}"
+            raise UsageError(f"A detached run has no {flag}. `playbill watch` attaches to it.")
+    if who.credentials:
+        raise UsageError(f"{who.name} holds the keys itself, so its runs cannot be detached.")
+    run, warnings = detach(program, run_options)
+    print(json.dumps({"id": run.id}) if options["as_json"] else run.id, flush=True)
+    where = "in the background" if home().is_local else "on the first worker with a free slot"
+    said = f"It goes on {where}. `playbill watch {run.id}` attaches to it."
+    last = said if run.status == "queued" else "It has finished. -m gives it more to do."
+    click.echo(printable(home().worded("\n".join([*warnings, last]))), err=True)
+    return 0
 
 
 def _frontends(options: dict[str, Any]) -> list[FrontendPort]:

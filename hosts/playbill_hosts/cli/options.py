@@ -1,5 +1,6 @@
 """The options of the commands that run something, and the `ProgramInput` that they amount to."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -78,6 +79,19 @@ def with_options(options: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Cal
 
 
 run_options = with_options(_RUN_OPTIONS)
+
+
+def _finite(
+    context: click.Context, parameter: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("it must be a number.")
+    return value
+
+
+batch_cost_option = option(
+    "--batch-cost", type=_AMOUNT, metavar="USD", callback=_finite, help="A budget for all its runs."
+)
 
 
 def program_input(**options: Any) -> ProgramInput:

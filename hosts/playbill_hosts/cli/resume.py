@@ -5,17 +5,28 @@ from typing import Any
 import click
 from attrs import evolve
 
+from playbill_events.errors import UsageError
+from playbill_hosts.cli.filters import STATUSES
 from playbill_hosts.cli.launch import host_options, launch
-from playbill_hosts.cli.options import program_input, run_options
+from playbill_hosts.cli.options import batch_cost_option, program_input, run_options
 
 
 @click.command("resume")
-@click.argument("run")
+@click.argument("run", required=False)
 @click.option("--restore", is_flag=True, help="First rebuild the run's files in this clone.")
 @click.option("--program", metavar="FILE", help="Go on with this program instead.")
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice([status for status in STATUSES if status != "running"]),
+    multiple=True,
+    help="In place of RUN: every run in this state.",
+)
+@click.option("--batch", metavar="NAME", help="In place of RUN: the unfinished runs of this batch.")
+@batch_cost_option
 @run_options
 @host_options
-def command(run: str, restore: bool, program: str | None, **options: Any) -> int:
+def command(run: str | None, **options: Any) -> int:
     """Go on with RUN after a crash, a signal, a stop or a failure; with -m, after its end.
 
     What you do not give comes from the log, the program too, credentials aside.
@@ -24,6 +35,14 @@ def command(run: str, restore: bool, program: str | None, **options: Any) -> int
     Examples:
       playbill resume last
       playbill resume 1225-3f -m "Now add a test for it" --max-cost 5
+      playbill resume --batch night --batch-cost 40 --detach
     """
-    run_options = evolve(program_input(**options), resume=run, restore=restore)
-    return launch(program, run_options, options)
+    many = bool(options["statuses"]) or options["batch"] is not None
+    if many == (run is not None):
+        raise UsageError("Name one run, such as `last`, or choose many with --status or --batch.")
+    run_options = evolve(program_input(**options), resume=run, restore=options["restore"])
+    if many or options["batch_cost"] is not None:
+        from playbill_hosts.cli.resume_many import resume_many
+
+        return resume_many(run_options, options)
+    return launch(options["program"], run_options, options)

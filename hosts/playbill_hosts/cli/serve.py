@@ -8,9 +8,10 @@ import trio
 from attrs import evolve
 
 from playbill_events.store.opening import open_store
+from playbill_hosts.api.ending import write_lines
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import control_timeout_option, run_options, serve_options_of
-from playbill_hosts.terminal.headless import until_signalled, write_lines
+from playbill_hosts.terminal.headless import until_signalled
 from playbill_hosts.web.listener import Listener, hosting
 
 

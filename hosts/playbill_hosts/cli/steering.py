@@ -2,21 +2,21 @@
 
 import trio
 
-from playbill_actors.host.remote import RemoteLink
 from playbill_actors.protocol.frames import Command
 from playbill_actors.runs.listing import is_live
 from playbill_actors.runs.names import user_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.background.link import WakingLink, is_a_workers
 from playbill_hosts.cli.context import home, identity
 
 
 def deliver(store: Store, info: RunInfo, command: Command) -> None:
-    trio.run(RemoteLink(store, info, user_name(), home()).send, command)
+    trio.run(WakingLink(store, info, user_name(), home()).send, command)
 
 
 def what_follows(store: Store, info: RunInfo) -> str:
     """How the run will come to act on what it was sent."""
-    if info.summary.get("batch") is not None and not info.imported:
+    if is_a_workers(info):
         return " A worker goes on with it."
     return "" if is_live(store, info) else f" `{identity().name} resume {info.id}` goes on."

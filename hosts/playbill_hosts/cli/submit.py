@@ -2,33 +2,49 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+from attrs import evolve
 
+from playbill_actors.models.choose import is_priced
+from playbill_actors.runs.names import check_name, new_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_events.store.opening import find_run
 from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.options import program_input, run_options, with_default_model
+from playbill_hosts.cli.options import (
+    batch_cost_option,
+    program_input,
+    run_options,
+    with_default_model,
+)
 from playbill_hosts.fleet import progress
-from playbill_hosts.fleet.access import fleet_store
+from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
-from playbill_projections.text import count
+from playbill_hosts.fleet.submitting import Plan, handover_of, plan, resubmit, run_ids, submit
+from playbill_projections.text import count, printable
 
-if TYPE_CHECKING:
-    from playbill_hosts.fleet.jobs import Queue
-    from playbill_hosts.fleet.submitting import Plan
-
-_NOT_QUEUED = {
+_NOT_ON_A_FLEET = {
     "answers": "Answers may be secrets, so they are not queued. Give --answers to the worker.",
-    "worktree": "A worker makes no worktree. For a clone of its own, give --repo file:///PATH.",
+    "notify": "A notice's URL is a secret, so it is not queued. Give --notify to the worker.",
 }
-_ONLY_NEW = ("program", "repo", "each", "batch", "cron", "folder", "run_id", "values", "tags")
+_ONLY_NEW = (
+    *("program", "repo", "each", "tasks", "batch", "batch_cost"),
+    *("cron", "folder", "run_id", "values", "tags"),
+)
+_BATCHES = {"each", "tasks", "cron", "batch", "batch_cost"}
 
 
 @click.command("submit")
 @click.argument("program", required=False)
+@click.option(
+    "--tasks",
+    type=click.Path(path_type=Path),
+    metavar="FILE|DIR",
+    help="A run and a branch for each task: a Markdown list, lines, or a folder of files.",
+)
 @click.option("--repo", metavar="URL[#REVISION]", help="A git repository for a worker to clone.")
 @click.option(
     "--each",
@@ -37,32 +53,33 @@ _ONLY_NEW = ("program", "repo", "each", "batch", "cron", "folder", "run_id", "va
     help="A run for each line: a folder or a git URL. - is stdin.",
 )
 @click.option("--batch", metavar="NAME", help="Name the batch, or the schedule.")
+@batch_cost_option
 @click.option("--priority", type=click.IntRange(-1000, 1000), help="Higher goes first; default 0.")
 @click.option("--cron", metavar="'M H D M W'", help="Queue at these times (UTC) instead of now.")
 @click.option("--resume", metavar="RUN", multiple=True, help="Queue a run that has stopped.")
 @click.option("--wait", is_flag=True, help="Show progress, then a summary; exit as `run` would.")
+@click.option("--detach", is_flag=True, help="Start at once, ahead of the queue.")
 @run_options
 def command(**options: Any) -> int:
-    """Queue PROGRAM for a fleet's workers, and print the id of each run.
+    """Queue PROGRAM for a worker, and print the id of each run.
 
     \b
     Examples:
+      playbill submit --tasks backlog.md --batch night --until "pytest -q" --batch-cost 20
       playbill submit fix-tests -C some/repo --yes
       playbill submit migrate.toml --each repos.txt --batch spring --wait
       playbill submit audit --repo https://example.com/shop.git --cron '0 2 * * *'
     """
     _check_together(options)
     run_options = program_input(**options)
-    with fleet_store(home()) as store:
-        from playbill_hosts.fleet.jobs import open_queue
-
-        with open_queue(store) as queue:
-            if options["resume"]:
-                ids = _again(queue, run_options, options)
-            elif options["cron"] is not None:
-                return _schedule(queue, run_options, options)
-            else:
-                ids = _now(queue, run_options, options)
+    with open_queue(home()) as queue:
+        store = queue.store
+        if options["resume"]:
+            ids = _again(queue, run_options, options)
+        elif options["cron"] is not None:
+            return _schedule(queue, run_options, options)
+        else:
+            ids = _now(queue, run_options, options)
         print("\n".join(ids), flush=True)
         if not options["wait"]:
             return 0
@@ -75,11 +92,21 @@ def command(**options: Any) -> int:
 
 def _check_together(options: dict[str, Any]) -> None:
     given = {name for name, value in options.items() if value not in (None, False, ())}
-    for name in given & _NOT_QUEUED.keys():
-        raise UsageError(_NOT_QUEUED[name])
+    given |= {"batch_cost"} if options["batch_cost"] is not None else set()
+    for name in () if home().is_local else given & _NOT_ON_A_FLEET.keys():
+        raise UsageError(_NOT_ON_A_FLEET[name])
+    if "worktree" in given and "tasks" not in given:
+        raise UsageError("To give a queued run a worktree and a branch, list its task in --tasks.")
+    if "tasks" in given and given & {"each", "message", "message_file", "cron"}:
+        raise UsageError(
+            "--tasks gives each run its message, once and in one repository. "
+            "Leave out -m, --each and --cron."
+        )
+    if {"detach", "wait"} <= given:
+        raise UsageError("--detach returns at once, and --wait does not. Choose one.")
     if len(given & {"folder", "repo", "each"}) > 1:
         raise UsageError("Name the workspace once: with -C, --repo or --each.")
-    if "run_id" in given and given & {"each", "cron", "batch"}:
+    if "run_id" in given and given & _BATCHES:
         raise UsageError("--run-id names a lone run. Those of a batch are named after --batch.")
     if {"cron", "wait"} <= given:
         raise UsageError("A schedule never ends, so --cron cannot go with --wait.")
@@ -92,10 +119,8 @@ def _check_together(options: dict[str, Any]) -> None:
         raise UsageError("Only one of --each and --message-file can read stdin.")
 
 
-def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
+def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
     """Every run is checked before the first is queued."""
-    from playbill_hosts.fleet.submitting import plan
-
     if options["each"]:
         sources = read_sources(options["each"])
     else:
@@ -103,28 +128,47 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list["Plan"]:
     program = options["program"] or identity().program or "task"
     run_options = with_default_model(run_options)
 
-    def plan_for(source: Source) -> "Plan":
+    def plan_for(source: Source) -> Plan:
         try:
-            return plan(program, run_options, source, options["priority"] or 0, home())
+            made = plan(program, run_options, source, options["priority"] or 0, home())
         except UsageError as error:
             where = f"For {source.workspace}: " * (source is not sources[0])
             raise UsageError(f"{where}{error}") from None
+        queued = evolve(made.queued, batch_cost=options["batch_cost"], detached=options["detach"])
+        return evolve(made, queued=queued)
 
-    return [plan_for(source) for source in sources]
+    if options["tasks"]:
+        from playbill_hosts.fleet.tasks import read_tasks, task_plans
+
+        tasks = read_tasks(options["tasks"])
+        run_options = evolve(run_options, message=tasks[0], worktree=False)
+        plans = task_plans(plan_for(sources[0]), tasks)
+    else:
+        plans = [plan_for(source) for source in sources]
+    _warn(plans, capped=options["batch_cost"] is not None)
+    return plans
+
+
+def _warn(plans: list[Plan], *, capped: bool) -> None:
+    """The person is here now, and will not be when the runs start."""
+    warnings = [note.text for each in plans for note in each.notes if note.level == "warning"]
+    binding = plans[0].settings.binding
+    if capped and binding.model and not is_priced(binding, home()):
+        warnings.append(
+            f"{binding.model} has no known price, so --batch-cost cannot stop these runs unless "
+            "its server reports costs. --max-tokens can."
+        )
+    for text in list(dict.fromkeys(warnings))[: progress.LISTED]:
+        click.echo(f"Warning: {printable(text)}", err=True)
 
 
 def _batch_name(options: dict[str, Any]) -> str:
-    from playbill_actors.runs.names import check_name, new_name
-
     return new_name() if options["batch"] is None else check_name(options["batch"], "a batch", 60)
 
 
-def _now(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill_actors.runs.names import check_name, new_name
-    from playbill_hosts.fleet.submitting import run_ids, submit
-
+def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     plans = _plans(run_options, options)
-    if options["each"] or options["batch"] is not None:
+    if any(options[name] is not None for name in _BATCHES):
         batch = _batch_name(options)
         ids = run_ids(batch, len(plans))
         if progress.members(queue.store, batch) or any(map(queue.store.is_taken, ids)):
@@ -132,29 +176,27 @@ def _now(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> 
     else:
         name = new_name() if run_options.run_id is None else check_name(run_options.run_id)
         batch, ids = "", [name]
-    submit(queue, home(), plans, ids, batch)
+    submit(queue, home(), plans, ids, batch, handover_of(run_options))
     if batch:
         hint = "" if options["wait"] else f" `{identity().name} fleet {batch} --wait` follows it."
         click.echo(f"Queued {count(len(ids), 'run')} as the batch {batch}.{hint}", err=True)
     return ids
 
 
-def _again(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
-    from playbill_hosts.fleet.submitting import resubmit
-
+def _again(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
     for info in runs:
         resubmit(queue, home(), info, run_options, options["priority"])
     return [info.id for info in runs]
 
 
-def _schedule(queue: "Queue", run_options: ProgramInput, options: dict[str, Any]) -> int:
+def _schedule(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> int:
     from playbill_actors.triggers.timers import first_tick
     from playbill_hosts.fleet.schedules import schedule
 
     first = first_tick(datetime.now(UTC), "UTC", options["cron"], None, None)
     name, plans = _batch_name(options), _plans(run_options, options)
-    schedule(queue.store, name, options["cron"], plans)
+    schedule(queue.store, home(), name, options["cron"], plans, handover_of(run_options))
     print(
         f"Scheduled {name}: {count(len(plans), 'run')}, first at {first:%Y-%m-%d %H:%M} UTC. "
         f"`{identity().name} fleet {name} --cancel` ends it."

@@ -3,22 +3,32 @@
 import math
 import os
 import socket
-import sys
-from datetime import datetime
 from pathlib import Path
 
 import click
 
+from playbill_actors.runs.options import ProgramInput
 from playbill_events.signing import signing_key
+from playbill_hosts.background.desk import Desk
+from playbill_hosts.background.handover import SLOTS
+from playbill_hosts.background.registry import Card, Registry, our_release
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import read_answers
-from playbill_hosts.fleet.access import fleet_store
+from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.attending import Attendant
+from playbill_hosts.fleet.local.service import unit
+from playbill_hosts.fleet.local.worker import LocalWorker
+from playbill_hosts.notices.urls import check_urls, urls_of
 from playbill_projections.text import one_line
 
 
 @click.command("worker")
 @click.option(
-    "--concurrency", type=click.IntRange(1, 1000), default=4, metavar="N", help="Runs at a time; 4."
+    "--concurrency",
+    type=click.IntRange(1, 1000),
+    default=SLOTS,
+    metavar="N",
+    help=f"Runs at a time; {SLOTS}.",
 )
 @click.option("--drain", is_flag=True, help="Exit once no run is queued or running.")
 @click.option("--tidy", is_flag=True, help="Delete a run's clone once the run has succeeded.")
@@ -29,28 +39,42 @@ from playbill_projections.text import one_line
     metavar="FILE",
     help="Scripted answers for every run, JSON or TOML.",
 )
+@click.option("--notify", metavar="URL", multiple=True, help="An Apprise URL to send notices to.")
+@click.option("--systemd", is_flag=True, help="Only print a user unit that starts a worker.")
 def command(
-    concurrency: int, drain: bool, tidy: bool, machine: str | None, answers: Path | None
+    concurrency: int,
+    drain: bool,
+    tidy: bool,
+    machine: str | None,
+    answers: Path | None,
+    notify: tuple[str, ...],
+    systemd: bool,
 ) -> None:
-    """Take queued runs, with this machine's keys. SIGTERM or ctrl+c hands them back.
+    """Take queued runs. SIGTERM or ctrl+c hands them back.
+
+    On the local store one starts by itself whenever work is queued. On PostgreSQL, start one on
+    each machine; it uses that machine's keys.
 
     \b
     Example:
       PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
     """
+    if systemd:
+        print(unit(home(), os.environ), end="")
+        return
     signing_key(home().data, os.environ)
+    check_urls(urls_of(ProgramInput(home=home(), notify=notify)), home(), os.environ)
     scripted = read_answers(answers) if answers else {}
     name = one_line(machine or socket.gethostname())
-    with fleet_store(home()) as store:
-        from playbill_hosts.api.abort import AbortSignal
-        from playbill_hosts.fleet.attending import Attendant
-        from playbill_hosts.fleet.jobs import open_queue
-        from playbill_hosts.fleet.worker import work
-        from playbill_hosts.terminal.headless import write_lines
+    with open_queue(home(), patience=math.inf) as queue:
+        if not home().is_local:
+            from playbill_hosts.fleet.postgres.worker import work
 
-        def say(text: str) -> None:
-            write_lines(sys.stdout, [f"{datetime.now():%H:%M:%S} {one_line(text, 400)}"])
-
-        with open_queue(store, patience=math.inf) as queue:
-            attendant = Attendant(queue, home(), name, AbortSignal(), say, scripted, tidy)
-            work(attendant, concurrency, drain=drain)
+            work(Attendant(queue, home(), name, scripted, tidy, notify), concurrency, drain=drain)
+            return
+        registry = Registry(home().store)
+        own, listener = registry.listen()
+        registry.show(card := Card(own, f"{name}:{os.getpid()}", concurrency, our_release()))
+        desk = Desk(registry, card, listener)
+        attendant = Attendant(queue, home(), name, scripted, tidy, notify, desk)
+        LocalWorker(attendant, desk, "drained" if drain else "stopped").work()

@@ -1,1 +1,1 @@
-"""Many workers on one PostgreSQL store. The log says what is to be done; jobs only point at it."""
+"""Runs that are queued, and the workers that take them. The log says what is to be done."""

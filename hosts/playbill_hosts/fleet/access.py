@@ -1,4 +1,4 @@
-"""The way from a command to the fleet. It imports nothing of the extra until it is needed."""
+"""Opens a store's queue. Nothing of the fleet extra is imported until it is needed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, cast
 from playbill_actors.config.home import Home
 from playbill_events.errors import UsageError
 from playbill_events.store.opening import open_store
+from playbill_hosts.fleet.queue import Queue
 
 if TYPE_CHECKING:
     from playbill_events.store.postgres import PostgresStore
 
 
 @contextmanager
-def fleet_store(home: Home) -> Iterator["PostgresStore"]:
-    if not home.store.startswith(("postgresql://", "postgres://")):
-        raise UsageError(
-            "A fleet shares a PostgreSQL store. Set PLAYBILL_STORE=postgresql://USER@HOST/DATABASE."
-        )
-    if not find_spec("procrastinate"):
+def open_queue(home: Home, patience: float | None = None) -> Iterator[Queue]:
+    """`patience` is how many seconds a database may be away."""
+    if not (home.is_local or find_spec("procrastinate")):
         raise UsageError("This needs the fleet extra: in Playbill's clone, pip install '.[fleet]'.")
     with open_store(home.store) as store:
-        yield cast("PostgresStore", store)
+        if home.is_local:
+            yield Queue(store)
+            return
+        from playbill_hosts.fleet.postgres.jobs import open_jobs
+
+        with open_jobs(cast("PostgresStore", store), patience) as queue:
+            yield queue

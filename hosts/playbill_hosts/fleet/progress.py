@@ -3,24 +3,19 @@
 import sys
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.store.base import Store
-from playbill_hosts.fleet.status import BATCH, Tally, survey
+from playbill_hosts.fleet.status import Tally, survey
 from playbill_projections.text import count, money, one_line, some_names
-
-if TYPE_CHECKING:
-    from playbill_events.store.postgres import PostgresStore
 
 LISTED = 20
 
 
-def members(store: "PostgresStore", batch: str) -> list[str]:
+def members(store: Store, batch: str) -> list[str]:
     """The uids of a batch's runs."""
-    found = store.query(f"SELECT uid FROM runs WHERE imported = 0 AND {BATCH} = ?", batch)
-    return [uid for (uid,) in found]
+    return [info.uid for info in store.batch(batch)]
 
 
 def summaries(store: Store, uids: list[str]) -> list[dict[str, Json]]:
@@ -33,7 +28,7 @@ def tally_of(runs: list[dict[str, Json]]) -> Tally:
     return Tally("", statuses, tokens, sum(run["usage"]["cost"] for run in runs))
 
 
-def follow(store: "PostgresStore", uids: list[str]) -> None:
+def follow(store: Store, uids: list[str]) -> None:
     """Show progress on stderr until no run is queued or running: a bar, or a line a change."""
     live, shown = sys.stderr.isatty(), ""
     try:

@@ -1,7 +1,6 @@
-"""The fleet as it stands, added up by the database from the catalogue's summaries."""
+"""The queue as it stands, added up from the catalogue's summaries."""
 
 from collections import Counter
-from typing import TYPE_CHECKING, cast
 
 from attrs import Factory, define, frozen
 
@@ -9,27 +8,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.sqlite import SqliteStore
 from playbill_projections.text import count, money
 
-if TYPE_CHECKING:
-    from playbill_events.store.postgres import PostgresStore
-
-WORKER = "worker "
-"""A worker holds a lease named by this, its slots, a random word and its name."""
-
 SHOWN_BATCHES = 4
-
-
-def _field(name: str, value: str) -> str:
-    # As text, since PostgreSQL's JSON types refuse a \u0000 anywhere in the summary.
-    return f"""substring(summary FROM '"{name}": *{value}')"""
-
-
-STATUS, BATCH = _field("status", '"([a-z]+)"'), _field("batch", '"([^"]*)"')
-"""SQL for a row of `runs`. The batch is NULL if it was never queued, and empty for a lone run."""
-
-_COST, _INPUT, _OUTPUT = (
-    f"sum({_field(name, '([0-9.e+-]+)')}::float8)"
-    for name in ("cost", "input_tokens", "output_tokens")
-)
 
 
 @define
@@ -88,18 +67,20 @@ class FleetStatus:
     schedules: list[ScheduleStatus]
 
 
-def survey(store: "PostgresStore") -> FleetStatus:
-    from playbill_events.store.postgres_leases import LIVE
+def schedules_of(store: Store) -> list[ScheduleStatus]:
+    listed = "SELECT name, cron, runs FROM schedules ORDER BY 1"
+    found = store.query(listed) if store.has_table("schedules") else ()
+    return [ScheduleStatus(*row) for row in found]
+
+
+def survey(store: Store) -> FleetStatus:
+    if isinstance(store, SqliteStore):
+        from playbill_hosts.fleet.sqlite_catalogue import shares, workers
+    else:
+        from playbill_hosts.fleet.postgres_catalogue import shares, workers
 
     total, batches = Tally(), dict[str, Tally]()
-    if not store.has_table("schedules"):
-        return FleetStatus(total, [], [], [])
-    held = f"SELECT uid FROM leases WHERE {LIVE}"
-    for batch, status, live, runs, cost, tokens in store.query(
-        f"SELECT {BATCH}, {STATUS}, uid IN ({held}), count(*), {_COST}, {_INPUT} + {_OUTPUT}"
-        f" FROM runs WHERE imported = 0 AND {BATCH} IS NOT NULL"
-        " GROUP BY 1, 2, 3 ORDER BY max(created) DESC"
-    ):
+    for batch, status, live, runs, cost, tokens in shares(store):
         if status in ("queued", "running"):
             status = "running" if live else "queued"
         for tally in (total, batches.setdefault(batch, Tally(batch))):
@@ -107,24 +88,17 @@ def survey(store: "PostgresStore") -> FleetStatus:
             tally.tokens += int(tokens or 0)
             tally.cost += cost or 0.0
     batches.pop("", None)
-    names = store.query(f"{held} AND starts_with(uid, ?)", WORKER)
-    words = (name.split(" ", 3) for (name,) in names)
     return FleetStatus(
         total,
         sorted(batches.values(), key=lambda tally: not tally.busy),
-        sorted((Worker(word[3], int(word[1])) for word in words), key=lambda each: each.name),
-        [
-            ScheduleStatus(*row)
-            for row in store.query("SELECT name, cron, runs FROM schedules ORDER BY 1")
-        ],
+        [Worker(*each) for each in sorted(workers(store))],
+        schedules_of(store),
     )
 
 
 def glance(store: Store) -> list[tuple[str, str]]:
-    """Labels and values for a small panel; none for a store that has no fleet."""
-    if isinstance(store, SqliteStore):
-        return []
-    fleet = survey(cast("PostgresStore", store))
+    """Labels and values for a small panel; none for a store in which nothing was queued."""
+    fleet = survey(store)
     if not (fleet.total.runs or fleet.workers or fleet.schedules):
         return []
     shown = fleet.batches[:SHOWN_BATCHES]

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import trio
@@ -9,6 +11,7 @@ from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
+from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
@@ -17,6 +20,7 @@ from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.until import with_until
+from playbill_actors.runs.variables import with_variables
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
@@ -30,9 +34,14 @@ from playbill_events.settings import Settings
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.fleet.jobs import Queue
+from playbill_hosts.background.handover import Handover, handing
+from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, source_of
+from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
+
+AT_ONCE = 200
+"""So many new runs share a commit."""
 
 
 @frozen
@@ -49,7 +58,7 @@ class Plan:
 
 
 def plan(program: str, options: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
-    """Raises UsageError. A model that nothing here names is left for the worker to choose."""
+    """Raises UsageError. On a fleet, a model that nothing here names is the worker's to choose."""
     folder = Path(source.workspace)
     if not folder.is_absolute():
         folder = home.data / "not cloned yet"
@@ -58,7 +67,11 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     finder = ProgramFinder(folder, home, settings.trusted)
     loaded = load_program(program, finder, KINDS, options.values, options.message)
     settings = with_until(settings, options, loaded, resolver.notes)
-    if settings.binding.model:
+    if home.is_local:
+        settings = resolver.with_model_for(settings, loaded, check_key=True)
+        settings = evolve(settings, addresses=addresses_in(os.environ))
+        settings = with_variables(settings, loaded, os.environ, home)
+    elif settings.binding.model:
         settings = resolver.with_model(settings, needed=False)
     made = Plan(
         evolve(settings, workspace=source.workspace),
@@ -81,21 +94,43 @@ def run_ids(batch: str, runs: int) -> list[str]:
     return [f"{batch}-{number:0{len(str(runs))}}" for number in range(1, runs + 1)]
 
 
-def submit(queue: Queue, home: Home, plans: Sequence[Plan], ids: Sequence[str], batch: str) -> None:
+def handover_of(options: ProgramInput) -> Handover:
+    """What a local worker needs of this process to work on a run with these options."""
+    environ = os.environ if options.environ is None else options.environ
+    return Handover(with_urls(environ, options.notify), dict(options.answers))
+
+
+def submit(
+    queue: Queue,
+    home: Home,
+    plans: Sequence[Plan],
+    ids: Sequence[str],
+    batch: str,
+    handover: Handover,
+) -> None:
     """Log each run, then give it a job. If we die between the two, upkeep gives it one."""
-
-    async def submit_all() -> None:
-        for each, run_id in zip(plans, ids, strict=True):
-            info = await _log(queue.store, home, each, run_id, batch)
-            queue.defer(info, each.queued.priority)
-
     signing_key(home.data, os.environ)
-    trio.run(submit_all)
+    uids = [new_id() for _ in plans]
+    logs = map(partial(_log, queue.store, home, batch), plans, ids, uids)
+
+    async def commit(journals: Sequence[Journal]) -> None:
+        async with trio.open_nursery() as nursery:
+            for journal in journals:
+                nursery.start_soon(journal.flush)
+
+    with handing(home, uids, handover):
+        while journals := list(islice(logs, AT_ONCE)):
+            try:
+                trio.run(commit, journals)
+            except ExceptionGroup as group:
+                raise group.exceptions[0] from None
+            for journal in journals:
+                queue.defer(journal.info, journal.run.queued or RunQueued())
 
 
-async def _log(store: Store, home: Home, plan: Plan, run_id: str, batch: str) -> RunInfo:
+def _log(store: Store, home: Home, batch: str, plan: Plan, run_id: str, uid: str) -> Journal:
     # No lease is needed: the run is unknown to others until its one commit is made.
-    run, info = RunState(), RunInfo(new_id(), run_id, plan.settings.workspace, "", 0, {})
+    run, info = RunState(), RunInfo(uid, run_id, plan.settings.workspace, "", 0, {})
     journal = Journal(store, info, run, run.evolve, Secrets(), creates=True)
     tags = tuple(dict.fromkeys((*plan.tags, batch) if batch else plan.tags))
     name, settings = plan.program.name, plan.settings
@@ -106,21 +141,28 @@ async def _log(store: Store, home: Home, plan: Plan, run_id: str, batch: str) ->
     journal.append(PROGRAM, plan.program)
     journal.append(HOST, evolve(plan.queued, batch=batch))
     sign(journal, home, os.environ)
-    await journal.flush()
-    return journal.info
+    return journal
 
 
 def resubmit(
-    queue: Queue, home: Home, info: RunInfo, options: ProgramInput, priority: int | None
+    queue: Queue,
+    home: Home,
+    info: RunInfo,
+    options: ProgramInput,
+    priority: int | None = None,
+    batch_cost: float | None = None,
 ) -> None:
-    """Queue a run that has stopped, with the options on top of its own settings."""
+    """Queue a run that has stopped, with the options on top of its own settings.
+
+    On the local store it gets this process's environment, if that is like its own.
+    """
     if info.imported:
         raise UsageError(
             f"Run {info.id} was imported, so its settings carry no authority on a worker. "
             f"`playbill resume {info.id}` goes on with it here."
         )
 
-    async def log() -> tuple[RunInfo, int]:
+    async def log() -> tuple[RunInfo, RunQueued]:
         async with amend(queue.store, info, home) as journal:
             run, resolver = journal.run, SettingsResolver(options, home, os.environ)
             folder = Path(run.settings.workspace)
@@ -143,11 +185,12 @@ def resubmit(
                 )
             queued = run.queued or RunQueued(source_of(str(folder), Path()).remote)
             queued = queued if priority is None else evolve(queued, priority=priority)
-            journal.append(HOST, queued)
-        return journal.info, queued.priority
+            queued = queued if batch_cost is None else evolve(queued, batch_cost=batch_cost)
+            journal.append(HOST, queued := evolve(queued, not_before=""))
+        return journal.info, queued
 
-    logged, chosen = trio.run(log)
+    with handing(home, [info.uid], handover_of(options)):
+        logged, queued = trio.run(log)
     # A job that is still waiting has the old priority.
-    waiting = "DELETE FROM procrastinate_jobs WHERE queueing_lock = ? AND status <> 'doing'"
-    queue.store.query(waiting, info.uid)
-    queue.defer(logged, chosen)
+    queue.withdraw(info)
+    queue.defer(logged, queued)

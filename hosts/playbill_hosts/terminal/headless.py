@@ -3,9 +3,9 @@
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any, TextIO
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
 
 import trio
 
@@ -15,21 +15,10 @@ from playbill_events.base import Record
 from playbill_events.codec import record_json
 from playbill_events.errors import PlaybillError, exit_code_of
 from playbill_hosts.api.abort import AbortSignal
-from playbill_hosts.api.ending import wait_for_no_reader
+from playbill_hosts.api.ending import wait_for_no_reader, write_lines
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
 from playbill_hosts.terminal.plain_log import PlainLog, closing
-
-
-def write_lines(stream: TextIO, lines: Iterable[str]) -> None:
-    """A reader that has gone must not stop a run, so from then on the lines go nowhere."""
-    if text := "".join(f"{line}\n" for line in lines):
-        try:
-            stream.write(text)
-            stream.flush()
-        except OSError:
-            with suppress(OSError), open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @asynccontextmanager

@@ -32,13 +32,13 @@ def connect(url):
 
 
 def test_those_who_come_first_together_make_one_schema(url):
-    from playbill_hosts.fleet.jobs import open_queue
+    from playbill_hosts.fleet.postgres.jobs import open_jobs
 
     together = threading.Barrier(6)
 
     def arrive(_):
         together.wait()
-        with connect(url) as store, open_queue(store):
+        with connect(url) as store, open_jobs(store):
             store.commit(Stream().batch("here"))
 
     with ThreadPoolExecutor(6) as pool:

@@ -2,11 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.fleet import Fleet
+from tests.support.fleet import Fleet, LocalFleet
 from tests.support.postgres import server
 
 
-@pytest.fixture
-def fleet(cli):
-    with closing(Fleet(cli, server().new_database())) as made:
+@pytest.fixture(params=["postgres", "sqlite"])
+def fleet(cli, request):
+    made = LocalFleet(cli) if request.param == "sqlite" else Fleet(cli, server().new_database())
+    with closing(made):
         yield made

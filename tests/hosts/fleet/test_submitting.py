@@ -11,6 +11,7 @@ from playbill_hosts.fleet.sources import Source, read_sources
 from playbill_hosts.fleet.status import glance
 from tests.support.browser import browser, page  # noqa: F401
 from tests.support.cli import tool, until
+from tests.support.fleet import on_postgres
 from tests.support.folders import git, repository
 from tests.support.model_server import ModelServer
 from tests.support.postgres import sql
@@ -69,6 +70,7 @@ def test_higher_priority_goes_first_and_a_cancelled_run_never_starts(cli, fleet)
     assert fleet.summary("never")["status"] == "aborted"
 
 
+@on_postgres
 def test_the_key_and_the_model_are_the_workers_and_no_secret_is_stored(cli, fleet):
     ours, theirs = "sk-of-the-submitter-0001", "sk-of-the-worker-0002"
     (run,) = fleet.submit("-m", f"Hello {ours}", env={"OPENAI_API_KEY": ours})
@@ -89,7 +91,7 @@ def test_a_waiting_run_holds_no_worker_and_an_answer_or_a_message_queues_it(cli,
     fleet.reaches(other, "success")
     assert ("Waiting", "1 run for a person") in glance(fleet.store)
 
-    elsewhere = {"PLAYBILL_HOME": str(cli.root / "laptop")}
+    elsewhere = {"PLAYBILL_HOME": str(cli.root / "laptop")} if fleet.url else {}
     assert "A worker goes on" in cli("answer", gated, "ship=true", env=elsewhere).stdout
     cli("send", other, "Again.", env=elsewhere)
     fleet.reaches(gated, "success")
@@ -151,6 +153,7 @@ def test_a_schedules_name_stands_for_its_latest_batch(cli, fleet):
     assert fleet.view()["schedules"] == [] and fleet.busy() == 3
 
 
+@on_postgres
 def test_a_queued_run_from_a_bundle_is_never_taken(cli, fleet):
     from tests.support.postgres import server
 
@@ -175,7 +178,7 @@ def test_the_web_client_shows_the_fleet_and_its_answer_goes_to_a_worker(cli, fle
     page.goto(cli.start("serve", "--port", 0).stdout.readline().strip() + f"#/runs/{run}")
     panel = page.get_by_label("Fleet")
     panel.get_by_text("1 run for a person").wait_for()
-    assert "1, with 4 slots" in panel.inner_text()
+    assert f"{len(cli.workers()) or 1}, with 4 slots" in panel.inner_text()
     page.get_by_role("button", name="Approve").click()
     panel.get_by_text("1/1 done").wait_for()
     assert panel.get_by_role("progressbar").evaluate("bar => bar.position") == 1
@@ -191,7 +194,8 @@ def test_the_web_client_shows_the_fleet_and_its_answer_goes_to_a_worker(cli, fle
         (["--batch", "a b"], "cannot be a batch"),
         (["--each", "list"], "list, line 2: absent is neither"),
         (["--repo", "https://me:hunter2@example.com/a.git"], "holds a login"),
-        (["--answers", "list"], "Give --answers to the worker"),
+        (["--batch-cost", "nan"], "must be a number"),
+        (["--tasks", "list"], "Leave out -m"),
     ],
 )
 def test_bad_input_queues_nothing(cli, fleet, arguments, complaint):
@@ -199,6 +203,14 @@ def test_bad_input_queues_nothing(cli, fleet, arguments, complaint):
     said = cli("submit", "-m", "Hello.", *arguments, code=2).stderr
     assert complaint in said and "hunter2" not in said
     assert fleet.store.runs() == []
+
+
+@on_postgres
+@pytest.mark.parametrize("option", [["--answers", "a.toml"], ["--notify", "json://127.0.0.1:9/"]])
+def test_a_secret_is_not_queued_for_a_fleet(cli, fleet, option):
+    cli.write("a.toml", "ship = true")
+    said = cli("submit", "-m", "Hello.", *option, code=2).stderr
+    assert f"Give {option[0]} to the worker" in said and fleet.store.runs() == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -225,15 +237,16 @@ def test_a_login_in_a_folders_origin_is_left_behind(tmp_path):
     assert read_sources(tmp_path / "list")[0].remote == f"https://example.com/app.git#{head}:sub/"
 
 
-def test_without_postgresql_or_the_extra_the_commands_say_what_they_need(cli):
-    assert "PLAYBILL_STORE" in cli("worker", code=2).stderr
+def test_only_postgresql_needs_the_extra(cli):
     script = (
         "import sys; sys.modules.update(psycopg=None, procrastinate=None)\n"
         "import playbill_hosts.cli.fleet, playbill_hosts.cli.worker\n"
-        "from playbill_hosts.cli.entry import main; main(arguments=['submit'])"
+        "from playbill_hosts.cli.entry import main; main(arguments=sys.argv[1:])"
     )
+    command = [sys.executable, "-c", script]
+    subprocess.run([*command, "worker", "--drain"], env=cli.env, check=True, capture_output=True)
     env = cli.env | {"PLAYBILL_STORE": f"postgresql:///db?host={cli.root}"}
-    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    done = subprocess.run([*command, "submit"], env=env, capture_output=True, text=True)
     assert done.returncode == 2 and "pip install '.[fleet]'" in done.stderr
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from playbill_hosts.fleet.jobs import TRIES
+from playbill_hosts.fleet.queue import TRIES
 from tests.support.cli import PATIENCE, until
-from tests.support.fleet import storm
+from tests.support.fleet import on_postgres, storm
 from tests.support.folders import git, repository
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.postgres import server, sql
@@ -54,6 +54,7 @@ def test_the_next_worker_rebuilds_the_files_at_the_runs_revision(cli, fleet, mod
     assert not cli.events(run, "input.received")
 
 
+@on_postgres
 def test_a_paused_worker_is_overtaken_and_adds_nothing_when_it_wakes(cli, fleet, model):
     sleeper, (run,) = fleet.worker(), fleet.submit(*model.options)
     model.wait_for(2)
@@ -105,6 +106,7 @@ def test_a_run_that_keeps_killing_workers_is_failed(cli, fleet):
     assert len(cli.events(run, "command.started")) == TRIES
 
 
+@on_postgres
 def test_a_run_whose_job_was_never_made_is_found(cli, fleet):
     (run,) = fleet.submit("-m", "Hello.", "--model", cli.script(["Hi."]))
     sql(fleet.url, "SET search_path = playbill; DELETE FROM procrastinate_jobs")
@@ -113,6 +115,7 @@ def test_a_run_whose_job_was_never_made_is_found(cli, fleet):
     cli.wait_for("run.finished", run)
 
 
+@on_postgres
 def test_a_worker_and_its_run_go_on_through_a_restart_of_the_database(cli, fleet, model):
     worker, (run,) = fleet.worker(), fleet.submit(*model.options)
     model.wait_for(2)

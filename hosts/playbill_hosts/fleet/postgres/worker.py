@@ -7,18 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-from procrastinate import JobContext, RetryStrategy
+from procrastinate import App, JobContext, RetryStrategy
 from procrastinate.worker import Worker
 
 from playbill_events.run import HANDED_BACK
 from playbill_hosts.api.ending import wait_for_no_reader
-from playbill_hosts.fleet import schedules, upkeep
+from playbill_hosts.background.handover import Handover
+from playbill_hosts.fleet import schedules
 from playbill_hosts.fleet.attending import Attendant
-from playbill_hosts.fleet.jobs import ATTEND, FIRE, MEND, RUNS, TRIES, UPKEEP
-from playbill_hosts.fleet.status import WORKER, survey
-
-LEAVING_SECONDS = 20
-"""How long a worker tries to hand its runs back. After that they are taken over as from a crash."""
+from playbill_hosts.fleet.postgres import upkeep
+from playbill_hosts.fleet.postgres.jobs import ATTEND, FIRE, MEND, RUNS, UPKEEP, Jobs
+from playbill_hosts.fleet.postgres_catalogue import WORKER
+from playbill_hosts.fleet.queue import TRIES
+from playbill_hosts.fleet.status import schedules_of, survey
 
 _OPTIONS: dict[str, Any] = {
     "install_signal_handlers": False,
@@ -33,42 +34,45 @@ _OPTIONS: dict[str, Any] = {
 
 def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
     """Take runs until a signal comes, or with `drain`, until none is queued or running."""
-    _register_tasks(attendant)
+    assert isinstance(queue := attendant.queue, Jobs)
+    _register_tasks(attendant, queue)
     name = f"{WORKER}{concurrency} {os.urandom(4).hex()} {attendant.machine}:{os.getpid()}"
     with ExitStack() as stack:
         # A lease, so that the list of workers is as true as the list of runs.
         if presence := attendant.queue.store.acquire(name):
             stack.callback(presence.release)
-        asyncio.run(_serve(attendant, concurrency, drain))
+        asyncio.run(_serve(attendant, queue.app, concurrency, drain))
 
 
-def _register_tasks(attendant: Attendant) -> None:
-    queue, home, app = attendant.queue, attendant.home, attendant.queue.app
+def _register_tasks(attendant: Attendant, queue: Jobs) -> None:
+    home, app = attendant.home, queue.app
     retry = RetryStrategy(max_attempts=TRIES, wait=2)
 
     @app.task(name=ATTEND, queue=RUNS, pass_context=True, retry=retry)
-    def attend(context: JobContext, uid: str) -> None:
+    def attend(context: JobContext, uid: str, head: int = 0) -> None:
         attendant.attend(uid, context.job.attempts)
 
     @app.task(name=FIRE, queue=UPKEEP, retry=retry)
     def fire(timestamp: int, name: str) -> None:
-        schedules.fire(queue, home, name, timestamp)
+        schedules.fire(queue, home, name, timestamp, Handover({}))
 
     @app.periodic(cron=upkeep.EVERY)
     @app.task(name=MEND, queue=UPKEEP, queueing_lock=MEND)
     async def mend(timestamp: int) -> None:
         try:
             await asyncio.to_thread(upkeep.mend, queue, home)
-            listed = await asyncio.to_thread(queue.store.query, "SELECT name, cron FROM schedules")
-            await schedules.defer_due(queue, listed)
+            # Not by procrastinate's own clock, which reads cron lines in another dialect.
+            for name, due in schedules.due_now(await asyncio.to_thread(schedules_of, queue.store)):
+                job = app.configure_task(FIRE, task_kwargs={"name": name, "timestamp": due})
+                await app.job_manager.defer_periodic_job(job.job, name, due)
             if timestamp % 600 == 0:
                 await upkeep.forget_old(queue)
         except Exception as error:
             attendant.say(f"Upkeep failed, and is tried again: {error}")
 
 
-async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
-    loop, app, stopping = asyncio.get_running_loop(), attendant.queue.app, attendant.stopping
+async def _serve(attendant: Attendant, app: App, concurrency: int, drain: bool) -> None:
+    loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(concurrency + 16))
     workers: list[Any] = [
         Worker(app, [RUNS], concurrency=concurrency, **_OPTIONS),
@@ -76,15 +80,12 @@ async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
     ]
 
     def stop() -> None:
-        stopping.abort(HANDED_BACK)
+        attendant.stopping.abort(HANDED_BACK)
         for worker in workers:
             worker.stop()
 
     def on_signal(number: int) -> None:
-        if stopping.aborted:
-            os._exit(128 + number)
-        attendant.say("Stopping: runs are handed back.")
-        loop.call_later(LEAVING_SECONDS, os._exit, 128 + number)
+        attendant.leave(number)
         stop()
 
     async def stop_when_idle() -> None:
@@ -98,9 +99,7 @@ async def _serve(attendant: Attendant, concurrency: int, drain: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, on_signal, number)
         wait_for_no_reader(number)
-    attendant.say(
-        f"Worker {os.getpid()} takes {concurrency} at a time from {attendant.queue.store.name}."
-    )
+    attendant.announce(concurrency)
     if drain:
         running.append(asyncio.create_task(stop_when_idle()))
     await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)

@@ -8,18 +8,18 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import trio
+from attrs import evolve
 from procrastinate.exceptions import UniqueViolation
 
 from playbill_actors.config.home import Home
-from playbill_actors.host.remote import log_inbox
-from playbill_actors.runs.holding import amend
 from playbill_actors.runs.listing import fold_run, summary_of
+from playbill_events.base import timestamp
 from playbill_events.errors import PlaybillError
 from playbill_events.store.postgres_leases import LIVE
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.fleet.jobs import ATTEND, FIRE, MEND, URGENT, Queue
-from playbill_hosts.fleet.status import BATCH, STATUS
+from playbill_hosts.fleet.letters import log_stray_letters
+from playbill_hosts.fleet.postgres.jobs import ATTEND, FIRE, MEND, URGENT, Jobs
+from playbill_hosts.fleet.postgres_catalogue import BATCH, STATUS, UPDATED, WAKES_AT
 
 EVERY = "* * * * * */2"
 """Every two seconds: this line alone is read by procrastinate, which has the seconds last."""
@@ -35,19 +35,21 @@ _ABANDONED = (
     " AND type = 'started' AND at > now() - make_interval(secs => ?))"
     " AND " + _UNHELD.format("job.queueing_lock")
 )
+_WAKES = f"{WAKES_AT} > {UPDATED} AND {WAKES_AT} <= ?"
 _JOBLESS = (
     f"SELECT uid FROM runs WHERE imported = 0 AND (summary = '{{}}' OR"
-    f" ({STATUS} IN ('queued', 'running') AND {BATCH} IS NOT NULL))"
+    f" (({STATUS} IN ('queued', 'running') OR ({STATUS} = 'waiting' AND {_WAKES}))"
+    f" AND {BATCH} IS NOT NULL))"
     " AND NOT EXISTS (SELECT 1 FROM procrastinate_jobs WHERE queueing_lock = uid)"
     f" AND {_UNHELD.format('runs.uid')} ORDER BY created"
 )
-_UNREAD = (
-    f"SELECT uid FROM runs WHERE uid IN (SELECT uid FROM inbox) AND {BATCH} IS NOT NULL"
-    f" AND {_UNHELD.format('runs.uid')}"
+_OVERTAKEN = (
+    "DELETE FROM procrastinate_jobs WHERE status = 'todo' AND (args->>'head')::bigint <>"
+    " (SELECT head FROM runs WHERE uid = queueing_lock)"
 )
 
 
-def mend(queue: Queue, home: Home) -> None:
+def mend(queue: Jobs, home: Home) -> None:
     store = queue.store
     # A job gets a moment in which to take its run's lease.
     for job, attempts in store.query(_ABANDONED, ATTEND, 3):
@@ -55,17 +57,14 @@ def mend(queue: Queue, home: Home) -> None:
     for task in (FIRE, MEND):
         for job, _ in store.query(_ABANDONED, task, 60):
             _retry(queue, job, None)
-    for (uid,) in store.query(_UNREAD):
-        # Its sender went away before it could log the letter itself.
-        if info := store.run(uid):
-            with suppress(PlaybillError):
-                trio.run(_read_letters, queue, info, home)
-    for (uid,) in store.query(_JOBLESS):
+    log_stray_letters(store, home)
+    store.query(_OVERTAKEN)
+    for (uid,) in store.query(_JOBLESS, timestamp(datetime.now(UTC))[:19]):
         with suppress(PlaybillError):
             _give_job(queue, store.run(uid))
 
 
-async def forget_old(queue: Queue) -> None:
+async def forget_old(queue: Jobs) -> None:
     """A failed job keeps its run out of the queue, so that a log beyond repair rests an hour."""
     await queue.app.job_manager.delete_old_jobs(nb_hours=1, include_failed=True)
     await asyncio.to_thread(
@@ -74,7 +73,7 @@ async def forget_old(queue: Queue) -> None:
     )
 
 
-def _retry(queue: Queue, job: int, lock: str | None) -> None:
+def _retry(queue: Jobs, job: int, lock: str | None) -> None:
     jobs = queue.app.job_manager
     try:
         # A time in the past, because our clock may be ahead of the server's.
@@ -83,14 +82,12 @@ def _retry(queue: Queue, job: int, lock: str | None) -> None:
         queue.store.query("DELETE FROM procrastinate_jobs WHERE id = ?", job)
 
 
-def _give_job(queue: Queue, info: RunInfo | None) -> None:
+def _give_job(queue: Jobs, info: RunInfo | None) -> None:
     if info is None:
         return
-    status = summary_of(queue.store, info)["status"]
-    if status in ("queued", "crashed") and (queued := fold_run(queue.store, info).queued):
-        queue.defer(info, URGENT if status == "crashed" else queued.priority)
-
-
-async def _read_letters(queue: Queue, info: RunInfo, home: Home) -> None:
-    async with amend(queue.store, info, home) as journal:
-        await log_inbox(journal)
+    summary = summary_of(queue.store, info)
+    if summary["status"] in ("queued", "crashed", "waiting"):
+        run = fold_run(queue.store, info)
+        if run.queued and run.due_at is not None:
+            begun = run.status == "running" or run.wakes_at is not None
+            queue.defer(evolve(info, summary=summary), run.queued, urgent=begun)

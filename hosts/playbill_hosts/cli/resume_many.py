@@ -1,0 +1,120 @@
+"""`resume --status` and `resume --batch`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve
+
+from playbill_actors.agent.batch_cost import OPTION
+from playbill_actors.runs.listing import status_of
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.errors import PlaybillError, RunHeld, UsageError
+from playbill_events.store.base import Store
+from playbill_events.store.opening import find_run
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.background.handover import handing
+from playbill_hosts.background.link import is_a_workers
+from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.filters import Filters, select_runs
+from playbill_hosts.fleet import progress
+from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.queue import Queue
+from playbill_hosts.fleet.submitting import handover_of, resubmit
+from playbill_hosts.terminal.headless import run_headless
+from playbill_projections.text import count, one_line
+
+_UNFINISHED = ("failed", "aborted", "waiting", "queued", "crashed")
+_FOR_ONE = {
+    **{"restore": "--restore", "program": "--program", "folder": "-C", "run_id": "--run-id"},
+    **{"values": "--set", "worktree": "--worktree", "no_tui": "--no-tui", "serve": "--serve"},
+    **{"frontend": "--frontend", "control_socket": "--control-socket", "as_json": "--json"},
+    **{"partial_control": "--partial-control", "full_control": "--full-control"},
+}
+
+
+def resume_many(given: ProgramInput, options: dict[str, Any]) -> int:
+    """A worker's runs go back to the queue. Without --detach the others go on here, one by one."""
+    for name in (name for name in _FOR_ONE if options[name]):
+        raise UsageError(f"{_FOR_ONE[name]} is for one run. Name that run, and no batch or status.")
+    with open_queue(home()) as queue:
+        chosen = _chosen(queue.store, given.resume, options)
+        if not chosen:
+            click.echo("No run of those needs to go on.", err=True)
+            return 0
+        given = evolve(given, resume=None)
+        queued = [info for info in chosen if options["detach"] or is_a_workers(info)]
+        refused = _queue(queue, queued, given, options["batch_cost"]) if queued else 0
+        if options["detach"]:
+            return min(refused, 1)
+        for info in (info for info in chosen if info not in queued):
+            try:
+                code = run_headless(
+                    None,
+                    evolve(given, resume=info.id),
+                    credentials=identity().credentials,
+                    command=identity().name,
+                )
+            except PlaybillError as error:
+                code, refused = 1, refused + _complain(info, error)
+            if code > 128:
+                return code
+        uids = [info.uid for info in chosen]
+        progress.follow(queue.store, uids)
+        runs = progress.summaries(queue.store, uids)
+    click.echo("\n".join(progress.conclusion(runs)), err=True)
+    return 1 if refused else progress.exit_code(runs)
+
+
+def _chosen(store: Store, run: str | None, options: dict[str, Any]) -> list[RunInfo]:
+    batch, statuses = options["batch"], options["statuses"]
+    if run is not None:
+        # The cap is the batch's, so raising it for one run frees all that wait for it.
+        batch = find_run(store, run, Path.cwd(), anywhere=False).summary.get("batch")
+    if not batch and options["batch_cost"] is not None:
+        raise UsageError(f"{OPTION} is the cap of a batch. Name one with --batch.")
+    if batch is None:
+        # An imported run has no folder here, and goes on only when it is named.
+        return [i for i in select_runs(store, Filters(statuses=statuses))[::-1] if not i.imported]
+    if not (members := store.batch(batch)):
+        raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+    if run is not None:
+        members = [i for i in members if OPTION in (p.get("option") for p in i.summary["pending"])]
+    chosen = [info for info in members if status_of(store, info) in (statuses or _UNFINISHED)]
+    _check_cap(store, batch, options["batch_cost"], chosen)
+    return chosen
+
+
+def _check_cap(store: Store, batch: str, cap: float | None, chosen: list[RunInfo]) -> None:
+    members = [info.summary for info in store.batch(batch)]
+    old = max(run.get("batch_cost") or 0.0 for run in members)
+    if cap is not None and cap < old:
+        raise UsageError(f"The batch {batch} has a cap of ${old:g}, which can only be raised.")
+    if cap is not None and not chosen and any(run["status"] == "running" for run in members):
+        raise UsageError(
+            f"Each unfinished run of {batch} is at work, so none can log the new cap. "
+            "Raise it once one waits."
+        )
+
+
+def _queue(queue: Queue, runs: list[RunInfo], given: ProgramInput, cap: float | None) -> int:
+    """Returns how many were refused."""
+    done = refused = 0
+    with handing(home(), [info.uid for info in runs], handover_of(given)):
+        for info in runs:
+            try:
+                # One that a worker has taken meanwhile is going on already.
+                with suppress(RunHeld):
+                    resubmit(queue, home(), info, given, batch_cost=cap)
+                print(info.id, flush=True)
+                done += 1
+            except PlaybillError as error:
+                refused += _complain(info, error)
+    click.echo(f"Queued {count(done, 'run')}. `{identity().name} fleet` shows them.", err=True)
+    return refused
+
+
+def _complain(info: RunInfo, error: PlaybillError) -> int:
+    click.echo(f"{info.id}: {one_line(home().worded(str(error)), 600)}", err=True)
+    return 1
