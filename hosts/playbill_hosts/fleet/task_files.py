@@ -2,16 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from textwrap import dedent
+from typing import TypeAlias
 
 from attrs import frozen
 
 from playbill_actors.config.reading import read_stdin, read_text
 from playbill_events.errors import UsageError
+from playbill_projections.text import count, one_line
 
 MAX_TASKS = 1000
+MAX_LINES = 20_000
 MAX_BYTES = 1_000_000
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -21,6 +24,8 @@ _MARKER = re.compile(r"^ *(?:[-*+]|\d+[.)])(?:\s+|$)")
 _BOX = re.compile(r"(?:\[ ?\]|☐|(\[ ?[xX✓✔-] ?\]|[☑☒✅]))\ufe0f?(?:\s+|$|(?<=[☐☑☒✅])|(?=\w))")
 _STRUCK = re.compile(r"~~[^~]+~~\.?")
 _LITTER = re.compile(r"[.#].*|.*~|Thumbs\.db|desktop\.ini|(?i:readme)(\.\w+)?", re.DOTALL)
+
+Warn: TypeAlias = Callable[[str], None]
 
 
 @frozen
@@ -35,14 +40,17 @@ class _Block:
         return _indent(self.lines[0])
 
 
-def read_tasks(path: Path) -> list[str]:
-    """The open tasks of a file or a folder; `-` is stdin. Raises UsageError if there is none."""
+def read_tasks(path: Path, warn: Warn = lambda doubt: None) -> list[str]:
+    """The open tasks of a file or a folder; `-` is stdin. Raises UsageError if there is none.
+
+    `warn` is told where the writer may have meant something else.
+    """
     name = "stdin" if str(path) == "-" else str(path)
     if os.path.isdir(path):
         return _from_folder(path)
     text = read_stdin("The list") if str(path) == "-" else read_text(path, MAX_BYTES)
     try:
-        tasks = tasks_in(text)
+        tasks = tasks_in(text, lambda doubt: warn(f"{name} {doubt}"))
     except UsageError as error:
         raise UsageError(f"{name}: {error}") from None
     if not tasks:
@@ -53,24 +61,25 @@ def read_tasks(path: Path) -> list[str]:
     return tasks
 
 
-def tasks_in(text: str) -> list[str]:
+def tasks_in(text: str, warn: Warn = lambda doubt: None) -> list[str]:
     """The items of its lists that are not ticked, or its lines if it has no list."""
     if "\0" in text:
         raise UsageError("it is not text. Save the tasks as Markdown or plain text.")
     if len(text) > MAX_BYTES:
         raise UsageError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
-    blocks = list(_blocks(_FRONT_MATTER.sub("", text)))
-    listed = any(block.kind == "list_item" for block in blocks)
-    tasks = [task for each in (_items if listed else _lines)(blocks) if (task := _if_open(each))]
+    if len(lines := re.split(r"\r\n?|\n", _FRONT_MATTER.sub("", text))) > MAX_LINES:
+        raise UsageError(f"it has more than the limit of {MAX_LINES:,} lines. Split it.")
+    blocks = list(_blocks([line.rstrip() for line in lines]))
+    read = _items if any(block.kind == "list_item" for block in blocks) else _lines
+    tasks = [task for each in read(blocks, warn) if (task := _if_open(each))]
     if len(tasks) > MAX_TASKS:
         raise UsageError(f"it has more than the limit of {MAX_TASKS:,} tasks. Split it.")
     return tasks
 
 
-def _blocks(text: str) -> Iterator[_Block]:
+def _blocks(lines: list[str]) -> Iterator[_Block]:
     from markdown_it import MarkdownIt
 
-    lines = re.split(r"\r\n?|\n", text)
     parser = MarkdownIt("commonmark").enable("table").disable(["code", "inline", "reference"])
     for token in parser.parse("\n".join(_as_markdown(lines))):
         kind = token.type.removesuffix("_open")
@@ -98,9 +107,10 @@ def _bulleted(line: str) -> str:
     return _ODD_BULLET.sub(r"\1- ", line)
 
 
-def _items(blocks: list[_Block]) -> Iterator[str]:
+def _items(blocks: list[_Block], warn: Warn) -> Iterator[str]:
     """An item takes the code right after it, and what is indented too little for Markdown."""
     items: list[_Block] = []
+    prose: list[str] = []
     last = None
     for block in blocks:
         if last and (block.kind == "fence" or block.indent > last.indent + 1):
@@ -108,12 +118,24 @@ def _items(blocks: list[_Block]) -> Iterator[str]:
             last.lines.extend([*gap, *block.lines])
         elif last := block if block.kind == "list_item" else None:
             items.append(block)
+        elif block.kind == "paragraph":
+            prose += block.lines
+    if len(prose) > len(items):
+        warn(
+            f"has a list, so its {count(len(prose), 'other line')} of text are in no task, from "
+            f'"{one_line(prose[0], 40)}" on. Indent a line under an item to add it to that task.'
+        )
     for item in items:
         first, *rest = item.lines
         yield "\n".join([_MARKER.sub("", _bulleted(first.lstrip())), dedent("\n".join(rest))])
 
 
-def _lines(blocks: list[_Block]) -> Iterator[str]:
+def _lines(blocks: list[_Block], warn: Warn) -> Iterator[str]:
+    if (headings := sum(block.kind == "heading" for block in blocks)) > 1:
+        warn(
+            f"has no list, so each line is a task and its {headings} headings are skipped. For "
+            "tasks of several lines, write a list, or a folder with a file for each."
+        )
     tasks: list[str] = []
     for block in blocks:
         if block.kind == "table":

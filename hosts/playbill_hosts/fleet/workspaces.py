@@ -15,6 +15,7 @@ from playbill_actors.runs.own_folder import awaits_worktree
 from playbill_actors.workspace.committed import no_submodules_note
 from playbill_actors.workspace.git import GitError, Repository, user_environ
 from playbill_actors.workspace.restore import restore_files
+from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, logged_name
 from playbill_events.store.base import Store
@@ -112,6 +113,10 @@ def discard(folder: Path, home: Home, store: Store, info: RunInfo) -> str | None
     withheld = [path for path, each in run.changes.items() if each.after and each.after.withheld]
     if withheld or run.unrecorded.stopped:
         return f"kept {folder}, because the log lacks {some_names(withheld) or 'some of its files'}"
+    events = (record.event for record in store.records(store.run(info.uid) or info))
+    commits = [event for event in events if isinstance(event, CommitsRecorded)]
+    if commits and (why := commits[-1].withheld):
+        return f"kept {folder}. The log lacks its commits, because {why}"
     shutil.rmtree(home.clones / folder.relative_to(home.clones).parts[0], ignore_errors=True)
     return None
 

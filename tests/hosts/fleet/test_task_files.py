@@ -40,6 +40,20 @@ def test_a_backlog_is_read_as_its_writer_meant_it(text, tasks):
     assert tasks_in(text) == tasks
 
 
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ("## Fix a\nIt breaks.\n\n## Add b\nSoon.", "its 2 headings are skipped"),
+        ("Fix a\nAdd b:\n- in blue", 'its 2 other lines of text are in no task, from "Fix a"'),
+        ("# Backlog\nFix a\nAdd b", ""),
+        ("# Backlog\nFor tonight.\n## Bugs\n- Fix a", ""),
+    ],
+)
+def test_a_file_that_may_mean_something_else_gets_a_warning(text, doubt):
+    tasks_in(text, (said := []).append)
+    assert [doubt in each for each in said] == [True] * bool(doubt)
+
+
 def test_a_file_may_come_from_windows(tmp_path):
     for encoding in ("utf-8-sig", "utf-16"):
         (tmp_path / "b.md").write_bytes("- Fix a\r\n- Add b\r\n".encode(encoding))
@@ -61,6 +75,7 @@ def test_a_folder_has_a_task_in_each_file_in_the_order_of_their_numbers(tmp_path
         ({"t": "a\0b"}, "not text"),
         ({"t": "| Task |\n|---|\n| Fix a |"}, "a table and no list"),
         ({"t": "- a\n" * (MAX_TASKS + 1)}, "limit of 1,000 tasks"),
+        ({"t": "a\n" * 20_001}, "limit of 20,000 lines"),
         ({"t": "a" * 1_000_001}, "limit of 1,000,000 bytes"),
         ({"t/.gitkeep": ""}, "has no task"),
         ({"t/1.md": "Fix a", "t/2.md": ""}, "2.md is empty"),
