@@ -93,6 +93,8 @@ class Settings:
     """A command to run once in each fresh worktree, clone or fork folder, before any work."""
     variables: dict[str, str] = Factory(dict)
     """Those that the run relies on. Each has a keyed digest, or `unset`, `secret` or `key`."""
+    no_forge: bool = False
+    """Whether every push and every call to a forge is refused, as in a try that only measures."""
 
 
 @frozen

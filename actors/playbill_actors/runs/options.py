@@ -72,6 +72,8 @@ class ProgramInput:
     setup: str | None = field(default=None, kw_only=True)
     notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
     """Apprise URLs. They are secrets, so a resume does not find them in the log."""
+    no_forge: bool = field(default=False, kw_only=True)
+    """Refuse every push and every call to a forge, in this run and in its resumes and forks."""
     control_timeout: float = field(default=3600.0, kw_only=True)
 
     resume: str | None = field(default=None, kw_only=True)
@@ -86,7 +88,7 @@ class ProgramInput:
     """In place of the process's environment."""
 
 
-_FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore")
+_FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore", "no_forge")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (_FLAGS, bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),

@@ -123,6 +123,7 @@ class SettingsResolver:
             rules=local.rules + Rules(deny=logged.rules.deny, read_only=logged.rules.read_only),
             budget=_over(logged.budget, local.budget),
             sandbox=local.sandbox or logged.sandbox,
+            no_forge=local.no_forge or logged.no_forge,
             flags={**logged.flags, **local.flags},
             effort=local.effort or read_effort(logged.effort, "The imported run"),
         )
@@ -172,6 +173,7 @@ class SettingsResolver:
             budget=_over(settings.budget, budget),
             sandbox=settings.sandbox or options.sandbox,
             network=settings.network or options.network,
+            no_forge=settings.no_forge or options.no_forge,
             trusted=settings.trusted or options.trust,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
             flags={**settings.flags, **options.flags},
