@@ -68,6 +68,8 @@ def decide_permission(
     assert state.inspected
     call, accesses = state.call, state.inspected.accesses
     verdict = judge(call.name, accesses, agent.rules, agent.run.behaviour)
+    if verdict.outcome == "ask" and _is_check_of_task(agent, call):
+        verdict = Verdict("allow", "rule", "the --until command of a task", verdict.subject)
     if (folder := state.inspected.parent_folder) and verdict.outcome != "deny":
         verdict = Verdict("ask", reason=parent_folders.objection(folder), subject=verdict.subject)
 
@@ -111,6 +113,13 @@ def decide_permission(
         detail=state.inspected.preview,
         always=tuple(verdict.always),
     )
+
+
+def _is_check_of_task(agent: AgentState, call: ToolCall) -> bool:
+    """No rule can spell every command, such as one with a substitution or a redirection."""
+    queued, check = agent.run.queued, agent.run.settings.until.strip()
+    is_task = bool(queued and queued.branch_from and check) and not agent.run.imported
+    return is_task and call.name == "shell" and str(call.arguments.get("command")).strip() == check
 
 
 def _commands_allowed(agent: AgentState) -> str:

@@ -55,7 +55,7 @@ def leave_branch(
     try:
         withheld = {repository.prefix + path for path in ledger.withheld()}
         paths, left = uncommitted(folder, secrets, withheld, run)
-        parent = "HEAD^" if _is_draft(repository, ledger) else "HEAD"
+        parent = "HEAD^" if (paths or not draft) and _is_draft(repository, ledger) else "HEAD"
         _stage(repository, paths, left, run)
         made = _commit(folder, message or commit_message(run), parent)
         recorded = CommitRecorder(repository, journal, ledger, secrets).look(draft=draft and made)
@@ -64,6 +64,9 @@ def leave_branch(
     start = run.base.revision if run.base else None
     if left or made or (start and repository.head() != start):
         note = f"The changes are on the branch {branch}. Its {kind} is {folder}."
+    elif draft and run.queued:
+        # It stops at every wait, which is no news.
+        return None, recorded
     else:
         nothing = "has changed nothing so far" if draft else "changed nothing"
         note = f"The run {nothing}, so the branch {branch} has no commit of its own."

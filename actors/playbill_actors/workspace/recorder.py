@@ -99,7 +99,7 @@ class Recorder:
 
         parts = self._home, self._secrets, self._journal, self.ledger
         note, commits = leave_branch(self._root(), *parts, draft=not done)
-        return [*commits, RunNoted(note)] if note else []
+        return [*commits, *([RunNoted(note)] if note else [])]
 
     @asynccontextmanager
     async def setting_up(self) -> AsyncIterator[None]:

@@ -140,7 +140,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
     if options["tasks"]:
         from playbill_hosts.fleet.tasks import read_tasks, task_plans
 
-        tasks = read_tasks(options["tasks"])
+        tasks = read_tasks(options["tasks"], _say_warning)
         run_options = evolve(run_options, message=tasks[0], worktree=False)
         plans = task_plans(plan_for(sources[0]), tasks)
     else:
@@ -159,7 +159,11 @@ def _warn(plans: list[Plan], *, capped: bool) -> None:
             "its server reports costs. --max-tokens can."
         )
     for text in list(dict.fromkeys(warnings))[: progress.LISTED]:
-        click.echo(f"Warning: {printable(text)}", err=True)
+        _say_warning(text)
+
+
+def _say_warning(text: str) -> None:
+    click.echo(f"Warning: {printable(text)}", err=True)
 
 
 def _batch_name(options: dict[str, Any]) -> str:
@@ -176,6 +180,10 @@ def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> li
     else:
         name = new_name() if run_options.run_id is None else check_name(run_options.run_id)
         batch, ids = "", [name]
+    if options["tasks"]:
+        from playbill_hosts.fleet.tasks import check_branches
+
+        check_branches(plans[0], ids, home())
     submit(queue, home(), plans, ids, batch, handover_of(run_options))
     if batch:
         hint = "" if options["wait"] else f" `{identity().name} fleet {batch} --wait` follows it."

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from playbill_actors.config.home import Home
 from playbill_actors.programs.language import inputs
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.runner.kinds.table import KINDS
@@ -14,7 +15,7 @@ from playbill_actors.runs.own_folder import task_rules
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.git import GitError, Repository, git
-from playbill_actors.workspace.worktrees import without_filters
+from playbill_actors.workspace.worktrees import check_unused, without_filters
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.files import logged_name
@@ -24,7 +25,7 @@ from playbill_hosts.fleet.submitting import Plan
 from playbill_hosts.fleet.task_files import read_tasks, tasks_in
 from playbill_projections.text import printable, some_names
 
-__all__ = ["read_tasks", "task_plans", "tasks_in"]
+__all__ = ["check_branches", "read_tasks", "task_plans", "tasks_in"]
 
 
 def task_plans(plan: Plan, tasks: Sequence[str]) -> list[Plan]:
@@ -61,6 +62,13 @@ def task_plans(plan: Plan, tasks: Sequence[str]) -> list[Plan]:
         evolve(plan, program=evolve(program, inputs=values(number, task)))
         for number, task in enumerate(tasks, 1)
     ]
+
+
+def check_branches(plan: Plan, ids: Sequence[str], home: Home) -> None:
+    """Refuse now the names that would fail each run when it starts."""
+    folder = Path(plan.settings.workspace)
+    if folder.is_absolute() and (repository := Repository.around(folder)):
+        check_unused(repository, ids, home, "--batch")
 
 
 def _start_in(folder: Path) -> tuple[str, list[RunNoted]]:

@@ -46,7 +46,7 @@ async def provide(
 
     folder, run = Path(info.workspace), await trio.to_thread.run_sync(fold_run, store, info)
     homeless = awaits_worktree(run, folder, home)
-    if homeless and not home.store.startswith(("postgresql://", "postgres://")):
+    if homeless and home.is_local:
         # Opening the run makes its worktree.
         return Workspace(folder, [])
     if folder.is_absolute() and os.path.isdir(folder) and not homeless:
