@@ -5,10 +5,10 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, get_args
 
 from attrs import define, frozen
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
@@ -42,6 +42,9 @@ SMALL_BLOB = 8192
 Query: TypeAlias = Callable[..., Sequence[Sequence[Any]]]
 Verdicts: TypeAlias = list[PlaybillError | None]
 """For each batch of a commit, why it was not stored."""
+
+MarkKind: TypeAlias = Literal["notify", "owed", "sent"]
+"""A mark is a fact about a run, or about anything else with a name, that is no part of a log."""
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _MOVED = re.compile(rb'\],"([0-9a-f]{64})"\]')
@@ -383,6 +386,26 @@ class Store(ABC):
             *(uid, key, pack(content)),
         )
 
+    def mark(self, kind: MarkKind, name: str) -> str:
+        """Empty if there is none."""
+        found = self.query("SELECT value FROM meta WHERE key = ?", f"{kind} {name}")
+        return str(found[0][0]) if found else ""
+
+    def marks(self, kind: MarkKind) -> dict[str, str]:
+        starting = "SELECT key, value FROM meta WHERE substr(key, 1, ?) = ?"
+        rows = self.query(starting, len(kind) + 1, f"{kind} ")
+        return {key.removeprefix(f"{kind} "): value for key, value in rows}
+
+    def set_marks(self, kind: MarkKind, values: Mapping[str, str]) -> None:
+        put = "INSERT INTO meta VALUES (?,?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
+        rows = sorted((f"{kind} {name}", value) for name, value in values.items())
+        self._transact(lambda sql: [sql(put, *row) for row in rows], write=True)
+
+    def drop_mark(self, kind: MarkKind, name: str, value: str) -> None:
+        """Remove it, unless it has changed since it was read."""
+        if value:
+            self._execute("DELETE FROM meta WHERE key = ? AND value = ?", f"{kind} {name}", value)
+
     def delete(self, uid: str) -> bool:
         """Remove a run whose lease the caller holds, unless a fork still stands on it."""
 
@@ -392,6 +415,8 @@ class Store(ABC):
             sql("DELETE FROM events WHERE originator_id = ?", uid)
             for table in ("runs", "inbox", "seals", "snapshots"):
                 sql(f"DELETE FROM {table} WHERE uid = ?", uid)
+            for kind in get_args(MarkKind):
+                sql("DELETE FROM meta WHERE key = ?", f"{kind} {uid}")
             return True
 
         return self._transact(remove, write=True)

@@ -24,6 +24,7 @@ from playbill_hosts.api.abort import AbortSignal, on_abort
 from playbill_hosts.api.answerers import CallerAnswers, Interaction, Workflow
 from playbill_hosts.api.callers import Caller
 from playbill_hosts.api.results import ProgramOutcome, program_outcome
+from playbill_hosts.notices.following import Notifier, vet_urls
 
 Observer: TypeAlias = Callable[[list[Record]], None]
 """A plain function that is given every new record, in batches. It may be slow."""
@@ -61,6 +62,7 @@ class RunDriver:
         provider: Any = self.credentials and _Credentials(self.credentials, caller)
         secrets, options = Secrets(), self.options
         home, environ = surroundings(options)
+        await vet_urls(options, secrets, check=not self.by_worker)
         keys_for = partial(RunKeys, provider, environ=environ, home=home, secrets=secrets)
         keys = keys_for(Path(self.program).stem) if isinstance(self.program, str) else None
         if keys and (named := await keys.named_secrets()):
@@ -76,11 +78,20 @@ class RunDriver:
                 await keys.named_secrets()
             answerer = CallerAnswers(caller, self.interaction, self.workflow)
             host = Host(held_run, keys, answerer, self.frontends, self.watchers)
-            await self._host(host, held_run, caller, cancelled)
+            notifier = Notifier(held_run)
+            await notifier.begin()
+            await self._host(host, held_run, notifier, caller, cancelled)
+            if not self.by_worker:
+                await notifier.finish()
             return program_outcome(held_run.folds)
 
     async def _host(
-        self, host: Host, held_run: HeldRun, caller: Caller, cancelled: AbortSignal
+        self,
+        host: Host,
+        held_run: HeldRun,
+        notifier: Notifier,
+        caller: Caller,
+        cancelled: AbortSignal,
     ) -> None:
         token = trio.lowlevel.current_trio_token()
 
@@ -96,6 +107,7 @@ class RunDriver:
             async with trio.open_nursery() as nursery:
                 if self.observer:
                     nursery.start_soon(_observe, held_run, self.observer, caller)
+                nursery.start_soon(notifier.follow)
                 try:
                     await host.run()
                 except Exception as error:
@@ -103,6 +115,7 @@ class RunDriver:
                     failure = error
                 finally:
                     held_run.journal.close()
+                    notifier.following.cancel()
         if failure:
             raise failure
 

@@ -22,6 +22,7 @@ from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.submitting import handover_of, resubmit
+from playbill_hosts.notices.ledger import lost_urls
 from playbill_hosts.terminal.headless import run_headless
 from playbill_projections.text import count, one_line
 
@@ -101,6 +102,8 @@ def _check_cap(store: Store, batch: str, cap: float | None, chosen: list[RunInfo
 def _queue(queue: Queue, runs: list[RunInfo], given: ProgramInput, cap: float | None) -> int:
     """Returns how many were refused."""
     done = refused = 0
+    if home().is_local and (warning := lost_urls(queue.store, runs, given)):
+        click.echo(warning, err=True)
     with handing(home(), [info.uid for info in runs], handover_of(given)):
         for info in runs:
             try:

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 import trio
@@ -36,6 +37,8 @@ from playbill_hosts.background.desk import Desk
 from playbill_hosts.background.handover import Handover
 from playbill_hosts.fleet import workspaces
 from playbill_hosts.fleet.queue import TRIES, Queue
+from playbill_hosts.notices.outbox import Outbox
+from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
 from playbill_projections.text import moment, money, one_line
 
@@ -59,6 +62,13 @@ class Attendant:
     """On the local store, where each run has an environment of its own."""
     stopping: AbortSignal = Factory(AbortSignal)
 
+    @cached_property
+    def outbox(self) -> Outbox:
+        return Outbox(self.queue.store, self.home, self._environ_of, self.say)
+
+    def _environ_of(self, uid: str) -> Mapping[str, str]:
+        return with_urls(self.desk.offers(uid)[0].environ if self.desk else os.environ, self.notify)
+
     def say(self, text: str) -> None:
         write_lines(sys.stdout, [f"{datetime.now():%H:%M:%S} {one_line(text, 400)}"])
 
@@ -73,10 +83,20 @@ class Attendant:
         deadline = threading.Timer(LEAVING_SECONDS, os._exit, [128 + signal])
         deadline.daemon = True
         deadline.start()
+        self.outbox.hurry()
         self.stopping.abort(HANDED_BACK)
 
     def attend(self, uid: str, lost: int) -> None:
         """Blocks until the run stops. `lost` is how many workers this job has lost so far."""
+        # The desk forgets an environment that does not suit the run, and its URLs with it.
+        environ = self._environ_of(uid)
+        try:
+            self._hold_and_attend(uid, lost)
+        finally:
+            is_kept = self.desk and self.desk.holds(uid)
+            self.outbox.add(uid, self._environ_of(uid) if is_kept else environ)
+
+    def _hold_and_attend(self, uid: str, lost: int) -> None:
         store = self.queue.store
         if (info := store.run(uid)) is None or info.imported:
             return
@@ -111,6 +131,7 @@ class Attendant:
                 taker = event.text
         if run.due_at is None or not run.queued:
             return
+        self.outbox.expect(info, run, self._environ_of(info.uid))
         if lost >= TRIES:
             advice = f"`playbill submit --resume {run.id}` tries again."
             await self._fail(info, f"The run has lost its worker {lost} times. {advice}")

@@ -18,6 +18,7 @@ from playbill_hosts.background.handover import handing
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.sources import source_of
 from playbill_hosts.fleet.submitting import handover_of
+from playbill_hosts.notices.following import Notifier
 from playbill_projections.run_state import RunState
 
 
@@ -33,6 +34,8 @@ def detach(program: str | None, options: ProgramInput) -> tuple[RunState, list[s
                 "Go on with it without --detach."
             )
         if run.seq >= held.first_seq:
+            if home.is_local:
+                await Notifier(held).begin()
             stack.enter_context(handing(home, [run.uid], handover_of(options)))
             queued = run.queued or RunQueued(remote_of(run.settings.workspace))
             journal.append(HOST, evolve(queued, detached=True, not_before=""))

@@ -24,6 +24,7 @@ from playbill_actors.runs.variables import with_variables
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
+from playbill_actors.secrets.names import NOTIFY
 from playbill_events.base import HOST
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError
@@ -37,6 +38,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, source_of
+from playbill_hosts.notices import ledger
 from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
 
@@ -119,6 +121,8 @@ def submit(
                 nursery.start_soon(journal.flush)
 
     with handing(home, uids, handover):
+        if home.is_local:
+            ledger.expect(queue.store, uids, handover.environ.get(NOTIFY, "").split())
         while journals := list(islice(logs, AT_ONCE)):
             try:
                 trio.run(commit, journals)

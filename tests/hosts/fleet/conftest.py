@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.fleet import Fleet, LocalFleet
+from tests.support.notices import phone  # noqa: F401
 from tests.support.postgres import server
 
 

@@ -54,10 +54,11 @@ class LocalWorker:
         self._finished = False
 
     def work(self) -> None:
-        try:
-            trio.run(self._work)
-        finally:
-            self._desk.close()
+        with self._attendant.outbox.working():
+            try:
+                trio.run(self._work)
+            finally:
+                self._desk.close()
 
     async def _work(self) -> None:
         attendant, card = self._attendant, self._desk.card

@@ -41,6 +41,7 @@ def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
         # A lease, so that the list of workers is as true as the list of runs.
         if presence := attendant.queue.store.acquire(name):
             stack.callback(presence.release)
+        stack.enter_context(attendant.outbox.working())
         asyncio.run(_serve(attendant, queue.app, concurrency, drain))
 
 

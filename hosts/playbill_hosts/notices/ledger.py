@@ -1,0 +1,87 @@
+"""What the store remembers of notices. Of a URL it has only the fingerprint.
+
+A run that has URLs is marked as *owed* before it does anything, and stays so until it has stopped
+and all is sent. So after a crash the marks say which logs to read.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+
+from attrs import Factory, asdict, define
+
+from playbill_actors.runs.names import new_id
+from playbill_actors.runs.options import ProgramInput
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.notices.urls import fingerprint, urls_of
+from playbill_projections.text import some_names
+
+QUIET = 600.0
+"""Trouble that comes back within so many seconds is the same trouble."""
+
+NO_URL = (
+    "No notice will be sent. The run was given a URL, which is never stored, and there is none "
+    "here. Give --notify, or set `notify` in settings.toml."
+)
+
+
+def expect(store: Store, uids: Collection[str], urls: Iterable[str]) -> None:
+    """Note that these runs have URLs."""
+    if prints := " ".join(map(fingerprint, urls)):
+        store.set_marks("notify", dict.fromkeys(uids, prints))
+        # A new value, so that whoever is just settling the old one leaves this in place.
+        store.set_marks("owed", dict.fromkeys(uids, new_id()))
+
+
+def forget(store: Store, uid: str) -> bool:
+    """Note that a run has no URL. Returns whether it had one before."""
+    if prints := store.mark("notify", uid):
+        store.drop_mark("notify", uid, prints)
+    return bool(prints)
+
+
+def meant_for(store: Store, uid: str) -> set[str]:
+    """The fingerprints of the URLs that a run was last given."""
+    return set(store.mark("notify", uid).split())
+
+
+def lost_urls(store: Store, runs: Sequence[RunInfo], options: ProgramInput) -> str:
+    """A warning, if a restart with these options leaves some of the runs without their URLs."""
+    had = store.marks("notify")
+    names = [info.id for info in runs if info.uid in had]
+    return f"Warning: {some_names(names, 3)}: {NO_URL}" if names and not urls_of(options) else ""
+
+
+@define
+class _Told:
+    """Who has had one notice, and for lasting trouble, how long it is known to last."""
+
+    to: list[str] = Factory(list)
+    until: float = 0.0
+
+
+class Sent:
+    """The notices of one subject that have gone out. Change it only under the subject's lease."""
+
+    def __init__(self, store: Store, subject: str) -> None:
+        self._store, self._subject = store, subject
+        self._stored = json.loads(store.mark("sent", subject) or "{}")
+        self._told = {key: _Told(**told) for key, told in self._stored.items()}
+
+    def lacking(self, key: str, span: tuple[float, float] | None, urls: Iterable[str]) -> list[str]:
+        """The URLs that are yet to get a notice. `key` and `span` are those of `Notice`."""
+        told = self._told.setdefault(key, _Told())
+        if span:
+            if span[0] > told.until + QUIET:
+                told.to = []
+            told.until = max(told.until, span[1])
+        return [url for url in urls if fingerprint(url) not in told.to]
+
+    def add(self, key: str, url: str) -> None:
+        self._told[key].to.append(fingerprint(url))
+
+    def save(self) -> None:
+        now = {key: asdict(told) for key, told in self._told.items() if told.to}
+        if now != self._stored:
+            self._store.set_marks("sent", {self._subject: json.dumps(now)})
+            self._stored = json.loads(json.dumps(now))

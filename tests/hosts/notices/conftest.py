@@ -1,0 +1,1 @@
+from tests.support.notices import phone  # noqa: F401
