@@ -164,10 +164,10 @@ class Changes:
 
     def net(self, load: Load) -> list[Edit]:
         """The run's changes to its baseline, less what people changed meanwhile."""
-        return self._net(load)[0]
+        return self.net_and_notes(load)[0]
 
     def patch(self, load: Load) -> Patch:
-        edits, notes = self._net(load)
+        edits, notes = self.net_and_notes(load)
         return render(edits, [*notes, *self.caveats()], self.base)
 
     def caveats(self) -> Iterator[str]:
@@ -180,7 +180,8 @@ class Changes:
         if unrecorded.folders and not trails:
             yield f"A patch cannot show changes to folders: {some_names([*unrecorded.folders])}."
 
-    def _net(self, load: Load) -> tuple[list[Edit], list[str]]:
+    def net_and_notes(self, load: Load) -> tuple[list[Edit], list[str]]:
+        """With a note on each file from which another's change could not be taken out."""
         edits, notes = [], []
         for trail in self.trails():
             edit = edit_of(trail.net, load)

@@ -13,7 +13,7 @@ from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
 from playbill_projections.transcript import Transcript
 from playbill_projections.usage import UsageState
-from playbill_projections.view_snapshot import AgentView, ViewSnapshot, outline
+from playbill_projections.view_snapshot import AgentView, ViewSnapshot, outline, who_is
 
 WINDOW = 80
 """Entries of the transcript in one snapshot."""
@@ -135,6 +135,13 @@ class ViewFold:
             unmet=state.unmet.all,
             checks=state.checks.all(),
             wait=state.waits.for_model,
+            unsettled=tuple(self._transcript.unsettled),
+            converses=self._steps.converses,
+            askers={
+                e.id: who_is(actor, self._steps, self._agents)
+                for actor, e in held
+                if isinstance(e, requests.RequestOpened)
+            },
         )
 
     def checkpoint(self) -> Checkpoint:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from playbill_events.agent import ModelWaiting
-from playbill_events.base import Record
+from playbill_events.base import HOST, Record
 from playbill_events.files import FileChange
 from playbill_events.messages import Usage
 from playbill_events.run import Failure, ProgramFinished
 from playbill_events.settings import Settings
 from playbill_events.tools import TaskItem
 from playbill_projections.checks import Check
-from playbill_projections.entries import Entry
+from playbill_projections.entries import AssistantEntry, Entry, ToolEntry, describe_call
 from playbill_projections.run_state import Pending
 from playbill_projections.steps import StepTree, StepView, is_health_check
+from playbill_projections.text import count
 from playbill_projections.unmet import Unmet
 from playbill_projections.usage import Sample
 
@@ -89,6 +90,11 @@ class ViewSnapshot:
     wait: ModelWaiting | None = None
     """Of the waits for a model, the one that ends first."""
     checks: tuple[Check, ...] = ()
+    unsettled: tuple[Entry, ...] = ()
+    """The entries that may still change, also those from before `entries`."""
+    converses: bool = False
+    askers: Mapping[str, str] = Factory(dict)
+    """By the id of each open request, the item and the subagent that it is for."""
 
     @property
     def seq(self) -> int:
@@ -103,6 +109,50 @@ class ViewSnapshot:
     def has_steps(self) -> bool:
         """Whether there are several, subagents aside."""
         return sum(not row.is_agent for row in self.outline) > 1
+
+    @property
+    def running_calls(self) -> list[ToolEntry]:
+        calls = (entry for entry in self.unsettled if isinstance(entry, ToolEntry))
+        return sorted((call for call in calls if call.status == "running"), key=lambda c: c.seq)
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether there is a turn, or a command of the person's own, for a cancel to end."""
+        return bool(self.working) or any(call.actor == HOST for call in self.running_calls)
+
+    @property
+    def doing(self) -> tuple[str, str]:
+        """Words for the work under way in a live run, and when it began."""
+        working, calls = self.working, self.running_calls
+        since = min((agent.since for agent in working), default=calls[0].time if calls else "")
+        if len(working) > 1:
+            return f"{count(len(working), 'agent')} at work", since
+        if calls:
+            return describe_call(calls[-1].name, calls[-1].arguments, 200), since
+        if not working:
+            return "", ""
+        last = self.entries[-1] if self.entries else None
+        writing = isinstance(last, AssistantEntry) and last.state == "streaming" and last.text
+        return working[0].doing or ("Writing" if writing else "Thinking"), since
+
+    @property
+    def idle(self) -> bool:
+        """Whether a live run only waits for the person's next message."""
+        reopened = self.converses and all(row.status != "running" for row in self.outline)
+        at_rest = self.awaits_input or (reopened and self.settings.listening)
+        return at_rest and not (self.pending or self.queued or self.doing[0])
+
+
+def who_is(actor: str, tree: StepTree, agents: Mapping[str, AgentView]) -> str:
+    """The items of fan-outs and the subagents that an actor works for, outermost first."""
+    names = []
+    while actor:
+        if (agent := agents.get(actor)) and agent.parent:
+            names.append(f"subagent: {agent.name}")
+        elif actor.endswith("]") and (step := tree.steps.get(actor)):
+            names.append(step.title or step.label)
+        actor = actor.rpartition("/")[0]
+    return " › ".join(reversed(names))
 
 
 def outline(tree: StepTree, agents: Mapping[str, AgentView]) -> tuple[OutlineRow, ...]:

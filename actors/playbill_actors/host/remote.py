@@ -167,7 +167,8 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
         if any(question.sensitive for question in request.questions):
             raise Refused(
                 f"{request.id} asks for a secret, which is never stored. Give it to the process "
-                f"that runs: `playbill resume {run.id}` in a terminal, or with --answers FILE."
+                f"that runs: {f'`playbill cancel {run.id}`, then ' * live}"
+                f"`playbill resume {run.id}` in a terminal, or with --answers FILE."
             )
         if replies.granted_for_good(run, command) and run.configured_at <= info.imported:
             raise Refused(f"Run {run.id} was imported. Resume it before you grant it a rule.")

@@ -42,7 +42,7 @@ MAX_FILE = 5 * 1024 * 1024
 MAX_TOTAL = 64 * 1024 * 1024
 """Of content in one event. The smallest files go first."""
 
-_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy"
+_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy sign-ins"
 
 
 @define

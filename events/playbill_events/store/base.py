@@ -225,6 +225,28 @@ class Store(ABC):
         """Every run, newest first."""
         return self._select_runs("ORDER BY created DESC")
 
+    def runs_holding(
+        self, texts: Sequence[str], before: tuple[str, str] | None = None
+    ) -> Iterator[RunInfo]:
+        """Newest first, the runs whose summary may hold all of these ASCII texts, in any case.
+
+        `before` is the time and the uid of a run to go on from. Rows are read a page at a time.
+        A summary that is to be made again may come to hold anything, so its run is among them.
+        """
+        like = "lower(summary) LIKE ? ESCAPE '!'"
+        patterns = ["%" + re.sub("[%_!]", r"!\g<0>", text.lower()) + "%" for text in texts]
+        holding = " AND ".join([like] * len(texts)) or "1 = 1"
+        wanted = f"({holding} OR summary NOT LIKE ?)"
+        size = 128
+        while True:
+            older = " AND (created, uid) < (?, ?)" if before else ""
+            clause = f"WHERE {wanted}{older} ORDER BY created DESC, uid DESC LIMIT {size}"
+            page = self._select_runs(clause, *patterns, '%"title":%', *(before or ()))
+            yield from page
+            if len(page) < size:
+                return
+            before, size = (page[-1].created, page[-1].uid), min(size * 4, 4 * PAGE)
+
     def run(self, uid: str) -> RunInfo | None:
         return next(iter(self._select_runs("WHERE uid = ?", uid)), None)
 

@@ -1,5 +1,6 @@
 """What a host of many runs can start, and with which options."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.programs.find import ProgramFinder
-from playbill_actors.programs.language.model import Input
+from playbill_actors.programs.language.model import Input, every_step
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.load import read_program
 from playbill_actors.runner.kinds.table import KINDS
@@ -16,6 +17,8 @@ from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import existing_folder
 from playbill_events.errors import UsageError
+
+_INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 
 
 @frozen
@@ -26,6 +29,8 @@ class Described:
     description: str
     converses: bool
     inputs: tuple[Input, ...]
+    counts: frozenset[str] = frozenset()
+    """The inputs that a step takes as its `attempts` or `parallel`, and so must be 1 or more."""
 
 
 @frozen
@@ -47,8 +52,11 @@ class ServeOptions:
     def describe(self, program: str) -> Described:
         """Raises UsageError for a program that is missing or faulty."""
         loaded = read_program(program, self._finder(), self.options.overlay, KINDS)
-        inputs = parse(loaded.sources[0], loaded.overlay, KINDS).inputs
-        return Described(program, loaded.description, loaded.converses, tuple(inputs.values()))
+        parsed = parse(loaded.sources[0], loaded.overlay, KINDS)
+        given = (n for step in every_step(parsed.steps) for n in (step.attempts, step.parallel))
+        counts = frozenset(found[1] for n in given if (found := _INPUT.fullmatch(str(n))))
+        inputs = tuple(parsed.inputs.values())
+        return Described(program, loaded.description, loaded.converses, inputs, counts)
 
     def programs(self) -> dict[str, Described]:
         """By name, every one that is sound and trusted."""

@@ -13,16 +13,26 @@ from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import control_timeout_option, run_options, serve_options_of
 from playbill_hosts.terminal.headless import until_signalled
 from playbill_hosts.web.listener import Listener, hosting
+from playbill_hosts.web.sign_ins import SignIns
+from playbill_projections.text import count
 
 
 @click.command("serve")
 @click.argument("program", required=False)
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="By default the last one, or else a free one."
+)
 @click.option("--public-url", metavar="URL", help="The address of your own tunnel or proxy.")
+@click.option("--sign-out", is_flag=True, help="Sign every browser out, and serve nothing.")
 @control_timeout_option("a run waits for the browser")
 @run_options
 def command(
-    program: str | None, port: int, public_url: str | None, control_timeout: float, **options: Any
+    program: str | None,
+    port: int | None,
+    public_url: str | None,
+    sign_out: bool,
+    control_timeout: float,
+    **options: Any,
 ) -> int:
     """Serve the web client on loopback. The first line of output is its URL, with a token.
 
@@ -33,11 +43,15 @@ def command(
       playbill serve
       playbill serve --port 8400 --public-url https://box.example.net
     """
+    sign_ins = SignIns(home().data / "sign-ins")
+    if sign_out:
+        print(f"Signed {count(sign_ins.revoke_all(), 'browser')} out.")
+        return 0
     served = serve_options_of(program, options)
     served = evolve(served, options=evolve(served.options, control_timeout=control_timeout))
     served.describe(served.program)
     with open_store(home().store) as store:
-        listener = Listener(port, public_url)
+        listener = Listener(sign_ins, port, public_url)
 
         async def serve(stop: trio.Event) -> None:
             async with hosting(listener, store, served):

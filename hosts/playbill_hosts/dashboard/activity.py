@@ -4,12 +4,10 @@ from datetime import UTC, datetime
 
 from rich.text import Text
 
-from playbill_events.base import HOST
 from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import Pane, duration, spread
-from playbill_projections.entries import AssistantEntry, ToolEntry, describe_call
-from playbill_projections.text import count, one_line
+from playbill_projections.text import one_line
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.waits import countdown, seconds_left
 
@@ -34,7 +32,7 @@ class ActivityPane(Pane):
 
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
         snapshot, muted = view.snapshot, palette.muted
-        doing, since = _doing(view) if view.status == "running" else ("", "")
+        doing, since = snapshot.doing if view.status == "running" else ("", "")
         spins = bool(doing) and view.live and not snapshot.pending
         if timer := getattr(self, "_timer", None):
             (timer.resume if spins else timer.pause)()
@@ -54,8 +52,7 @@ class ActivityPane(Pane):
         elif doing:
             took = duration((now - datetime.fromisoformat(since)).total_seconds())
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} ", palette.accent), doing)
-            stoppable = snapshot.working or any(call.actor == HOST for call in _running(view))
-            hint = f"{took} · esc to interrupt" if stoppable and view.live else took
+            hint = f"{took} · esc to interrupt" if snapshot.interruptible and view.live else took
         else:
             left, hint = Text.assemble((_AT_REST.get(view.status, ""), muted)), ""
         hint = hint if view.live or not snapshot.pending else ""
@@ -76,23 +73,3 @@ _AT_REST = {
     "waiting": "f5 resumes the run.",
     "queued": "Waiting for a worker.",
 }
-
-
-def _running(view: View) -> list[ToolEntry]:
-    return [e for e in view.snapshot.entries if isinstance(e, ToolEntry) and e.status == "running"]
-
-
-def _doing(view: View) -> tuple[str, str]:
-    """Words for the work under way, and when it began."""
-    working, entries = view.snapshot.working, view.snapshot.entries
-    calls = _running(view)
-    since = min((agent.since for agent in working), default=calls[0].time if calls else "")
-    if len(working) > 1:
-        return f"{count(len(working), 'agent')} at work", since
-    if calls:
-        return describe_call(calls[-1].name, calls[-1].arguments, 200), since
-    if not working:
-        return "", ""
-    last = entries[-1] if entries else None
-    writing = isinstance(last, AssistantEntry) and last.state == "streaming" and last.text
-    return working[0].doing or ("Writing" if writing else "Thinking"), since

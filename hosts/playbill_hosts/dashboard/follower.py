@@ -11,7 +11,7 @@ from attrs import frozen
 from playbill_events.errors import Damaged, PlaybillError, StoreError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.dashboard.timeline import Timeline
+from playbill_hosts.api.timeline import Timeline
 from playbill_projections.entries import Entry
 from playbill_projections.view_snapshot import ViewSnapshot
 

@@ -1,9 +1,10 @@
-"""Who may reach the web listener: the token's holder, by a known name, from our own page."""
+"""Who may reach the web listener: with the token or a key, by a known name, from our own page."""
 
 import hmac
 import secrets
 from urllib.parse import urlsplit
 
+import trio
 from attrs import field, frozen
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
@@ -11,7 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playbill_events.errors import UsageError
 from playbill_hosts.web.responses import error_response
+from playbill_hosts.web.sign_ins import SignIns
 
+RECHECK = 0.5
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
@@ -54,14 +57,15 @@ def check_public_url(url: str) -> str:
 
 @frozen
 class AccessPolicy:
-    """The token and the addresses that a request must come with."""
+    """The token or a browser's key, and the addresses, that a request must come with."""
 
+    sign_ins: SignIns
     public: Origin | None = None
     token: str = field(factory=lambda: secrets.token_urlsafe(24), repr=False)
 
     def refusal(self, connection: HTTPConnection) -> tuple[int, str] | None:
         """The status and the reason, unless the request may pass."""
-        headers = connection.headers
+        headers, path = connection.headers, connection.scope["path"]
         host = Origin.of(f"http://{headers.get('host', '')}")
         # Any port will do: a tunnel may change it, and only the name can be rebound.
         if not host or host.host not in (*LOOPBACK, self.public and self.public.host):
@@ -70,13 +74,24 @@ class AccessPolicy:
             own = [self.public, host if host.host in LOOPBACK else None]
             if Origin.of(headers["origin"]) not in [place for place in own if place]:
                 return 403, "This Origin is not served. Behind a proxy, start with --public-url."
-        if connection.scope["path"].startswith("/static/"):
+        # A bookmark can send no key, so the empty page is open to a browser, as its scripts are.
+        if path.startswith("/static/") or (path == "/" and "html" in headers.get("accept", "")):
             return None
-        bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        given = connection.query_params.get("token", bearer)
-        if not hmac.compare_digest(given.encode(errors="replace"), self.token.encode()):
+        if not (self.has_token(connection) or self.sign_ins.admits(key_of(connection))):
             return 401, "The token is missing or wrong. Open the URL that Playbill printed."
         return None
+
+    def has_token(self, connection: HTTPConnection) -> bool:
+        given = connection.query_params.get("token", key_of(connection))
+        return hmac.compare_digest(given.encode(errors="replace"), self.token.encode())
+
+
+def key_of(connection: HTTPConnection) -> str:
+    """The page leaves `Authorization` to a proxy. On a WebSocket it can set only a subprotocol."""
+    headers, offered = connection.headers, connection.scope.get("subprotocols", ())
+    keys = (name.removeprefix("key.") for name in offered if name.startswith("key."))
+    bearer = headers.get("authorization", "").removeprefix("Bearer ")
+    return next(keys, headers.get("playbill-key", bearer))
 
 
 @frozen
@@ -92,10 +107,28 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        refusal = self.policy.refusal(HTTPConnection(scope))
-        if refusal is None:
-            await self.app(scope, receive, send_guarded)
-        elif scope["type"] == "websocket":
+        connection = HTTPConnection(scope)
+        refusal = self.policy.refusal(connection)
+        if scope["type"] == "http":
+            await (error_response(*refusal) if refusal else self.app)(scope, receive, send_guarded)
+        elif refusal:
             await send({"type": "websocket.close"})
+        elif self.policy.has_token(connection):
+            await self.app(scope, receive, send)
         else:
-            await error_response(*refusal)(scope, receive, send_guarded)
+            await self._while_signed_in(connection, receive, send)
+
+    async def _while_signed_in(
+        self, connection: HTTPConnection, receive: Receive, send: Send
+    ) -> None:
+        """A socket that is open ends with the sign-in that opened it."""
+
+        async def converse() -> None:
+            await self.app(connection.scope, receive, send)
+            nursery.cancel_scope.cancel()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(converse)
+            while self.policy.sign_ins.admits(key_of(connection)):
+                await trio.sleep(RECHECK)
+            nursery.cancel_scope.cancel()

@@ -11,8 +11,10 @@ from attrs import evolve
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill_actors.protocol.frames import Frame, Ready, Snapshot
+from playbill_actors.config.attachments import attach
+from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot
 from playbill_actors.protocol.port import Link
+from playbill_actors.runs.listing import is_live
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json, Record
 from playbill_events.errors import UsageError
@@ -23,39 +25,53 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
 from playbill_hosts.web.feed import Feed
-from playbill_hosts.web.target import Target, Viewer
-from playbill_hosts.web.view import BrowserView
+from playbill_hosts.web.receipts import Receipts
+from playbill_hosts.web.target import Target
+from playbill_hosts.web.view import Standing
 
 NAME = "web"
+LETTING_GO = 20.0
+"""Seconds for which a run that was told to stop is waited for."""
 
 
 class Hub(ABC):
     """Finds the run that a request names. Every browser acts as the same frontend."""
 
-    store: Store
+    def __init__(self, store: Store) -> None:
+        self.store, self.receipts = store, Receipts(store, NAME)
+        self.closing = False
+        """Set once no run goes on here any more."""
 
-    async def find(self, name: str) -> RunInfo:
+    async def find(self, connection: HTTPConnection) -> RunInfo:
         try:
-            return await trio.to_thread.run_sync(self._find, name)
+            return await trio.to_thread.run_sync(self._find, connection.path_params["run"])
         except UsageError as error:
             raise HTTPException(404, str(error)) from None
 
     async def reach(self, connection: HTTPConnection) -> Target:
-        info = await self.find(connection.path_params["run"])
-        return self._target(info, BrowserView(self.store, info).update)
+        info = await self.find(connection)
+        target = self._target(info)
+        return evolve(target, send=partial(self.receipts.send, connection, info, target.send))
+
+    @abstractmethod
+    async def standing(self, info: RunInfo) -> Standing: ...
 
     @abstractmethod
     def _find(self, name: str) -> RunInfo: ...
 
     @abstractmethod
-    def _target(self, info: RunInfo, viewer: Viewer) -> Target: ...
+    def _target(self, info: RunInfo) -> Target: ...
 
 
 class OneRunHub(Hub):
     """Reaches the one run whose link it is given."""
 
     def __init__(self, store: Store, link: Link) -> None:
-        self.store, self._link = store, link
+        super().__init__(store)
+        self._link = link
+
+    async def standing(self, info: RunInfo) -> Standing:
+        return "here" if self.closing or (await self._link.snapshot()).live else "behind"
 
     def _find(self, name: str) -> RunInfo:
         own = self._link.run_id
@@ -64,26 +80,30 @@ class OneRunHub(Hub):
             raise UsageError(f"This address serves run {own} only. `playbill serve` serves all.")
         return info
 
-    def _target(self, info: RunInfo, viewer: Viewer) -> Target:
-        return Target(self._link, self._link.frames, self._link.send, viewer)
+    def _target(self, info: RunInfo) -> Target:
+        return Target(self._link, self._link.frames, self._link.send)
 
 
 class HostingHub(Hub):
     """Reaches every run in the store, through a supervisor that hosts those started here."""
 
     def __init__(self, store: Store, served: ServeOptions, nursery: trio.Nursery) -> None:
-        self.store, self.served, own = store, served, served.options
+        super().__init__(store)
+        self.served, own = served, served.options
         # A run goes on under its own settings: this server's options are for new runs.
         resuming = ProgramInput(home=own.home, control_timeout=own.control_timeout)
         self.supervisor = Supervisor(nursery, store, NAME, resuming, served.credentials)
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
 
+    async def standing(self, info: RunInfo) -> Standing:
+        return "here" if self.supervisor.hosted(info) else "elsewhere"
+
     def _find(self, name: str) -> RunInfo:
         return find_run(self.store, name, self.served.workspace, anywhere=True)
 
-    def _target(self, info: RunInfo, viewer: Viewer) -> Target:
+    def _target(self, info: RunInfo) -> Target:
         frames, send = partial(self._frames, info), partial(self.supervisor.send, info)
-        return Target(self.supervisor.link(info), frames, send, viewer)
+        return Target(self.supervisor.link(info), frames, send)
 
     async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
         """Return the id of a new run, once it is live."""
@@ -91,7 +111,21 @@ class HostingHub(Hub):
         if program == self.served.program:
             values = {**own.values, **values}
         options = evolve(own, message=message, values=values)
+        if message:
+            text, images, _ = await trio.to_thread.run_sync(attach, message, self.served.workspace)
+            options = evolve(options, message=text, images=[*own.images, *images])
         return (await self.supervisor.start(program, options)).run_id
+
+    async def take_over(self, info: RunInfo) -> None:
+        """Stop a run that is live in another process, and go on with it here."""
+        if self.supervisor.hosted(info):
+            return
+        if await trio.to_thread.run_sync(is_live, self.store, info):
+            await self.supervisor.send(info, Abort("taken over by the browser"))
+        with trio.move_on_after(LETTING_GO):
+            while await trio.to_thread.run_sync(self.store.is_held, info.uid):
+                await trio.sleep(0.05)
+        await self.supervisor.resume(info)
 
     async def _frames(self, info: RunInfo, after: int | None) -> AsyncIterator[Frame]:
         """One unbroken series of events, however often the run stops, and wherever it goes on."""

@@ -8,10 +8,6 @@ from starlette.requests import HTTPConnection
 
 from playbill_actors.protocol.frames import Command, Frame
 from playbill_actors.protocol.port import Link
-from playbill_events.base import Json
-
-Viewer: TypeAlias = Callable[[bool], dict[str, Json] | None]
-"""Makes what a browser draws of a run. It is told whether the browser may answer."""
 
 
 @frozen
@@ -22,7 +18,6 @@ class Target:
     frames: Callable[[int | None], AsyncIterator[Frame]]
     send: Callable[[Command], Awaitable[None]]
     """Raises PlaybillError, or HTTPException if the command is not for this client to give."""
-    viewer: Viewer | None = None
 
 
 Reach: TypeAlias = Callable[[HTTPConnection], Awaitable[Target]]

@@ -1,12 +1,9 @@
-"""The web client, in real Chromium."""
+"""The web client, in real Chromium: one part at a time. `test_sittings.py` has whole sittings."""
 
-import re
 import threading
 
 import pexpect
-import pytest
 
-from tests.support.browser import browser, page  # noqa: F401
 from tests.support.cli import PATIENCE, PLAYBILL, tool, until
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.ports import Served, model_options
@@ -29,16 +26,6 @@ run = "touch pushed"
 """
 
 
-@pytest.fixture
-def tab(page):  # noqa: F811
-    page.set_default_timeout(PATIENCE * 1000)
-    return page
-
-
-def button(tab, name):
-    return tab.get_by_role("button", name=name, exact=True)
-
-
 def test_a_question_opened_in_the_terminal_is_answered_in_the_browser_after_it_leaves(cli, tab):
     model = cli.script([tool("ask", questions=[COLOUR]), "Painted."])
     arguments = ["run", "-m", "Paint it", "--no-tui", "--serve", "--model", model]
@@ -55,7 +42,7 @@ def test_a_question_opened_in_the_terminal_is_answered_in_the_browser_after_it_l
         terminal.sendeof()
         tab.get_by_text("Another frontend has this run").wait_for(state="hidden")
         tab.get_by_label("blue").check()
-        button(tab, "Answer").click()
+        tab.button("Answer").click()
         tab.get_by_text("Painted.").wait_for()
         tab.get_by_text("The run has ended").wait_for()
         terminal.expect(pexpect.EOF)
@@ -79,16 +66,16 @@ def test_a_run_is_started_steered_and_exported_in_the_browser(cli, tab):
         tab.on("request", lambda request: requested.append(request.url))
         tab.goto(served.url)
         tab.get_by_label("Message").fill(f"Write {MARKUP}")
-        button(tab, "Start").click()
+        tab.button("Start").click()
         tab.locator(".request .added", has_text=MARKUP).wait_for()
-        button(tab, "Allow").click()
+        tab.button("Allow").click()
         tab.locator(".request pre", has_text="rm a.html").wait_for()
         tab.get_by_label("Reason").fill("Keep it")
-        button(tab, "Deny").click()
+        tab.button("Deny").click()
         tab.locator(".reply.streaming").wait_for()
-        button(tab, "Cancel turn").click()
+        tab.button("Cancel turn").click()
         tab.get_by_text("Interrupted.").wait_for()
-        tab.get_by_label("Message").fill("/help")
+        tab.locator(".composer textarea").fill("/help")
         tab.keyboard.press("Enter")
         tab.locator(".notice", has_text="/compact").wait_for()
 
@@ -104,13 +91,12 @@ def test_a_run_is_started_steered_and_exported_in_the_browser(cli, tab):
     with tab.expect_download() as download:
         tab.get_by_role("link", name="Markdown").click()
     assert "rm a.html" in download.value.path().read_text()
-    button(tab, "End").click()
+    tab.button("End").click()
     tab.locator(".badge", has_text="success").wait_for()
 
 
 def test_a_parked_gate_is_approved_at_phone_width_across_a_broken_connection(cli, tab):
     cli("run", cli.write("release.toml", RELEASE), "--run-id", "r", code=3)
-    parked_at = len(cli.events("r"))
     served, addresses = Served(cli), []
     tab.set_viewport_size({"width": 375, "height": 667})
     # The page's own sockets, of which the first is cut in the middle of the run.
@@ -118,10 +104,10 @@ def test_a_parked_gate_is_approved_at_phone_width_across_a_broken_connection(cli
         """
         let cut = false;
         window.WebSocket = class extends WebSocket {
-          constructor(url) {
-            super(url);
+          constructor(...given) {
+            super(...given);
             this.addEventListener("message", ({ data }) => {
-              if (!cut && data.includes('"run.resumed"')) (cut = true), this.close();
+              if (!cut && data.includes("Resumed.")) (cut = true), this.close();
             });
           }
         };
@@ -131,19 +117,22 @@ def test_a_parked_gate_is_approved_at_phone_width_across_a_broken_connection(cli
     tab.goto(served.url)
     tab.get_by_role("link", name="Push the branch?").click()
     tab.locator(".request .added", has_text="a new line").wait_for()
-    box = button(tab, "Approve").bounding_box()
+    box = tab.button("Approve").bounding_box()
     assert box["height"] >= 44 and box["y"] + box["height"] <= 667
     assert tab.evaluate("document.documentElement.scrollWidth") == 375
 
-    button(tab, "Approve").click()
+    tab.button("Approve").click()
     tab.locator(".badge", has_text="success").wait_for()
     last = cli.wait_for("run.finished", "r", 2)["seq"]
-    tab.locator(f"[data-seq='{last}']").wait_for(state="attached")
-
     assert until((cli.workspace / "pushed").exists)
+    tab.sees("Finished.")
+    assert tab.get_by_text("Resumed.").count() == 1
+    assert until(lambda: tab.wait_for_timeout(20) or addresses[1:])
+
+    tab.get_by_role("tab", name="Events").click()
+    tab.locator(f"[data-seq='{last}']").wait_for()
     shown = tab.eval_on_selector_all("[data-seq]", "rows => rows.map(row => +row.dataset.seq)")
-    assert shown == list(range(parked_at + 1, last + 1))
-    assert len(addresses) == 2 and re.search(r"after=\d+", addresses[1])
+    assert shown == list(range(1, last + 1))
 
 
 def test_a_damaged_run_is_shown_as_far_as_it_is_sound(cli, tab):
@@ -163,8 +152,8 @@ def test_a_parked_run_shows_what_went_unmet_and_takes_a_secret(cli, tab):
     cli("run", "-m", "Go.", *options, "--when-asked", "wait", code=3)
     tab.goto(Served(cli).url + "#/runs/r")
     tab.get_by_text("Denied by a rule: shell(echo '<b>')").wait_for()
-    tab.locator("input[type=password]").fill("a-secret-of-ours")
-    button(tab, "Answer").click()
+    tab.locator("textarea.secret").fill("a-secret-of-ours")
+    tab.button("Answer").click()
     tab.get_by_text("Thank you.").wait_for()
     assert len(cli.events("r", "request.opened")) == 1
 
@@ -177,9 +166,9 @@ def test_the_rule_of_always_can_be_edited(cli, tab):
     rule = tab.get_by_label("Always allow adds:")
     assert rule.input_value() == "shell(touch a)"
     rule.fill("")
-    button(tab, "Always allow").click()
+    tab.button("Always allow").click()
     tab.get_by_text("is not valid").wait_for()
     rule.fill("shell(touch *), edit_file({a,b}/**)")
-    button(tab, "Always allow").click()
+    tab.button("Always allow").click()
     tab.get_by_text("Both made.").wait_for()
     assert cli.show("r")["settings"]["rules"]["allow"] == ["shell(touch *)", "edit_file({a,b}/**)"]

@@ -1,72 +1,96 @@
-// Addresses are relative to the page, so that a proxy may serve it under any path.
+// Addresses are relative to the page, so that a proxy may serve it under any path. None holds a key.
 
-const token = new URLSearchParams(location.search).get("token") ?? "";
+import { recall } from "./kept.js";
 
-export function address(path, query = {}) {
-  const url = new URL(path, location.href);
-  url.search = new URLSearchParams({ ...query, token });
-  return url;
+const PATIENCE = 60_000;
+
+// Tells of "down", "up" and "refused".
+export const server = new EventTarget();
+const tell = (news) => server.dispatchEvent(new Event(news));
+
+export class Failure extends Error {
+  // With no status there was no answer, so the request may or may not have arrived.
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
 }
 
 export const runPath = (id, rest) => `runs/${encodeURIComponent(id)}/${rest}`;
+export const pagePath = (id, rest) => `page/${runPath(id, rest)}`;
+export const runLink = (id, rest) => `#/runs/${encodeURIComponent(id)}${rest ? `/${rest}` : ""}`;
+export const batchLink = (name) => `#/batches/${encodeURIComponent(name)}`;
 
-export async function request(path, body) {
-  const options = body === undefined ? {} : { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(address(path), options).catch(() => {
-    throw new Error("Playbill cannot be reached.");
-  });
-  const data = await response.json().catch(() => null);
-  if (!response.ok) throw new Error(data?.data?.message ?? `The server answered ${response.status}.`);
-  return data;
+export async function respond(path, { query = {}, body, headers = {}, patience = PATIENCE } = {}) {
+  const url = new URL(path, location.href);
+  url.search = new URLSearchParams(query);
+  const response = await fetch(url, {
+    headers: { "Playbill-Key": recall("key") ?? "", ...headers },
+    signal: AbortSignal.timeout(patience),
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+  }).catch((error) => error);
+  if (response.name === "TimeoutError") throw new Failure("The server has not answered yet.");
+  // These come from a proxy that cannot reach it.
+  if (response instanceof Error || [502, 503, 504].includes(response.status)) {
+    tell("down");
+    throw new Failure("The server cannot be reached.");
+  }
+  tell(response.status === 401 ? "refused" : "up");
+  if (response.ok) return response;
+  const frame = await response.json().catch(() => null);
+  throw new Failure(frame?.data?.message ?? `The server answered ${response.status}.`, response.status);
 }
 
-const PROTOCOL = 1;
+export async function request(path, options) {
+  return (await respond(path, options)).json().catch(() => {
+    throw new Failure("The server's answer was cut short.");
+  });
+}
 
-// Follows one run. After a break it asks for what came after the last event that it saw.
-export class Connection {
-  #socket;
-  #after;
-  #delay = 250;
-  #timer;
-  #closed = false;
+export const probe = () => request("page/about", { patience: 10_000 }).catch(() => null);
 
-  constructor(id, on) {
-    this.id = id;
-    this.on = on;
-    this.#open();
+// Calls `work` now and then every so often, while the page is in view and the last call is done.
+export function poll(work, period) {
+  let busy = false;
+  async function turn() {
+    if (busy || document.hidden) return;
+    busy = true;
+    await work().finally(() => (busy = false));
   }
+  const timer = setInterval(turn, period);
+  work();
+  return () => clearInterval(timer);
+}
 
-  #open() {
-    const url = address(runPath(this.id, "ws"), { view: 1, ...(this.#after == null ? {} : { after: this.#after }) });
+// Follows one run's views, across breaks. Each new socket starts with a whole view.
+export function follow(id, on) {
+  let socket, timer;
+  let delay = 250;
+
+  function open() {
+    const url = new URL(pagePath(id, "view"), location.href);
     url.protocol = url.protocol.replace("http", "ws");
-    this.#socket = new WebSocket(url);
-    this.#socket.onmessage = ({ data }) => this.#closed || this.#receive(JSON.parse(data));
-    this.#socket.onclose = ({ code }) => {
-      if (this.#closed) return;
-      this.on.connected(false);
-      if (code === 1008) return;
-      this.#timer = setTimeout(() => this.#open(), this.#delay);
-      this.#delay = Math.min(this.#delay * 2, 5000);
+    socket = new WebSocket(url, ["playbill", `key.${recall("key")}`]);
+    socket.onmessage = ({ data }) => {
+      const view = JSON.parse(data);
+      if (view.missing) stop();
+      if (view.problem) return on.problem(view);
+      delay = 250;
+      on.view(view);
+    };
+    socket.onclose = () => {
+      timer = setTimeout(open, delay);
+      delay = Math.min(delay * 2, 4000);
+      on.broken();
     };
   }
 
-  #receive({ kind, data }) {
-    if (kind === "ready" && data.protocol !== PROTOCOL) {
-      this.close();
-      return this.on.error({ message: `Protocol version ${data.protocol} is not supported. Reload the page.` });
-    }
-    if (kind === "snapshot") {
-      this.#after ??= data.seq;
-      this.#delay = 250;
-      this.on.connected(true);
-    }
-    if (kind === "event") this.#after = data.seq;
-    this.on[kind]?.(data);
+  function stop() {
+    clearTimeout(timer);
+    socket.onmessage = socket.onclose = null;
+    socket.close();
   }
 
-  close() {
-    this.#closed = true;
-    clearTimeout(this.#timer);
-    this.#socket.close();
-  }
+  open();
+  return stop;
 }

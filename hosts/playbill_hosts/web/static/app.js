@@ -1,26 +1,93 @@
-import { request } from "./api.js";
-import { fill, toast } from "./dom.js";
+import { probe, request, server } from "./api.js";
+import { arrange, back, button, h, heading, render } from "./dom.js";
 import { runList } from "./list.js";
 import { runPage } from "./run.js";
+import { enter, signInPage, signInsPage } from "./sign_in.js";
 import { startPage } from "./start.js";
+import { marks } from "./words.js";
 
-const main = document.getElementById("main");
-const about = await request("about").catch((error) => {
-  toast(error.message);
-  return { programs: [] };
-});
-const list = runList(document.getElementById("runs"), about);
-let page;
+const [main, nav, trouble, skip] = ["main", "runs", "trouble", "skip"].map((id) => document.getElementById(id));
+let about, list, page, retrying;
 
-function route() {
-  const id = decodeURIComponent(location.hash.match(/^#\/runs\/(.+)$/)?.[1] ?? about.run ?? "");
-  page?.close?.();
-  page = id ? runPage(id, about, list.refresh) : startPage(about);
-  document.body.dataset.page = id ? "run" : location.hash === "#/new" ? "new" : "list";
-  document.title = id ? `${id} · Playbill` : "Playbill";
-  fill(main, page.element);
-  list.select(id);
+function show(next, kind) {
+  page = next;
+  document.body.dataset.page = kind;
+  document.title = next.title ? `${next.title} · Playbill` : "Playbill";
+  arrange(main, next.element);
 }
 
-addEventListener("hashchange", route);
-route();
+function focusPage() {
+  const title = main.querySelector("h1");
+  (title.offsetParent ? title : (nav.querySelector(".row.last") ?? nav.querySelector("a"))).focus();
+}
+
+function lostPage() {
+  const header = h("header", {}, back(), heading("No such page"));
+  return { element: h("section.sheet", {}, header, h("p", {}, "This address is not one of Playbill's. ", h("a", { href: "#/" }, "See the runs."))) };
+}
+
+function partsOf(hash) {
+  try {
+    return hash.replace(/^#\/?/, "").split("/").map(decodeURIComponent);
+  } catch {
+    return ["lost"];
+  }
+}
+
+function route() {
+  let [kind, name, ...rest] = partsOf(location.hash);
+  if (about.run && kind !== "runs") [kind, name] = ["runs", about.run];
+  page?.close?.();
+  if (kind === "runs" && name) show(runPage(name, rest, { alone: Boolean(about.run), list }), "run");
+  else if (kind === "" || kind === "new") show(startPage(), kind || "list");
+  else show(kind === "sign-ins" ? signInsPage() : lostPage(), "other");
+  list?.select(kind === "runs" ? name : "");
+}
+
+function onRoute() {
+  route();
+  focusPage();
+}
+
+function down() {
+  if (retrying || page?.over?.()) return;
+  const advice = about?.run
+    ? ["The run's process has gone. ", h("code", {}, "playbill serve"), " shows what became of it."]
+    : ["If it has stopped, start it again with ", h("code", {}, "playbill serve"), "."];
+  const since = new Date().toLocaleTimeString(undefined, { timeStyle: "short" });
+  const words = h("p", {}, h("b", {}, `No answer from the server since ${since}.`), " What you see may be out of date. ", advice);
+  render(trouble, words, button("Try now", probe));
+  document.body.classList.add("stale");
+  retrying = setInterval(probe, 2000);
+}
+
+function up() {
+  retrying = clearInterval(retrying);
+  render(trouble);
+  document.body.classList.remove("stale");
+}
+
+function shutOut() {
+  if (document.body.dataset.page === "out") return;
+  up();
+  removeEventListener("hashchange", onRoute);
+  page?.close?.();
+  list?.close();
+  nav.hidden = skip.hidden = true;
+  show(signInPage(), "out");
+  focusPage();
+}
+
+skip.onclick = focusPage;
+about = await enter();
+if (about) {
+  Object.assign(marks, await request("page/marks").catch(() => ({})));
+  for (const [news, listener] of Object.entries({ down, up, refused: shutOut })) server.addEventListener(news, listener);
+  skip.hidden = nav.hidden = Boolean(about.run);
+  list = about.run ? null : runList(nav);
+  addEventListener("hashchange", onRoute);
+  route();
+  if (document.body.dataset.page === "run") focusPage();
+} else {
+  shutOut();
+}

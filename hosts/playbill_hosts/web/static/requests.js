@@ -1,110 +1,102 @@
-import { code, h } from "./dom.js";
+// The cards of a run's open requests. One stays as it is while it is open, with what was typed in it.
 
-const TITLES = {
-  permission: "Permission",
-  gate: "Approval",
-  question: "Question",
-  budget: "Budget",
-  interrupted: "Interrupted step",
-  stuck: "Stuck",
-};
-const VERBS = { permission: ["Allow", "Deny"], gate: ["Approve", "Decline"] };
+import { pagePath, request as ask, runPath } from "./api.js";
+import { card, isSecret } from "./card.js";
+import { arrange, button, h, render } from "./dom.js";
+import { keep, keepDraft, namesUnder } from "./kept.js";
+import { send } from "./outbox.js";
 
-function confirmation(request, reply) {
-  const [yes, no] = VERBS[request.kind] ?? ["Yes", "No"];
-  const reason = h("input", { placeholder: "Reason (optional)", "aria-label": "Reason" });
-  const rules = h("input", { value: request.always.join(", "), spellcheck: false, autocapitalize: "off" });
-  const button = (spec, label, answer, always = false) => {
-    const onclick = () => {
-      // An emptied field must be refused, and not taken for the rule that was offered.
-      const edited = always ? { rules: rules.value || " " } : {};
-      reply({ answer: { [request.questions[0].id]: answer }, always, reason: reason.value, ...edited });
+// For so long after the cards have moved, or one was answered, no tap answers any.
+const SETTLING = 800;
+
+// `linked` is the request that the address names. `leave` puts the focus somewhere else.
+export function requests(id, { linked, alone, leave }) {
+  const [remark, cards] = [h("div.remark", { role: "status" }), h("div.cards")];
+  const element = h("div.requests", {}, remark, cards);
+  const open = new Map();
+  let [settling, steers, first] = [null, true, true];
+
+  function arm() {
+    for (const { node, answered } of open.values()) {
+      for (const each of node.querySelectorAll(".answers")) each.setAttribute("aria-disabled", Boolean(settling || answered || !steers));
+    }
+  }
+
+  function disarm() {
+    clearTimeout(settling);
+    settling = setTimeout(() => ((settling = null), arm()), SETTLING);
+    arm();
+  }
+
+  const tell = (words) => render(remark, words && h("p.banner", {}, h("span", {}, words), button("Dismiss", () => (tell(""), leave()))));
+  const fateOf = (request, after = 0) => ask(pagePath(id, `requests/${encodeURIComponent(request)}`), { query: { after } }).catch(() => "");
+
+  function actions(held) {
+    const { request } = held;
+
+    // Someone else may have been quicker, which is no failure to try again after.
+    async function refused() {
+      const fate = await fateOf(request.id, request.seq);
+      if (!fate.settled) return false;
+      tell(fate.words);
+      return true;
+    }
+
+    async function order(label, path, body) {
+      if (settling) return disarm();
+      if (held.answered || !steers) return;
+      held.answered = true;
+      disarm();
+      tell("");
+      const about = `${label}: ${request.questions[0].prompt}`;
+      held.answered = Boolean(await send({ run: id, label: about, path, body, topic: request.id, secret: isSecret(request), refused }));
+      arm();
+    }
+
+    const command = (label, kind, data) => order(label, runPath(id, "command"), { kind, data });
+    return {
+      reply: (label, data) => command(label, "reply", { id: request.id, ...data }),
+      stop: () => command("Stop", "abort", {}),
+      raise: (limit) => order("Raise", pagePath(id, "budget"), { id: request.id, limit }),
+      takeOver: () => order("Take over", pagePath(id, "take-over"), {}),
     };
-    return h(spec, { type: "button", onclick }, label);
-  };
-  return [
-    h("p.prompt", {}, request.questions[0].prompt),
-    request.detail && code(request.detail),
-    request.always.length && h("label.field", {}, h("small", {}, "Always allow adds:"), rules),
-    h(
-      "div.choices",
-      {},
-      reason,
-      button("button", no, false),
-      request.always.length && button("button", "Always allow", true, true),
-      button("button.primary", yes, true),
-    ),
-  ];
-}
-
-function control(question) {
-  if (question.kind === "text") {
-    const type = question.sensitive ? "password" : "text";
-    const required = question.default == null;
-    const input = h("input", { type, required, value: question.default, autocomplete: "off" });
-    return { element: h("label.field", {}, h("span.prompt", {}, question.prompt), input), read: () => input.value };
-  }
-  const many = question.kind === "multi";
-  const values = question.kind === "confirm" ? [true, false] : question.options;
-  const labels = question.kind === "confirm" ? ["Yes", "No"] : question.labels;
-  const boxes = values.map((value) => {
-    const checked = [question.default].flat().includes(value);
-    return h("input", { type: many ? "checkbox" : "radio", name: `q-${question.id}`, required: !many, checked });
-  });
-  const picked = () => values.filter((_, index) => boxes[index].checked);
-  const options = boxes.map((box, index) => h("label.option", {}, box, labels[index]));
-  return {
-    element: h("fieldset", {}, h("legend.prompt", {}, question.prompt), options),
-    read: () => (many ? picked() : picked()[0]),
-  };
-}
-
-function card(request, send) {
-  const form = h(`form.request.${request.kind}`, { "aria-label": TITLES[request.kind], onsubmit: (event) => event.preventDefault() });
-
-  async function reply(data) {
-    form.inert = true;
-    await send("reply", { id: request.id, ...data });
-    form.inert = false;
   }
 
-  let body;
-  if (request.kind === "budget") {
-    body = [h("p.prompt", {}, request.questions[0].prompt), h("small", {}, "Resume it in a terminal, with a larger budget.")];
-  } else if (request.questions.length === 1 && request.questions[0].kind === "confirm") {
-    body = confirmation(request, reply);
-  } else {
-    const controls = request.questions.map(control);
-    const answer = () => Object.fromEntries(request.questions.map(({ id }, index) => [id, controls[index].read()]));
-    form.addEventListener("submit", () => reply({ answer: answer() }));
-    const submit = h("div.choices", {}, h("button.primary", {}, "Answer"));
-    body = [request.detail && code(request.detail), controls.map(({ element }) => element), submit];
+  function drop(held) {
+    open.delete(held.request.id);
+    held.node.dialog?.close();
+    if (!held.answered) fateOf(held.request.id, held.request.seq).then(({ words }) => tell(words));
   }
-  const title = h("h3", {}, TITLES[request.kind] ?? request.kind, request.step && h("span", {}, request.step));
-  form.append(h("div", {}, title, body));
-  // The second tap of a double tap must not answer a request that has just taken the first one's place.
-  for (const button of form.querySelectorAll("button")) {
-    button.disabled = true;
-    setTimeout(() => (button.disabled = false), 400);
-  }
-  return form;
-}
 
-// A card stays as it is while its request is open, so that a half-typed answer survives updates.
-export function requests(send) {
-  const element = h("div.requests", { "aria-live": "polite" });
-  const cards = new Map();
-
-  function update(pending) {
-    for (const [id, node] of cards) {
-      if (pending.some((request) => request.id === id)) continue;
-      node.remove();
-      cards.delete(id);
+  function update({ pending, cards: fresh, run, standing, exact }) {
+    if (!exact) return;
+    const before = [...cards.children];
+    const focused = cards.contains(document.activeElement) || before.some((node) => node.dialog?.open);
+    const running = run.status === "running";
+    const how = { running, alone, elsewhere: running && standing === "elsewhere" };
+    const draft = (name) => `answer/${id}/${name}`;
+    steers = standing !== "behind";
+    for (const held of open.values()) if (!pending.includes(held.request.id)) drop(held);
+    for (const name of namesUnder(draft(""))) if (!pending.some((each) => name === draft(each))) keep(name, null);
+    for (const request of fresh) if (!open.has(request.id)) open.set(request.id, { request });
+    for (const held of open.values()) {
+      const { request } = held;
+      const form = request.kind === "budget" ? running : isSecret(request) && how.elsewhere;
+      if (held.node && (held.form === form || held.answered)) continue;
+      Object.assign(held, { form, node: card(request, actions(held), how) });
+      keepDraft(held.node, draft(request.id));
     }
-    for (const request of pending.filter(({ id }) => !cards.has(id))) {
-      cards.set(request.id, element.appendChild(card(request, send)));
-    }
+    const nodes = [...open.values()].map(({ node }) => node);
+    if (nodes.length === before.length && nodes.every((node, at) => node === before[at]) && !first) return arm();
+    arrange(cards, nodes);
+    disarm();
+    // The focus goes to a card and never to its button, so that no key can answer what is unread.
+    const resting = document.activeElement.matches("body, h1");
+    if (focused && resting && !nodes.length) leave();
+    else if (resting) (open.get(linked)?.node ?? nodes[0])?.focus();
+    if (first && linked && !open.has(linked)) fateOf(linked).then(({ words }) => tell(words));
+    first = false;
   }
 
-  return { element, update };
+  return { element, update, close: () => open.forEach(({ node }) => node.dialog?.close()) };
 }

@@ -1,152 +1,128 @@
-import { Connection, address, request, runPath } from "./api.js";
-import { badge, cost, count, h, toast, whenChanged } from "./dom.js";
+// A run's page. It joins the parts, and hands each the views that the server sends.
+
+import { activity } from "./activity.js";
+import { follow, probe, runLink, runPath } from "./api.js";
+import { lineComments } from "./comments.js";
+import { arrange, back, h, heading, render, textBox } from "./dom.js";
+import { runHeader } from "./header.js";
+import { keep, recall } from "./kept.js";
+import { send, showOutboxFor } from "./outbox.js";
 import { changesPane, eventsPane, stepsPane } from "./panes.js";
 import { requests } from "./requests.js";
 import { transcript } from "./transcript.js";
-import { countdown } from "./wait.js";
 
-const FORMATS = { html: "Web page", md: "Markdown", bundle: "Signed bundle", jsonl: "Events (JSONL)", csv: "CSV" };
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
 
-function heading({ program, id, status, model, effort, usage, checks }) {
-  const tokens = usage.input_tokens + usage.output_tokens;
-  const facts = [id, tokens && count(tokens, "token"), cost(usage), model, effort && `${effort} effort`];
-  return [
-    h("h1", {}, h("span", {}, program || "agent"), badge(status)),
-    h("p.facts", {}, facts.filter(Boolean).join(" · ")),
-    checks.lines.map((line) => h(checks.doubted ? "p.check.warn" : "p.check.good", {}, `Check: ${line}`)),
-  ];
-}
+function composer(id, say) {
+  const save = () => (keep(`message/${id}`, text.value), text.fit());
+  const text = textBox({ "aria-label": "Message", placeholder: "Message", oninput: save }, () => element.requestSubmit());
+  const element = h("form.composer", { hidden: true, onsubmit }, text, h("button.primary", {}, "Send"));
 
-function exportMenu(id) {
-  const link = ([format, label]) => h("a", { href: address(runPath(id, "export"), { format }), download: true }, label);
-  const links = h("div", { onclick: () => (menu.open = false) }, Object.entries(FORMATS).map(link));
-  const menu = h("details.menu", {}, h("summary.button", {}, "Export"), links);
-  return menu;
-}
-
-function composer(send) {
-  const text = h("textarea", { rows: 1, "aria-label": "Message", oninput: fit, onkeydown });
-  const cancel = h("button", { type: "button", hidden: true, onclick: () => send("cancel") }, "Cancel turn");
-  const element = h("form.composer", { hidden: true, onsubmit }, text, cancel, h("button.primary", {}, "Send"));
-
-  function fit() {
-    text.rows = Math.min(text.value.split("\n").length, 8);
+  function write(words) {
+    text.value = words;
+    save();
   }
 
-  function onkeydown(event) {
-    // A touch keyboard has no Shift-Enter, so there Enter makes a new line.
-    const typing = event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches;
-    if (event.key === "Enter" && !typing) onsubmit(event);
-  }
-
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    const said = text.value;
-    if (!said.trim()) return;
-    text.value = "";
-    if (!(await send("submit", { text: said }))) text.value = said + text.value;
-    fit();
+    if (!text.value.trim()) return;
+    say(text.value);
+    write("");
   }
 
-  function update({ takes_input, in_turn }) {
-    element.hidden = !takes_input;
-    cancel.hidden = !in_turn;
-    text.placeholder = in_turn ? "Queue…" : "Message";
-  }
-
-  return { element, update };
+  write(recall(`message/${id}`) ?? "");
+  return { element, text, edit: (words) => (write([words, text.value].filter(Boolean).join("\n")), text.focus()) };
 }
 
-export function runPage(id, about, refreshList) {
-  let view;
-
-  async function post(path, body) {
-    try {
-      await request(runPath(id, path), body);
-      return true;
-    } catch (error) {
-      toast(error.message);
-      return false;
-    }
+function tabList(panes, chosen) {
+  const tabs = {};
+  for (const [name, { element }] of Object.entries(panes)) {
+    tabs[name] = h(`button.for-${name}`, { role: "tab", id: `tab-${name}`, "aria-controls": `pane-${name}`, onclick: () => chosen(name) }, TABS[name]);
+    Object.assign(element, { id: `pane-${name}`, role: "tabpanel", tabIndex: 0, ariaLabel: TABS[name] });
   }
 
-  const send = (kind, data = {}) => post("command", { kind, data });
-  const title = h("div.title", {}, h("h1", {}, id));
-  const drawTitle = whenChanged(title, heading);
-  const actions = h("span.actions");
-  const drawActions = whenChanged(actions, ({ running, idle, resumable }) => [
-    running && idle && h("button", { onclick: () => send("shutdown") }, "End"),
-    running && !idle && h("button", { onclick: () => confirm("Stop this run? It can be resumed.") && send("abort") }, "Stop"),
-    resumable && h("button", { onclick: () => post("resume", {}) }, "Resume"),
-  ]);
-  const [talk, steps, changes, events] = [transcript(), stepsPane(), changesPane(id), eventsPane()];
-  const [asked, input, wait] = [requests(send), composer(send), countdown(send)];
-  const queued = h("div.queued");
-  const drawQueued = whenChanged(queued, (texts) => texts.map((text) => h("p", {}, h("small", {}, "Queued"), text)));
-  const unmet = h("div.unmet");
-  const drawUnmet = whenChanged(unmet, (lines) => lines.map((line) => h("p", {}, h("small", {}, "Unmet"), line)));
-  const banner = h("p.banner", { role: "status", hidden: true });
-  const behind = h("p.banner", { hidden: true }, "Another frontend has this run. This page takes over when it leaves.");
-  const scroller = h("div.scroller", {}, talk.element, changes.element, events.element);
-  const tab = (name) => h(`button.for-${name}`, { role: "tab", onclick: () => choose(name) }, TABS[name]);
-  const tabs = Object.fromEntries(Object.keys(TABS).map((name) => [name, tab(name)]));
-  const back = !about.run && h("a.back", { href: "#/", "aria-label": "Runs" }, "‹");
-  const element = h(
-    "section.run",
-    {},
-    h("header", {}, back, title, actions, exportMenu(id)),
-    h("div.tabs", { role: "tablist" }, Object.values(tabs)),
-    scroller,
-    steps.element,
-    h("footer", {}, banner, behind, unmet, wait.element, queued, asked.element, input.element),
-  );
+  function onkeydown({ key, target }) {
+    const shown = Object.values(tabs).filter((tab) => tab.offsetParent);
+    const step = { ArrowRight: 1, ArrowLeft: -1 }[key];
+    const next = step && shown.at((shown.indexOf(target) + step) % shown.length);
+    if (next) next.focus(), next.click();
+  }
+
+  function select(chosenName) {
+    for (const [name, tab] of Object.entries(tabs)) Object.assign(tab, { ariaSelected: name === chosenName, tabIndex: name === chosenName ? 0 : -1 });
+  }
+
+  return { element: h("div.tabs", { role: "tablist", onkeydown }, Object.values(tabs)), tabs, select };
+}
+
+// `part` and `detail` come from the address: a tab, `requests/ID` or `export/FORMAT`.
+export function runPage(id, [part, detail], { alone, list }) {
+  let view, tab;
+  let heard = false;
+  const order = (label, path, body, more) => send({ run: id, label, path: runPath(id, path), body, ...more });
+  const command = (label, kind, data = {}) => order(label, "command", { kind, data }, { topic: label });
+  const say = (text) => (panes.transcript.toLatest(), order(text, "command", { kind: "submit", data: { text } }, { text }));
+  const act = {
+    end: () => command("End", "shutdown"),
+    stop: () => command("Stop", "abort"),
+    cancel: () => command("Cancel turn", "cancel"),
+    retry: () => command("Try now", "submit", { text: "/retry" }),
+    resume: () => order("Resume", "resume", {}, { topic: "Resume" }),
+  };
+  const [header, doing, input, comments] = [runHeader(id, { alone, act }), activity(act), composer(id, say), lineComments(id, say)];
+  const panes = { transcript: transcript(id), steps: stepsPane(), changes: changesPane(id, comments), events: eventsPane(id) };
+  const bar = tabList(panes, (name) => (choose(name), history.replaceState(null, "", runLink(id, name))));
+  const asked = requests(id, { alone, linked: part === "requests" && detail, leave: () => header.title.focus() });
+  const banners = h("div.banners", { role: "status" });
+  const footer = h("footer", {}, banners, showOutboxFor(id, input.edit), doing.element, asked.element, input.element);
+  // What needs the person comes before the panes, so that Tab reaches it first.
+  const element = h("section.run", {}, header.element, footer, bar.element, Object.values(panes).map((pane) => pane.element));
+  element.addEventListener("click", ({ target }) => header.menu.contains(target) || (header.menu.open = false));
+  const banner = (...texts) => render(banners, texts.map((text) => text && h("p.banner", {}, text)));
+  const over = () => alone && view && view.run.status !== "running";
 
   function choose(name) {
-    element.dataset.tab = name;
-    for (const [key, button] of Object.entries(tabs)) button.setAttribute("aria-selected", key === name);
-    if (name === "changes" && view) changes.update(view.changed_at);
-    scroller.scrollTop = name === "transcript" ? scroller.scrollHeight : 0;
+    element.dataset.tab = tab = name;
+    bar.select(name);
+    if (view && ["changes", "events"].includes(name)) panes[name].update(view);
   }
 
   function show(next) {
-    const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
-    const { state, live } = next;
-    const running = state.status === "running";
-    if (view?.state.status !== state.status || view?.pending.length !== next.pending.length) refreshList();
+    const { run, standing, pending } = next;
+    if (view && (view.run.status !== run.status || view.pending.length !== pending.length || view.idle !== next.idle)) list?.refresh();
+    if (!view) list?.select(run.id);
     view = next;
-    const { program, status, model, usage } = state;
-    drawTitle({ program, id, model, effort: state.settings?.effort, usage, checks: view.checks, status: running && view.pending.length ? "waiting" : status });
-    drawActions({ running: running && live, idle: view.wants_message, resumable: view.resumable && !about.run });
-    drawQueued(state.queued_input);
-    wait.update(view.wait, live);
-    drawUnmet(view.unmet);
-    talk.update(view);
-    steps.update({ steps: view.steps, tasks: view.tasks });
-    asked.update(view.pending);
-    asked.element.inert = running && !live;
-    behind.hidden = !running || live;
-    input.update({ takes_input: view.takes_input && (running ? live : !about.run), in_turn: view.in_turn });
-    tabs.changes.textContent = state.files_changed ? `Changes (${state.files_changed})` : "Changes";
-    if (element.dataset.tab === "changes") changes.update(view.changed_at);
-    if (element.dataset.tab === "transcript" && following) scroller.scrollTop = scroller.scrollHeight;
+    document.title = `${pending.length ? "? " : ""}${run.title} · Playbill`;
+    const takesInput = view.takes_input && standing !== "behind" && !over();
+    input.element.hidden = !takesInput;
+    input.text.placeholder = view.interruptible ? "Queue…" : "Message";
+    comments.allow(takesInput);
+    bar.tabs.changes.textContent = run.files_changed ? `Changes (${run.files_changed})` : "Changes";
+    banner(
+      view.damage,
+      standing === "behind" && "Another frontend has this run. This page takes over when it leaves.",
+      run.status === "crashed" && `The process that ran this has gone. ${pending.length ? "An answer, or Resume," : "Resume"} goes on with the run.`,
+    );
+    for (const each of [header, doing, asked, panes.steps, panes.transcript]) each.update(view);
+    choose(tab);
   }
 
-  function connected(up) {
-    const over = about.run && view && view.state.status !== "running";
-    banner.textContent = over ? "The run has ended, and its server with it." : "Disconnected. Trying again…";
-    banner.hidden = up;
-    if (over && !up) connection.close();
+  function problem({ problem: words, missing }) {
+    heard = true;
+    if (!missing) return banner(words);
+    const way = !alone && h("a", { href: "#/" }, "See the runs.");
+    element.className = "sheet";
+    arrange(element, h("header", {}, !alone && back(), heading("No such run")), h("p", {}, words.replace(/ `playbill runs`.*/, ""), " ", way));
+    element.querySelector("h1").focus();
   }
 
-  choose("transcript");
-  const error = ({ message }) => toast(message);
-  const connection = new Connection(id, { view: show, event: events.add, error, connected });
-
-  function close() {
-    wait.update(null);
-    connection.close();
+  async function broken() {
+    if (over()) return stop(), banner("The run has ended, and its server with it.");
+    if ((await probe()) && !view && !heard) banner("The server answers, but not over a WebSocket. If it is behind a proxy, that must pass WebSockets on.");
   }
 
-  return { element, close };
+  choose(Object.hasOwn(TABS, part) ? part : "transcript");
+  if (part === "export") header.save(detail), history.replaceState(null, "", runLink(id));
+  const stop = follow(id, { view: show, problem, broken });
+  return { title: id, element, over, close: () => [stop, doing.close, asked.close, panes.transcript.close].forEach((close) => close()) };
 }

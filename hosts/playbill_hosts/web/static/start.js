@@ -1,57 +1,75 @@
-import { request } from "./api.js";
-import { fill, h } from "./dom.js";
+import { request, runLink } from "./api.js";
+import { arrange, back, field, h, heading, textBox } from "./dom.js";
+import { keep, keepDraft, recall } from "./kept.js";
+import { newKey, showOutboxFor } from "./outbox.js";
 
-const field = (label, control, hint) => h("label.field", {}, h("span", {}, label), control, hint && h("small", {}, hint));
-
-function inputField({ name, description, required, placeholder }) {
-  return field(required ? name : `${name} (optional)`, h("input", { name, required, placeholder }), description);
+function inputField({ name, description, type, required, placeholder, choices, least }) {
+  const common = { name: `input.${name}`, required };
+  let control = textBox({ ...common, placeholder, autocapitalize: "off", spellcheck: "false" });
+  if (choices.length && type !== "list") {
+    const usual = h("option", { value: "" }, required ? "Choose…" : `${placeholder} (default)`);
+    control = h("select", common, usual, choices.map((choice) => h("option", {}, choice)));
+  } else if (type === "integer" || type === "number") {
+    control = h("input", { ...common, placeholder, type: "number", min: least, step: type === "number" ? "any" : 1 });
+  }
+  const hint = type === "list" ? `${description}${description && ". "}With commas between, or one a line.` : description;
+  return field(required ? name : `${name} (optional)`, control, hint);
 }
 
-export function startPage(about) {
-  const options = about.programs.map(({ name }) => h("option", { selected: name === about.program }, name));
-  const program = h("select", { onchange: describe }, options);
-  const message = h("textarea", { rows: 4, placeholder: "What should it do?" });
-  const messageField = field("Message", message);
-  const summary = h("small");
-  const inputs = h("div.inputs");
+// Sends a form's order. The same order keeps its key, so that a second try starts nothing twice.
+export function ordering(form, draft, { path, order, done }) {
   const problem = h("p.problem", { role: "alert" });
-  const button = h("button.primary", {}, "Start");
-
-  function describe() {
-    const chosen = about.programs.find(({ name }) => name === program.value);
-    summary.textContent = chosen?.description ?? "";
-    const wanted = chosen?.inputs.find(({ name }) => name === "message");
-    messageField.hidden = !wanted;
-    message.required = Boolean(wanted?.required);
-    fill(inputs, (chosen?.inputs ?? []).filter(({ name }) => name !== "message").map(inputField));
-  }
-
-  async function start(event) {
+  let sending = false;
+  form.onsubmit = async (event) => {
     event.preventDefault();
-    const given = [...inputs.querySelectorAll("input")].filter((input) => input.value);
-    const values = Object.fromEntries(given.map((input) => [input.name, input.value]));
-    button.disabled = true;
+    if (sending) return;
+    const body = order();
+    const before = recall(`${draft}/key`);
+    const key = before?.sent === JSON.stringify(body) ? before.key : newKey();
+    keep(`${draft}/key`, { key, sent: JSON.stringify(body) });
+    sending = true;
+    problem.replaceChildren(h("span.quiet", {}, "Sending…"));
     try {
-      const { id } = await request("runs", { program: program.value, message: messageField.hidden ? "" : message.value, values });
-      location.hash = `#/runs/${encodeURIComponent(id)}`;
+      const result = await request(path, { body, headers: { "Idempotency-Key": key } });
+      for (const name of [draft, `${draft}/key`]) keep(name, null);
+      if (form.isConnected) location.hash = done(result);
     } catch (error) {
-      problem.textContent = error.message;
+      if (error.status) keep(`${draft}/key`, null);
+      problem.textContent = error.status ? error.message : `${error.message} It is safe to try again.`;
     }
-    button.disabled = false;
+    sending = false;
+  };
+  return problem;
+}
+
+function programForm({ name, description, inputs }) {
+  const wanted = inputs.find((input) => input.name === "message");
+  const others = inputs.filter((input) => input !== wanted);
+  const message = textBox({ name: "message", rows: 4, required: wanted?.required, placeholder: "What should it do? @FILE attaches a file." });
+  const form = h("form.fields");
+  const order = () => {
+    const given = others.map((input) => [input.name, form.elements[`input.${input.name}`].value]);
+    return { program: name, message: message.value, values: Object.fromEntries(given.filter(([, value]) => value)) };
+  };
+  const problem = ordering(form, `start/${name}`, { path: "runs", order, done: ({ id }) => runLink(id) });
+  arrange(form, h("small", {}, description), wanted && field("Message", message), others.map(inputField), problem, h("button.primary", {}, "Start"));
+  keepDraft(form, `start/${name}`);
+  return form;
+}
+
+export function startPage() {
+  const header = h("header", {}, back(), heading("Start a run"));
+  const element = h("section.sheet", {}, header);
+
+  function offer({ workspace, program: usual, programs }) {
+    const first = programs.some(({ name }) => name === recall("program")) ? recall("program") : usual;
+    const choice = h("select", {}, programs.map(({ name }) => h("option", { selected: name === first }, name)));
+    const top = [header, h("p.facts", {}, "in ", h("code", {}, workspace)), field("Program", choice)];
+    const draw = () => arrange(element, top, programForm(programs[choice.selectedIndex]), element.isConnected && showOutboxFor());
+    choice.onchange = () => (keep("program", choice.value === usual ? null : choice.value), draw());
+    draw();
   }
 
-  describe();
-  const form = h(
-    "form.start",
-    { onsubmit: start },
-    h("a.back", { href: "#/" }, "‹ Runs"),
-    h("h1", {}, "Start a run"),
-    h("p.facts", {}, "in ", h("code", {}, about.workspace ?? "")),
-    h("div.field", {}, field("Program", program), summary),
-    messageField,
-    inputs,
-    problem,
-    button,
-  );
-  return { element: form };
+  request("about").then(offer, (error) => element.append(h("p.problem", {}, error.message)));
+  return { element };
 }

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from playbill_events.store.opening import open_store
-from playbill_hosts.dashboard.timeline import STRIDE, VERSION, Timeline
+from playbill_hosts.api.timeline import STRIDE, VERSION, Timeline
 from playbill_projections.transcript import Transcript
 from playbill_projections.view_fold import WINDOW, ViewFold
 from tests.support.made_runs import busy_run, store_run

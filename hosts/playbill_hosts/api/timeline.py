@@ -24,7 +24,7 @@ PAGE = 10
 """Checkpoints in one snapshot of the store, which saves a commit for each."""
 REACH = 5 * STRIDE
 """Further than this from a checkpoint, a snapshot is a sketch until the index gets there."""
-VERSION = 5
+VERSION = 6
 """Raise it when any part of `ViewFold` changes, so that old checkpoints are ignored."""
 
 
@@ -93,6 +93,18 @@ class Timeline:
                 return entries[: keys.index(key_of(first))]
         return self.at(first.seq - 1).entries if first.seq > 1 else ()
 
+    def between(self, after: int, upto: int, head: int) -> list[Entry]:
+        """The entries that began in this stretch of the log, as they stand at `head`."""
+        while self._front.seq < after:
+            self.index(head)
+        number, transcript = after // STRIDE, Transcript()
+        saved = self._checkpoint(number)
+        earlier = self._fetch(saved.sources) if saved else ()
+        since = self._store.records(self._info, saved.run.seq if saved else 0, upto)
+        for record in chain(earlier, since):
+            transcript.evolve(record)
+        return transcript.conclude(after, self._store.records(self._info, upto, head))
+
     def hop(self, seq: int, entries: int, head: int) -> int:
         """The event that begins the entry so many entries after `seq`, or before it."""
         if entries < 0:
@@ -146,14 +158,17 @@ class Timeline:
         """The fold at checkpoint `number`; None if that is missing or unreadable."""
         if number == 0:
             return ViewFold()
+        with suppress(ValueError, LookupError, TypeError):
+            if saved := self._checkpoint(number):
+                return ViewFold.restore(saved, self._fetch)
+        return None
+
+    def _checkpoint(self, number: int) -> Checkpoint | None:
         page, place = divmod(number - 1, PAGE)
-        try:
-            saved = from_data(json.loads(self._lines(page)[place]), Checkpoint)
-            return (
-                ViewFold.restore(saved, self._fetch) if saved.run.seq == number * STRIDE else None
-            )
-        except (ValueError, LookupError, TypeError):
-            return None
+        with suppress(ValueError, LookupError, TypeError):
+            saved: Checkpoint = from_data(json.loads(self._lines(page)[place]), Checkpoint)
+            return saved if saved.run.seq == number * STRIDE else None
+        return None
 
     def _fetch(self, seqs: list[int]) -> Iterator[Record]:
         wanted, start = set(seqs), 0

@@ -1,0 +1,72 @@
+"""Raising the budget that a run has stopped on."""
+
+import math
+
+from attrs import evolve, frozen
+
+from playbill_actors.config.home import Home
+from playbill_actors.protocol.port import Refused
+from playbill_actors.runs.holding import amend
+from playbill_events.base import HOST, Json
+from playbill_events.errors import UsageError
+from playbill_events.messages import Usage
+from playbill_events.run import RunConfigured
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.view_snapshot import ViewSnapshot
+
+
+@frozen
+class _Limit:
+    field: str
+    """Of a `Budget`."""
+    unit: str
+    whole: bool = True
+
+
+_LIMITS = {
+    "--max-calls": _Limit("calls", "model calls"),
+    "--max-tokens": _Limit("tokens", "tokens"),
+    "--max-cost": _Limit("cost", "dollars", whole=False),
+    "--timeout": _Limit("seconds", "seconds"),
+}
+
+
+def _used(limit: _Limit, usage: Usage, calls: int, seconds: float) -> float:
+    tokens = usage.input_tokens + usage.output_tokens
+    spent = {"calls": calls, "tokens": tokens, "cost": usage.cost or 0.0, "seconds": seconds}
+    return spent[limit.field]
+
+
+def budget_data(option: str, snapshot: ViewSnapshot, calls: int) -> dict[str, Json] | None:
+    """What the run has used of the budget that this option raises, and a new limit to offer."""
+    if (limit := _LIMITS.get(option)) is None:
+        return None
+    used = _used(limit, snapshot.usage, calls, snapshot.seconds)
+    twice = 2 * max(used, getattr(snapshot.settings.budget, limit.field) or 0)
+    offered = max(math.ceil(twice), 1) if limit.whole else max(math.ceil(twice * 100), 1) / 100
+    return {"unit": limit.unit, "used": round(used, 0 if limit.whole else 4), "offered": offered}
+
+
+async def raise_budget(
+    store: Store, info: RunInfo, home: Home, request_id: str, text: str, by: str
+) -> None:
+    """Log the new limit of a run that has stopped. It holds when the run goes on, wherever."""
+    async with amend(store, info, home) as journal:
+        run = journal.run
+        held = run.pending.get(request_id)
+        if held is None or (limit := _LIMITS.get(held.request.option)) is None:
+            raise Refused(f"Run {run.id} no longer waits for that budget.")
+        # New settings would make those of a bundle pass for our own.
+        if run.configured_at <= journal.info.imported:
+            raise Refused(f"Run {run.id} was imported. Resume it in a terminal, in your folder.")
+        try:
+            number = float(text)
+        except ValueError:
+            number = 0
+        used = _used(limit, run.usage, run.calls, run.seconds)
+        if not used < number < math.inf:
+            raise UsageError(f"The run has used {used:,g} {limit.unit}. Give a larger number.")
+        raised: dict[str, Json] = {limit.field: math.ceil(number) if limit.whole else number}
+        settings = evolve(run.settings, budget=evolve(run.settings.budget, **raised))
+        journal.append(HOST, RunConfigured(settings, by))

@@ -1,0 +1,1 @@
+from tests.support.browser import browser, page, tab  # noqa: F401
