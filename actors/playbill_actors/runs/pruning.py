@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from playbill_actors.runs.listing import status_of
+from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 
@@ -34,6 +35,8 @@ def prune(
             forks[info.parent_uid] -= 1
             if not forks[info.parent_uid]:
                 ready.append(left[info.parent_uid])
+    if not dry_run:
+        forget_runs(store)
     for info in left.values():
         yield Pruned(info, "a fork stands on it")
 

@@ -102,6 +102,8 @@ class Store(ABC):
     """For messages; it shows no password."""
     users = 0
     """How many in this process have it open."""
+    is_local = False
+    """Whether it is SQLite."""
 
     def __init__(self, recorder: AggregateRecorder) -> None:
         self._recorder = recorder
@@ -128,6 +130,10 @@ class Store(ABC):
     def has_table(self, table: str) -> bool: ...
 
     @abstractmethod
+    def install(self, table: str, statements: Callable[[], Sequence[str]]) -> None:
+        """Run the statements unless the table exists: once, however many processes try."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def _check_format(self, sql: Sql) -> None:
@@ -138,6 +144,10 @@ class Store(ABC):
     def query(self, statement: str, *values: object) -> Sequence[Sequence[Any]]:
         """One statement, which may be repeated. A fleet keeps its own tables through this."""
         return self._transact(lambda sql: sql(statement, *values), write=False)
+
+    def change(self, work: Callable[[Sql], T]) -> T:
+        """Do `work` in one transaction, which may be repeated. It is for tables beside the log."""
+        return self._transact(work, write=True)
 
     def _execute(self, statement: str, *values: object) -> None:
         self._transact(lambda sql: sql(statement, *values), write=True)

@@ -128,8 +128,6 @@ class PostgresStore(Store):
         return bool(self.query(known, SCHEMA, table))
 
     def install(self, table: str, statements: Callable[[], Sequence[str]]) -> None:
-        """Run the statements unless the table exists: once, however many processes try."""
-
         def create(connection: Connection) -> None:
             with connection.transaction():
                 fetch(connection, f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")

@@ -89,6 +89,8 @@ def is_locked(lease: Path) -> bool:
 class SqliteStore(Store):
     """A store in one file. Its leases are locks on files beside it."""
 
+    is_local = True
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._leases = path.with_name("leases")
@@ -157,6 +159,19 @@ class SqliteStore(Store):
 
     def has_table(self, table: str) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", table))
+
+    def install(self, table: str, statements: Callable[[], Sequence[str]]) -> None:
+        def create(sql: Sql) -> None:
+            if not sql("SELECT 1 FROM sqlite_master WHERE name = ?", table):
+                for statement in statements():
+                    sql(statement)
+
+        if not self.has_table(table):
+            self.change(create)
+
+    def change(self, work: Callable[[Sql], T]) -> T:
+        self._check_writable()
+        return super().change(work)
 
     def _patiently(self, attempt: Callable[[], T]) -> T:
         deadline = time.monotonic() + BUSY_SECONDS

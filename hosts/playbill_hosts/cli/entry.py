@@ -35,6 +35,7 @@ SECTIONS = {
     },
     "Look back": {
         "runs": "List runs",
+        "search": "Find the runs that ran, saw or said something",
         "show": "Show the state of a run, now or at any event",
         "events": "Print a run's events",
         "diff": "Print a run's changes as a patch, or compare two runs",

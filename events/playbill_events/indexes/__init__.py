@@ -1,0 +1,1 @@
+"""Tables beside the logs that answer questions across runs. Only whoever asks writes to them."""

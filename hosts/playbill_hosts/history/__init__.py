@@ -1,0 +1,1 @@
+"""Answers questions across all stored runs, for the command line, the dashboard and the web."""
