@@ -116,12 +116,13 @@ class LastingConnection:
         self._connection: Connection | None = None
         self._closed = False
 
-    def use(self, work: Callable[[Connection], T], patience: float = OUTAGE_SECONDS) -> T:
+    def use(self, work: Callable[[Connection], T], patience: float | None = None) -> T:
         """Do `work`, and again after a passing fault, so it must be safe to repeat.
 
         Raises StoreError for any other fault, or after `patience` seconds of failures.
         """
         deadline, pause = None, 0.02
+        patience = OUTAGE_SECONDS if patience is None else patience
         while True:
             with self._lock:
                 try:

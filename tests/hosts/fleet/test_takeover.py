@@ -1,6 +1,8 @@
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -127,6 +129,36 @@ def test_a_worker_and_its_run_go_on_through_a_restart_of_the_database(cli, fleet
     assert "intact" in cli("verify", run).stdout
     fleet.reaches(*fleet.submit(*model.options), "success")
     assert "Traceback" not in worker.said()
+
+
+IMPATIENT = """
+from playbill_events.store import postgres_connection
+postgres_connection.OUTAGE_SECONDS = 0.2
+from playbill_hosts.cli.entry import main
+main(arguments=["worker", "--drain"])
+"""
+
+
+@on_postgres
+def test_draining_finishes_a_run_though_the_database_is_away_for_long(cli, fleet, model):
+    (run,), output = fleet.submit(*model.options), cli.root / "output"
+    with output.open("w") as file:
+        env = cli.env | {"OPENAI_API_KEY": "dummy"}
+        worker = subprocess.Popen([sys.executable, "-c", IMPATIENT], env=env, stdout=file)
+    try:
+        model.wait_for(2)
+        server().stop()
+        try:
+            model.go.set()
+            gave_up = (f"{run}: The store", "The worker stays")
+            until(lambda: all(words in output.read_text() for words in gave_up), "patience to end")
+        finally:
+            server().start()
+        assert worker.wait(PATIENCE) == 0
+    finally:
+        worker.kill()
+    assert fleet.summary(run)["status"] == "success"
+    assert notes(fleet.summary(run)) == "new\nlast\n"
 
 
 def test_a_batch_outlives_random_kills_with_no_command_repeated(fleet):

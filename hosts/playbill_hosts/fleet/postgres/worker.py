@@ -10,6 +10,7 @@ from typing import Any
 from procrastinate import App, JobContext, RetryStrategy
 from procrastinate.worker import Worker
 
+from playbill_events.errors import StoreError
 from playbill_events.run import HANDED_BACK
 from playbill_hosts.api.ending import wait_for_no_reader
 from playbill_hosts.background.handover import Handover
@@ -90,9 +91,16 @@ async def _serve(attendant: Attendant, app: App, concurrency: int, drain: bool) 
         stop()
 
     async def stop_when_idle() -> None:
-        while (await asyncio.to_thread(survey, attendant.queue.store)).total.busy:
+        said = ""
+        while True:
+            try:
+                if not (await asyncio.to_thread(survey, attendant.queue.store)).total.busy:
+                    return
+            except StoreError as error:
+                if str(error) != said:
+                    attendant.say(f"The worker stays, for work may be left. {error}")
+                said = str(error)
             await asyncio.sleep(0.5)
-        stop()
 
     running = [asyncio.create_task(worker.run()) for worker in workers]
     # A worker forgets a stop that came before its first step.
@@ -103,8 +111,11 @@ async def _serve(attendant: Attendant, app: App, concurrency: int, drain: bool) 
     attendant.announce(concurrency)
     if drain:
         running.append(asyncio.create_task(stop_when_idle()))
-    await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+    ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
     stop()
     for task in running[len(workers) :]:
         task.cancel()
     await asyncio.gather(*running[: len(workers)])
+    # Whatever else kept it from looking at the queue must not pass for an empty one.
+    for task in ended:
+        task.result()
