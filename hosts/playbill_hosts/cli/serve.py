@@ -11,6 +11,7 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.api.ending import write_lines
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import control_timeout_option, run_options, serve_options_of
+from playbill_hosts.notices.address import remember_address
 from playbill_hosts.terminal.headless import until_signalled
 from playbill_hosts.web.listener import Listener, hosting
 from playbill_hosts.web.sign_ins import SignIns
@@ -52,6 +53,7 @@ def command(
     served.describe(served.program)
     with open_store(home().store) as store:
         listener = Listener(sign_ins, port, public_url)
+        remember_address(home(), listener.public_url or listener.url)
 
         async def serve(stop: trio.Event) -> None:
             async with hosting(listener, store, served):

@@ -29,6 +29,13 @@ def test_the_commands_of_a_notice_answer_it_and_it_comes_once(cli, phone):
     assert "No notice will be sent" in note["data"]["text"]
 
 
+def test_a_notice_links_to_where_serve_listens_and_holds_no_token(cli, phone):
+    serve = cli.start("serve", "--public-url", "https://box.example.net/playbill")
+    assert "?token=" in serve.stdout.readline()
+    cli("run", cli.write("p.toml", GATE), "--run-id", "r1", "--notify", phone.url, code=3)
+    assert phone.rings()[-1] == "https://box.example.net/playbill/#/runs/r1/requests/req-1"
+
+
 def test_a_url_reaches_no_command_log_store_or_screen(cli, phone):
     cli.home.mkdir(exist_ok=True)
     (settings := cli.home / "settings.toml").write_text(f'notify = "{phone.url}/settings"')
