@@ -59,6 +59,20 @@ class LandingRefused(Event):
     paths: tuple[str, ...] = ()
 
 
+@stored_as("landing.handed_back")
+@frozen
+class LandingHandedBack(Event):
+    """The run is to mend its work on top of the commit `onto`.
+
+    Its earlier changes no longer count. A baseline follows, and then the merged files as a change.
+    """
+
+    onto: str
+    branch: str
+    conflicts: tuple[str, ...] = ()
+    user: str = ""
+
+
 @stored_as("run.discarded")
 @frozen
 class RunDiscarded(Event):

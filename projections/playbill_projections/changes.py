@@ -22,6 +22,7 @@ from playbill_events.files import (
     same_permissions,
     same_version,
 )
+from playbill_events.landing import LandingHandedBack
 from playbill_events.run import RunNoted
 from playbill_projections.patches import Edit, File, Patch, merge_files, render
 from playbill_projections.text import some_names
@@ -94,6 +95,8 @@ class Changes:
             self._noted.append(record)
         elif isinstance(event, FilesBased):
             self.base = event
+        elif isinstance(event, LandingHandedBack):
+            self.history, self._noted = [], []
         elif isinstance(event, AgentPrompted) and event.spec.parent:
             self._subagents.add(actor)
         elif isinstance(event, AgentPrompted | InputTaken) and actor not in self._subagents:

@@ -9,6 +9,7 @@ from playbill_events.files import FilesChanged
 from playbill_events.landing import (
     LandingChecked,
     LandingFinished,
+    LandingHandedBack,
     LandingRefused,
     LandingStarted,
     RunDiscarded,
@@ -17,7 +18,7 @@ from playbill_events.program import CommandFinished
 from playbill_events.run import RunForked, RunResumed
 from playbill_projections.checks import ending_of, has_passed
 from playbill_projections.folding import folds_of
-from playbill_projections.text import one_line
+from playbill_projections.text import one_line, some_names
 
 SHORT = 10
 """How much of a commit's id is shown."""
@@ -34,6 +35,10 @@ class Landing:
     finished: LandingFinished | None = None
     finished_at: int = 0
     refusal: LandingRefused | None = None
+    onto: str = ""
+    """The commit that the run was last brought onto, if it has not landed since."""
+    conflicts: bool = False
+    """Whether that left conflict markers in its files."""
 
     def evolve(self, record: Record) -> None:
         _FOLDS[type(record.event)](self, record, record.event)
@@ -44,9 +49,14 @@ class Landing:
     def _on_finish(self, record: Record, event: LandingFinished) -> None:
         self.state, self.started = "landed", None
         self.finished, self.finished_at = event, record.seq
+        self.onto, self.conflicts = "", False
 
     def _on_refuse(self, record: Record, event: LandingRefused) -> None:
         self.state, self.started, self.refusal = "refused", None, event
+
+    def _on_hand_back(self, record: Record, event: LandingHandedBack) -> None:
+        self.state, self.onto = "", event.onto
+        self.conflicts |= bool(event.conflicts)
 
     def _on_discard(self, record: Record, event: RunDiscarded) -> None:
         self.state = "discarded"
@@ -65,7 +75,14 @@ class Landing:
 
 _FOLDS = folds_of(Landing)
 LANDING_FOLDED = frozenset(_FOLDS)
-LANDING_TOLD = (LandingStarted, LandingChecked, LandingFinished, LandingRefused, RunDiscarded)
+LANDING_TOLD = (
+    LandingStarted,
+    LandingChecked,
+    LandingFinished,
+    LandingRefused,
+    LandingHandedBack,
+    RunDiscarded,
+)
 """The events that `describe_landing` puts into words."""
 
 
@@ -114,6 +131,9 @@ def describe_landing(event: Event) -> str:
             return f"Landed on {branch} as {commit[:SHORT]}."
         case LandingRefused(_, reason):
             return f"Not landed. {reason}"
+        case LandingHandedBack(onto, branch, conflicts):
+            marked = f", with conflicts in {some_names(conflicts)}" if conflicts else ""
+            return f"Merged with {branch} at {onto[:SHORT]} for the agent to mend{marked}."
     return "Discarded. The log is kept."
 
 

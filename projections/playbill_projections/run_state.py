@@ -9,6 +9,7 @@ from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
+from playbill_events.landing import LandingHandedBack
 from playbill_events.messages import Usage
 from playbill_events.program import ProgramLoaded
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
@@ -272,6 +273,9 @@ class RunState:
 
     def _on_base(self, record: Record, event: FilesBased) -> None:
         self.base = self.base or event
+
+    def _on_hand_back(self, record: Record, event: LandingHandedBack) -> None:
+        self.base, self.changes, self._unsure = None, {}, {}
 
     def _on_change(self, record: Record, event: FilesChanged) -> None:
         if event.cause == "outside":

@@ -42,14 +42,13 @@ def trimmed(cli):
 def landing(cli):
     repository(cli.workspace, {"a": "one\n"})
     program = 'step = [{ agent = "Work.", until = "grep -q two a" }]'
-    model = cli.script([tool("shell", command="echo two > a"), "Done."])
+    model = cli.script([tool("shell", command="echo two > a"), "Done."] * 2)
     path = write(ROOT, {"checked.toml": program}) / "checked.toml"
     cli("run", path, "--run-id", "sample", "--model", model, "--yes", "--worktree")
     write(cli.workspace, {"a": "other\n"})
     git(cli.workspace, "commit", "--quiet", "--all", "--message", "Change the same line")
     cli("land", "sample", code=1)
-    git(cli.workspace, "reset", "--quiet", "--hard", "HEAD~")
-    cli("land", "sample")
+    cli("land", "sample", "--fix")
     run(cli, ["Done."], "--worktree", "--run-id", "unwanted")
     cli("discard", "unwanted")
 

@@ -10,6 +10,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.runs.replay import replay
 from playbill_events.store.opening import open_store
 from playbill_hosts.landing.discarding import discard
+from playbill_hosts.landing.fixing import land_and_fix
 from playbill_hosts.landing.lander import land
 from playbill_hosts.landing.review import review
 from tests.support.cli import tool
@@ -72,9 +73,11 @@ class Project:
             yield store, [store.named(name)[0] for name in names]
             assert all(replay(store.records(info)).identical for info in store.runs())
 
-    def land(self, *names, folder=None):
+    def land(self, *names, folder=None, fix=False):
         with self.runs(names) as (store, runs):
-            return list(land(store, self.home, runs, folder or self.folder))
+            return list(
+                (land_and_fix if fix else land)(store, self.home, runs, folder or self.folder)
+            )
 
     def discard(self, *names, force=False):
         with self.runs(names) as (store, runs):

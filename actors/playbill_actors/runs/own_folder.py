@@ -82,6 +82,13 @@ def _in_worktree(store: Store, info: RunInfo, run: RunState, origin: Path, home:
     again = bool(run.settings.origin)
     start = (run.base and run.base.revision) or (run.queued and run.queued.branch_from) or "HEAD"
     kept = commit(f"refs/heads/{run.branch}") if again else None
+    landed = run.landing.finished if run.landing.state == "landed" else None
+    if landed and not kept and (own := commit(landed.commit)):
+        # Its changes are on the person's branch, so it goes on from there.
+        has_it = ask_git(origin, "merge-base", "--is-ancestor", own, "HEAD") is not None
+        start = "HEAD" if has_it else own
+    else:
+        landed = None
     repository = Repository.around(origin)
     if not (repository and (found := kept or commit(start))):
         raise UsageError(
@@ -91,7 +98,7 @@ def _in_worktree(store: Store, info: RunInfo, run: RunState, origin: Path, home:
     folder, notes = make_worktree(repository, run.id, found, home)
     if again:
         notes.append(f"{run.settings.workspace} is not there, so the run has a new worktree.")
-    if again and run.base:
+    if again and run.base and not landed:
         try:
             notes += restore_files(store, info, info.head, folder, fork=False, home=home)
         except UsageError:

@@ -75,7 +75,7 @@ def make_worktree(
         home.worktrees.mkdir(exist_ok=True)
         unfinished.touch()
         shutil.rmtree(folder, ignore_errors=True)
-        with _alone(home):
+        with changing_worktrees(home):
             ask_git(top, "worktree", "remove", "--force", "--force", "--", str(folder))
             start = [str(folder), branch] if tip else ["-b", branch, str(folder), commit]
             git(top, "worktree", "add", "-q", "--no-checkout", *start)
@@ -111,7 +111,7 @@ def _is_spare(folder: Path, repository: Repository) -> bool:
 
 
 @contextmanager
-def _alone(home: Home) -> Iterator[None]:
+def changing_worktrees(home: Home) -> Iterator[None]:
     """Git reads every worktree's entry when it adds one, and fails on one that is half written."""
     descriptor = os.open(home.worktrees, os.O_RDONLY)
     try:

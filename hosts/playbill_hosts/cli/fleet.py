@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from contextlib import suppress
 
 import click
@@ -11,10 +12,14 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
-from playbill_hosts.cli.context import home
+from playbill_hosts.cli.context import home, identity
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.status import FleetStatus, Tally, headlines, survey
+from playbill_hosts.landing.review import review
+from playbill_hosts.landing.table import next_lines, table
 from playbill_projections.text import count, money, one_line
+
+PIPE_WIDTH = 160
 
 
 @click.command("fleet")
@@ -23,7 +28,7 @@ from playbill_projections.text import count, money, one_line
 @click.option("--cancel", is_flag=True, help="Stop the runs of BATCH, or end that schedule.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object.")
 def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
-    """Show the queue, the workers and the batches, or sum up one BATCH.
+    """Show the queue, the workers and the batches, or review one BATCH.
 
     A schedule's name stands for its latest batch.
 
@@ -53,8 +58,14 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
         if wait:
             progress.follow(store, uids)
         runs = progress.summaries(store, uids)
+        rows = review(store, store.runs_among(uids))
     data = _tally_data(progress.tally_of(runs)) | {"name": batch, "members": runs}
-    print(json.dumps(data) if as_json else "\n".join(progress.conclusion(runs)))
+    if as_json:
+        print(json.dumps(data | {"review": [asdict(row) for row in rows]}))
+    else:
+        name, width = identity().name, shutil.get_terminal_size((PIPE_WIDTH, 0)).columns
+        parts = progress.conclusion(runs), table(rows, width, name), next_lines(rows, batch, name)
+        print("\n\n".join(map("\n".join, parts)))
     return progress.exit_code(runs) if wait else 0
 
 

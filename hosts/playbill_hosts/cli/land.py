@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -14,18 +13,19 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run, open_store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import dir_option, home, identity
-from playbill_hosts.landing.results import Result, exit_code
-from playbill_projections.text import count, one_line
-
-_TOTALS = {"already": "done already", "held": "live"}
+from playbill_hosts.landing.results import Result, exit_code, totals
+from playbill_projections.text import one_line
 
 
 @click.command("land")
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option("--batch", metavar="NAME", help="Every run of this batch that has succeeded.")
+@click.option("--fix", is_flag=True, help="Have its agent mend a conflict or a failed check.")
 @click.option("--json", "as_json", is_flag=True, help="Print an array, with an object a run.")
 @dir_option("The checkout to land in.", exists=True, file_okay=False)
-def command(runs: tuple[str, ...], batch: str | None, as_json: bool, folder: Path | None) -> int:
+def command(
+    runs: tuple[str, ...], batch: str | None, fix: bool, as_json: bool, folder: Path | None
+) -> int:
     """Put each RUN on the current branch as one commit, and remove its worktree and branch.
 
     Its checks run again first, on the merged files, in a folder of their own. A conflict, a
@@ -35,9 +35,12 @@ def command(runs: tuple[str, ...], batch: str | None, as_json: bool, folder: Pat
     \b
     Examples:
       playbill land last
-      playbill land --batch night
+      playbill land --batch night --fix
     """
-    from playbill_hosts.landing.lander import land
+    if fix:
+        from playbill_hosts.landing.fixing import land_and_fix as land
+    else:
+        from playbill_hosts.landing.lander import land
 
     here = (folder or Path()).resolve()
     with open_store(home().store) as store:
@@ -46,7 +49,7 @@ def command(runs: tuple[str, ...], batch: str | None, as_json: bool, folder: Pat
         results = list(landing) if as_json else print_results(landing)
     if as_json:
         print(json.dumps([asdict(result) for result in results]))
-    elif stuck := [r.run for r in results if r.obstacle in ("conflict", "check", "setup")]:
+    elif not fix and (stuck := [result.run for result in results if result.is_fixable]):
         which = f"--batch {batch}" if batch else " ".join(stuck)
         whom = "it back to its agent" if len(stuck) == 1 else "them back to their agents"
         print(f"`{identity().name} land {which} --fix` hands {whom}.")
@@ -79,7 +82,5 @@ def print_results(coming: Iterable[Result]) -> list[Result]:
             print(f"  {note}")
         sys.stdout.flush()
     if len(results) > 1:
-        outcomes = Counter(_TOTALS.get(result.outcome, result.outcome) for result in results)
-        totals = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
-        print(f"{count(len(results), 'run')}: {totals}.")
+        print(totals(results))
     return results

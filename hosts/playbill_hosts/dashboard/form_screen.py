@@ -35,7 +35,7 @@ class FormScreen(Dialog[T], Generic[T]):
     AUTO_FOCUS = "Input"
     BINDINGS = [
         Binding("enter", "submit", show=False),
-        Binding("tab", "app.focus_next", "Next field"),
+        Binding("tab", "next_field", "Next field"),
         Binding("escape", "close", "Cancel"),
     ]
 
@@ -71,6 +71,12 @@ class FormScreen(Dialog[T], Generic[T]):
                         yield TextField(field.value, field.hint, id=field.name, compact=True)
             yield caption("", "error hidden")
         yield Footer()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "next_field" or bool(self._fields)
+
+    def action_next_field(self) -> None:
+        self.focus_next()
 
     def on_input_submitted(self) -> None:
         self.action_submit()

@@ -9,7 +9,7 @@ from pathlib import Path
 from attrs import evolve
 from textual.app import App
 
-from playbill_actors.protocol.frames import Abort
+from playbill_actors.protocol.frames import Abort, Inject
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Budget
@@ -89,6 +89,14 @@ def cancel_form(services: DashboardServices, info: RunInfo) -> FormScreen[None]:
 
     fields = [Field("reason", "Reason", hint="For the log, if you like")]
     return FormScreen("Cancel a run", f"Abort {info.id}? It can be resumed.", fields, cancel)
+
+
+def follow_up_form(services: DashboardServices, info: RunInfo) -> FormScreen[None]:
+    async def send(given: dict[str, str]) -> None:
+        await services.deliver(info, Inject(given["message"]))
+
+    fields = [Field("message", "Message", hint="What else it should do")]
+    return FormScreen("Follow up", f"The agent of {info.id} goes on with this.", fields, send)
 
 
 def budget_form(

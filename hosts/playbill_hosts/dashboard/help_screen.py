@@ -37,6 +37,13 @@ KEYS = {
         "f": "Fork from here",
         "esc": "Back to now",
     },
+    "A batch (b in the list of runs)": {
+        "enter, d": "Open the task; read its diff",
+        "m": "Send it a follow-up",
+        "l, a": "Land it; land all that have succeeded",
+        "f": "Land it, and have its agent mend what fails",
+        "x": "Discard it",
+    },
     "Anywhere": {
         "ctrl+p": "Command palette, with light and dark",
         "ctrl+q": "Quit; work under way is cut short and can be resumed",

@@ -26,7 +26,7 @@ from playbill_hosts.dashboard.forms import (
     fork_form,
     start_form,
 )
-from playbill_hosts.dashboard.listing import FILTERS, Listed, Lister
+from playbill_hosts.dashboard.listing import FILTERS, Listed, list_runs
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import Palette, palette_of
 from playbill_hosts.dashboard.services import DashboardServices
@@ -47,6 +47,7 @@ class RunsScreen(Screen[None]):
         Binding("f", "fork", "Fork", tooltip="Begin a new run from this one"),
         Binding("e", "export", "Export", tooltip="Write this run to a file"),
         Binding("c", "cancel", "Cancel", tooltip="Abort this run"),
+        Binding("b", "batch", "Batch", tooltip="Review this run's batch, and land its tasks"),
         Binding("slash", "search", "Search", tooltip="Find runs by any word"),
         Binding("tab", "filter(1)", "Filter", priority=True),
         Binding("shift+tab", "filter(-1)", show=False, priority=True),
@@ -58,7 +59,6 @@ class RunsScreen(Screen[None]):
     def __init__(self, services: DashboardServices) -> None:
         super().__init__()
         self.services = services
-        self._lister = Lister(services.store)
         self._runs: list[Listed] | None = None
         self._shown: list[Listed] = []
         self._cells: list[list[Text]] = []
@@ -89,7 +89,7 @@ class RunsScreen(Screen[None]):
         while True:
             began = time.process_time()
             try:
-                self._runs = await asyncio.to_thread(self._lister.runs)
+                self._runs = await asyncio.to_thread(list_runs, self.services.store)
                 # By way of the screen's queue, which closes before its widgets go.
                 self.call_later(self._draw)
             except PlaybillError as error:
@@ -201,6 +201,18 @@ class RunsScreen(Screen[None]):
         if info := self._chosen:
             self.app.push_screen(export_form(self.services, info, self.app))
 
+    def action_batch(self) -> None:
+        from playbill_hosts.dashboard.batch_screen import BatchScreen
+
+        ours = (run.info for run in self._runs or () if not run.info.imported)
+        batched = [info for info in ours if info.summary["batch"]]
+        if not batched:
+            self.notify(self.services.home.worded("No batch yet. `playbill submit` makes one."))
+            return
+        chosen = self._chosen
+        info = next((each for each in batched if chosen and each.uid == chosen.uid), batched[0])
+        self.app.switch_screen(BatchScreen(self.services, info.summary["batch"], info.id))
+
     def action_cancel(self) -> None:
         if info := self._chosen:
             self.app.push_screen(cancel_form(self.services, info))
@@ -225,11 +237,11 @@ def _widths(runs: list[Listed], width: int) -> dict[str, int]:
         "Status": 12,
         "Run": longest([run.info.id for run in runs], 3, max(width // 5, 8)),
         "Program": longest([run.info.summary["program"] for run in runs], 7, max(width // 8, 7)),
-        "About": 0,
+        "Title": 0,
         "Cost": 7,
         "Age": 3,
     }
-    return widths | {"About": max(width - sum(widths.values()) - 2 * len(widths) - 1, 5)}
+    return widths | {"Title": max(width - sum(widths.values()) - 2 * len(widths) - 1, 5)}
 
 
 def _cells(run: Listed, widths: dict[str, int], palette: Palette) -> list[Text]:
@@ -237,10 +249,13 @@ def _cells(run: Listed, widths: dict[str, int], palette: Palette) -> list[Text]:
     glyph, colour = palette.mark("waiting" if run.needs else run.status)
     cost = money(summary["usage"]["cost"]) if summary["usage"]["priced"] else "–"
     texts = {
-        "Status": (f"{glyph} {run.needs or run.status}", f"bold {colour}" if run.needs else colour),
+        "Status": (
+            f"{glyph} {run.needs or run.standing}",
+            f"bold {colour}" if run.needs else colour,
+        ),
         "Run": (run.info.id, palette.text),
         "Program": (summary["program"] or "agent", palette.link),
-        "About": (run.about, palette.text),
+        "Title": (summary["title"], palette.text),
         "Cost": (cost, palette.muted),
         "Age": (_age(summary["updated"]), palette.muted),
     }

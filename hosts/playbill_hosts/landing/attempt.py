@@ -6,26 +6,24 @@ the branch itself says whether that step was taken.
 """
 
 from collections.abc import Callable
-from pathlib import Path
 
 from attrs import Factory, define
 
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
-from playbill_actors.workspace.git import GitError, ask_git, git
+from playbill_actors.workspace.git import GitError
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
 from playbill_events.files import logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
-from playbill_hosts.landing import work as works
 from playbill_hosts.landing.checking import Scratch, commands_of
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.discarding import only_there
-from playbill_hosts.landing.places import is_same
 from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.stopped import StoppedRun, result_for
-from playbill_hosts.landing.trees import differing, is_ancestor, merge
+from playbill_hosts.landing.trees import differing, is_ancestor, merge, with_markers
+from playbill_hosts.landing.work import find_work, last_landing
 from playbill_hosts.landing.worktree import Contents
 from playbill_projections.commit_message import commit_message
 from playbill_projections.landing import SHORT, describe_check, describe_landing
@@ -33,8 +31,6 @@ from playbill_projections.text import count, one_line, some_names
 
 TRIES = 5
 """How often a landing starts again because the branch moved while its checks ran."""
-
-KEPT = "refs/playbill/kept/"
 
 
 @define
@@ -78,7 +74,8 @@ class Attempt:
         """None if the branch has moved on from `head`."""
         journal, checkout, top = self.held.journal, self.checkout, self.checkout.top
         self._notes = []
-        work = self.work(head)
+        work = find_work(self.held, checkout, head, self.home)
+        self._contents = work.contents if work else None
         if work is None or not differing(top, work.base, work.tip):
             return await self._nothing_new(head)
         merged, tip = merge(top, work.base, head, work.tip), work.tip if self._contents else ""
@@ -86,6 +83,12 @@ class Attempt:
             where = f" in {some_names(merged.conflicts)}" if merged.conflicts else ""
             reason = f"It conflicts with {checkout.branch}{where}."
             return self._refuse("conflict", reason, *merged.conflicts)
+        marked = journal.run.landing.conflicts and with_markers(
+            checkout.repository, head, merged.tree
+        )
+        if marked:
+            reason = f"Conflict markers are left in {some_names(marked)}."
+            return self._refuse("conflict", reason, *marked)
         if not (touched := differing(top, head, merged.tree)):
             return await self._finish(LandingFinished(head, checkout.branch, tip, found=True))
         if refusal := self._blocked(merged.tree, touched)[0]:
@@ -113,39 +116,9 @@ class Attempt:
         journal.append(HOST, LandingRefused("interrupted", moved))
         return None
 
-    def work(self, head: str) -> works.Work | None:
-        held, repository = self.held, self.checkout.repository
-        info, worktree = held.journal.info, held.worktree
-        if worktree and is_same(worktree.repository, repository):
-            self._contents = worktree.contents(held.history, held.secrets)
-        if contents := self._contents:
-            start = works.start_of(held.run, held.history)
-            return works.on_branch(repository, held.run, start, contents.commit, head)
-        if info.workspace and not held.run.branch and self._worked_here(Path(info.workspace)):
-            raise PlaybillError(
-                "It worked in this checkout, so its changes are here already, for you to commit. "
-                "A run with --worktree has a branch to land."
-            )
-        after = held.run.landing.finished_at if self._landed(head) else 0
-        return works.in_log(repository, held.history, after, held.journal.store.blob)
-
-    def _worked_here(self, workspace: Path) -> bool:
-        apart = workspace.is_relative_to(self.home.data.resolve())
-        return not apart and workspace.is_relative_to(self.checkout.top) and workspace.is_dir()
-
-    def _landed(self, head: str) -> LandingFinished | None:
-        """The run's latest landing. One that a bundle tells of counts if this branch has it."""
-        landing, repository = self.held.run.landing, self.checkout.repository
-        if (
-            finished := landing.finished
-        ) and landing.finished_at <= self.held.journal.info.imported:
-            here = repository.has(finished.commit)
-            return finished if here and is_ancestor(repository.top, finished.commit, head) else None
-        return finished
-
     async def _nothing_new(self, head: str) -> Result:
         journal = self.held.journal
-        if (landed := self._landed(head)) is None:
+        if (landed := last_landing(self.held, self.checkout.repository, head)) is None:
             if self._contents and self._contents.apart:
                 self._notes.append(self._only_in_worktree(self._contents.apart))
             return self._result("unchanged", "It changed nothing, so there is nothing to land.")
@@ -211,17 +184,11 @@ class Attempt:
             if lost:
                 self._notes.append(self._only_in_worktree((lost,)))
                 return
-            self._keep_commits(worktree.commits_by_hand(history, head) if now else [])
+            for ref in worktree.keep_commits_by_hand(history, head):
+                self._notes.append(f"The commits that were made by hand are kept as {ref}.")
             self._notes += filter(None, [worktree.remove(self.home)])
         except (PlaybillError, OSError) as error:
             self._notes.append(f"Its worktree and branch are kept. {error}")
-
-    def _keep_commits(self, commits: list[str]) -> None:
-        top = self.checkout.top
-        tips = ask_git(top, "merge-base", "--independent", *commits) if commits else None
-        for tip in (tips or "").split():
-            git(top, "update-ref", ref := f"{KEPT}{self.held.run.id}/{tip[:SHORT]}", tip)
-            self._notes.append(f"The commits that were made by hand are kept as {ref}.")
 
     def _only_in_worktree(self, paths: tuple[str, ...]) -> str:
         assert self.held.worktree

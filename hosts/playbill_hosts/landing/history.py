@@ -7,6 +7,7 @@ from attrs import Factory, define
 
 from playbill_events.base import Record
 from playbill_events.files import FilesNoted, FileVersion, disk_name
+from playbill_events.landing import LandingChecked
 from playbill_events.run import RunFinished, RunQueued, RunResumed
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -20,6 +21,7 @@ class History:
     changes: Changes = Factory(Changes)
     tree: FileTree = Factory(FileTree)
     heads: set[str] = Factory(set)
+    last_check: LandingChecked | None = None
     _pauses: list[list[float]] = Factory(list)
 
     @classmethod
@@ -35,10 +37,12 @@ class History:
         match record.event:
             case FilesNoted(heads=heads):
                 self.heads.update(head.after[1] for head in heads if not head.path)
+            case LandingChecked() as checked:
+                self.last_check = checked
             case RunFinished():
                 self._pauses.append([_seconds(record), inf])
             case RunResumed() | RunQueued():
-                for pause in self._pauses[-2:]:
+                for pause in self._pauses:
                     pause[1] = min(pause[1], _seconds(record))
 
     def files(self) -> dict[str, FileVersion | None]:

@@ -96,7 +96,7 @@ class _Lander:
         token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
         with scope, on_abort(self.signal, lambda _: token.run_sync_soon(scope.cancel)):
             async with hold_stopped(self.store, info, self.home) as held:
-                if why := _why_not(held):
+                if why := why_not(held):
                     return self.not_ready(info, why)
                 try:
                     return await Attempt(held, checkout, scratch, self.home, self.say).land()
@@ -108,7 +108,8 @@ class _Lander:
         return result_for(info, self.home, "refused", "The landing was stopped.")
 
 
-def _why_not(held: StoppedRun) -> str:
+def why_not(held: StoppedRun) -> str:
+    """Why a run is not ready to land. Empty if it is."""
     run = held.run
     if run.status != "success":
         return _UNFINISHED[run.status].format(run.id)

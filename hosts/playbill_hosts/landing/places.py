@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +11,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.workspace.git import Repository
 from playbill_events.errors import UsageError
 from playbill_events.store.rows import RunInfo
+from playbill_projections.text import some_names
 
 
 def repository_for(info: RunInfo, folder: Path | None, home: Home) -> Repository:
@@ -18,7 +19,7 @@ def repository_for(info: RunInfo, folder: Path | None, home: Home) -> Repository
     origin = info.summary.get("origin") if info.workspace else None
     for place in filter(None, (folder, origin and Path(origin), None if folder else Path.cwd())):
         place = place.resolve()
-        if place.is_dir() and not place.is_relative_to(home.data.resolve() / "worktrees"):
+        if place.is_dir() and not place.is_relative_to(home.worktrees):
             tops = (each for each in (place, *place.parents) if os.path.lexists(each / ".git"))
             if (top := next(tops, None)) and (found := Repository.at(top)):
                 return found
@@ -26,6 +27,13 @@ def repository_for(info: RunInfo, folder: Path | None, home: Home) -> Repository
         f"{folder or Path.cwd()} is in no git repository. Go to the checkout to land in, or name "
         "it with -C."
     )
+
+
+def destination(runs: Sequence[RunInfo], home: Home) -> str:
+    """In words, where `land` puts these runs when it is given no folder. It blocks."""
+    samples = {info.workspace and info.summary.get("origin"): info for info in runs}.values()
+    found = dict.fromkeys(repository_for(info, None, home) for info in samples)
+    return some_names([f"{each.branch() or 'no branch'} in {each.top}" for each in found], 3)
 
 
 def is_same(one: Repository, other: Repository) -> bool:

@@ -1,11 +1,13 @@
 """What landing or discarding did with one run."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from attrs import frozen
 
 from playbill_events.errors import RunHeld
+from playbill_projections.text import count
 
 Outcome: TypeAlias = Literal[
     "landed", "discarded", "already", "unchanged", "skipped", "refused", "held"
@@ -25,6 +27,18 @@ class Result:
     """For a refusal that is logged, its kind."""
     paths: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @property
+    def is_fixable(self) -> bool:
+        """Whether `land --fix` hands it back to its agent."""
+        return self.obstacle in ("conflict", "check", "setup")
+
+
+def totals(results: Sequence[Result]) -> str:
+    words = {"already": "done already", "held": "live"}
+    outcomes = Counter(words.get(result.outcome, result.outcome) for result in results)
+    told = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
+    return f"{count(len(results), 'run')}: {told or 'nothing was done'}."
 
 
 def exit_code(results: Sequence[Result]) -> int:

@@ -1,7 +1,6 @@
 """A batch as a person reviews it: a row for each task, and what to do next."""
 
 import json
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.progress import members
 from playbill_projections.answering import how_to_answer
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
@@ -63,11 +63,10 @@ class Row:
 
 def batch_runs(store: Store, batch: str) -> list[RunInfo]:
     """In the order of their tasks. Raises UsageError if there are none."""
-    ours = (info for info in store.runs() if not info.imported)
-    found = [info for info in ours if batch and summary_of(store, info)["batch"] == batch]
+    found = store.runs_among(members(store, batch)) if batch and batch.isprintable() else []
     if not found:
         raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
-    return sorted(found, key=lambda info: (len(info.id), info.id))
+    return found
 
 
 def review(store: Store, runs: Sequence[RunInfo]) -> list[Row]:
@@ -157,23 +156,5 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         return verdict, refusal.reason, f"land {run.id}{' --fix' * (verdict in FIXABLE)}"
     if not changed:
         return "unchanged", "It changed nothing.", f"discard {run.id}" if run.branch else ""
-    own = run.branch or (run.queued and run.queued.source and "/clones/" in run.settings.workspace)
+    own = run.branch or run.setup.has_moved_in
     return ("ready", "", f"land {run.id}") if own else ("success", "", f"diff {run.id}")
-
-
-def next_steps(rows: Sequence[Row], batch: str) -> list[tuple[str, str]]:
-    """What is left to do with a batch: the arguments of `playbill`, and what they achieve."""
-    verdicts = Counter(row.verdict for row in rows)
-    steps = []
-    if ready := verdicts["ready"] + verdicts["blocked"]:
-        first = next(row.id for row in rows if row.verdict in ("ready", "blocked"))
-        steps.append((f"diff {first}", "shows what a task changed"))
-        steps.append((f"land --batch {batch}", f"lands {count(ready, 'task')}"))
-    if stuck := sum(verdicts[verdict] for verdict in FIXABLE):
-        steps.append((f"land --batch {batch} --fix", f"has agents mend {count(stuck, 'task')}"))
-    if busy := verdicts["queued"] + verdicts["running"]:
-        steps.append((f"fleet {batch} --wait", f"waits for {count(busy, 'task')}"))
-    left = [row for row in rows if row.command]
-    if left and not busy and all(row.verdict == "unchanged" for row in left):
-        steps.append((f"discard --batch {batch}", f"clears {count(len(left), 'worktree')} away"))
-    return steps

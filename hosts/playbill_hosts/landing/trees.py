@@ -1,6 +1,7 @@
 """Makes and merges git's trees. It writes objects, and moves no branch and no file."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -8,10 +9,12 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill_actors.workspace.git import GitError, TreeEntry, ask_git, git
+from playbill_actors.workspace.git import GitError, Repository, TreeEntry, ask_git, git
 from playbill_events.errors import UsageError
 
 NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
+_MARKER = re.compile(rb"^(?:<{7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
+_ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
 _MODES = {"file": "100644", "executable": "100755", "link": "120000"}
 
 
@@ -65,6 +68,8 @@ class Merge:
     tree: str
     conflicts: tuple[str, ...]
     clean: bool
+    remarks: tuple[str, ...]
+    """Git's words on the conflicts that markers cannot show."""
 
 
 def merge(top: Path, base: str, ours: str, theirs: str) -> Merge:
@@ -78,6 +83,20 @@ def merge(top: Path, base: str, ours: str, theirs: str) -> Merge:
         if error.cause.startswith("usage:"):
             raise UsageError("Landing needs git 2.38 or later. Upgrade git.") from None
         raise
-    listing, parted, _ = output.partition(b"\0\0")
+    listing, parted, told = output.partition(b"\0\0")
     tree, *conflicts = os.fsdecode(listing).rstrip("\0").split("\0")
-    return Merge(tree, tuple(dict.fromkeys(conflicts)), clean=not parted)
+    said = (each.strip() for each in os.fsdecode(told).split("\0") if each.endswith("\n"))
+    remarks = tuple(each for each in said if not each.startswith(_ROUTINE))
+    return Merge(tree, tuple(dict.fromkeys(conflicts)), not parted, remarks)
+
+
+def with_markers(repository: Repository, head: str, tree: str) -> list[str]:
+    """The files that have more conflict markers in `tree` than in `head`."""
+    paths = differing(repository.top, head, tree)
+    sides = [repository.tree(each)[0] for each in (head, tree)]
+    contents = repository.contents(side[p][1] for side in sides for p in paths if p in side)
+
+    def markers(file: TreeEntry | None) -> int:
+        return len(_MARKER.findall(contents[file[1]])) if file else 0
+
+    return [path for path in paths if markers(sides[1].get(path)) > markers(sides[0].get(path))]

@@ -1,13 +1,21 @@
 """Finds what a run has to land: in its worktree if that is here, and else in its log."""
 
+from pathlib import Path
+
 from attrs import frozen
 
+from playbill_actors.config.home import Home
 from playbill_actors.workspace.disk import check_path
 from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FileVersion, disk_name
+from playbill_events.landing import LandingFinished
+from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.history import History
+from playbill_hosts.landing.places import is_same
+from playbill_hosts.landing.stopped import StoppedRun
 from playbill_hosts.landing.trees import commit_with, is_ancestor, line
+from playbill_hosts.landing.worktree import Contents
 from playbill_projections.changes import Load
 from playbill_projections.run_state import RunState
 from playbill_projections.text import some_names
@@ -19,6 +27,35 @@ class Work:
 
     base: str
     tip: str
+    contents: Contents | None = None
+    """The worktree's, if they were taken from there."""
+
+
+def find_work(held: StoppedRun, checkout: Checkout, head: str, home: Home) -> Work | None:
+    """What has not been landed yet. Raises PlaybillError if it cannot be had in this checkout."""
+    repository, worktree, run = checkout.repository, held.worktree, held.run
+    ours = worktree and is_same(worktree.repository, repository)
+    if worktree and ours and (contents := worktree.contents(held.history, held.secrets)):
+        base = _base_of(repository, run, start_of(run, held.history), contents.commit, head)
+        return Work(base, contents.commit, contents)
+    workspace = Path(held.journal.info.workspace)
+    here = workspace.is_relative_to(checkout.top) and workspace.is_dir()
+    if here and not (run.branch or workspace.is_relative_to(home.data.resolve())):
+        raise PlaybillError(
+            "It worked in this checkout, so its changes are here already, for you to commit. "
+            "A run with --worktree has a branch to land."
+        )
+    after = run.landing.finished_at if last_landing(held, repository, head) else 0
+    return _in_log(repository, held.history, after, held.journal.store.blob)
+
+
+def last_landing(held: StoppedRun, repository: Repository, head: str) -> LandingFinished | None:
+    """One that a bundle tells of counts only if this branch has it."""
+    landing = held.run.landing
+    if (finished := landing.finished) and landing.finished_at <= held.journal.info.imported:
+        here = repository.has(finished.commit)
+        return finished if here and is_ancestor(repository.top, finished.commit, head) else None
+    return finished
 
 
 def start_of(run: RunState, history: History) -> str:
@@ -27,24 +64,26 @@ def start_of(run: RunState, history: History) -> str:
     return (base and base.revision) or (run.queued.branch_from if run.queued else "")
 
 
-def on_branch(repository: Repository, run: RunState, start: str, tip: str, head: str) -> Work:
+def _base_of(repository: Repository, run: RunState, start: str, tip: str, head: str) -> str:
     """Only what came after `start` is the run's, whatever else its branch has that `head` lacks."""
     top = repository.top
-    if landed := run.landing.finished:
+    if run.landing.onto:
+        start = run.landing.onto
+    elif landed := run.landing.finished:
         if is_ancestor(top, landed.commit, tip):
             start = landed.commit
         elif repository.has(landed.tip):
-            return Work(landed.tip, tip)
+            return landed.tip
     shared = ask_git(top, "merge-base", head, tip)
     if shared != start and repository.has(start) and is_ancestor(top, start, tip):
         # A person or the agent may have merged the branch's newer commits in.
-        return Work(shared if shared and is_ancestor(top, start, shared) else start, tip)
+        return shared if shared and is_ancestor(top, start, shared) else start
     if shared is None:
         raise PlaybillError("Its branch shares no commit with this one.")
-    return Work(shared, tip)
+    return shared
 
 
-def in_log(repository: Repository, history: History, after: int, load: Load) -> Work | None:
+def _in_log(repository: Repository, history: History, after: int, load: Load) -> Work | None:
     """The run's own changes after an event. None if it made none."""
     base, top = history.changes.base, repository.top
     changes = [trail.net for trail in history.changes.trails(after) if trail.differs]

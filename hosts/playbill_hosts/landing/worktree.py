@@ -3,7 +3,6 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,12 +14,13 @@ from playbill_actors.workspace.branches import uncommitted
 from playbill_actors.workspace.disk import is_version, read_inside
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
 from playbill_actors.workspace.stamps import folders_of
-from playbill_actors.workspace.worktrees import without_filters
+from playbill_actors.workspace.worktrees import changing_worktrees, without_filters
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.trees import differing, index_of, line, loose_commit, names
 from playbill_projections.commit_message import TRAILER
+from playbill_projections.landing import SHORT
 from playbill_projections.run_state import RunState
 
 _CACHES = ("__pycache__", "node_modules")
@@ -51,7 +51,7 @@ class Worktree:
     @classmethod
     def of(cls, run: RunState, info: RunInfo, home: Home) -> "Worktree | None":
         """None if the run has none here. A bundle's word for where it had one does not count."""
-        folder, origin = home.data.resolve() / "worktrees" / info.id, run.settings.origin
+        folder, origin = home.worktrees / info.id, run.settings.origin
         if not (origin and run.branch and info.workspace):
             return None
         if not Path(info.workspace).is_relative_to(folder):
@@ -115,6 +115,15 @@ class Worktree:
         found = git(top, "rev-list", *asked, *filter(None, tips), "--not", *others, *logged, "--")
         return line(found).split()
 
+    def keep_commits_by_hand(self, history: History, head: str) -> list[str]:
+        """Give them references that outlast the branch, and return those."""
+        top, commits = self.repository.top, self.commits_by_hand(history, head)
+        tips = line(git(top, "merge-base", "--independent", *commits)).split() if commits else []
+        refs = {f"refs/playbill/kept/{self.run.id}/{tip[:SHORT]}": tip for tip in tips}
+        for ref, tip in refs.items():
+            git(top, "update-ref", ref, tip)
+        return list(refs)
+
     def ignored_by_hand(self, history: History) -> list[str]:
         """The ignored files that were written while the run was stopped, caches aside."""
         if not self.exists:
@@ -148,12 +157,13 @@ class Worktree:
             # In one step, for a folder that is half removed would look like a change to land.
             trash.parent.mkdir(mode=0o700, exist_ok=True)
             self.folder.rename(trash)
-        with suppress(GitError):
-            git(top, "worktree", "remove", "--force", "--", str(self.folder))
         shutil.rmtree(trash, ignore_errors=True)
+        home.worktrees.mkdir(exist_ok=True)
         try:
-            if self.branch_tip():
-                git(top, "branch", "--quiet", "-D", "--", self.branch)
+            with changing_worktrees(home):
+                ask_git(top, "worktree", "remove", "--force", "--", str(self.folder))
+                if self.branch_tip():
+                    git(top, "branch", "--quiet", "-D", "--", self.branch)
         except GitError as error:
             return f"The branch {self.branch} is kept. Git says: {error.cause}"
         return None
