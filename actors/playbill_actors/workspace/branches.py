@@ -57,6 +57,7 @@ def leave_branch(
         paths, left = uncommitted(folder, secrets, withheld, run)
         parent = "HEAD^" if (paths or not draft) and _is_draft(repository, ledger) else "HEAD"
         _stage(repository, paths, left, run)
+        _unstage_setup(repository, run, ledger)
         made = _commit(folder, message or commit_message(run), parent)
         recorded = CommitRecorder(repository, journal, ledger, secrets).look(draft=draft and made)
     except (PlaybillError, OSError) as error:
@@ -135,28 +136,45 @@ def _is_draft(repository: Repository, ledger: FileLedger) -> bool:
 
 
 def _stage(repository: Repository, paths: list[str], left: list[str], run: RunState) -> None:
-    top, config = repository.top, without_filters(repository.top)
+    top = repository.top
 
-    def on_paths(*command: str, paths: Collection[str]) -> None:
+    def update(*options: str, paths: Collection[str]) -> None:
         if paths:
             listing = os.fsencode("".join(f"{path}\0" for path in paths))
-            git(top, "update-index", *command, "-z", "--stdin", stdin=listing, config=config)
+            asked = ("update-index", *options, "-z", "--stdin")
+            git(top, *asked, stdin=listing, config=without_filters(top))
 
-    # An agent may have staged what must stay out, or have committed what the setup made.
+    # An agent may have staged what must stay out.
     staged = _names(top, "diff-index", "-z", "--name-only", "--cached", "HEAD")
-    unwanted = _installed(staged, run) | set(left).intersection(staged)
-    if unwanted:
-        listing = os.fsencode("\0".join(f":(literal){path}" for path in unwanted))
-        asked = ("reset", "--quiet", "HEAD", "--pathspec-from-file=-", "--pathspec-file-nul")
-        git(top, *asked, stdin=listing, config=config)
-    if run.setup.installed and run.base and repository.has(start := run.base.revision or ""):
-        added = _names(top, "diff-index", "-z", "--name-only", "--cached", "--diff-filter=A", start)
-        on_paths("--force-remove", paths=_installed(added, run))
+    _reset(top, "HEAD", _installed(staged, run) | set(left).intersection(staged))
     # Only these are added, since even an unused object would leave a secret in the repository.
     moved = [path for path in repository.tree("HEAD", whole=True)[1] if Repository.at(top / path)]
     gone = {path for path in paths if read_file(top, path, 0) is None}
-    on_paths("--force-remove", paths=gone)
-    on_paths("--add", "--replace", paths=[*(path for path in paths if path not in gone), *moved])
+    update("--force-remove", paths=gone)
+    update("--add", "--replace", paths=[*(path for path in paths if path not in gone), *moved])
+
+
+def _unstage_setup(repository: Repository, run: RunState, ledger: FileLedger) -> None:
+    """Take out again what the setup did, if the agent has swept it into a commit."""
+    start = (ledger.base and ledger.base.revision) or ""
+    if not (run.setup.installed and repository.has(start)):
+        return
+    before, now = (repository.tree(each, whole=True)[0] for each in (start, "HEAD"))
+
+    def is_setups(path: str) -> bool:
+        """A file that git had may since have been changed by a merge."""
+        version = ledger.files.get(path.removeprefix(repository.prefix))
+        return path not in before or now.get(path) == (version and (version.mode, version.digest))
+
+    differing = {path for path, _ in before.items() ^ now.items()}
+    _reset(repository.top, start, [*filter(is_setups, _installed(differing, run))])
+
+
+def _reset(top: Path, commit: str, paths: Collection[str]) -> None:
+    if paths:
+        listing = os.fsencode("\0".join(f":(literal){path}" for path in paths))
+        asked = ("reset", "--quiet", commit, "--pathspec-from-file=-", "--pathspec-file-nul")
+        git(top, *asked, stdin=listing, config=without_filters(top))
 
 
 def _commit(folder: Path, message: str, parent: str) -> bool:

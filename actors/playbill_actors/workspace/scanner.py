@@ -35,6 +35,11 @@ class TooManyFiles(PlaybillError):
     """The folder is no project: a home folder, say."""
 
 
+def holds_packages(folder: str) -> bool:
+    """Such a folder counts as ignored unless git tracks it."""
+    return os.path.basename(folder) == "node_modules" or os.path.exists(f"{folder}/pyvenv.cfg")
+
+
 def _stamps_of(files: Iterable[tuple[str, bytes]]) -> tuple[dict[str, Stamp], bool]:
     """The stamps of the files that exist, and whether any has a second hard link."""
     stamps, linked = {}, False
@@ -236,9 +241,7 @@ class Scanner:
         elif is_folder:
             untracked = path not in self._tracked_folders
             shut = untracked and (path in self._closed or CACHE.fullmatch(path))
-            installed = untracked and (
-                entry.name == "node_modules" or os.path.exists(f"{entry.path}/pyvenv.cfg")
-            )
+            installed = untracked and holds_packages(entry.path)
             if hidden or shut or installed or is_ignored(into.rules, path):
                 into.ignored_folders.add(path)
             if shut and path not in self._kept:

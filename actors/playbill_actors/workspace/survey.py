@@ -22,6 +22,7 @@ from playbill_actors.workspace.ignore import IgnoreRules, read_rules
 from playbill_actors.workspace.scanner import Scanner
 from playbill_actors.workspace.stamps import (
     Stamp,
+    folders_of,
     is_settled,
     mode_of,
     permissions_of,
@@ -90,7 +91,13 @@ class Survey:
         rules: list[IgnoreRules] = []
         for file, way in committed.repository.ignore_files() if committed.repository else ():
             rules += read_rules(file, above=way)
-        tracked = [*committed.files, *committed.index]
+        staged = committed.index.keys() - committed.files.keys()
+        # An agent's `git add --all` does not make the setup's files the run's.
+        installed = frozenset(installed)
+        tracked = [
+            *committed.files,
+            *(p for p in staged if installed.isdisjoint((p, *folders_of(p)))),
+        ]
         self.scanner = scanner = Scanner(
             root,
             tuple(rules),
@@ -98,7 +105,7 @@ class Survey:
             barred,
             committed.absent,
             recording=recording,
-            installed=frozenset(installed),
+            installed=installed,
         )
         if barred:
             committed.files = {p: f for p, f in committed.files.items() if not scanner.is_barred(p)}

@@ -45,14 +45,18 @@ def test_a_task_that_stops_on_the_way_ends_as_one_commit_that_tells_of_it(cli, r
 
 def test_what_the_setup_installs_is_no_change_of_the_runs(cli, repo):
     tally = cli.root / "tally"
-    setup = f"echo x >> {tally}; mkdir deps; seq 150 | (cd deps; xargs touch); echo new > lock"
-    done = run(cli, ["Nothing to do."], "-m", "Look.", "--setup", setup)
+    setup = f"echo x >> {tally}; mkdir deps env; seq 150 | (cd deps; xargs touch); echo new > lock"
+    done = run(cli, ["No need."], "-m", "Look.", "--setup", f"{setup}; touch env/pyvenv.cfg")
     assert "changed nothing" in done.stdout and cli.show("r")["files"] == []
 
-    work = tool("shell", command=f"touch deps/cache && echo 1 > b && git add deps && {COMMIT} -m B")
-    cli("resume", "r", "-m", "Go.", "--model", cli.script(["", work, "Done."]))
+    work = tool("shell", command=f"touch deps/cache && echo 1 > b && git add -A && {COMMIT} -m B")
+    model = cli.script(["", work, tool("shell", command="true"), "Done."])
+    cli("resume", "r", "-m", "Go.", "--model", model, "--max-calls", 2, code=3)
+    git(cli.home / "worktrees/r", "add", "--all")
+    cli("resume", "r", "--max-calls", 9)
     assert git(repo, "diff", "--name-only", "main", "playbill/r").split() == ["b"]
     assert cli.show("r")["files"] == ["b"] and tally.read_text() == "x\n"
+    assert not any("was stopped" in e["data"]["text"] for e in cli.events("r", "run.noted"))
     assert git(repo, "status", "--porcelain") == ""
 
     cli("fork", "r", "--at", cli.show("r")["events"], "--run-id", "f", "-C", cli.root / "fork")
