@@ -80,6 +80,8 @@ class History(ABC):
     withheld = 0
     """How many events have their payload left out."""
     exporter: PublicKey | None = None
+    imported = 0
+    """The last event that came in a bundle."""
     blob: Callable[[str], bytes]
 
     @property
@@ -113,6 +115,7 @@ class StoredHistory(History):
     def __init__(self, store: Store, info: RunInfo) -> None:
         self._store, self._info = store, info
         self.id, self.uid, self.events = info.id, info.uid, info.head
+        self.imported = info.imported
         self._seals = store.seals(info.uid)
         # The catalogue could hide a tail by understating the head, so look past it.
         try:

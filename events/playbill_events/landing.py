@@ -35,6 +35,9 @@ class LandingChecked(Event):
     status: Literal["exited", "timeout", "error", "unknown"]
     exit_code: int | None = None
     output: str = ""
+    dir: str = ""
+    altered: tuple[str, ...] = ()
+    """Some of the files that were not as in the commit, when it started or by its own doing."""
 
 
 @stored_as("landing.finished")

@@ -171,6 +171,9 @@ class CommandFinished(Event):
     stdout: str | None = None
     """Given only where it differs from `output`, which has both streams."""
     truncated: bool = False
+    around: str = ""
+    """For a check in a subfolder of a repository: the commit that all the files outside the
+    workspace were at, before and after it. Empty if some were not committed."""
 
 
 @stored_as("call.started")

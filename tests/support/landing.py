@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +22,15 @@ LINES = "".join(f"line {number}\n" for number in range(1, 21))
 
 def shell(command):
     return tool("shell", command=command)
+
+
+def killing_git(tmp_path, words, when):
+    """The variables for a git that kills whoever called it, `before` or `after` that command."""
+    real, kill = shutil.which("git"), "kill -9 $PPID; exit 1"
+    act = kill if when == "before" else f'{real} "$@"; {kill}'
+    script = f'#!/bin/sh\ncase " $* " in *" {words} "*) {act};; esac\nexec {real} "$@"\n'
+    write(tmp_path / "bin", {"git": ("executable", script)})
+    return {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
 class Project:

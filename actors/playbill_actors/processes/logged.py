@@ -23,6 +23,7 @@ async def perform_command(
             context.journal.append(path, CommandPrinted(text))
 
     apart = started.purpose == "run"
+    around = await context.files.commit_around() if started.purpose == "check" else ""
     try:
         require_secrets(context, [started.command, started.env])
         pieces = PLACEHOLDER.split(started.command)
@@ -33,7 +34,8 @@ async def perform_command(
         return CommandFinished("error", output=str(error))
     stdout = result.stdout if apart and result.stdout != result.output else None
     status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
-    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut)
+    around = around if around and around == await context.files.commit_around() else ""
+    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut, around)
 
 
 def require_secrets(context: RunContext, data: Json) -> None:

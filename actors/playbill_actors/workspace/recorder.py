@@ -263,6 +263,14 @@ class Recorder:
         place = copy or self._root(), self._home, self.ledger.installed
         return await trio.to_thread.run_sync(fingerprint, *place)
 
+    async def commit_around(self) -> str:
+        """In a subfolder of a repository: the commit that the files outside it are at, if any."""
+        if not (self.ledger.base and self.ledger.base.prefix):
+            return ""
+        from playbill_actors.workspace.around import commit_around
+
+        return await trio.to_thread.run_sync(commit_around, self._root())
+
     async def since_base(self, copy: Path | None = None) -> tuple[list["Edit"], list[str]]:
         """How the workspace, or an item's copy, differs from the base; and where others wrote."""
         from playbill_actors.workspace.reviewing import edits_since_base

@@ -97,6 +97,7 @@ class Bundle(History):
         self.manifest, self.exporter, self._genuine = read_manifest(content, path)
         self.id, self.uid = self.manifest.id, self.manifest.uid
         self.events, self.withheld = self.manifest.events, self.manifest.withheld
+        self.imported = self.events
         self.blob = lru_cache(maxsize=8)(self._read_blob)
 
     def seals(self) -> Sequence[Seal]:

@@ -12,7 +12,7 @@ from playbill_events.bundle.reading import MAX_EXPANDED, MIB
 from playbill_events.errors import UsageError
 from playbill_events.evidence import History
 from playbill_events.store.opening import open_store
-from playbill_hosts.cli.context import folder_option, home
+from playbill_hosts.cli.context import dir_option, home
 from playbill_hosts.cli.evidence import open_history
 from playbill_hosts.cli.filters import Filters, filter_options, select_runs
 from playbill_hosts.export.collector import Collector
@@ -34,7 +34,7 @@ from playbill_projections.text import count, one_line
 @click.option("--endpoint", metavar="URL", help="Send otlp to this collector.")
 @click.option("--all", "everything", is_flag=True, help="Every run.")
 @filter_options
-@folder_option
+@dir_option("The workspace whose latest run is `last`, and an attestation's repository.")
 def command(
     name: str | None,
     format: str | None,
@@ -61,6 +61,8 @@ def command(
         raise UsageError("Give either one run, such as `last`, or filters or --all for many.")
     if format == "script" and not content:
         raise UsageError("A script is nothing but content. Leave out --no-content.")
+    if format == "attestation" and not content:
+        raise UsageError("An attestation must name its checks. Leave out --no-content.")
     if endpoint is not None and (format != "otlp" or output):
         raise UsageError("--endpoint goes with --format otlp, and without -o.")
     if output == "":
@@ -77,9 +79,9 @@ def command(
             _send(sources, Collector(endpoint, os.environ), content)
         elif apart:
             for source in sources:
-                _write([source], apart / file_name(source.id, format), format, content)
+                _write([source], apart / file_name(source.id, format), format, content, folder)
         else:
-            _write(sources, path, format, content)
+            _write(sources, path, format, content, folder)
     if path:
         click.echo(f"Wrote {one_line(str(output), 1000)}", err=True)
 
@@ -105,8 +107,13 @@ def _sources(
         yield stored(store, runs)
 
 
-def _write(sources: Iterable[History], path: Path | None, format: str, content: bool) -> None:
-    if (size := write(home(), sources, path, format, content)) > MAX_EXPANDED:
+def _write(
+    sources: Iterable[History], path: Path | None, format: str, content: bool, folder: Path | None
+) -> None:
+    def say(text: str) -> None:
+        click.echo(one_line(text, 600), err=True)
+
+    if (size := write(home(), sources, path, format, content, folder, say)) > MAX_EXPANDED:
         needed = size // MIB + 1
         click.echo(f"This bundle is large: verify and import need --max-size {needed}.", err=True)
 

@@ -10,9 +10,9 @@ from attrs import asdict
 
 from playbill_events.chain import Entry
 from playbill_events.codec import decode
-from playbill_events.errors import Damaged, StoreError
+from playbill_events.errors import Damaged, StoreError, UsageError
 from playbill_events.signing import PublicKey
-from playbill_hosts.cli.context import folder_option
+from playbill_hosts.cli.context import dir_option
 from playbill_hosts.cli.evidence import key_option, open_history, our_key, size_option
 from playbill_hosts.export.verdict import LogVerdict, examine
 from playbill_projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
@@ -20,22 +20,37 @@ from playbill_projections.text import one_line
 
 
 @click.command("verify")
-@click.argument("name", metavar="RUN|BUNDLE")
+@click.argument("name", metavar="[RUN|BUNDLE|ATTESTATION]", required=False)
+@click.option("--commit", metavar="REV", help="Verify this commit, by its note or an attestation.")
 @key_option
 @size_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@folder_option
+@dir_option("The workspace whose latest run is `last`, or the commit's repository.")
 def command(
-    name: str, pinned: list[PublicKey], limit: int, as_json: bool, folder: Path | None
+    name: str | None,
+    commit: str | None,
+    pinned: list[PublicKey],
+    limit: int,
+    as_json: bool,
+    folder: Path | None,
 ) -> int:
     """Check, offline, that a run's record has not been altered.
 
     Exits 0 if it is intact, and 1 after naming the first damaged event.
 
+    With --commit, check which checks passed on exactly that commit's files. Exits 1 if none did.
+
     \b
-    Example:
+    Examples:
       playbill verify run.zip --key ci.pub
+      playbill verify --commit HEAD --key ci.pub
     """
+    if commit is not None:
+        return _verify_commit(commit, name, pinned, as_json, (folder or Path()).resolve())
+    if name is None:
+        raise UsageError("Name a run or a bundle, or give --commit REV.")
+    if name.lower().endswith(".json") and Path(name).is_file():
+        raise UsageError(f"{name} is no bundle. To verify an attestation, add --commit REV.")
     fold, spell = Decisions(), _approval_json if as_json else _approval_line
     # Approvals wait on disk for the verdict: those of a damaged run must not be shown as fact.
     with (
@@ -56,6 +71,20 @@ def command(
         approvals.seek(0)
         (_print_json if as_json else _print_text)(verdict, () if verdict.damage else approvals)
     return 1 if verdict.damage else 0
+
+
+def _verify_commit(
+    revision: str, name: str | None, pinned: list[PublicKey], as_json: bool, folder: Path
+) -> int:
+    from playbill_hosts.attesting.judging import judge
+
+    judged = judge(folder, revision, None if name is None else Path(name), pinned, our_key())
+    if as_json:
+        print(json.dumps(judged.data()))
+    else:
+        for line in judged.lines():
+            click.echo(one_line(line, 600))
+    return 1 if judged.problem else 0
 
 
 def _approval_line(d: Decision) -> str:

@@ -1,7 +1,7 @@
 """The formats, and writing runs in one of them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from playbill_projections.exports.withholding import without_content
 
 @frozen
 class _Format:
-    """All but `bundle` are the module of that name in `projections.exports`."""
+    """All but `bundle` and `attestation` are the module of that name in `projections.exports`."""
 
     suffix: str
     joins: bool = False
@@ -41,6 +41,7 @@ FORMATS = {
     "atif": _Format(".atif.json"),
     "otlp": _Format(".otlp.json", joins=True),
     "script": _Format(".script.json"),
+    "attestation": _Format(".intoto.json"),
 }
 
 
@@ -77,9 +78,18 @@ def subject_of(home: Home, history: History, format: str, content: bool) -> Subj
 
 
 def write(
-    home: Home, histories: Iterable[History], path: Path | None, format: str, content: bool
+    home: Home,
+    histories: Iterable[History],
+    path: Path | None,
+    format: str,
+    content: bool,
+    folder: Path | None = None,
+    say: Callable[[str], object] = lambda text: None,
 ) -> int:
-    """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0."""
+    """Write to stdout if there is no path. Returns a bundle's unpacked size, or else 0.
+
+    An attestation looks for its repository at `folder` first, and `say` hears what it lacks.
+    """
     size = 0
     with destination(path) as file:
         file.write(FORMATS[format].header.encode())
@@ -87,7 +97,23 @@ def write(
             if format == "bundle":
                 key = signing_key(home.data, os.environ)
                 size = write_bundle(history, file, key, content=content)
+            elif format == "attestation":
+                file.write(_attestation(history, home, folder, say).encode())
             else:
                 render = import_module(f"playbill_projections.exports.{format}").render
                 assemble(render(subject_of(home, history, format, content)), file)
     return size
+
+
+def _attestation(
+    history: History, home: Home, folder: Path | None, say: Callable[[str], object]
+) -> str:
+    from playbill_hosts.attesting.judging import check_lines
+    from playbill_hosts.attesting.making import attest
+
+    made = attest(history, home, folder)
+    if not made.predicate.passed:
+        say(f"No check of run {history.id} passed on exactly its files, so `verify` will exit 1.")
+        for line in check_lines(made.predicate):
+            say(line)
+    return made.envelope.text + "\n"

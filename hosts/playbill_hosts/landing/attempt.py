@@ -17,6 +17,7 @@ from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
 from playbill_events.files import logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
+from playbill_hosts.attesting.notes import attach_note, is_about, note_on
 from playbill_hosts.landing.checking import Scratch, commands_of
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.discarding import only_there
@@ -48,6 +49,7 @@ class Attempt:
 
     async def land(self) -> Result:
         await self._settle()
+        await self._attest()
         for _ in range(TRIES):
             if result := await self._try(self.checkout.head()):
                 return result
@@ -161,11 +163,30 @@ class Attempt:
     async def _finish(self, finished: LandingFinished) -> Result:
         self.held.journal.append(HOST, finished)
         await self.held.journal.flush()
+        await self._attest()
         if self._contents and (edited := self._contents.uncommitted):
             self._notes.append(f"With the uncommitted edits in its worktree: {some_names(edited)}.")
         self._tidy(finished.commit)
         outcome: Outcome = "already" if finished.found else "landed"
         return self._result(outcome, describe_landing(finished), commit=finished.commit)
+
+    async def _attest(self) -> None:
+        """Give the commit that landed its note, unless it has it. A kill may have come between."""
+        journal, repository = self.held.journal, self.checkout.repository
+        landed, uid = journal.run.landing.finished, journal.run.uid
+        if not landed or landed.found or journal.run.landing.state != "landed":
+            return
+        if journal.run.landing.finished_at <= journal.info.imported:
+            return
+        if not repository.has(landed.commit):
+            return
+        if any(is_about(line, uid) for line in note_on(repository, landed.commit)):
+            return
+        await journal.flush()
+        try:
+            attach_note(journal.store, journal.info, self.home, repository.top, landed.commit)
+        except (PlaybillError, OSError) as error:
+            self.say(f"{journal.run.id}: its commit has no attestation; land it again. {error}")
 
     def _tidy(self, head: str) -> None:
         """Remove the worktree and the branch, unless something would be lost with them."""

@@ -21,8 +21,13 @@ from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.git import GitError, Repository, git
 from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.recorder import Recorder
+from playbill_actors.workspace.scanner import CACHE
+from playbill_actors.workspace.stamps import folders_of
+from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import HOST
+from playbill_events.files import logged_name
 from playbill_events.landing import LandingChecked
 from playbill_events.program import CommandStarted
 from playbill_hosts.landing.trees import names
@@ -30,6 +35,9 @@ from playbill_projections.checks import FEEDBACK
 from playbill_projections.landing import check_passed
 from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail, one_line, some_names
+
+NAMED = 10
+"""How many altered files a check's result names."""
 
 
 @frozen
@@ -114,7 +122,10 @@ class Scratch:
                 return await again if again else done
             self._installed = set(self._untracked(top))
         for check in commands.checks:
-            journal.append(HOST, done := await self._run(journal, secrets, top / prefix, check))
+            before = self._altered(top, commit, new=True)
+            done = await self._run(journal, secrets, top / prefix, check)
+            altered = sorted({*before, *self._altered(top, commit, new=False)})[:NAMED]
+            journal.append(HOST, evolve(done, dir=check.dir, altered=tuple(altered)))
             await journal.flush()
             if not check_passed(done):
                 return done
@@ -142,6 +153,16 @@ class Scratch:
 
     def _untracked(self, top: Path) -> list[str]:
         return names(git(top, "ls-files", "-zo", "--directory"))
+
+    def _altered(self, top: Path, commit: str, *, new: bool) -> list[str]:
+        """The files that are not as in the commit; with `new`, also those that checks have left."""
+        changed = ("diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
+        paths = names(git(top, *changed, config=without_filters(top)))
+        if new:
+            made = names(git(top, "ls-files", "-zo", "--exclude-standard"))
+            made = [path for path in made if not within(path, self._installed)]
+            paths += [path for path in made if not any(map(CACHE.fullmatch, folders_of(path)))]
+        return [logged_name(path) for path in paths]
 
     async def _run(
         self, journal: Journal, secrets: Secrets, root: Path, check: CommandStarted

@@ -1,7 +1,6 @@
 """`land` puts a run on the branch as one commit, or leaves everything as it was."""
 
 import json
-import os
 import shutil
 import subprocess
 
@@ -10,7 +9,7 @@ import pytest
 from playbill_events.errors import UsageError
 from tests.support.cli import until
 from tests.support.folders import exactly, git, snapshot, write
-from tests.support.landing import LINES, shell
+from tests.support.landing import LINES, killing_git, shell
 
 pytestmark = pytest.mark.slow
 
@@ -196,15 +195,6 @@ def test_the_commit_is_signed_if_the_persons_are(project, tmp_path):
     project.git("config", "user.signingKey", tmp_path / "key")
     project.land("r")
     assert "BEGIN SSH SIGNATURE" in project.git("cat-file", "commit", "HEAD")
-
-
-def killing_git(tmp_path, words, when):
-    """The variables for a git that kills whoever called it, `before` or `after` that command."""
-    real, kill = shutil.which("git"), "kill -9 $PPID; exit 1"
-    act = kill if when == "before" else f'{real} "$@"; {kill}'
-    script = f'#!/bin/sh\ncase " $* " in *" {words} "*) {act};; esac\nexec {real} "$@"\n'
-    write(tmp_path / "bin", {"git": ("executable", script)})
-    return {"PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
 @pytest.mark.parametrize(

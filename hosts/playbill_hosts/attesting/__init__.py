@@ -1,0 +1,1 @@
+"""Attestations: signed statements of which checks passed on exactly one git tree."""
