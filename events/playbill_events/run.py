@@ -101,6 +101,8 @@ class RunResumed(Event):
     """As in `RunStarted`."""
     merged_onto: str = ""
     """The run's files were merged with this commit, so its checks and gates are taken again."""
+    by_worker: bool = False
+    """It was taken from the queue, which nobody asked for at that moment."""
 
 
 @stored_as("run.configured")

@@ -333,8 +333,12 @@ class Transcript:
             _change(slot, record, status="unknown" if lost else call.status)
         if isinstance(event, run.RunForked):
             self._notice(record, f"Forked from {event.parent} at event {event.parent_seq}.", "run")
-        else:
+        elif not event.by_worker:
             self._notice(record, "Resumed.", "run")
+
+    def _on_queue(self, record: Record, event: run.RunQueued) -> None:
+        for actor in list(self._streams):
+            self._cut(record, actor)
 
     def _on_conclude(self, record: Record, event: run.ProgramFinished) -> None:
         if event.outro:

@@ -279,6 +279,7 @@ class RunOpener:
             imported,
             tuple(options.tags),
             arrival.fresh,
+            by_worker=self.presence.by_worker,
         )
         events: list[tuple[str, Event]] = [(HOST, resumed), *((HOST, n) for n in resolver.notes)]
         if imported and not settings.binding.base_url and self._had_endpoint():

@@ -57,7 +57,8 @@ class Desk:
                     reply = self.registry.ask(card, message)
                     handovers = [Handover(**each) for each in reply["handovers"]]
                     for key, places in reply["keys"].items():
-                        self._held.setdefault(key, [handovers[place] for place in places])
+                        for place in reversed(places):
+                            self.keep(key, handovers[place])
 
     def close(self) -> None:
         self.registry.strike(self.card.id)

@@ -8,20 +8,19 @@ import click
 from attrs import evolve
 
 from playbill_actors.agent.batch_cost import OPTION
-from playbill_actors.runs.listing import status_of
+from playbill_actors.runs.listing import fold_run, status_of
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import PlaybillError, RunHeld, UsageError
+from playbill_events.errors import Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.handover import handing
 from playbill_hosts.background.link import is_a_workers
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.filters import Filters, select_runs
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.submitting import handover_of, resubmit
+from playbill_hosts.fleet.resuming import at_cap, check_cap, queue_again
 from playbill_hosts.notices.ledger import lost_urls
 from playbill_hosts.terminal.headless import run_headless
 from playbill_projections.text import count, one_line
@@ -41,6 +40,7 @@ def resume_many(given: ProgramInput, options: dict[str, Any]) -> int:
         raise UsageError(f"{_FOR_ONE[name]} is for one run. Name that run, and no batch or status.")
     with open_queue(home()) as queue:
         chosen = _chosen(queue.store, given.resume, options)
+        chosen = [info for info in chosen if not _is_discarded(queue.store, info)]
         if not chosen:
             click.echo("No run of those needs to go on.", err=True)
             return 0
@@ -80,41 +80,33 @@ def _chosen(store: Store, run: str | None, options: dict[str, Any]) -> list[RunI
         return [i for i in select_runs(store, Filters(statuses=statuses))[::-1] if not i.imported]
     if not (members := store.batch(batch)):
         raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
-    if run is not None:
-        members = [i for i in members if OPTION in (p.get("option") for p in i.summary["pending"])]
+    members = members if run is None else at_cap(members)
     chosen = [info for info in members if status_of(store, info) in (statuses or _UNFINISHED)]
-    _check_cap(store, batch, options["batch_cost"], chosen)
+    if options["batch_cost"] is not None:
+        check_cap(store, batch, options["batch_cost"], chosen)
     return chosen
 
 
-def _check_cap(store: Store, batch: str, cap: float | None, chosen: list[RunInfo]) -> None:
-    members = [info.summary for info in store.batch(batch)]
-    old = max(run.get("batch_cost") or 0.0 for run in members)
-    if cap is not None and cap < old:
-        raise UsageError(f"The batch {batch} has a cap of ${old:g}, which can only be raised.")
-    if cap is not None and not chosen and any(run["status"] == "running" for run in members):
-        raise UsageError(
-            f"Each unfinished run of {batch} is at work, so none can log the new cap. "
-            "Raise it once one waits."
-        )
+def _is_discarded(store: Store, info: RunInfo) -> bool:
+    if not info.summary.get("branch"):
+        return False
+    with suppress(Damaged):
+        return fold_run(store, info).landing.state == "discarded"
+    return False
 
 
 def _queue(queue: Queue, runs: list[RunInfo], given: ProgramInput, cap: float | None) -> int:
     """Returns how many were refused."""
-    done = refused = 0
+    refused = 0
     if home().is_local and (warning := lost_urls(queue.store, runs, given)):
         click.echo(warning, err=True)
-    with handing(home(), [info.uid for info in runs], handover_of(given)):
-        for info in runs:
-            try:
-                # One that a worker has taken meanwhile is going on already.
-                with suppress(RunHeld):
-                    resubmit(queue, home(), info, given, batch_cost=cap)
-                print(info.id, flush=True)
-                done += 1
-            except PlaybillError as error:
-                refused += _complain(info, error)
-    click.echo(f"Queued {count(done, 'run')}. `{identity().name} fleet` shows them.", err=True)
+    for info, error in queue_again(queue, home(), runs, given, cap):
+        if error:
+            refused += _complain(info, error)
+        else:
+            print(info.id, flush=True)
+    done = count(len(runs) - refused, "run")
+    click.echo(f"Queued {done}. `{identity().name} fleet` shows them.", err=True)
     return refused
 
 

@@ -33,7 +33,8 @@ class ActivityPane(Pane):
     def draw(self, view: View, width: int, palette: Palette) -> list[Text]:
         snapshot, muted = view.snapshot, palette.muted
         doing, since = snapshot.doing if view.status == "running" else ("", "")
-        spins = bool(doing) and view.live and not snapshot.pending
+        sleeps = view.status == "queued" and snapshot.wait is not None
+        spins = bool(doing or sleeps) and view.live and not snapshot.pending
         if timer := getattr(self, "_timer", None):
             (timer.resume if spins else timer.pause)()
         now = datetime.now(UTC) if view.live else datetime.fromisoformat(snapshot.record.time)
@@ -45,7 +46,7 @@ class ActivityPane(Pane):
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"
             hint = "f5 raises it" if snapshot.pending[0].request.kind == "budget" else hint
-        elif doing and (wait := snapshot.wait):
+        elif (doing or sleeps) and (wait := snapshot.wait):
             said = one_line(countdown(wait, seconds_left(wait, now)), 300)
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} {said}", palette.warn))
             hint = "/retry tries now" if view.live else ""
@@ -71,5 +72,5 @@ _AT_REST = {
     "aborted": "f5 resumes the run.",
     "failed": "f5 tries again from where it failed.",
     "waiting": "f5 resumes the run.",
-    "queued": "Waiting for a worker.",
+    "queued": "Waiting for a worker, or for a timer.",
 }

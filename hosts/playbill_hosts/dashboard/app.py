@@ -12,8 +12,10 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.help_screen import HelpScreen
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import DARK, LIGHT, starting_theme
+from playbill_hosts.dashboard.quit_screen import QuitScreen
 from playbill_hosts.dashboard.run_screen import RunScreen
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.timeline import Timeline
 
 INTERRUPTED = 130
 
@@ -34,6 +36,7 @@ class Dashboard(App[int]):
         self.services, self._opened = services, opened
         self._running_on: asyncio.AbstractEventLoop | None = None
         self._interrupted = 0
+        self.left_running: list[RunInfo] = []
         self.title = services.name
         self.animation_level = "none"
         self.register_theme(DARK)
@@ -73,6 +76,38 @@ class Dashboard(App[int]):
 
     def action_interrupt(self) -> None:
         self.exit(INTERRUPTED)
+
+    async def action_quit(self) -> None:
+        """Asked twice, it stops the runs."""
+        if isinstance(self.screen, QuitScreen) or not (runs := await self._unfinished()):
+            self.exit()
+            return
+
+        def chosen(leave: bool | None) -> None:
+            if leave is not None:
+                self.left_running = runs if leave else []
+                self.exit()
+
+        self.push_screen(QuitScreen([info.id for info in runs]), chosen)
+
+    async def _unfinished(self) -> list[RunInfo]:
+        """The runs of this process that have work under way, and that a worker could take."""
+        store, port = self.services.store, self.services.port
+        screens = (screen for screen in self.screen_stack if isinstance(screen, RunScreen))
+        shown = {s.info.id: s.view.snapshot for s in screens if s.view and s.view.live}
+
+        def has_work(info: RunInfo) -> bool:
+            if info.imported or info.summary["status"] != "running":
+                return False
+            snapshot = shown.get(info.id) or Timeline(store, info).at(info.head)
+            return bool(info.summary["wakes_at"]) or not snapshot.awaits_input
+
+        def find() -> list[RunInfo]:
+            hosted = (store.named(name)[0] for name in list(port.answering))
+            return list(filter(has_work, hosted))
+
+        # A worker has no way to a wizard's credentials.
+        return [] if port.credentials else await asyncio.to_thread(find)
 
     def action_runs(self) -> None:
         self.switch_screen(self._list())

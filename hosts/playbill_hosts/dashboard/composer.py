@@ -121,7 +121,7 @@ class Composer(TextArea):
         elif key in ("enter", "ctrl+s"):
             self._submit(steers=key == "ctrl+s")
         elif key == "ctrl+d" and not self.text:
-            self.app.exit()
+            self.app.call_later(self.app.action_quit)
         elif key == "up" and self.navigator.is_first_wrapped_line(self.cursor_location):
             self._recall(1)
         elif key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):

@@ -123,6 +123,15 @@ def budget_form(
     return FormScreen("Resume with a larger budget", why, fields, resume)
 
 
+def cap_form(services: DashboardServices, info: RunInfo, why: str) -> FormScreen[RunInfo]:
+    async def resume(given: dict[str, str]) -> RunInfo:
+        await services.raise_cap(info, _number(given.get("cap", "")))
+        return info
+
+    field = Field("cap", "Dollars", hint="In all, for the whole batch")
+    return FormScreen("Raise the batch's cap", why, [field], resume)
+
+
 def go_to_form(head: int) -> FormScreen[int]:
     async def go(given: dict[str, str]) -> int:
         return int(_number(given["event"]))

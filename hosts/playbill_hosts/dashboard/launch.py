@@ -44,7 +44,7 @@ def run_in_dashboard(program: str | None, options: ProgramInput, who: Identity) 
         info = store.named(opening.result().run_id)[0]
         code = _show(services, info, caught)
         status = (store.run(info.uid) or info).summary.get("status", "")
-        return code or exit_code_of(status)
+        return code or (0 if status == "queued" else exit_code_of(status))
 
 
 def open_dashboard(home: Home, run: RunInfo | None, who: Identity) -> int:
@@ -109,6 +109,14 @@ def _show(services: DashboardServices, info: RunInfo | None, caught: _Caught) ->
         code = 128 + caught[0] if caught else app.run() or app.return_code or 0
     finally:
         caught.app = None
+        # Textual leaves handlers that would take the screen again, and a hang-up brings SIGCONT.
+        for number in (signal.SIGCONT, signal.SIGTSTP):
+            signal.signal(number, signal.SIG_DFL)
+    if app.left_running and not code:
+        from playbill_hosts.dashboard.leaving import leave_running
+
+        leave_running(services, app.left_running, lambda: bool({*caught} - {signal.SIGHUP}))
+        code = next((128 + number for number in caught if number != signal.SIGHUP), 0)
     names = {128 + number: signal.Signals(number).name for number in _SIGNALS}
     services.port.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
     farewell(services)

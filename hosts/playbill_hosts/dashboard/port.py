@@ -38,11 +38,13 @@ class DashboardPort:
     def __init__(
         self, store: Store, home: Home, credentials: CredentialsProvider | None = None
     ) -> None:
-        self._store, self._home, self._credentials = store, home, credentials
+        self._store, self._home, self.credentials = store, home, credentials
         self._thread = threading.Thread(target=self._host, name="trio", daemon=True)
         self._ready: Future[tuple[trio.lowlevel.TrioToken, trio.Nursery, Supervisor]] = Future()
         self.runs: list[HostedRun] = []
         """Every run that has been live here, in order."""
+        self.options: dict[str, ProgramInput] = {}
+        """What each of those was last started with, by its id."""
         self.answering: dict[str, bool] = {}
         """For each run that is live here, False while another frontend is ahead of this one."""
         self.on_news: Callable[[bool], None] = lambda standing_changed: None
@@ -65,7 +67,7 @@ class DashboardPort:
         async def stay() -> None:
             options = ProgramInput(home=self._home)
             async with trio.open_nursery() as nursery:
-                supervisor = Supervisor(nursery, self._store, self.name, options, self._credentials)
+                supervisor = Supervisor(nursery, self._store, self.name, options, self.credentials)
                 self._ready.set_result((trio.lowlevel.current_trio_token(), nursery, supervisor))
                 await trio.sleep_forever()
 
@@ -110,12 +112,18 @@ class DashboardPort:
                 program, options, self, ahead=ahead, on_end=lambda run: None
             )
             self.runs.append(run)
+            self.options[run.run_id] = options
             return run
 
         return self._call(start)
 
     def send(self, info: RunInfo, command: Command) -> Future[None]:
         return self._call(lambda supervisor: supervisor.link(info).send(command))
+
+    def end(self, run_id: str, command: Command) -> Future[None]:
+        """The future is done when the run has left this process."""
+        run = [run for run in self.runs if run.run_id == run_id][-1]
+        return self._call(lambda supervisor: run.stop(command))
 
     def stop(self, command: Command) -> None:
         if self._thread.is_alive():

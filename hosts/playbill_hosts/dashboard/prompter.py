@@ -11,7 +11,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.approval_screen import ApprovalScreen
 from playbill_hosts.dashboard.composer import Composer
 from playbill_hosts.dashboard.follower import View
-from playbill_hosts.dashboard.forms import budget_form
+from playbill_hosts.dashboard.forms import budget_form, cap_form
 from playbill_hosts.dashboard.outro_screen import OutroScreen
 from playbill_hosts.dashboard.question_screen import QuestionScreen
 from playbill_hosts.dashboard.services import DashboardServices
@@ -110,7 +110,9 @@ class Prompter:
             return
         snapshot = view.snapshot
         self._offered.clear()
-        if any(pending.request.kind == "budget" for pending in snapshot.pending):
+        if any(pending.request.option == "--batch-cost" for pending in snapshot.pending):
+            self._screen.app.push_screen(cap_form(self._services, self._info, snapshot.reason))
+        elif any(pending.request.kind == "budget" for pending in snapshot.pending):
             form = budget_form(
                 self._services, self._info, snapshot.settings.budget, snapshot.reason
             )

@@ -212,7 +212,7 @@ class RunScreen(Screen[None]):
     def on_composer_submitted(self, message: Composer.Submitted) -> None:
         self._transcript.follow()
         if message.text in ("/quit", "/exit"):
-            self.app.exit()
+            self.app.call_later(self.app.action_quit)
         else:
             self._send(Inject(message.text) if message.steers else Submit(message.text))
 

@@ -14,6 +14,7 @@ from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.background.link import is_a_workers
 from playbill_hosts.dashboard.port import DashboardPort
 
 
@@ -55,6 +56,12 @@ class DashboardServices:
         run = await asyncio.wrap_future(self.port.start(program, options))
         return (await asyncio.to_thread(self.store.named, run.run_id))[0]
 
+    async def raise_cap(self, info: RunInfo, cap: float) -> None:
+        """Queue again the runs of this one's batch that wait for its cost."""
+        from playbill_hosts.fleet.resuming import raise_cap
+
+        await asyncio.to_thread(raise_cap, self.home, info, cap)
+
     async def deliver(self, info: RunInfo, command: Command | None) -> None:
         """Send a command to a run, wherever it lives. None, or a message, resumes a stopped one."""
         if info.id in self.port.answering:
@@ -63,7 +70,10 @@ class DashboardServices:
             return
         latest = await asyncio.to_thread(self.store.run, info.uid)
         status = await asyncio.to_thread(status_of, self.store, latest or info)
-        text = command.text if isinstance(command, Submit) and status != "running" else ""
+        # A worker opens a run that waits for the clock, to have it obey.
+        sleeps = status == "queued" and (latest or info).summary.get("wakes_at")
+        obeys = status == "running" or sleeps
+        text = command.text if isinstance(command, Submit) and not obeys else ""
         if text[:1] == "!" or (text[:1] == "/" and text.partition(" ")[0] in self.commands()):
             raise UsageError(
                 "That command needs a run that is going on, and f5 resumes this one. "
@@ -71,8 +81,8 @@ class DashboardServices:
             )
         if command:
             await asyncio.wrap_future(self.port.send(info, command))
-            if latest and latest.summary.get("batch") is not None and not latest.imported:
-                return  # It is a fleet's run, and the message has queued it for a worker.
+            if latest and is_a_workers(latest):
+                return
         wakes = command is None or isinstance(command, Submit | Inject)
         if isinstance(command, Reply) and latest and not latest.imported:
             # An agent's request names no step. Its answer is all that the agent waits for.

@@ -1,5 +1,6 @@
 """The real command, on a pseudo-terminal."""
 
+import os
 import re
 import signal
 
@@ -26,7 +27,7 @@ def test_a_conversation_with_an_answer_a_permission_and_a_cancel_ends_cleanly(cl
         terminal.send("And another\r")
         terminal.sees("esc to interrupt")
         terminal.send("\x1b")
-        terminal.sees("Interrupted.")
+        terminal.sees("Interrupted.", "ready")
         terminal.send("\x11")
         assert terminal.exit_code() == 0
         assert b": success, 1 file changed" in terminal.output
@@ -49,6 +50,41 @@ def test_closing_the_terminal_leaves_the_run_aborted_and_not_crashed(cli):
         terminal.sees("Your answer")
         terminal.child.ptyproc.fileobj.close()
         assert cli.wait_for("run.finished")["data"]["outcome"] == "aborted"
+
+
+def test_quitting_can_leave_a_run_running_without_cutting_its_command_short(cli):
+    os.mkfifo(cli.root / "go")
+    turns = [tool("shell", command="cat ../go; echo $WHO >> ran"), ASK, "Done."]
+    start = ("run", "-m", "go", "--run-id", "r", "--yes", "--model", cli.script(turns))
+    with Terminal(cli, *start, env={"WHO": "me"}) as terminal:
+        terminal.sees("esc to interrupt", "cat ../go")
+        terminal.send("\x11")
+        terminal.sees("r is not finished", "Leave it running")
+        terminal.send("l")
+        terminal.sees("Waiting for a command to end")
+        terminal.child.ptyproc.fileobj.close()
+        (cli.root / "go").write_text("")
+        assert cli.wait_for("run.finished")["data"]["outcome"] == "waiting"
+    with Terminal(cli, "watch", "r") as terminal:
+        terminal.sees("Your answer")
+        terminal.send("cart\r")
+        terminal.sees("Done.", "─ Finished ─")
+    assert (cli.workspace / "ran").read_text() == "me\n"
+    assert [e["data"]["status"] for e in cli.events(type="tool.finished")] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(("key", "code", "status"), [("l", 0, "running"), ("s", 1, "aborted")])
+def test_quitting_during_a_model_call_asks_what_becomes_of_the_run(cli, key, code, status):
+    model = cli.script([{"text": "No.", "delay": 600}])
+    with Terminal(cli, "run", "-m", "go", "--model", model) as terminal:
+        terminal.sees("esc to interrupt")
+        terminal.send("/quit\r")
+        terminal.sees("Leave it running")
+        terminal.send(key)
+        assert terminal.exit_code() == code
+        assert (b"goes on in the background" in terminal.output) == (key == "l")
+    cli.wait_for("model.called", count=1 + (key == "l"))
+    assert cli.show()["status"] == status
 
 
 def test_watch_answers_the_open_question_of_another_process_and_leaves_it_running(cli):
