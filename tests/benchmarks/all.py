@@ -25,6 +25,7 @@ BENCHMARKS = {
     "dashboard": ["bench_dashboard"],
     "frontends": ["bench_frontends"],
     "fleet": ["bench_fleet"],
+    "night": ["bench_night"],
 }
 
 

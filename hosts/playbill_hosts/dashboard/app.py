@@ -9,13 +9,13 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.api.timeline import Timeline
 from playbill_hosts.dashboard.help_screen import HelpScreen
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import DARK, LIGHT, starting_theme
 from playbill_hosts.dashboard.quit_screen import QuitScreen
 from playbill_hosts.dashboard.run_screen import RunScreen
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_hosts.dashboard.timeline import Timeline
 
 INTERRUPTED = 130
 
