@@ -3,9 +3,12 @@
 import os
 from collections.abc import Collection, Sequence
 
+from attrs import evolve
+
 from playbill_actors.workspace.commits import write_commits
 from playbill_actors.workspace.disk import stamp_inside
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.recommitting import recommit
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
@@ -40,6 +43,39 @@ def restore_head(
         place = place_of((repository.branch(), whole[-1].tip))
         notes.insert(0, f"Restored the run's commits, up to {whole[-1].tip[:12]}, on {place}.")
     return notes
+
+
+def rebase_head(
+    repository: Repository,
+    base: FilesBased,
+    commits: Sequence[CommitsRecorded],
+    logged: Collection[str],
+    load: Load,
+) -> list[str]:
+    """As `restore_head`, for a repository whose HEAD is a commit that the run has not seen."""
+    commits = [each for each in commits if not each.draft]
+    if not commits or not (base.revision and (head := repository.head())):
+        return []
+    last, behind = commits[-1], "The run's commits stay behind."
+    if (
+        repository.has(last.tip)
+        and ask_git(repository.top, "merge-base", last.tip, head) == last.tip
+    ):
+        return []
+    if last.withheld:
+        return [f"{behind} The log lacks them, because {last.withheld}. {UNCOMMITTED}"]
+    if not repository.has(base.revision):
+        return [f"{behind} They need a clone that is not shallow. {UNCOMMITTED}"]
+    try:
+        write_commits(repository, commits, load)
+        if (tip := recommit(repository, base.revision, last.tip, head)) == head:
+            return []
+        moved = [*commits, evolve(last, tip=tip)]
+        _move(repository, base, moved, {base.prefix + path for path in logged})
+    except (UsageError, GitError) as error:
+        return [f"{behind} {error} {UNCOMMITTED}"]
+    place = place_of((repository.branch(), tip))
+    return [f"Made the run's commits again on the new head, up to {tip[:12]}, on {place}."]
 
 
 def _move(

@@ -17,7 +17,7 @@ from playbill_actors.workspace.spares import Spares
 from playbill_actors.workspace.stamps import Stamp, stamp_of
 from playbill_actors.workspace.survey import Difference, Survey
 from playbill_events.base import HOST, Event
-from playbill_events.files import FilesChanged, FilesNoted, Gap
+from playbill_events.files import FilesBased, FilesChanged, FilesNoted, Gap
 
 
 class Inspection:
@@ -28,7 +28,9 @@ class Inspection:
     ) -> None:
         """It blocks."""
         self._journal, self._ledger = journal, ledger
-        base = None if ledger.outdated else ledger.base
+        base = ledger.base
+        if base and ledger.merged_onto:
+            base = FilesBased(ledger.merged_onto, prefix=base.prefix)
         self.survey = Survey(root, home, base, recording=True, installed=ledger.installed)
         repository = self.survey.committed.repository
         self._commits = repository and CommitRecorder(repository, journal, ledger, secrets)
@@ -40,14 +42,18 @@ class Inspection:
     async def ensure_baseline(self) -> None:
         """Log one if the run has none, or if this folder's repository lacks its revision."""
         base, survey = self._ledger.base, self.survey
-        if base is None or self._ledger.outdated or base.revision != survey.committed.revision:
+        # What the run changed is then uncommitted, and a further merge needs both of its sides.
+        merged = bool(self._ledger.merged_onto)
+        if base is None or merged or base.revision != survey.committed.revision:
 
             def look() -> list[Difference]:
-                self._admission.spare_large(found := survey.compare({}, with_old=False))
+                self._admission.spare_large(found := survey.compare({}, with_old=merged))
                 return self._margins.look(found, whole=True, own=False).changed
 
             changes, _ = self._admission.admit(await trio.to_thread.run_sync(look))
             self._journal.append(HOST, survey.baseline(changes))
+            if merged and self._commits:
+                self._journal.append(HOST, *await trio.to_thread.run_sync(self._commits.look))
 
     def include(self, paths: Collection[str]) -> list[str]:
         """Record these files from now on. Returns those that were ignored."""

@@ -22,15 +22,15 @@ class FileLedger:
     commits: list[CommitsRecorded] = Factory(list)
     """Since the baseline."""
     installed: set[str] = Factory(set)
-    outdated: bool = False
-    """Whether the files have been merged with another commit, which calls for a new baseline."""
+    merged_onto: str = ""
+    """The commit with which the files have been merged, until it has a baseline of its own."""
 
     def evolve(self, record: Record) -> None:
         """Called with every record of the run, old and new."""
         self.writes.evolve(record)
         event = record.event
         if type(event) is FilesBased:
-            self.base, self.commits, self.outdated = event, [], False
+            self.base, self.commits, self.merged_onto = event, [], ""
             self.files = {disk_name(change.path): change.after for change in event.uncommitted}
         elif type(event) is FilesChanged:
             self.files.update((disk_name(change.path), change.after) for change in event.changes)
@@ -41,7 +41,7 @@ class FileLedger:
         elif type(event) is CommitsRecorded:
             self.commits.append(event)
         elif type(event) is RunResumed and event.merged_onto:
-            self.outdated = True
+            self.merged_onto = event.merged_onto
 
     def withheld(self) -> set[str]:
         return {path for path, version in self.files.items() if version and version.withheld}

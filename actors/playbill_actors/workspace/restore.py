@@ -13,7 +13,7 @@ from playbill_actors.workspace.committed import committed_permissions, no_submod
 from playbill_actors.workspace.copying import copy_workspace
 from playbill_actors.workspace.disk import check_path, is_version, read_inside, stamp_inside
 from playbill_actors.workspace.git import Repository, ask_git
-from playbill_actors.workspace.heads import UNCOMMITTED, restore_head
+from playbill_actors.workspace.heads import rebase_head, restore_head
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.rebasing import merged_files, overwriting
 from playbill_actors.workspace.replacing import NewFile, Rescue, replace_files
@@ -92,6 +92,7 @@ def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, ho
     fresh = not existed or not any(target.iterdir())
     try:
         moved_on = how == "merge" and _moved_on(past, target)
+        onto = (moved_on and moved_on.head()) or ""
         if moved_on:
             notes = _merge(store, info, past, source, moved_on, home)
         else:
@@ -112,7 +113,7 @@ def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, ho
             f"A write was in flight at event {upto}, so the files are those of the quiet point "
             "before it."
         )
-    return Restored(notes, (moved_on and moved_on.head()) or "")
+    return Restored(notes, onto)
 
 
 def _moved_on(past: _Past, target: Path) -> Repository | None:
@@ -145,10 +146,11 @@ def _merge(
     # Each is as git or the log has it.
     rescue.recoverable = {p: stamp for p in files if (stamp := stamp_inside(clone.folder, p))}
     replace_files(clone.folder, files, rescue=rescue)
-    if past.ledger.commits:
-        notes.append(f"The run's commits build on its old base, so they stay behind. {UNCOMMITTED}")
+    head, logged = clone.head() or "", [*map(disk_name, past.tree.files)]
+    assert past.tree.base
+    notes += rebase_head(clone, past.tree.base, past.ledger.commits, logged, store.blob)
     return [
-        f"{clone.folder} has moved on to {(clone.head() or '')[:12]}, so the run's changes were "
+        f"{clone.folder} has moved on to {head[:12]}, so the run's changes were "
         f"merged with it, in {count(len(files), 'file')}. Its checks and gates are taken again.",
         *rescue.notes(),
         *notes,

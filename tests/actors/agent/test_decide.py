@@ -27,7 +27,7 @@ from playbill_events.base import Event
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
-from playbill_events.run import InputReceived, RunConfigured
+from playbill_events.run import InputReceived, RunConfigured, RunQueued
 from playbill_events.settings import AgentSpec, Budget, Rules
 from playbill_events.tools import (
     Access,
@@ -530,4 +530,25 @@ TIMER = Scheduled("t", "Look.", "2026-01-02T00:00:00Z", to=AGENT)
     }
 )
 def test_input_and_waiting(row):
+    check(row)
+
+
+AS_TASK = ("host", RunQueued(branch_from="c0ffee"))
+
+
+@table(
+    {
+        "a task may run its check": (
+            [given(until="make"), AS_TASK, *MAKE],
+            granted("rule", "the --until command of a task"),
+        ),
+        "but no other command": ([given(until="make test"), AS_TASK, *MAKE], asks(ANY)),
+        "nor one that a rule denies": (
+            [given(until="make", rules=Rules(deny=("shell(make)",))), AS_TASK, *MAKE],
+            denied("rule", "the deny rule"),
+        ),
+        "any other run asks": ([given(until="make"), *MAKE], asks(ANY)),
+    }
+)
+def test_the_check_of_a_task(row):
     check(row)

@@ -5,6 +5,8 @@ A row is (program, events, decisions). Each event and each decision is (path, ev
 
 from unittest.mock import ANY
 
+from attrs import evolve
+
 from playbill_actors.runner.decide import decide, decides
 from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed
 from playbill_events.files import FileChange, FilesChanged, FileVersion, MergeFinished
@@ -610,4 +612,63 @@ def asking(keys=""):
     }
 )
 def test_questions_and_gates(row):
+    check(row)
+
+
+MERGED = ("host", evolve(resumed(), merged_onto="c0ffee"))
+TESTED = 'run = "make", until = "test"'
+THEN_GATE = step(TESTED, then='gate = "Ship?", required = true')
+AT_GATE = [exits("a"), exits("a"), ("b", GateInspected("old"))]
+
+
+def checks(path):
+    return path, CommandStarted("test", "check")
+
+
+@table(
+    {
+        "a check that passed runs again, and its work does not": (
+            THEN_GATE,
+            [*AT_GATE, MERGED],
+            [checks("a")],
+        ),
+        "then the gate that was open is shown anew": (
+            THEN_GATE,
+            [*AT_GATE, MERGED, exits("a"), ("b", GateInspected("new"))],
+            [("b", Like(RequestOpened, id="req-2", kind="gate"))],
+        ),
+        "an answer to the old gate does not count": (
+            THEN_GATE,
+            [*AT_GATE, MERGED, answers("b", b=True), exits("a"), ("b", GateInspected("new"))],
+            [("b", Like(RequestOpened, id="req-2", kind="gate"))],
+        ),
+        "a check that now fails gives its step another attempt": (
+            THEN_GATE,
+            [*AT_GATE, MERGED, exits("a", 1)],
+            [("a", Like(StepRetried, attempt=2)), ("a", CommandStarted("make"))],
+        ),
+        "the steps after it stay done": (
+            step(TESTED, then='run = "ship"'),
+            [exits("a"), exits("a"), exits("b"), MERGED, exits("a")],
+            PASSES,
+        ),
+        "a later step that had failed waits for the check": (
+            step(TESTED, then='run = "ship"'),
+            [exits("a"), exits("a"), exits("b", 1), MERGED, exits("a")],
+            [done("a"), *runs("b", "ship")],
+        ),
+        "each item of a fan-out is checked again": (
+            step(f'{TESTED}, for_each = ["x", "y"]'),
+            [*[exits("a[0]")] * 2, *[exits("a[1]")] * 2, MERGED, exits("a[0]")],
+            [done("a[0]"), checks("a[1]")],
+        ),
+        "a called program is not entered again": (
+            step('program = "called", until = "test"'),
+            [exits("a/say"), exits("a"), MERGED],
+            [checks("a")],
+        ),
+        "a plain resume checks nothing": (THEN_GATE, [*AT_GATE, RESUMED], [Like("InspectGate")]),
+    }
+)
+def test_after_a_merge_with_a_new_head(row):
     check(row)

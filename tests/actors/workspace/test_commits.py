@@ -5,8 +5,11 @@ import pytest
 from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.restore import restore
 from playbill_actors.workspace.survey import MAX_FILE
+from playbill_events.base import HOST
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
+from playbill_events.run import RunResumed
+from playbill_events.settings import Settings
 from tests.support.folders import git, repository, snapshot, write
 
 LINES = "".join(f"line {number}\n" for number in range(10))
@@ -160,6 +163,32 @@ async def test_a_restore_on_a_new_head_merges_three_ways(repo, record, options):
     for _ in range(2):
         assert merge(run, ahead).merged_onto == git(upstream, "rev-parse", "HEAD").strip()
         assert state(ahead) == state(upstream)
+
+
+async def test_on_a_new_head_the_commits_are_made_again_and_travel_on(repo, record):
+    commit(repo, {"shared": LINES})
+    ahead, run = clone(repo, "ahead"), record(repo)
+    await run.effect(lambda: commit(repo, {"shared": LINES.replace("line 1", "mine")}, "One"))
+    await run.effect(lambda: commit(repo, {"a.txt": None, "new": "1"}, "Two"))
+    await run.effect({"new": "2"})
+    commit(ahead, {"shared": LINES.replace("line 8", "theirs")}, "Meanwhile")
+    third, onto = clone(ahead, "third"), merge(run, ahead).merged_onto
+    assert git(ahead, "log", "-3", "--format=%s").split() == ["Two", "One", "Meanwhile"]
+    assert git(ahead, "status", "--porcelain") == " M new\n"
+
+    run.journal.append(HOST, RunResumed(Settings(str(ahead)), 1, 2, "0", merged_onto=onto))
+    run = await run.resumed(ahead)
+    await run.files.catch_up(None)
+    await run.journal.flush()
+    assert not merge(run, third).merged_onto and state(third) == state(ahead)
+
+
+async def test_commits_that_the_new_head_has_are_not_made_twice(repo, record):
+    run = record(repo)
+    await run.effect(lambda: commit(repo, {"a.txt": "mine"}))
+    commit(repo, {"more": "1"})
+    before, restored = state(repo), merge(run, repo)
+    assert state(repo) == before and len(restored.notes) == 1 and restored.merged_onto
 
 
 @pytest.mark.parametrize(
