@@ -43,7 +43,7 @@ Query: TypeAlias = Callable[..., Sequence[Sequence[Any]]]
 Verdicts: TypeAlias = list[PlaybillError | None]
 """For each batch of a commit, why it was not stored."""
 
-MarkKind: TypeAlias = Literal["notify", "owed", "sent"]
+MarkKind: TypeAlias = Literal["notify", "owed", "sent", "served"]
 """A mark is a fact about a run, or about anything else with a name, that is no part of a log."""
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

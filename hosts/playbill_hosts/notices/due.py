@@ -28,6 +28,8 @@ class Notice:
     message: Message
     span: tuple[float, float] | None = None
     """For trouble that may come again, when it began and how long it is known to last."""
+    model: str = ""
+    """For an outage, the model with which a run's success shows that it is over."""
 
 
 def grace(run: RunState) -> float:
@@ -72,7 +74,9 @@ def _of_outage(outage: Outage, run: RunState, say: Wording) -> Notice:
     back_end, refused = outage.model.partition("/")[0], outage.fault.kind == "auth"
     key = f"{'key' if refused else 'outage'} {run.settings.binding.base_url or ''}"
     message = say.outage(run, outage.model, outage.fault)
-    return Notice(f"back end {back_end}", key, message, (outage.began, outage.lasts_to))
+    # Under a rate limit some runs succeed all the time.
+    model = "" if outage.fault.kind == "rate-limit" else outage.model
+    return Notice(f"back end {back_end}", key, message, (outage.began, outage.lasts_to), model)
 
 
 def of_batch(batch: Sequence[RunInfo], say: Wording) -> Iterator[Notice]:

@@ -40,6 +40,12 @@ def forget(store: Store, uid: str) -> bool:
     return bool(prints)
 
 
+def note_success(store: Store, models: Iterable[str], time: float) -> None:
+    """Note that these models have served a run to its end, so that their next outage is news."""
+    if served := dict.fromkeys(models, str(time)):
+        store.set_marks("served", served)
+
+
 def meant_for(store: Store, uid: str) -> set[str]:
     """The fingerprints of the URLs that a run was last given."""
     return set(store.mark("notify", uid).split())
@@ -68,11 +74,14 @@ class Sent:
         self._stored = json.loads(store.mark("sent", subject) or "{}")
         self._told = {key: _Told(**told) for key, told in self._stored.items()}
 
-    def lacking(self, key: str, span: tuple[float, float] | None, urls: Iterable[str]) -> list[str]:
-        """The URLs that are yet to get a notice. `key` and `span` are those of `Notice`."""
+    def lacking(
+        self, key: str, span: tuple[float, float] | None, model: str, urls: Iterable[str]
+    ) -> list[str]:
+        """The URLs that are yet to get a notice. The other arguments are fields of `Notice`."""
         told = self._told.setdefault(key, _Told())
         if span:
-            if span[0] > told.until + QUIET:
+            served = float((model and self._store.mark("served", model)) or 0)
+            if span[0] > told.until + QUIET or told.until < served < span[0]:
                 told.to = []
             told.until = max(told.until, span[1])
         return [url for url in urls if fingerprint(url) not in told.to]

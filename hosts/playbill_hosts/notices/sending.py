@@ -127,6 +127,9 @@ class _Round:
         say, now = Wording(self.home.command, known_address(self.home)), time.time()
         if (name := info.summary.get("batch")) and name not in self._batches:
             self._batches[name] = self.store.batch(name)
+        if info.summary.get("status") == "success":
+            ended = seconds(info.summary["updated"])
+            ledger.note_success(self.store, info.summary["usage_by_model"], ended)
         batch = self._batches.get(name or "", [])
         notices = [*due.of_batch(batch, say)]
         if notices and 0 <= now - seconds(max(each.created for each in batch)) < FILLING:
@@ -198,8 +201,9 @@ def _by_url(errands: Sequence[_Errand], sent: ledger.Sent) -> dict[str, list[_Er
     """What each URL is yet to get, with a notice that many runs call for only once."""
     wanted: dict[str, dict[str, _Errand]] = defaultdict(dict)
     for errand in errands:
-        for url in sent.lacking(errand.notice.key, errand.notice.span, errand.urls):
-            wanted[url].setdefault(errand.notice.key, errand).runs.update(errand.runs)
+        notice = errand.notice
+        for url in sent.lacking(notice.key, notice.span, notice.model, errand.urls):
+            wanted[url].setdefault(notice.key, errand).runs.update(errand.runs)
     return {url: list(by_key.values()) for url, by_key in wanted.items()}
 
 

@@ -24,12 +24,14 @@ Urls: TypeAlias = dict[str, str]
 
 def with_urls(environ: Mapping[str, str], urls: Iterable[str]) -> dict[str, str]:
     """An environment that also carries these URLs, for a run in another process."""
-    every = dict.fromkeys([*environ.get(NOTIFY, "").split(), *filter(None, map(_one_word, urls))])
+    every = dict.fromkeys(filter(None, _singly([*environ.get(NOTIFY, "").split(), *urls])))
     return {**environ, NOTIFY: " ".join(every)} if every else dict(environ)
 
 
-def _one_word(url: str) -> str:
-    return re.sub(r"\s", lambda space: quote(space[0]), url.strip())
+def _singly(texts: Iterable[str]) -> list[str]:
+    """Each URL as one word. Apprise's users write several in one text, with commas between."""
+    urls = (url for text in texts for url in re.split(r"[\s,](?=\w+://)", text.strip()))
+    return [re.sub(r"\s", lambda space: quote(space[0]), url.rstrip(", \t\r\n")) for url in urls]
 
 
 def urls_of(options: ProgramInput, settings: Settings | None = None) -> Urls:
@@ -53,8 +55,8 @@ def urls_of(options: ProgramInput, settings: Settings | None = None) -> Urls:
             files += [folder / SETTINGS_FILE] * trusted
     sources |= {f'"notify" in {path}': read_preferences(path).notify for path in files}
     urls: Urls = {}
-    for source, given in sources.items():
-        for number, url in enumerate(map(_one_word, given), 1):
+    for source, texts in sources.items():
+        for number, url in enumerate(given := _singly(texts), 1):
             urls.setdefault(
                 url, f"URL {number} of {source}" if given[1:] else f"the URL of {source}"
             )

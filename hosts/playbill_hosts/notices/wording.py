@@ -97,7 +97,7 @@ class Wording:
         cost += " + unpriced" * any(run["calls"] and not run["usage"]["priced"] for run in runs)
         changed = count(sum(run["files_changed"] for run in runs), "file")
         said = [f"{count(len(runs), 'run')}: {outcomes}. {changed} changed, {cost}."]
-        for status in ("waiting", "failed"):
+        for status in ("waiting", "failed", "aborted"):
             if names := [run["id"] for run in runs if run["status"] == status]:
                 said.append(f"{status.capitalize()}: {some_names(names)}.")
         ways = [f"fleet {name}", *[f"land --batch {name}"] * bool(statuses["success"])]
@@ -115,7 +115,8 @@ class Wording:
         request: str = "",
     ) -> Message:
         page = f"#/runs/{quote(run.id)}" + f"/requests/{quote(request)}" * bool(request)
-        return self._made(title, [f"Task: {run.title}", *said], ways, kind, page)
+        about = f"{'Program' if run.title == run.program else 'Task'}: {run.title}"
+        return self._made(title, [about, *said], ways, kind, page)
 
     def _made(
         self, title: str, said: Sequence[str], ways: Sequence[str], kind: str, page: str

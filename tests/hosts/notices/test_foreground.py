@@ -124,10 +124,11 @@ def test_a_run_that_stays_running_tells_of_its_question_and_goes_on_while_that_i
 
 
 @pytest.mark.slow
-def test_the_agents_that_an_outage_fails_give_one_notice(monkeypatch, tmp_path, phone):
+def test_each_outage_gives_one_notice_however_many_agents_it_fails(monkeypatch, tmp_path, phone):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-key")
-    with ModelServer(lambda request: Fault(503, "Overloaded")) as server:
+    down = Fault(503, "Overloaded", retry_after=0)
+    with ModelServer([down, down, down, "Done.", down, down], in_order=True) as server:
         config = RunConfig("Go.", Binding("openai/m", server.url), patience=0, notify=[phone.url])
-        results = [run_agent_sync(config, RunInput(tmp_path)) for _ in range(3)]
-    assert {result.outcome for result in results} == {"failed"}
-    assert phone.titles == ["openai/m is failing"] and "Overloaded" in phone.got[0]["message"]
+        results = [run_agent_sync(config, RunInput(tmp_path)) for _ in range(6)]
+    assert [result.outcome for result in results].count("failed") == 5
+    assert phone.titles == ["openai/m is failing"] * 2 and "Overloaded" in phone.got[0]["message"]
