@@ -1,16 +1,14 @@
 """Makes a run's commits again on top of another commit, as a rebase would. No ref moves."""
 
-import os
 import re
-import tempfile
 from pathlib import Path
 
 from playbill_actors.workspace.git import Repository, TreeEntry, git
+from playbill_actors.workspace.indexes import tree_with
 from playbill_events.errors import UsageError
 from playbill_projections.patches import File, merge_files
 
 MAX_COMMITS = 200
-_GIT_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
 _KEPT_HEADERS = re.compile(rb"^(?:author|committer|encoding) .*\n", re.MULTILINE)
 
 
@@ -49,17 +47,7 @@ def _merged(repository: Repository, path: str, sides: list[TreeEntry | None]) ->
 
 def _commit_like(top: Path, like: str, parent: str, files: dict[str, TreeEntry | None]) -> str:
     """It has the same message and people, and no signature."""
-    rows = (
-        f"{_GIT_MODES[entry[0]]} {entry[1]}\t{path}\0"
-        if entry
-        else f"0 {'0' * len(like)}\t{path}\0"
-        for path, entry in sorted(files.items(), key=lambda item: item[1] is not None)
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        index, listing = Path(folder, "index"), os.fsencode("".join(rows))
-        git(top, "read-tree", parent, index=index)
-        git(top, "update-index", "-z", "--index-info", stdin=listing, index=index)
-        tree = git(top, "write-tree", index=index).decode().strip()
+    tree = tree_with(top, parent, files)
     headers, _, message = git(top, "cat-file", "commit", like).partition(b"\n\n")
     people = b"".join(_KEPT_HEADERS.findall(headers + b"\n"))
     return _store(

@@ -2,20 +2,18 @@
 
 import os
 import re
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
 from attrs import frozen
 
 from playbill_actors.workspace.git import GitError, Repository, TreeEntry, ask_git, git
+from playbill_actors.workspace.indexes import tree_with
 from playbill_events.errors import UsageError
 
 NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 _MARKER = re.compile(rb"^(?:<{7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
 _ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
-_MODES = {"file": "100644", "executable": "100755", "link": "120000"}
 
 
 def line(output: bytes) -> str:
@@ -42,23 +40,9 @@ def loose_commit(top: Path, tree: str, *parents: str) -> str:
     return line(git(top, *asked, tree, config=NOBODY))
 
 
-@contextmanager
-def index_of(top: Path, revision: str) -> Iterator[Path]:
-    """An index file of our own, which starts as that revision."""
-    with tempfile.TemporaryDirectory(prefix="playbill-index-") as folder:
-        index = Path(folder, "index")
-        git(top, "read-tree", revision, index=index, config=["core.splitIndex=false"])
-        yield index
-
-
 def commit_with(top: Path, parent: str, files: Mapping[str, TreeEntry | None]) -> str:
     """A loose commit in which these files are replaced, or with None removed."""
-    removed = (f"0 {'0' * len(parent)}\t{path}\0" for path, file in files.items() if not file)
-    written = (f"{_MODES[file[0]]} {file[1]}\t{path}\0" for path, file in files.items() if file)
-    with index_of(top, parent) as index:
-        listing = os.fsencode("".join([*removed, *written]))
-        git(top, "update-index", "-z", "--index-info", stdin=listing, index=index)
-        return loose_commit(top, line(git(top, "write-tree", index=index)), parent)
+    return loose_commit(top, tree_with(top, parent, files), parent)
 
 
 @frozen

@@ -13,12 +13,13 @@ from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.branches import uncommitted
 from playbill_actors.workspace.disk import is_version, read_inside
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.indexes import index_of
 from playbill_actors.workspace.stamps import folders_of
 from playbill_actors.workspace.worktrees import changing_worktrees, without_filters
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
-from playbill_hosts.landing.trees import differing, index_of, line, loose_commit, names
+from playbill_hosts.landing.trees import differing, line, loose_commit, names
 from playbill_projections.commit_message import TRAILER
 from playbill_projections.landing import SHORT
 from playbill_projections.run_state import RunState
