@@ -38,6 +38,8 @@ class Restored:
 
     notes: list[str]
     merged_onto: str = ""
+    lacks: list[str] = Factory(list)
+    """Those of the notes that say what the log could not supply."""
 
 
 @define
@@ -47,6 +49,7 @@ class _Past:
     tree: FileTree = Factory(FileTree)
     ledger: FileLedger = Factory(FileLedger)
     unrecorded: Unrecorded = Factory(Unrecorded)
+    lacks: list[str] = Factory(list)
 
     def has_been_at(self, commit: str | None) -> bool:
         moved = self.unrecorded.heads.get("")
@@ -67,6 +70,14 @@ def restore_files(
     UsageError, with nothing changed.
     """
     return restore(store, info, upto, target, home, "fork" if fork else "exact").notes
+
+
+def lay_out(store: Store, info: RunInfo, upto: int, target: Path, home: Home) -> list[str]:
+    """Fill a new folder as for a fork; at event 0, with the files that the run began with.
+
+    Returns what it lacks, in sentences.
+    """
+    return restore(store, info, upto, target, home, "fork").lacks
 
 
 def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, how: How) -> Restored:
@@ -107,13 +118,14 @@ def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, ho
         if isinstance(error, OSError):
             raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from None
         raise
-    notes += [caveat.text for caveat in unrecorded.caveats() if caveat.loss]
+    past.lacks += [caveat.text for caveat in unrecorded.caveats() if caveat.loss]
+    notes += past.lacks
     if writes.unrecorded:
         notes.append(
             f"A write was in flight at event {upto}, so the files are those of the quiet point "
             "before it."
         )
-    return Restored(notes, onto)
+    return Restored(notes, onto, past.lacks)
 
 
 def _moved_on(past: _Past, target: Path) -> Repository | None:
@@ -176,7 +188,7 @@ def _rebuild(
             ]
         target.mkdir(parents=True, exist_ok=True)
         return [f"Run {info.id} has no recorded files, so there are none to restore."]
-    notes = _check_out(info, base, source, target) if make else []
+    past.lacks += _check_out(info, base, source, target) if make else []
     sources = _sources(store, info, past, (source, target), home)
     stale: dict[str, NewFile | None] = {}
     for name, version in sorted(tree.files.items()):
@@ -188,7 +200,7 @@ def _rebuild(
         if file := version and sources.find(path, version):
             stale[path] = file
         elif version:
-            notes.append(withheld_note(name, why_withheld(version)))
+            past.lacks.append(withheld_note(name, why_withheld(version)))
         else:
             stale[path] = None
     rescue = None if make else Rescue(home, info.id)
@@ -200,9 +212,10 @@ def _rebuild(
     replace_files(target, stale, rescue=rescue)
     on_top = f" on top of {base.revision[:12]}" if base.revision else ""
     repository = Repository.around(target) if past.ledger.commits else None
+    notes = []
     if past.ledger.commits and (not repository or past.has_been_at(repository.head())):
         logged = [*map(disk_name, tree.files)]
-        notes += restore_head(repository, base, past.ledger.commits, logged, store.blob)
+        notes = restore_head(repository, base, past.ledger.commits, logged, store.blob)
     return [
         f"Restored {count(len(stale), 'file')}{on_top} in {target}. Ignored files do not travel.",
         *(rescue.notes() if rescue else ()),

@@ -35,14 +35,14 @@ def command(run: str, other: str | None) -> None:
             with stored_run(other, anywhere=True) as (_, second):
                 summary, patch = compare(store.records(info), store.records(second), store.blob)
             click.echo(summary, nl=False)
-            _print(patch)
+            print_patch(patch)
             return
         changes, writes, sound = Changes(), Writes(), UpToDamage()
         for record in sound(store.records(info)):
             changes.evolve(record)
             writes.evolve(record)
         patch = changes.patch(store.blob)
-    _print(patch)
+    print_patch(patch)
     sound.report()
     if writes.unrecorded:
         click.echo("A write is in flight, so this is the quiet point before it.", err=True)
@@ -52,7 +52,7 @@ def command(run: str, other: str | None) -> None:
         click.echo(f"Run {info.id} leaves no file changed.", err=True)
 
 
-def _print(patch: Patch) -> None:
+def print_patch(patch: Patch) -> None:
     if sys.stdout.isatty():
         # Spelling out the escape character shows colour codes, which `printable` would drop.
         for line in printable(patch.text.replace("\x1b", "\\x1b")).splitlines():

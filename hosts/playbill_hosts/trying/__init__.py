@@ -1,0 +1,1 @@
+"""Tries past runs again, in folders of their own: `bisect` and `eval`."""

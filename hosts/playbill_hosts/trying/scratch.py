@@ -1,0 +1,69 @@
+"""A folder with a run's files as of one event, in which commands run and nothing is logged."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import trio
+from attrs import evolve, frozen
+
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.processes.logged import perform_command
+from playbill_actors.runs.names import new_id
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.recorder import Recorder
+from playbill_actors.workspace.restore import lay_out
+from playbill_events.program import CommandFinished, CommandStarted
+from playbill_events.settings import Settings
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_projections.run_state import RunState
+
+
+@frozen
+class Scratch:
+    folder: Path
+    lacks: list[str]
+    """In sentences, what the log could not supply."""
+    _store: Store
+    _info: RunInfo
+    _home: Home
+
+    def run(
+        self, started: CommandStarted, settings: Settings, environ: Mapping[str, str] = os.environ
+    ) -> CommandFinished:
+        """As a run with these settings would. It blocks, and leaves no process behind."""
+        run = RunState(uid=new_id(), settings=evolve(settings, workspace=str(self.folder)))
+        home, secrets = self._home, Secrets()
+        secrets.learn(environ)
+
+        async def perform() -> CommandFinished:
+            journal = Journal(self._store, self._info, run, run.evolve, secrets, creates=False)
+            files = Recorder(journal, FileLedger(), secrets, home)
+            keys = RunKeys(None, "", environ, home, secrets)
+            post, _ = trio.open_memory_channel[Asked](0)
+            async with trio.open_nursery() as tasks:
+                context = RunContext(journal, secrets, files, home, environ, keys, post.send, tasks)
+                finished = await perform_command(context, None, started)
+                tasks.cancel_scope.cancel()
+            return finished
+
+        try:
+            return trio.run(perform)
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+
+@contextmanager
+def scratch(store: Store, info: RunInfo, upto: int, home: Home) -> Iterator[Scratch]:
+    """Each is new, so that no cache or build of other files can sway a verdict."""
+    with tempfile.TemporaryDirectory(prefix="playbill-", ignore_cleanup_errors=True) as root:
+        folder = Path(root).resolve() / (Path(info.workspace).name or "files")
+        yield Scratch(folder, lay_out(store, info, upto, folder, home), store, info, home)
