@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from playbill_actors.runner.kinds.agent import ONE_MODEL
+from playbill_actors.runner.models import ONE_MODEL
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.replay import replay
 from playbill_events.agent import AgentPrompted

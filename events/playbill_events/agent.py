@@ -35,6 +35,8 @@ class AgentPrompted(Event):
     """The command that the step holds this work to, if it can be known beforehand."""
     test_command: str = ""
     """The project's, if the program has one."""
+    like: str = ""
+    """For a new agent, another whose conversation so far it starts with."""
 
 
 @stored_as("agent.briefed")

@@ -25,6 +25,7 @@ from playbill_events import (
     requests,  # noqa: F401
     run,  # noqa: F401
     tools,  # noqa: F401
+    tries,  # noqa: F401
     triggers,  # noqa: F401
 )
 from playbill_events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record

@@ -103,6 +103,8 @@ class StepStarted(Event):
     isolated: bool = False
     """Whether each item works in a copy of the workspace."""
     attempts: int = 1
+    contest: bool = False
+    """Whether the items are tries, of which one is kept. Each is a model, or empty."""
 
 
 @stored_as("step.isolated")

@@ -91,6 +91,8 @@ class Settings:
     effort: str = ""
     setup: str = ""
     """A command to run once in each fresh worktree, clone or fork folder, before any work."""
+    best_of: int = 1
+    """How many tries each agent step gets that may change files."""
     variables: dict[str, str] = Factory(dict)
     """Those that the run relies on. Each has a keyed digest, or `unset`, `secret` or `key`."""
     no_forge: bool = False
@@ -126,3 +128,7 @@ class AgentSpec:
     """Who the agent is, in place of the system prompt's first sentence."""
     effort: str = ""
     """In place of the run's."""
+    contest: Literal["", "try", "judge"] = ""
+    """Its part in a step with several tries. Such an agent leaves a person's messages alone."""
+    own_key: bool = False
+    """If its model is another vendor's than the run's, it gets only that vendor's own key."""

@@ -14,6 +14,7 @@ from playbill_events.base import HOST, Record
 from playbill_events.program import ProgramLoaded, StepStarted
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_events.tools import ToolFinished, ToolStarted
+from playbill_events.tries import AgentReplaced
 from playbill_projections.run_state import RunState
 
 
@@ -67,6 +68,8 @@ class Activity:
                 self._reopened = self.converses and bool(self.run.result) and not self._stays
             case StepStarted() | ProgramFinished():
                 self._reopened = False
+            case AgentReplaced():
+                self._stays.pop(actor, None)
             case AgentFinished():
                 self._rest(actor, False)
                 self._stays.pop(actor, None)

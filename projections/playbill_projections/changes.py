@@ -24,6 +24,7 @@ from playbill_events.files import (
 )
 from playbill_events.landing import LandingHandedBack
 from playbill_events.run import RunNoted
+from playbill_events.tries import AgentReplaced
 from playbill_projections.patches import Edit, File, Patch, merge_files, render
 from playbill_projections.text import some_names
 from playbill_projections.unrecorded import Origins, Unrecorded, unsure_notes
@@ -104,7 +105,7 @@ class Changes:
                 self._turns.append(record.seq)
             if isinstance(event, InputTaken) or event.text:
                 self._in_turn.add(actor)
-        elif isinstance(event, TurnFinished):
+        elif isinstance(event, TurnFinished | AgentReplaced):
             self._in_turn.discard(actor)
 
     def trails(self, after: int = 0) -> list[Trail]:

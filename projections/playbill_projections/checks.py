@@ -11,6 +11,7 @@ from playbill_events.files import FilesChanged, FilesNoted
 from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
 from playbill_events.run import RunResumed
 from playbill_events.tools import ToolStarted
+from playbill_events.tries import TryKept
 from playbill_projections.text import count, one_line
 
 FEEDBACK = 12_000
@@ -21,7 +22,7 @@ AGAIN = "Find the cause and put it right. The check runs again after your next r
 NAMED_CHECKS = 5
 CHECK_EVENTS = frozenset(
     {StepIsolated, CommandStarted, CommandFinished, ToolStarted, FilesChanged, FilesNoted}
-    | {RunResumed}
+    | {RunResumed, TryKept}
 )
 
 
@@ -51,6 +52,8 @@ class Checks:
     _running: dict[str, Check] = Factory(dict)
     _copies: dict[str, str] = Factory(dict)
     """The folder of each item that works in a copy."""
+    _merged_at: dict[str, int] = Factory(dict)
+    """For each kept try, the last event that brought its changes to the workspace."""
     _changed_at: int = 0
     _blind: bool = False
     """Whether the recording of files has stopped, so that any call may have changed one."""
@@ -59,6 +62,7 @@ class Checks:
         match event := record.event:
             case StepIsolated(folder) if folder:
                 self._copies[record.actor] = folder
+                self._merged_at.pop(record.actor, None)
             case CommandStarted(command, "check", folder, env, timeout, sandbox):
                 if item := self._item(record.actor):
                     copy = self._copies[item]
@@ -72,6 +76,8 @@ class Checks:
                 key = json.dumps([began.command, began.dir, began.env, self._item(record.actor)])
                 self._latest.pop(key, None)
                 self._latest[key] = evolve(began, seq=record.seq, passed=has_passed(event))
+            case TryKept(item):
+                self._keep(record.actor, item)
             case FilesChanged(changes, cause) if changes and cause != "outside":
                 self._touch(record)
             case FilesNoted(gaps, moves) if moves or any(gap.kind != "unwatched" for gap in gaps):
@@ -82,7 +88,22 @@ class Checks:
             case ToolStarted() | CommandStarted() if self._blind:
                 self._touch(record)
 
+    def _keep(self, step: str, item: str) -> None:
+        """The verdicts on the other tries are about files that the run will never have."""
+        for key, check in list(self._latest.items()):
+            if json.loads(key)[3].startswith(f"{step}["):
+                del self._latest[key]
+            if json.loads(key)[3] == item:
+                key = json.dumps([check.command, check.dir, check.env, self._item(step)])
+                self._latest.pop(key, None)
+                self._latest[key] = evolve(check, actor=item, current=check.seq > self._changed_at)
+        self._copies = {at: f for at, f in self._copies.items() if not at.startswith(f"{step}[")}
+        self._merged_at[item] = self._changed_at
+
     def _touch(self, record: Record) -> None:
+        # The merge of a kept try gives the workspace the very changes that were checked.
+        if self._merged_at.get(record.actor) == self._changed_at:
+            self._merged_at[record.actor] = record.seq
         self._changed_at = record.seq
         for actor, check in self._running.items():
             if actor != record.actor and not self._item(actor):
@@ -96,7 +117,9 @@ class Checks:
     def all(self) -> tuple[Check, ...]:
         """In the order of their latest runs."""
         return tuple(
-            check if check.seq > self._changed_at else evolve(check, current=False)
+            check
+            if check.seq > self._changed_at or self._merged_at.get(check.actor) == self._changed_at
+            else evolve(check, current=False)
             for check in self._latest.values()
         )
 

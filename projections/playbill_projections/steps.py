@@ -19,6 +19,8 @@ from playbill_events.program import (
     StepStarted,
 )
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.tries import TryMeasured
+from playbill_projections.text import count
 
 _DONE = ("success", "skipped", "stopped")
 
@@ -60,6 +62,8 @@ class StepView:
     total: int | None = None
     """The number of items, for a fan-out."""
     done: int = 0
+    contest: bool = False
+    """Whether the items are tries, of which one is kept."""
     agent: str = ""
     """The path of the agent that the step prompted."""
     seq: int = 0
@@ -119,7 +123,9 @@ class StepTree:
                 step = self._at(record.actor)
                 step.attempt = event.attempt
                 self._forget(step.children.values())
-                step.children = {}
+                step.children, step.done = {}, 0
+            case TryMeasured():
+                self._at(record.actor).activity = f"changed {count(len(event.files), 'file')}"
             case CommandStarted():
                 # An agent runs the check of `--until` itself, and a lone one has no step.
                 if owner := self.step_of(record.actor):
@@ -184,11 +190,12 @@ class StepTree:
 
     def _start(self, record: Record, event: StepStarted) -> None:
         step = self._at(record.actor)
-        if step.status in _DONE:  # After a resume, an `always` step is done afresh.
+        # After a resume, an `always` step is done afresh, and so are a step's tries.
+        if step.status in _DONE or event.contest or step.contest:
             self._forget(step.children.values())
             step.children, step.done = {}, 0
         step.kind, step.title, step.status, step.reason = event.kind, event.title, "running", ""
-        step.attempt, step.attempts = 1, event.attempts
+        step.attempt, step.attempts, step.contest = 1, event.attempts, event.contest
         step.total = None if event.items is None else len(event.items)
         step.seq, step.started, step.finished = record.seq, record.time, ""
 
@@ -196,8 +203,9 @@ class StepTree:
         step = self._at(record.actor)
         step.status, step.reason, step.activity = event.status, event.reason, ""
         step.seq, step.finished = step.seq or record.seq, record.time
-        if step.path.endswith("]") and event.status in _DONE:
-            self.steps[parent_path(step.path)].done += 1
+        if step.path.endswith("]"):
+            whole = self.steps[parent_path(step.path)]
+            whole.done += whole.contest or event.status in _DONE
 
 
 def steps_data(tree: StepTree) -> list[Json]:

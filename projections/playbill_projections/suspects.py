@@ -2,7 +2,7 @@
 
 from attrs import Factory, define, evolve, frozen
 
-from playbill_events.agent import ModelCalled, ModelReplied
+from playbill_events.agent import AgentPrompted, ModelCalled, ModelReplied
 from playbill_events.base import Json, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.files import FileChange, FilesBased, FilesChanged, MergeStarted
@@ -43,6 +43,7 @@ class Suspect:
 class Suspects:
     all: list[Suspect] = Factory(list)
     based: bool = False
+    _agents: dict[str, str] = Factory(dict)
     _turns: dict[str, Cause] = Factory(dict)
     _latest: dict[str, Cause] = Factory(dict)
     _calls: dict[str, Cause] = Factory(dict)
@@ -58,11 +59,13 @@ class Suspects:
                 self._turns[actor] = self._latest[actor] = turn
             case ModelReplied(message) if said := message.text.strip() or message.thinking.strip():
                 self._turns[actor] = evolve(turn, reason=said)
+            case AgentPrompted(step=step) if step:
+                self._agents[step] = actor
             case ToolStarted(call_id, name, arguments):
                 call = evolve(turn, seq=seq, name=name, given=arguments)
                 self._calls[call_id] = self._latest[actor] = call
             case MergeStarted(item):
-                agent = self._turns.get(f"{item}/agent", here)
+                agent = self._turns.get(self._agents.get(item, ""), here)
                 merge = evolve(here, actor=item, name="merge", given=item)
                 self._latest[item] = evolve(merge, model=agent.model, reason=agent.reason)
             case ReportStarted(file=file):

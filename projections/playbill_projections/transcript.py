@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from attrs import define, evolve
 
-from playbill_events import agent, files, program, requests, run, tools, triggers
+from playbill_events import agent, files, program, requests, run, tools, tries, triggers
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_events.repairs import RequestRepaired
@@ -266,6 +266,15 @@ class Transcript:
 
     def _on_end_step(self, record: Record, event: program.StepFinished) -> None:
         self._add(StepEntry(*_place(record), event.status, event.reason))
+
+    def _on_measure(self, record: Record, event: tries.TryMeasured) -> None:
+        size = f"{count(event.lines, 'line')} in {some_names(event.files)}"
+        if not event.error:
+            text = f"{record.actor} changed {size if event.files else 'no file'}."
+            self._notice(record, text, "files", detail=event.patch)
+
+    def _on_keep(self, record: Record, event: tries.TryKept) -> None:
+        self._notice(record, f"Keeping {event.item}. {event.reason}")
 
     def _begin_work(self, record: Record, event: Event) -> None:
         kind = STEP_INTENTS[type(event)]

@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 from playbill_events import agent, requests, run
 from playbill_events.base import Record
 from playbill_events.tools import TasksUpdated
+from playbill_events.tries import AgentReplaced
 from playbill_projections.run_state import Pending, RunState
 from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
@@ -99,6 +100,8 @@ class ViewFold:
             view = evolve(view, status="idle")
         elif isinstance(event, agent.AgentFinished):
             view = evolve(view, status=event.status)
+        elif isinstance(event, AgentReplaced):
+            view = evolve(view, status="skipped")
         self._agents[record.actor] = view
 
     def snapshot(self, *, exact: bool = True) -> ViewSnapshot:
@@ -174,5 +177,5 @@ _WATCHED = {
     *(requests.RequestOpened, requests.RequestAnswered, requests.RequestClosed),
     *(run.InputReceived, run.ProgramFinished, run.RunResumed, TasksUpdated),
     *(agent.AgentPrompted, agent.InputTaken, agent.ModelCalled, agent.AgentSignalled),
-    *(agent.TurnFinished, agent.AgentFinished),
+    *(agent.TurnFinished, agent.AgentFinished, AgentReplaced),
 }

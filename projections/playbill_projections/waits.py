@@ -4,13 +4,13 @@ from datetime import datetime
 
 from attrs import Factory, define
 
-from playbill_events import agent, run, triggers
+from playbill_events import agent, run, tries, triggers
 from playbill_events.base import Event, Record
 from playbill_projections.text import duration, moment
 
 WAIT_ENDS = (
     *(agent.ModelWoke, agent.ModelCalled, agent.ModelSwitched),
-    *(agent.TurnFinished, agent.AgentFinished, run.ActorCrashed),
+    *(agent.TurnFinished, agent.AgentFinished, run.ActorCrashed, tries.AgentReplaced),
 )
 FOLDED = (
     *(agent.ModelWaiting, *WAIT_ENDS),

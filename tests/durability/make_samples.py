@@ -67,6 +67,12 @@ def capped(cli):
     cli.close()
 
 
+def tries(cli):
+    turns = [tool("write_file", path="a", content="one\n"), "Done."]
+    run(cli, turns, "--yes", "--max-calls", "1", code=3)
+    cli("resume", "sample", "--max-calls", "9", "--best-of", "2")
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

@@ -292,7 +292,7 @@ def _unstuck(agent: AgentState) -> RequestClosed | None:
 def _between_turns(agent: AgentState, expecting: bool) -> Event | Lookup | None:
     last = agent.last_turn or TurnFinished("success")
     settings, spec = agent.run.settings, agent.spec
-    steered = last.status == "cancelled" and not spec.parent
+    steered = last.status == "cancelled" and not (spec.parent or spec.contest)
     if last.status == "success" or steered or spec.converse:
         if taken := _next_input(agent, ("submit", "inject", "compact")):
             return _meanwhile(agent, last) or taken
@@ -321,8 +321,9 @@ def _meanwhile(agent: AgentState, last: TurnFinished) -> AgentTold | None:
 
 
 def _next_input(agent: AgentState, modes: tuple[str, ...]) -> InputTaken | Brief | None:
+    listens = not (agent.spec.parent or agent.spec.contest)
     for entry in agent.run.inputs.values():
-        if entry.mode in modes and (entry.to == agent.path if entry.to else not agent.spec.parent):
+        if entry.mode in modes and (entry.to == agent.path if entry.to else listens):
             # A conversation may be taken up days later, with other project notes and skills.
             stale = agent.brief_is_old and agent.run.has(Change.BRIEF_AGAIN_BEFORE_INPUT)
             return Brief() if stale else InputTaken(entry.id)

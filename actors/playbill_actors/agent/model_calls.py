@@ -92,7 +92,8 @@ class ModelCaller:
         binding = self._state.binding
         if self._backend is None or self._backend[0] != binding:
             own = self._context.run.settings.binding
-            bare = binding == self._state.chosen or share_key(binding.model, own.model)
+            meant = binding == self._state.chosen and not self._state.spec.own_key
+            bare = meant or share_key(binding.model, own.model)
             backend = open_backend(binding, self._context, self._connections, bare_key=bare)
             self._backend = (binding, backend)
         return self._backend[1]

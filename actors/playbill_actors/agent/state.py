@@ -1,6 +1,7 @@
 """An agent's state, as a fold of its events."""
 
 import re
+from copy import deepcopy
 
 from attrs import Factory, define, evolve
 
@@ -264,6 +265,14 @@ class AgentState:
         self.repetition.evolve(event)
         self.checking.evolve(event)
 
+    def take_after(self, other: "AgentState") -> None:
+        """Start with the conversation of an agent that has no call open."""
+        self.conversation = evolve(other.conversation, messages=[*other.conversation.messages])
+        self.known, self.guidance = deepcopy(other.known), deepcopy(other.guidance)
+        self.trimming, self.files = deepcopy(other.trimming), dict(other.files)
+        self.compacted, self.compacted_to = other.compacted, other.compacted_to
+        self.replies, self.notes_seen = other.replies, other.notes_seen
+
     def distrust(self) -> None:
         """Judge unfinished calls anew, and repeat none: their events may be a stranger's."""
         self.link = None
@@ -291,6 +300,9 @@ class AgentState:
         gave_up = self.last_turn is not None and self.last_turn.status == "aborted"
         if event.spec != self.spec or not self.replies:
             self.usage, self.model_calls, self.since = Usage(), 0, self.run.seconds
+        if event.spec.contest != self.spec.contest:
+            # A vendor's conversation belongs to the copy in which the try worked.
+            self.link = None
         self.spec, self.finished, self.last_turn = event.spec, None, None
         self.brief_is_old = self.brief is not None
         if event.text or event.images:

@@ -11,6 +11,7 @@ from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
 from playbill_events.run import ActorCrashed, RunResumed
+from playbill_events.tries import AgentReplaced
 from playbill_projections.run_state import RunState
 
 
@@ -39,9 +40,13 @@ class AgentStates:
                     health=self.health,
                     background=self.background,
                 )
+                if event.like:
+                    self.agents[path].take_after(self.agents[event.like])
             self.active[path] = self.agents[path]
         elif isinstance(event, AgentFinished):
             self.active.pop(path, None)
+        elif isinstance(event, AgentReplaced):
+            self.active.pop(path).finished = AgentFinished("aborted")
         elif isinstance(event, ActorCrashed) and path in self.active and self.active[path].parent:
             # A subagent's crash is a result for its parent, so it is never taken up again.
             for lost in [key for key in self.active if key == path or key.startswith(f"{path}/")]:

@@ -41,7 +41,7 @@ class Checking:
     _turn_over: bool = False
 
     def command(self, spec: AgentSpec) -> str:
-        return "" if spec.parent else self.run.settings.until
+        return "" if spec.parent or spec.contest == "judge" else self.run.settings.until
 
     def unsettle(self) -> None:
         """The agent has started a call that may change something."""

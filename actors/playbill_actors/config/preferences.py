@@ -33,6 +33,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "timeout": (_NUMBER, "a number"),
     "until": ((str,), 'a command such as "make test"'),
     "setup": ((str,), 'a command such as "npm ci"'),
+    "best_of": ((int,), "a whole number"),
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
     "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
@@ -53,6 +54,7 @@ class Preferences:
     when_asked: WhenAsked | None = None
     until: str | None = None
     setup: str | None = None
+    best_of: int | None = None
     patience: float | None = None
     fallbacks: tuple[str, ...] | None = None
     effort: str = ""
@@ -77,6 +79,7 @@ def read_preferences(path: Path) -> Preferences:
         when_asked=data.get("when_asked"),
         until=data.get("until"),
         setup=data.get("setup"),
+        best_of=data.get("best_of"),
         patience=data.get("patience"),
         fallbacks=None if fallback is None else tuple(fallback),
         effort=read_effort(data.get("effort"), str(path)),

@@ -11,8 +11,7 @@ from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models.choose import check_key
 from playbill_actors.programs.find import is_built_in
 from playbill_actors.programs.language.keys import MAX_FILE_BYTES
-from playbill_actors.runner.kinds.agent import ONE_MODEL
-from playbill_actors.runner.models import Forecast
+from playbill_actors.runner.models import ONE_MODEL, Forecast
 from playbill_actors.runner.runner import Runner
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds

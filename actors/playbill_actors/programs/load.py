@@ -11,7 +11,13 @@ from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
 from playbill_actors.programs.language.keys import FilePlace
-from playbill_actors.programs.language.model import Program, StepForms, anchored, every_step
+from playbill_actors.programs.language.model import (
+    AgentOptions,
+    Program,
+    StepForms,
+    anchored,
+    every_step,
+)
 from playbill_actors.programs.language.parse import parse, parse_all, plain_data
 from playbill_actors.programs.language.templates import is_template, references_in, render
 from playbill_actors.programs.language.values import Sparse, TemplateError
@@ -81,9 +87,10 @@ def read_program(
 
 
 def _needs_model(program: Program) -> bool:
-    agents = (step for step in every_step(program.steps) if step.kind == "agent")
-    own = (step.options.model or program.options.model for step in agents if not step.continues)
-    return any(map(_open, own))
+    agents = [step for step in every_step(program.steps) if step.kind == "agent"]
+    usual = (s for s in agents if not (s.continues or isinstance(s.given.get("best_of"), list)))
+    own = [step.options.model or program.options.model for step in usual]
+    return any(map(_open, own + [model for step in agents for model in step.other_models]))
 
 
 def _open(model: str) -> bool:
@@ -96,7 +103,11 @@ def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms) -> No
     for index, program in enumerate(parse_all(loaded, kinds)):
         known = {"inputs": {} if index else loaded.inputs}
         file = FilePlace(program.file)
-        steps = [(file / f'step "{step.id}"', step.options) for step in every_step(program.steps)]
+        steps = [
+            (file / f'step "{step.id}"', options)
+            for step in every_step(program.steps)
+            for options in (step.options, *map(AgentOptions, step.other_models))
+        ]
         for place, options in [(file, program.options), *steps]:
             try:
                 model, url = render(options.model, known), render(options.base_url, known)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from playbill_actors.runner import contest
 from playbill_actors.runner.node import BAD, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.state import ProgramState
@@ -20,13 +21,12 @@ def close(state: ProgramState) -> Decided:
             if report := _next_report(scope):
                 return report
         return failed(outcome, _report_file(state))
-    if state.run.settings.until not in ("", state.until) or any(
-        entry.mode in ("submit", "inject") and not entry.to and entry.id not in state.followed
-        for entry in state.run.inputs.values()
-    ):
+    unheard = any(entry.id not in state.followed for entry in state.messages)
+    if unheard or state.run.settings.until not in ("", state.until):
         number = 1 + sum(path.startswith(FOLLOW_UP) for path in root.children)
         step = state.follow_up(f"{FOLLOW_UP}{number}")
-        return Decided(step.id, StepStarted("agent", step.title, attempts=int(step.attempts)))
+        started = StepStarted("agent", step.title, attempts=int(step.attempts))
+        return Decided(step.id, contest.follow_up(state, started))
     try:
         if report := _next_report(scope):
             return report

@@ -13,7 +13,7 @@ from playbill_actors.programs.language.keys import MAX_ATTEMPTS, MAX_ITEMS, MAX_
 from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
 from playbill_actors.programs.language.values import as_text
-from playbill_actors.runner import closing, fork_guard
+from playbill_actors.runner import closing, contest, fork_guard
 from playbill_actors.runner.kinds import gate, program, run
 from playbill_actors.runner.kinds.table import KINDS, WORK
 from playbill_actors.runner.node import GAVE_UP, Node, StepOutcome
@@ -22,16 +22,18 @@ from playbill_actors.runner.secrecy import AGAIN, Forgotten
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events import program as events
-from playbill_events.agent import AgentPrompted
+from playbill_events.agent import AgentPrompted, InputTaken
 from playbill_events.base import Json, Record
 from playbill_events.requests import RequestOpened
 from playbill_events.run import ProgramFinished
+from playbill_events.tries import TryKept
 from playbill_projections.checks import ending_of, has_passed, last_words
 from playbill_projections.text import count, one_line
 
 _DECISIONS = frozenset[type](
     {events.ProgramEntered, events.ProgramLeft, ProgramFinished, events.ReportStarted}
     | {events.StepStarted, events.StepRetried, events.StepMerging, events.StepFinished}
+    | {TryKept, InputTaken}
     | set(WORK)
 )
 
@@ -94,16 +96,23 @@ def _advance(state: ProgramState, node: Node) -> Intent | None:
         return gate.InspectGate(node) if node.stale and node.step.kind == "gate" else None
     if node.started and node.in_copy and not (node.folder or node.outcome):
         return Isolate(node)
-    if node.started and node.active and not (node.called and node.outdated):
+    busy = node.started and node.active and not (node.called and node.outdated)
+    if busy and not node.contest:
         return _first(state, node)
+    next_: Intent | StepOutcome | None
+    scope = Scope(state, node)
     try:
-        next_ = _work(Scope(state, node)) if node.started else _begin(Scope(state, node))
+        if busy:
+            return contest.take_message(state, node) or _first(state, node) or contest.choose(scope)
+        next_ = _work(scope) if node.started else _begin(scope)
     except StepError as error:
         next_ = StepOutcome("failed", str(error))
     except Forgotten as need:
         request_id = state.run.next_request_id
         again = RequestOpened(request_id, "question", (need.question,), True, detail=AGAIN)
         return Decided(node.path, again)
+    if isinstance(next_, StepOutcome) and node.rival is not None:
+        next_ = contest.settle(scope, next_)
     if isinstance(next_, StepOutcome):
         return Decided(node.path, events.StepFinished(next_.status, next_.reason))
     return next_
@@ -111,6 +120,9 @@ def _advance(state: ProgramState, node: Node) -> Intent | None:
 
 def _begin(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
+    if node.rival is not None:
+        started = events.StepStarted("agent", node.model or "try", attempts=node.whole.attempts)
+        return Decided(node.path, started)
     # A condition that reads the item is asked of each item, and any other once for them all.
     per_item = step.for_each is not None and any(
         reference[0] in ("item", "index") for reference in references_of(step.when)
@@ -128,7 +140,9 @@ def _begin(scope: Scope) -> Intent | StepOutcome:
         return Decided(node.path, started)
     title = step.title if node.index is None else one_line(as_text(node.item), 60)
     attempts = scope.count("attempts", step.attempts, MAX_ATTEMPTS)
-    return Decided(node.path, events.StepStarted(step.kind, title, attempts=attempts))
+    return Decided(
+        node.path, contest.opening(scope, events.StepStarted(step.kind, title, attempts=attempts))
+    )
 
 
 def _items(scope: Scope) -> tuple[Json, ...]:
@@ -143,14 +157,21 @@ def _items(scope: Scope) -> tuple[Json, ...]:
 
 def _work(scope: Scope) -> Intent | StepOutcome:
     node = scope.node
-    next_ = node.outcome or KINDS[node.step.form.name].decide(scope)
+    outcome = node.outcome
+    if node.contest and outcome == StepOutcome():
+        if node.kept is None:
+            return contest.defeat(scope)
+        outcome = None
+    next_ = outcome or KINDS[node.step.form.name].decide(scope)
     if not isinstance(next_, StepOutcome) or node.fans_out:
         return next_
-    only_talked = node.follows and not node.wrote
-    if next_.status == "success" and node.step.loops and not (node.merged or only_talked):
+    only_talked = node.follows and not node.wrote and node.rival is None
+    # The kept try has passed. Its check is taken again only if the files have moved on since.
+    passed = node.merged or (node.kept and (not node.step.until or node.check is node.kept.check))
+    if next_.status == "success" and node.step.loops and not (passed or only_talked):
         next_ = _check(scope)
     done = isinstance(next_, StepOutcome) and next_.status in ("success", "stopped")
-    if done and node.in_copy and not node.merged:
+    if done and node.in_copy and not node.merged and node.rival is None:
         return Decided(node.path, events.StepMerging())
     return next_
 

@@ -5,11 +5,23 @@ from contextlib import suppress
 
 from attrs import frozen
 
+from playbill_actors.agent.outages import fallback_binding
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, anchored
 from playbill_actors.programs.language.templates import fill, render
 from playbill_actors.programs.language.values import TemplateError
 from playbill_events.base import Json
 from playbill_events.settings import Binding, Settings
+
+ONE_MODEL = "playbill.one_model"
+"""A flag under which every step uses the run's model, so that a test reaches no real one."""
+
+
+def try_binding(model: str, settings: Settings) -> Binding | None:
+    """What the model of a try or a judge amounts to. None leaves the choice as it was."""
+    if not model or settings.flags.get(ONE_MODEL):
+        return None
+    own, model = settings.binding, anchored(model, settings.workspace)
+    return own if model == own.model else fallback_binding(model, own)
 
 
 def step_binding(model: str, url: str, outer: Binding | None, settings: Settings) -> Binding:
@@ -65,7 +77,13 @@ class Forecast:
                 continue
             if step.kind == "agent":
                 binding = self._chosen(step.options, inputs, None if step.continues else outer)
-                yield from [(path, binding)] if binding and binding.model else []
+                tries = step.given.get("best_of")
+                if binding and binding.model and (not isinstance(tries, list) or "" in tries):
+                    yield path, binding
+                for model in step.other_models:
+                    with suppress(TemplateError):
+                        if other := try_binding(render(model, {"inputs": inputs}), self.settings):
+                            yield path, other
             elif step.kind == "program":
                 given: dict[str, Json] = dict.fromkeys(step.arguments)
                 for name, value in step.arguments.items():

@@ -10,6 +10,8 @@ from playbill_events.agent import AgentPrompted
 from playbill_events.base import Event, Json
 from playbill_events.files import FileChange
 from playbill_events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
+from playbill_events.run import InputReceived
+from playbill_events.tries import TryMeasured
 from playbill_projections.checks import has_passed
 
 Fields: TypeAlias = dict[str, Json]
@@ -109,6 +111,30 @@ class Node:
     recopied: bool = False
     """An earlier copy was given up, though its agents remember their work in it."""
 
+    contest: bool = False
+    """Whether its children are tries. `contest.py` has the rules for the rest of these."""
+    messages: tuple[InputReceived, ...] = ()
+    """Those that the step took from the input queue, to give to each try."""
+    replaced: bool = False
+    """Whether its tries take over from an agent in the middle of its work."""
+    judge: str = ""
+    kept: "Node | None" = None
+    rival: int | None = None
+    """For a try, its number."""
+    edition: str = ""
+    """What tells a try's agent from those that earlier tries had at the same path."""
+    measured: TryMeasured | None = None
+
+    @property
+    def whole(self) -> "Node":
+        """For a try, its step; for any other node, itself."""
+        return self.parent if self.rival is not None and self.parent else self
+
+    @property
+    def model(self) -> str:
+        """The one that a try was given, if any."""
+        return "" if self.rival is None else str((self.whole.items or ())[self.rival])
+
     @property
     def item(self) -> Json:
         assert self.parent and self.parent.items is not None and self.index is not None
@@ -116,16 +142,16 @@ class Node:
 
     @property
     def fans_out(self) -> bool:
-        return self.step.for_each is not None and self.index is None
+        return self.step.for_each is not None and self.index is None and self.rival is None
 
     @property
     def in_copy(self) -> bool:
-        return self.index is not None and self.parent is not None and self.parent.isolated
+        return self.parent is not None and self.parent.isolated
 
     @property
     def always(self) -> bool:
         """Whether it is done even after trouble. That goes for a fan-out, not for each item."""
-        return self.step.always and self.index is None
+        return self.step.always and self.index is None and self.rival is None
 
     @property
     def failure_before(self) -> StepOutcome | None:
@@ -139,6 +165,8 @@ class Node:
 
     def hear_of(self, child: "Node") -> None:
         """Keep the gravest end among the children. An `always` step never hides a failure."""
+        if self.contest and child is not self.kept:
+            return
         so_far = (self.trouble or StepOutcome()).status
         graver = child.ended and _GRAVITY[child.ended.status] > _GRAVITY[so_far]
         if graver and not child.failure_before:
@@ -172,7 +200,10 @@ class Tree:
             path, outer = f"{parent.path}[{index}]", parent.frame
             frame = Frame(outer.program, outer.inputs, outer, outer.caller)
         if path not in parent.children:
-            parent.children[path] = self.nodes[path] = Node(step, path, parent, frame, index)
+            new = Node(step, path, parent, frame, None if parent.contest else index)
+            if parent.contest:
+                new.rival, new.follows = index, parent.follows
+            parent.children[path] = self.nodes[path] = new
         child = parent.children[path]
         child.frame.nodes[step.id] = child
         return child
@@ -221,7 +252,7 @@ class Tree:
         for child in list(node.children.values()):
             self.drop(child)
         node.cursor, node.trouble, node.called, node.interrupted = 0, None, None, None
-        node.ending = node.outcome = node.check = node.inspected = None
+        node.ending = node.outcome = node.check = node.inspected = node.kept = None
 
     def drop(self, node: Node) -> None:
         assert node.parent
@@ -243,6 +274,10 @@ class Tree:
                 node.folder, node.merged, node.model_failed = "", False, False
                 node.recopied = True
                 node.previous, node.complaint, node.touched = None, "", {}
+            if node.contest:
+                # It begins anew, perhaps with another number of tries, or none.
+                node.contest, node.items, node.isolated, bad = False, None, False, []
+                node.model_failed, node.judge = False, ""
             if node.in_copy or not (bad or node.called and node.ending is None):
                 self.clear(node)
                 return

@@ -1,13 +1,14 @@
 """The runner's own effects, and what those of the step kinds share."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
 
+from playbill_actors.runner.kinds.agent import is_cache
 from playbill_actors.runner.node import Node
 from playbill_actors.runtime.actor import Effect
 from playbill_actors.runtime.context import RunContext
@@ -18,12 +19,15 @@ from playbill_events.files import MergeFinished
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.run import RunNoted
+from playbill_events.tries import TryMeasured
 from playbill_projections.text import some_names
 
 if TYPE_CHECKING:
     from playbill_projections.patches import Edit
 
 GATE_DETAIL = 2_000_000
+
+_GONE = "Its working copy is gone, and its changes with it. A resume starts new tries."
 
 
 async def within_copy(context: RunContext, node: Node, effect: Effect) -> None:
@@ -33,14 +37,20 @@ async def within_copy(context: RunContext, node: Node, effect: Effect) -> None:
 
 async def _reopen_copies(context: RunContext, node: Node) -> None:
     """After a resume on another machine, an item's copy has to be made again."""
-    for each in node.lineage():
+    for each in reversed(list(node.lineage())):
         if each.folder and not context.folder(each.folder).is_dir():
             context.journal.append(
-                each.path, events.StepIsolated(str(await _open_copy(context, each.path)))
+                each.path, events.StepIsolated(str(await _open_copy(context, each)))
             )
 
 
-async def _open_copy(context: RunContext, item: str) -> Path:
+def _outer_copy(context: RunContext, node: Node) -> Path | None:
+    """For a try inside an item's copy, that copy: the try starts from it, and is merged into it."""
+    above = node.whole.lineage() if node.rival is not None else ()
+    return next((context.folder(each.folder) for each in above if each.folder), None)
+
+
+async def _open_copy(context: RunContext, node: Node) -> Path:
     from playbill_actors.processes.setup import set_up
     from playbill_actors.workspace.isolation import open_copy
 
@@ -48,7 +58,7 @@ async def _open_copy(context: RunContext, item: str) -> Path:
         if context.run.settings.setup and (why := await set_up(context, str(copy))):
             raise PlaybillError(why)
 
-    return await open_copy(context, item, prepare)
+    return await open_copy(context, node.path, prepare, _outer_copy(context, node))
 
 
 async def record(context: RunContext, node: Node, work: Callable[[], Awaitable[Event]]) -> None:
@@ -128,7 +138,7 @@ def _card(edits: list["Edit"], notes: list[str]) -> str:
 
 async def isolate(context: RunContext, node: Node) -> None:
     try:
-        isolated = events.StepIsolated(str(await _open_copy(context, node.path)))
+        isolated = events.StepIsolated(str(await _open_copy(context, node)))
     except (StoreError, Fenced):
         raise
     except (PlaybillError, OSError) as error:
@@ -136,10 +146,39 @@ async def isolate(context: RunContext, node: Node) -> None:
     context.journal.append(node.path, isolated)
 
 
-async def merge(context: RunContext, node: Node) -> None:
-    from playbill_actors.workspace.isolation import drop_copy, merge_copy
+async def measure(context: RunContext, node: Node) -> None:
+    from playbill_actors.workspace.isolation import edits_in_copy
+    from playbill_projections.patches import render
 
-    merged: MergeFinished = await merge_copy(context, node.path)
+    def measured() -> TryMeasured:
+        if not context.folder(node.folder).is_dir():
+            return TryMeasured(error=_GONE)
+        try:
+            edits = [each for each in edits_in_copy(context, node.path) if not is_cache(each.path)]
+        except (PlaybillError, OSError) as error:
+            return TryMeasured(error=f"Its changes cannot be read: {error}")
+        lines = sum(max(file.added + file.removed, 1) for file in render(edits).files)
+        return TryMeasured(tuple(each.path for each in edits), lines, _card(edits, []))
+
+    context.journal.append(node.path, await trio.to_thread.run_sync(measured))
+
+
+async def merge(context: RunContext, node: Node) -> None:
+    from playbill_actors.workspace.isolation import merge_copy
+
+    rivals = [*node.whole.children.values()] if node.rival is not None else []
+    if rivals and not context.folder(node.folder).is_dir():
+        context.journal.append(node.path, merged := MergeFinished(node.path, message=_GONE))
+    else:
+        merged = await merge_copy(context, node.path, _outer_copy(context, node))
+    others = [each for each in rivals if each is not node]
+    await drop(context, others if merged.conflicts else [*others, node])
+
+
+async def drop(context: RunContext, nodes: Iterable[Node]) -> None:
+    """Delete copies whose changes are in the log."""
+    from playbill_actors.workspace.isolation import drop_copy
+
     await context.journal.flush()
-    if not merged.conflicts:
+    for node in nodes:
         await drop_copy(context, node.path)

@@ -6,10 +6,12 @@ import trio
 
 from playbill_actors.agent.entry import Agents
 from playbill_actors.runner import performing
+from playbill_actors.runner.contest import Measure, flaw
 from playbill_actors.runner.decide import Detect, Isolate, decide
 from playbill_actors.runner.kinds.gate import InspectGate
 from playbill_actors.runner.kinds.table import WORK
 from playbill_actors.runner.node import Node
+from playbill_actors.runner.scope import Scope
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.context import RunContext
@@ -46,6 +48,10 @@ class Runner(Actor):
                 await performing.inspect_gate(self.context, node)
             case Isolate(node):
                 await performing.isolate(self.context, node)
+            case Measure(node, outcome):
+                await performing.measure(self.context, node)
+                if flaw(Scope(self.state, node), outcome):
+                    await performing.drop(self.context, [node])
 
     def effect_of(self, decided: Decided) -> Effect | None:
         event = decided.event
@@ -67,9 +73,8 @@ class Runner(Actor):
         context = self.context
         match node.open_effect:
             case AgentPrompted():
-                return partial(
-                    performing.within_copy, context, node, partial(self._agents.work, node.agent)
-                )
+                work_on = partial(self._agents.work, node.judge or node.agent)
+                return partial(performing.within_copy, context, node, work_on)
             case RequestOpened(id=request_id):
                 return partial(context.settlement, request_id)
             case events.ReportStarted() as report:

@@ -140,5 +140,7 @@ class Scope:
                 directory = scope.text("dir", step.dir) or directory
                 filled = scope.data("env", step.env)
                 env |= {name: as_text(value) for name, value in filled.items()}
+        # The try of a follow-up has a copy, though the step that it follows has none.
+        folder = self.node.folder or folder
         directory = posixpath.join(folder, directory) if directory else folder
         return Setting(directory, self.for_process("env", env), sandbox)

@@ -1,5 +1,6 @@
 """The runner's state, as a fold of the run's events. It fills in no template."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,15 @@ from playbill_events.requests import (
     RequestOpened,
     Settlement,
 )
-from playbill_events.run import ProgramFinished, RunConfigured, RunForked, RunResumed, RunStarted
+from playbill_events.run import (
+    InputReceived,
+    ProgramFinished,
+    RunConfigured,
+    RunForked,
+    RunResumed,
+    RunStarted,
+)
+from playbill_events.tries import AgentReplaced, TryKept, TryMeasured
 from playbill_projections.checks import FEEDBACK, last_words
 from playbill_projections.run_state import RunState
 from playbill_projections.text import head_and_tail
@@ -64,6 +73,11 @@ class ProgramState:
         """Files that the program's own commands made, such as a test run's caches."""
         self.consents: dict[str, str | None] = {}
         """By path, the effect that a person has just allowed a fork to start; None for a no."""
+        self.agents_by_step: dict[str, str] = {}
+        """The agent that each step last had. That of a try counts once it is kept."""
+        self.kept: set[str] = set()
+        """The agents of the tries that were kept."""
+        self._tries: Counter[str] = Counter()
         self._agents: dict[str, Node] = {}
         self._guards: dict[str, Node] = {}
         self._asking: dict[str, str] = {}
@@ -72,6 +86,11 @@ class ProgramState:
     def working(self) -> bool:
         """Whether an effect of the runner's own is in flight."""
         return any(isinstance(node.open_effect, _WORK) for node in self.flying.values())
+
+    @property
+    def messages(self) -> list[InputReceived]:
+        """Those of a person's that wait for an agent."""
+        return [m for m in self.run.inputs.values() if m.mode in ("submit", "inject") and not m.to]
 
     @property
     def held_to(self) -> Node | None:
@@ -106,7 +125,8 @@ class ProgramState:
             return self.node_at(path)
         if isinstance(record.event, RequestOpened) and self.node_at(record.actor):
             self._asking[record.event.id] = record.actor
-        if record.actor.startswith(events.FOLLOW_UP) and type(record.event) is events.StepStarted:
+        follows_up = record.actor.startswith(events.FOLLOW_UP) and "[" not in record.actor
+        if follows_up and type(record.event) is events.StepStarted:
             root, step = self.tree.root, self.follow_up(record.actor)
             node = root.active[record.actor] = self.tree.adopt(root, step)
             node.step, node.follows = step, self.held_to
@@ -197,17 +217,48 @@ class ProgramState:
     def _prompt(self, record: Record, event: AgentPrompted) -> None:
         if not (event.step and (node := self.node_at(event.step))):
             return
-        node.agent, node.prompted, self._agents[record.actor] = record.actor, event, node
+        self._agents[record.actor] = node
         self._fly(node, event)
-        node.gave_up_on = ""
+        if event.spec.contest == "judge":
+            node.judge = record.actor
+        else:
+            self._assign(node, record.actor, event)
+
+    def _assign(self, node: Node, agent: str, event: AgentPrompted) -> None:
+        node.agent, node.prompted, self.agents_by_step[node.path] = agent, event, agent
+        node.gave_up_on, node.messages, node.replaced = "", (), False
         if node.step.protect:
             self._guards[node.path] = node
         # A reviewer is no one to follow up with, if there is an agent that can act.
         acts = not event.spec.rules.read_only
-        if "[" not in record.actor and (
-            acts or not self.last_prompt or self.last_prompt[1].spec.rules.read_only
-        ):
-            self.last_prompt = record.actor, event
+        alone = "[" not in node.path if agent in self.kept else "[" not in agent
+        if alone and (acts or not self.last_prompt or self.last_prompt[1].spec.rules.read_only):
+            self.last_prompt = agent, event
+
+    def _replace(self, record: Record, event: AgentReplaced) -> None:
+        node = self._agents.pop(record.actor)
+        self._land(node)
+        node.started, node.replaced, node.attempt = False, True, 1
+
+    def _measure(self, node: Node, event: TryMeasured) -> None:
+        node.measured = event
+
+    def _keep(self, node: Node, event: TryKept) -> None:
+        node.kept, node.judge, node.model_failed = node.children[event.item], "", False
+
+    def _go_on_as(self, node: Node, kept: Node) -> None:
+        """A try has been merged, so its agent, its answer and its check are the step's."""
+        assert kept.prompted
+        spec, outer = kept.prompted.spec, next((n.folder for n in node.lineage() if n.folder), "")
+        folder = spec.dir.replace(kept.folder, outer, 1)
+        if spec.dir.startswith(kept.folder) and not outer:
+            folder = folder.removeprefix("/")
+        spec = evolve(spec, dir=folder, contest="")
+        self.kept.add(kept.agent)
+        self._assign(node, kept.agent, evolve(kept.prompted, spec=spec, step=node.path))
+        node.ending, node.check, node.attempt = kept.ending, kept.check, kept.attempt
+        if node.step.continues and (earlier := node.frame.find(node.step.continues)):
+            earlier.agent, earlier.prompted = node.agent, node.prompted
 
     def _hear_model(self, record: Record, event: ModelFailed | ModelReplied) -> None:
         if node := self._agents.get(record.actor):
@@ -264,6 +315,12 @@ class ProgramState:
     def _start(self, node: Node, event: events.StepStarted) -> None:
         node.started, node.attempts = True, event.attempts
         node.items, node.parallel, node.isolated = event.items, event.parallel, event.isolated
+        node.contest = event.contest
+        if node.contest:
+            node.messages += tuple(each for each in self.messages if each not in node.messages)
+        if node.rival is not None:
+            self._tries[node.path] += 1
+            node.edition = f"-{self._tries[node.path]}" if self._tries[node.path] > 1 else ""
         self._open(node)
 
     def _open(self, node: Node) -> None:
@@ -303,6 +360,8 @@ class ProgramState:
         node.merged = True
         if event.message:
             node.outcome = StepOutcome("failed", event.message)
+        elif node.rival is not None:
+            self._go_on_as(node.whole, node)
 
     def _print(self, node: Node, event: events.CommandPrinted) -> None:
         node.printed += event.text
@@ -376,6 +435,7 @@ _RUN_FOLDS: dict[type, Callable[[ProgramState, Record, Any], None]] = {
     ModelFailed: ProgramState._hear_model,
     ModelReplied: ProgramState._hear_model,
     AgentFinished: ProgramState._hear_agent,
+    AgentReplaced: ProgramState._replace,
     FilesChanged: ProgramState._change,
 }
 _STEP_FOLDS: dict[type, Callable[[ProgramState, Node, Any], None]] = {
@@ -387,6 +447,8 @@ _STEP_FOLDS: dict[type, Callable[[ProgramState, Node, Any], None]] = {
     events.StepIsolated: ProgramState._isolate,
     events.StepMerging: ProgramState._fly,
     MergeFinished: ProgramState._merge,
+    TryMeasured: ProgramState._measure,
+    TryKept: ProgramState._keep,
     **dict.fromkeys(STEP_INTENTS, ProgramState._fly),
     events.CommandPrinted: ProgramState._print,
     **dict.fromkeys(STEP_RESULTS, ProgramState._end_work),

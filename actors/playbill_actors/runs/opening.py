@@ -18,6 +18,7 @@ from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
 from playbill_actors.runner.kinds.table import KINDS
+from playbill_actors.runs.best_of import replacing_agents, with_best_of
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.leases import hold
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
@@ -113,6 +114,7 @@ class RunOpener:
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
         settings = with_until(settings, options, loaded, resolver.notes)
+        settings = with_best_of(settings, options, loaded)
         own_keys = not self.presence.has_credentials
         settings = resolver.with_model_for(settings, loaded, check_key=own_keys)
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
@@ -269,6 +271,7 @@ class RunOpener:
         if other and not self.presence.by_worker:
             resolver.notes.append(RunNoted(other, "warning"))
         settings = with_until(settings, options, reloaded or loaded, resolver.notes)
+        settings = with_best_of(settings, options, reloaded or loaded)
         settings = self._ready(settings, reloaded or loaded)
         resumed = RunResumed(
             settings,
@@ -285,6 +288,7 @@ class RunOpener:
         if imported and not settings.binding.base_url and self._had_endpoint():
             text = "An imported run's endpoints are not used. Name one with --base-url if need be."
             events.append((HOST, RunNoted(text, "warning")))
+        events += replacing_agents(self.folds, options)
         if reloaded:
             events.append((PROGRAM, reloaded))
         if options.message:

@@ -70,6 +70,7 @@ class ProgramInput:
     until: str | None = field(default=None, kw_only=True)
     effort: str | None = field(default=None, kw_only=True)
     setup: str | None = field(default=None, kw_only=True)
+    best_of: int | None = field(default=None, kw_only=True)
     notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
     """Apprise URLs. They are secrets, so a resume does not find them in the log."""
     no_forge: bool = field(default=False, kw_only=True)
@@ -97,6 +98,7 @@ _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (("values", "flags", "overlay", "answers", "mcp_servers"), Mapping, "a dict"),
     (("max_calls", "max_tokens", "max_cost", "timeout"), int | float | None, "a number"),
     (("patience",), int | float | None, "a number of seconds"),
+    (("best_of",), int | None, "a whole number"),
     (("fork_at",), int | str | None, "an event's number or a step"),
 ]
 

@@ -92,6 +92,7 @@ class SettingsResolver:
                 effort=preferences.effort or settings.effort,
                 until=(settings.until if preferences.until is None else preferences.until).strip(),
                 setup=settings.setup if preferences.setup is None else preferences.setup,
+                best_of=preferences.best_of or settings.best_of,
             )
             settings = _outlasting(
                 settings, preferences.patience, preferences.fallbacks, str(preferences.path)

@@ -18,6 +18,9 @@ import trio
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.secrets.env_files import learn_env_files
+from playbill_actors.secrets.names import is_secret_file
+from playbill_actors.workspace.admission import holds_secret
 from playbill_actors.workspace.copying import copy_workspace
 from playbill_actors.workspace.disk import copy_files, read_inside, stamp_inside
 from playbill_actors.workspace.replacing import NewFile, Rescue, obstacles, replace_files
@@ -32,12 +35,15 @@ from playbill_projections.text import some_names
 
 
 async def open_copy(
-    context: RunContext, item: str, prepare: Callable[[Path], Awaitable[None]] | None = None
+    context: RunContext,
+    item: str,
+    prepare: Callable[[Path], Awaitable[None]] | None = None,
+    outer: Path | None = None,
 ) -> Path:
     """The item's own workspace. It is the same one, after a resume too, until the item ends.
 
-    What `prepare` does to a new one is no change of the item's. Raises PlaybillError if it cannot
-    be made.
+    It is a copy of `outer`, or else of the workspace. What `prepare` does to a new one is no change
+    of the item's. Raises PlaybillError if it cannot be made.
     """
     async with context.copying:
         folder, copies = _folder(context, item), context.files.writes.copies
@@ -46,7 +52,7 @@ async def open_copy(
             note = InputReceived(f"copy-{context.run.seq + 1}", text, "note", source="files")
             context.journal.append(HOST, RunNoted(text, "warning"), note)
         if item not in copies or not (folder / "base").exists():
-            await trio.to_thread.run_sync(_make, context.workspace, folder, context.home)
+            await trio.to_thread.run_sync(_make, outer or context.workspace, folder, context.home)
             if prepare:
                 await prepare((folder / "workspace").resolve())
             await trio.to_thread.run_sync(_keep_base, folder)
@@ -55,13 +61,13 @@ async def open_copy(
         return (folder / "workspace").resolve()
 
 
-async def merge_copy(context: RunContext, item: str) -> MergeFinished:
+async def merge_copy(context: RunContext, item: str, outer: Path | None = None) -> MergeFinished:
     """Merge all of the item's changes, or on a conflict none. Safe to repeat after a crash."""
     if merged := context.files.writes.copies.get(item, (0, None))[1]:
         return merged
-    await open_copy(context, item)
+    await open_copy(context, item, outer=outer)
     async with context.copying:
-        folder, root = _folder(context, item), context.workspace.resolve()
+        folder, root = _folder(context, item), (outer or context.workspace).resolve()
         paths = await trio.to_thread.run_sync(_changed, folder)
         watch = await context.files.begin([root / path for path in paths])
         rescue = Rescue(context.home, context.run.id, context.files.in_log(paths))
@@ -78,10 +84,30 @@ async def merge_copy(context: RunContext, item: str) -> MergeFinished:
             merged = MergeFinished(item, tuple(map(logged_name, paths)))
             context.journal.append(HOST, MergeStarted(item, merged.changed))
             await context.journal.flush()
-            await trio.to_thread.run_sync(lambda: replace_files(root, files, rescue=rescue))
+            # What a copy holds is in no log, and is no person's work to be rescued.
+            saving = None if outer else rescue
+            await trio.to_thread.run_sync(lambda: replace_files(root, files, rescue=saving))
             context.journal.append(HOST, *map(RunNoted, rescue.notes()))
         await context.files.end(watch, item, merged)
         return merged
+
+
+def edits_in_copy(context: RunContext, item: str) -> list[Edit]:
+    """What the item has changed so far, less the content that the log may not hold. It blocks."""
+    folder, secrets = _folder(context, item), context.secrets
+    sides, paths = (folder / "base", (folder / "workspace").resolve()), _changed(folder)
+    for path in filter(is_secret_file, paths):
+        learn_env_files(secrets, (sides[1] / path).parent)
+
+    def edit(path: str) -> Edit:
+        if not _fits(stamp_inside(side, path) for side in sides):
+            return Edit(logged_name(path), None, None, "size")
+        before, after = (read_inside(side, path) for side in sides)
+        if any(file and holds_secret(path, file.content, secrets) for file in (before, after)):
+            return Edit(logged_name(path), None, None, "secret")
+        return Edit(logged_name(path), before, after)
+
+    return [edit(path) for path in paths]
 
 
 async def drop_copy(context: RunContext, item: str) -> None:

@@ -94,7 +94,7 @@ class ProgramOutcome:
     program_id: str
     outcome: RunOutcome
     run_results: tuple[RunResult, ...]
-    """One for each agent that a step ran, in the order of their start."""
+    """One for each agent that a step ran, in the order of their start. Of tries, the kept one."""
     artifacts: Artifacts
     failure: Failure | None
     reason: str
@@ -129,7 +129,9 @@ def program_outcome(folds: RunFolds) -> ProgramOutcome:
         )
 
     results = tuple(
-        result_of(agent) for agent in folds.agent_states.agents.values() if not agent.parent
+        result_of(agent)
+        for path, agent in folds.agent_states.agents.items()
+        if not agent.parent and (not agent.spec.contest or path in folds.program.kept)
     )
     ended = run.result if run.result and run.result.outcome == outcome else None
     report = workspace / ended.report_file if ended and ended.report_file else None

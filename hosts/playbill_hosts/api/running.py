@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, asdict, field, fields_dict, frozen
+from attrs import Factory, asdict, evolve, field, fields_dict, frozen
 
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
@@ -121,6 +121,8 @@ class RunConfig:
     effort: str | None = field(default=None, kw_only=True)
     setup: str | None = field(default=None, kw_only=True)
     """For the folder of a later fork. A lone agent starts in the one that it is given."""
+    best_of: int | None = field(default=None, kw_only=True)
+    """Tries in separate copies, of which one is kept. The run is then one of the program `task`."""
     notify: Sequence[str] = field(default=(), kw_only=True, repr=False)
 
 
@@ -158,10 +160,24 @@ async def run_agent(
     run_options = ProgramInput(where.directory, **{name: given[name] for name in shared})
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
-    prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
-    driver = RunDriver(prompted, run_options, credentials, interaction, None, observer, signal)
-    outcome = await run_for_caller(driver.run, apart=on_progress is not None)
-    return outcome.run_results[0]
+    work: AgentPrompted | str = AgentPrompted(config.prompt, spec, tuple(shown.images))
+    if config.best_of not in (None, 1):
+        work, run_options = "task", _as_task(config, evolve(run_options, images=shown.images))
+    driver = RunDriver(work, run_options, credentials, interaction, None, observer, signal)
+    ended = await run_for_caller(driver.run, apart=on_progress is not None)
+    kept = next(iter(ended.run_results), None)
+    if kept and (work != "task" or ended.outcome == kept.outcome):
+        return kept
+    return RunResult(ended.run_id, ended.outcome, "", None, ended.failure, ended.snapshot)
+
+
+def _as_task(config: RunConfig, options: ProgramInput) -> ProgramInput:
+    """Only a program's step can have tries. Text goes in as an input or a flag, to stay text."""
+    step = {"tools": config.tools, "schema": config.schema}
+    step["rules"] = "{{ flags.instructions }}" if config.instructions else None
+    overlay = {"steps": {"task": {key: value for key, value in step.items() if value is not None}}}
+    flags = {"instructions": config.instructions} if config.instructions else {}
+    return evolve(options, message=config.prompt, overlay=overlay, flags=flags)
 
 
 def _expect(given: object, wanted: type, example: str) -> None:

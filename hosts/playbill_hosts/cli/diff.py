@@ -1,15 +1,19 @@
 """`playbill diff`"""
 
 import sys
+from collections.abc import Iterable
 
 import click
 
 from playbill_actors.runs.listing import UpToDamage
+from playbill_events.base import Record
+from playbill_events.errors import UsageError
+from playbill_events.tries import TryMeasured
 from playbill_hosts.cli.context import stored_run
 from playbill_projections.changes import Changes
 from playbill_projections.open_writes import Writes
 from playbill_projections.patches import Patch
-from playbill_projections.text import one_line, printable
+from playbill_projections.text import one_line, printable, some_names
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -17,7 +21,8 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command("diff")
 @click.argument("run")
 @click.argument("other", metavar="[OTHER_RUN]", required=False)
-def command(run: str, other: str | None) -> None:
+@click.option("--try", "item", metavar="PATH", help="The patch of one try, such as 'task[1]'.")
+def command(run: str, other: str | None, item: str | None) -> None:
     """Print a run's changes to files as a patch, or compare two runs.
 
     The patch leaves out what people changed while the run went on. With two runs, it shows where
@@ -29,6 +34,11 @@ def command(run: str, other: str | None) -> None:
       playbill diff r1 r1-fork
     """
     with stored_run(run, anywhere=True) as (store, info):
+        if item is not None:
+            if other is not None:
+                raise UsageError("--try shows one try of one run. Leave out the other run.")
+            print_patch(_patch_of_try(store.records(info), item))
+            return
         if other is not None:
             from playbill_projections.comparison import compare
 
@@ -50,6 +60,16 @@ def command(run: str, other: str | None) -> None:
         click.echo(f"Run {info.id} has no change that a patch can show.", err=True)
     elif not patch.files:
         click.echo(f"Run {info.id} leaves no file changed.", err=True)
+
+
+def _patch_of_try(records: Iterable[Record], item: str) -> Patch:
+    tries = {each.actor: each.event for each in records if isinstance(each.event, TryMeasured)}
+    if (found := tries.get(item)) is None:
+        known = f"Choose from: {some_names([*tries])}." if tries else "It has finished none."
+        raise UsageError(f"The run has no try {item!r}. {known}")
+    notes = () if found.files else (found.error or f"{item} changed no file.",)
+    text = f"{found.patch}\n" if found.patch else ""
+    return Patch(text.encode(errors="replace"), text, (), notes)
 
 
 def print_patch(patch: Patch) -> None:

@@ -35,6 +35,7 @@ _RUN_OPTIONS = (
     option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
     option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
     option("--until", metavar="COMMAND", help="For task and chat: done only when it passes."),
+    option("--best-of", type=int, metavar="N", help="Make N tries in copies, and keep the best."),
     option("--notify", metavar="URL", multiple=True, help="An Apprise URL to send notices to."),
     option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
     option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
@@ -65,7 +66,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
-    *("when_asked", "patience", "fallback", "effort", "notify", "setup"),
+    *("when_asked", "patience", "fallback", "effort", "notify", "setup", "best_of"),
 )
 
 

@@ -15,6 +15,7 @@ from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
+from playbill_actors.runs.best_of import with_best_of
 from playbill_actors.runs.holding import amend, sign
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
@@ -69,6 +70,7 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     finder = ProgramFinder(folder, home, settings.trusted)
     loaded = load_program(program, finder, KINDS, options.values, options.message)
     settings = with_until(settings, options, loaded, resolver.notes)
+    settings = with_best_of(settings, options, loaded)
     if home.is_local:
         settings = resolver.with_model_for(settings, loaded, check_key=True)
         settings = evolve(settings, addresses=addresses_in(os.environ))
@@ -172,12 +174,12 @@ def resubmit(
             folder = Path(run.settings.workspace)
             settings = resolver.continued(run.settings, folder, imported=False)
             settings = evolve(settings, workspace=run.settings.workspace)
-            if options.until is not None:
+            if options.until is not None or options.best_of is not None:
                 events = (record.event for record in queue.store.records(journal.info))
                 loads = [event for event in events if isinstance(event, ProgramLoaded)]
-                settings = with_until(
-                    settings, options, loads[-1] if loads else None, resolver.notes
-                )
+                loaded = loads[-1] if loads else None
+                settings = with_until(settings, options, loaded, resolver.notes)
+                settings = with_best_of(settings, options, loaded)
             if settings.binding != run.settings.binding:
                 settings = resolver.with_model(settings, needed=False)
             if settings != run.settings:

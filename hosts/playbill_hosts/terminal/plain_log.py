@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from playbill_events import agent, program, requests, run, tools
+from playbill_events import agent, program, requests, run, tools, tries
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.repairs import RequestRepaired
@@ -116,6 +116,12 @@ def _is_routine(event: Event) -> bool:
 
 def _tell_of_run(event: Event) -> Iterator[str]:
     match event:
+        case program.StepStarted(_, title, items, contest=True):
+            yield f"{title or 'Started'}: best of {len(items or ())}"
+        case tries.TryMeasured(files, lines, _, ""):
+            yield f"Changed {count(lines, 'line')} in {count(len(files), 'file')}."
+        case tries.TryKept(item, _, reason):
+            yield f"Keeping {item}. {one_line(reason, 800)}"
         case program.StepStarted(_, title, items) if items is not None:
             yield f"{title or 'Started'}: {count(len(items), 'item')}"
         case program.StepStarted(_, title) if title:

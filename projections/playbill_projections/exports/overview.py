@@ -9,6 +9,7 @@ from playbill_events.messages import Usage
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.tools import ToolStarted
+from playbill_events.tries import TryKept
 from playbill_projections.changes import Changes
 from playbill_projections.checks import check_lines
 from playbill_projections.exports.model_shares import ModelShares
@@ -51,6 +52,8 @@ class Overview:
             self.run.call_ids.clear()  # Only a writer needs them, and they grow with the run.
         elif isinstance(event, AgentFinished) and record.actor not in self.usage.subagents:
             self.last_words = event.text or self.last_words
+        elif isinstance(event, TryKept) and self.run.account.reports:
+            self.last_words = self.run.account.reports[-1]
         elif isinstance(event, RequestRepaired) and event.kept:
             self.repairs.update(dict.fromkeys(event.repairs))
         elif isinstance(event, RunStarted):

@@ -16,6 +16,7 @@ from playbill_events.base import Json, Record
 from playbill_events.effects import COMMAND, WENT_WELL, StepEffect
 from playbill_events.messages import AssistantMessage
 from playbill_events.repairs import RequestRepaired
+from playbill_events.tries import AgentReplaced
 from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Subject, to_json
@@ -109,6 +110,8 @@ class _Tracer:
                 self._hear(actor, "user", {"type": "text", "content": self._inputs.pop(event.id)})
             case agent.AgentFinished():
                 yield from self._end("agent", actor, _fault(event.status), event.error)
+            case AgentReplaced():
+                yield from self._end("agent", actor)
             case program.StepStarted():
                 yield from self._end("step", actor, "interrupted")
                 parent = self._steps.get(parent_path(actor), self._root.id)

@@ -20,6 +20,7 @@ MAX_FILE_BYTES = 1024 * 1024
 MAX_ITEMS = 10_000
 MAX_PARALLEL = 256
 MAX_ATTEMPTS = 1000
+MAX_TRIES = 32
 NAME = "^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$"
 
 
@@ -115,9 +116,8 @@ def _fits(schema: Json, value: Json) -> bool:
     if "type" in schema and type(value) not in _TYPES[schema["type"]]:
         return False
     if isinstance(value, list):
-        return len(value) >= schema.get("minItems", 0) and all(
-            _fits(schema.get("items", {}), item) for item in value
-        )
+        sized = schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", math.inf)
+        return sized and all(_fits(schema.get("items", {}), item) for item in value)
     if isinstance(value, dict):
         return all(_fits(schema.get("additionalProperties", {}), item) for item in value.values())
     if isinstance(value, str):
@@ -159,6 +159,11 @@ ID = Shape('a name of at most 64 letters, digits, "_" and "-"', {"type": "string
 EXPRESSION = Shape("an expression", {"anyOf": [_FILLED, _BOOLEAN]}, _spelled)
 POSITIVE = Shape("a number above 0", {"type": "number", "exclusiveMinimum": 0})
 WHOLE = Shape("a whole number above 0", {"type": "integer", "minimum": 1})
+TRIES = either(
+    f"a whole number from 1 to {MAX_TRIES}, a template, or a list of at most so many models",
+    *_count(MAX_TRIES).schema["anyOf"],
+    {**_STRINGS, "minItems": 1, "maxItems": MAX_TRIES},
+)
 _VARIABLES = Shape(
     "a table of texts",
     {"type": "object", "additionalProperties": _SCALAR},

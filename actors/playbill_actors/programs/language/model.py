@@ -129,6 +129,13 @@ class Step:
         return self.given.get(self.kind, "")
 
     @property
+    def other_models(self) -> list[str]:
+        """Those that its tries and their judge name. An empty one is the usual model."""
+        tries = self.given.get("best_of")
+        judges = [self.given.get("judge_model", "")] if "judge" in self.given else []
+        return [*tries, *judges] if isinstance(tries, list) else judges
+
+    @property
     def loops(self) -> bool:
         return bool(self.until or self.until_expr)
 

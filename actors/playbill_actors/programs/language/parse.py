@@ -37,6 +37,8 @@ _NEEDS = {
     "keep_going": ("for_each",),
     "worktree": ("for_each",),
     "attempts": ("until", "until_expr"),
+    "judge": ("best_of",),
+    "judge_model": ("judge",),
 }
 
 

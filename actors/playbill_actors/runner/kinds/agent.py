@@ -1,6 +1,8 @@
 """`agent`: a prompt for an agent, and what the step makes of its answer."""
 
+import posixpath
 import re
+from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -11,8 +13,8 @@ from playbill_actors.programs.language.keys import FilePlace, Key
 from playbill_actors.programs.language.model import AbortCase, AgentOptions, Step, every_step
 from playbill_actors.programs.language.templates import references_in
 from playbill_actors.runner.kinds.protocol import StepKind
-from playbill_actors.runner.models import step_binding
-from playbill_actors.runner.node import Node, StepOutcome
+from playbill_actors.runner.models import ONE_MODEL, step_binding, try_binding
+from playbill_actors.runner.node import StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import Forgotten
 from playbill_actors.runtime.actor import Decided, Intent
@@ -21,9 +23,6 @@ from playbill_events.behaviour import Change
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Rules
 from playbill_projections.checks import AGAIN
-
-ONE_MODEL = "playbill.one_model"
-"""A flag under which every step uses the run's model, so that a test reaches no real one."""
 
 MAX_CHECK = 500
 """A longer check is a script, and not worth its place in every request."""
@@ -35,6 +34,15 @@ _SUBJECT = re.compile(
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _RAN_OUT = "Your last attempt did not pass, and the run has been resumed since."
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
+_MOVED = (
+    "You now work in {folder}, which is a copy of the files as they are. Use it wherever you see "
+    "the folder that you had before, and change nothing in that one."
+)
+_KEPT = (
+    "Your earlier work was in a copy of the files, which is gone. Its changes are in the folder "
+    "where you work now."
+)
+_GO_ON = "Go on with the task."
 
 
 def _decide(scope: Scope) -> Intent | StepOutcome:
@@ -42,9 +50,16 @@ def _decide(scope: Scope) -> Intent | StepOutcome:
     if isinstance(node.ending, AgentFinished):
         return _judge(scope, node.ending)
     earlier = node.frame.find(step.continues) if step.continues else None
-    path = earlier.agent if earlier and earlier.agent else f"{node.path}/agent"
-    spec = _spec(scope, earlier.prompted.spec.binding if earlier and earlier.prompted else None)
-    return Decided(path, _prompted(scope, _prompt(scope), spec))
+    inherited = earlier.prompted.spec if earlier and earlier.prompted else AgentSpec()
+    spec = spec_of(scope, inherited.binding)
+    if inherited.own_key and spec.binding == inherited.binding:
+        spec = evolve(spec, own_key=True)
+    continued = earlier.agent if earlier else ""
+    before = scope.state.agents_by_step.get(node.whole.path, "")
+    if node.rival is not None:
+        return _prompt_try(scope, _prompt(scope), spec, continued or before)
+    path = continued or (before if before in scope.state.kept else f"{node.path}/agent")
+    return _prompt_agent(scope, path, _prompt(scope), spec)
 
 
 def _follow_up(scope: Scope) -> Intent | StepOutcome:
@@ -56,13 +71,42 @@ def _follow_up(scope: Scope) -> Intent | StepOutcome:
         path, last = scope.state.last_prompt
         spec = evolve(last.spec, schema=None)
     else:
-        path, spec = f"{node.path}/agent", _spec(scope, None)
+        path, spec = f"{node.path}/agent", spec_of(scope, None)
     text = f"{node.complaint}\n\n{AGAIN}" if node.attempt > 1 and not node.model_failed else ""
+    if node.rival is None:
+        return _prompt_agent(scope, path, text, spec)
+    folder = posixpath.join(node.folder, spec.dir) if spec.dir else node.folder
+    usual = spec.instructions.replace(_KEPT, "").strip()
+    return _prompt_try(scope, text, evolve(spec, dir=folder, instructions=usual), path)
+
+
+def _prompt_agent(scope: Scope, path: str, text: str, spec: AgentSpec) -> Decided:
+    if path in scope.state.kept and _KEPT not in spec.instructions:
+        spec = evolve(spec, instructions=f"{spec.instructions}\n{_KEPT}".strip())
     return Decided(path, _prompted(scope, text, spec))
 
 
+def _prompt_try(scope: Scope, text: str, spec: AgentSpec, like: str) -> Decided:
+    """Each try has a new agent, with the conversation of the one that the step would have used."""
+    node, whole = scope.node, scope.node.whole
+    spec = evolve(spec, contest="try")
+    if binding := try_binding(node.model, scope.state.run.settings):
+        spec = evolve(spec, binding=binding, own_key=True)
+    if node.agent:
+        return Decided(node.agent, _prompted(scope, text, spec))
+    if like:
+        text = f"{_MOVED.format(folder=node.folder)}\n\n{_GO_ON if whole.replaced else text}"
+    prompted = evolve(_prompted(scope, text.strip(), spec), like=like)
+    return Decided(f"{node.path}/agent{node.edition}", prompted)
+
+
 def _prompted(scope: Scope, text: str, spec: AgentSpec) -> AgentPrompted:
-    prompted = AgentPrompted(text, spec, step=scope.node.path)
+    node = scope.node
+    prompted = AgentPrompted(text, spec, step=node.path)
+    if node.whole.messages and node.attempt == 1:
+        texts = filter(None, [text, *(each.text for each in node.whole.messages)])
+        images = tuple(image for each in node.whole.messages for image in each.images)
+        prompted = evolve(prompted, text="\n\n".join(texts), images=images)
     if not scope.state.run.has(Change.AGENT_KNOWS_ITS_CHECK):
         return prompted
     tests = scope.context["project"]["test_command"]
@@ -112,7 +156,7 @@ def _programs(scope: Scope) -> list[Scope]:
     return [Scope(scope.state, node, node.called) for node in reversed(callers)]
 
 
-def _spec(scope: Scope, binding: Binding | None) -> AgentSpec:
+def spec_of(scope: Scope, binding: Binding | None) -> AgentSpec:
     step, setting, programs = scope.node.step, scope.setting(), _programs(scope)
     spec = AgentSpec(dir=setting.dir, env=setting.env, sandbox=setting.sandbox)
     for each in programs:
@@ -194,18 +238,20 @@ def _case_for(marker: str, cases: tuple[AbortCase, ...]) -> AbortCase | None:
 
 
 def protected_changes(scope: Scope) -> list[str]:
-    node: Node = scope.node
-    patterns = scope.texts("protect", node.step.protect) if node.touched else ()
-    return [
-        path
-        for path in sorted(node.touched)
-        if path not in scope.state.generated
-        and not any(part in _CACHES for part in path.split("/"))
-        and _covers(patterns, path)
-    ]
+    return protected_among(scope, scope.node.touched)
 
 
-def _covers(patterns: tuple[str, ...], path: str) -> bool:
+def protected_among(scope: Scope, changed: Iterable[str]) -> list[str]:
+    paths = [p for p in sorted(changed) if p not in scope.state.generated and not is_cache(p)]
+    patterns = scope.texts("protect", scope.node.step.protect) if paths else ()
+    return [path for path in paths if covers(patterns, path)]
+
+
+def is_cache(path: str) -> bool:
+    return any(part in _CACHES for part in path.split("/"))
+
+
+def covers(patterns: tuple[str, ...], path: str) -> bool:
     """As in .gitignore, the last pattern that matches counts, and `!` spares."""
     for pattern in reversed(patterns):
         if path_matches(pattern.removeprefix("!"), path, denying=True):
@@ -216,6 +262,12 @@ def _covers(patterns: tuple[str, ...], path: str) -> bool:
 def _read(step: Step, place: FilePlace) -> None:
     if not (step.body.strip() or step.converse):
         raise place.error('"agent" must be a prompt that is not empty.')
+    if step.converse and "best_of" in step.given:
+        raise place.error('a conversation cannot have tries. Leave out "converse" or "best_of".')
+    if isinstance(step.given.get("best_of"), list) and (
+        step.options.model or step.options.base_url
+    ):
+        raise place.error('"best_of" lists the models, so leave out "model" and "base_url".')
 
 
 def _misread(step: Step, fields: list[str]) -> str:
@@ -233,9 +285,12 @@ AGENT = StepKind(
         "protect": Key(keys.TEXTS, "Globs of files that must not change."),
         "guide_from": Key(keys.TEXT, "A commit from which the agent gets the repository's guides."),
         "converse": Key(keys.FLAG, "Wait for further messages while a frontend is attached."),
+        "best_of": Key(keys.TRIES, "Tries in separate copies, or a model for each. One is kept."),
+        "judge": Key(keys.FILLED, "What a read-only agent is to choose among the tries by."),
+        "judge_model": Key(keys.TEXT, "The judge's model. If empty, the run's."),
         **keys.AGENT_OPTIONS,
     },
-    templates=("agent", "protect", "guide_from"),
+    templates=("agent", "protect", "guide_from", "best_of", "judge", "judge_model"),
     fields=("text", "data"),
     read=_read,
     misread=_misread,
