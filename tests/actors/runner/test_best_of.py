@@ -35,7 +35,7 @@ def test_the_smallest_change_that_passes_is_kept_and_goes_on(cli):
     }
     options = "--yes", "--until", "grep -q '^42\\?$' answer", "--model", by_agent(cli, tries)
     done = cli("run", "-m", "Answer.", "--best-of", 4, "--worktree", *options)
-    assert "Keeping task[2]. 3 of 4 tries passed, and 2 of those changed a file." in done.stderr
+    assert "Keeping task[2]. 3 of 4 tries passed, and 2 of those changed a file." in done.stdout
     shown = cli.show()
     assert shown["outputs"] == {"text": "Short."} and shown["files"] == ["answer"]
     assert [(each["passed"], each["current"]) for each in shown["checks"]] == [(True, True)]
@@ -89,7 +89,7 @@ def test_with_no_pass_nothing_is_merged_and_a_resume_tries_afresh(cli):
     before = snapshot(cli.write("p.toml", program).parent)
     model = cli.script([*writes("", path="b"), "No.", "No."])
     done = cli("run", "p.toml", "--yes", "--image", picture(cli), "--model", model, code=1)
-    assert "None of 2 tries passed. step1[0]: Gave up after 3 attempts." in done.stderr
+    assert "None of 2 tries passed. step1[0]: Gave up after 3 attempts." in done.stdout
     assert snapshot(cli.workspace) == before
     cli("resume", "last", "--model", by_agent(cli, {"step1[*": writes("", path="a")}))
     assert "The judge made no choice" in kept(cli)[0]["reason"]
@@ -119,7 +119,7 @@ def test_tries_go_on_from_the_conversation_of_a_fork_or_a_follow_up(cli):
         cli("fork", first, "--at", at, "--best-of", 2, "-C", cli.root / "fork")
         assert (cli.root / "fork/answer").read_text() == "0\n" and server.count == 4
         mid_call = cli.events(first, "model.replied")[0]["seq"]
-        assert "as one try" in cli("fork", first, "--at", mid_call, "--best-of", 2).stderr
+        assert "as one try" in cli("fork", first, "--at", mid_call, "--best-of", 2).stdout
         cli("resume", first, "-m", "Again.", "--best-of", 3)
     assert (cli.workspace / "answer").read_text() == "0\n2\n"
     assert kept(cli, first)[0]["reason"].startswith("3 of 3 tries finished.")
@@ -137,7 +137,7 @@ def test_it_resumes_after_a_kill_and_a_lost_copy_is_never_taken_for_done(cli, lo
     (cli.root / "go").touch()
     if lost:
         shutil.rmtree(cli.home / "copies")
-        assert "working copy is gone" in cli("resume", "last", code=1).stderr
+        assert "working copy is gone" in cli("resume", "last", code=1).stdout
     else:
         cli("resume", "last")
         assert (cli.workspace / "answer").read_text() == "42\n"
