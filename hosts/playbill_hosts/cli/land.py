@@ -46,14 +46,23 @@ def command(
     with open_store(home().store) as store:
         infos = chosen_runs(store, runs, batch, here)
         landing = land(store, home(), infos, here, named=batch is None, say=_say)
-        results = list(landing) if as_json else print_results(landing)
-    if as_json:
-        print(json.dumps([asdict(result) for result in results]))
-    elif not fix and (stuck := [result.run for result in results if result.is_fixable]):
+        results = _print_json(landing) if as_json else print_results(landing)
+    if not (fix or as_json) and (stuck := [result.run for result in results if result.is_fixable]):
         which = f"--batch {batch}" if batch else " ".join(stuck)
         whom = "it back to its agent" if len(stuck) == 1 else "them back to their agents"
         print(f"`{identity().name} land {which} --fix` hands {whom}.")
     return exit_code(results)
+
+
+def _print_json(coming: Iterable[Result]) -> list[Result]:
+    results: list[Result] = []
+    try:
+        results.extend(coming)
+    finally:
+        # What has landed is reported even if the rest is stopped.
+        if results:
+            print(json.dumps([asdict(result) for result in results]))
+    return results
 
 
 def _say(text: str) -> None:

@@ -15,7 +15,7 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Static
 
-from playbill_actors.runs.listing import fold_run
+from playbill_actors.runs.listing import LIVE, fold_run
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal
@@ -91,17 +91,21 @@ class BatchScreen(Screen[None]):
 
     @work
     async def _watch_store(self) -> None:
-        store = self.services.store
         while True:
             self._stale.clear()
             try:
-                runs = await asyncio.to_thread(batch_runs, store, self._batch)
-                self._runs, self._rows = runs, await asyncio.to_thread(review, store, runs)
+                self._runs, self._rows = await asyncio.to_thread(self._read)
                 self.call_later(self._draw)
             except PlaybillError as error:
                 self.call_later(self._say, "#detail", plain(str(error)))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stale.wait(), 1)
+
+    def _read(self) -> tuple[list[RunInfo], list[Row]]:
+        store, pairs = self.services.store, zip(self._runs, self._rows, strict=True)
+        known = {(info.uid, info.head): row for info, row in pairs if row.verdict not in LIVE}
+        runs = batch_runs(store, self._batch)
+        return runs, [known.get((info.uid, info.head)) or review(store, [info])[0] for info in runs]
 
     def on_resize(self) -> None:
         self._draw()

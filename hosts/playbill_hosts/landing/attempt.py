@@ -6,6 +6,7 @@ the branch itself says whether that step was taken.
 """
 
 from collections.abc import Callable
+from pathlib import Path
 
 from attrs import Factory, define
 
@@ -15,7 +16,7 @@ from playbill_actors.runs.names import user_name
 from playbill_actors.workspace.git import GitError
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
-from playbill_events.files import logged_name
+from playbill_events.files import disk_name, logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
 from playbill_hosts.attesting.notes import attach_note, is_about, note_on
 from playbill_hosts.landing.checking import Scratch, commands_of
@@ -66,7 +67,11 @@ class Attempt:
         if started is None:
             return
         await end_orphans(journal.run.uid)
-        if is_ancestor(self.checkout.top, started.commit, f"refs/heads/{started.branch}"):
+        places = [
+            self.checkout.top,
+            *[Path(disk_name(started.folder))] * (not journal.info.imported),
+        ]
+        if any(is_ancestor(top, started.commit, f"refs/heads/{started.branch}") for top in places):
             journal.append(HOST, LandingFinished(started.commit, started.branch, started.tip))
         else:
             reason = "The landing was stopped before it reached the branch."
@@ -80,6 +85,7 @@ class Attempt:
         self._contents = work.contents if work else None
         if work is None or not differing(top, work.base, work.tip):
             return await self._nothing_new(head)
+        self._notes += work.notes
         merged, tip = merge(top, work.base, head, work.tip), work.tip if self._contents else ""
         if not merged.clean:
             where = f" in {some_names(merged.conflicts)}" if merged.conflicts else ""
@@ -207,7 +213,7 @@ class Attempt:
                 return
             for ref in worktree.keep_commits_by_hand(history, head):
                 self._notes.append(f"The commits that were made by hand are kept as {ref}.")
-            self._notes += filter(None, [worktree.remove(self.home)])
+            self._notes += filter(None, [worktree.remove(self.home, contents)])
         except (PlaybillError, OSError) as error:
             self._notes.append(f"Its worktree and branch are kept. {error}")
 

@@ -17,6 +17,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.results import Result
+from playbill_hosts.landing.review import has_own_folder
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
 from playbill_hosts.landing.work import start_of
 from playbill_hosts.landing.worktree import Contents, Worktree
@@ -48,7 +49,7 @@ async def _discard(held: StoppedRun, home: Home, force: bool) -> Result:
     journal, run, worktree = held.journal, held.run, held.worktree
     if run.status == "queued":
         raise PlaybillError(f"It is queued. `playbill cancel {run.id}` stops it first.")
-    if not (run.branch or run.queued or run.parent or journal.info.imported):
+    if not (has_own_folder(run) or run.parent or journal.info.imported):
         raise PlaybillError(
             f"It has no worktree or branch. `playbill undo {run.id}` puts back its files."
         )

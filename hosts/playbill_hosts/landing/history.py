@@ -6,7 +6,8 @@ from math import inf
 from attrs import Factory, define
 
 from playbill_events.base import Record
-from playbill_events.files import FilesNoted, FileVersion, disk_name
+from playbill_events.commits import CommitsRecorded
+from playbill_events.files import FilesChanged, FilesNoted, FileVersion, disk_name
 from playbill_events.landing import LandingChecked
 from playbill_events.run import RunFinished, RunQueued, RunResumed
 from playbill_events.store.base import Store
@@ -21,6 +22,8 @@ class History:
     changes: Changes = Factory(Changes)
     tree: FileTree = Factory(FileTree)
     heads: set[str] = Factory(set)
+    is_committed: bool = False
+    """Whether the run has changed no file since its last commit."""
     last_check: LandingChecked | None = None
     _pauses: list[list[float]] = Factory(list)
 
@@ -37,6 +40,10 @@ class History:
         match record.event:
             case FilesNoted(heads=heads):
                 self.heads.update(head.after[1] for head in heads if not head.path)
+            case CommitsRecorded():
+                self.is_committed = True
+            case FilesChanged():
+                self.is_committed = False
             case LandingChecked() as checked:
                 self.last_check = checked
             case RunFinished():

@@ -21,6 +21,7 @@ from playbill_hosts.landing.checking import Scratch
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.places import alone_in, repository_for
 from playbill_hosts.landing.results import Outcome, Result
+from playbill_hosts.landing.review import has_own_folder
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
 
 _UNFINISHED = {
@@ -102,7 +103,10 @@ class _Lander:
                     return await Attempt(held, checkout, scratch, self.home, self.say).land()
                 except (PlaybillError, OSError) as error:
                     result = result_for(info, self.home, "refused", str(error), obstacle="error")
-                    if held.run.landing.state != "landed":
+                    run = held.run
+                    if run.landing.started or (
+                        has_own_folder(run) and run.landing.state != "landed"
+                    ):
                         held.journal.append(HOST, LandingRefused("error", result.message))
                     return result
         return result_for(info, self.home, "refused", "The landing was stopped.")

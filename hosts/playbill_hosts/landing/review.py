@@ -156,5 +156,11 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         return verdict, refusal.reason, f"land {run.id}{' --fix' * (verdict in FIXABLE)}"
     if not changed:
         return "unchanged", "It changed nothing.", f"discard {run.id}" if run.branch else ""
-    own = run.branch or run.setup.has_moved_in
-    return ("ready", "", f"land {run.id}") if own else ("success", "", f"diff {run.id}")
+    if has_own_folder(run):
+        return "ready", "", f"land {run.id}"
+    return "success", "", f"diff {run.id}"
+
+
+def has_own_folder(run: RunState) -> bool:
+    """Whether its changes are in no folder of a person's until they land."""
+    return bool(run.branch or run.setup.has_moved_in)

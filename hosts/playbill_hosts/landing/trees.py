@@ -11,6 +11,7 @@ from playbill_actors.workspace.git import GitError, Repository, TreeEntry, ask_g
 from playbill_actors.workspace.indexes import tree_with
 from playbill_events.errors import UsageError
 
+LOOSE = "Files that Playbill gathered for a landing"
 NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 _MARKER = re.compile(rb"^(?:<{7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
 _ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
@@ -36,7 +37,7 @@ def differing(top: Path, one: str, other: str) -> dict[str, str]:
 
 def loose_commit(top: Path, tree: str, *parents: str) -> str:
     """A commit that no branch will hold."""
-    asked = ("commit-tree", "--no-gpg-sign", "-m", "Playbill", *(f"-p{each}" for each in parents))
+    asked = ("commit-tree", "--no-gpg-sign", "-m", LOOSE, *(f"-p{each}" for each in parents))
     return line(git(top, *asked, tree, config=NOBODY))
 
 

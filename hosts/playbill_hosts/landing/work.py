@@ -1,13 +1,15 @@
 """Finds what a run has to land: in its worktree if that is here, and else in its log."""
 
+from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.disk import check_path
 from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
-from playbill_events.errors import PlaybillError
+from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileVersion, disk_name
 from playbill_events.landing import LandingFinished
 from playbill_hosts.landing.checkout import Checkout
@@ -29,6 +31,8 @@ class Work:
     tip: str
     contents: Contents | None = None
     """The worktree's, if they were taken from there."""
+    notes: tuple[str, ...] = ()
+    """On what the log may have missed, if they were taken from that."""
 
 
 def find_work(held: StoppedRun, checkout: Checkout, head: str, home: Home) -> Work | None:
@@ -46,7 +50,26 @@ def find_work(held: StoppedRun, checkout: Checkout, head: str, home: Home) -> Wo
             "A run with --worktree has a branch to land."
         )
     after = run.landing.finished_at if last_landing(held, repository, head) else 0
-    return _in_log(repository, held.history, after, held.journal.store.blob)
+    if after and run.landing.state == "landed":
+        return None
+    work = _in_log(repository, held.history, after, held.journal.store.blob)
+    if tip := _logged_tip(held, repository):
+        return Work(_base_of(repository, run, start_of(run, held.history), tip, head), tip)
+    caveats = held.history.changes.unrecorded(after).caveats()
+    return work and evolve(work, notes=tuple(each.text for each in caveats if each.loss))
+
+
+def _logged_tip(held: StoppedRun, repository: Repository) -> str | None:
+    """The last commit of a task's branch, which may also have files that were not recorded.
+
+    A stranger's is not taken, because `diff` would not show all that it holds.
+    """
+    run, journal = held.run, held.journal
+    whole = run.branch and held.history.is_committed and not journal.info.imported
+    with suppress(UsageError):
+        if whole and not (run.landing.onto or run.landing.finished):
+            return put_commits(journal.store, journal.info, repository.top)
+    return None
 
 
 def last_landing(held: StoppedRun, repository: Repository, head: str) -> LandingFinished | None:

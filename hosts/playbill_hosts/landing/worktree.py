@@ -1,7 +1,6 @@
 """A run's own worktree and branch: what they hold, and their removal."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -19,7 +18,8 @@ from playbill_actors.workspace.worktrees import changing_worktrees, without_filt
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
-from playbill_hosts.landing.trees import differing, line, loose_commit, names
+from playbill_hosts.landing.trash import throw_away
+from playbill_hosts.landing.trees import LOOSE, differing, line, loose_commit, names
 from playbill_projections.commit_message import TRAILER
 from playbill_projections.landing import SHORT
 from playbill_projections.run_state import RunState
@@ -109,7 +109,7 @@ class Worktree:
         tips = [self.branch_tip(), ask_git(self.folder, "rev-parse", "HEAD")]
         if not any(tips):
             return []
-        ours = (f"^{TRAILER}: {self.run.id}$", f"^Playbill run {self.run.id}$")
+        ours = (f"^{TRAILER}: {self.run.id}$", f"^Playbill run {self.run.id}$", f"^{LOOSE}$")
         asked = ["--ignore-missing", "--invert-grep", *(f"--grep={each}" for each in ours)]
         others = [f"--exclude={self.branch}", "--branches", "--tags", "--remotes"]
         logged = [each for each in (*history.heads, *known) if each.isalnum()]
@@ -147,18 +147,16 @@ class Worktree:
 
         return sorted({*contents.apart, *(path for path in changed if not is_logged(path))})
 
-    def remove(self, home: Home) -> str | None:
+    def remove(self, home: Home, landed: Contents | None = None) -> str | None:
         """Safe to repeat after a kill. Returns why either of them stays, if one does."""
-        top, trash = self.repository.top, home.data.resolve() / "landing" / f"{self.folder.name}~"
-        own = Repository.at(self.folder)
+        top, own = self.repository.top, Repository.at(self.folder)
         if own and own.index_file.with_name("locked").exists():
             return f"The worktree {self.folder} is kept, because it is locked."
-        shutil.rmtree(trash, ignore_errors=True)
         if self.exists:
-            # In one step, for a folder that is half removed would look like a change to land.
-            trash.parent.mkdir(mode=0o700, exist_ok=True)
-            self.folder.rename(trash)
-        shutil.rmtree(trash, ignore_errors=True)
+            if landed:
+                # If we are killed, what is left must not look like a change to land.
+                git(top, "update-ref", f"refs/heads/{self.branch}", landed.commit)
+            throw_away(self.folder, home)
         home.worktrees.mkdir(exist_ok=True)
         try:
             with changing_worktrees(home):

@@ -33,6 +33,8 @@ async def test_a_batch_is_read_followed_up_landed_and_discarded(cli, tmp_path):
         await seat.sees("Remove the worktree and the branch of n-3?")
         await seat.press("enter")
         await seat.sees("1 discarded", "Removed its worktree")
-        await seat.press("escape")
+        await seat.press("up", "enter")
+        await seat.sees("Done again.", "Landing on main")
+        await seat.press("ctrl+r")
         await seat.sees("Needs you", "✓ landed")
     assert project.git("show", "HEAD:b") == "b\nn-1\nn-2" and project.branches() == ["main"]

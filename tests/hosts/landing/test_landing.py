@@ -159,6 +159,16 @@ def test_a_run_from_another_machine_lands_from_its_log(project, tmp_path):
     assert snapshot(project.folder) == wanted | {"a": ("file", wanted["a"][1] + b"more\n")}
 
 
+def test_a_task_whose_branch_is_gone_lands_the_commits_in_its_log(project):
+    project.commit({"web/page": ""})
+    project.run("r", "touch new ../beside", folder=project.folder / "web")
+    project.git("worktree", "remove", "--force", project.worktree("r"))
+    project.git("branch", "-D", "playbill/r")
+    project.git("prune", "--expire=now")
+    project.land("r")
+    assert project.git("show", "--format=", "--name-only").split() == ["beside", "web/new"]
+
+
 def test_an_imported_run_lands_without_its_commands(cli, project, tmp_path):
     ran = tmp_path / "ran"
     project.run("r", "touch c", until=f"touch {ran}")
@@ -177,6 +187,7 @@ def test_what_cannot_land_says_why(project, tmp_path):
     project.run("r", "touch e")
     failed, here = project.land("here", "failed")
     assert "worked in this checkout" in here.message and "It failed" in failed.message
+    assert project.review("here")[0].verdict == "success"
     git(tmp_path, "init", "--quiet", "unrelated")
     project.commit({"x": ""}, tmp_path / "unrelated")
     assert "does not have" in project.land("r", folder=tmp_path / "unrelated")[0].message
@@ -203,6 +214,7 @@ def test_the_commit_is_signed_if_the_persons_are(project, tmp_path):
 )
 def test_a_landing_that_is_killed_lands_once(cli, project, tmp_path, words, when):
     project.run("r", "echo run >> a && touch c")
+    write(project.worktree("r"), {"by-hand": ""})
     cli("land", "r", env=killing_git(tmp_path, words, when), code=-9)
     if (words, when) == ("merge", "before"):
         # As if git had died too, half way through the files.
@@ -210,7 +222,8 @@ def test_a_landing_that_is_killed_lands_once(cli, project, tmp_path, words, when
     assert project.land("r")[0].outcome in ("landed", "already")
     assert project.subjects() == ["Do r", "Start"] and not project.git("status", "--porcelain")
     assert project.branches() == ["main"] and len(project.git("worktree", "list").split("\n")) == 1
-    assert len(cli.events("r", "landing.finished")) == 1
+    assert len(cli.events("r", "landing.finished")) == 1 and (project.folder / "by-hand").exists()
+    assert not project.git("for-each-ref", "refs/playbill")
 
 
 def test_two_landings_at_once_land_each_run_once(cli, project, tmp_path):
