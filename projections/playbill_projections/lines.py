@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 _MAX_WORK = 50_000_000
@@ -27,11 +29,10 @@ def split_lines(content: bytes) -> list[bytes]:
 def differences(old: Sequence[bytes], new: Sequence[bytes]) -> list[Span]:
     from difflib import SequenceMatcher
 
-    head, tail, shorter = 0, 0, min(len(old), len(new))
-    while head < shorter and old[head] == new[head]:
-        head += 1
-    while tail < shorter - head and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
+    shorter = min(len(old), len(new))
+    head = next(compress(count(), map(ne, old, new)), shorter)
+    ends = map(ne, reversed(old), reversed(new))
+    tail = next(compress(range(shorter - head), ends), shorter - head)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     if len(old) * len(new) > _MAX_WORK:
         return [Span(head + span.start, head + span.stop, span.lines) for span in _rough(old, new)]

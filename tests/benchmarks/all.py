@@ -22,6 +22,7 @@ BENCHMARKS = {
     "tools": ["bench_tools"],
     "programs": ["bench_programs"],
     "audit": ["bench_audit"],
+    "history": ["bench_history"],
     "dashboard": ["bench_dashboard"],
     "frontends": ["bench_frontends"],
     "fleet": ["bench_fleet"],

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from playbill_events.indexes.texts import Texts
+from playbill_events.indexes.writes import Writes
 from playbill_events.store.base import Store
 
 
@@ -19,4 +20,5 @@ def forget_runs(store: Store, uids: Iterable[str] = ()) -> None:
     forks = store.query("SELECT uid, parent_uid FROM runs WHERE parent_uid IS NOT NULL")
     while more := {uid for uid, parent in forks if parent in dropped} - dropped:
         dropped |= more
-    Texts.of(store).drop(dropped)
+    for index in (Writes(store), Texts.of(store)):
+        index.drop(dropped)

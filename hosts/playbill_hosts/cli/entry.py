@@ -36,6 +36,7 @@ SECTIONS = {
     "Look back": {
         "runs": "List runs",
         "search": "Find the runs that ran, saw or said something",
+        "blame": "Show which run wrote each line of a file",
         "show": "Show the state of a run, now or at any event",
         "events": "Print a run's events",
         "diff": "Print a run's changes as a patch, or compare two runs",

@@ -1,0 +1,148 @@
+"""Follows lines from one version of a file to the next, by their places and not by their text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Generic, TypeAlias, TypeVar
+
+from attrs import Factory, define
+
+from playbill_projections.lines import Span, differences
+
+Mark = TypeVar("Mark")
+Lines: TypeAlias = Sequence[bytes]
+
+MOVED = 12
+"""With fewer letters and digits than this, the same lines in another place may be chance."""
+_RIVALS = 50
+"""Of the places that a line may have come from, so many are compared."""
+_LETTER = re.compile(rb"[0-9A-Za-z\xc0-\xff]")
+
+
+def lines_in(content: bytes) -> list[bytes]:
+    """Without their ends, so that a change to CRLF leaves every line what it was."""
+    lines = (content.replace(b"\r\n", b"\n") if b"\r" in content else content).split(b"\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def has_words(line: bytes) -> bool:
+    return _LETTER.search(line) is not None
+
+
+@define
+class Marked(Generic[Mark]):
+    """Lines, each with a mark that says where it came from, or with none."""
+
+    lines: Lines = ()
+    marks: list[Mark | None] = Factory(list)
+
+    @classmethod
+    def plain(cls, lines: Lines) -> "Marked[Mark]":
+        return cls(lines, [None] * len(lines))
+
+    def part(self, start: int, stop: int) -> "Marked[Mark]":
+        return Marked(self.lines[start:stop], self.marks[start:stop])
+
+
+@define
+class Step(Generic[Mark]):
+    """A new version, whose lines that stayed in place have their marks."""
+
+    new: Marked[Mark]
+    added: set[int]
+    """The places of the lines that are not yet accounted for."""
+    removed: list[Marked[Mark]]
+
+    def take_moves(self, sources: list[Marked[Mark]], least: int = MOVED) -> None:
+        """Account for added lines by blocks of `sources`, which is left with what was not used.
+
+        A block needs `least` letters and digits, unless nothing but moves has happened.
+        """
+        lines, gone = self.new.lines, _joined(sources)
+        if not (self.added and gone.lines):
+            return
+        places: dict[bytes, list[int]] = {}
+        for place, line in enumerate(gone.lines):
+            places.setdefault(line, []).append(place)
+        left = {place for place, line in enumerate(gone.lines) if line != _GAP}
+        if _worded(gone.lines[p] for p in left) == _worded(lines[at] for at in self.added):
+            least = 0
+        for at in sorted(self.added):
+            rivals = [place for place in places.get(lines[at], ()) if place in left][:_RIVALS]
+            if at not in self.added or not rivals or not has_words(lines[at]):
+                continue
+            blocks = (self._block(at, place, gone.lines, left) for place in rivals)
+            # Where a line fits two as well, it is taken for the one without a mark.
+            block = max(blocks, key=lambda b: (len(b), gone.marks[b[0][1]] is None))
+            if sum(len(_LETTER.findall(lines[to])) for to, _ in block) >= least:
+                for to, place in block:
+                    self.new.marks[to] = gone.marks[place]
+                    self.added.remove(to)
+                    left.remove(place)
+        sources[:] = [
+            Marked([line if p in left else _GAP for p, line in enumerate(gone.lines)], gone.marks)
+        ]
+
+    def _block(self, at: int, place: int, gone: Lines, left: set[int]) -> list[tuple[int, int]]:
+        pairs = [(at, place)]
+        for way in (1, -1):
+            to, source = at + way, place + way
+            while to in self.added and source in left and self.new.lines[to] == gone[source]:
+                pairs.append((to, source))
+                to, source = to + way, source + way
+        return pairs
+
+
+_GAP = b"\n"
+"""Parts two blocks. No line holds it."""
+
+
+def _joined(parts: Iterable[Marked[Mark]]) -> Marked[Mark]:
+    lines, marks = list[bytes](), list[Mark | None]()
+    for part in parts:
+        lines += [*part.lines, _GAP]
+        marks += [*part.marks, None]
+    return Marked(lines, marks)
+
+
+def _worded(lines: Iterable[bytes]) -> list[bytes]:
+    return sorted(filter(has_words, lines))
+
+
+def follow(old: Marked[Mark], lines: Lines) -> Step[Mark]:
+    """What became of a version's lines in the next."""
+    spans = [] if old.lines == lines else _spans(old.lines, lines)
+    known = _less_lookalikes(old, spans)
+    marks, added, removed, at = list[Mark | None](), set[int](), list[Marked[Mark]](), 0
+    for start, stop, new in spans:
+        marks += known[at:start]
+        added.update(range(len(marks), len(marks) + len(new)))
+        marks += [None] * len(new)
+        removed += [old.part(start, stop)] * (stop > start)
+        at = stop
+    return Step(Marked(lines, marks + known[at:]), added, removed)
+
+
+def _spans(old: Lines, new: Lines) -> list[Span]:
+    """A long comparison passes over frequent lines, such as blank ones, so look again in each."""
+    return [
+        Span(span.start + inner.start, span.start + inner.stop, inner.lines)
+        for span in differences(old, new)
+        for inner in _within(old[span.start : span.stop], span.lines)
+    ]
+
+
+def _within(old: Lines, new: Lines) -> list[Span]:
+    return [Span(0, len(old), new)] if set(old).isdisjoint(new) else differences(old, new)
+
+
+def _less_lookalikes(old: Marked[Mark], spans: list[Span]) -> list[Mark | None]:
+    """If either of two equal lines may be the one that went, the one that stays has no mark."""
+    lines, marks = old.lines, list(old.marks)
+    for start, stop, _ in spans:
+        for kept, way in ((start - 1, -1), (stop, 1)):
+            gone = kept - way * (stop - start)
+            while stop > start and 0 <= kept < len(lines) and lines[kept] == lines[gone]:
+                if old.marks[gone] is None and has_words(lines[kept]):
+                    marks[kept] = None
+                kept, gone = kept + way, gone + way
+    return marks
