@@ -56,6 +56,8 @@ class Record:
     actor: str
     event: Event
     hash: str
+    amended: bool = False
+    """Whether a text was erased from it."""
 
 
 def timestamp(time: datetime) -> str:

@@ -14,9 +14,27 @@ GENESIS = "0" * 64
 SALT_BYTES = 16
 
 
+class Amendment(NamedTuple):
+    """A signer's word that an event's payload replaces the first, from which a text was erased."""
+
+    digest: str
+    """Of the first payload, which the event's hash covers."""
+    time: str
+    by: str
+    key: str
+    signature: str
+
+    @classmethod
+    def parse(cls, fields: dict[str, str]) -> "Amendment":
+        """Raises one of UNREADABLE."""
+        if not all(type(value) is str for value in fields.values()):
+            raise TypeError("an amendment has only text")
+        return cls(**fields)
+
+
 @frozen
 class Entry:
-    """An event's bytes as first written. They never change, whatever release reads them."""
+    """An event's bytes as first written. Only erasing changes them, whatever release reads them."""
 
     seq: int
     time: str
@@ -26,6 +44,7 @@ class Entry:
     salt: bytes
     payload: bytes
     hash: str
+    amendment: Amendment | None = None
 
 
 class Envelope(NamedTuple):

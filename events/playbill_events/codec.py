@@ -18,6 +18,7 @@ from cattrs import BaseValidationError, Converter
 from playbill_events import (
     agent,  # noqa: F401
     commits,  # noqa: F401
+    erasure,  # noqa: F401
     files,  # noqa: F401
     landing,  # noqa: F401
     program,  # noqa: F401
@@ -88,8 +89,13 @@ def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
     held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(cls) else []
     if len(text) < LARGE_TEXT and not held:
         return text.encode(), {}
+    return encode_fields(json.loads(text), held)
+
+
+def encode_fields(fields: Json, held: list[str]) -> tuple[bytes, dict[str, bytes]]:
+    """The same from an event's data, and the ids of the `Blob` values in it."""
     moved: list[tuple[_Path, bytes]] = []
-    fields = _lighten(json.loads(text), [], moved)
+    fields = _lighten(fields, [], moved)
     named = [(path, name_blob(content).id, content) for path, content in moved]
     if named:
         fields["$moved"] = [(path, blob_id) for path, blob_id, _ in named]
@@ -123,17 +129,23 @@ def blob_ids(payload: bytes) -> list[str]:
     return [*(blob_id for _, blob_id in fields.get("$moved", ())), *fields.get("$blobs", ())]
 
 
+def fields_of(payload: bytes, load_blob: Callable[[str], bytes]) -> Json:
+    """A payload with what was moved out put back. Raises one of UNREADABLE."""
+    fields = _from_json(payload.decode())[0]
+    for path, blob_id in reversed(fields.pop("$moved", ())):
+        holder = fields
+        for key in path[:-1]:
+            holder = holder[key]
+        holder[path[-1]] = _from_json(load_blob(blob_id).decode())[0]
+    return fields
+
+
 def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Record:
     """Read an entry of this or any earlier format."""
     if entry.format > FORMAT:
         raise too_new(f"Run {run_id}", entry.format, FORMAT)
     try:
-        name, fields = entry.type, _from_json(entry.payload.decode())[0]
-        for path, blob_id in reversed(fields.pop("$moved", ())):
-            holder = fields
-            for key in path[:-1]:
-                holder = holder[key]
-            holder[path[-1]] = _from_json(load_blob(blob_id).decode())[0]
+        name, fields = entry.type, fields_of(entry.payload, load_blob)
         for older in range(entry.format, FORMAT):
             name, fields = UPCASTERS[older](name, fields)
         if name not in EVENT_TYPES:
@@ -149,7 +161,8 @@ def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Reco
             f"Event {entry.seq} of run {run_id} cannot be read ({error!r}). "
             "`playbill verify` looks for damage."
         ) from None
-    return Record(run_id, entry.seq, entry.time, entry.actor, event, entry.hash)
+    amended = entry.amendment is not None
+    return Record(run_id, entry.seq, entry.time, entry.actor, event, entry.hash, amended)
 
 
 @cache

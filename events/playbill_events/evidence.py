@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 
+from playbill_events.amending import Erasures, chained_digest
 from playbill_events.base import FORMAT, Record
-from playbill_events.chain import GENESIS, Entry, Envelope, check_length, check_link, payload_digest
+from playbill_events.chain import GENESIS, Entry, Envelope, check_length, check_link
 from playbill_events.codec import blob_ids
 from playbill_events.errors import UNREADABLE, Damaged, StoreError, too_new
 from playbill_events.run import RunFinished, RunForked, RunStarted
@@ -22,6 +23,7 @@ class ChainCheck:
         self.seq, self.hash = 0, GENESIS
         self._identity: tuple[str, str] | None = None
         self._sealed = 0
+        self.erasures = Erasures()
         self._seals = sorted(seals, key=lambda seal: -seal.seq)
 
     def take(self, event: Entry | Envelope, digest: str) -> None:
@@ -33,6 +35,8 @@ class ChainCheck:
             raise Damaged(seq, "a log has one run.started, which comes first")
         if isinstance(event, Entry) and (seq == 1 or event.type == RunForked.TYPE):
             self._identify(event)
+        if isinstance(event, Entry):
+            self.erasures.take(event)
         self.seq, self.hash = seq, event.hash
         while self._seals and self._seals[-1].seq <= seq:
             self._check_seal(self._seals.pop())
@@ -77,6 +81,8 @@ class History(ABC):
     events: int
     head = ""
     """The last event's hash, once `checked` has ended."""
+    erasures = Erasures()
+    """Once `checked` has ended."""
     withheld = 0
     """How many events have their payload left out."""
     exporter: PublicKey | None = None
@@ -151,7 +157,7 @@ class StoredHistory(History):
         check = ChainCheck(self.seals())
         try:
             for entry in self._entries():
-                check.take(entry, payload_digest(entry.salt, entry.payload))
+                check.take(entry, chained_digest(entry))
                 for blob_id in (blobs := blob_ids(entry.payload)):
                     try:
                         self.blob(blob_id)
@@ -163,7 +169,7 @@ class StoredHistory(History):
         except (StoreError, *UNREADABLE) as error:
             raise Damaged(check.seq + 1, f"it cannot be read ({error})") from None
         check.finish(self.events, (self.id, self.uid))
-        self.head = check.hash
+        self.head, self.erasures = check.hash, check.erasures
 
     def _entries(self) -> Iterator[Entry]:
         seq = 0
@@ -190,7 +196,7 @@ class StoredHistory(History):
 
 def signers(history: History) -> list[PublicKey]:
     """Everyone who signed some of the history, in order."""
-    keys = [seal.key for seal in history.seals()] + [history.exporter]
+    keys = [seal.key for seal in history.seals()] + [*history.erasures.signers, history.exporter]
     return [key for key in dict.fromkeys(keys) if key]
 
 
@@ -202,6 +208,9 @@ def check_pins(history: History, pinned: Sequence[PublicKey]) -> None:
             problem = f"signed by {seal.key.fingerprint}, which is not a pinned key"
             raise Damaged(min(sealed + 1, seal.seq), f"events up to {seal.seq} are {problem}")
         sealed = seal.seq
+    for key, seq in history.erasures.signers.items():
+        if key not in pinned:
+            raise Damaged(seq, f"a text was erased by {key.fingerprint}, which is not a pinned key")
     if history.exporter and history.exporter not in pinned:
         signer = history.exporter.fingerprint
         raise Damaged(None, f"the bundle is signed by {signer}, which is not a pinned key")

@@ -8,6 +8,7 @@ from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelR
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
+from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
 from playbill_events.landing import LandingHandedBack
 from playbill_events.messages import Usage
@@ -127,7 +128,10 @@ class RunState:
             self.landing.evolve(record)
         if type(record.event) in SETUP_EVENTS:
             self.setup.evolve(record)
-        self.seq, self.hash, self.updated = record.seq, record.hash, record.time
+        self.seq, self.hash = record.seq, record.hash
+        # An erasure is none of the run's time, and must not put off a timer that is due.
+        if type(record.event) is not TextErased:
+            self.updated = record.time
 
     def has(self, change: Change) -> bool:
         """Whether the run follows the new rule here, or the one from before the change."""

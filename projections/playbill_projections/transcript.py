@@ -10,6 +10,7 @@ from attrs import define, evolve
 from playbill_events import agent, files, program, requests, run, tools, tries, triggers
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
+from playbill_events.erasure import TextErased
 from playbill_events.repairs import RequestRepaired
 from playbill_projections.entries import (
     AssistantEntry,
@@ -22,6 +23,7 @@ from playbill_projections.entries import (
     UserEntry,
     stopped_status,
 )
+from playbill_projections.erasure import describe_erasure
 from playbill_projections.folding import folds_of
 from playbill_projections.landing import LANDING_TOLD, describe_landing, is_setback
 from playbill_projections.repairs import describe_repair, describe_trim
@@ -309,6 +311,9 @@ class Transcript:
         text = event.text.partition("\n")[2] if event.restates else event.text
         if text:
             self._notice(record, text, "note", event.level)
+
+    def _on_erase(self, record: Record, event: TextErased) -> None:
+        self._notice(record, describe_erasure(event.by, event.events, event.files), "run", "info")
 
     def _on_crash(self, record: Record, event: run.ActorCrashed) -> None:
         self._notice(record, f"Crashed: {event.error}", "run", "error", detail=event.traceback)

@@ -73,6 +73,11 @@ def tries(cli):
     cli("resume", "sample", "--max-calls", "9", "--best-of", "2")
 
 
+def erased(cli):
+    run(cli, [tool("shell", command="echo the-old-word | tee kept"), "Done."], "--yes")
+    cli("erase", "sample", input="the-old-word")
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

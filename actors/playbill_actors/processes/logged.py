@@ -8,6 +8,7 @@ from playbill_actors.processes.commands import CommandResult, run_command
 from playbill_actors.processes.quoting import Unquotable, splice
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.known import PLACEHOLDER
+from playbill_actors.secrets.replacing import ERASED
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import CallStarted, CommandFinished, CommandPrinted, CommandStarted
@@ -40,6 +41,8 @@ async def perform_command(
 
 def require_secrets(context: RunContext, data: Json) -> None:
     for name in PLACEHOLDER.findall(json.dumps(data)):
+        if name == ERASED:
+            raise UsageError("it needs a text that was erased from the log")
         if context.secrets.value_of(name) is None:
             raise UsageError(
                 f"it needs the secret {name}, which the log does not keep. Set it again"

@@ -101,6 +101,12 @@ def _known(store: Store, bundle: Bundle) -> RunInfo | None:
             f"The store already has a run {known.id}, with another history. Remove it with "
             f"`playbill prune {known.id}`, or import into another PLAYBILL_HOME."
         )
+    erased = {entry.seq for entry in bundle.entries() if entry.amendment and entry.seq <= shared}
+    if erased and any(e.seq in erased and not e.amendment for e in store.entries(known, 0, shared)):
+        raise UsageError(
+            f"A text was erased from the bundle's run, and the store's {known.id} still has it. "
+            f"Remove that with `playbill prune {known.id}`, and import again."
+        )
     return known
 
 

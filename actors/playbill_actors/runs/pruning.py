@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from playbill_actors.runs.listing import status_of
+from playbill_events.errors import UNREADABLE, StoreError
 from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -39,6 +40,16 @@ def prune(
         forget_runs(store)
     for info in left.values():
         yield Pruned(info, "a fork stands on it")
+
+
+def sweep(store: Store) -> int:
+    try:
+        return store.sweep()
+    except UNREADABLE:
+        raise StoreError(
+            "No blob was removed, because a remaining run has an event that cannot be read. "
+            "`playbill verify RUN` finds it."
+        ) from None
 
 
 def _remove(store: Store, info: RunInfo, waiting_too: bool, dry_run: bool) -> str:

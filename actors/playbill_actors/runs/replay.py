@@ -44,6 +44,8 @@ class Replayed:
     divergence: Divergence | None = None
     ended: bool = False
     """Whether the replay came to the run's end, and not just to that of its log so far."""
+    unchecked: tuple[int, ...] = ()
+    """The decisions that no longer follow from the log, since a text was erased before them."""
 
     @property
     def identical(self) -> bool:
@@ -58,8 +60,10 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
     folds, secrets, decisions = RunFolds(), LateSecrets(), 0
     # The recorded program says what a logged placeholder stood for, so an edit cannot hide in one.
     recorded = ProgramState(folds.run, KINDS) if program else None
+    erased, unchecked = False, list[int]()
     for logged in records:
         check_behaviour(folds)
+        erased |= logged.amended
         record = logged
         if program and isinstance(logged.event, ProgramLoaded):
             # The recorded program lost its tokens to redaction, unless its log is older than that.
@@ -69,8 +73,12 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
         try:
             by, intent = _expected(folds, record)
             if by and not _agrees(intent, record, recorded if by == "runner" else None, secrets):
-                diff = _diff(Decided(record.actor, record.event), intent)
-                return Replayed(record.seq, decisions, Divergence(record.seq, record.actor, diff))
+                if not erased or (by == "runner" and _is_edited(intent, recorded)):
+                    diff = _diff(Decided(record.actor, record.event), intent)
+                    found = Divergence(record.seq, record.actor, diff)
+                    return Replayed(record.seq, decisions, found, unchecked=tuple(unchecked))
+                by = ""
+                unchecked.append(record.seq)
             folds.evolve(record)
             if recorded:
                 recorded.evolve(logged)
@@ -85,7 +93,13 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
         if _lines(before) != _lines(now):
             actor = next((i.path for i in (now, before) if isinstance(i, Decided)), PROGRAM)
             divergence = Divergence(run.seq + 1, actor, _diff(before, now))
-    return Replayed(run.seq, decisions, divergence, run.status in ("success", "failed", "aborted"))
+    ended = run.status in ("success", "failed", "aborted")
+    return Replayed(run.seq, decisions, divergence, ended, tuple(unchecked))
+
+
+def _is_edited(intent: Intent | None, recorded: ProgramState | None) -> bool:
+    """Whether the recorded program would decide something else from the same events."""
+    return recorded is not None and _lines(runner.decide(recorded)) != _lines(intent)
 
 
 def check_behaviour(folds: RunFolds) -> None:

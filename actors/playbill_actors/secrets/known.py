@@ -136,7 +136,7 @@ class Secrets:
 
     def is_secret(self, name: str) -> bool:
         """Whether a placeholder stands for a secret, though maybe one of an earlier process."""
-        return name in self._values or tokens.is_token_name(name)
+        return name in self._values or name == replacing.ERASED or tokens.is_token_name(name)
 
     def reveal(self, text: str) -> str:
         """Put real values in place of the placeholders that this process knows."""

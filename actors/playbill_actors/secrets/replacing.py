@@ -7,6 +7,8 @@ from typing import Any
 from playbill_actors.secrets.tokens import find_tokens
 
 PLACEHOLDER = re.compile(r"\[REDACTED:([\w.-]+)\]")
+ERASED = "erased"
+"""The name in the placeholder that `erase` leaves."""
 
 
 def placeholder(name: str) -> str:

@@ -90,6 +90,10 @@ class Spares:
             return self._folder / name if version.spare else None
         return next(self._all.glob(f"*/{name}"), None)
 
+    def every(self, version: FileVersion) -> list[Path]:
+        """A fork that was resumed has a copy of its own."""
+        return list(self._all.glob(f"*/{_name(version.spare)}"))
+
     def read_secret(self, version: FileVersion, copy: Path) -> bytes | None:
         """None if the copy is damaged."""
         from cryptography.fernet import InvalidToken

@@ -6,7 +6,8 @@ from json.encoder import encode_basestring_ascii as quoted
 
 from playbill_events.base import Json
 from playbill_events.bundle.manifest import without_repeats
-from playbill_events.chain import SALT_BYTES, Entry, Envelope
+from playbill_events.chain import SALT_BYTES, Amendment, Entry, Envelope
+from playbill_events.codec import fields_of
 
 _compact = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _parse = json.JSONDecoder().decode
@@ -22,10 +23,11 @@ def _opening(run: str, event: Entry | Envelope) -> str:
 def full_line(run: str, entry: Entry, load_blob: Callable[[str], bytes]) -> str:
     payload = entry.payload.decode()
     plain = payload.isascii() and '"$' not in payload and "\n" not in payload
-    data = payload if plain else _compact(_restored(payload, load_blob))
+    data = payload if plain else _compact(_restored(entry.payload, load_blob))
+    amendment = f',"amendment":{_compact(entry.amendment._asdict())}' if entry.amendment else ""
     return (
         f'{_opening(run, entry)}"data":{data},"hash":"{entry.hash}","format":{entry.format},'
-        f'"salt":"{entry.salt.hex()}","payload":{quoted(payload)}}}\n'
+        f'"salt":"{entry.salt.hex()}","payload":{quoted(payload)}{amendment}}}\n'
     )
 
 
@@ -36,14 +38,10 @@ def bare_line(run: str, event: Entry | Envelope, digest: str) -> str:
     )
 
 
-def _restored(payload: str, load_blob: Callable[[str], bytes]) -> Json:
-    fields = _parse(payload)
+def _restored(payload: bytes, load_blob: Callable[[str], bytes]) -> Json:
+    _parse(payload.decode())  # Nothing may follow the object.
+    fields = fields_of(payload, load_blob)
     fields.pop("$blobs", None)
-    for path, blob_id in reversed(fields.pop("$moved", ())):
-        holder = fields
-        for key in path[:-1]:
-            holder = holder[key]
-        holder[path[-1]] = _parse(load_blob(blob_id).decode())
     return fields
 
 
@@ -63,7 +61,8 @@ def read_line(line: str) -> Entry | tuple[Envelope, str]:
     # With a salt of any length, bytes could pass between it and the payload under one digest.
     if len(salt) != SALT_BYTES:
         raise ValueError("the salt has the wrong length")
-    return Entry(seq, time, actor, name, format, salt, fields["payload"].encode(), hashed)
+    said = Amendment.parse(fields["amendment"]) if "amendment" in fields else None
+    return Entry(seq, time, actor, name, format, salt, fields["payload"].encode(), hashed, said)
 
 
 def says_the_same(line: str, expected: str) -> bool:

@@ -11,10 +11,11 @@ from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import cast
 
+from playbill_events.amending import chained_digest
 from playbill_events.base import Record
 from playbill_events.bundle.lines import bare_line, full_line, read_line, says_the_same
 from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, read_manifest
-from playbill_events.chain import Entry, payload_digest
+from playbill_events.chain import Entry
 from playbill_events.codec import blob_ids, decode
 from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
 from playbill_events.evidence import ChainCheck, History
@@ -111,7 +112,7 @@ class Bundle(History):
                 line = raw.decode()
                 found = read_line(line)
                 if isinstance(found, Entry):
-                    check.take(found, payload_digest(found.salt, found.payload))
+                    check.take(found, chained_digest(found))
                     for blob_id in (blobs := blob_ids(found.payload)):
                         self._check_blob(seq, blob_id, unused)
                     expected = self._expected(found, len(raw))
@@ -134,7 +135,7 @@ class Bundle(History):
             raise Damaged(None, "the manifest does not match its signature")
         if unused:
             raise Damaged(None, f"{min(unused)} was added; no event refers to it")
-        self.head = check.hash
+        self.head, self.erasures = check.hash, check.erasures
 
     def _check_blob(self, seq: int, blob_id: str, unused: set[str]) -> None:
         name = BLOBS + blob_id

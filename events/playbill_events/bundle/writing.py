@@ -6,9 +6,10 @@ import tempfile
 import zipfile
 from typing import IO
 
+from playbill_events.amending import chained_digest
 from playbill_events.bundle.lines import bare_line, full_line
 from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, Manifest, write_manifest
-from playbill_events.chain import Entry, payload_digest
+from playbill_events.chain import Entry
 from playbill_events.evidence import History
 from playbill_events.requests import RequestAnswered
 from playbill_events.run import RunFinished
@@ -34,7 +35,7 @@ def write_bundle(history: History, file: IO[bytes], key: SigningKey, *, content:
                 line = full_line(history.id, entry, history.blob)
             else:
                 withheld += 1
-                line = bare_line(history.id, entry, payload_digest(entry.salt, entry.payload))
+                line = bare_line(history.id, entry, chained_digest(entry))
             lines.write(line.encode())
         huge = lines.tell() > zipfile.ZIP64_LIMIT // 2
         lines.seek(0)

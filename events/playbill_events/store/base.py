@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, get_args
@@ -134,6 +134,13 @@ class Store(ABC):
         """Run the statements unless the table exists: once, however many processes try."""
 
     @abstractmethod
+    def compact(self, least: float = 0.0) -> None:
+        """Give back the space of deleted rows, if it is at least this share of the store.
+
+        On SQLite, nothing of them is then left in any of its files. Raises StoreError.
+        """
+
+    @abstractmethod
     def close(self) -> None: ...
 
     def _check_format(self, sql: Sql) -> None:
@@ -212,6 +219,11 @@ class Store(ABC):
         if not claimed:
             return self._explain_conflict(sql, batch)
         sql.append([to_stored(info.uid, entry) for entry in batch.entries])
+        for entry in batch.amended:
+            sql(
+                "UPDATE events SET state = ? WHERE originator_id = ? AND originator_version = ?",
+                *(to_stored(info.uid, entry).state, info.uid, entry.seq),
+            )
         sql.add_blobs(waiting.packed)
         for letter_id in batch.consumed:
             sql("DELETE FROM inbox WHERE uid = ? AND id = ?", info.uid, letter_id)
@@ -422,6 +434,10 @@ class Store(ABC):
         """Empty if there is none."""
         found = self.query("SELECT value FROM meta WHERE key = ?", f"{kind} {name}")
         return str(found[0][0]) if found else ""
+
+    def drop_snapshots(self, uids: Iterable[str]) -> None:
+        statement, each = "DELETE FROM snapshots WHERE uid = ?", list(uids)
+        self._transact(lambda sql: [sql(statement, uid) for uid in each], write=True)
 
     def marks(self, kind: MarkKind) -> dict[str, str]:
         starting = "SELECT key, value FROM meta WHERE substr(key, 1, ?) = ?"

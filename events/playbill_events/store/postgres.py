@@ -243,6 +243,10 @@ class PostgresStore(Store):
         catch_up(self.query)
         return self._transact(remove, write=True) if unused else 0
 
+    def compact(self, least: float = 0.0) -> None:
+        """`VACUUM FULL` would give back more, and stop every run meanwhile."""
+        self.query("VACUUM events, blobs, snapshots, runs, inbox, seals")
+
     def close(self) -> None:
         for part in (self._news, self._leases, self._writer, self._reader):
             part.close()

@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
+from playbill_events.amending import chained_digest
 from playbill_events.base import Record
-from playbill_events.chain import GENESIS, Entry, check_length, check_link, payload_digest
+from playbill_events.chain import GENESIS, Entry, check_length, check_link
 from playbill_events.codec import decode
 from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
 from playbill_events.signing import Seal
@@ -48,7 +49,7 @@ def checked_records(
                 continue
             if after and previous == GENESIS:
                 raise Damaged(after, "it is missing")
-            check_link(previous, seq + 1, entry, payload_digest(entry.salt, entry.payload))
+            check_link(previous, seq + 1, entry, chained_digest(entry))
             if entry.seq in seals:
                 _check_seal(seals[entry.seq], entry, vouched + 1)
                 vouched = entry.seq

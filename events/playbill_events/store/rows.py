@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from eventsourcing.persistence import StoredEvent
 
 from playbill_events.base import Json
-from playbill_events.chain import SALT_BYTES, Entry
+from playbill_events.chain import SALT_BYTES, Amendment, Entry
 
 Ahead: TypeAlias = dict[str, bytes]
 """Packed blobs by id."""
@@ -48,6 +48,8 @@ class Batch:
     """Inbox letters that these entries log."""
     seals: tuple[tuple[int, str], ...] = ()
     """Signatures of the chain, each with the sequence number that it signs."""
+    amended: tuple[Entry, ...] = ()
+    """These replace the run's own earlier entries."""
 
     @property
     def size(self) -> int:
@@ -71,7 +73,8 @@ def summary_in(text: str) -> Json:
 
 
 def to_stored(uid: str, entry: Entry) -> StoredEvent:
-    envelope = f"[{entry.format},{quoted(entry.time)},{quoted(entry.actor)}]\n"
+    amendment = f",{json.dumps(entry.amendment._asdict())}" if entry.amendment else ""
+    envelope = f"[{entry.format},{quoted(entry.time)},{quoted(entry.actor)}{amendment}]\n"
     state = bytes.fromhex(entry.hash) + entry.salt + envelope.encode() + entry.payload
     return StoredEvent(
         originator_id=uid, originator_version=entry.seq, topic=entry.type, state=state
@@ -81,8 +84,7 @@ def to_stored(uid: str, entry: Entry) -> StoredEvent:
 def from_stored(stored: StoredEvent) -> Entry:
     state, start = bytes(stored.state), 32 + SALT_BYTES
     end = state.index(b"\n", start)
-    format, time, actor = _parse(state[start:end].decode())[0]
+    format, time, actor, *more = _parse(state[start:end].decode())[0]
+    seq, said = stored.originator_version, Amendment.parse(*more) if more else None
     salt, payload, hashed = state[32:start], state[end + 1 :], state[:32].hex()
-    return Entry(
-        stored.originator_version, time, actor, stored.topic, format, salt, payload, hashed
-    )
+    return Entry(seq, time, actor, stored.topic, format, salt, payload, hashed, said)

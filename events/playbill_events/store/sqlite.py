@@ -273,6 +273,27 @@ class SqliteStore(Store):
             self._mail = (time.monotonic(), addressed)
         return uid in self._mail[1]
 
+    def compact(self, least: float = 0.0) -> None:
+        [(free, pages)] = self.query("SELECT * FROM pragma_freelist_count, pragma_page_count")
+        if free < least * pages:
+            return
+        self._check_writable()
+
+        def alone(statement: str) -> None:
+            with self._writer.lock:
+                if any(row[0] for row in self._writer(statement)):
+                    raise sqlite3.OperationalError("it is locked by a process that reads it")
+
+        # The first makes the file anew, but through the WAL, which also holds older pages.
+        for statement in ("VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"):
+            try:
+                self._patiently(partial(alone, statement))
+            except StoreError as error:
+                raise StoreError(
+                    f"{error} What was removed is still in its file. Put that right, and give the "
+                    "command again; it needs free disk space of twice the store's size."
+                ) from None
+
     def close(self) -> None:
         for transaction in (self._reader, self._writer):
             with transaction.lock:

@@ -10,6 +10,7 @@ from attrs import Factory, define
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND
+from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesChanged, FileVersion
 from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
@@ -17,6 +18,7 @@ from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
+from playbill_projections.erasure import describe_erasure
 from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import StepTree
@@ -155,6 +157,8 @@ class Updates:
                 yield chunk(f"\n\n{describe_trim(event)}\n\n")
             case RequestRepaired():
                 yield chunk(f"\n\n{describe_repair(event)}\n\n")
+            case TextErased():
+                yield chunk(f"{describe_erasure(event.by, event.events, event.files)}\n\n")
             case _ if isinstance(event, LANDING_TOLD):
                 yield chunk(f"{describe_landing(event)}\n\n")
             case run.RunNoted():

@@ -85,7 +85,9 @@ def _checked(trial: Trial) -> Checked:
 def _foreign(history: History, imported: int, ours: PublicKey) -> int:
     """The last event that is a stranger's word. Our signature must not turn it into ours."""
     seals = [seal for seal in history.seals() if seal.seq <= imported]
-    own = seals and seals[-1].seq == imported and all(seal.key == ours for seal in seals)
+    amenders = [key for key, first in history.erasures.signers.items() if first <= imported]
+    keys = {*(seal.key for seal in seals), *amenders}
+    own = seals and seals[-1].seq == imported and keys == {ours}
     return 0 if own else imported
 
 

@@ -46,6 +46,7 @@ SECTIONS = {
         "verify": "Check that a run or a bundle is unaltered",
         "import": "Bring in a run from a bundle",
         "prune": "Remove old runs",
+        "erase": "Take a secret out of the log",
         "salvage": "Save what can be read from a damaged store",
     },
     "Serve": {

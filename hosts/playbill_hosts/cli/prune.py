@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from playbill_actors.runs.pruning import prune
-from playbill_events.errors import UNREADABLE, StoreError, UsageError
+from playbill_actors.runs.pruning import prune, sweep
+from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run, open_store
 from playbill_events.store.rows import RunInfo
@@ -15,6 +15,8 @@ from playbill_hosts.cli.filters import Filters, filter_options, moment, select_r
 from playbill_projections.text import count, one_line
 
 DEFAULT_AGE = "30d"
+WORTH_COMPACTING = 0.01
+"""The share of a store that must be free, since compacting writes all of it anew."""
 
 
 @click.command("prune")
@@ -25,7 +27,7 @@ DEFAULT_AGE = "30d"
 def command(
     names: tuple[str, ...], older_than: str | None, filters: Filters, dry_run: bool
 ) -> None:
-    """Remove old runs, and the blobs that no other run shares.
+    """Remove old runs, and the blobs that no other run shares, and give back the disk space.
 
     With no RUN and no filter, lists the runs that have been idle for 30 days, and removes them
     only if you agree in a terminal. Live and queued runs stay, as do those that a fork stands on.
@@ -53,7 +55,8 @@ def command(
         if dry_run:
             click.echo(f"Would remove {runs}, and the blobs that no other run shares.")
         else:
-            click.echo(f"Removed {runs} and {count(_sweep(store), 'blob')}.")
+            click.echo(f"Removed {runs} and {count(sweep(store), 'blob')}.")
+            store.compact(WORTH_COMPACTING)
 
 
 def _go_through(
@@ -75,16 +78,6 @@ def _go_through(
 def _agreed(runs: int) -> bool:
     question = f"Remove {count(runs, 'run')} for good?"
     return sys.stdin.isatty() and sys.stdout.isatty() and click.confirm(question)
-
-
-def _sweep(store: Store) -> int:
-    try:
-        return store.sweep()
-    except UNREADABLE:
-        raise StoreError(
-            "No blob was removed, because a remaining run has an event that cannot be read. "
-            "`playbill verify RUN` finds it."
-        ) from None
 
 
 def _select(store: Store, filters: Filters, older_than: str | None) -> list[RunInfo]:

@@ -19,6 +19,7 @@ from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_hosts.cli.context import folder_option, home
 from playbill_hosts.cli.evidence import open_history
+from playbill_projections.erasure import some_events
 from playbill_projections.text import count, printable
 
 
@@ -46,8 +47,14 @@ def command(run: str, program: str | None, as_json: bool, folder: Path | None) -
     notes = list(_notes(result, recorded, edited)) if program else []
     if result.identical and not result.ended:
         notes.append(f"The run has not ended, so nothing past event {result.events} was compared.")
+    if unchecked := result.unchecked:
+        notes.append(
+            f"A text was erased, so {count(len(unchecked), 'decision')} that came from it can no "
+            f"longer be checked: {some_events(unchecked)}."
+        )
     if as_json:
-        print(json.dumps({"identical": result.identical, **asdict(result), "notes": notes}))
+        told = asdict(result, filter=lambda field, value: field.name != "unchecked" or value)
+        print(json.dumps({"identical": result.identical, **told, "notes": notes}))
     elif found := result.divergence:
         heading = f"diverged at event {found.seq}, actor {found.actor}"
         print(printable("\n".join([heading, found.diff, *notes])))

@@ -101,7 +101,7 @@ def _approval_json(decision: Decision) -> str:
 
 def _print_text(verdict: LogVerdict, approvals: Iterable[str]) -> None:
     for line in verdict.lines():
-        click.echo(one_line(line, 400))
+        click.echo(one_line(line, 1000))
     number = 0
     for number, line in enumerate(approvals, 1):
         if number == 1:
@@ -126,6 +126,7 @@ def _print_json(verdict: LogVerdict, approvals: Iterable[str]) -> None:
         "withheld": verdict.withheld,
         "head": verdict.head or None,
         "signers": signers,
+        **({"erasures": [*map(asdict, verdict.erasures)]} if verdict.erasures else {}),
     }
     print(f'{json.dumps(fields)[:-1]}, "approvals": [', end="")
     for number, line in enumerate(approvals):

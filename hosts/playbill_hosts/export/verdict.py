@@ -7,12 +7,14 @@ from contextlib import suppress
 from attrs import frozen
 
 from playbill_actors.config.home import Home
+from playbill_events.amending import Erasure
 from playbill_events.base import Record
 from playbill_events.chain import Entry
 from playbill_events.codec import decode
 from playbill_events.errors import Damaged, StoreError, UsageError
 from playbill_events.evidence import History, check_pins, signers
 from playbill_events.signing import PublicKey, existing_key
+from playbill_projections.erasure import describe_erasure
 from playbill_projections.text import count
 
 
@@ -41,6 +43,7 @@ class LogVerdict:
     """The last event that a signature covers."""
     head: str = ""
     withheld: int = 0
+    erasures: tuple[Erasure, ...] = ()
 
     def lines(self) -> Iterator[str]:
         """They may quote a stranger's text."""
@@ -58,6 +61,8 @@ class LogVerdict:
             )
         if any(not (signer.pinned or signer.ours) for signer in self.signers):
             yield "Anyone can sign a forged run with a key of their own. Pin the signer with --key."
+        for each in self.erasures:
+            yield describe_erasure(each.by, each.events, each.files, each.time)
         if self.withheld:
             yield f"The content of {count(self.withheld, 'event')} was left out."
 
@@ -120,9 +125,8 @@ def _intact(history: History, ours: PublicKey | None, pinned: Sequence[PublicKey
     found = tuple(Signer(key, key in pinned, key == ours) for key in signers(history))
     seals = history.seals()
     sealed = history.events if history.exporter else seals[-1].seq if seals else 0
-    return LogVerdict(
-        history.id, history.events, None, found, sealed, history.head, history.withheld
-    )
+    rest = history.head, history.withheld, tuple(history.erasures)
+    return LogVerdict(history.id, history.events, None, found, sealed, *rest)
 
 
 def key_of(home: Home) -> PublicKey | None:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from playbill_events import agent, program, requests, run, tools, tries
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
+from playbill_events.erasure import TextErased
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import ToolEntry, call_outcome, describe_call
+from playbill_projections.erasure import describe_erasure
 from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import is_health_check
@@ -146,6 +148,8 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield error
         case run.ProgramFinished(outro=outro) if outro:
             yield outro
+        case TextErased(by, events, withheld):
+            yield describe_erasure(by, events, withheld)
         case _ if isinstance(event, LANDING_TOLD):
             yield one_line(describe_landing(event), 1000)
         case _ if kind := STEP_INTENTS.get(type(event)):

@@ -74,8 +74,13 @@ def verify(path, pems):
         require((line["seq"], line["run"], line["format"]) == (seq, manifest["run"], 1), seq)
         if "payload" in line:
             salt, payload = bytes.fromhex(line["salt"]), line["payload"].encode()
-            require(set(line) == RECORD | {"salt", "payload"} and len(salt) == 16, seq)
+            require(set(line) - {"amendment"} == RECORD | {"salt", "payload"}, seq)
+            require(len(salt) == 16, seq)
             digest, data = sha256(salt + payload).hexdigest(), data_of(payload, blob)
+            if said := line.get("amendment"):
+                signed = (line["hash"], digest, json.dumps(said["time"]), json.dumps(said["by"]))
+                check_signature(said, "\n".join(["playbill erasure 1", *signed]), trusted)
+                digest = said["digest"]
         else:
             require(set(line) == RECORD | {"digest"}, seq)
             digest, data, withheld = line["digest"], None, withheld + 1
