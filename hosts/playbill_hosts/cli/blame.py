@@ -11,7 +11,7 @@ from playbill_events.errors import UsageError
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.indexing import progress_bar, tell
-from playbill_hosts.history.blame import Line, act_facts, blame, line_data
+from playbill_hosts.history.blame import Line, act_facts, blame, line_data, place_of
 from playbill_projections.text import count, cut, moment, printable
 
 WIDTH = 200
@@ -61,18 +61,15 @@ def _span(text: str) -> tuple[int, int | None]:
 
 
 def _table(lines: list[Line]) -> Iterator[str]:
-    names = [
-        f"{each.act.run}:{each.act.seq}{'?' * bool(each.doubt)}" if each.act else "-"
-        for each in lines
-    ]
+    names = list(map(place_of, lines))
     width, digits = max(map(len, names)), len(str(lines[-1].number))
     for name, line in zip(names, lines, strict=True):
         yield f"{name:<{width}}  {line.number:>{digits}}  {line.text}".rstrip()
 
 
 def _legend(lines: list[Line]) -> Iterator[str]:
-    for act, doubt in dict.fromkeys((line.act, line.doubt) for line in lines if line.act):
-        yield f"\n{act.run}:{act.seq}{'?' * bool(doubt)}  {moment(act.time)}"
-        yield from (
-            f"  {label + ':':<12}{cut(words, WIDTH)}" for label, words in act_facts(act, doubt)
-        )
+    for place, line in {place_of(line): line for line in lines}.items():
+        if line.act:
+            yield f"\n{place}  {moment(line.act.time)}"
+            for label, words in act_facts(line.act, line.doubt):
+                yield f"  {label + ':':<12}{cut(words, WIDTH)}"

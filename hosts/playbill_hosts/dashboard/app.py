@@ -62,7 +62,7 @@ class Dashboard(App[int]):
             self._running_on.call_soon_threadsafe(self.exit, code)
 
     def on_open(self, message: Open) -> None:
-        self.switch_screen(RunScreen(self.services, message.info))
+        self.switch_screen(RunScreen(self.services, message.info, message.seq))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         """Whatever has a key on this screen can be found by name too."""
@@ -111,6 +111,11 @@ class Dashboard(App[int]):
 
     def action_runs(self) -> None:
         self.switch_screen(self._list())
+
+    def action_history(self, question: str) -> None:
+        from playbill_hosts.dashboard.history_screens import BlameScreen, SearchScreen
+
+        self.switch_screen((SearchScreen if question == "search" else BlameScreen)(self.services))
 
     def _list(self) -> Screen[None]:
         from playbill_hosts.dashboard.runs_screen import RunsScreen

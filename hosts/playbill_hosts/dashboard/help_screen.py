@@ -44,6 +44,10 @@ KEYS = {
         "f": "Land it, and have its agent mend what fails",
         "x": "Discard it",
     },
+    "The history (in the list of runs)": {
+        "s": "Search what runs did and said",
+        "w": "See which run wrote each line of a file",
+    },
     "Anywhere": {
         "ctrl+p": "Command palette, with light and dark",
         "ctrl+q": "Quit; work under way is cut short and can be resumed",

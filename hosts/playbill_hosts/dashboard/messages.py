@@ -6,11 +6,11 @@ from playbill_events.store.rows import RunInfo
 
 
 class Open(Message):
-    """Show this run."""
+    """Show this run: as it is, or as it was at an event."""
 
-    def __init__(self, info: RunInfo) -> None:
+    def __init__(self, info: RunInfo, seq: int | None = None) -> None:
         super().__init__()
-        self.info = info
+        self.info, self.seq = info, seq
 
 
 class Seek(Message):

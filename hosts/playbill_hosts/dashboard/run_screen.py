@@ -83,9 +83,9 @@ class RunScreen(Screen[None]):
         Binding("pagedown", "page(1)", show=False, priority=True),
     ]
 
-    def __init__(self, services: DashboardServices, info: RunInfo) -> None:
+    def __init__(self, services: DashboardServices, info: RunInfo, at: int | None = None) -> None:
         super().__init__()
-        self.services, self.info = services, info
+        self.services, self.info, self._opens_at = services, info, at
         self.view: View | None = None
         self._follower = Follower(services.store, info, lambda news: self.post_message(Seen(news)))
         self._transcript = TranscriptView()
@@ -112,6 +112,9 @@ class RunScreen(Screen[None]):
 
     def on_mount(self) -> None:
         self.services.port.on_news = self._hear
+        if self._opens_at:
+            self._follower.seek(self._opens_at)
+            self.add_class("past").set_focus(self._scrubber)
         self._follower.start()
 
     def on_unmount(self) -> None:

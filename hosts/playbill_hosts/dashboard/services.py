@@ -32,6 +32,8 @@ class DashboardServices:
     binding: Binding | None = None
     typed: list[str] = field(factory=list, repr=False)
     """What the up arrow recalls. It is never saved, because it has not been redacted."""
+    asked: dict[str, str] = field(factory=dict, repr=False)
+    """The last search and the last blame."""
 
     def commands(self) -> dict[str, str]:
         from playbill_actors.host.commands import COMMANDS

@@ -126,6 +126,11 @@ def line_data(line: Line) -> dict[str, Json]:
     return data | {"maybe": maybe | {"doubt": DOUBTS[line.doubt]} if maybe else None}
 
 
+def place_of(line: Line) -> str:
+    """The run and the event, with a question mark if there is a doubt; or else a dash."""
+    return f"{line.act.run}:{line.act.seq}{'?' * bool(line.doubt)}" if line.act else "-"
+
+
 def act_facts(act: Act, doubt: Doubt = "") -> list[tuple[str, str]]:
     """What every frontend tells of an act, as labels and words."""
     allowed = f"{act.allowed_by} {act.rule}" if act.allowed_by == "rule" else act.allowed_by
