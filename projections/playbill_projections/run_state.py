@@ -57,6 +57,10 @@ class RunState:
     uid: str = ""
     program: str = ""
     tags: tuple[str, ...] = ()
+    user: str = ""
+    """Who started it, or made the fork."""
+    started_in: str = ""
+    """The person's folder or the URL that its files first came from."""
     parent: str | None = None
     parent_folders: tuple[str, ...] = ()
     """The folders of the runs that this one was forked from, less its own."""
@@ -201,16 +205,18 @@ class RunState:
     def _on_start(self, record: Record, event: RunStarted) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
         self.program, self.tags = event.program, event.tags
+        self.user, self.started_in = event.user, event.settings.origin or event.settings.workspace
         self._open(record, event)
 
     def _on_resume(self, record: Record, event: RunResumed) -> None:
         self.tags = tuple(dict.fromkeys(self.tags + event.tags))
         self.imported |= event.imported
+        self.user = self.user or event.user
         self._open(record, event)
 
     def _on_fork(self, record: Record, event: RunForked) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
-        self.parent = event.parent
+        self.parent, self.user = event.parent, ""
         self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
         self._inherited, self.parent_folders = self._folders, ()
@@ -318,6 +324,8 @@ def summarise(run: RunState) -> dict[str, Json]:
         "status": run.status,
         "reason": run.reason,
         "workspace": run.settings.workspace,
+        "started_in": run.started_in,
+        "user": run.user,
         "origin": run.settings.origin or None,
         "branch": None if run.landing.state in ("landed", "discarded") else run.branch,
         "model": run.settings.binding.model,

@@ -49,7 +49,7 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     """The catalogue's summary, rebuilt from the log if it was deleted, with the live status."""
     summary: dict[str, Json] = info.summary
     # One that an older release wrote lacks the newest key.
-    if "landing" not in summary:
+    if "user" not in summary:
         from playbill_projections.run_state import RunState, summarise
 
         run, sound = RunState(), UpToDamage()

@@ -229,6 +229,8 @@ class RunOpener:
         assert self.options.fork_at is not None
         seq = fork_point(self.store, parent, self.options.fork_at, resolver.notes)
         run = self._fold(parent, seq).run
+        if not program:
+            resolver.notes += _standing_prompt(self.options, self.folds.loaded)
         info = self._claim_name(Path())
         # A fork of this fork may start among the events that came from a bundle.
         imported = min(parent.imported, seq)
@@ -317,6 +319,19 @@ class RunOpener:
         assert isinstance(resumed, RunResumed)
         notes = [(HOST, RunNoted(note)) for note in restored.notes]
         events[:1] = [(HOST, evolve(resumed, merged_onto=restored.merged_onto)), *notes]
+
+
+def _standing_prompt(options: ProgramInput, loaded: ProgramLoaded | None) -> list[RunNoted]:
+    """Someone who forks before a step, with a message, may think that it replaces the prompt."""
+    if not (loaded and options.message) or "message" in options.values:
+        return []
+    if str(options.fork_at).isdigit():
+        return []
+    way = "edit a copy of the program and give that with --program FILE"
+    if loaded.inputs.get("message"):
+        way = "give --set message=TEXT in place of -m"
+    text = f"The old prompt still stands, and -m is added to it. To replace it, {way}."
+    return [RunNoted(text, "warning")]
 
 
 def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:

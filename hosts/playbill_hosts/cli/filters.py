@@ -1,11 +1,12 @@
 """Chooses among many runs, and adds up what they spent."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime, timedelta
-from functools import wraps
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache, wraps
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import click
 from attrs import astuple, define, evolve, frozen
@@ -16,8 +17,8 @@ from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 
-Grouping: TypeAlias = Literal["program", "model", "day"]
-GROUPINGS = ("program", "model", "day")
+Grouping: TypeAlias = Literal["program", "model", "day", "week", "tag", "repository", "user"]
+GROUPINGS = get_args(Grouping)
 STATUSES = ("success", "failed", "aborted", "waiting", "queued", "running", "crashed")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -169,5 +170,28 @@ def _shares(info: RunInfo, by: Grouping) -> list[tuple[str, list[Json]]]:
     by_model = info.summary["usage_by_model"]
     if by == "model":
         return [(model, [usage]) for model, usage in by_model.items()]
-    key = info.created[:10] if by == "day" else info.summary["program"]
-    return [(key, list(by_model.values()))]
+    return [(key, list(by_model.values())) for key in _keys(info, by)]
+
+
+def _keys(info: RunInfo, by: Grouping) -> list[str]:
+    match by:
+        case "day":
+            return [info.created[:10]]
+        case "week":
+            return [f"{date.fromisoformat(info.created[:10]):%G-W%V}"]
+        case "tag":
+            return info.summary["tags"] or [""]
+        case "repository":
+            folder = info.summary["started_in"]
+            return [folder if info.imported else _repository_of(folder)]
+    return [info.summary[by]]
+
+
+@lru_cache(maxsize=1024)
+def _repository_of(place: str) -> str:
+    """The top of the repository that has a folder; or else the folder, or the bare URL."""
+    if not os.path.isabs(place):
+        return place.partition("#")[0]
+    folders = (Path(place), *Path(place).parents)
+    tops = (f for f in folders if os.path.isfile(f / ".git/HEAD") or os.path.isfile(f / ".git"))
+    return str(next(tops, place))

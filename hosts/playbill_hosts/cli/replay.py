@@ -17,28 +17,51 @@ from playbill_actors.secrets.known import PLACEHOLDER, Secrets, placeholder
 from playbill_events.base import Record
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
+from playbill_events.settings import Rules
 from playbill_hosts.cli.context import folder_option, home
 from playbill_hosts.cli.evidence import open_history
+from playbill_hosts.cli.replay_rules import try_rules
 from playbill_projections.erasure import some_events
 from playbill_projections.text import count, printable
 
 
 @click.command("replay")
-@click.argument("run", metavar="RUN|BUNDLE")
+@click.argument("runs", metavar="RUN|BUNDLE...", nargs=-1, required=True)
 @click.option("--program", metavar="FILE", help="Find where this program would part from the run.")
+@click.option("--allow", metavar="RULE", multiple=True, help="List the calls that it would free.")
+@click.option("--deny", metavar="RULE", multiple=True, help="List the calls that it would stop.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one object.")
 @folder_option
-def command(run: str, program: str | None, as_json: bool, folder: Path | None) -> int:
+def command(
+    runs: tuple[str, ...],
+    program: str | None,
+    allow: tuple[str, ...],
+    deny: tuple[str, ...],
+    as_json: bool,
+    folder: Path | None,
+) -> int:
     """Make every decision of a run again from its recorded results, and compare.
 
     It needs no network, key or workspace, and changes nothing. Exit 1 means a divergence,
-    or a damaged run.
+    or a damaged run. Several runs get a result each.
+
+    With --allow or --deny, it lists the calls that would have been decided differently, had
+    the runs had those rules as well as their own.
 
     \b
     Examples:
       playbill replay last
       playbill replay run.zip --program edited.toml
+      playbill replay r1 r2 --deny "shell(git push *)"
     """
+    if allow or deny:
+        if program:
+            raise UsageError("Try either a program or rules, not both at once.")
+        return try_rules(runs, Rules(allow, deny), folder, as_json)
+    return max(_replay(run, program, as_json, folder, named=len(runs) > 1) for run in runs)
+
+
+def _replay(run: str, program: str | None, as_json: bool, folder: Path | None, named: bool) -> int:
     with open_history(run, folder, to_read=True) as history:
         if program:
             recorded = _recorded(history.records())
@@ -52,9 +75,12 @@ def command(run: str, program: str | None, as_json: bool, folder: Path | None) -
             f"A text was erased, so {count(len(unchecked), 'decision')} that came from it can no "
             f"longer be checked: {some_events(unchecked)}."
         )
+    name = {"run": run} if named else {}
+    if named and not as_json:
+        print(printable(f"{run}: "), end="")
     if as_json:
         told = asdict(result, filter=lambda field, value: field.name != "unchecked" or value)
-        print(json.dumps({"identical": result.identical, **told, "notes": notes}))
+        print(json.dumps({**name, "identical": result.identical, **told, "notes": notes}))
     elif found := result.divergence:
         heading = f"diverged at event {found.seq}, actor {found.actor}"
         print(printable("\n".join([heading, found.diff, *notes])))

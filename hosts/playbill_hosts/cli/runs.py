@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import click
-from attrs import asdict
+from attrs import asdict, evolve
 
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
@@ -41,7 +41,9 @@ def command(filters: Filters, by: Grouping | None, limit: int | None, as_json: b
         chosen = select_runs(store, filters)[:limit]
         summaries = [summary_of(store, info) for info in chosen]
     if by:
-        rows = [asdict(total) for total in totals(chosen, by)]
+        pairs = zip(chosen, summaries, strict=True)
+        current = (evolve(info, summary=summary) for info, summary in pairs)
+        rows = [asdict(total) for total in totals(current, by)]
         titles = f"{by.upper()} RUNS INPUT OUTPUT COST".split()
         print(json.dumps(rows) if as_json else _table([titles, *map(_total_row, rows)]))
     elif as_json:
@@ -70,7 +72,11 @@ def _run_row(run: dict[str, Json]) -> Sequence[str]:
 
 def _total_row(total: dict[str, Json]) -> Sequence[str]:
     numbers = (f"{total[name]:,}" for name in ("runs", "input_tokens", "output_tokens"))
-    return (total["key"], *numbers, money(total["cost"]) + " + unpriced" * bool(total["unpriced"]))
+    return (
+        total["key"] or "(none)",
+        *numbers,
+        money(total["cost"]) + " + unpriced" * bool(total["unpriced"]),
+    )
 
 
 def _table(rows: list[Sequence[str]]) -> str:

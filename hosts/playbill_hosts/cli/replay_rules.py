@@ -1,0 +1,45 @@
+"""`playbill replay` with `--allow` or `--deny`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from attrs import asdict
+
+from playbill_actors.config.rule_check import check_rule
+from playbill_actors.runs.rejudging import Difference, Rejudged
+from playbill_events.settings import Rules
+from playbill_hosts.cli.evidence import open_history
+from playbill_projections.text import count, one_line
+
+
+def try_rules(runs: Sequence[str], rules: Rules, folder: Path | None, as_json: bool) -> int:
+    for rule in (*rules.allow, *rules.deny):
+        check_rule(rule, allowing=rule in rules.allow)
+    result = Rejudged(rules)
+    for run in runs:
+        with open_history(run, folder, to_read=True) as history:
+            result.add(history.records())
+    found, notes = result.differences, []
+    if result.unjudged:
+        calls = count(result.unjudged, "call")
+        notes.append(f"Not judged: {calls} that a vendor's CLI made without asking.")
+    if as_json:
+        told = {"calls": result.calls, "differences": list(map(asdict, found)), "notes": notes}
+        print(json.dumps({"identical": not found, **told}))
+    else:
+        calls = count(result.calls, "call")
+        total = f"{len(found):,} of {calls}" if found else f"None of {calls}"
+        print("\n".join([*_lines(found), f"{total} would have been decided differently.", *notes]))
+    return 1 if found else 0
+
+
+def _lines(differences: list[Difference]) -> Iterator[str]:
+    for each in differences:
+        was = f"{each.was} by {each.by}" if each.by else each.was
+        if each.was == "asked":
+            answer = f"{'allowed' if each.granted else 'denied'} by {each.by}"
+            was = f"asked about, and {'nobody answered' if each.by in ('', 'nobody') else answer}"
+        now = "asked about" if each.now == "asked" else each.now
+        yield f"{each.run}:{each.seq}  {one_line(each.call, 500)}"
+        yield f"  {one_line(f'Was {was}. Would be {now}: {each.reason}.', 500)}"
