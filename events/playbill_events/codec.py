@@ -26,6 +26,7 @@ from playbill_events import (
     requests,  # noqa: F401
     run,  # noqa: F401
     tools,  # noqa: F401
+    trials,  # noqa: F401
     tries,  # noqa: F401
     triggers,  # noqa: F401
 )

@@ -28,6 +28,7 @@ from playbill_events.run import (
 )
 from playbill_events.settings import Settings
 from playbill_events.tools import PermissionDecided
+from playbill_events.trials import TrialPlanned, TrialScored
 from playbill_projections.account import ACCOUNT_EVENTS, Account
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
@@ -102,6 +103,9 @@ class RunState:
     account: Account = Factory(Account)
     landing: Landing = Factory(Landing)
     setup: Setup = Factory(Setup)
+    trial: TrialPlanned | None = None
+    score: TrialScored | None = None
+    """A try's, unless it has gone on since."""
 
     base: FilesBased | None = None
     changes: dict[str, FileChange] = Factory(dict)
@@ -196,7 +200,7 @@ class RunState:
         self._adopt(event.settings, record.seq)
         self._seconds_before, self._live_since = self.seconds, record.time
         self.behaviour, self.epoch = event.behaviour, event.epoch
-        self.status, self.reason, self.failure = "running", "", None
+        self.status, self.reason, self.failure, self.score = "running", "", None, None
         own = event.settings.workspace
         self._folders = tuple(dict.fromkeys((*self._folders, own)))
         if self.has(Change.FORK_ASKS_FOR_PARENT_FOLDER):
@@ -220,6 +224,13 @@ class RunState:
         self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
         self._inherited, self.parent_folders = self._folders, ()
+
+    def _on_trial(self, record: Record, event: TrialPlanned) -> None:
+        self.trial = event
+        self._folders = self._inherited = event.folders
+
+    def _on_score(self, record: Record, event: TrialScored) -> None:
+        self.score = event
 
     def _on_load(self, record: Record, event: ProgramLoaded) -> None:
         self._asked = self._asked or asked_of(event)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from attrs import define, evolve
 
-from playbill_events import agent, files, program, requests, run, tools, tries, triggers
+from playbill_events import agent, files, program, requests, run, tools, trials, tries, triggers
 from playbill_events.base import Event, Json, Record
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_events.erasure import TextErased
@@ -27,6 +27,7 @@ from playbill_projections.erasure import describe_erasure
 from playbill_projections.folding import folds_of
 from playbill_projections.landing import LANDING_TOLD, describe_landing, is_setback
 from playbill_projections.repairs import describe_repair, describe_trim
+from playbill_projections.scores import describe_trial
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage
 
@@ -277,6 +278,9 @@ class Transcript:
 
     def _on_keep(self, record: Record, event: tries.TryKept) -> None:
         self._notice(record, f"Keeping {event.item}. {event.reason}")
+
+    def _on_trial(self, record: Record, event: trials.TrialPlanned | trials.TrialScored) -> None:
+        self._notice(record, describe_trial(event), "run")
 
     def _begin_work(self, record: Record, event: Event) -> None:
         kind = STEP_INTENTS[type(event)]

@@ -14,6 +14,7 @@ from playbill_events.landing import LandingFinished, RunDiscarded
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import InputReceived, RunForked, RunResumed, RunStarted
 from playbill_events.tools import PermissionDecided
+from playbill_events.trials import TrialScored
 from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.folding import folds_of
 from playbill_projections.text import one_line
@@ -153,7 +154,8 @@ class Writers:
             times = seconds(began.record.time), seconds(record.time)
             self._facts.append(Passage(self._run, "committed", *times))
 
-    def _on_end(self, record: Record, event: LandingFinished | RunDiscarded) -> None:
+    def _on_end(self, record: Record, event: LandingFinished | RunDiscarded | TrialScored) -> None:
+        """The try of an eval is thrown away once it is scored."""
         time, landed = seconds(record.time), isinstance(event, LandingFinished)
         self._facts.append(Passage(self._run, "landed" if landed else "discarded", time, time))
 

@@ -21,6 +21,7 @@ BENCHMARKS = {
     "sequences": ["sequences"],
     "tools": ["bench_tools"],
     "programs": ["bench_programs"],
+    "bisect": ["bench_bisect"],
     "audit": ["bench_audit"],
     "history": ["bench_history"],
     "dashboard": ["bench_dashboard"],

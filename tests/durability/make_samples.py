@@ -78,6 +78,16 @@ def erased(cli):
     cli("erase", "sample", input="the-old-word")
 
 
+def trial(cli):
+    program = 'step = [{ agent = "Work.", until = "test -e a" }]'
+    path = write(ROOT, {"checked.toml": program}) / "checked.toml"
+    model = cli.script([tool("write_file", path="a", content="one\n"), "Done."])
+    cli("run", path, "--run-id", "sample", "--model", model, "--yes")
+    cli.start("worker", "--machine", "laptop").stdout.readline()
+    cli("eval", "sample", "--batch", "again")
+    cli.close()
+
+
 if __name__ == "__main__":
     name = sys.argv[1]
     keep(lambda: globals()[name](make_cli()), Path(__file__).with_name(f"format-1-{name}.db"))

@@ -71,7 +71,9 @@ def decide_permission(
     if verdict.outcome == "ask" and _is_check_of_task(agent, call):
         verdict = Verdict("allow", "rule", "the --until command of a task", verdict.subject)
     if (folder := state.inspected.parent_folder) and verdict.outcome != "deny":
-        verdict = Verdict("ask", reason=parent_folders.objection(folder), subject=verdict.subject)
+        verdict = Verdict(
+            "ask", reason=parent_folders.objection(agent.run, folder), subject=verdict.subject
+        )
 
     def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
         return PermissionDecided(call.id, granted, by, verdict.subject, reason)

@@ -120,7 +120,7 @@ class Checking:
         )
         if not folder or self._consent == (run.uid, command, True):
             return CommandStarted(command, "check", spec.dir, spec.env, sandbox=spec.sandbox)
-        why = parent_folders.objection(folder)
+        why = parent_folders.objection(run, folder)
         if self._consent == (run.uid, command, False):
             return TurnFinished("failed", f"Permission was denied for the check: {why}.")
         question = Question("allow", f"Allow the check? ({why})", "confirm")

@@ -53,7 +53,10 @@ class Host:
     ) -> None:
         self._held, self._keys = held_run, keys
         self._journal, self._folds = held_run.journal, held_run.folds
-        self._broker = Broker(self._journal, held_run.secrets, held_run.options.answers, answerer)
+        run = self._folds.run
+        earlier = run.trial.answers if run.trial and not run.imported else {}
+        answers = {**earlier, **held_run.options.answers}
+        self._broker = Broker(self._journal, held_run.secrets, answers, answerer)
         self._intake = Intake(held_run, self._broker, self.stop, frontends, watchers)
         self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._working = trio.CancelScope()

@@ -22,7 +22,9 @@ _HERE = re.compile(r"\A(?:\$PWD|\$\{PWD\})(?=/)")
 _LONGEST_PATH = 4096
 
 
-def objection(folder: str) -> str:
+def objection(run: RunState, folder: str) -> str:
+    if run.trial and folder in run.trial.folders:
+        return f"it names {folder}, the folder of the run whose work this one does again"
     return f"it names {folder}, the folder of a run that this one was forked from"
 
 

@@ -13,6 +13,7 @@ from attrs import frozen
 from trio.lowlevel import FdStream
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
+from playbill_actors.processes.no_forge import without_forge
 from playbill_actors.processes.withheld import withheld_variables
 from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
@@ -57,6 +58,8 @@ def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str,
     }
     environ |= _UNATTENDED
     environ |= {name: context.secrets.reveal(value) for name, value in extras.items()}
+    if context.run.settings.no_forge:
+        environ = without_forge(environ, context.home)
     return environ | marked(context.environ, context.run.uid)
 
 

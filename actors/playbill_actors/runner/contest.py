@@ -200,7 +200,8 @@ def defeat(scope: Scope) -> StepOutcome:
     ends = [(path, each.ended) for path, each in scope.node.children.items() if each.ended]
     path, first = ends[0]
     hint = _NO_SETUP * (first.reason.startswith(GAVE_UP) and not scope.state.run.settings.setup)
+    reason = f"{first.reason.rstrip('.')}.{hint}" if hint else first.reason
     return StepOutcome(
         "aborted" if all(end.status == "aborted" for _, end in ends) else "failed",
-        f"None of {len(ends)} tries {_passed(scope)}. {path}: {first.reason}{hint}",
+        f"None of {len(ends)} tries {_passed(scope)}. {path}: {reason}",
     )

@@ -16,7 +16,7 @@ from playbill_actors.programs.language.values import as_text
 from playbill_actors.runner import closing, contest, fork_guard
 from playbill_actors.runner.kinds import gate, program, run
 from playbill_actors.runner.kinds.table import KINDS, WORK
-from playbill_actors.runner.node import GAVE_UP, Node, StepOutcome
+from playbill_actors.runner.node import GAVE_UP, NO_TRY_PASSES, Node, StepOutcome
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import AGAIN, Forgotten
 from playbill_actors.runner.state import ProgramState
@@ -123,6 +123,8 @@ def _begin(scope: Scope) -> Intent | StepOutcome:
     if node.rival is not None:
         started = events.StepStarted("agent", node.model or "try", attempts=node.whole.attempts)
         return Decided(node.path, started)
+    if scope.state.run.trial and node.always and node.parent and node.parent.at_gate:
+        return StepOutcome("skipped", NO_TRY_PASSES)
     # A condition that reads the item is asked of each item, and any other once for them all.
     per_item = step.for_each is not None and any(
         reference[0] in ("item", "index") for reference in references_of(step.when)

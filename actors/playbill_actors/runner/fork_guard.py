@@ -34,7 +34,7 @@ def guarded(state: ProgramState, decided: Decided) -> Decided:
     folder = parent_folders.in_text(run, data) or parent_folders.in_paths(run, words, directory)
     if not folder:
         return decided
-    why = parent_folders.objection(folder)
+    why = parent_folders.objection(run, folder)
     setting = [f"{name}={value}" for name, value in env.items()] + [f"In {start}"] * bool(start)
     detail = "\n".join([what, *setting])
     subject = "the report" if path == PROGRAM else f"step {path}"

@@ -17,6 +17,7 @@ from playbill_projections.checks import has_passed
 Fields: TypeAlias = dict[str, Json]
 BAD = ("failed", "aborted")
 GAVE_UP = "Gave up after "
+NO_TRY_PASSES = "The try of an eval never goes past a gate."
 _GRAVITY = {"success": 0, "skipped": 0, "stopped": 1, "aborted": 2, "failed": 3}
 
 
@@ -152,6 +153,11 @@ class Node:
     def always(self) -> bool:
         """Whether it is done even after trouble. That goes for a fan-out, not for each item."""
         return self.step.always and self.index is None and self.rival is None
+
+    @property
+    def at_gate(self) -> bool:
+        """Whether a gate in it has stopped the try of an eval."""
+        return any(each.ended and each.ended.reason == NO_TRY_PASSES for each in self.descendants())
 
     @property
     def failure_before(self) -> StepOutcome | None:

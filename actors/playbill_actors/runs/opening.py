@@ -198,6 +198,12 @@ class RunOpener:
             return Opening(info, False)
         imported = run.configured_at <= info.imported
         folder = Path(options.install_dir or ("." if imported else run.settings.workspace))
+        ours = folder.is_dir() and str(folder) == run.settings.workspace
+        if run.trial and not (ours or imported or self.presence.by_worker):
+            raise UsageError(
+                f"Run {info.id} is a try of an eval, and works only in a folder of its own. "
+                f"`playbill submit --resume {info.id}` goes on with it there."
+            )
         made = not imported and awaits_worktree(run, folder.expanduser().resolve(), self.home)
         if not (folder.expanduser().exists() or options.install_dir or options.restore or made):
             raise UsageError(

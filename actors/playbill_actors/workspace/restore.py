@@ -235,7 +235,8 @@ def _check_out(info: RunInfo, base: FilesBased, source: Path | None, target: Pat
     if repository is None:
         raise UsageError(
             f"Run {info.id} began at the git revision {base.revision}, and no repository with it "
-            "is at hand. Check that revision out in a new clone, and give the clone to -C."
+            "is at hand. Run this inside a clone that has it, or for a fork, check that revision "
+            "out in a new clone and give the clone to -C."
         )
     if base.prefix:
         check_path(base.prefix.removesuffix("/"))

@@ -43,7 +43,7 @@ MAX_FILE = 5 * 1024 * 1024
 MAX_TOTAL = 64 * 1024 * 1024
 """Of content in one event. The smallest files go first."""
 
-_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy sign-ins"
+_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy sign-ins no-forge"
 
 
 @define

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, asdict, evolve, field, fields_dict, frozen
+from attrs import Factory, asdict, field, fields_dict, frozen
 
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.protocol.port import FrontendPort
+from playbill_actors.runs.lone import as_task
 from playbill_actors.runs.options import ProgramInput as ProgramInput
 from playbill_actors.runs.options import check_types
 from playbill_events.agent import AgentPrompted
@@ -160,24 +161,16 @@ async def run_agent(
     run_options = ProgramInput(where.directory, **{name: given[name] for name in shared})
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
-    work: AgentPrompted | str = AgentPrompted(config.prompt, spec, tuple(shown.images))
+    prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
+    work: AgentPrompted | str = prompted
     if config.best_of not in (None, 1):
-        work, run_options = "task", _as_task(config, evolve(run_options, images=shown.images))
+        work, run_options = "task", as_task(prompted, run_options)
     driver = RunDriver(work, run_options, credentials, interaction, None, observer, signal)
     ended = await run_for_caller(driver.run, apart=on_progress is not None)
     kept = next(iter(ended.run_results), None)
     if kept and (work != "task" or ended.outcome == kept.outcome):
         return kept
     return RunResult(ended.run_id, ended.outcome, "", None, ended.failure, ended.snapshot)
-
-
-def _as_task(config: RunConfig, options: ProgramInput) -> ProgramInput:
-    """Only a program's step can have tries. Text goes in as an input or a flag, to stay text."""
-    step = {"tools": config.tools, "schema": config.schema}
-    step["rules"] = "{{ flags.instructions }}" if config.instructions else None
-    overlay = {"steps": {"task": {key: value for key, value in step.items() if value is not None}}}
-    flags = {"instructions": config.instructions} if config.instructions else {}
-    return evolve(options, message=config.prompt, overlay=overlay, flags=flags)
 
 
 def _expect(given: object, wanted: type, example: str) -> None:

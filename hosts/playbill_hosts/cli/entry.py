@@ -41,6 +41,7 @@ SECTIONS = {
         "events": "Print a run's events",
         "diff": "Print a run's changes as a patch, or compare two runs",
         "bisect": "Find the effect that broke, or fixed, a command",
+        "eval": "Do past runs again with other models or programs, and compare",
         "replay": "Check offline that a run would decide the same again",
         "export": "Write a run as a bundle, a page, a table or a trace",
         "verify": "Check that a run or a bundle is unaltered",

@@ -145,19 +145,19 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
         plans = task_plans(plan_for(sources[0]), tasks)
     else:
         plans = [plan_for(source) for source in sources]
-    _warn(plans, capped=options["batch_cost"] is not None)
+    warn(plans, capped=options["batch_cost"] is not None)
     return plans
 
 
-def _warn(plans: list[Plan], *, capped: bool) -> None:
+def warn(plans: list[Plan], *, capped: bool) -> None:
     """The person is here now, and will not be when the runs start."""
     warnings = [note.text for each in plans for note in each.notes if note.level == "warning"]
-    binding = plans[0].settings.binding
-    if capped and binding.model and not is_priced(binding, home()):
-        warnings.append(
-            f"{binding.model} has no known price, so --batch-cost cannot stop these runs unless "
-            "its server reports costs. --max-tokens can."
-        )
+    for binding in dict.fromkeys(each.settings.binding for each in plans):
+        if capped and binding.model and not is_priced(binding, home()):
+            warnings.append(
+                f"{binding.model} has no known price, so --batch-cost cannot stop these runs "
+                "unless its server reports costs. --max-tokens can."
+            )
     for text in list(dict.fromkeys(warnings))[: progress.LISTED]:
         _say_warning(text)
 

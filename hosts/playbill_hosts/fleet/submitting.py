@@ -36,6 +36,7 @@ from playbill_events.settings import Settings
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_events.trials import TrialPlanned
 from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, source_of
@@ -58,6 +59,8 @@ class Plan:
     tags: tuple[str, ...]
     notes: tuple[RunNoted, ...]
     images: tuple[Image, ...]
+    messages: tuple[InputReceived, ...] = ()
+    trial: TrialPlanned | None = None
 
 
 def plan(program: str, options: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
@@ -86,8 +89,13 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         tuple(resolver.notes),
         tuple(options.images),
     )
+    return without_secrets(made, folder)
+
+
+def without_secrets(made: Plan, folder: Path) -> Plan:
+    """Those of this process, and of the `.env` files in the folder."""
     secrets = Secrets()
-    secrets.workspace = source.workspace
+    secrets.workspace = made.settings.workspace
     secrets.learn(os.environ)
     learn_env_files(secrets, folder)
     clean: Plan = secrets.redact_data(made)
@@ -144,6 +152,7 @@ def _log(store: Store, home: Home, batch: str, plan: Plan, run_id: str, uid: str
     journal.append(HOST, started, *plan.notes)
     if plan.images:
         journal.append(HOST, InputReceived(new_id(), "See the attached.", "inject", plan.images))
+    journal.append(HOST, *filter(None, [plan.trial]), *plan.messages)
     journal.append(PROGRAM, plan.program)
     journal.append(HOST, evolve(plan.queued, batch=batch))
     sign(journal, home, os.environ)

@@ -4,22 +4,25 @@ import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import trio
 from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
+from playbill_actors.processes.no_forge import NOWHERE
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.own_folder import awaits_worktree
 from playbill_actors.workspace.committed import no_submodules_note
-from playbill_actors.workspace.git import GitError, Repository, user_environ
-from playbill_actors.workspace.restore import restore_files
+from playbill_actors.workspace.git import GitError, Repository, ask_git, git, user_environ
+from playbill_actors.workspace.restore import lay_out, restore_files
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_events.trials import TrialPlanned
 from playbill_hosts.fleet.sources import Remote
 from playbill_projections.run_state import RunState
 from playbill_projections.text import some_names
@@ -45,6 +48,8 @@ async def provide(
         return restore_files(store, info, info.head, folder, fork=False, home=home) if base else []
 
     folder, run = Path(info.workspace), await trio.to_thread.run_sync(fold_run, store, info)
+    if run.trial and not os.path.isdir(folder):
+        return await _for_try(store, info, run.trial, source, base, home)
     homeless = awaits_worktree(run, folder, home)
     if homeless and home.is_local:
         # Opening the run makes its worktree.
@@ -84,6 +89,54 @@ async def provide(
     except BaseException:
         shutil.rmtree(root, ignore_errors=True)
         raise
+
+
+def original_of(store: Store, trial: TrialPlanned) -> RunInfo:
+    if (original := store.run(trial.original_uid)) is None:
+        raise UsageError(f"Run {trial.original}, whose work it does again, has been pruned.")
+    return near_original(original, trial)
+
+
+def near_original(info: RunInfo, trial: TrialPlanned) -> RunInfo:
+    """The run, such that its commit is also sought in the person's repository."""
+    return evolve(info, summary=info.summary | {"origin": trial.folders[-1]})
+
+
+async def _for_try(
+    store: Store,
+    info: RunInfo,
+    trial: TrialPlanned,
+    source: str,
+    base: FilesBased | None,
+    home: Home,
+) -> Workspace:
+    """The files with which the original began; or once the try has its own in the log, those."""
+    of, upto = (near_original(info, trial), info.head) if base else (original_of(store, trial), 0)
+    home.clones.mkdir(mode=0o700, parents=True, exist_ok=True)
+    root = Path(tempfile.mkdtemp(prefix=f"{info.id}-", dir=home.clones))
+    target = root / Path(info.workspace).name
+    try:
+        try:
+            notes = await trio.to_thread.run_sync(lay_out, store, of, upto, target, home)
+        except UsageError:
+            if not source:
+                raise
+            bases = (r.event for r in store.records(of) if isinstance(r.event, FilesBased))
+            target, notes = await _clone(Remote.parse(source), base or next(bases), root)
+            restore = partial(restore_files, store, of, upto, target, fork=False, home=home)
+            notes += await trio.to_thread.run_sync(restore)
+        await trio.to_thread.run_sync(_refuse_pushes, target, root)
+    except BaseException:
+        shutil.rmtree(root, ignore_errors=True)
+        raise
+    return Workspace(target, notes)
+
+
+def _refuse_pushes(folder: Path, root: Path) -> None:
+    """A push URL of its own wins over any that the person's configuration would make."""
+    repository = Repository.around(folder)
+    if repository and root in repository.top.parents and ask_git(folder, "remote"):
+        git(folder, "config", "remote.origin.pushurl", NOWHERE)
 
 
 def _at_hand(run: RunState, start: str) -> Repository | None:

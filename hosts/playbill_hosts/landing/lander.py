@@ -115,6 +115,8 @@ class _Lander:
 def why_not(held: StoppedRun) -> str:
     """Why a run is not ready to land. Empty if it is."""
     run = held.run
+    if run.trial:
+        return f"It is a try of an eval, and is never landed. `playbill diff {run.id}` prints it."
     if run.status != "success":
         return _UNFINISHED[run.status].format(run.id)
     if run.landing.state == "discarded":

@@ -151,6 +151,8 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         return run.status, run.failure.message if run.failure else run.reason, again
     if run.inputs:
         return "waiting", "It has a message to act on.", again
+    if run.trial:
+        return "success", "It is a try of an eval, and is never landed.", f"diff {run.id}"
     refusal = landing.refusal if landing.state == "refused" else None
     if refusal and (verdict := _OBSTACLES.get(refusal.obstacle)):
         return verdict, refusal.reason, f"land {run.id}{' --fix' * (verdict in FIXABLE)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from playbill_events import agent, program, requests, run, tools, tries
+from playbill_events import agent, program, requests, run, tools, trials, tries
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.erasure import TextErased
@@ -14,6 +14,7 @@ from playbill_projections.entries import ToolEntry, call_outcome, describe_call
 from playbill_projections.erasure import describe_erasure
 from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
+from playbill_projections.scores import describe_trial
 from playbill_projections.steps import is_health_check
 from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
 from playbill_projections.transcript import Transcript
@@ -122,6 +123,8 @@ def _tell_of_run(event: Event) -> Iterator[str]:
             yield f"{title or 'Started'}: best of {len(items or ())}"
         case tries.TryMeasured(files, lines, _, ""):
             yield f"Changed {count(lines, 'line')} in {count(len(files), 'file')}."
+        case trials.TrialPlanned() | trials.TrialScored():
+            yield one_line(describe_trial(event), 600)
         case tries.TryKept(item, _, reason):
             yield f"Keeping {item}. {one_line(reason, 800)}"
         case program.StepStarted(_, title, items) if items is not None:

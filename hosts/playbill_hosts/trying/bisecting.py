@@ -83,11 +83,8 @@ class Bisector:
         settings = self.settings
         with scratch(self.store, self.info, seq, self.home) as here:
             self.lacks |= dict.fromkeys(here.lacks)
-            setup = settings.setup and here.run(CommandStarted(settings.setup, "setup"), settings)
-            if isinstance(setup, CommandFinished) and not has_passed(setup):
-                probe = Probe(seq, setup, set_up=False)
-            else:
-                probe = Probe(seq, here.run(self.command, settings))
+            failed = here.set_up(settings)
+            probe = Probe(seq, failed or here.run(self.command, settings), set_up=not failed)
         self.probes[seq] = probe
         self.tell(probe)
         return probe

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.settings import Settings
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_projections.checks import has_passed
 from playbill_projections.run_state import RunState
 
 
@@ -36,12 +37,17 @@ class Scratch:
     _info: RunInfo
     _home: Home
 
-    def run(
-        self, started: CommandStarted, settings: Settings, environ: Mapping[str, str] = os.environ
-    ) -> CommandFinished:
+    def set_up(self, settings: Settings) -> CommandFinished | None:
+        """Run the setup command, if there is one. Returns how it ended only if it failed."""
+        if not settings.setup:
+            return None
+        finished = self.run(CommandStarted(settings.setup, "setup"), settings)
+        return None if has_passed(finished) else finished
+
+    def run(self, started: CommandStarted, settings: Settings) -> CommandFinished:
         """As a run with these settings would. It blocks, and leaves no process behind."""
         run = RunState(uid=new_id(), settings=evolve(settings, workspace=str(self.folder)))
-        home, secrets = self._home, Secrets()
+        home, environ, secrets = self._home, dict(os.environ), Secrets()
         secrets.learn(environ)
 
         async def perform() -> CommandFinished:

@@ -30,7 +30,7 @@ from playbill_projections.transcript import Transcript
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.unrecorded import no_files
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _SECTIONS = ("Summary", "Timeline", "Decisions", "Changes", "Cost", "Transcript", "Verification")
 _DRAIN_EVERY = 200
 
@@ -112,7 +112,7 @@ def _top(overview: Overview, verification: Verification) -> str:
     unmet = needs and f"<h3>Unmet</h3><ul>{needs}</ul>"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{program} · run {name}</title><style>{STYLE}</style></head><body>\n"
         f"<header><small>Playbill run {name}</small><h1>{program} {badge(overview.status)}</h1>"

@@ -11,6 +11,7 @@ from playbill_actors.config.home import Home
 from playbill_events.program import CommandStarted
 from playbill_hosts.trying.bisecting import Bisector
 from playbill_projections.suspects import Suspects
+from tests.durability.test_format import install
 from tests.support.cli import tool
 from tests.support.folders import exactly, git, repository, write
 
@@ -109,3 +110,9 @@ def test_the_setup_of_an_imported_run_is_not_used(cli):
     cli("import", cli.root / "r.zip", env=other)
     assert "fixed" in cli("bisect", "r", "--", "test -e notes.txt", env=other).stdout
     assert not (cli.root / "ran").exists()
+
+
+def test_a_run_that_an_earlier_release_stored_is_bisected(cli):
+    install(cli, 1)
+    found = json.loads(cli("bisect", "waiting", "--json", "--", "grep second notes").stdout)
+    assert found["files"] == ["notes"] and found["passed"]

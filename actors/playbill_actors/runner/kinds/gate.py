@@ -6,7 +6,7 @@ from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import Key
 from playbill_actors.programs.language.uses import is_tested
 from playbill_actors.runner.kinds.protocol import StepKind
-from playbill_actors.runner.node import Node, StepOutcome
+from playbill_actors.runner.node import NO_TRY_PASSES, Node, StepOutcome
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events.base import Json
@@ -28,6 +28,8 @@ class InspectGate(Lookup):
 
 def _decide(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
+    if scope.state.run.trial:
+        return StepOutcome("stopped", NO_TRY_PASSES)
     if isinstance(node.ending, RequestClosed):
         return StepOutcome("skipped", "Nobody was there to confirm it.")
     if isinstance(answer := node.ending, RequestAnswered) and not answer.approved:
