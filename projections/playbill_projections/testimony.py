@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from attrs import Factory, define, evolve, frozen
 
 from playbill_events.agent import ModelReplied
-from playbill_events.base import HOST, Record
+from playbill_events.base import Record
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import FilesBased, FilesChanged, FilesNoted
 from playbill_events.landing import LandingChecked, LandingFinished, LandingStarted
@@ -93,16 +93,16 @@ class Testimony:
             case RunResumed(imported=True):
                 self.imported = record.seq - 1
             case StepIsolated(folder) if folder:
-                self._copies.add(record.actor)
+                self._copies.add(f"{folder}/")
             case CommandStarted(purpose="check"):
-                self._running[record.actor] = record.seq, self._misplaced(record.actor, event)
+                self._running[record.actor] = record.seq, self._misplaced(event)
             case CommandFinished() if began := self._running.pop(record.actor, None):
                 trial = Trial("", "", record.seq, record.time, False, 0, event.around, began[1])
                 self._ended[record.seq] = began[0], trial
             case LandingStarted():
                 self._landing, self.folder = (record.seq, event.commit), event.folder
             case LandingChecked(purpose="check"):
-                doubt = self._misplaced(HOST, CommandStarted(event.command, dir=event.dir))
+                doubt = self._misplaced(CommandStarted(event.command, dir=event.dir))
                 if event.altered:
                     doubt = f"a command changed {some_names(event.altered)} in the clone"
                 ran = event.command, event.dir, record.seq, record.time, check_passed(event)
@@ -118,11 +118,11 @@ class Testimony:
             else:
                 self.approvals.append(decision)
 
-    def _misplaced(self, actor: str, started: CommandStarted) -> str:
+    def _misplaced(self, started: CommandStarted) -> str:
         workspace = self.run.settings.workspace
-        if any(f"{actor}/".startswith(f"{item}/") for item in self._copies):
-            return "it ran in a copy of the workspace"
         folder = posixpath.normpath(posixpath.join(workspace, started.dir))
+        if f"{folder}/".startswith(tuple(self._copies)):
+            return "it ran in a copy of the workspace"
         if not f"{folder}/".startswith(f"{workspace.rstrip('/')}/"):
             return "it ran outside the workspace"
         words = " ".join([started.command, *started.env.values()]).replace(workspace, "")

@@ -225,6 +225,15 @@ def test_a_landing_counts_no_check_that_saw_or_made_altered_files(project):
     ]
 
 
+def test_a_check_in_a_copy_counts_only_once_it_has_run_on_the_merged_files(project):
+    project.run("r", "touch c", until="test -e c", best_of=2)
+    assert said(attested(project, "r").predicate) == {
+        "test -e c": "it ran in a copy of the workspace"
+    }
+    project.land("r")
+    assert said(judged(project).predicate) == {"test -e c": "passed"}
+
+
 def test_a_later_failure_on_the_same_tree_replaces_a_pass(project, tmp_path):
     project.run("r", "touch c", until=f"test ! -e {tmp_path / 'broken'}")
     (tmp_path / "broken").touch()
