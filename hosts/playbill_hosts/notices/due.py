@@ -59,7 +59,7 @@ def of_run(seen: Situation, batch: Sequence[RunInfo], now: float, say: Wording) 
         if run.status == "running" and now - seen.asked_at[request.id] < grace(run):
             continue
         if request.option == BATCH_COST and batch:
-            yield Notice(batch[0].uid, f"cap {seen.batch_cap}", say.cap(run, request))
+            yield Notice(batch[0].uid, f"cap {seen.batch_cap:f}", say.cap(run, request))
         elif run.status != "queued" or request.kind != "budget":
             yield Notice(run.uid, request.id, say.request(run, request))
     if run.status == "waiting" and seen.held_up and run.seq == seen.ended_at:

@@ -7,7 +7,7 @@ from attrs import Factory, define
 from playbill_events import agent
 from playbill_events.base import Record
 from playbill_events.requests import RequestAnswered, RequestOpened
-from playbill_events.run import RunFinished, RunOutcome
+from playbill_events.run import RunFinished, RunOutcome, RunQueued
 from playbill_hosts.notices.ledger import QUIET
 from playbill_projections.run_state import RunState
 
@@ -57,6 +57,9 @@ class Situation:
                 self.asked_at[event.id] = seconds(record.time)
             case RequestAnswered():
                 self._answers.add(record.seq)
+            case RunQueued():
+                # A worker parks a run that has not begun without logging a count.
+                self.batch_cap = event.batch_cost or 0.0
             case agent.BatchCounted():
                 self.batch_cap = event.cap
             case agent.ModelCalled():

@@ -1,5 +1,7 @@
 """Notices of queued runs, from real workers on both stores."""
 
+import signal
+
 import psutil
 
 from tests.support.cli import until
@@ -65,6 +67,18 @@ def test_a_restart_that_has_no_url_says_so_and_so_does_the_log(cli, phone):
     assert sum("No notice" in e["data"]["text"] for e in cli.events(type="run.noted")) == 1
 
 
+def test_a_cap_is_one_notice_for_runs_at_work_and_runs_that_never_began(cli, phone):
+    cli.env |= {"OPENAI_API_KEY": "dummy-key", "PLAYBILL_NOTIFY": phone.url}
+    costly = Reply(calls=[call("read_file", path="file")], usage=(100_000, 10))
+    with ModelServer(lambda request: costly) as server:
+        model = ("--model", "openai/gpt-4o", "--base-url", server.url)
+        batch = ("--each", folders(cli, 6), "--batch", "b", "--batch-cost", "0.01", "--wait")
+        cli("submit", "-m", "Work.", *model, *batch, code=3)
+        cli.end_workers(signal.SIGTERM)
+    assert not cli.events("b-6", "model.called")
+    assert phone.titles == ["Batch b has reached its cap"]
+
+
 def test_an_outage_a_cap_and_a_lost_key_are_one_notice_each_for_a_whole_batch(cli, phone):
     cli.env |= {"OPENAI_API_KEY": "dummy-key", "PLAYBILL_NOTIFY": phone.url}
     turn = Fault(429, "Slow down", retry_after=600)
@@ -79,17 +93,18 @@ def test_an_outage_a_cap_and_a_lost_key_are_one_notice_each_for_a_whole_batch(cl
         batch = ("--each", folders(cli, 4), "--batch", "b", "--batch-cost", "0.01")
         cli("submit", "-m", "Work.", *model, *batch)
         until(lambda: all_are("queued") and phone.got)
-        cli.end_workers()
+        cli.end_workers(signal.SIGTERM)
         turn = Reply(calls=[call("read_file", path="file")], usage=(100_000, 10))
         for number in range(1, 5):
             cli("send", f"b-{number}", "/retry")
         until(lambda: all_are("waiting") and phone.got[1:])
-        cli.end_workers()
+        cli.end_workers(signal.SIGTERM)
         raised = ("--batch", "b", "--batch-cost", "9", "--detach")
         cli("resume", *raised, env={"OPENAI_API_KEY": ""})
         until(lambda: all_are("waiting") and phone.got[2:])
-        cli.end_workers()
+        cli.end_workers(signal.SIGTERM)
         cli("worker", "--drain")
+    assert len(phone.got) == 3, phone.titles
     outage, cap, key = phone.got
     assert outage["title"] == "openai/gpt-4o is failing"
     assert "playbill resume --batch b --batch-cost LARGER" in cap["message"]
