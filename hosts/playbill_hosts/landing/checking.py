@@ -185,7 +185,7 @@ class Scratch:
                 )
                 ended = await perform_command(context, None, started)
                 nursery.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
+        except* KeyboardInterrupt:
+            raise KeyboardInterrupt from None
         output = head_and_tail(ended.output, FEEDBACK)
         return LandingChecked(check.command, "check", ended.status, ended.exit_code, output)

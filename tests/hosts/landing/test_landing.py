@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from playbill_events.errors import UsageError
-from tests.support.cli import until
+from tests.support.cli import is_alive, until
 from tests.support.folders import exactly, git, snapshot, write
 from tests.support.landing import LINES, killing_git, shell
 
@@ -224,6 +225,17 @@ def test_a_landing_that_is_killed_lands_once(cli, project, tmp_path, words, when
     assert project.branches() == ["main"] and len(project.git("worktree", "list").split("\n")) == 1
     assert len(cli.events("r", "landing.finished")) == 1 and (project.folder / "by-hand").exists()
     assert not project.git("for-each-ref", "refs/playbill")
+
+
+def test_ctrl_c_ends_the_check_and_lands_nothing(cli, project, tmp_path):
+    pid = tmp_path / "pid"
+    project.run("r", "touch c", until=f"test ! -e {pid} || {{ echo $$ > {pid}; sleep 600; }}")
+    pid.touch()
+    landing = cli.start("land", "r")
+    check = until(pid.read_text)
+    landing.send_signal(signal.SIGINT)
+    assert landing.wait() == 130 and "Traceback" not in landing.stderr.read()
+    assert not is_alive(check) and project.subjects() == ["Start"]
 
 
 def test_two_landings_at_once_land_each_run_once(cli, project, tmp_path):
