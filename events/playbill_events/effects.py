@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from attrs import frozen
 
-from playbill_events import agent, files, landing, program, tools, triggers
+from playbill_events import agent, files, forge, landing, program, tools, triggers
 from playbill_events.base import Event, Json
 
 EffectKey: TypeAlias = tuple[str, str]
@@ -91,6 +91,14 @@ EFFECTS = (
         program.CallStarted,
         (program.CallFinished,),
         aim=lambda started: (started.target, started.arguments),
+        output=lambda end: json.dumps(end.value) if end.status == "returned" else end.error,
+    ),
+    StepEffect(
+        "forge",
+        forge.ForgeCalled,
+        (forge.ForgeReplied,),
+        writes=lambda called: None if called.action == "read_feedback" else (),
+        aim=lambda called: (called.action, called.arguments),
         output=lambda end: json.dumps(end.value) if end.status == "returned" else end.error,
     ),
     EffectKind(

@@ -60,6 +60,10 @@ class ProgramLoaded(Event):
     """Whether an agent step has no model of its own, and so uses the run's."""
     plan: tuple[PlannedStep, ...] = ()
     """The top-level steps, so that a view can show what is to come."""
+    forge: Literal["", "talks", "pushes"] = ""
+    """Whether a step deals with the forge, and whether one opens a pull request."""
+    repeats: bool = False
+    """Whether a step is marked `again`, so that a resume has work to do even after a success."""
 
 
 @stored_as("project.detected")

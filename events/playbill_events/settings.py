@@ -97,6 +97,8 @@ class Settings:
     """Those that the run relies on. Each has a keyed digest, or `unset`, `secret` or `key`."""
     no_forge: bool = False
     """Whether every push and every call to a forge is refused, as in a try that only measures."""
+    foreign: bool = False
+    """The workspace may hold a pull request's files, so nothing makes it trusted."""
 
 
 @frozen

@@ -4,11 +4,14 @@ from attrs import Factory, define
 
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
+from playbill_events.forge import ForgeReplied
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import ProgramFinished
 from playbill_events.tries import TryKept
 
-ACCOUNT_EVENTS = frozenset({ProgramLoaded, AgentPrompted, AgentFinished, ProgramFinished, TryKept})
+ACCOUNT_EVENTS = frozenset(
+    {ProgramLoaded, AgentPrompted, AgentFinished, ProgramFinished, TryKept, ForgeReplied}
+)
 
 
 @define
@@ -37,6 +40,8 @@ class Account:
                     self.reports[self._closed :] = [text]
                 step = f"{record.actor}["
                 self._tries = {at: t for at, t in self._tries.items() if not at.startswith(step)}
+            case ForgeReplied("read_issue", "returned", issue) if issue:
+                self.task = f"{issue['title']}\n\n{issue['url']}"
             case AgentPrompted(text, spec) if not (spec.parent or spec.rules.read_only):
                 self._acting.add(record.actor)
                 self.task = self.task or ("" if self._has_program else text)

@@ -10,6 +10,7 @@ from playbill_events.behaviour import Change
 from playbill_events.codec import to_data
 from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
+from playbill_events.forge import ForgeReplied
 from playbill_events.landing import LandingHandedBack
 from playbill_events.messages import Usage
 from playbill_events.program import ProgramLoaded
@@ -32,6 +33,7 @@ from playbill_events.trials import TrialPlanned, TrialScored
 from playbill_projections.account import ACCOUNT_EVENTS, Account
 from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
+from playbill_projections.forge import FORGE_FOLDED, ForgeState
 from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
 from playbill_projections.setup import SETUP_EVENTS, Setup
 from playbill_projections.titles import asked_of, title_of
@@ -103,6 +105,7 @@ class RunState:
     account: Account = Factory(Account)
     landing: Landing = Factory(Landing)
     setup: Setup = Factory(Setup)
+    forge: ForgeState = Factory(ForgeState)
     trial: TrialPlanned | None = None
     score: TrialScored | None = None
     """A try's, unless it has gone on since."""
@@ -136,6 +139,8 @@ class RunState:
             self.landing.evolve(record)
         if type(record.event) in SETUP_EVENTS:
             self.setup.evolve(record)
+        if type(record.event) in FORGE_FOLDED:
+            self.forge.evolve(record)
         self.seq, self.hash = record.seq, record.hash
         # An erasure is none of the run's time, and must not put off a timer that is due.
         if type(record.event) is not TextErased:
@@ -240,6 +245,10 @@ class RunState:
     def _on_prompt(self, record: Record, event: AgentPrompted) -> None:
         if not (self.program or self._asked):
             self._asked = title_of(event.text)
+
+    def _on_read_issue(self, record: Record, event: ForgeReplied) -> None:
+        if event.action == "read_issue" and event.value:
+            self._asked = title_of(event.value["title"])
 
     def _pause(self, record: Record) -> None:
         self.updated = record.time
@@ -356,6 +365,7 @@ def summarise(run: RunState) -> dict[str, Json]:
         "wakes_at": run.wakes_at,
         "failure": to_data(run.failure),
         "landing": landing_data(run.landing),
+        "pull_request": run.forge.pull_url or None,
     }
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from attrs import Factory, define
 
 from playbill_events.agent import AgentPrompted, AgentSignalled, TurnFinished
-from playbill_events.base import Json, Record
+from playbill_events.base import HOST, Json, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.program import (
     FOLLOW_UP,
@@ -142,7 +142,7 @@ class StepTree:
                 owner.status = "waiting"
             case RequestAnswered() | RequestClosed() if owner := self.step_of(record.actor):
                 owner.status = "running" if owner.status == "waiting" else owner.status
-            case _ if kind := STEP_INTENTS.get(type(event)):
+            case _ if record.actor != HOST and (kind := STEP_INTENTS.get(type(event))):
                 self._at(record.actor).activity = kind.aim(event)[0]
 
     @property

@@ -14,6 +14,7 @@ from playbill_events.agent import ModelReplied
 from playbill_events.base import Record
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import FilesBased, FilesChanged, FilesNoted
+from playbill_events.forge import ForgeCalled
 from playbill_events.landing import LandingChecked, LandingFinished, LandingStarted
 from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
 from playbill_events.run import RunResumed
@@ -101,6 +102,8 @@ class Testimony:
                 self._ended[record.seq] = began[0], trial
             case LandingStarted():
                 self._landing, self.folder = (record.seq, event.commit), event.folder
+            case ForgeCalled("pull_request", {"commit": str(commit)}):
+                self._landing = record.seq, commit
             case LandingChecked(purpose="check"):
                 doubt = self._misplaced(CommandStarted(event.command, dir=event.dir))
                 if event.altered:

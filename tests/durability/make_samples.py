@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.durability.recording import ROOT, keep, make_cli
 from tests.support.cli import tool
 from tests.support.folders import git, repository, write
+from tests.support.gitea import CHECK, FILES, Hosted
 
 
 def run(cli, turns, *options, code=0):
@@ -86,6 +87,23 @@ def trial(cli):
     cli.start("worker", "--machine", "laptop").stdout.readline()
     cli("eval", "sample", "--batch", "again")
     cli.close()
+
+
+def forge(cli):
+    hosted = Hosted(cli.workspace, FILES)
+    cli.env |= hosted.env
+    steps = [
+        f'{{ forge = "read_issue", with.number = {hosted.issue("The rate is wrong")} }}',
+        '{ gate = "Go?", required = true }',
+        f'{{ run = "echo RATE = 2 > price.py", until = "{CHECK}" }}',
+        '{ forge = "pull_request", again = true }',
+    ]
+    path = write(ROOT, {"forge.toml": f"step = [{', '.join(steps)}]"}) / "forge.toml"
+    cli("run", path, "--run-id", "sample", code=3)
+    hosted.say(1, "yes")
+    cli("resume", "sample")
+    cli("resume", "sample")
+    cli("land", "sample", "--pr")
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "best_of": ((int,), "a whole number"),
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
+    "forge_url": ((str,), 'a URL such as "https://git.example.com"'),
     "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
 }
 
@@ -59,6 +60,7 @@ class Preferences:
     fallbacks: tuple[str, ...] | None = None
     effort: str = ""
     notify: tuple[str, ...] = field(default=(), repr=False)
+    forge_url: str = ""
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -84,6 +86,7 @@ def read_preferences(path: Path) -> Preferences:
         fallbacks=None if fallback is None else tuple(fallback),
         effort=read_effort(data.get("effort"), str(path)),
         notify=(notify,) if isinstance(notify, str) else tuple(notify),
+        forge_url=data.get("forge_url", "").strip(),
     )
 
 

@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import trio
 from attrs import evolve
@@ -33,6 +34,9 @@ from playbill_events.run import (
     RunOutcome,
 )
 
+if TYPE_CHECKING:
+    from playbill_actors.host.thread import Thread
+
 FAREWELL = 10.0
 """Seconds that frontends get to read the last events."""
 
@@ -60,6 +64,7 @@ class Host:
         self._intake = Intake(held_run, self._broker, self.stop, frontends, watchers)
         self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._working = trio.CancelScope()
+        self._thread: Thread | None = None
 
     def stop(self, ending: RunFinished) -> None:
         """End the run with this, unless it is ending already."""
@@ -129,6 +134,8 @@ class Host:
         await self._files.arrive()
         if held_run.first_seq > 1:
             await catch_up(context, held_run)
+        if context.run.forge.in_use or context.run.forge.unsettled:
+            await self._join_thread(context, nursery)
         dispatcher = Dispatcher(context, self._folds, triggers)
         await self._intake.start(
             dispatcher, nursery, partial(rest_until, self._folds, context, tools)
@@ -141,6 +148,14 @@ class Host:
         await triggers.settle()
         self.stop(ending)
 
+    async def _join_thread(self, context: RunContext, nursery: trio.Nursery) -> None:
+        from playbill_actors.forge.errand import Sender
+        from playbill_actors.host.thread import Thread
+
+        self._thread = Thread(Sender.of(context), self._broker)
+        await self._thread.catch_up()
+        nursery.start_soon(self._thread.attend)
+
     async def _finish(self) -> None:
         held_run, ending, requeued = self._held, self._intake.ending, self._intake.requeued
         assert ending
@@ -149,6 +164,8 @@ class Host:
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
         await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
+        if self._thread:
+            await self._thread.post([] if requeued else [*self._journal.run.pending])
         self._journal.append(HOST, requeued or ending)
         sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):

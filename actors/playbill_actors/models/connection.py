@@ -43,7 +43,7 @@ class Connection:
         self._proxy = ""
         """For messages; it shows no password."""
         try:
-            variable, proxy = _proxy(url, context.environ)
+            variable, proxy = proxy_for(url, context.environ)
             self._transport = transport_for(url, proxy, context.environ)
             if proxy:
                 self._proxy = f"proxy {origin(proxy)} ({variable})"
@@ -280,7 +280,7 @@ def transport_for(
     return httpx2.AsyncHTTPTransport(tls, limits=limits, proxy=proxy)
 
 
-def _proxy(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
+def proxy_for(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
     """The variable that names the proxy for `url`, and the proxy, if there is one."""
 
     def first_set(*names: str) -> str:

@@ -17,6 +17,7 @@ from playbill_actors.processes.no_forge import without_forge
 from playbill_actors.processes.withheld import withheld_variables
 from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.secrets.names import FORGE_TOKENS
 
 GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""
@@ -50,7 +51,8 @@ class CommandResult:
 
 def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str, str]:
     """The run's environment without the model's keys and ours, which `extras` may put back."""
-    withheld = withheld_variables()
+    withheld, forge = withheld_variables(), context.run.forge
+    withheld.update(FORGE_TOKENS if forge.in_use or forge.unsettled else ())
     environ = {
         name: value
         for name, value in context.environ.items()

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 from attrs import asdict, evolve
 
 from playbill_actors.config.reading import read_text
-from playbill_actors.programs.find import ProgramFinder
+from playbill_actors.programs.find import ProgramFinder, is_built_in
 from playbill_actors.programs.language import inputs, keys
 from playbill_actors.programs.language.check import check
 from playbill_actors.programs.language.keys import FilePlace
@@ -83,7 +84,16 @@ def read_program(
         converses=any(step.converse for each in programs for step in every_step(each.steps)),
         needs_model=_open(top.options.model) and any(map(_needs_model, programs)),
         plan=tuple(PlannedStep(step.id, step.kind, step.title) for step in top.steps),
+        forge=_forge_use(programs),
+        repeats=any(step.again for step in top.steps),
     )
+
+
+def _forge_use(programs: Sequence[Program]) -> Literal["", "talks", "pushes"]:
+    """`review` mostly has no forge. Where it has, that is its first step, and counts from there."""
+    counted = (p for p in programs if not (p.name == "review" and is_built_in(p.file)))
+    actions = {step.body for p in counted for step in every_step(p.steps) if step.kind == "forge"}
+    return "pushes" if "pull_request" in actions else "talks" if actions else ""
 
 
 def _needs_model(program: Program) -> bool:

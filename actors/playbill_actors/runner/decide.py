@@ -23,7 +23,7 @@ from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted, InputTaken
-from playbill_events.base import Json, Record
+from playbill_events.base import HOST, Json, Record
 from playbill_events.requests import RequestOpened
 from playbill_events.run import ProgramFinished
 from playbill_events.tries import TryKept
@@ -59,7 +59,7 @@ def decides(state: ProgramState, record: Record) -> bool:
         return state.node_at(record.actor) is not None
     if isinstance(event, events.CommandStarted):
         return event.purpose != "setup"
-    return type(event) in _DECISIONS
+    return type(event) in _DECISIONS and not (record.actor == HOST and type(event) in WORK)
 
 
 def decide(state: ProgramState) -> Intent | None:

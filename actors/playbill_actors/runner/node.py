@@ -308,6 +308,22 @@ class Tree:
                 self.drop(child)
                 node.cursor = first + 1
 
+    def repeat(self) -> bool:
+        """After a success, go back to the first step that is marked `again`, if there is one."""
+        root = self.root
+        place = next((at for at, step in enumerate(root.steps) if step.again), None)
+        if place is None or root.outcome is None or root.outcome.status in BAD:
+            return False
+        paths = [step.id for step in root.steps[place:]]
+        if paths[0] not in root.children:
+            return False
+        for path in paths:
+            if child := root.children.get(path):
+                self.drop(child)
+        root.cursor, root.outcome, root.trouble = place, None, None
+        self.refill(root)
+        return True
+
     def doubt_gates(self, node: Node) -> None:
         """Have each required gate look again, if the step right after it is still to be done."""
         for child in list(node.active.values()):

@@ -166,6 +166,7 @@ class ProgramState:
         self._configure(record, event)
         self.secrecy.forget()
         if self.finished:
+            self._repeat()
             self._revive()
             self.reports = [] if any(each.error for each in self.reports) else self.reports
         self.finished = False
@@ -176,6 +177,10 @@ class ProgramState:
             stack += node.active.values()
         if event.merged_onto:
             self._take_again()
+
+    def _repeat(self) -> None:
+        if self.tree.repeat():
+            self.reports = []
 
     def _take_again(self) -> None:
         """The files have been merged with another commit, so no verdict on them stands."""
@@ -349,6 +354,8 @@ class ProgramState:
         if event.status not in BAD:
             self._guards.pop(node.path, None)
         self.tree.end(node, cause)
+        if node.path.startswith(events.FOLLOW_UP):
+            self._repeat()
 
     def _isolate(self, node: Node, event: events.StepIsolated) -> None:
         node.folder = event.folder

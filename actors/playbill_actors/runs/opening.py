@@ -37,6 +37,7 @@ from playbill_events.settings import Settings
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
+from playbill_projections.run_state import BRANCHES
 
 if TYPE_CHECKING:
     from playbill_actors.workspace.restore import How
@@ -110,7 +111,7 @@ class RunOpener:
     def _start(self, program: str | AgentPrompted, resolver: SettingsResolver) -> Opening:
         options = self.options
         workspace = existing_folder(Path(options.install_dir or "."))
-        settings = resolver.fresh(workspace)
+        settings = resolver.fresh(workspace, program)
         work = program if isinstance(program, AgentPrompted) else self._load(program, settings)
         loaded = work if isinstance(work, ProgramLoaded) else None
         settings = with_until(settings, options, loaded, resolver.notes)
@@ -121,7 +122,8 @@ class RunOpener:
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             resolver.notes.append(RunNoted(text, "warning"))
         settings, info = self._ready(settings, loaded), self._claim_name(workspace)
-        if options.worktree:
+        apart = options.worktree or _lacks_branch(loaded, workspace, info.id)
+        if apart:
             from playbill_actors.workspace.worktrees import open_worktree
 
             worktree, notes = open_worktree(workspace, info.id, self.home)
@@ -141,7 +143,7 @@ class RunOpener:
             VERSION,
             user_name(),
             tags,
-            options.worktree,
+            apart,
         )
         events: list[tuple[str, Event]] = [(HOST, started)]
         events += [(HOST, note) for note in resolver.notes]
@@ -193,6 +195,7 @@ class RunOpener:
         run = self._fold(info, info.head).run
         converses = self.presence.listening and folds.loaded and folds.loaded.converses
         wanted = options.message or options.restore or program or run.inputs or converses
+        wanted = wanted or (folds.loaded and folds.loaded.repeats)
         wanted = wanted or options.until not in (None, run.settings.until)
         if run.status == "success" and not wanted and not self.store.inbox(info.uid):
             return Opening(info, False)
@@ -338,6 +341,20 @@ def _standing_prompt(options: ProgramInput, loaded: ProgramLoaded | None) -> lis
         way = "give --set message=TEXT in place of -m"
     text = f"The old prompt still stands, and -m is added to it. To replace it, {way}."
     return [RunNoted(text, "warning")]
+
+
+def _lacks_branch(loaded: ProgramLoaded | None, workspace: Path, run_id: str) -> bool:
+    """Whether the program opens a pull request, and the workspace is not on the run's branch."""
+    if not (loaded and loaded.forge == "pushes"):
+        return False
+    from playbill_actors.workspace.git import Repository
+
+    if (repository := Repository.around(workspace)) is None or repository.head() is None:
+        raise UsageError(
+            f"{loaded.name} opens a pull request, so it needs a clone of the repository, and "
+            f"{workspace} is none. Name one with -C."
+        )
+    return repository.branch() != BRANCHES + run_id
 
 
 def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:

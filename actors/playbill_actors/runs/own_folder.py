@@ -39,6 +39,7 @@ class Arrival:
         if self.origin and self.folder.is_relative_to(home.worktrees):
             project = read_project(home, Path(self.origin))
             rules, trusted = settings.rules + Rules(project.allow), project.trusted
+            trusted = trusted and not settings.foreign
             return evolve(settings, rules=rules, trusted=settings.trusted or trusted)
         if run.queued and run.queued.branch_from and home.data.resolve() not in self.folder.parents:
             allowed = tuple(rule for rule in settings.rules.allow if rule != OWN_FILES)

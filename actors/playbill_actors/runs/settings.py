@@ -22,6 +22,10 @@ from playbill_events.settings import Binding, Budget, Rules, Settings
 MAX_PATIENCE = 366 * 86_400
 
 _SHIPPED = (".playbill/programs", ".playbill/agents", ".mcp.json")
+_FOREIGN = RunNoted(
+    "To review a pull request, the workspace's settings, programs and servers are not used.",
+    "warning",
+)
 
 
 def existing_folder(folder: Path) -> Path:
@@ -75,13 +79,20 @@ class SettingsResolver:
         self._model_source = ""
         self.notes: list[RunNoted] = []
 
-    def fresh(self, workspace: Path) -> Settings:
-        """From the settings files and the options."""
+    def fresh(self, workspace: Path, program: object = None, *, foreign: bool = False) -> Settings:
+        """From the settings files and the options, for a new run of the `program` so named."""
         project = read_project(self._home, workspace)
         trusted = self._options.trust or project.trusted
-        settings = Settings(str(workspace), rules=Rules(allow=project.allow), trusted=trusted)
+        # The pull request may be checked out here, with settings and programs of its own.
+        if foreign := foreign or (program == "review" and bool(self._options.values.get("pr"))):
+            self.notes += [_FOREIGN] * trusted
+        trusted, rules = trusted and not foreign, Rules(allow=project.allow)
+        settings = Settings(str(workspace), rules=rules, trusted=trusted, foreign=foreign)
         users = read_preferences(self._home.config / "settings.toml")
-        for preferences in (users, self._workspace_preferences(workspace, trusted)):
+        own = (
+            Preferences(users.path) if foreign else self._workspace_preferences(workspace, trusted)
+        )
+        for preferences in (users, own):
             settings = evolve(
                 settings,
                 binding=rebind(settings.binding, preferences.binding),
@@ -113,7 +124,7 @@ class SettingsResolver:
             # A fork's folder has no files yet, so it takes the limits of the one that it copies.
             limited = self._limited(moved, str(workspace), logged.workspace, logged.origin)
             return self._ordered(limited)
-        local = self.fresh(workspace)
+        local = self.fresh(workspace, foreign=logged.foreign)
         binding = Binding(logged.binding.model, None, logged.binding.context_window)
         if (binding.model or "").startswith("script/") and local.binding.model:
             binding = Binding()
@@ -135,6 +146,9 @@ class SettingsResolver:
         if path.parent == self._home.config:
             return Preferences(path)
         found = read_preferences(path)
+        if found.forge_url:
+            text = f"forge_url in {SETTINGS_FILE} is ignored: only your own settings name a forge."
+            self.notes.append(RunNoted(text, "warning"))
         if trusted:
             return found
         unused = [name for name in _SHIPPED if (workspace / name).exists()]
@@ -175,7 +189,7 @@ class SettingsResolver:
             sandbox=settings.sandbox or options.sandbox,
             network=settings.network or options.network,
             no_forge=settings.no_forge or options.no_forge,
-            trusted=settings.trusted or options.trust,
+            trusted=(settings.trusted or options.trust) and not settings.foreign,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
             flags={**settings.flags, **options.flags},
             when_asked=options.when_asked or settings.when_asked,

@@ -26,6 +26,10 @@ _IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
 _joined = lru_cache(maxsize=1024)(Path)
 
 
+def copies_of(home: Home, uid: str) -> Path:
+    return home.data.resolve() / "copies" / sha256(uid.encode()).hexdigest()[:12]
+
+
 class Keys(Protocol):
     """Where model calls get their credentials. `credentials.keys.RunKeys` is the real one."""
 
@@ -105,8 +109,7 @@ class RunContext:
     @property
     def copies(self) -> Path:
         """Where the run's isolated items have their working copies."""
-        run = sha256(self.run.uid.encode()).hexdigest()[:12]
-        return self.home.data.resolve() / "copies" / run
+        return copies_of(self.home, self.run.uid)
 
     def folder(self, logged: str) -> Path:
         """A step's folder. A copy is this run's own in this home, wherever the log was written."""

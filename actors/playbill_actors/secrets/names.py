@@ -10,6 +10,8 @@ MIN_DECLARED_LENGTH = 4
 NOTIFY = "PLAYBILL_NOTIFY"
 """The variable that holds the URLs for notices, with whitespace between them. Each is a secret."""
 
+FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITEA_TOKEN")
+
 _SURE = (
     r"(?:(?:API|ACCESS|SECRET|PRIVATE)[_-]?KEY|_KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?"
     r"|AUTHORIZATION)$"

@@ -53,13 +53,7 @@ def leave_branch(
     if repository is None or repository.branch() != branch:
         return f"The {kind} {folder} is no longer on {branch}, so nothing was committed.", []
     try:
-        withheld = {repository.prefix + path for path in ledger.withheld()}
-        paths, left = uncommitted(folder, secrets, withheld, run)
-        parent = "HEAD^" if (paths or not draft) and _is_draft(repository, ledger) else "HEAD"
-        _stage(repository, paths, left, run)
-        _unstage_setup(repository, run, ledger)
-        made = _commit(folder, message or commit_message(run), parent)
-        recorded = CommitRecorder(repository, journal, ledger, secrets).look(draft=draft and made)
+        made, left, recorded = commit_files(repository, secrets, journal, ledger, draft, message)
     except (PlaybillError, OSError) as error:
         return f"The changes are in {folder}, but could not be committed. {error}", []
     start = run.base.revision if run.base else None
@@ -77,6 +71,25 @@ def leave_branch(
             f"another repository: {some_names([*map(logged_name, left)])}."
         )
     return note, recorded
+
+
+def commit_files(
+    repository: Repository,
+    secrets: Secrets,
+    journal: Journal,
+    ledger: FileLedger,
+    draft: bool = False,
+    message: str = "",
+) -> tuple[bool, list[str], list[CommitsRecorded]]:
+    """Returns whether it took a commit, the files that were left out, and what to log."""
+    run, withheld = journal.run, {repository.prefix + path for path in ledger.withheld()}
+    paths, left = uncommitted(repository.top, secrets, withheld, run)
+    parent = "HEAD^" if (paths or not draft) and _is_draft(repository, ledger) else "HEAD"
+    _stage(repository, paths, left, run)
+    _unstage_setup(repository, run, ledger)
+    made = _commit(repository.top, message or commit_message(run), parent)
+    recorded = CommitRecorder(repository, journal, ledger, secrets).look(draft=draft and made)
+    return made, left, recorded
 
 
 def uncommitted(

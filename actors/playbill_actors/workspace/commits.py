@@ -21,6 +21,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_projections.changes import Load
 
 MAX_OBJECTS = 10_000
+AT_ONCE = 200
 
 
 class _Withheld(Exception):
@@ -56,18 +57,36 @@ class CommitRecorder:
         except GitError as error:
             return [CommitsRecorded(branch, tip, withheld=f"git said: {error.cause}", draft=draft)]
 
-    def _objects(self, tip: str, known: Iterable[str | None]) -> tuple[GitObject, ...]:
-        top = self._repository.top
+    def leak(self, tip: str, known: Iterable[str]) -> str:
+        """Why the commits that `known` lack must not be shown to others, if they must not."""
+        rows = self._rows(self._listing(tip, known))
+        for at in range(0, len(rows), AT_ONCE):
+            some = [row for row in rows[at : at + AT_ONCE] if int(row[2]) <= MAX_FILE]
+            contents = self._repository.contents(digest for _, digest, _, _ in some)
+            try:
+                for kind, digest, _, path in some:
+                    self._check(kind, digest, path, contents.get(digest, b""))
+            except _Withheld as why:
+                return str(why)
+        return ""
+
+    def _listing(self, tip: str, known: Iterable[str | None]) -> bytes:
         # Those from a log may be anything, and git takes options here too.
         asked = "".join(f"^{each}\n" for each in known if each and each.isalnum()) + f"{tip}\n"
-        listing = git(
-            top, "rev-list", "--objects", "--ignore-missing", "--stdin", stdin=asked.encode()
-        )
+        listed = ("rev-list", "--objects", "--ignore-missing", "--stdin")
+        return git(self._repository.top, *listed, stdin=asked.encode())
+
+    def _rows(self, listing: bytes) -> list[list[str]]:
+        """Each object's kind, id, size and path."""
+        shape = "--batch-check=%(objecttype) %(objectname) %(objectsize) %(rest)"
+        lines = os.fsdecode(git(self._repository.top, "cat-file", shape, stdin=listing))
+        return [line.split(" ", 3) for line in lines.split("\n")[:-1]]
+
+    def _objects(self, tip: str, known: Iterable[str | None]) -> tuple[GitObject, ...]:
+        listing = self._listing(tip, known)
         if listing.count(b"\n") > MAX_OBJECTS:
             raise _Withheld(f"they have over {MAX_OBJECTS:,} files and folders")
-        shape = "--batch-check=%(objecttype) %(objectname) %(objectsize) %(rest)"
-        lines = os.fsdecode(git(top, "cat-file", shape, stdin=listing)).split("\n")[:-1]
-        rows = [line.split(" ", 3) for line in lines]
+        rows = self._rows(listing)
         sizes = [int(size) for _, _, size, _ in rows]
         if max(sizes, default=0) > MAX_FILE or sum(sizes) > MAX_TOTAL:
             limits = f"{MAX_FILE >> 20} MiB a file and {MAX_TOTAL >> 20} MiB in all"
@@ -99,15 +118,20 @@ class CommitRecorder:
             raise _Withheld(f"{logged_name(path)} in them may hold a secret")
 
 
+def ledger_of(store: Store, info: RunInfo) -> FileLedger:
+    ledger = FileLedger()
+    for record in store.records(info):
+        ledger.evolve(record)
+    return ledger
+
+
 def put_commits(store: Store, info: RunInfo, folder: Path) -> str | None:
     """Write a run's commits into the repository at `folder` from the log alone; no ref moves.
 
     Returns the last, or None if the run made none. Raises UsageError if the log lacks them, or the
     repository lacks what they build on.
     """
-    ledger = FileLedger()
-    for record in store.records(info):
-        ledger.evolve(record)
+    ledger = ledger_of(store, info)
     if not ledger.commits:
         return None
     if (last := ledger.commits[-1]).withheld:

@@ -21,10 +21,16 @@ from playbill_projections.text import one_line
 @click.argument("runs", nargs=-1, metavar="[RUN]...")
 @click.option("--batch", metavar="NAME", help="Every run of this batch that has succeeded.")
 @click.option("--fix", is_flag=True, help="Have its agent mend a conflict or a failed check.")
+@click.option("--pr", is_flag=True, help="Push its branch and open a pull request instead.")
 @click.option("--json", "as_json", is_flag=True, help="Print an array, with an object a run.")
 @dir_option("The checkout to land in.", exists=True, file_okay=False)
 def command(
-    runs: tuple[str, ...], batch: str | None, fix: bool, as_json: bool, folder: Path | None
+    runs: tuple[str, ...],
+    batch: str | None,
+    fix: bool,
+    pr: bool,
+    as_json: bool,
+    folder: Path | None,
 ) -> int:
     """Put each RUN on the current branch as one commit, and remove its worktree and branch.
 
@@ -36,8 +42,13 @@ def command(
     Examples:
       playbill land last
       playbill land --batch night --fix
+      playbill land last --pr
     """
-    if fix:
+    if fix and pr:
+        raise UsageError("--fix mends a landing on your own branch, so it cannot go with --pr.")
+    if pr:
+        from playbill_hosts.landing.proposing import propose as land
+    elif fix:
         from playbill_hosts.landing.fixing import land_and_fix as land
     else:
         from playbill_hosts.landing.lander import land

@@ -1,8 +1,9 @@
 """`playbill submit`."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from attrs import evolve
@@ -26,15 +27,18 @@ from playbill_hosts.fleet.sources import Source, read_sources, source_of
 from playbill_hosts.fleet.submitting import Plan, handover_of, plan, resubmit, run_ids, submit
 from playbill_projections.text import count, printable
 
+if TYPE_CHECKING:
+    from playbill_hosts.fleet.labels import Round
+
 _NOT_ON_A_FLEET = {
     "answers": "Answers may be secrets, so they are not queued. Give --answers to the worker.",
     "notify": "A notice's URL is a secret, so it is not queued. Give --notify to the worker.",
 }
 _ONLY_NEW = (
-    *("program", "repo", "each", "tasks", "batch", "batch_cost"),
+    *("program", "repo", "each", "tasks", "label", "batch", "batch_cost"),
     *("cron", "folder", "run_id", "values", "tags"),
 )
-_BATCHES = {"each", "tasks", "cron", "batch", "batch_cost"}
+_BATCHES = {"each", "tasks", "label", "cron", "batch", "batch_cost"}
 
 
 @click.command("submit")
@@ -52,6 +56,7 @@ _BATCHES = {"each", "tasks", "cron", "batch", "batch_cost"}
     metavar="FILE",
     help="A run for each line: a folder or a git URL. - is stdin.",
 )
+@click.option("--label", metavar="NAME", help="A run for each open issue with this label, once.")
 @click.option("--batch", metavar="NAME", help="Name the batch, or the schedule.")
 @batch_cost_option
 @click.option("--priority", type=click.IntRange(-1000, 1000), help="Higher goes first; default 0.")
@@ -66,6 +71,7 @@ def command(**options: Any) -> int:
     \b
     Examples:
       playbill submit --tasks backlog.md --batch night --until "pytest -q" --batch-cost 20
+      playbill submit issue --label playbill --cron '*/5 * * * *'
       playbill submit fix-tests -C some/repo --yes
       playbill submit migrate.toml --each repos.txt --batch spring --wait
       playbill submit audit --repo https://example.com/shop.git --cron '0 2 * * *'
@@ -78,6 +84,9 @@ def command(**options: Any) -> int:
             ids = _again(queue, run_options, options)
         elif options["cron"] is not None:
             return _schedule(queue, run_options, options)
+        elif options["label"] is not None:
+            if not (ids := _labelled(queue, run_options, options)):
+                return 0
         else:
             ids = _now(queue, run_options, options)
         print("\n".join(ids), flush=True)
@@ -95,7 +104,11 @@ def _check_together(options: dict[str, Any]) -> None:
     given |= {"batch_cost"} if options["batch_cost"] is not None else set()
     for name in () if home().is_local else given & _NOT_ON_A_FLEET.keys():
         raise UsageError(_NOT_ON_A_FLEET[name])
-    if "worktree" in given and "tasks" not in given:
+    if "label" in given and not options["label"].strip():
+        raise UsageError("--label takes the name of a label.")
+    if "label" in given and given & {"tasks", "each"}:
+        raise UsageError("--label finds its tasks in one repository. Leave out --tasks and --each.")
+    if "worktree" in given and not given & {"tasks", "label"}:
         raise UsageError("To give a queued run a worktree and a branch, list its task in --tasks.")
     if "tasks" in given and given & {"each", "message", "message_file", "cron"}:
         raise UsageError(
@@ -126,6 +139,11 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
     else:
         sources = [source_of(options["repo"] or str(options["folder"] or "."), Path())]
     program = options["program"] or identity().program or "task"
+    if options["label"]:
+        if "issue" in run_options.values:
+            raise UsageError("--label gives each run its issue. Leave out --set issue.")
+        program = options["program"] or "issue"
+        run_options = evolve(run_options, values={**run_options.values, "issue": 1})
     run_options = with_default_model(run_options)
 
     def plan_for(source: Source) -> Plan:
@@ -135,7 +153,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
             where = f"For {source.workspace}: " * (source is not sources[0])
             raise UsageError(f"{where}{error}") from None
         queued = evolve(made.queued, batch_cost=options["batch_cost"], detached=options["detach"])
-        return evolve(made, queued=queued)
+        return evolve(made, queued=queued, label=(options["label"] or "").strip())
 
     if options["tasks"]:
         from playbill_hosts.fleet.tasks import read_tasks, task_plans
@@ -191,6 +209,21 @@ def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> li
     return ids
 
 
+def _round(queue: Queue, plan: Plan, run_options: ProgramInput) -> "Round":
+    from playbill_hosts.fleet.labels import Round
+
+    return Round(queue, home(), plan, handover_of(run_options), os.environ, _say_warning)
+
+
+def _labelled(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
+    """Its runs may join a batch of earlier ones, so that one cap holds for them all."""
+    [plan], batch = _plans(run_options, options), _batch_name(options)
+    ids = _round(queue, plan, run_options).go(batch)
+    said = f"Queued {count(len(ids), 'run')}" if ids else "Nothing is new"
+    click.echo(printable(f"{said} for the label {plan.label}."), err=True)
+    return ids
+
+
 def _again(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
     for info in runs:
@@ -204,9 +237,12 @@ def _schedule(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) 
 
     first = first_tick(datetime.now(UTC), "UTC", options["cron"], None, None)
     name, plans = _batch_name(options), _plans(run_options, options)
+    if plans[0].label:
+        _round(queue, plans[0], run_options).check()
+    what = "a run for each new issue" if plans[0].label else count(len(plans), "run")
     schedule(queue.store, home(), name, options["cron"], plans, handover_of(run_options))
     print(
-        f"Scheduled {name}: {count(len(plans), 'run')}, first at {first:%Y-%m-%d %H:%M} UTC. "
+        f"Scheduled {name}: {what}, first at {first:%Y-%m-%d %H:%M} UTC. "
         f"`{identity().name} fleet {name} --cancel` ends it."
     )
     return 0

@@ -76,7 +76,7 @@ def command(
 def _verify_commit(
     revision: str, name: str | None, pinned: list[PublicKey], as_json: bool, folder: Path
 ) -> int:
-    from playbill_hosts.attesting.judging import judge
+    from playbill_actors.attesting.judging import judge
 
     judged = judge(folder, revision, None if name is None else Path(name), pinned, our_key())
     if as_json:

@@ -108,8 +108,8 @@ def write(
 def _attestation(
     history: History, home: Home, folder: Path | None, say: Callable[[str], object]
 ) -> str:
-    from playbill_hosts.attesting.judging import check_lines
-    from playbill_hosts.attesting.making import attest
+    from playbill_actors.attesting.judging import check_lines
+    from playbill_actors.attesting.making import attest
 
     made = attest(history, home, folder)
     if not made.predicate.passed:

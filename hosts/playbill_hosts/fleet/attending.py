@@ -37,6 +37,7 @@ from playbill_hosts.background.desk import Desk
 from playbill_hosts.background.handover import Handover
 from playbill_hosts.fleet import workspaces
 from playbill_hosts.fleet.queue import TRIES, Queue
+from playbill_hosts.fleet.threads import ThreadWatch
 from playbill_hosts.notices.outbox import Outbox
 from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
@@ -65,6 +66,10 @@ class Attendant:
     @cached_property
     def outbox(self) -> Outbox:
         return Outbox(self.queue.store, self.home, self._environ_of, self.say)
+
+    @cached_property
+    def threads(self) -> ThreadWatch:
+        return ThreadWatch(self.queue.store, self.home, self._environ_of, self.say)
 
     def _environ_of(self, uid: str) -> Mapping[str, str]:
         return with_urls(self.desk.offers(uid)[0].environ if self.desk else os.environ, self.notify)

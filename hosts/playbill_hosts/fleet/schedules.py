@@ -1,7 +1,8 @@
 """Recurring batches. They keep time as timers do, and each occurrence is queued once."""
 
 import json
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
@@ -55,11 +56,23 @@ def due_now(schedules: Sequence[ScheduleStatus]) -> Iterator[tuple[str, int]]:
             yield each.name, int(due.timestamp())
 
 
-def fire(queue: Queue, home: Home, name: str, timestamp: int, handover: Handover) -> None:
+def fire(
+    queue: Queue,
+    home: Home,
+    name: str,
+    timestamp: int,
+    handover: Handover,
+    say: Callable[[str], object],
+) -> None:
     """Queue one occurrence. Its ids follow from the time, so a second try adds only the rest."""
     found = "SELECT plans FROM schedules WHERE name = ? AND since <= ?"
     for (text,) in queue.store.query(found, name, timestamp):
         plans = [from_data(data, Plan) for data in json.loads(text)]
+        if plans[0].label:
+            from playbill_hosts.fleet.labels import Round
+
+            Round(queue, home, plans[0], handover, handover.environ or os.environ, say).go(name)
+            return
         batch = f"{name}-{datetime.fromtimestamp(timestamp, UTC):%Y%m%d-%H%M%S}"
         for plan, run_id in zip(plans, run_ids(batch, len(plans)), strict=True):
             if not queue.store.is_taken(run_id):

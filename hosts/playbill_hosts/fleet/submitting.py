@@ -39,7 +39,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned
 from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.sources import Source, source_of
+from playbill_hosts.fleet.sources import Remote, Source, source_of
 from playbill_hosts.notices import ledger
 from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
@@ -61,6 +61,8 @@ class Plan:
     images: tuple[Image, ...]
     messages: tuple[InputReceived, ...] = ()
     trial: TrialPlanned | None = None
+    label: str = ""
+    """With one, the plan stands for a run for each issue that has this label."""
 
 
 def plan(program: str, options: ProgramInput, source: Source, priority: int, home: Home) -> Plan:
@@ -69,7 +71,7 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     if not folder.is_absolute():
         folder = home.data / "not cloned yet"
     resolver = SettingsResolver(options, home, os.environ)
-    settings = resolver.fresh(folder)
+    settings = resolver.fresh(folder, program)
     finder = ProgramFinder(folder, home, settings.trusted)
     loaded = load_program(program, finder, KINDS, options.values, options.message)
     settings = with_until(settings, options, loaded, resolver.notes)
@@ -80,10 +82,11 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         settings = with_variables(settings, loaded, os.environ, home)
     elif settings.binding.model:
         settings = resolver.with_model(settings, needed=False)
+    start = Remote.parse(source.remote).revision or "HEAD"
     made = Plan(
         evolve(settings, workspace=source.workspace),
         loaded,
-        RunQueued(source.remote, priority=priority),
+        RunQueued(source.remote, priority=priority, branch_from=start * (loaded.forge == "pushes")),
         user_name(),
         (*loaded.tags, *options.tags),
         tuple(resolver.notes),

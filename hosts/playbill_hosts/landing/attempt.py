@@ -10,6 +10,7 @@ from pathlib import Path
 
 from attrs import Factory, define
 
+from playbill_actors.attesting.notes import attach_note, is_about, note_on
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
@@ -18,7 +19,6 @@ from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError
 from playbill_events.files import disk_name, logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
-from playbill_hosts.attesting.notes import attach_note, is_about, note_on
 from playbill_hosts.landing.checking import Scratch, commands_of
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.discarding import only_there

@@ -24,7 +24,7 @@ from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.review import has_own_folder
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
 
-_UNFINISHED = {
+UNFINISHED = {
     "queued": "It is queued.",
     "running": "It has not finished.",
     "crashed": "It crashed. `playbill resume {}` goes on with it.",
@@ -57,7 +57,7 @@ def land(
         info = store.run(info.uid) or info
         info = evolve(info, summary=summary_of(store, info))
         if info.summary["status"] != "success":
-            yield lander.not_ready(info, _UNFINISHED[info.summary["status"]].format(info.id))
+            yield lander.not_ready(info, UNFINISHED[info.summary["status"]].format(info.id))
             continue
         if (key := info.workspace and info.summary["origin"]) not in places:
             places[key] = repository_for(info, folder, home)
@@ -118,7 +118,7 @@ def why_not(held: StoppedRun) -> str:
     if run.trial:
         return f"It is a try of an eval, and is never landed. `playbill diff {run.id}` prints it."
     if run.status != "success":
-        return _UNFINISHED[run.status].format(run.id)
+        return UNFINISHED[run.status].format(run.id)
     if run.landing.state == "discarded":
         return f"It was discarded. `playbill diff {run.id}` still prints its changes."
     if run.inputs:

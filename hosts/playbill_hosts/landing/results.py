@@ -10,7 +10,7 @@ from playbill_events.errors import RunHeld
 from playbill_projections.text import count
 
 Outcome: TypeAlias = Literal[
-    "landed", "discarded", "already", "unchanged", "skipped", "refused", "held"
+    "landed", "proposed", "discarded", "already", "unchanged", "skipped", "refused", "held"
 ]
 
 
@@ -27,6 +27,7 @@ class Result:
     """For a refusal that is logged, its kind."""
     paths: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    pull_request: str | None = None
 
     @property
     def is_fixable(self) -> bool:

@@ -52,7 +52,7 @@ def find_work(held: StoppedRun, checkout: Checkout, head: str, home: Home) -> Wo
     after = run.landing.finished_at if last_landing(held, repository, head) else 0
     if after and run.landing.state == "landed":
         return None
-    work = _in_log(repository, held.history, after, held.journal.store.blob)
+    work = in_log(repository, held.history, after, held.journal.store.blob)
     if tip := _logged_tip(held, repository):
         return Work(_base_of(repository, run, start_of(run, held.history), tip, head), tip)
     caveats = held.history.changes.unrecorded(after).caveats()
@@ -106,7 +106,7 @@ def _base_of(repository: Repository, run: RunState, start: str, tip: str, head: 
     return shared
 
 
-def _in_log(repository: Repository, history: History, after: int, load: Load) -> Work | None:
+def in_log(repository: Repository, history: History, after: int, load: Load) -> Work | None:
     """The run's own changes after an event. None if it made none."""
     base, top = history.changes.base, repository.top
     changes = [trail.net for trail in history.changes.trails(after) if trail.differs]

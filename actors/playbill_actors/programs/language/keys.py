@@ -198,6 +198,7 @@ STEP: Keys = {
     "title": Key(TEXT, "What views show in place of the id."),
     "when": Key(EXPRESSION, "Skip the step unless this is true."),
     "always": Key(FLAG, "Also do the step after a failure, which it can read as `failure`."),
+    "again": Key(FLAG, "A resume after a success goes on from this step of the top program."),
     "for_each": Key(
         either("an expression or a list", _FILLED, {"type": "array"}),
         "Do the step once for each item.",

@@ -98,6 +98,7 @@ class Step:
     title: str = ""
     when: str = ""
     always: bool = False
+    again: bool = False
     for_each: str | list[Json] | None = None
     parallel: int | str = 1
     keep_going: bool = False

@@ -237,6 +237,8 @@ class _StepReader:
         for key, needs in _NEEDS.items():
             if key in table and not any(need in table for need in needs):
                 raise place.error(f'"{key}" needs "' + '" or "'.join(needs) + '".')
+        if table.get("again") and depth > 1:
+            raise place.error('"again" is for a step outside any group. Give it to the group.')
         for variable in table.get("env", ()):
             if not re.fullmatch(r"[A-Za-z_]\w*", variable):
                 raise place.error(f'"env" has {variable!r}, which is no name for a variable.')

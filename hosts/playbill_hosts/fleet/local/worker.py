@@ -54,7 +54,7 @@ class LocalWorker:
         self._finished = False
 
     def work(self) -> None:
-        with self._attendant.outbox.working():
+        with self._attendant.outbox.working(), self._attendant.threads.working():
             try:
                 trio.run(self._work)
             finally:
@@ -124,7 +124,9 @@ class LocalWorker:
                 self._fired[name] = due
                 try:
                     handover = self._desk.offers(schedules.key_of(name))[0]
-                    schedules.fire(attendant.queue, attendant.home, name, due, handover)
+                    schedules.fire(
+                        attendant.queue, attendant.home, name, due, handover, attendant.say
+                    )
                 except PlaybillError as error:
                     attendant.say(f"The schedule {name} failed: {error}")
         return bool(listed)

@@ -10,7 +10,7 @@ from typing import Any
 from procrastinate import App, JobContext, RetryStrategy
 from procrastinate.worker import Worker
 
-from playbill_events.errors import StoreError
+from playbill_events.errors import PlaybillError, StoreError
 from playbill_events.run import HANDED_BACK
 from playbill_hosts.api.ending import wait_for_no_reader
 from playbill_hosts.background.handover import Handover
@@ -43,6 +43,7 @@ def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
         if presence := attendant.queue.store.acquire(name):
             stack.callback(presence.release)
         stack.enter_context(attendant.outbox.working())
+        stack.enter_context(attendant.threads.working())
         asyncio.run(_serve(attendant, queue.app, concurrency, drain))
 
 
@@ -56,7 +57,11 @@ def _register_tasks(attendant: Attendant, queue: Jobs) -> None:
 
     @app.task(name=FIRE, queue=UPKEEP, retry=retry)
     def fire(timestamp: int, name: str) -> None:
-        schedules.fire(queue, home, name, timestamp, Handover({}))
+        try:
+            schedules.fire(queue, home, name, timestamp, Handover({}), attendant.say)
+        except PlaybillError as error:
+            attendant.say(f"The schedule {name} failed: {error}")
+            raise
 
     @app.periodic(cron=upkeep.EVERY)
     @app.task(name=MEND, queue=UPKEEP, queueing_lock=MEND)

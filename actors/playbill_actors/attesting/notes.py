@@ -2,22 +2,30 @@
 
 import fcntl
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from playbill_actors.attesting.making import attest
+from playbill_actors.attesting.statement import Attestation
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.git import Repository, ask_git, git
 from playbill_events.errors import UsageError
 from playbill_events.evidence import StoredHistory
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.attesting.making import attest
-from playbill_hosts.attesting.statement import Attestation
 
 NOTES = "refs/notes/playbill"
 _NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 
 
-def attach_note(store: Store, info: RunInfo, home: Home, folder: Path, commit: str) -> Attestation:
+def attach_note(
+    store: Store,
+    info: RunInfo,
+    home: Home,
+    folder: Path,
+    commit: str,
+    environ: Mapping[str, str] = os.environ,
+) -> Attestation:
     """Attest the tree of a commit of the repository at `folder`, in its note under `NOTES`.
 
     It reads what is durable of the log, needs no lease, and is safe to repeat. `commit` is a full
@@ -25,7 +33,7 @@ def attach_note(store: Store, info: RunInfo, home: Home, folder: Path, commit: s
     """
     if (repository := Repository.around(folder.resolve())) is None or not repository.has(commit):
         raise UsageError(f"{folder} is in no git repository that has the commit {commit[:12]}.")
-    made = attest(StoredHistory(store, store.run(info.uid) or info), home, folder, commit)
+    made = attest(StoredHistory(store, store.run(info.uid) or info), home, folder, commit, environ)
     # Git moves a notes ref without looking at where it was, so one writer could undo another.
     lock = os.open(repository.object_folder, os.O_RDONLY)
     try:

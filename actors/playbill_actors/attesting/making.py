@@ -1,19 +1,12 @@
 """Makes a run's attestation, from its log and a repository that has its commits."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 
-from playbill_actors.config.home import Home
-from playbill_actors.workspace.git import Repository
-from playbill_events.codec import decode
-from playbill_events.errors import UsageError
-from playbill_events.evidence import History
-from playbill_events.files import disk_name
-from playbill_events.signing import PublicKey, signing_key
-from playbill_hosts.attesting.logged_tree import LoggedTree, content_of, entries_of, tree_of
-from playbill_hosts.attesting.statement import (
+from playbill_actors.attesting.logged_tree import LoggedTree, content_of, entries_of, tree_of
+from playbill_actors.attesting.statement import (
     Approval,
     Attestation,
     Checked,
@@ -21,12 +14,23 @@ from playbill_hosts.attesting.statement import (
     Predicate,
     Uncounted,
 )
+from playbill_actors.config.home import Home
+from playbill_actors.workspace.git import Repository
+from playbill_events.codec import decode
+from playbill_events.errors import UsageError
+from playbill_events.evidence import History
+from playbill_events.files import disk_name
+from playbill_events.signing import PublicKey, signing_key
 from playbill_projections.testimony import Testimony, Trial
 from playbill_projections.text import one_line
 
 
 def attest(
-    history: History, home: Home, folder: Path | None = None, commit: str = ""
+    history: History,
+    home: Home,
+    folder: Path | None = None,
+    commit: str = "",
+    environ: Mapping[str, str] = os.environ,
 ) -> Attestation:
     """Sign what the log shows of a commit's tree; with no commit, of the run's last files.
 
@@ -34,7 +38,7 @@ def attest(
     """
     if history.withheld:
         raise UsageError("This bundle was exported with --no-content, so it names no check.")
-    key, told = signing_key(home.data, os.environ), Testimony()
+    key, told = signing_key(home.data, environ), Testimony()
     for entry, _ in history.checked():
         told.evolve(decode(history.id, entry, history.blob))
     if (base := told.files.base) is None and not commit:

@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 from playbill import Binding, ProgramInput, run_program_sync
+from playbill_actors.attesting.judging import judge
+from playbill_actors.attesting.making import attest
+from playbill_actors.attesting.notes import NOTES, attach_note
 from playbill_events.evidence import StoredHistory
-from playbill_hosts.attesting.judging import judge
-from playbill_hosts.attesting.making import attest
-from playbill_hosts.attesting.notes import NOTES, attach_note
 from tests.support.cli import Cli, tool
 from tests.support.folders import git, write
 from tests.support.landing import Project, killing_git, shell

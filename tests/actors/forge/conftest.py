@@ -1,0 +1,1 @@
+from tests.support.gitea import hosted  # noqa: F401
