@@ -26,6 +26,7 @@ BENCHMARKS = {
     "history": ["bench_history"],
     "dashboard": ["bench_dashboard"],
     "frontends": ["bench_frontends"],
+    "web": ["bench_web"],
     "fleet": ["bench_fleet"],
     "night": ["bench_night"],
 }

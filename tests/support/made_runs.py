@@ -55,6 +55,19 @@ def store_run(store, events, name="made"):
     return info
 
 
+def short_run(number):
+    """A task. One in a hundred is of a batch, and two have failed."""
+    yield started(f"r{number}", "task")
+    yield (
+        program.PROGRAM,
+        program.ProgramLoaded("task", (), inputs={"message": f"Tâche {number}_x"}),
+    )
+    if number % 100 == 7:
+        yield HOST, run.RunQueued(batch="night")
+    failure = run.Failure(None, 1, "The disk is 100% full.") if number in (3, 150) else None
+    yield HOST, run.RunFinished(run.RunOutcome("failed" if failure else "success"), failure)
+
+
 def busy_run(length, seed=0, name="made"):
     """Three steps at a time whose agents stream, call tools, ask, fail and are sent input."""
     chance, ids = random.Random(seed), count(1)

@@ -5,6 +5,8 @@ import signal
 import socket
 import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
 from io import BytesIO
 
 import pytest
@@ -81,6 +83,8 @@ def test_only_the_token_with_a_known_host_and_origin_gets_in(cli):
     cli.write("mine.toml", RELEASE)
     for body in ({"program": "mine.toml"}, {"program": 1}, {"program": "task"}, [], {"dir": "/"}):
         assert served.http("POST", "/runs", json=body).status_code == 400
+    no_tries = {"program": "fix-tests", "values": {"test": "true", "attempts": "0"}}
+    assert "must be 1 or more" in served.http("POST", "/runs", json=no_tries).text
     assert served.http("GET", "/runs").json() == []
 
 
@@ -112,6 +116,67 @@ def test_no_request_jams_its_connection_or_ends_the_server(cli):
         )
         garbled.recv(1)
     assert served.http("GET", "/runs").status_code == 200
+
+
+def test_a_key_is_bought_with_the_token_and_ends_with_its_sockets_when_revoked(cli):
+    cli("run", "-m", "one", "--model", cli.script(["First."]), "--run-id", "r")
+    served = Served(cli)
+    key, old = (served.http("POST", "/page/sign-ins", json={}).json()["key"] for _ in range(2))
+
+    def status(path="/runs", method="GET", key=key, **headers):
+        return served.http(
+            method, path, False, headers={"Playbill-Key": key, **headers}
+        ).status_code
+
+    assert status() == 200
+    assert status(Host="other.example") == status(Origin="http://127.0.0.1:1") == 403
+    assert status("/page/sign-ins", "POST") == status(key="", Cookie=f"key={key}") == 401
+    assert status("/", key="", Accept="text/html") == 200
+    assert status("/page/runs", key="", Accept="text/html") == 401
+    kept = list((cli.home / "sign-ins").iterdir())
+    assert not any(key in file.name + file.read_text() for file in kept)
+    os.utime(cli.home / "sign-ins" / f"{sha256(old.encode()).hexdigest()}.json", (0, 0))
+    assert status(key=old) == 401
+
+    with connect(f"ws://{served.host}/runs/r/ws", subprotocols=[f"key.{key}"], proxy=None) as ws:
+        frames_until(ws, "snapshot")
+        assert cli("serve", "--sign-out").stdout == "Signed 1 browser out.\n"
+        with pytest.raises(ConnectionClosed):
+            ws.recv(PATIENCE)
+    assert status() == 401
+
+
+def test_what_is_sent_again_is_done_once_even_if_the_server_died_taking_it(cli):
+    served = Served(cli, "--model", cli.script(["First.", "Second."]))
+
+    def post(path, key, body):
+        return served.http("POST", path, json=body, headers={"Idempotency-Key": key})
+
+    [run] = {post("/runs", "start", {}).json()["id"] for _ in range(2)}
+    path = f"/runs/{run}/command"
+    assert post(path, "no key!", {"text": "one"}).status_code == 400
+    assert [post(path, "one", {"text": "one"}).status_code for _ in range(2)] == [200, 200]
+    cli.wait_for("turn.finished", run)
+
+    # A message waits behind a command, so the server dies with it taken up and not yet logged.
+    post(path, "slow", {"text": "!sleep 600"})
+    with ThreadPoolExecutor() as pool, cli.store() as store:
+        uid = store.named(run)[0].uid
+        pool.submit(post, path, "two", {"text": "two"})
+        until(lambda: store.snapshot(uid, "receipt/two"))
+        served.process.kill()
+        # These two as they would be, had it died just after logging them.
+        for key in ("one", "slow"):
+            store.set_snapshot(uid, f"receipt/{key}", b'{"begun_at": 1}')
+    served = Served(cli)
+    assert post("/runs", "start", {}).json()["id"] == run
+    assert "may have been done" in post(path, "slow", {"text": "!sleep 600"}).text
+    for text in ("one", "two", "two"):
+        assert post(path, text, {"text": text}).status_code == 200
+    cli.wait_for("model.replied", run, 2)
+    said = [each["data"] for each in cli.events(run, "input.received")]
+    assert [each["text"] for each in said if each["source"] == "web"] == ["one", "two"]
+    assert len(cli.events(run, "tool.started")) == 1
 
 
 def test_bad_options_are_refused_in_one_line(cli):

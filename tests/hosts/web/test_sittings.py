@@ -5,14 +5,14 @@ import re
 import signal
 import threading
 
-from playbill_events import agent, program, run, tools
+from playbill_events import agent, run, tools
 from playbill_events.base import HOST
 from playbill_events.messages import AssistantMessage, ToolCall
 from playbill_events.settings import AgentSpec
 from tests.support.browser import SIZES, Tab
 from tests.support.cli import PATIENCE, tool, until
 from tests.support.folders import repository
-from tests.support.made_runs import started, store_run
+from tests.support.made_runs import short_run, started, store_run
 from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.ports import Served, collect, model_options
 
@@ -324,15 +324,6 @@ def long_run(replies):
             yield "agent", agent.InputTaken("early")
             yield "agent", tools.ToolFinished("c", "shell", "error", "", exit_code=7)
     yield HOST, run.RunFinished(run.RunOutcome.SUCCESS)
-
-
-def short_run(number):
-    yield started(f"r{number}", "task")
-    yield "program", program.ProgramLoaded("task", (), inputs={"message": f"Tâche {number}_x"})
-    if number % 100 == 7:
-        yield HOST, run.RunQueued(batch="night")
-    failure = run.Failure(None, 1, "The disk is 100% full.") if number in (3, 150) else None
-    yield HOST, run.RunFinished(run.RunOutcome("failed" if failure else "success"), failure)
 
 
 def test_all_runs_and_all_of_a_long_one_can_be_reached_in_a_tab_that_holds_little(cli, tab):
