@@ -22,7 +22,7 @@ _GLYPHS: dict[Tone, dict[str, str]] = {
     "warn": dict.fromkeys(("waiting", "asking", "unanswered"), "?")
     | {"aborted": "■", "cancelled": "■", "denied": "⊘"}
     | dict.fromkeys(("unknown", "interrupted", "warning"), "!"),
-    "busy": {"running": "●", "in_progress": "●", "started": "▸", "repeated": "↻"},
+    "busy": {"running": "●", "in_progress": "●", "started": "▸", "repeated": "↻", "ready": "○"},
     "quiet": {"skipped": "–", "queued": "◷", "idle": "◦"},
 }
 _WORDS = {

@@ -84,7 +84,11 @@ def measure(page, served):
         "under 1 s",
         f"{first_paint(page, long):.2f} s",
     )
-    row("… until its steps are filled in too", "", f"{page.evaluate('painted(`.steps li`)'):.1f} s")
+    row(
+        "… until its steps are filled in too",
+        "",
+        f"{page.evaluate('painted(`.steps [data-depth]`)'):.1f} s",
+    )
     row("… again", "under 1 s", median_paint(page, long))
     row("The tab after scrolling through 5% of it, and through all", "flat", read_through(page))
 

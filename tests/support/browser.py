@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -19,9 +20,8 @@ _SPILLING = """[...document.querySelectorAll("html, main, nav, .rows, .pane, .ca
     .map((box) => box.className || box.tagName)"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """One browser for a module. Playwright owns an event loop, so it must not outlive it."""
+@contextmanager
+def chromium():
     executable = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
     if executable is None:
         pytest.skip("Chromium is not on the PATH.")
@@ -31,6 +31,13 @@ def browser():
         launched = playwright.chromium.launch(executable_path=executable)
         yield launched
         launched.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One browser for a module. Playwright owns an event loop, so it must not outlive it."""
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
@@ -54,7 +61,7 @@ class Tab:
 
     def __init__(self, page):
         self.page = page
-        page.set_default_timeout(float(os.environ.get("PLAYBILL_TEST_PATIENCE", PATIENCE)) * 1000)
+        page.set_default_timeout(PATIENCE * 1000)
         page.on("dialog", lambda dialog: dialog.accept())
 
     def __getattr__(self, name):

@@ -248,12 +248,12 @@ class Store(ABC):
         return self._select_runs("ORDER BY created DESC")
 
     def runs_holding(
-        self, texts: Sequence[str], before: tuple[str, str] | None = None
+        self, texts: Sequence[str], key: str, before: tuple[str, str] | None = None
     ) -> Iterator[RunInfo]:
         """Newest first, the runs whose summary may hold all of these ASCII texts, in any case.
 
         `before` is the time and the uid of a run to go on from. Rows are read a page at a time.
-        A summary that is to be made again may come to hold anything, so its run is among them.
+        A summary that lacks `key` is to be made again and may come to hold anything, so it counts.
         """
         like = "lower(summary) LIKE ? ESCAPE '!'"
         patterns = ["%" + re.sub("[%_!]", r"!\g<0>", text.lower()) + "%" for text in texts]
@@ -263,7 +263,7 @@ class Store(ABC):
         while True:
             older = " AND (created, uid) < (?, ?)" if before else ""
             clause = f"WHERE {wanted}{older} ORDER BY created DESC, uid DESC LIMIT {size}"
-            page = self._select_runs(clause, *patterns, '%"title":%', *(before or ()))
+            page = self._select_runs(clause, *patterns, f'%"{key}":%', *(before or ()))
             yield from page
             if len(page) < size:
                 return

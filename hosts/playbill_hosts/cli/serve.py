@@ -53,6 +53,8 @@ def command(
     served.describe(served.program)
     with open_store(home().store) as store:
         listener = Listener(sign_ins, port, public_url)
+        if port is None and sign_ins.port not in (0, listener.port):
+            click.echo(f"Port {sign_ins.port} is taken, so bookmarks will not lead here.", err=True)
         remember_address(home(), listener.public_url or listener.url)
 
         async def serve(stop: trio.Event) -> None:

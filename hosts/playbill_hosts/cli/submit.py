@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 from attrs import evolve
 
-from playbill_actors.models.choose import is_priced
 from playbill_actors.runs.names import check_name, new_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
@@ -24,7 +23,15 @@ from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
-from playbill_hosts.fleet.submitting import Plan, handover_of, plan, resubmit, run_ids, submit
+from playbill_hosts.fleet.submitting import (
+    Plan,
+    batch_ids,
+    handover_of,
+    plan,
+    resubmit,
+    submit,
+    warnings_of,
+)
 from playbill_projections.text import count, printable
 
 if TYPE_CHECKING:
@@ -168,15 +175,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
 
 
 def warn(plans: list[Plan], *, capped: bool) -> None:
-    """The person is here now, and will not be when the runs start."""
-    warnings = [note.text for each in plans for note in each.notes if note.level == "warning"]
-    for binding in dict.fromkeys(each.settings.binding for each in plans):
-        if capped and binding.model and not is_priced(binding, home()):
-            warnings.append(
-                f"{binding.model} has no known price, so --batch-cost cannot stop these runs "
-                "unless its server reports costs. --max-tokens can."
-            )
-    for text in list(dict.fromkeys(warnings))[: progress.LISTED]:
+    for text in warnings_of(plans, home(), capped=capped)[: progress.LISTED]:
         _say_warning(text)
 
 
@@ -192,9 +191,7 @@ def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> li
     plans = _plans(run_options, options)
     if any(options[name] is not None for name in _BATCHES):
         batch = _batch_name(options)
-        ids = run_ids(batch, len(plans))
-        if progress.members(queue.store, batch) or any(map(queue.store.is_taken, ids)):
-            raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
+        ids = batch_ids(queue.store, batch, len(plans))
     else:
         name = new_name() if run_options.run_id is None else check_name(run_options.run_id)
         batch, ids = "", [name]

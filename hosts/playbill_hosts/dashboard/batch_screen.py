@@ -36,13 +36,6 @@ from playbill_hosts.landing.table import cells_of, column_widths, fit
 from playbill_projections.text import count, money, one_line
 from playbill_projections.unrecorded import no_files
 
-_LOOKS_LIKE = {
-    "landed": "success",
-    "blocked": "warning",
-    **dict.fromkeys(("unchanged", "discarded"), "skipped"),
-    **dict.fromkeys(FIXABLE, "failed"),
-}
-
 
 class BatchScreen(Screen[None]):
     """It lands in the checkout that each task was submitted in."""
@@ -257,7 +250,7 @@ class BatchScreen(Screen[None]):
 
 
 def _cells(row: Row, widths: dict[str, int], palette: Palette) -> list[Text]:
-    glyph, colour = palette.mark(_LOOKS_LIKE.get(row.verdict, row.verdict))
+    glyph, colour = palette.mark(row.looks_like)
     texts = cells_of(row) | {"Verdict": f"{glyph} {row.verdict}"}
     checks = {"passed": palette.good, "failed": palette.bad}.get(row.checks, palette.warn)
     styles = {"Change": palette.muted, "Cost": palette.muted, "Checks": checks}

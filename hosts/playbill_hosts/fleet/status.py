@@ -97,8 +97,11 @@ def survey(store: Store) -> FleetStatus:
 
 
 def glance(store: Store) -> list[tuple[str, str]]:
+    return facts_of(survey(store))
+
+
+def facts_of(fleet: FleetStatus) -> list[tuple[str, str]]:
     """Labels and values for a small panel; none for a store in which nothing was queued."""
-    fleet = survey(store)
     if not (fleet.total.runs or fleet.workers or fleet.schedules):
         return []
     shown = fleet.batches[:SHOWN_BATCHES]

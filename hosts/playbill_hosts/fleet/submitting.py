@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
+from playbill_actors.models.choose import is_priced
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
@@ -107,6 +108,26 @@ def without_secrets(made: Plan, folder: Path) -> Plan:
 
 def run_ids(batch: str, runs: int) -> list[str]:
     return [f"{batch}-{number:0{len(str(runs))}}" for number in range(1, runs + 1)]
+
+
+def batch_ids(store: Store, batch: str, runs: int) -> list[str]:
+    """Those of a new batch. Raises UsageError."""
+    ids = run_ids(batch, runs)
+    if store.batch(batch) or any(map(store.is_taken, ids)):
+        raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
+    return ids
+
+
+def warnings_of(plans: Sequence[Plan], home: Home, *, capped: bool) -> list[str]:
+    """The person is here now, and will not be when the runs start."""
+    warnings = [note.text for each in plans for note in each.notes if note.level == "warning"]
+    for binding in dict.fromkeys(each.settings.binding for each in plans):
+        if capped and binding.model and not is_priced(binding, home):
+            warnings.append(
+                f"{binding.model} has no known price, so --batch-cost cannot stop these runs "
+                "unless its server reports costs. --max-tokens can."
+            )
+    return list(dict.fromkeys(warnings))
 
 
 def handover_of(options: ProgramInput) -> Handover:

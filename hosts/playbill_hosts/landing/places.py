@@ -29,10 +29,10 @@ def repository_for(info: RunInfo, folder: Path | None, home: Home) -> Repository
     )
 
 
-def destination(runs: Sequence[RunInfo], home: Home) -> str:
-    """In words, where `land` puts these runs when it is given no folder. It blocks."""
+def destination(runs: Sequence[RunInfo], home: Home, folder: Path | None = None) -> str:
+    """In words, where `land` puts these runs. It blocks."""
     samples = {info.workspace and info.summary.get("origin"): info for info in runs}.values()
-    found = dict.fromkeys(repository_for(info, None, home) for info in samples)
+    found = dict.fromkeys(repository_for(info, folder, home) for info in samples)
     return some_names([f"{each.branch() or 'no branch'} in {each.top}" for each in found], 3)
 
 

@@ -28,6 +28,12 @@ _OBSTACLES = {
 }
 FIXABLE = ("conflict", "check failed", "setup failed")
 """The verdicts that `land --fix` hands back to the agent."""
+_LOOKS_LIKE = {
+    "landed": "success",
+    "blocked": "warning",
+    **dict.fromkeys(("unchanged", "discarded"), "skipped"),
+    **dict.fromkeys(FIXABLE, "failed"),
+}
 
 
 @frozen
@@ -55,6 +61,11 @@ class Row:
         return (
             f"{count(self.files, 'file')} +{self.added:,} -{self.removed:,}" if self.files else ""
         )
+
+    @property
+    def looks_like(self) -> str:
+        """The status whose mark its verdict is shown with."""
+        return _LOOKS_LIKE.get(self.verdict, self.verdict)
 
     @property
     def price(self) -> str:

@@ -103,7 +103,7 @@ class Wording:
         ways = [f"fleet {name}", *[f"land --batch {name}"] * bool(statuses["success"])]
         ending = "has done all that it can without you" if statuses["waiting"] else "has ended"
         kind = "success" if statuses["success"] == len(runs) else "warning"
-        return self._made(f"Batch {name} {ending}", said, ways, kind, "#/")
+        return self._made(f"Batch {name} {ending}", said, ways, kind, f"#/batches/{quote(name)}")
 
     def _of(
         self,

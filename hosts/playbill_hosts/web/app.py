@@ -1,12 +1,13 @@
 """The routes that every web listener has: the page, and what is read of or sent to one run."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import trio
 from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -24,12 +25,21 @@ from playbill_projections.text import suggestion
 STATIC = Path(__file__).parent / "static"
 
 
+@cache
+def _index() -> str:
+    """It names every module, or a browser would find them one level of imports at a time."""
+    modules = sorted(path.name for path in STATIC.glob("*.js"))
+    links = "".join(f'  <link rel="modulepreload" href="static/{name}">\n  ' for name in modules)
+    return (STATIC / "index.html").read_text("utf-8").replace("</head>", f"{links}</head>")
+
+
 def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
     async def index(request: Request) -> Response:
-        return FileResponse(STATIC / "index.html")
+        return HTMLResponse(_index())
 
-    async def marks(request: Request) -> Response:
-        return json_response({status: to_data(mark) for status, mark in MARKS.items()})
+    async def about(request: Request) -> Response:
+        marks = {status: to_data(mark) for status, mark in MARKS.items()}
+        return json_response({"run": hub.only_run, "marks": marks})
 
     async def changes(request: Request) -> Response:
         info, only = await hub.find(request), request.query_params.get("path")
@@ -53,7 +63,7 @@ def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
         *run_routes("/runs/{run}", hub.reach),
         Route("/runs/{run}/changes", changes),
         Route("/runs/{run}/export", export),
-        Route("/page/marks", marks),
+        Route("/page/about", about),
         *page_routes(hub),
     ]
 
@@ -62,4 +72,4 @@ def one_run_routes(run_id: str) -> list[BaseRoute]:
     async def about(request: Request) -> Response:
         return json_response({"run": run_id, "programs": []})
 
-    return [Route("/about", about), Route("/page/about", about)]
+    return [Route("/about", about)]

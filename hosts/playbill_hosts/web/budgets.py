@@ -1,9 +1,11 @@
 """Raising the budget that a run has stopped on."""
 
 import math
+from contextlib import suppress
 
 from attrs import evolve, frozen
 
+from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import amend
@@ -38,18 +40,30 @@ def _used(limit: _Limit, usage: Usage, calls: int, seconds: float) -> float:
     return spent[limit.field]
 
 
-def budget_data(option: str, snapshot: ViewSnapshot, calls: int) -> dict[str, Json] | None:
+def budget_data(
+    option: str, snapshot: ViewSnapshot, run: dict[str, Json]
+) -> dict[str, Json] | None:
     """What the run has used of the budget that this option raises, and a new limit to offer."""
+    if option == BATCH_COST:
+        # The request's own words say what the batch has spent.
+        return {"unit": "dollars for the batch", "offered": 2 * (run["batch_cost"] or 1)}
     if (limit := _LIMITS.get(option)) is None:
         return None
-    used = _used(limit, snapshot.usage, calls, snapshot.seconds)
+    used = _used(limit, snapshot.usage, run["calls"], snapshot.seconds)
     twice = 2 * max(used, getattr(snapshot.settings.budget, limit.field) or 0)
     offered = max(math.ceil(twice), 1) if limit.whole else max(math.ceil(twice * 100), 1) / 100
     return {"unit": limit.unit, "used": round(used, 0 if limit.whole else 4), "offered": offered}
 
 
-async def raise_budget(
-    store: Store, info: RunInfo, home: Home, request_id: str, text: str, by: str
+def amount_in(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (number := float(text)) < math.inf:
+            return number
+    raise UsageError(f"Give a number above 0, not {text[:40]!r}.")
+
+
+async def log_limit(
+    store: Store, info: RunInfo, home: Home, request_id: str, number: float, by: str
 ) -> None:
     """Log the new limit of a run that has stopped. It holds when the run goes on, wherever."""
     async with amend(store, info, home) as journal:
@@ -60,12 +74,8 @@ async def raise_budget(
         # New settings would make those of a bundle pass for our own.
         if run.configured_at <= journal.info.imported:
             raise Refused(f"Run {run.id} was imported. Resume it in a terminal, in your folder.")
-        try:
-            number = float(text)
-        except ValueError:
-            number = 0
         used = _used(limit, run.usage, run.calls, run.seconds)
-        if not used < number < math.inf:
+        if number <= used:
             raise UsageError(f"The run has used {used:,g} {limit.unit}. Give a larger number.")
         raised: dict[str, Json] = {limit.field: math.ceil(number) if limit.whole else number}
         settings = evolve(run.settings, budget=evolve(run.settings.budget, **raised))

@@ -24,8 +24,10 @@ _CLOSED = {
 }
 
 
-def card_data(request: RequestOpened, snapshot: ViewSnapshot, calls: int) -> dict[str, Json]:
-    """`calls` is how many model calls the run has made."""
+def card_data(
+    request: RequestOpened, snapshot: ViewSnapshot, run: dict[str, Json]
+) -> dict[str, Json]:
+    """`run` is the run's summary."""
     data: dict[str, Json] = to_data(request)
     for question in data["questions"]:
         question["prompt"] = printable(question["prompt"])
@@ -39,7 +41,7 @@ def card_data(request: RequestOpened, snapshot: ViewSnapshot, calls: int) -> dic
         "patch": patch,
         "detail": "" if patch else verbatim(request.detail),
         "whole": whole,
-        "budget": budget_data(request.option, snapshot, calls),
+        "budget": budget_data(request.option, snapshot, run),
         "seq": snapshot.seq,
     }
 

@@ -44,7 +44,8 @@ def as_shown(entries: Iterable[Entry], run_status: str) -> Iterator[Entry]:
             entry = evolve(entry, detail=rest)
         elif isinstance(entry, NoticeEntry) and entry.level != "info":
             rest, said = _less(entry.text, said)
-            entry = evolve(entry, text=rest or "The turn failed.")
+            if entry.topic in ("turn", "run") and entry.level == "error":
+                entry = evolve(entry, text=rest or "The turn failed.")
         else:
             said = ""
         yield entry
@@ -94,7 +95,8 @@ def _content(entry: Entry) -> dict[str, Json]:
                 (_safe(question.prompt), describe_answer(entry, question.id))
                 for question in entry.request.questions
             ]
-            return {"answers": pairs if entry.settlement else []}
+            # An open request has its card. A budget is never answered: a notice tells of it.
+            return {"answers": pairs if entry.settlement and entry.request.kind != "budget" else []}
         case StepEntry():
             return {"status": entry.status, "detail": _safe(entry.detail)}
         case NoticeEntry():

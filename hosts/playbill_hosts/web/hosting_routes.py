@@ -1,5 +1,7 @@
 """The routes of `playbill serve` alone: listing, starting and resuming runs."""
 
+from functools import partial
+
 import trio
 from starlette.requests import Request
 from starlette.responses import Response
@@ -8,10 +10,12 @@ from starlette.routing import BaseRoute, Route
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
-from playbill_hosts.web.budgets import raise_budget
-from playbill_hosts.web.hub import NAME, HostingHub
+from playbill_hosts.fleet.status import glance
+from playbill_hosts.web.hub import HostingHub
+from playbill_hosts.web.receipts import repeatable
 from playbill_hosts.web.responses import fields_of, json_response
-from playbill_hosts.web.run_list import NEEDS, RunList, Search
+from playbill_hosts.web.review_routes import review_routes
+from playbill_hosts.web.run_list import NEEDS, Search
 from playbill_hosts.web.starting import check_order, for_the_form, program_data
 
 LISTED = 200
@@ -19,16 +23,13 @@ LISTED = 200
 
 
 def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
-    served, run_list = hub.served, RunList(hub.store)
+    served, run_list = hub.served, hub.run_list
 
     async def about(request: Request) -> Response:
         programs = await trio.to_thread.run_sync(served.programs)
         listed = [program_data(each, served) for each in programs.values()]
         folder = str(served.workspace)
         return json_response({"workspace": folder, "program": served.program, "programs": listed})
-
-    async def about_page(request: Request) -> Response:
-        return json_response({"run": None})
 
     def summaries() -> list[Json]:
         return [
@@ -52,15 +53,7 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response(found)
 
     async def fleet(request: Request) -> Response:
-        from playbill_hosts.fleet.status import glance
-
         return json_response(await trio.to_thread.run_sync(glance, hub.store))
-
-    async def page_fleet(request: Request) -> Response:
-        from playbill_hosts.fleet.status import glance
-
-        facts = await trio.to_thread.run_sync(glance, hub.store)
-        return json_response({"facts": facts, "batches": []})
 
     async def start(request: Request) -> Response:
         order = await fields_of(request, program=str, message=str, values=dict)
@@ -76,23 +69,18 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
 
     async def resume(request: Request) -> Response:
         info = await hub.find(request)
-        await hub.receipts.once(request, lambda: hub.supervisor.resume(info), info, _never)
+        await hub.receipts.once(request, partial(hub.go_on, info), info, repeatable)
         return json_response({"ok": True})
 
     async def budget(request: Request) -> Response:
         info, given = await hub.find(request), await fields_of(request, id=str, limit=str)
-
-        async def work() -> None:
-            asked = given.get("id", ""), given.get("limit", "")
-            await raise_budget(hub.store, info, served.home, *asked, NAME)
-            await hub.supervisor.resume(info)
-
-        await hub.receipts.once(request, work, info, _never)
+        work = partial(hub.raise_budget, info, given.get("id", ""), given.get("limit", ""))
+        await hub.receipts.once(request, work, info, repeatable)
         return json_response({"ok": True})
 
     async def take_over(request: Request) -> Response:
         info = await hub.find(request)
-        await hub.receipts.once(request, lambda: hub.take_over(info), info, _never)
+        await hub.receipts.once(request, partial(hub.take_over, info), info, repeatable)
         return json_response({"ok": True})
 
     return [
@@ -101,14 +89,8 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         Route("/runs", runs),
         Route("/runs", start, methods=["POST"]),
         Route("/runs/{run}/resume", resume, methods=["POST"]),
-        Route("/page/about", about_page),
         Route("/page/runs", listed),
-        Route("/page/fleet", page_fleet),
         Route("/page/runs/{run}/budget", budget, methods=["POST"]),
         Route("/page/runs/{run}/take-over", take_over, methods=["POST"]),
+        *review_routes(hub),
     ]
-
-
-def _never(begun_at: int) -> bool:
-    """For work that is refused, or does no harm, if it has been done already."""
-    return False

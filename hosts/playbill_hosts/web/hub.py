@@ -11,6 +11,7 @@ from attrs import evolve
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
+from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.attachments import attach
 from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot
 from playbill_actors.protocol.port import Link
@@ -24,8 +25,11 @@ from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
+from playbill_hosts.background.link import is_a_workers
+from playbill_hosts.web.budgets import amount_in, log_limit
 from playbill_hosts.web.feed import Feed
 from playbill_hosts.web.receipts import Receipts
+from playbill_hosts.web.run_list import RunList
 from playbill_hosts.web.target import Target
 from playbill_hosts.web.view import Standing
 
@@ -36,6 +40,9 @@ LETTING_GO = 20.0
 
 class Hub(ABC):
     """Finds the run that a request names. Every browser acts as the same frontend."""
+
+    only_run: str | None = None
+    """The id of the one run that it reaches, if it does not reach all."""
 
     def __init__(self, store: Store) -> None:
         self.store, self.receipts = store, Receipts(store, NAME)
@@ -68,7 +75,7 @@ class OneRunHub(Hub):
 
     def __init__(self, store: Store, link: Link) -> None:
         super().__init__(store)
-        self._link = link
+        self._link, self.only_run = link, link.run_id
 
     async def standing(self, info: RunInfo) -> Standing:
         return "here" if self.closing or (await self._link.snapshot()).live else "behind"
@@ -93,6 +100,7 @@ class HostingHub(Hub):
         # A run goes on under its own settings: this server's options are for new runs.
         resuming = ProgramInput(home=own.home, control_timeout=own.control_timeout)
         self.supervisor = Supervisor(nursery, store, NAME, resuming, served.credentials)
+        self.run_list = RunList(store)
         self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
 
     async def standing(self, info: RunInfo) -> Standing:
@@ -115,6 +123,31 @@ class HostingHub(Hub):
             text, images, _ = await trio.to_thread.run_sync(attach, message, self.served.workspace)
             options = evolve(options, message=text, images=[*own.images, *images])
         return (await self.supervisor.start(program, options)).run_id
+
+    async def go_on(self, info: RunInfo) -> None:
+        """Resume a run that has stopped: a worker's on a worker, and any other here."""
+        if not is_a_workers(info):
+            await self.supervisor.resume(info)
+        elif not await trio.to_thread.run_sync(is_live, self.store, info):
+            await trio.to_thread.run_sync(self._queue_again, info)
+
+    def _queue_again(self, info: RunInfo) -> None:
+        from playbill_hosts.fleet.access import open_queue
+        from playbill_hosts.fleet.submitting import resubmit
+
+        with open_queue(self.served.home) as queue:
+            resubmit(queue, self.served.home, info, ProgramInput())
+
+    async def raise_budget(self, info: RunInfo, request_id: str, limit: str) -> None:
+        from playbill_hosts.fleet.resuming import raise_cap
+
+        home, number = self.served.home, amount_in(limit)
+        asked = {each["id"]: each.get("option") for each in info.summary.get("pending", ())}
+        if asked.get(request_id) == BATCH_COST and is_a_workers(info):
+            await trio.to_thread.run_sync(raise_cap, home, info, number)
+        else:
+            await log_limit(self.store, info, home, request_id, number, NAME)
+            await self.go_on(info)
 
     async def take_over(self, info: RunInfo) -> None:
         """Stop a run that is live in another process, and go on with it here."""

@@ -18,7 +18,6 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.web.app import client_routes, one_run_routes
 from playbill_hosts.web.guard import AccessPolicy, Guard, Origin, check_public_url
-from playbill_hosts.web.hosting_routes import hosting_routes
 from playbill_hosts.web.hub import NAME, HostingHub, OneRunHub
 from playbill_hosts.web.responses import application
 from playbill_hosts.web.server import serving
@@ -43,13 +42,13 @@ class Listener:
             if port is not None:
                 raise
             self._socket = _listen(0)
-        self._port, query = self._socket.getsockname()[1], f"?token={self._policy.token}"
-        self.url = f"http://127.0.0.1:{self._port}/{query}"
+        self.port, query = self._socket.getsockname()[1], f"?token={self._policy.token}"
+        self.url = f"http://127.0.0.1:{self.port}/{query}"
         self.public_url = public + query if public else None
 
     @asynccontextmanager
     async def serving(self, routes: list[BaseRoute]) -> AsyncIterator[None]:
-        app = application([*routes, *sign_in_routes(self._policy, self._port)])
+        app = application([*routes, *sign_in_routes(self._policy, self.port)])
         with self._socket:
             async with serving(Guard(app, self._policy), self._socket):
                 yield
@@ -91,6 +90,9 @@ class WebFrontend(Listener):
 @asynccontextmanager
 async def hosting(listener: Listener, store: Store, served: ServeOptions) -> AsyncIterator[None]:
     """Serve every run while the block lasts. Then the runs hosted here stop, resumably."""
+    # `run --serve` needs neither the queue nor landing.
+    from playbill_hosts.web.hosting_routes import hosting_routes
+
     async with trio.open_nursery() as runs:
         hub = HostingHub(store, served, runs)
         async with listener.serving([*client_routes(hub, served.home), *hosting_routes(hub)]):

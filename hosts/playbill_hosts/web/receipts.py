@@ -33,6 +33,11 @@ def _unknown(begun_at: int) -> bool:
     raise Refused(UNKNOWN)
 
 
+def repeatable(begun_at: int) -> bool:
+    """For work that is refused, or does no harm, if it has been done already."""
+    return False
+
+
 class Receipts:
     """`name` is the author of what this server logs."""
 

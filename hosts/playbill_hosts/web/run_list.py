@@ -75,7 +75,9 @@ class RunList:
         }
 
     def _found(self, search: Search, before: tuple[str, str] | None) -> Iterator[RunInfo]:
-        for info in self._store.runs_holding(search.texts(), before):
+        # An older release's summary has all that a filter needs, but no title to search.
+        needed = "title" if search.words else "status"
+        for info in self._store.runs_holding(search.texts(), needed, before):
             if search.finds(summary := summary_of(self._store, info)):
                 yield evolve(info, summary=summary)
 

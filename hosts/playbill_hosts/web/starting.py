@@ -18,7 +18,14 @@ def program_data(program: Described, served: ServeOptions) -> dict[str, Json]:
         _input_data(each, given.get(each.name, each.default), each.name in program.counts)
         for each in program.inputs
     ]
-    return {"name": program.name, "description": program.description, "inputs": inputs}
+    names = {each["name"] for each in inputs}
+    unfilled = {each["name"] for each in inputs if each["required"]} - {"message"}
+    return {
+        "name": program.name,
+        "description": program.description,
+        "inputs": inputs,
+        "takes_tasks": "message" in names and not (unfilled or program.converses),
+    }
 
 
 def _input_data(wanted: Input, default: Json, counts: bool) -> dict[str, Json]:

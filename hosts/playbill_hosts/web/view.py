@@ -141,7 +141,7 @@ class RunView:
         self._carded = {request.id for request in requests}
         return {
             "pending": [request.id for request in requests],
-            "cards": [card_data(request, snapshot, run["calls"]) for request in new],
+            "cards": [card_data(request, snapshot, run) for request in new],
             "exact": snapshot.exact,
         }
 

@@ -11,6 +11,7 @@ from playbill_events.messages import AssistantMessage, ToolCall
 from playbill_events.settings import AgentSpec
 from tests.support.browser import SIZES, Tab
 from tests.support.cli import PATIENCE, tool, until
+from tests.support.dashboards import Terminal
 from tests.support.folders import repository
 from tests.support.made_runs import short_run, started, store_run
 from tests.support.model_server import Fault, ModelServer, Reply, call
@@ -301,6 +302,8 @@ def test_every_view_agrees_on_what_failed_stopped_or_is_unknown(cli, tab):
         report = cli("export", name, "--format", "html").stdout
         assert 'class="badge bad">exit 1<' in report and report.count(f'warn">{words}<') == 2
         assert ">running<" not in report
+        with Terminal(cli, "watch", name) as dashboard:
+            dashboard.sees("✗ run exit 1  exit 1", f"sleep 600  {words}")
     tab.press("Resume")
     tab.has(".request", "Retry it, skip it, or fail?")
     tab.get_by_label("skip", exact=True).check()
@@ -487,8 +490,9 @@ def test_a_sign_in_outlasts_the_server_until_it_is_revoked(cli, tab, browser):
         tab.sees(words)
     tab.audit("no-such-run")
 
-    tab.open("runs/r")
+    tab.open("runs/last")
     tab.sees("Gone.")
+    assert tab.url == bookmark
     served.process.kill()
     tab.sees("start it again with")
     tab.say("Are you there?")

@@ -3,6 +3,7 @@
 import { recall } from "./kept.js";
 
 const PATIENCE = 60_000;
+const ASLEEP = 20_000;
 
 // Tells of "down", "up" and "refused".
 export const server = new EventTarget();
@@ -29,8 +30,8 @@ export async function respond(path, { query = {}, body, headers = {}, patience =
     signal: AbortSignal.timeout(patience),
     ...(body && { method: "POST", body: JSON.stringify(body) }),
   }).catch((error) => error);
-  if (response.name === "TimeoutError") throw new Failure("The server has not answered yet.");
-  // These come from a proxy that cannot reach it.
+  if (response.name === "TimeoutError" && body) throw new Failure("The server has not answered yet.");
+  // These statuses come from a proxy that cannot reach it.
   if (response instanceof Error || [502, 503, 504].includes(response.status)) {
     tell("down");
     throw new Failure("The server cannot be reached.");
@@ -64,7 +65,7 @@ export function poll(work, period) {
 
 // Follows one run's views, across breaks. Each new socket starts with a whole view.
 export function follow(id, on) {
-  let socket, timer;
+  let socket, timer, hiddenAt;
   let delay = 250;
 
   function open() {
@@ -85,12 +86,24 @@ export function follow(id, on) {
     };
   }
 
-  function stop() {
+  function close() {
     clearTimeout(timer);
     socket.onmessage = socket.onclose = null;
     socket.close();
   }
 
+  // A phone that has slept may not know that its socket is dead.
+  function wake() {
+    if (document.hidden) hiddenAt = Date.now();
+    else if (Date.now() - hiddenAt > ASLEEP) close(), open();
+  }
+
+  function stop() {
+    document.removeEventListener("visibilitychange", wake);
+    close();
+  }
+
+  document.addEventListener("visibilitychange", wake);
   open();
   return stop;
 }

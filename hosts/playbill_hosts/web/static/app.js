@@ -1,11 +1,14 @@
-import { probe, request, server } from "./api.js";
+import { probe, server } from "./api.js";
 import { arrange, back, button, h, heading, render } from "./dom.js";
+import { batchPage } from "./batch.js";
 import { runList } from "./list.js";
 import { runPage } from "./run.js";
 import { enter, signInPage, signInsPage } from "./sign_in.js";
 import { startPage } from "./start.js";
+import { submitPage } from "./submit.js";
 import { marks } from "./words.js";
 
+const PAGES = new Map(Object.entries({ "sign-ins": signInsPage, submit: submitPage }));
 const [main, nav, trouble, skip] = ["main", "runs", "trouble", "skip"].map((id) => document.getElementById(id));
 let about, list, page, retrying;
 
@@ -40,7 +43,8 @@ function route() {
   page?.close?.();
   if (kind === "runs" && name) show(runPage(name, rest, { alone: Boolean(about.run), list }), "run");
   else if (kind === "" || kind === "new") show(startPage(), kind || "list");
-  else show(kind === "sign-ins" ? signInsPage() : lostPage(), "other");
+  else if (kind === "batches" && name) show(batchPage(name), "other");
+  else show((PAGES.get(kind) ?? lostPage)(), "other");
   list?.select(kind === "runs" ? name : "");
 }
 
@@ -67,27 +71,25 @@ function up() {
   document.body.classList.remove("stale");
 }
 
-function shutOut() {
+function shutOut(error) {
   if (document.body.dataset.page === "out") return;
   up();
   removeEventListener("hashchange", onRoute);
   page?.close?.();
   list?.close();
   nav.hidden = skip.hidden = true;
-  show(signInPage(), "out");
+  show(signInPage(error), "out");
   focusPage();
 }
 
 skip.onclick = focusPage;
-about = await enter();
+about = await enter().catch(shutOut);
 if (about) {
-  Object.assign(marks, await request("page/marks").catch(() => ({})));
-  for (const [news, listener] of Object.entries({ down, up, refused: shutOut })) server.addEventListener(news, listener);
+  Object.assign(marks, about.marks);
+  for (const [news, listener] of Object.entries({ down, up, refused: () => shutOut() })) server.addEventListener(news, listener);
   skip.hidden = nav.hidden = Boolean(about.run);
   list = about.run ? null : runList(nav);
   addEventListener("hashchange", onRoute);
   route();
   if (document.body.dataset.page === "run") focusPage();
-} else {
-  shutOut();
 }

@@ -83,7 +83,7 @@ function budget(request, form, act, { running, alone }) {
   form.addEventListener("submit", () => act.raise(limit.value));
   return [
     prompt(request),
-    field(`New limit, in ${unit}`, limit, `Used so far: ${figure(used)}.`),
+    field(`New limit, in ${unit}`, limit, used != null && `Used so far: ${figure(used)}.`),
     h("div.choices", {}, button("Stop the run", act.stop, "answers"), h("button.answers.primary", {}, "Raise and go on")),
   ];
 }

@@ -41,7 +41,7 @@ export function runHeader(id, { alone, act }) {
     const { status, usage } = run;
     const tokens = usage.input_tokens + usage.output_tokens;
     const shown = idle ? "idle" : status === "running" && pending.length ? "waiting" : status;
-    const steers = ["running", "queued"].includes(status) && standing !== "behind";
+    const steers = ["running", "queued", "waiting"].includes(status) && standing !== "behind";
     const stop = () => confirm("Stop this run? It can be resumed.") && act.stop();
     render(title, run.title);
     render(

@@ -52,6 +52,7 @@ export function runList(element) {
     render(
       rows,
       problem && h("p.problem.empty", {}, problem),
+      batch.value && h("a.button.more", { href: batchLink(batch.value), "data-key": " batch" }, "Review this batch"),
       group("Needs you", needing.runs),
       needing.older && button("All that need you", allNeeding, "more"),
       group(pages.length ? `Runs, page ${pages.length + 1}` : "Runs", others),
@@ -100,7 +101,7 @@ export function runList(element) {
   for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(() => (pressed = false)));
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Playbill");
   const header = h("header", {}, brand, h("a.button", { href: "#/new" }, "New run"));
-  const footer = h("footer", {}, h("a", { href: "#/sign-ins" }, "Sign-ins"));
+  const footer = h("footer", {}, h("a", { href: "#/submit" }, "Submit tasks"), h("a", { href: "#/sign-ins" }, "Sign-ins"));
   arrange(element, header, h("div.filters", { role: "search" }, words, status, batch), fleet, rows, footer);
   return {
     refresh,

@@ -35,7 +35,8 @@ export function requests(id, { linked, alone, leave }) {
     const { request } = held;
 
     // Someone else may have been quicker, which is no failure to try again after.
-    async function refused() {
+    async function refused({ message }) {
+      if (message.startsWith("That is logged")) return false;
       const fate = await fateOf(request.id, request.seq);
       if (!fate.settled) return false;
       tell(fate.words);

@@ -9,6 +9,7 @@ import { keep, recall } from "./kept.js";
 import { send, showOutboxFor } from "./outbox.js";
 import { changesPane, eventsPane, stepsPane } from "./panes.js";
 import { requests } from "./requests.js";
+import { reviewBar } from "./review.js";
 import { transcript } from "./transcript.js";
 
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
@@ -73,8 +74,9 @@ export function runPage(id, [part, detail], { alone, list }) {
   const panes = { transcript: transcript(id), steps: stepsPane(), changes: changesPane(id, comments), events: eventsPane(id) };
   const bar = tabList(panes, (name) => (choose(name), history.replaceState(null, "", runLink(id, name))));
   const asked = requests(id, { alone, linked: part === "requests" && detail, leave: () => header.title.focus() });
+  const review = !alone && reviewBar(id, { unsent: comments.unsent, changed: list.refresh });
   const banners = h("div.banners", { role: "status" });
-  const footer = h("footer", {}, banners, showOutboxFor(id, input.edit), doing.element, asked.element, input.element);
+  const footer = h("footer", {}, banners, showOutboxFor(id, input.edit), doing.element, review.element, asked.element, input.element);
   // What needs the person comes before the panes, so that Tab reaches it first.
   const element = h("section.run", {}, header.element, footer, bar.element, Object.values(panes).map((pane) => pane.element));
   element.addEventListener("click", ({ target }) => header.menu.contains(target) || (header.menu.open = false));
@@ -89,8 +91,9 @@ export function runPage(id, [part, detail], { alone, list }) {
 
   function show(next) {
     const { run, standing, pending } = next;
+    // `last`, or the start of an id, may mean another run by the time that a command is sent.
+    if (run.id !== id) return location.replace(runLink(run.id, [part, detail].filter(Boolean).join("/")));
     if (view && (view.run.status !== run.status || view.pending.length !== pending.length || view.idle !== next.idle)) list?.refresh();
-    if (!view) list?.select(run.id);
     view = next;
     document.title = `${pending.length ? "? " : ""}${run.title} · Playbill`;
     const takesInput = view.takes_input && standing !== "behind" && !over();
@@ -103,7 +106,7 @@ export function runPage(id, [part, detail], { alone, list }) {
       standing === "behind" && "Another frontend has this run. This page takes over when it leaves.",
       run.status === "crashed" && `The process that ran this has gone. ${pending.length ? "An answer, or Resume," : "Resume"} goes on with the run.`,
     );
-    for (const each of [header, doing, asked, panes.steps, panes.transcript]) each.update(view);
+    for (const each of [header, doing, review, asked, panes.steps, panes.transcript]) each.update?.(view);
     choose(tab);
   }
 
@@ -124,5 +127,5 @@ export function runPage(id, [part, detail], { alone, list }) {
   choose(Object.hasOwn(TABS, part) ? part : "transcript");
   if (part === "export") header.save(detail), history.replaceState(null, "", runLink(id));
   const stop = follow(id, { view: show, problem, broken });
-  return { title: id, element, over, close: () => [stop, doing.close, asked.close, panes.transcript.close].forEach((close) => close()) };
+  return { title: id, element, over, close: () => [stop, doing.close, review.close, asked.close, panes.transcript.close].forEach((close) => close?.()) };
 }

@@ -17,16 +17,16 @@ async function trade(token) {
   keep("key", (await request("page/sign-ins", { body: { name: browserName() }, headers })).key);
 }
 
-// Gives what the server says of itself, or null if this browser is not let in.
+// Gives what the server says of itself. Throws if this browser is not let in.
 export async function enter() {
   const token = new URLSearchParams(location.search).get("token");
   if (token !== null) history.replaceState(null, "", location.pathname + location.hash);
-  const known = recall("key") && (await probe());
-  if (known || !token) return known || null;
-  return trade(token).then(probe, () => null);
+  const about = () => request("page/about");
+  if (!token) return about();
+  return (recall("key") && (await probe())) || trade(token).then(about);
 }
 
-export function signInPage() {
+export function signInPage(error) {
   const given = h("input", { type: "password", required: true, autocomplete: "off" });
   const problem = h("p.problem", { role: "alert" });
 
@@ -40,6 +40,9 @@ export function signInPage() {
     }
   }
 
+  if (error && error.status !== 401) {
+    return { element: h("section.sheet", {}, heading("Playbill cannot open"), h("p.problem", {}, error.message), button("Try again", () => location.reload(), "primary")) };
+  }
   const why = recall("key") ? "This browser's sign-in was revoked, or has lapsed." : "This browser is not signed in.";
   const how = h("p", {}, why, " Open the address that ", h("code", {}, "playbill serve"), " printed, or paste it here.");
   const form = [heading("Sign in"), how, field("Address or token", given), problem, h("button.primary", {}, "Sign in")];

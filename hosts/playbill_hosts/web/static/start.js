@@ -20,6 +20,7 @@ function inputField({ name, description, type, required, placeholder, choices, l
 export function ordering(form, draft, { path, order, done }) {
   const problem = h("p.problem", { role: "alert" });
   let sending = false;
+  form.addEventListener("input", () => sending || problem.replaceChildren());
   form.onsubmit = async (event) => {
     event.preventDefault();
     if (sending) return;
@@ -64,7 +65,7 @@ export function startPage() {
   function offer({ workspace, program: usual, programs }) {
     const first = programs.some(({ name }) => name === recall("program")) ? recall("program") : usual;
     const choice = h("select", {}, programs.map(({ name }) => h("option", { selected: name === first }, name)));
-    const top = [header, h("p.facts", {}, "in ", h("code", {}, workspace)), field("Program", choice)];
+    const top = [header, h("p.facts", {}, "in ", h("code", {}, workspace), ". Or ", h("a", { href: "#/submit" }, "submit a list of tasks"), "."), field("Program", choice)];
     const draw = () => arrange(element, top, programForm(programs[choice.selectedIndex]), element.isConnected && showOutboxFor());
     choice.onchange = () => (keep("program", choice.value === usual ? null : choice.value), draw());
     draw();
