@@ -32,25 +32,26 @@ def card_data(
     for question in data["questions"]:
         question["prompt"] = printable(question["prompt"])
         question["labels"] = [printable(option) for option in question["options"]]
-    patch, whole = split_patch(request.detail) if request.kind == "gate" else None, ""
+    detail = request.detail
+    patch = split_patch(detail) if request.kind == "gate" else None
     for call in snapshot.unsettled if request.kind == "permission" else ():
         if isinstance(call, ToolEntry) and call.call_id == request.call_id:
-            patch, whole = patch_in(call, request.detail), _whole(call, request.detail)
+            patch, detail = patch_in(call, detail), _whole(call, detail)
     return data | {
         "asker": one_line(snapshot.askers.get(request.id, ""), 200),
         "patch": patch,
-        "detail": "" if patch else verbatim(request.detail),
-        "whole": whole,
+        "detail": "" if patch else verbatim(detail),
         "budget": budget_data(request.option, snapshot, run),
         "seq": snapshot.seq,
     }
 
 
 def _whole(call: ToolEntry, preview: str) -> str:
+    """The preview, or else the arguments, if it may have left some of them out."""
     given = {k: v if isinstance(v, str) else json.dumps(v) for k, v in call.arguments.items()}
     if all(len(text) <= PREVIEWED or text in preview for text in given.values()):
-        return ""
-    return verbatim("\n\n".join(f"{name}:\n{text}" for name, text in given.items()))
+        return preview
+    return "\n\n".join(f"{name}:\n{text}" for name, text in given.items())
 
 
 def what_became_of(store: Store, info: RunInfo, request_id: str, after: int) -> dict[str, Json]:

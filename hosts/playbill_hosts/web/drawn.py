@@ -105,8 +105,12 @@ def _content(entry: Entry) -> dict[str, Json]:
 
 
 def patch_in(call: ToolEntry, preview: str) -> dict[str, Json] | None:
-    """Only an edit's preview is a diff. A command that looks like one must be read as it is."""
-    return split_patch(preview) if call.category == "edit" and preview.startswith("--- ") else None
+    """Only an edit's preview is a diff: a command that looks like one must be read as it is.
+
+    So must a preview that was cut short, whose counts and line numbers would be wrong.
+    """
+    patch = split_patch(preview) if call.category == "edit" and preview.startswith("--- ") else None
+    return None if patch and patch["notes"] else patch
 
 
 def _safe(text: str) -> str:

@@ -158,6 +158,17 @@ def test_a_parked_run_shows_what_went_unmet_and_takes_a_secret(cli, tab):
     assert len(cli.events("r", "request.opened")) == 1
 
 
+def test_a_permission_shows_all_of_a_large_write_and_a_command_as_a_command(cli, tab):
+    content = "".join(f"line_{number} = 0\n" for number in range(3000))
+    like_a_diff = "--- $(touch sly)\n+++ b\n@@ -1 +1 @@\n-a\n+b"
+    turns = [tool("write_file", path="a.py", content=content), tool("shell", command=like_a_diff)]
+    served = Served(cli, "--model", cli.script(turns))
+    tab.goto(f"{served.url}#/runs/{served.start(message='Go.')}")
+    assert content in tab.locator(".request pre").text_content()
+    tab.press("Deny")
+    tab.has(".request pre", "--- $(touch sly)")
+
+
 def test_the_rule_of_always_can_be_edited(cli, tab):
     turns = [tool("shell", command="touch a"), tool("shell", command="touch b"), "Both made."]
     options = ("--model", cli.script(turns), "--run-id", "r", "--when-asked", "wait")

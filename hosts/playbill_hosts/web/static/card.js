@@ -12,15 +12,14 @@ const prompt = (request) => h("p.prompt", {}, request.questions[0].prompt);
 
 // A permission is never cut short, so that its buttons come after all of what it allows.
 function evidence(request, form) {
-  const { patch, detail, whole, kind } = request;
-  const rest = whole && h("details", {}, h("summary", {}, "The whole call"), h("pre", {}, whole));
-  if (!patch) return [detail && h("pre", {}, detail), rest];
+  const { patch, detail, kind } = request;
+  if (!patch) return detail && h("pre", {}, detail);
   const { files, notes } = patch;
   if (!files.length) return [noteRows(notes), !notes.length && h("p.facts", {}, "No file has changed.")];
   if (kind === "permission" || files.reduce((all, { text }) => all + text.split("\n").length, 0) <= INLINE_LINES) {
     const viewer = diffViewer({ listed: false });
     viewer.show(patch);
-    return [viewer.element, rest];
+    return viewer.element;
   }
   const review = (path) => (form.dialog = reviewDialog(request.questions[0].prompt, patch, path));
   return [noteRows(notes), h("div.choices", {}, h("b", {}, total(files)), button("Review the changes", () => review())), fileList(files, review)];
