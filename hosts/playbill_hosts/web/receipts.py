@@ -1,7 +1,7 @@
 """Makes it safe to send a request again: one with the same `Idempotency-Key` is done only once.
 
 Receipts are in the store, because a server that stops before it answers is the usual reason to
-send again.
+send again. `erase` does not reach them all, so a result holds names and no text.
 """
 
 import json

@@ -1,6 +1,6 @@
 """The routes of the morning review. They are the page's own, and change with it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -11,14 +11,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.fleet.status import facts_of, survey
 from playbill_hosts.landing.discarding import discard
 from playbill_hosts.landing.results import Result, totals
 from playbill_hosts.web.hub import HostingHub
-from playbill_hosts.web.receipts import repeatable
 from playbill_hosts.web.responses import fields_of, json_response
 from playbill_hosts.web.reviewing import Desk
 from playbill_hosts.web.submitting import read_list, submit_list
@@ -45,24 +43,17 @@ def review_routes(hub: HostingHub) -> list[BaseRoute]:
     async def run(request: Request) -> Response:
         return json_response(await in_thread(desk.run, await hub.find(request)))
 
-    async def outcome(request: Request, work: Callable[[], Awaitable[list[Result]]]) -> Response:
-        async def told() -> Json:
-            results = await work()
-            return {"results": [asdict(each) for each in results], "totals": totals(results)}
-
-        return json_response(await hub.receipts.once(request, told, None, repeatable))
-
     async def land(request: Request) -> Response:
         given = await fields_of(request, seen=dict, fix=bool, by_hand=bool)
         seen = given.get("seen", {})
         if not all(type(seq) is int and name.isprintable() for name, seq in seen.items()):
             raise HTTPException(400, '"seen" has the number of an event for each run.')
         how = {name: given.get(name, False) for name in ("fix", "by_hand")}
-        return await outcome(request, partial(_abortable, partial(desk.land, seen, **how)))
+        return _outcome(await _abortable(partial(desk.land, seen, **how)))
 
     async def drop(request: Request) -> Response:
         discarding = discard(hub.store, served.home, [await hub.find(request)])
-        return await outcome(request, partial(in_thread, list, discarding))
+        return _outcome(await in_thread(list, discarding))
 
     async def preview(request: Request) -> Response:
         found = await in_thread(read_list, (await fields_of(request, tasks=str)).get("tasks", ""))
@@ -71,8 +62,10 @@ def review_routes(hub: HostingHub) -> list[BaseRoute]:
     async def submit(request: Request) -> Response:
         names = ("tasks", "program", "batch", "until", "setup", "batch_cost")
         order = await fields_of(request, **dict.fromkeys(names, str))
-        work = partial(in_thread, submit_list, served, order)
-        return json_response(await hub.receipts.once(request, work), 201)
+        warnings: list[str] = []
+        work = partial(in_thread, submit_list, served, order, warnings.extend)
+        batch = await hub.receipts.once(request, work)
+        return json_response({"batch": batch, "warnings": warnings}, 201)
 
     return [
         Route("/page/fleet", fleet),
@@ -83,6 +76,11 @@ def review_routes(hub: HostingHub) -> list[BaseRoute]:
         Route("/page/runs/{run}/discard", drop, methods=["POST"]),
         Route("/page/land", land, methods=["POST"]),
     ]
+
+
+def _outcome(results: list[Result]) -> Response:
+    """It needs no receipt: a run is landed or discarded once, however often that is asked for."""
+    return json_response({"results": [asdict(each) for each in results], "totals": totals(results)})
 
 
 async def _abortable(work: Callable[..., T]) -> T:

@@ -1,5 +1,6 @@
 """Queues a list of tasks from the page, as `submit --tasks` does."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from attrs import evolve
@@ -26,8 +27,13 @@ def read_list(text: str) -> dict[str, Json]:
     return {"tasks": tasks, "warnings": doubts}
 
 
-def submit_list(served: ServeOptions, order: dict[str, str]) -> dict[str, Json]:
-    """The runs get the server's options and environment. It blocks, and raises UsageError."""
+def submit_list(
+    served: ServeOptions, order: dict[str, str], warn: Callable[[list[str]], None]
+) -> str:
+    """Returns the batch's name. The runs get the server's options and environment.
+
+    It blocks, and raises UsageError.
+    """
     given = {name: text.strip() for name, text in order.items() if text.strip()}
     if not (tasks := read_list(order.get("tasks", ""))["tasks"]):
         raise UsageError(
@@ -51,4 +57,5 @@ def submit_list(served: ServeOptions, order: dict[str, str]) -> dict[str, Json]:
     with open_queue(home) as queue:
         check_branches(plans[0], ids := batch_ids(queue.store, batch, len(plans)), home)
         submit(queue, home, plans, ids, batch, handover_of(options))
-    return {"batch": batch, "warnings": warnings_of(plans, home, capped=cap is not None)}
+    warn(warnings_of(plans, home, capped=cap is not None))
+    return batch
