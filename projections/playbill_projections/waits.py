@@ -67,6 +67,13 @@ def countdown(wait: agent.ModelWaiting, seconds: float) -> str:
     return f"Trying again in {duration(seconds)}: waiting for {wait.model}"
 
 
+def waiting_for(waits: Waits) -> str:
+    """A sentence on what a run is waiting for by the clock, if it is."""
+    if wait := waits.for_model:
+        return f"It waits for {wait.model}, and tries again at {moment(wait.until)}."
+    return f"It waits for a timer, until {moment(waits.first_end)}." if waits.first_end else ""
+
+
 def describe_outage(event: Event) -> str:
     """A sentence on a wait or a change of model; none for any other event."""
     match event:

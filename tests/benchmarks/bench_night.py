@@ -146,7 +146,7 @@ def measure(cli, size):
 
         def land(*options):
             command = [*PLAYBILL, "land", "--batch", "night", "--json", *options]
-            done = subprocess.run(command, cwd=cli.workspace, env=cli.env, stdout=subprocess.PIPE)
+            done = subprocess.run(command, cwd=cli.workspace, env=cli.env, capture_output=True)
             return json.loads(done.stdout)
 
         began = time.perf_counter()

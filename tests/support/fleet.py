@@ -93,18 +93,14 @@ class Fleet:
 _NO_SLOTS = """
 import os
 from playbill_actors.config.home import Home
+from playbill_hosts.background.brief import Brief
 from playbill_hosts.background.registry import Card, Registry, our_release
-from playbill_hosts.fleet.attending import Attendant
-from playbill_hosts.background.desk import Desk
-from playbill_hosts.fleet.local.worker import LocalWorker
-from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.local.starting import work
 
 home = Home.locate(os.environ)
 name, listener = (registry := Registry(home.store)).listen()
 registry.show(card := Card(name, f"idle:{os.getpid()}", 0, our_release()))
-with open_queue(home) as queue:
-    desk = Desk(registry, card, listener)
-    LocalWorker(Attendant(queue, home, "idle", desk=desk), desk, "stopped").work()
+work(Brief(home, card, "stopped"), listener)
 """
 
 

@@ -33,8 +33,8 @@ class Desk:
 
     def offers(self, key: str) -> list[Handover]:
         """In order of preference. The last is that of the shell which started this worker."""
-        if not self.holds(key):
-            self.recall()
+        if key and not self.holds(key):
+            self.recall(key)
         return [*self._held.get(key, ()), Handover({**os.environ})]
 
     def keep(self, key: str, handover: Handover, *, first: bool = True) -> None:
@@ -48,24 +48,38 @@ class Desk:
     def forget(self, key: str) -> None:
         self._held.pop(key, None)
 
-    def recall(self) -> None:
+    def recall(self, only: str | None = None) -> None:
         """Learn what the other workers hold. Those of an older Playbill then give way."""
         for card in self.registry.live():
             if card.id != self.card.id:
                 with suppress(OSError):
                     message = {"do": "recall", "release": self.card.release}
-                    reply = self.registry.ask(card, message)
-                    handovers = [Handover(**each) for each in reply["handovers"]]
-                    for key, places in reply["keys"].items():
-                        for place in reversed(places):
-                            self.keep(key, handovers[place])
+                    self.load(self.registry.ask(card, message), only)
+
+    def dump(self) -> Json:
+        """The runs of a batch share one environment, which is given once."""
+        held = self._held.copy()
+        handovers = {id(each): each for offered in held.values() for each in offered}
+        places = {identity: place for place, identity in enumerate(handovers)}
+        return {
+            "handovers": [asdict(each) for each in handovers.values()],
+            "keys": {key: [places[id(each)] for each in offered] for key, offered in held.items()},
+        }
+
+    def load(self, dumped: Json, only: str | None = None) -> None:
+        handovers = [Handover(**each) for each in dumped["handovers"]]
+        for key, places in dumped["keys"].items():
+            for place in reversed(places) if only in (None, key) else ():
+                self.keep(key, handovers[place])
 
     def close(self) -> None:
         self.registry.strike(self.card.id)
 
     async def serve(self, on_call: Callable[[], None]) -> None:
         async def take(stream: trio.SocketStream) -> None:
-            with trio.move_on_after(REPLY_SECONDS), suppress(trio.BrokenResourceError, ValueError):
+            # A call that has been accepted is answered, even by a worker that is ending.
+            patience = trio.move_on_after(REPLY_SECONDS, shield=True)
+            with patience, suppress(trio.BrokenResourceError, ValueError):
                 message = json.loads(b"".join([piece async for piece in stream]))
                 await stream.send_all(json.dumps(self._obey(message)).encode())
             on_call()
@@ -83,10 +97,4 @@ class Desk:
         if message["release"] > self.card.release:
             self.outdated = True
             self.close()
-        held = self._held.copy()
-        handovers = {id(each): each for offered in held.values() for each in offered}
-        places = {identity: place for place, identity in enumerate(handovers)}
-        return {
-            "handovers": [asdict(each) for each in handovers.values()],
-            "keys": {key: [places[id(each)] for each in offered] for key, offered in held.items()},
-        }
+        return self.dump()

@@ -4,7 +4,6 @@ import fcntl
 import os
 import socket
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,13 +14,16 @@ from playbill_actors.config.home import Home
 from playbill_actors.reaping.trees import MARK
 from playbill_events.base import Json
 from playbill_events.errors import PlaybillError
+from playbill_hosts.background.brief import Brief, worker_command
 from playbill_hosts.background.registry import Card, Registry, our_release
 
 SLOTS = 4
 """Of a worker for which nobody chose a number."""
 
 LOG, LOG_BYTES = "worker.log", 1 << 20
-_WORKER = "playbill_hosts.fleet.local"
+
+_spares: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
+"""By store, the id and the process of a worker that `warming_up` holds ready."""
 
 
 def _unmarked(environ: Mapping[str, str]) -> dict[str, str]:
@@ -78,33 +80,60 @@ def _tell_all(registry: Registry, cards: list[Card], message: dict[str, Json]) -
 
 
 def _workers(registry: Registry, home: Home, handover: Handover) -> list[Card]:
-    """An older one is left out: the new one takes over what it holds."""
     with registry.locked("start", fcntl.LOCK_EX):
-        able = [card for card in registry.live() if card.release >= our_release()]
-        return able or [_start(registry, home, handover)]
+        if able := _able(registry):
+            return able
+        spare = _spares.pop(home.store, None)
+        name, process = spare or _spawn(registry, home, handover.environ)
+        card = Card(name, f"{socket.gethostname()}:{process.pid}", SLOTS, our_release())
+        assert process.stdin
+        with process.stdin:
+            process.stdin.write(Brief(home, card).encode())
+        registry.show(card)
+        return [card]
 
 
-def _start(registry: Registry, home: Home, handover: Handover) -> Card:
+def _able(registry: Registry) -> list[Card]:
+    """An older worker is left out: a new one takes over what it holds."""
+    return [card for card in registry.live() if card.release >= our_release()]
+
+
+@contextmanager
+def warming_up(home: Home) -> Iterator[None]:
+    """A worker loads its code while this process loads its own. If it is not needed, it ends."""
+    registry = Registry(home.store)
+    with suppress(OSError):
+        if home.is_local and not _able(registry):
+            _spares[home.store] = _spawn(registry, home, _unmarked(os.environ))
+    try:
+        yield
+    finally:
+        if spare := _spares.pop(home.store, None):
+            spare[1].kill()
+            registry.strike(spare[0])
+
+
+def _spawn(
+    registry: Registry, home: Home, environ: dict[str, str]
+) -> tuple[str, subprocess.Popen[bytes]]:
     """The socket is made here, so the worker can be called while it is still starting."""
     name, listener = registry.listen()
     with suppress(FileNotFoundError):
         if (home.data / LOG).stat().st_size > LOG_BYTES:
             (home.data / LOG).replace(home.data / f"{LOG}.old")
-    places = (home.data, home.config, home.store, home.command)
     with listener, (home.data / LOG).open("ab") as log:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _WORKER, name, str(listener.fileno()), *map(str, places)],
-            stdin=subprocess.DEVNULL,
+            worker_command(listener.fileno()),
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             cwd="/",
-            env=handover.environ | _our_python(),
+            env=environ | _our_python(),
             pass_fds=[listener.fileno()],
             start_new_session=True,
         )
     threading.Thread(target=process.wait, daemon=True).start()
-    registry.show(card := Card(name, f"{socket.gethostname()}:{process.pid}", SLOTS, our_release()))
-    return card
+    return name, process
 
 
 def _our_python() -> dict[str, str]:

@@ -6,6 +6,7 @@ A worker is alive for as long as its socket takes connections.
 import fcntl
 import json
 import os
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -34,7 +35,7 @@ class Card:
 def our_release() -> list[int]:
     """Of two installs of one version, the later counts as newer."""
     installed = os.stat(version.__file__).st_mtime_ns
-    return [*map(int, version.VERSION.split(".")[:3]), installed]
+    return [*map(int, re.findall(r"\d+", version.VERSION)[:3]), installed]
 
 
 class Registry:
@@ -81,7 +82,7 @@ class Registry:
 
     def ask(self, card: Card, message: dict[str, Json]) -> Json:
         with self._connected(card.id, REPLY_SECONDS) as connection:
-            connection.sendall(json.dumps(message).encode())
+            connection.sendall(json.dumps(message, default=str).encode())
             connection.shutdown(socket.SHUT_WR)
             with connection.makefile("rb") as replies:
                 reply = replies.read()

@@ -6,7 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -14,6 +14,9 @@ from playbill_actors.config.version import VERSION
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
+
+if TYPE_CHECKING:
+    from playbill_actors.config.home import Home
 
 SECTIONS = {
     "Run": {
@@ -92,6 +95,10 @@ class _Commands(click.Group):
             raise click.UsageError(
                 f"No such command {args[0]!r}. {suggestion(args[0], [*COMMANDS])}"
             )
+        if "--detach" in args and not ctx.resilient_parsing:
+            from playbill_hosts.background.handover import warming_up
+
+            ctx.with_resource(warming_up(_home(ctx.obj)))
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -135,11 +142,15 @@ def group(ctx: click.Context) -> int | None:
     return open_dashboard(home(), None, ctx.obj)
 
 
-def _mention_leftovers(identity: Identity | None) -> None:
+def _home(identity: Identity | None) -> "Home":
     from playbill_actors.config.home import Home
 
+    return Home.locate(os.environ, (identity or Identity()).name)
+
+
+def _mention_leftovers(identity: Identity | None) -> None:
     with suppress(PlaybillError):
-        home = Home.locate(os.environ, (identity or Identity()).name)
+        home = _home(identity)
         # Most commands pay only for this look.
         if home.is_local and os.path.exists(home.data / "workers" / "used"):
             from playbill_hosts.cli.leftovers import tell_what_was_left

@@ -97,7 +97,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         "Started": f"{run['created']}; {count(run['events'], 'event')} in {run['seconds']:.1f} s",
         "Tokens": f"{usage['input_tokens']:,} in, {usage['output_tokens']:,} out, "
         f"over {count(run['calls'], 'model call')}",
-        "Cost": money(usage["cost"]) if usage["priced"] or not run["calls"] else "unknown",
+        "Cost": money(usage["cost"]) if usage["priced"] or not others else "unknown",
         "Changed": ", ".join(run["files"]) or no_files(run["file_notes"]),
     }
     yield from (f"{name + ':':<11}{one_line(text, 2000)}" for name, text in rows.items())

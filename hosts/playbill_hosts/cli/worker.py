@@ -9,15 +9,15 @@ import click
 
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.signing import signing_key
-from playbill_hosts.background.desk import Desk
+from playbill_hosts.background.brief import Brief, Until
 from playbill_hosts.background.handover import SLOTS
 from playbill_hosts.background.registry import Card, Registry, our_release
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import read_answers
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.attending import Attendant
+from playbill_hosts.fleet.local import starting
 from playbill_hosts.fleet.local.service import unit
-from playbill_hosts.fleet.local.worker import LocalWorker
 from playbill_hosts.notices.urls import check_urls, urls_of
 from playbill_projections.text import one_line
 
@@ -66,15 +66,13 @@ def command(
     check_urls(urls_of(ProgramInput(home=home(), notify=notify)), home(), os.environ)
     scripted = read_answers(answers) if answers else {}
     name = one_line(machine or socket.gethostname())
-    with open_queue(home(), patience=math.inf) as queue:
-        if not home().is_local:
-            from playbill_hosts.fleet.postgres.worker import work
-
-            work(Attendant(queue, home(), name, scripted, tidy, notify), concurrency, drain=drain)
-            return
-        registry = Registry(home().store)
-        own, listener = registry.listen()
+    if home().is_local:
+        own, listener = (registry := Registry(home().store)).listen()
         registry.show(card := Card(own, f"{name}:{os.getpid()}", concurrency, our_release()))
-        desk = Desk(registry, card, listener)
-        attendant = Attendant(queue, home(), name, scripted, tidy, notify, desk)
-        LocalWorker(attendant, desk, "drained" if drain else "stopped").work()
+        until: Until = "drained" if drain else "stopped"
+        starting.work(Brief(home(), card, until, scripted, tidy, [*notify]), listener)
+        return
+    with open_queue(home(), patience=math.inf) as queue:
+        from playbill_hosts.fleet.postgres.worker import work
+
+        work(Attendant(queue, home(), name, scripted, tidy, notify), concurrency, drain=drain)

@@ -55,7 +55,8 @@ def conclusion(runs: list[dict[str, Json]]) -> list[str]:
     tally = tally_of(runs)
     outcomes = ", ".join(f"{n:,} {status}" for status, n in tally.statuses.most_common())
     changed = count(sum(run["files_changed"] for run in runs), "file")
-    unpriced = " + unpriced" * any(run["calls"] and not run["usage"]["priced"] for run in runs)
+    replied = (run for run in runs if run["usage_by_model"])
+    unpriced = " + unpriced" * any(not run["usage"]["priced"] for run in replied)
     lines = [
         f"{count(tally.runs, 'run')}: {outcomes}.",
         f"{changed} changed, {count(tally.tokens, 'token')}, {money(tally.cost)}{unpriced}.",

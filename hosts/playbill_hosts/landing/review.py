@@ -17,6 +17,7 @@ from playbill_projections.answering import how_to_answer
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line
+from playbill_projections.waits import waiting_for
 
 _CACHED_AS = "review/1"
 _OBSTACLES = {
@@ -155,7 +156,7 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         answer = how_to_answer(run.id, request, requests)
         return "waiting", asked, answer or f"resume {run.id} --answers FILE"
     if run.status in ("queued", "running"):
-        return run.status, "", ""
+        return run.status, waiting_for(run.waits), ""
     if landing.state == "discarded" or (landing.state == "landed" and run.status == "success"):
         return landing.state, "", ""
     if run.status != "success":

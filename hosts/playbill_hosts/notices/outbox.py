@@ -66,6 +66,10 @@ class Outbox:
             self._new[uid] = environ
             self._changed.notify()
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self._new or self._again)
+
     def hurry(self) -> None:
         """The worker was told to stop, so it will not stay to try again."""
         self._linger = 0.0

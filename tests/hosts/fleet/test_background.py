@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx2
+import psutil
 import pytest
 
 import playbill_actors
@@ -38,6 +39,11 @@ def parked(cli, command="submit"):
     program = cli.write("deploy.toml", DEPLOY)
     cli(command, program, "--run-id", "r", env=STAGING, code=3 * (command == "run"))
     stops(cli, "r", "waiting")
+
+
+def peak_of(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
 def deployed(cli):
@@ -149,6 +155,18 @@ def test_a_worker_gives_way_to_a_newer_playbill_with_the_environments_it_holds(c
     assert cli.events("r", "run.resumed")[-1]["data"]["version"] == "99.0.0"
 
 
+def test_a_large_worker_that_only_waits_begins_afresh_and_keeps_the_environments(cli):
+    parked(cli)
+    worker, large = psutil.Process(*cli.workers()), cli.script(["Done.", *["word " * 20] * 60_000])
+    cli("submit", "-m", "Go.", "--model", large, "--wait")
+    assert peak_of(worker) > 70 << 20
+    until(lambda: worker.memory_info().rss < 60 << 20, "the worker to shrink")
+    assert cli.workers() == [worker.pid]
+    cli("answer", "r", "ship=true")
+    stops(cli, "r", "success")
+    assert deployed(cli) == "staging"
+
+
 def test_a_detached_run_needs_no_slot_and_outlives_its_terminal(cli):
     cli.start("worker", "--concurrency", 1).stdout.readline()
     cli("submit", cli.write("slow.toml", 'step = [{ run = "sleep 600" }]'), "--run-id", "slow")
@@ -169,7 +187,7 @@ def test_what_cannot_run_is_refused_at_once_and_starts_no_worker(cli):
     for command in (["submit"], ["run", "--detach"]):
         assert "needs a key" in cli(*command, "-m", "Go.", "--model", "openai/m", code=2).stderr
     assert "no --serve" in cli("run", "-m", "Go.", "--detach", "--serve", code=2).stderr
-    assert not (cli.home / "worker.log").exists() and cli("runs", "--json").stdout == "[]\n"
+    assert not list((cli.home / "workers").glob("*.*")) and cli("runs", "--json").stdout == "[]\n"
 
 
 def test_the_systemd_unit_starts_a_worker_on_this_home(cli):

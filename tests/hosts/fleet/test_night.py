@@ -2,6 +2,7 @@
 
 import json
 
+from playbill_hosts.landing.review import review
 from tests.support.cli import tool, until
 from tests.support.model_server import Fault, ModelServer, Reply
 
@@ -47,7 +48,9 @@ def test_runs_that_wait_for_a_vendor_or_a_timer_free_the_one_slot_and_are_woken(
         assert slept[0] == "" and cli.events(name, "run.resumed")[1]["time"][:19] >= slept[1][:19]
     assert cli.show("timer")["outputs"] == {"text": "Woken."}
     asleep(fleet, "day")
-    assert not fleet.store.is_held(fleet.store.named("day")[0].uid)
+    [day] = fleet.store.named("day")
+    assert not fleet.store.is_held(day.uid)
+    assert "It waits for script/" in review(fleet.store, [day])[0].needs
 
 
 def test_a_sleeping_run_keeps_its_folder_obeys_a_command_and_can_be_cancelled(cli, fleet):

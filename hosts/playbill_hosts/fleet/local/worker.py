@@ -2,17 +2,19 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from math import inf
-from typing import Literal, TypeAlias
+from pathlib import Path
 
 import trio
 
 from playbill_events.errors import PlaybillError
 from playbill_hosts.api.ending import wait_for_no_reader
+from playbill_hosts.background.brief import Until
 from playbill_hosts.background.desk import Desk
 from playbill_hosts.fleet import schedules
 from playbill_hosts.fleet.attending import Attendant
@@ -20,9 +22,6 @@ from playbill_hosts.fleet.letters import log_stray_letters
 from playbill_hosts.fleet.local.jobs import Backlog, Job, in_turn
 from playbill_hosts.fleet.queue import TRIES
 from playbill_hosts.fleet.status import schedules_of
-
-Until: TypeAlias = Literal["stopped", "drained", "idle"]
-"""When a worker ends: at a signal, when no run is queued or running, or when none waits either."""
 
 LOOK_SECONDS = 1.0
 """Whoever queues a run calls the worker. It looks by itself only for what others have left."""
@@ -32,6 +31,9 @@ DOOR_SECONDS = 10.0
 
 PERSON_SECONDS = 7 * 86_400.0
 """How long a background worker stays only to keep the environment of runs that wait for someone."""
+
+SHED_BYTES, SHED_SECONDS = 70 << 20, 5.0
+"""A worker so large begins afresh once it has had no run for so long, and expects none as soon."""
 
 RETRY_SECONDS, REST_SECONDS = 2.0, 3600.0
 """A run that a worker cannot even open is tried again soon, and after `TRIES` of those, later."""
@@ -52,20 +54,21 @@ class LocalWorker:
         self._door_open_at = self._busy_at = time.monotonic()
         self._pause = LOOK_SECONDS
         self._finished = False
+        self._worked_at: float | None = None
+        self.sheds = False
+        """Whether it has stopped only to begin afresh."""
 
-    def work(self) -> None:
+    def work(self, *, announce: bool) -> None:
         with self._attendant.outbox.working(), self._attendant.threads.working():
-            try:
-                trio.run(self._work)
-            finally:
-                self._desk.close()
+            trio.run(self._work, announce)
 
-    async def _work(self) -> None:
-        attendant, card = self._attendant, self._desk.card
+    async def _work(self, announce: bool) -> None:
+        attendant = self._attendant
         async with trio.open_nursery() as aside:
             await aside.start(self._catch_signals)
             aside.start_soon(self._desk.serve, self._wake)
-            attendant.announce(card.slots)
+            if announce:
+                attendant.announce(self._desk.card.slots)
             await trio.to_thread.run_sync(self._desk.recall)
             async with trio.open_nursery() as runs:
                 while not (self._finished or self._desk.outdated or attendant.stopping.aborted):
@@ -75,7 +78,9 @@ class LocalWorker:
                         runs.start_soon(self._attend, job, leases)
                     with trio.move_on_after(0 if self._finished else self._pause):
                         await news.wait()
-                self._desk.close()
+                self.sheds &= not (self._desk.outdated or attendant.stopping.aborted)
+                if not self.sheds:
+                    self._desk.close()
                 if self._desk.outdated:
                     attendant.say("A newer Playbill takes the queue. Runs at work here go on.")
             aside.cancel_scope.cancel()
@@ -110,9 +115,12 @@ class LocalWorker:
                 if time.monotonic() - self._door_open_at < DOOR_SECONDS:
                     return []
             else:
-                self._finished = not taken and self._is_done(recurring)
+                if not taken and self._is_done(recurring):
+                    self._finished = True
+                    self._desk.close()
+                elif not taken and self._is_too_large():
+                    self._finished = self.sheds = True
             if self._finished:
-                self._desk.close()
                 return []
             return self._choose(taken)
 
@@ -141,6 +149,16 @@ class LocalWorker:
         awaited = any(self._desk.holds(job.uid) for job in jobs)
         timed = recurring or any(job.due for job in jobs)
         return not (timed or (awaited and now - self._busy_at < PERSON_SECONDS))
+
+    def _is_too_large(self) -> bool:
+        """Only Linux can pass its environments on without a file."""
+        if self._worked_at is None or time.monotonic() - self._worked_at < SHED_SECONDS:
+            return False
+        soon = datetime.now(UTC) + timedelta(seconds=SHED_SECONDS)
+        if sys.platform != "linux" or any(j.due and j.due < soon for j in self._backlog.jobs()):
+            return False
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") > SHED_BYTES and self._attendant.outbox.is_empty
 
     def _choose(self, taken: dict[str, Job]) -> list[tuple[Job, ExitStack]]:
         jobs, now, chosen = self._backlog.jobs(), datetime.now(UTC), []
@@ -176,4 +194,5 @@ class LocalWorker:
             await trio.to_thread.run_sync(attend, job.uid, job.lost, limiter=any_number)
             del self._errors[job.uid]
         del self._taken[job.uid]
+        self._worked_at = time.monotonic()
         self._wake()
