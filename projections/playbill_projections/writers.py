@@ -41,6 +41,7 @@ class _Agent:
     request: str = ""
     model: str = ""
     said: str = ""
+    allowed_by: dict[str, None] = Factory(dict)
 
 
 @define
@@ -143,6 +144,8 @@ class Writers:
 
     def _on_permit(self, record: Record, event: PermissionDecided) -> None:
         self._permissions[event.call_id] = event
+        if event.granted and event.by != "free":
+            self._agents.setdefault(record.actor, _Agent()).allowed_by[event.by] = None
 
     def _on_base(self, record: Record, event: FilesBased) -> None:
         self._base = event
@@ -183,14 +186,15 @@ class Writers:
 
     def _act(self, record: Record, began: Began | None) -> Act:
         intent, actor = began.record if began else record, record.actor
-        agent = self._agents.get(actor)
-        if began and began.kind.name == "merge":
-            inside = (each for path, each in self._agents.items() if path.startswith(f"{actor}/"))
-            agent = next(inside, None)
-        agent = agent or _Agent(self._request)
+        agent = self._agents.get(actor) or _Agent()
         permission = self._permissions.get(getattr(intent.event, "call_id", ""))
         by, rule = (permission.by, permission.reason) if permission else ("", "")
-        if began and began.kind not in (TOOL, MODEL) and not permission:
+        if began and began.kind.name == "merge":
+            # What an item does in its own copy is known only as a whole.
+            inside = (each for path, each in self._agents.items() if path.startswith(f"{actor}/"))
+            agent = next(inside, agent)
+            by = ", ".join(agent.allowed_by)
+        elif began and began.kind not in (TOOL, MODEL) and not permission:
             by = "the program"
         words = (_call_of(began), agent.request or self._request, agent.model, agent.said, by, rule)
         return Act(self._run, intent.seq, intent.time, actor, *(one_line(w, WORDS) for w in words))
@@ -232,6 +236,8 @@ def _call_of(began: Began | None) -> str:
         return ""
     if began.kind is MODEL:
         return "a turn of the vendor's CLI"
+    if began.kind.name == "merge":
+        return f"the merge of {began.key[0]}"
     name, aimed = began.aim
     path = aimed.get("path") if isinstance(aimed, dict) else None
     return f"{name or began.kind.name} {_command_of(began) or path or ''}"

@@ -65,7 +65,7 @@ def searching(location, env, root):
     texts = {
         "a text in one event": ("ZeroDivisionError: no cart", 1),
         "a text in every run": ("pytest -q", 100),
-        "common words in an order that no event has": ("return self if not", 0),
+        "common words in an order that no event has": ("not if self return", 0),
     }
     for what, (text, hits) in texts.items():
         seconds, printed = timed(env, "search", text)

@@ -61,4 +61,8 @@ class Writes(Index[WriteRow]):
         return [(number, fact) for number, fact in rows]
 
 
-_FACTS = "SELECT number, fact FROM index_writes WHERE"
+# An older release prunes a run and leaves its rows.
+_FACTS = (
+    "SELECT number, fact FROM index_writes WHERE EXISTS (SELECT 1 FROM indexed"
+    " JOIN runs USING (uid) WHERE indexed.number = index_writes.number) AND"
+)

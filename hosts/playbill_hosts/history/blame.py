@@ -133,7 +133,7 @@ def place_of(line: Line) -> str:
 
 def act_facts(act: Act, doubt: Doubt = "") -> list[tuple[str, str]]:
     """What every frontend tells of an act, as labels and words."""
-    allowed = f"{act.allowed_by} {act.rule}" if act.allowed_by == "rule" else act.allowed_by
+    allowed = f"rule {act.rule}" if act.allowed_by == "rule" and act.rule else act.allowed_by
     facts = [
         ("Unsure", doubt and f"This may not be the run's: {DOUBTS[doubt]}."),
         ("Request", act.request),

@@ -3,12 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cached_property
 
 from attrs import frozen
 
-from playbill_actors.workspace.git import GitError, Repository, git
+from playbill_actors.workspace.git import Repository, git
 from playbill_projections.lineage import Lines, lines_in
 
 _HEADER = "--format=%x00%x00%H %at %ct %P%x00%B"
@@ -42,9 +41,7 @@ class Commits:
         self._side: dict[str, set[str]] = {}
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
-        with suppress(GitError):  # As in a repository that has no commit yet.
-            return os.fsdecode(git(self.top, *arguments, stdin=os.fsencode(stdin), config=_PLAIN))
-        return ""
+        return os.fsdecode(git(self.top, *arguments, stdin=os.fsencode(stdin), config=_PLAIN))
 
     def _log(self, path: str, *options: str) -> list[Commit]:
         form = ("-z", "--raw", "--no-abbrev", "--no-renames", "--diff-merges=first-parent", _HEADER)
@@ -69,7 +66,7 @@ class Commits:
     def on_other_branches(self, path: str) -> set[str]:
         """The objects that the file is in commits which HEAD does not have."""
         if path not in self._side:
-            found = self._log(path, f"--max-age={self._since}", "--all", "--not", "HEAD")
+            found = self._log(path, f"--max-age={self._since}", "--all", "--not", *self.heads)
             self._side[path] = {each.changes[path][1] for each in found if path in each.changes}
         return self._side[path]
 
@@ -81,7 +78,8 @@ class Commits:
 
     def uncommitted(self) -> dict[str, tuple[str, str]]:
         """The tracked files that may differ from HEAD."""
-        told = self._git("diff-index", "-z", "--raw", "--no-abbrev", "--no-renames", "HEAD")
+        asked = ("diff-index", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules")
+        told = self._git(*asked, self.heads[0], "--") if self.heads else ""
         return {name: (_object(old), "") for old, _, name in _CHANGE.findall(told)}
 
     def objects(self, names: Iterable[str], kind: str = "blob") -> list[str]:
@@ -90,7 +88,7 @@ class Commits:
         question = "".join(f"{name}\n" for name in asked)
         told = self._git("cat-file", "--batch-check", stdin=question) if asked else ""
         found = (re.fullmatch(rf"(\w+) {kind} \d+", line) for line in told.split("\n")[:-1])
-        return [match[1] if match else "" for match in found] or [""] * len(asked)
+        return [match[1] if match else "" for match in found]
 
     def fetch(self, objects: Iterable[str]) -> None:
         """Read many at once, which is much quicker than one by one."""

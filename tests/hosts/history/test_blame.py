@@ -8,7 +8,7 @@ from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.store.opening import open_store
 from tests.support.authors import Shop, Story, text_of
 from tests.support.cli import tool
-from tests.support.folders import repository, write
+from tests.support.folders import git, repository, write
 from tests.support.landing import LINES, shell
 from tests.support.stand_in_cli import stand_in
 
@@ -274,6 +274,23 @@ def test_a_folder_with_no_git_a_subfolder_and_a_repository_that_moved(shop, tmp_
     shop.git("commit", "-qam", "Next")
     moved = shop.folder.rename(tmp_path / "moved")
     assert shop.credits("pkg/é[1].py", moved) == {2: "inner"}
+
+
+def test_a_run_that_was_deleted_with_no_thought_for_the_index_is_not_named(shop):
+    shop.act("r", shell("echo x >> b"))
+    assert shop.credits("b") == {2: "r"}
+    with open_store(shop.home.store) as store:
+        store.delete(store.latest().uid)
+    assert shop.credits("b") == {}
+
+
+def test_the_try_that_was_kept_has_the_lines_in_a_repository_with_no_commit(shop, tmp_path):
+    new = write(tmp_path / "new", {"a": "mine\n"})
+    git(new, "init", "--quiet")
+    shop.act("r", shell("echo x >> a") | {"text": "Adding."}, folder=new, best_of=2)
+    mine, theirs = shop.blame("a", new).lines
+    assert mine.act is None
+    assert (theirs.act.run, theirs.act.said, theirs.act.allowed_by) == ("r", "Adding.", "--yes")
 
 
 def test_a_file_that_the_log_lacks_is_said_to_be_so(shop):
