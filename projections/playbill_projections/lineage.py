@@ -10,6 +10,8 @@ from playbill_projections.lines import Span, differences
 
 Mark = TypeVar("Mark")
 Lines: TypeAlias = Sequence[bytes]
+Block: TypeAlias = list[tuple[int, int]]
+"""For each of some lines in a row: its new place, and the one that it may have come from."""
 
 MOVED = 12
 """With fewer letters and digits than this, the same lines in another place may be chance."""
@@ -60,21 +62,24 @@ class Step(Generic[Mark]):
         lines, gone = self.new.lines, _joined(sources)
         if not (self.added and gone.lines):
             return
-        places: dict[bytes, list[int]] = {}
-        for place, line in enumerate(gone.lines):
-            places.setdefault(line, []).append(place)
         left = {place for place, line in enumerate(gone.lines) if line != _GAP}
         if _worded(gone.lines[p] for p in left) == _worded(lines[at] for at in self.added):
             least = 0
-        for at in sorted(self.added):
-            rivals = [place for place in places.get(lines[at], ()) if place in left][:_RIVALS]
-            if at not in self.added or not rivals or not has_words(lines[at]):
-                continue
-            blocks = (self._block(at, place, gone.lines, left) for place in rivals)
-            # Where a line fits two as well, it is taken for the one without a mark.
-            block = max(blocks, key=lambda b: (len(b), gone.marks[b[0][1]] is None))
-            if sum(len(_LETTER.findall(lines[to])) for to, _ in block) >= least:
-                for to, place in block:
+        blocks = self._blocks(gone.lines, left)
+        # The longest first. Where two fit as well, lines are taken for those without a mark.
+        blocks.sort(key=lambda block: (-len(block), gone.marks[block[0][1]] is not None))
+        taken: dict[tuple[int, int], Block] = {}
+        for block in blocks:
+            source = min(place for _, place in block), len(block)
+            if source in taken and all(to in self.added for to, _ in block):
+                # One of the two is a copy, and nothing says which.
+                for to, _ in (*taken[source], *block):
+                    self.new.marks[to] = None
+                    self.added.discard(to)
+            free = [(to, place) for to, place in block if to in self.added and place in left]
+            if free and sum(len(_LETTER.findall(lines[to])) for to, _ in free) >= least:
+                taken[source] = free
+                for to, place in free:
                     self.new.marks[to] = gone.marks[place]
                     self.added.remove(to)
                     left.remove(place)
@@ -82,7 +87,20 @@ class Step(Generic[Mark]):
             Marked([line if p in left else _GAP for p, line in enumerate(gone.lines)], gone.marks)
         ]
 
-    def _block(self, at: int, place: int, gone: Lines, left: set[int]) -> list[tuple[int, int]]:
+    def _blocks(self, gone: Lines, left: set[int]) -> list[Block]:
+        places: dict[bytes, list[int]] = {}
+        for place in sorted(left):
+            places.setdefault(gone[place], []).append(place)
+        blocks, covered = list[Block](), set[tuple[int, int]]()
+        for at in sorted(self.added):
+            line = self.new.lines[at]
+            for place in places.get(line, [])[:_RIVALS] if has_words(line) else ():
+                if (at, place) not in covered:
+                    blocks.append(self._block(at, place, gone, left))
+                    covered.update(blocks[-1])
+        return blocks
+
+    def _block(self, at: int, place: int, gone: Lines, left: set[int]) -> Block:
         pairs = [(at, place)]
         for way in (1, -1):
             to, source = at + way, place + way
@@ -110,7 +128,7 @@ def _worded(lines: Iterable[bytes]) -> list[bytes]:
 
 def follow(old: Marked[Mark], lines: Lines) -> Step[Mark]:
     """What became of a version's lines in the next."""
-    spans = [] if old.lines == lines else _spans(old.lines, lines)
+    spans = [] if old.lines == lines else _less_islands(old.lines, _spans(old.lines, lines))
     known = _less_lookalikes(old, spans)
     marks, added, removed, at = list[Mark | None](), set[int](), list[Marked[Mark]](), 0
     for start, stop, new in spans:
@@ -133,6 +151,20 @@ def _spans(old: Lines, new: Lines) -> list[Span]:
 
 def _within(old: Lines, new: Lines) -> list[Span]:
     return [Span(0, len(old), new)] if set(old).isdisjoint(new) else differences(old, new)
+
+
+def _less_islands(old: Lines, spans: list[Span]) -> list[Span]:
+    """A lone line between two changes has not surely stayed, if its text is among the new too."""
+    new = {line for span in spans for line in span.lines}
+    joined: list[Span] = []
+    for span in spans:
+        last = joined[-1] if joined else None
+        lone = old[last.stop] if last and span.start == last.stop + 1 else b""
+        if last and lone in new and has_words(lone):
+            joined[-1] = Span(last.start, span.stop, [*last.lines, lone, *span.lines])
+        else:
+            joined.append(span)
+    return joined
 
 
 def _less_lookalikes(old: Marked[Mark], spans: list[Span]) -> list[Mark | None]:

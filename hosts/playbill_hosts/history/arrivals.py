@@ -34,7 +34,7 @@ class Way:
         return not commit.runs.isdisjoint((run, self.state.writing.run)) or any(
             each.what == "committed" and int(each.began) <= commit.authored <= each.time
             for each in passages
-            if each.run == run
+            if each.run == run and commit.id
         )
 
     def verdict(
@@ -51,11 +51,12 @@ class Way:
             return "came"
         landed = self._before("landed", self.commit.committed + 2)
         if self.here or landed:
-            if 2 * found <= len(worded):
+            if 2 * found + landed <= len(worded):
                 return "no"
             several = sum(has_words(stroke.text) for stroke in in_place) > 1
             return "came" if several or landed or self._was_kept() else "alike"
-        if found < len(worded) or self._before("discarded", self.commit.authored + 1):
+        typed = self.commit.authored + 1
+        if found < len(worded) or typed < self.state.time or self._before("discarded", typed):
             return "no"
         return "came" if found > 1 else "alike"
 

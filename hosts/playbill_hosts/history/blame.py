@@ -63,7 +63,7 @@ def blame(store: Store, file: Path, progress: Progress | None = None) -> Blamed:
     top = repository.top if repository else real.parent
     tracer = Tracer(Records(index), Commits(repository, since) if repository else None, top)
     path = real.relative_to(top).as_posix()
-    marks = tracer.now(path, lines).marks
+    marks = tracer.now(path, lines, real.stat().st_mtime).marks
     own = [w for track, _ in tracer.tracks(path) for _, w in track.writings if w.by == "run"]
     if runs := sorted({each.run for each in own if UNKNOWN in (each.before, each.after)}):
         notes.append(

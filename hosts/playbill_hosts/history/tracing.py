@@ -40,12 +40,13 @@ class Tracer:
         self._traced: dict[tuple[str, str], Traced] = {}
         self._tracks: dict[str, list[tuple[Track, bool]]] = {}
 
-    def now(self, path: str, lines: Lines) -> Version:
+    def now(self, path: str, lines: Lines, saved: float) -> Version:
+        """The file on disk is taken as one more commit, written when it was saved."""
         heads = self._commits.heads if self._commits else []
         parents = [self._at(head, path) for head in heads]
         # A clock that was set back must not hide a run.
         never = time.time() + 10**9
-        working = Commit("", never, never, tuple(heads), frozenset(), {})
+        working = Commit("", saved - 1, never, tuple(heads), frozenset(), {})
         return self._trace(working, path, lines, parents).version
 
     def tracks(self, path: str) -> list[tuple[Track, bool]]:
@@ -126,7 +127,7 @@ class Tracer:
         """The versions that runs had left by the time of a commit, the best attested first."""
         ways = []
         for track, here in self.tracks(path):
-            for time_ in dict.fromkeys((commit.committed, commit.authored)):
+            for time_ in _times_of(commit, track):
                 if (states := track.states(time_ + 1)) and (state := _as_of(states, time_, lines)):
                     since = (p.version.lines for p in parents if p.committed + 1 > state.time)
                     straight = here and all(
@@ -189,6 +190,15 @@ class Tracer:
         step = follow(before, lines)
         step.take_moves(step.removed)
         return lost + step.removed
+
+
+def _times_of(commit: Commit, track: Track) -> Iterator[float]:
+    """A commit that was rebased or amended may hold the file as it was when first written."""
+    yield commit.committed
+    if commit.id and commit.authored < commit.committed:
+        undos = (each.time for _, each in track.writings if each.by == "undo")
+        if not any(commit.authored < time_ < commit.committed + 1 for time_ in undos):
+            yield commit.authored
 
 
 def _has_moved(track: Track) -> bool:

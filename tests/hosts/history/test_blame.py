@@ -152,6 +152,15 @@ def test_a_run_in_a_worktree_is_not_credited_with_what_a_person_types_alike(shop
     assert (alike.act.run, alike.doubt) == ("one", "alike")
 
 
+def test_what_a_person_saved_before_a_run_wrote_the_same_elsewhere_is_the_persons(shop):
+    shop.by_hand({"a": having((2, NEW))})
+    shop.writes("r", {"a": having((2, NEW))}, worktree=True)
+    assert shop.credits("a") == {}
+    shop.git("checkout", "a")
+    shop.git("merge", "--squash", "playbill/r")
+    assert shop.credits("a") == {3: "r", 4: "r"}
+
+
 def test_a_run_in_another_repository_is_not_credited(shop, tmp_path):
     other = repository(tmp_path / "other", {"a": LINES})
     shop.writes("r", {"a": having((2, NEW))}, folder=other)

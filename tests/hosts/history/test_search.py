@@ -144,7 +144,7 @@ def test_prune_takes_a_run_out_of_the_index(either, store):
     assert places(store, "shared") == [("kept", 2)]
 
 
-@pytest.mark.parametrize("others", [0, 3000])
+@pytest.mark.parametrize("others", [0, pytest.param(3000, marks=pytest.mark.slow)])
 def test_a_forgotten_run_leaves_no_trigram_in_any_table_of_sqlite(tmp_path, others):
     secret = "жщфыюэъ"
     with open_store(str(tmp_path / "store.db")) as store:
