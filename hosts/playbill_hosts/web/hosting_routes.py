@@ -11,6 +11,7 @@ from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_hosts.fleet.status import glance
+from playbill_hosts.web.history_routes import history_routes
 from playbill_hosts.web.hub import HostingHub
 from playbill_hosts.web.receipts import repeatable
 from playbill_hosts.web.responses import fields_of, json_response
@@ -93,4 +94,5 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         Route("/page/runs/{run}/budget", budget, methods=["POST"]),
         Route("/page/runs/{run}/take-over", take_over, methods=["POST"]),
         *review_routes(hub),
+        *history_routes(hub),
     ]

@@ -1,6 +1,7 @@
 import { probe, server } from "./api.js";
 import { arrange, back, button, h, heading, render } from "./dom.js";
 import { batchPage } from "./batch.js";
+import { historyPage } from "./history.js";
 import { runList } from "./list.js";
 import { runPage } from "./run.js";
 import { enter, signInPage, signInsPage } from "./sign_in.js";
@@ -44,6 +45,7 @@ function route() {
   if (kind === "runs" && name) show(runPage(name, rest, { alone: Boolean(about.run), list }), "run");
   else if (kind === "" || kind === "new") show(startPage(), kind || "list");
   else if (kind === "batches" && name) show(batchPage(name), "other");
+  else if (kind === "search" || kind === "blame") show(historyPage(kind, name), "other");
   else show((PAGES.get(kind) ?? lostPage)(), "other");
   list?.select(kind === "runs" ? name : "");
 }

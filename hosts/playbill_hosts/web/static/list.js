@@ -101,7 +101,7 @@ export function runList(element) {
   for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(() => (pressed = false)));
   const brand = h("a.brand", { href: "#/" }, h("img", { src: "static/icon.svg", alt: "" }), "Playbill");
   const header = h("header", {}, brand, h("a.button", { href: "#/new" }, "New run"));
-  const footer = h("footer", {}, h("a", { href: "#/submit" }, "Submit tasks"), h("a", { href: "#/sign-ins" }, "Sign-ins"));
+  const footer = h("footer", {}, h("a", { href: "#/search" }, "Search"), h("a", { href: "#/blame" }, "Blame"), h("a", { href: "#/submit" }, "Submit tasks"), h("a", { href: "#/sign-ins" }, "Sign-ins"));
   arrange(element, header, h("div.filters", { role: "search" }, words, status, batch), fleet, rows, footer);
   return {
     refresh,

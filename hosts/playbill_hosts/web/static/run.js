@@ -56,7 +56,7 @@ function tabList(panes, chosen) {
   return { element: h("div.tabs", { role: "tablist", onkeydown }, Object.values(tabs)), tabs, select };
 }
 
-// `part` and `detail` come from the address: a tab, `requests/ID` or `export/FORMAT`.
+// `part` and `detail` come from the address: a tab, `at/SEQ`, `requests/ID` or `export/FORMAT`.
 export function runPage(id, [part, detail], { alone, list }) {
   let view, tab;
   let heard = false;
@@ -94,6 +94,7 @@ export function runPage(id, [part, detail], { alone, list }) {
     // `last`, or the start of an id, may mean another run by the time that a command is sent.
     if (run.id !== id) return location.replace(runLink(run.id, [part, detail].filter(Boolean).join("/")));
     if (view && (view.run.status !== run.status || view.pending.length !== pending.length || view.idle !== next.idle)) list?.refresh();
+    if (!view && part === "at") panes.transcript.toEvent(detail);
     view = next;
     document.title = `${pending.length ? "? " : ""}${run.title} · Playbill`;
     const takesInput = view.takes_input && standing !== "behind" && !over();

@@ -8,6 +8,7 @@ import { readersPlace } from "./place.js";
 
 const HELD = 500;
 const NEAR = 400;
+const LEAD = 60;
 const LONGEST_OUTPUT = 200_000;
 
 // Only the end of a running command's output is sent. Joined to what is shown, no line moves.
@@ -23,7 +24,7 @@ export function transcript(id) {
   let entries = [];
   let [after, upto] = [Infinity, Infinity];
   let view = { seq: -1, open: [] };
-  let [loading, problem] = [null, ""];
+  let [loading, problem, sought] = [null, "", ""];
   let latest = new Map();
   const drawn = new Map();
   const list = h("div.transcript", { role: "log", "aria-label": "Entries" });
@@ -39,6 +40,7 @@ export function transcript(id) {
     const output = growing ? grown(old.output, entry.output) : entry.output;
     const ontoggle = () => draw(drawn.get(entry.key)?.entry ?? entry, speaker);
     const fresh = drawEntry({ ...entry, output }, { speaker, unfolded, ontoggle });
+    fresh.classList.toggle("sought", entry.key === sought);
     const box = old?.node.querySelector("pre.output");
     const atEnd = box?.scrollTop > 0 && box.scrollHeight - box.scrollTop - box.clientHeight < 4;
     const node = old ? morph(old.node, fresh) : fresh;
@@ -122,6 +124,18 @@ export function transcript(id) {
     element.focus();
   }
 
+  async function toEvent(seq) {
+    const found = await request(pagePath(id, "entry"), { query: { seq } }).catch((error) => error);
+    if (found instanceof Error) return (problem = found.message), moved();
+    sought = found.key;
+    drawn.delete(sought);
+    await load({ after: Math.max(found.seq - LEAD, 0) }, (stretch) => (([entries, after] = [[], stretch.after]), extend(stretch), dropLatest()));
+    place.go(false);
+    const node = drawn.get(sought)?.node;
+    node?.querySelector("details")?.toggleAttribute("open", true);
+    node?.scrollIntoView({ block: "center" });
+  }
+
   function toLatest() {
     [loading, problem] = [null, ""];
     if (upto < Infinity) redraw(() => (([entries, after] = [[], Infinity]), joinLatest()));
@@ -156,5 +170,5 @@ export function transcript(id) {
     }
   }
 
-  return { element, update, toLatest, close: place.close };
+  return { element, update, toLatest, toEvent, close: place.close };
 }
