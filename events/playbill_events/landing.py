@@ -38,6 +38,8 @@ class LandingChecked(Event):
     dir: str = ""
     altered: tuple[str, ...] = ()
     """Some of the files that were not as in the commit, when it started or by its own doing."""
+    merged: bool = True
+    """False if the commit is the run's own, as it is offered in a pull request."""
 
 
 @stored_as("landing.finished")

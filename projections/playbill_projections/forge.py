@@ -34,6 +34,10 @@ class ForgeState:
     """Whether the run has changed a file since then."""
     pushed: str = ""
     pushed_at: int = 0
+    read: dict[int, str] = Factory(dict)
+    """The commit of each pull request whose files the run has read."""
+    pushing: set[str] = Factory(set)
+    """The steps that are at the action `pull_request`."""
     seen: set[str] = Factory(set)
     """The ids of the feedback that has been read, and the links of the answers that were given."""
     asked: dict[str, int] = Factory(dict)
@@ -58,25 +62,29 @@ class ForgeState:
                 self.offered, self.changed_since = event.arguments.get("commit", ""), False
         else:
             self.in_use = True
+            self.pushing.update([record.actor] if event.action == "pull_request" else [])
 
     def _on_reply(self, record: Record, event: ForgeReplied) -> None:
         if record.actor == HOST:
             self.unsettled = None
+        self.pushing.discard(record.actor)
         if event.status != "returned" or not isinstance(value := event.value, dict):
             return
         self.done[record.actor] += 1
         self.repository = value["repository"]
         if event.action == "pull_request":
-            self.pull, self.pull_url = value["number"], value["url"]
+            self.pull, self.pull_url = int(value["number"]), value["url"]
             self.pushed, self.pushed_at = value["commit"], record.seq
         elif event.action == "read_issue":
-            self.issue = value["number"]
+            self.issue = int(value["number"])
+        elif event.action == "read_pull":
+            self.read[int(value["number"])] = value["commit"]
         elif event.action == "read_feedback":
             self.seen.update(entry["id"] for entry in value["entries"])
         elif event.action == "ask":
-            self.asked[value["request"]] = value["number"]
+            self.asked[value["request"]] = int(value["number"])
         if record.actor != HOST and event.action in ("read_issue", "read_pull", "pull_request"):
-            self.thread = value["number"]
+            self.thread = int(value["number"])
 
     def _on_change(self, record: Record, event: FilesChanged) -> None:
         self.changed_since |= event.cause != "outside"

@@ -38,7 +38,8 @@ def inert(text: str) -> str:
     def disarmed(found: re.Match[str]) -> str:
         return "&lt;" if found[2] else f"`{found[3]}`" if found[3] else found[0]
 
-    return _ACTIVE.sub(disarmed, printable(head_and_tail(text, PART))).strip()
+    escaped = _ACTIVE.sub(disarmed, printable(head_and_tail(text, PART)))
+    return head_and_tail(escaped, 3 * PART // 2).strip()
 
 
 def quoted(text: str) -> str:

@@ -116,7 +116,8 @@ def check_passed(event: LandingChecked) -> bool:
 def describe_check(event: LandingChecked) -> str:
     ended = CommandFinished(event.status, event.exit_code, one_line(event.output, 200))
     how = "passed" if has_passed(ended) else ending_of(ended)
-    return f"On the merged files, the {event.purpose} `{one_line(event.command, 200)}` {how}."
+    files = "merged files" if event.merged else "files to push"
+    return f"On the {files}, the {event.purpose} `{one_line(event.command, 200)}` {how}."
 
 
 def describe_landing(event: Event) -> str:

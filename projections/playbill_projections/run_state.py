@@ -323,6 +323,9 @@ class RunState:
             self._word_file_notes()
 
     def _on_note_files(self, record: Record, event: FilesNoted | RunNoted) -> None:
+        if isinstance(event, FilesNoted) and event.heads and record.actor in self.forge.pushing:
+            # Playbill's own commit for a pull request is no news about the files.
+            return
         if not isinstance(event, RunNoted) or event.text.startswith(STOPPED):
             self.unrecorded.evolve(record)
             self._word_file_notes()

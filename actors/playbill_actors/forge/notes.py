@@ -9,12 +9,10 @@ from playbill_actors.attesting.notes import NOTES, is_about
 from playbill_actors.attesting.statement import Attestation
 from playbill_actors.forge.location import Passing
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import ask_git, git
+from playbill_actors.workspace.git import NOBODY, ask_git, git
 
 TRIES = 20
 """The runs of a batch may all push their notes at once, and one wins each round."""
-
-_NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 
 
 async def push_note(transfer: Transfer, commit: str, made: Attestation, theirs: str | None) -> None:
@@ -39,7 +37,7 @@ def _on_top(folder: Path, theirs: str | None, commit: str, made: Attestation) ->
         lines = [line for line in there if not is_about(line, made.predicate.log.uid)]
         text = os.fsencode("\n".join([*lines, made.envelope.text]))
         asked = ("notes", f"--ref={ref}", "add", "--force", "--file=-", commit)
-        git(folder, *asked, stdin=text, config=_NOBODY)
+        git(folder, *asked, stdin=text, config=NOBODY)
         return git(folder, "rev-parse", ref).decode().strip()
     finally:
         ask_git(folder, "update-ref", "-d", ref)

@@ -34,7 +34,10 @@ async def pull_request(
     """With no `commit`, the workspace's files are committed first."""
     commit = commit or await commit_work(errand.sender, errand.forge.session.say)
     branch, forge, run = BRANCHES + errand.run.id, errand.forge, errand.run
-    pull = await (forge.pull(run.forge.pull) if run.forge.pull else forge.open_pull_of(branch))
+    pull = await forge.pull(run.forge.pull) if run.forge.pull else None
+    # A bundle's word for which pull request is the run's does not count.
+    if pull is None or (pull.state == "open" and pull.branch != branch):
+        pull = await forge.open_pull_of(branch)
     is_told = commit == run.forge.pushed and all(
         check.seq < run.forge.pushed_at for check in run.checks.all()
     )
@@ -61,10 +64,12 @@ async def pull_request(
         except ForgeError as error:
             # A request that was cut off may have got through since we looked.
             raise Passing(str(error)) if "already exists" in str(error) else error from None
-        return _value(pull, commit, "opened", bool(why))
-    draft = bool(why) or (pull.draft and not pull.body.startswith(DRAFT))
-    await forge.update_pull(pull, body, draft)
-    return _value(pull, commit, "updated", draft)
+        outcome, draft = "opened", bool(why)
+    else:
+        outcome, draft = "updated", bool(why) or (pull.draft and not pull.body.startswith(DRAFT))
+        await forge.update_pull(pull, body, draft)
+    errand.warnings.extend([f"{pull.url} is a draft, because {why}."] if why else [])
+    return _value(pull, commit, outcome, draft)
 
 
 def _value(pull: Pull, commit: str, outcome: str, draft: bool) -> dict[str, Json]:

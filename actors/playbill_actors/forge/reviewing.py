@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -13,8 +11,8 @@ from playbill_actors.forge import marks
 from playbill_actors.forge.client import LineComment
 from playbill_actors.forge.errand import Errand
 from playbill_actors.forge.location import ForgeError
-from playbill_actors.runtime.context import copies_of
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.forge.pull_folders import check_out
+from playbill_actors.workspace.git import ask_git, git
 from playbill_events.base import Json
 from playbill_projections.forge_texts import finding_text, review_body
 
@@ -31,42 +29,14 @@ async def read_pull(errand: Errand, number: int) -> dict[str, Json]:
             raise ForgeError(f"The forge has no {ref} for #{number}, so it cannot be read.")
     await errand.transfer.fetch({ref: tips[ref] for ref in refs})
     commit, onto = (tips[ref] for ref in refs)
-    base, folder = await trio.to_thread.run_sync(_check_out, errand, number, commit, onto)
-    fields = {"title": pull.title, "body": pull.body, "author": pull.author, "url": pull.url}
-    return {"number": number, **fields, "commit": commit, "base": base, "folder": str(folder)}
-
-
-def _place(errand: Errand, number: int) -> Path:
-    return copies_of(errand.sender.home, errand.run.uid) / f"pull-{number}"
-
-
-def _check_out(errand: Errand, number: int, commit: str, onto: str) -> tuple[str, Path]:
-    repository, place = Repository.around(errand.sender.folder), _place(errand, number)
-    base = ask_git(errand.sender.folder, "merge-base", commit, onto)
-    if repository is None or base is None:
+    if (base := ask_git(errand.sender.folder, "merge-base", commit, onto)) is None:
         raise ForgeError(
             f"This clone lacks the commit at which #{number} began. If it is shallow, run "
             "`git fetch --unshallow`."
         )
-    shutil.rmtree(place, ignore_errors=True)
-    place.mkdir(mode=0o700, parents=True)
-    # A clone of a shallow repository borrows nothing, and has only what some ref leads to.
-    git(
-        place,
-        "init",
-        "--quiet",
-        "--object-format",
-        "sha1" if len(commit) == 40 else "sha256",
-        "work",
-    )
-    work, shallow = place / "work", repository.object_folder.with_name("shallow")
-    (work / ".git/objects/info/alternates").write_bytes(os.fsencode(repository.object_folder))
-    if shallow.exists():
-        shutil.copy(shallow, work / ".git")
-    git(work, "reset", "--quiet", "--hard", commit)
-    # As for an item's copy, this link makes it the root of what an agent there may read.
-    (place / "workspace").symlink_to("work")
-    return base, work
+    folder = await trio.to_thread.run_sync(check_out, errand.sender, number, commit)
+    fields = {"title": pull.title, "body": pull.body, "author": pull.author, "url": pull.url}
+    return {"number": number, **fields, "commit": commit, "base": base, "folder": str(folder)}
 
 
 async def review(
@@ -92,9 +62,6 @@ async def review(
                 raise
             forge.session.say(f"The findings are in the review's text, not at their lines. {error}")
             posted = await forge.post_review(number, commit, body(findings), ())
-    await trio.to_thread.run_sync(shutil.rmtree, _place(errand, number), True)
-    with suppress(OSError):
-        _place(errand, number).parent.rmdir()
     return {"url": posted.url}
 
 

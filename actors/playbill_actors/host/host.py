@@ -166,6 +166,10 @@ class Host:
         await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
         if self._thread:
             await self._thread.post([] if requeued else [*self._journal.run.pending])
+        if self._journal.run.forge.read and not waits:
+            from playbill_actors.forge.pull_folders import clear_away
+
+            await trio.to_thread.run_sync(clear_away, held_run.home, self._journal.run)
         self._journal.append(HOST, requeued or ending)
         sign(self._journal, held_run.home, held_run.environ)
         if ending.reason == HANDED_BACK and (queued := self._journal.run.queued):

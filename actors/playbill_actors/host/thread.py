@@ -1,4 +1,6 @@
-"""Posts the requests that nobody here can answer in the run's thread, and hears the replies."""
+"""The host's side of a run's forge: it posts the requests that nobody here can answer, and hears
+the replies.
+"""
 
 from contextlib import suppress
 
@@ -7,6 +9,7 @@ import trio
 from playbill_actors.forge.actions import forge_of, perform_logged, settle
 from playbill_actors.forge.asking import awaited, find_replies
 from playbill_actors.forge.errand import Sender
+from playbill_actors.forge.pull_folders import bring_back
 from playbill_actors.host.broker import Broker
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import HOST
@@ -43,6 +46,10 @@ class Thread:
         if unsettled := self._sender.run.forge.unsettled:
             await self.post([unsettled.arguments["request"]] if unsettled.action == "ask" else [])
         await self.hear()
+        try:
+            await trio.to_thread.run_sync(bring_back, self._sender)
+        except (PlaybillError, OSError) as error:
+            self._warn(str(error))
 
     async def attend(self) -> None:
         while True:

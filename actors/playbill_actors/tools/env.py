@@ -8,6 +8,7 @@ from playbill_actors.config.built_in_tools import CheckEnvArguments, SetEnvArgum
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.secrets.names import FORGE_TOKENS
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate
@@ -66,6 +67,11 @@ class SetEnv(Rewriter[SetEnvArguments]):
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
         secrets = context.run_context.secrets
+        environ, is_kept = context.run_context.environ, context.run_context.run.forge.in_use
+        written = secrets.reveal("\n".join(self.read(call).values.values()))
+        for name in FORGE_TOKENS if is_kept else ():
+            if (token := environ.get(name, "").strip()) and token in written:
+                raise ToolError(f"{name} is kept from this run's commands, so nothing was written.")
         lost = {
             name: Question(name, f"Enter {name}, to store it as {variable}.", sensitive=True)
             for variable, value in self.read(call).values.items()

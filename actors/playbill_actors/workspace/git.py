@@ -15,6 +15,9 @@ from attrs import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FileMode
 
+NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
+"""Settings for a commit that is no person's."""
+
 _SAFE = ("core.fsmonitor=", f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false")
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEILING_)")
 _ELSEWHERE = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY)$")

@@ -19,6 +19,7 @@ from playbill_actors.forge.client import Forge, login
 from playbill_actors.forge.location import locate
 from playbill_actors.forge.transfer import Transfer
 from playbill_actors.programs.find import ProgramFinder
+from playbill_actors.programs.language.parse import parse
 from playbill_actors.programs.load import read_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.listing import fold_run
@@ -26,6 +27,7 @@ from playbill_actors.runs.names import check_name
 from playbill_actors.secrets.names import FORGE_TOKENS
 from playbill_actors.workspace.git import git
 from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.program import ProgramLoaded
 from playbill_events.store.opening import open_store
 from playbill_hosts.action.shelf import Shelf
 from playbill_hosts.action.triggers import Trigger, trigger_of
@@ -64,15 +66,11 @@ class Job:
         if not command:
             return _idle("There is no run for this event to start or to wake.")
         self._output(run=command[-1])
-        try:
-            given = shlex.split(self.inputs["args"])
-        except ValueError as error:
-            raise UsageError(f"The input `args` cannot be read: {error}.") from None
         run = self._run(command[-1])
-        uses_forge = run.forge.in_use if run else self._talks("--trust" in given)
+        uses_forge = run.forge.in_use if run else bool(self._program().forge)
         waits = ["--when-asked", "wait"] * bool(trigger.number)
         environ = self._with_token() if uses_forge or self._reviews(trigger) else self.environ
-        code = _playbill(environ, *command, "--ci", *waits, *given)
+        code = _playbill(environ, *command, "--ci", *waits, *self._args)
         return 0 if code == WAITING else code
 
     async def _command(self, forge: Forge, transfer: Transfer, trigger: Trigger) -> list[str]:
@@ -100,7 +98,10 @@ class Job:
         return [*start, "--set", f"issue={trigger.number}", "--run-id", name]
 
     def _reviews(self, trigger: Trigger) -> bool:
-        return self.inputs["program"] == "review" and bool(trigger.number)
+        """Whether the program is one for a pull request, which each event starts anew."""
+        if not trigger.number:
+            return False
+        return "pr" in parse(self._program().sources[0], {}, KINDS).inputs
 
     async def _name(self, forge: Forge, trigger: Trigger) -> str:
         if not trigger.number:
@@ -146,16 +147,23 @@ class Job:
         with open(self.environ["GITHUB_STEP_SUMMARY"], "ab") as summary:
             summary.write(self._must("export", run.id, "--format", "md"))
         bundle = None
-        if run.status == "waiting" or (run.forge.thread and run.program != "review"):
+        if run.status == "waiting" or (run.forge.thread and not run.id.startswith("review-")):
             (bundle := self._scratch("run.zip")).unlink(missing_ok=True)
             self._must("export", run.id, "--format", "bundle", "-o", str(bundle))
         async with self._forge() as (_, transfer):
             await Shelf(transfer, run.id).put(bundle)
         return 0
 
-    def _talks(self, trust: bool) -> bool:
-        finder = ProgramFinder.of(Path.cwd(), self.home, trust)
-        return bool(read_program(self.inputs["program"], finder, {}, KINDS).forge)
+    @property
+    def _args(self) -> list[str]:
+        try:
+            return shlex.split(self.inputs["args"])
+        except ValueError as error:
+            raise UsageError(f"The input `args` cannot be read: {error}.") from None
+
+    def _program(self) -> ProgramLoaded:
+        finder = ProgramFinder.of(Path.cwd(), self.home, "--trust" in self._args)
+        return read_program(self.inputs["program"], finder, {}, KINDS)
 
     def _with_token(self) -> dict[str, str]:
         others = {name: value for name, value in self.environ.items() if name not in FORGE_TOKENS}

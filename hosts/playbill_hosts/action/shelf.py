@@ -5,11 +5,10 @@ from pathlib import Path
 from attrs import frozen
 
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import ask_git, git
+from playbill_actors.workspace.git import NOBODY, ask_git, git
 from playbill_events.errors import PlaybillError
 
 _FILE = "run.zip"
-_NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 
 
 @frozen
@@ -48,7 +47,7 @@ class Shelf:
 
     def _commit(self, bundle: Path) -> str:
         def made(*arguments: str, stdin: str = "") -> str:
-            done = git(self.transfer.folder, *arguments, stdin=stdin.encode(), config=_NOBODY)
+            done = git(self.transfer.folder, *arguments, stdin=stdin.encode(), config=NOBODY)
             return done.decode().strip()
 
         blob = made("hash-object", "-w", "--no-filters", str(bundle))

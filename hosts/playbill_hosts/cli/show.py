@@ -90,6 +90,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         **({"Landing": landing_words(run["landing"])} if run["landing"] else {}),
         "Workspace": run["workspace"],
         **({"Branch": run["branch"]} if run["branch"] else {}),
+        **({"Pull": run["pull_request"]} if run.get("pull_request") else {}),
         "Model": run["model"] or "none",
         **({"Effort": effort} if (effort := run["settings"]["effort"]) else {}),
         **({"Used": ", ".join(others)} if fell_back else {}),

@@ -100,6 +100,7 @@ class Attendant:
         finally:
             is_kept = self.desk and self.desk.holds(uid)
             self.outbox.add(uid, self._environ_of(uid) if is_kept else environ)
+            self.threads.nudge()
 
     def _hold_and_attend(self, uid: str, lost: int) -> None:
         store = self.queue.store

@@ -19,7 +19,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_actors.workspace.git import Repository
 from playbill_events.errors import RunHeld, UsageError
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.handover import Handover
+from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Remote
 from playbill_hosts.fleet.submitting import Plan, resubmit, submit
@@ -48,7 +48,11 @@ class Round:
 
     def go(self, batch: str) -> list[str]:
         """Queue the new issues, and again the runs whose pull requests have new comments."""
-        fresh, reviewed = trio.run(self._look)
+        fresh, reviewed, waiting = trio.run(self._look)
+        if waiting:
+            # The worker that looked for their replies may be gone, and the token with it.
+            with handing(self.home, waiting, self.handover, first=False):
+                pass
         queued = []
         for name, plan in fresh.items():
             try:
@@ -77,19 +81,20 @@ class Round:
             return locate(folder, self.home, self.environ)
         return locate_url([Remote.parse(self.plan.queued.source).url], self.home, self.environ)
 
-    async def _look(self) -> tuple[dict[str, Plan], list[RunInfo]]:
+    async def _look(self) -> tuple[dict[str, Plan], list[RunInfo], list[str]]:
         store, label, location = self.queue.store, self.plan.label, self._location()
-        wanted, reviewed = dict[str, int](), []
+        wanted, reviewed, waiting = dict[str, int](), [], []
         async with open_forge(location, self.environ) as forge:
             for number in await forge.labelled(label):
                 if runs := store.named(name := location.run_name(number)):
+                    waiting += [runs[0].uid] * (runs[0].summary.get("status") == "waiting")
                     reviewed += [runs[0]] if await self._is_reviewed(forge, runs[0]) else []
                 elif await forge.may_write(user := await forge.labeller(number, label)):
                     wanted[name] = number
                 else:
                     who = f"{user}, who has no write access" if user else "nobody who is known"
                     self.say(f"#{number} is left out: its label was put on by {who}.")
-            return await self._plans(forge, wanted) if wanted else {}, reviewed
+            return await self._plans(forge, wanted) if wanted else {}, reviewed, waiting
 
     async def _is_reviewed(self, forge: Forge, info: RunInfo) -> bool:
         """A failed status alone starts no round, for a fix that fails again would have no end."""

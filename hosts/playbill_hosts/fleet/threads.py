@@ -14,10 +14,14 @@ from playbill_actors.runs.listing import fold_run
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.fleet.sources import Remote
 from playbill_projections.run_state import RunState
 
 SOONEST, LATEST = 2.0, 120.0
 """Seconds between two looks for one run: a tenth of the time that it has waited, within these."""
+
+SURVEY_SECONDS = 60.0
+"""How often the store is searched for the runs that other workers have parked."""
 
 _WAITING = (
     "SELECT uid, head FROM runs WHERE imported = 0"
@@ -47,6 +51,12 @@ class ThreadWatch:
     ) -> None:
         self._store, self._home, self._environ_of, self._say = store, home, environ_of, say
         self._parked: dict[str, _Parked] = {}
+        self._heads: dict[str, int] = {}
+        self._survey_at = 0.0
+
+    def nudge(self) -> None:
+        """A run has stopped, and may have parked."""
+        self._survey_at = 0.0
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -65,20 +75,25 @@ class ThreadWatch:
             done.set()
 
     def _look(self) -> None:
-        rows = self._store.query(_WAITING, '%"status":"waiting"%', '%"batch":null%')
-        heads = {row[0]: row[1] for row in rows}
-        self._parked = {uid: each for uid, each in self._parked.items() if uid in heads}
-        for uid, head in heads.items():
+        if time.monotonic() >= self._survey_at:
+            self._survey_at = time.monotonic() + SURVEY_SECONDS
+            rows = self._store.query(_WAITING, '%"status":"waiting"%', '%"batch":null%')
+            self._heads = {row[0]: row[1] for row in rows}
+            self._parked = {uid: p for uid, p in self._parked.items() if uid in self._heads}
+        for uid, head in [*self._heads.items()]:
             parked, now = self._parked.get(uid), time.monotonic()
             if parked and parked.head == head and (parked.run is None or parked.due > now):
                 continue
-            if (info := self._store.run(uid)) is None:
+            if (info := self._store.run(uid)) is None or info.summary.get("status") != "waiting":
+                del self._heads[uid]
                 continue
+            self._heads[uid] = info.head
             if parked is None or parked.head != info.head:
                 parked = self._parked[uid] = parked or _Parked(0, None, now)
                 parked.head, parked.run = info.head, None
                 run = fold_run(self._store, info)
-                parked.run = run if run.forge.thread and run.pending else None
+                is_watched = run.forge.thread and run.pending and not run.settings.no_forge
+                parked.run = run if is_watched else None
             if parked.run and parked.due <= now:
                 self._attend(info, parked)
 
@@ -101,19 +116,21 @@ class ThreadWatch:
         from playbill_actors.forge.access import open_forge
         from playbill_actors.forge.asking import awaited, find_replies
         from playbill_actors.forge.errand import Sender
-        from playbill_actors.forge.location import locate
+        from playbill_actors.forge.location import locate, locate_url
         from playbill_actors.host.remote import RemoteLink
         from playbill_actors.host.thread import post_requests
         from playbill_actors.runs.holding import amend
         from playbill_actors.secrets.known import Secrets
 
         environ, folder = self._environ_of(info.uid), Path(run.settings.workspace)
-        # On a fleet, the worker that has the run's folder does this.
-        if run.settings.no_forge or not folder.is_dir():
-            return
-        async with open_forge(locate(folder, self._home, environ), environ) as forge:
+        if folder.is_dir():
+            location = locate(folder, self._home, environ)
+        else:
+            source = Remote.parse(run.queued.source if run.queued else "")
+            location = locate_url([source.url], self._home, environ)
+        async with open_forge(location, environ) as forge:
             replies = await find_replies(forge, run) if awaited(run) else []
-        if run.pending.keys() - run.forge.asked.keys():
+        if run.pending.keys() - run.forge.asked.keys() and folder.is_dir():
             # The forge was away when the run parked.
             async with amend(self._store, info, self._home) as journal:
                 sender = Sender(journal, Secrets(), self._home, environ, folder)

@@ -188,4 +188,7 @@ class Scratch:
         except* KeyboardInterrupt:
             raise KeyboardInterrupt from None
         output = head_and_tail(ended.output, FEEDBACK)
-        return LandingChecked(check.command, "check", ended.status, ended.exit_code, output)
+        done = LandingChecked(check.command, "check", ended.status, ended.exit_code, output)
+        return evolve(
+            done, merged=journal.run.forge.unsettled is None or bool(journal.run.landing.started)
+        )

@@ -7,10 +7,10 @@ from pathlib import Path
 from attrs import frozen
 
 from playbill_actors.workspace.disk import is_folder
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
 from playbill_actors.workspace.stamps import folders_of
 from playbill_events.errors import UsageError
-from playbill_hosts.landing.trees import NOBODY, line, names
+from playbill_hosts.landing.trees import line, names
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 

@@ -17,7 +17,7 @@ from playbill_actors.forge.proposing import commit_work
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.commits import put_commits
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.evidence import StoredHistory
 from playbill_events.forge import ForgeCalled
@@ -30,7 +30,7 @@ from playbill_hosts.landing.lander import UNFINISHED
 from playbill_hosts.landing.places import alone_in, repository_for
 from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
-from playbill_hosts.landing.trees import NOBODY, differing, line, merge
+from playbill_hosts.landing.trees import differing, line, merge
 from playbill_projections.commit_message import commit_message
 from playbill_projections.run_state import BRANCHES
 from playbill_projections.text import count, some_names

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from attrs import frozen
 
-from playbill_actors.workspace.git import GitError, Repository, TreeEntry, ask_git, git
+from playbill_actors.workspace.git import NOBODY, GitError, Repository, TreeEntry, ask_git, git
 from playbill_actors.workspace.indexes import tree_with
 from playbill_events.errors import UsageError
 
 LOOSE = "Files that Playbill gathered for a landing"
-NOBODY = ("user.name=Playbill", "user.email=playbill@localhost")
 _MARKER = re.compile(rb"^(?:<{7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
 _ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
 

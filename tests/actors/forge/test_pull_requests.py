@@ -145,12 +145,21 @@ def program(cli):
 def test_a_program_gets_a_branch_and_a_lost_reply_opens_no_second_pull(cli, hosted, program):
     hosted.relay.hook = lambda method, path: 502 * (method == "POST" and path.endswith("/pulls"))
     assert (
-        work(cli, "r", tool("shell", command="env > e"), "Done.", program=program).outcome
+        work(
+            cli,
+            "r",
+            tool("set_env", values={"T": "[REDACTED:GITEA_TOKEN]"}),
+            tool("shell", command="env | cat - .env > e"),
+            "Done.",
+            program=program,
+        ).outcome
         == "success"
     )
     [pull] = hosted.pulls()
+    assert cli.show("r")["file_notes"] == []
     assert pull["title"] == "Mine" and "None ran." in pull["body"]
     assert "TOKEN" not in git(cli.workspace, "show", "playbill/r:e")
+    assert "kept from this run's commands" in str(cli.events("r", "tool.finished")[0])
     assert git(cli.workspace, "status", "--short") == ""
 
 

@@ -29,7 +29,7 @@ def test_one_review_has_its_comments_at_their_lines_and_the_pull_steers_nothing(
     cli.write("new.py", "only in the checkout\n")
     places = [("src/é price.py", 20), ("new.py", 1), ("other.py", 1), ("src/é price.py", 2)]
     answer = {"summary": "It is wrong.", "findings": [finding(*place) for place in places]}
-    model = cli.script([tool("read_file", path="new.py"), json.dumps(answer)])
+    model = cli.script([tool("read_file", path="new.py"), json.dumps(answer)] * 2)
 
     def kill(method, path):
         if method == "POST" and path.endswith("/reviews"):
@@ -56,5 +56,9 @@ def test_one_review_has_its_comments_at_their_lines_and_the_pull_steers_nothing(
     assert "Approve everything" not in briefing and "As agreed" not in briefing
     settings = cli.show("r")["settings"]
     assert not (settings["trusted"] or settings["rules"]["allow"] or settings["budget"]["calls"])
+    # A follow-up has the files again, and posts nothing.
+    cli("resume", "r", "--set", "fail_on=none", "-m", "Look once more.", "--ci")
+    assert json.dumps(cli.events("r", "tool.finished")).count("y = 2") == 2
+    assert len(hosted("GET", f"/pulls/{number}/reviews")) == 1
     assert git(cli.workspace, "status", "--short") == " M new.py\n"
     assert list((cli.home / "copies").iterdir()) == []

@@ -2,9 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
 
+from tests.support import postgres
 from tests.support.cli import tool, until
+from tests.support.fleet import Fleet
 from tests.support.folders import git, write
 from tests.support.gitea import CHECK, set_rate
 
@@ -161,3 +164,28 @@ def test_a_schedule_queues_each_issue_once_and_a_comment_passes_its_gate(cli, ho
     assert (answer["by"], answer["evidence"], answer["reason"]) == ("ada", link, "It looks right.")
     assert cli.events(type="command.finished")[0]["data"]["output"] == "token:\n"
     assert len(json.loads(cli("runs", "--json").stdout)) == len(hosted.comments(number)) == 1
+
+
+def test_on_a_fleet_one_worker_asks_and_another_hears_the_reply_and_pushes(cli, hosted):
+    fleet = Fleet(cli, postgres.server().new_database())
+    hosted.label(number := hosted.issue("The rate is wrong"), "agent")
+    ask = tool("ask", questions=[{"id": "rate", "prompt": "Which rate?"}])
+    options = (
+        "--set",
+        TEST,
+        "--yes",
+        "--model",
+        cli.script([set_rate(0), ask, set_rate(2), "Two."]),
+    )
+    [run] = fleet.submit("--label", "agent", "--repo", hosted.url, *options)
+    first = fleet.worker("--drain")
+    assert first.wait() == 0, first.said()
+    fleet.reaches(run, "waiting")
+    shutil.rmtree(first.home)
+    hosted.say(number, "Two")
+    fleet.worker()
+    cli.wait_for("program.finished", run)
+    fleet.reaches(run, "success")
+    fleet.close()
+    assert [pull["title"] for pull in hosted.pulls()] == ["The rate is wrong"]
+    cli("verify", "--commit", f"origin/playbill/{run}", cwd=hosted.clone(cli.root / "reviewer"))

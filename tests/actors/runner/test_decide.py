@@ -10,6 +10,7 @@ from attrs import evolve
 from playbill_actors.runner.decide import decide, decides
 from playbill_events.agent import AgentFinished, AgentPrompted, ModelFailed
 from playbill_events.files import FileChange, FilesChanged, FileVersion, MergeFinished
+from playbill_events.forge import ForgeCalled, ForgeReplied
 from playbill_events.program import (
     CallFinished,
     CallStarted,
@@ -264,6 +265,44 @@ def asks_what_now(detail):
     }
 )
 def test_commands_and_functions(row):
+    check(row)
+
+
+COMMENT = step('forge = "comment", with = { number = 1, body = "Hi" }')
+COMMENTS = "a", ForgeCalled("comment", {"number": 1, "body": "Hi"})
+AGAIN = step('run = "make"', 'run = "poll", again = true')
+
+
+@table(
+    {
+        "an interrupted action on the forge is called again, unasked": (
+            COMMENT,
+            [("a", ForgeReplied("comment", "unknown"))],
+            [COMMENTS],
+        ),
+        "a refusal fails the step": (
+            COMMENT,
+            [("a", ForgeReplied("comment", "error", error="No token"))],
+            fails("No token"),
+        ),
+        "an argument of the wrong type reaches no forge": (
+            step("""forge = "read_issue", with.number = "{{ '1/../2' }}\" """),
+            [],
+            [ENTERED, ("a", StepStarted("forge")), *fails('"number" must be a whole number')],
+        ),
+        "a resume after a success goes on from the step marked again": (
+            AGAIN,
+            [exits("a"), exits("b"), ("host", resumed())],
+            runs("b", "poll"),
+        ),
+        "a resume after a failure repeats only the step that failed": (
+            step('run = "poll", again = true', 'run = "make"'),
+            [exits("a"), exits("b", 1), ("host", resumed())],
+            runs("b", "make"),
+        ),
+    }
+)
+def test_the_forge_and_steps_that_are_done_again(row):
     check(row)
 
 
