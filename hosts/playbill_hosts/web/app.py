@@ -1,19 +1,18 @@
 """The routes that every web listener has: the page, and what is read of or sent to one run."""
 
 import tempfile
-from functools import cache
 from pathlib import Path
 
 import trio
 from starlette.background import BackgroundTask
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.responses import FileResponse, Response
+from starlette.routing import BaseRoute, Route
 
 from playbill_actors.config.home import Home
 from playbill_events.codec import to_data
 from playbill_events.errors import UsageError
+from playbill_hosts.web.assets import asset_routes
 from playbill_hosts.web.diffs import changed_files
 from playbill_hosts.web.hub import Hub
 from playbill_hosts.web.page_routes import page_routes
@@ -22,21 +21,8 @@ from playbill_hosts.web.run_routes import run_routes
 from playbill_projections.marks import MARKS
 from playbill_projections.text import suggestion
 
-STATIC = Path(__file__).parent / "static"
-
-
-@cache
-def _index() -> str:
-    """It names every module, or a browser would find them one level of imports at a time."""
-    modules = sorted(path.name for path in STATIC.glob("*.js"))
-    links = "".join(f'  <link rel="modulepreload" href="static/{name}">\n  ' for name in modules)
-    return (STATIC / "index.html").read_text("utf-8").replace("</head>", f"{links}</head>")
-
 
 def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
-    async def index(request: Request) -> Response:
-        return HTMLResponse(_index())
-
     async def about(request: Request) -> Response:
         marks = {status: to_data(mark) for status, mark in MARKS.items()}
         return json_response({"run": hub.only_run, "marks": marks})
@@ -58,8 +44,7 @@ def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
         return FileResponse(path, filename=filename, background=BackgroundTask(folder.cleanup))
 
     return [
-        Route("/", index),
-        Mount("/static", StaticFiles(directory=STATIC)),
+        *asset_routes(),
         *run_routes("/runs/{run}", hub.reach),
         Route("/runs/{run}/changes", changes),
         Route("/runs/{run}/export", export),

@@ -249,7 +249,7 @@ async def test_a_typed_command_says_how_to_stop_it(cli):
         await seat.say("!sleep 600")
         await seat.sees("esc to interrupt")
         await seat.press("escape")
-        await seat.sees("cancelled")
+        await seat.sees("sleep 600  stopped")
 
 
 @piloted
