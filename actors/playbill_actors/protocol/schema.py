@@ -68,7 +68,8 @@ class _Definitions:
         if cls is Ready:
             return _object({"protocol": _VERSION})
         fields = attrs.fields(attrs.resolve_types(cls))
-        properties = {field.name: self._of(field.type) for field in fields if field.name != "event"}
+        unsent = ("event", "amended") if cls is Record else ()
+        properties = {f.name: self._of(f.type) for f in fields if f.name not in unsent}
         if cls is not Record:
             return _object(properties)
         # A type that is not listed passes, since later releases add types to this protocol.
