@@ -34,7 +34,7 @@ class _HttpServer:
             while True:
                 try:
                     await serve(cast(Any, self._answer), self._config(), mode="asgi")
-                except ExceptionGroup as errors:
+                except* Exception as errors:
                     # Hypercorn ends on a header that it cannot decode. The runs must not.
                     logging.getLogger("playbill").debug("A connection failed.", exc_info=errors)
                     await trio.sleep(0.05)
