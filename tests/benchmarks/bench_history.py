@@ -28,15 +28,15 @@ BEGAN = datetime.now(UTC) - timedelta(days=30)
 
 
 def timed(env, *arguments, cwd=None, tries=5):
-    """The best time on the clock, and what the command printed. Its CPU time goes to stderr."""
+    """The best times, on the clock and of the command's own CPU; and what it printed."""
     times = []
     for _ in range(tries):
         began, spent = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         printed = subprocess.check_output(playbill(*arguments), env=env, cwd=cwd, text=True)
         spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - spent
         times.append((time.perf_counter() - began, spent))
-    print(f"{arguments}: {min(spent for _, spent in times):.2f} s of CPU", file=sys.stderr)
-    return min(times)[0], printed
+    clock, cpu = map(min, zip(*times, strict=True))
+    return f"{clock:.2f} s ({cpu:.2f} s of CPU)", printed
 
 
 def talk(store):
@@ -136,7 +136,7 @@ def main(chosen):
                 if kind == "PostgreSQL":
                     location = env["PLAYBILL_STORE"] = postgres.server().new_database()
                 for what, target, seconds in measure(location, env, root):
-                    print(f"| {what}, on {kind} | {target} | {seconds:.2f} s |", flush=True)
+                    print(f"| {what}, on {kind} | {target} | {seconds} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -49,13 +49,13 @@ class RunsScreen(Screen[None]):
         Binding("c", "cancel", "Cancel", tooltip="Abort this run"),
         Binding("b", "batch", "Batch", tooltip="Review this run's batch, and land its tasks"),
         Binding("slash", "search", "Find", tooltip="Find runs by any word of their rows"),
-        Binding("s", "app.history('search')", "Search", tooltip="Search what runs did and said"),
-        Binding("w", "app.history('blame')", "Blame", tooltip="See who wrote each line of a file"),
         Binding("tab", "filter(1)", "Filter", priority=True),
         Binding("shift+tab", "filter(-1)", show=False, priority=True),
         Binding("escape", "leave_search", show=False),
         Binding("down", "app.focus('runs')", show=False),
         Binding("q", "app.quit", "Quit"),
+        Binding("s", "app.history('search')", "Search", tooltip="Search what runs did and said"),
+        Binding("w", "app.history('blame')", "Blame", tooltip="See who wrote each line of a file"),
     ]
 
     def __init__(self, services: DashboardServices) -> None:
