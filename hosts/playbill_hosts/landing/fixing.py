@@ -26,6 +26,7 @@ from playbill_hosts.landing.handing_back import hand_back
 from playbill_hosts.landing.lander import land, why_not
 from playbill_hosts.landing.places import repository_for
 from playbill_hosts.landing.results import Result
+from playbill_hosts.landing.review import is_handed_back
 from playbill_hosts.landing.stopped import hold_stopped, result_for, wake_worker
 from playbill_projections.text import some_names
 
@@ -73,9 +74,9 @@ class _Fixer:
             info = self.runs[refused.run]
             self._tries[info.id] += 1
             try:
-                if message := trio.run(self._hand_back, info):
+                if trio.run(self._hand_back, info):
                     self.say(f"{info.id}: {refused.message} Handed back to its agent.")
-                    self._go_on(info, message)
+                    self._go_on(info)
                     told.add(info.id)
                 going.append(info)
             except (PlaybillError, OSError) as error:
@@ -107,20 +108,19 @@ class _Fixer:
     def _is_queued(self, info: RunInfo) -> bool:
         return summary_of(self.store, info)["batch"] is not None
 
-    async def _hand_back(self, info: RunInfo) -> str | None:
+    async def _hand_back(self, info: RunInfo) -> bool:
         checkout = Checkout.of(repository_for(info, self.folder, self.home))
         async with hold_stopped(self.store, info, self.home) as held:
-            return None if why_not(held) else await hand_back(held, checkout, self.home)
+            may = is_handed_back(held.run) or not why_not(held)
+            return may and await hand_back(held, checkout, self.home)
 
-    def _go_on(self, info: RunInfo, message: str) -> None:
+    def _go_on(self, info: RunInfo) -> None:
         if self._is_queued(info):
-            options = ProgramInput(message=message, allow=[OWN_FILES])
+            options = ProgramInput(allow=[OWN_FILES])
             with open_queue(self.home) as queue:
                 resubmit(queue, self.home, info, options)
         else:
-            options = ProgramInput(
-                resume=info.id, message=message, allow=[OWN_FILES], home=self.home
-            )
+            options = ProgramInput(resume=info.id, allow=[OWN_FILES], home=self.home)
             run_program_sync(None, options, signal=self.signal)
 
     def _wait_for(self, going: list[RunInfo]) -> None:

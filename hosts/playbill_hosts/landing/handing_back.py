@@ -1,7 +1,7 @@
 """Brings a run that cannot land onto the branch's head, and words what its agent is to do.
 
-The log gets a new baseline and the merged files in one commit, so that a worker on any machine can
-rebuild them. Only then is the worktree moved, if the run has one here.
+The log gets a new baseline, the merged files and the message in one commit, so that a worker on any
+machine can go on, and the run cannot land before it has. Only then is its worktree moved.
 """
 
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.names import user_name
+from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.workspace.admission import holds_secret
 from playbill_actors.workspace.committed import with_crlf
 from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
@@ -26,10 +26,18 @@ from playbill_events.files import (
     logged_name,
 )
 from playbill_events.landing import LandingChecked, LandingHandedBack
-from playbill_events.run import RunConfigured
+from playbill_events.run import InputReceived, RunConfigured
 from playbill_hosts.landing.checkout import Checkout
+from playbill_hosts.landing.review import HANDER, is_handed_back
 from playbill_hosts.landing.stopped import StoppedRun
-from playbill_hosts.landing.trees import Merge, differing, loose_commit, merge, with_markers
+from playbill_hosts.landing.trees import (
+    Merge,
+    differing,
+    is_ancestor,
+    loose_commit,
+    merge,
+    with_markers,
+)
 from playbill_hosts.landing.work import Work, find_work
 from playbill_hosts.landing.worktree import Worktree
 from playbill_projections.landing import SHORT, describe_check
@@ -39,23 +47,31 @@ from playbill_projections.text import fence_for, some_names
 NAMED_FILES = 50
 
 
-async def hand_back(held: StoppedRun, checkout: Checkout, home: Home) -> str | None:
-    """Returns the message for the agent, or None if nothing is left to mend."""
+async def hand_back(held: StoppedRun, checkout: Checkout, home: Home) -> bool:
+    """Returns whether the agent has a message to act on. It has none if nothing is left to mend."""
     journal, run, top, head = held.journal, held.run, checkout.top, checkout.head()
     if journal.info.imported:
         raise PlaybillError(
             "It came in a bundle, so its agent cannot go on unasked. In a clone of your own, "
             f"`playbill resume {run.id} --restore -C CLONE` goes on with it."
         )
-    if (work := find_work(held, checkout, head, home)) is None:
-        return None
+    work = find_work(held, checkout, head, home)
+    if is_handed_back(run):
+        # An earlier command was stopped, perhaps before it had moved the worktree.
+        onto = run.landing.onto
+        if held.worktree and work and work.contents and not is_ancestor(top, onto, work.tip):
+            _check_movable(held, held.worktree, work, late := merge(top, work.base, onto, work.tip))
+            _move(held.worktree, onto, late.tree, home)
+        return True
+    if work is None:
+        return False
     merged = merge(top, work.base, head, work.tip)
     marked = with_markers(checkout.repository, head, merged.tree) if run.landing.conflicts else []
     conflicts = tuple(dict.fromkeys((*merged.conflicts, *marked)))
     refusal = run.landing.refusal if run.landing.state == "refused" else None
     failed = held.history.last_check if refusal and refusal.obstacle in ("check", "setup") else None
     if merged.clean and not (conflicts or failed):
-        return None
+        return False
     worktree = held.worktree if work.contents else None
     if worktree:
         _check_movable(held, worktree, work, merged)
@@ -63,10 +79,15 @@ async def hand_back(held: StoppedRun, checkout: Checkout, home: Home) -> str | N
         raise PlaybillError(
             f"Its worktree belongs to {held.worktree.repository.top}. Land it there."
         )
+    own = work.tip if worktree else ""
+    message = "\n\n".join(_message(checkout.branch, head, merged, conflicts, failed, own))
+    if worktree:
+        worktree.keep_commits_by_hand(held.history, head)
     journal.append(
         HOST,
         LandingHandedBack(head, checkout.branch, tuple(map(logged_name, conflicts)), user_name()),
         *_new_baseline(held, checkout.repository, head, merged.tree, home),
+        InputReceived(new_id(), message, "inject", source=HANDER),
     )
     if not (worktree and worktree.exists):
         # With a folder that is not there, whoever goes on with the run rebuilds it from the log.
@@ -74,13 +95,10 @@ async def hand_back(held: StoppedRun, checkout: Checkout, home: Home) -> str | N
         folder, origin = home.worktrees / run.id / prefix, top / prefix
         settings = evolve(run.settings, workspace=str(folder), origin=str(origin))
         journal.append(HOST, RunConfigured(settings, user_name()))
-    if worktree:
-        worktree.keep_commits_by_hand(held.history, head)
     await journal.flush()
     if worktree:
         _move(worktree, head, merged.tree, home)
-    own = work.tip if worktree else ""
-    return "\n\n".join(_message(checkout.branch, head, merged, conflicts, failed, own))
+    return True
 
 
 def _check_movable(held: StoppedRun, worktree: Worktree, work: Work, merged: Merge) -> None:

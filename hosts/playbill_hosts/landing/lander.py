@@ -20,8 +20,8 @@ from playbill_hosts.landing.attempt import Attempt
 from playbill_hosts.landing.checking import Scratch
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.places import alone_in, repository_for
-from playbill_hosts.landing.results import Outcome, Result
-from playbill_hosts.landing.review import has_own_folder
+from playbill_hosts.landing.results import MENDABLE, Outcome, Result
+from playbill_hosts.landing.review import has_own_folder, is_handed_back
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
 
 UNFINISHED = {
@@ -97,6 +97,11 @@ class _Lander:
         token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
         with scope, on_abort(self.signal, lambda _: token.run_sync_soon(scope.cancel)):
             async with hold_stopped(self.store, info, self.home) as held:
+                if is_handed_back(held.run):
+                    why = "Its agent has yet to mend it."
+                    last = held.run.landing.refusal
+                    obstacle = last.obstacle if last and last.obstacle in MENDABLE else "conflict"
+                    return result_for(info, self.home, "refused", why, obstacle=obstacle)
                 if why := why_not(held):
                     return self.not_ready(info, why)
                 try:

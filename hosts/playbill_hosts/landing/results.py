@@ -12,6 +12,8 @@ from playbill_projections.text import count
 Outcome: TypeAlias = Literal[
     "landed", "proposed", "discarded", "already", "unchanged", "skipped", "refused", "held"
 ]
+MENDABLE = ("conflict", "check", "setup")
+"""The obstacles that an agent can clear."""
 
 
 @frozen
@@ -32,7 +34,7 @@ class Result:
     @property
     def is_fixable(self) -> bool:
         """Whether `land --fix` hands it back to its agent."""
-        return self.obstacle in ("conflict", "check", "setup")
+        return self.obstacle in MENDABLE
 
 
 def totals(results: Sequence[Result]) -> str:

@@ -19,6 +19,9 @@ from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line
 from playbill_projections.waits import waiting_for
 
+HANDER = "land --fix"
+"""The source of the message with which a run is handed back to its agent."""
+
 _CACHED_AS = "review/1"
 _OBSTACLES = {
     "conflict": "conflict",
@@ -161,6 +164,8 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         return landing.state, "", ""
     if run.status != "success":
         return run.status, run.failure.message if run.failure else run.reason, again
+    if is_handed_back(run):
+        return "waiting", "Its agent has yet to mend it.", f"land {run.id} --fix"
     if run.inputs:
         return "waiting", "It has a message to act on.", again
     if run.trial:
@@ -178,3 +183,9 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
 def has_own_folder(run: RunState) -> bool:
     """Whether its changes are in no folder of a person's until they land."""
     return bool(run.branch or run.setup.has_moved_in)
+
+
+def is_handed_back(run: RunState) -> bool:
+    """Whether `land --fix` was stopped between handing the run back and setting it going."""
+    told = any(each.source == HANDER for each in run.inputs.values())
+    return told and run.status == "success" and run.landing.state != "discarded"

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.folders import git, write
-from tests.support.landing import LINES, shell
+from tests.support.landing import LINES, killing_git, shell
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +31,19 @@ def test_an_agent_resolves_its_conflict_on_the_new_head(cli, project):
     assert "These files conflict: b." in told["data"]["text"]
     diff = cli("diff", "r3")
     assert " r2\n+r3\n" in diff.stdout and "more" not in diff.stdout and not diff.stderr
+
+
+@pytest.mark.parametrize(("words", "when"), [("--hard", "before"), ("--mixed", "after")])
+def test_a_fix_that_is_killed_loses_no_side_of_a_conflict(cli, project, tmp_path, words, when):
+    # Git puts no marker in a binary file.
+    mend = shell("grep -q person b && printf '\\0both' > b")
+    project.run("r", "printf '\\0run' > b; touch c", mend, "Mended.")
+    project.commit({"b": "\0person"})
+    cli("land", "r", "--fix", env=killing_git(tmp_path, words, when), code=-9)
+    assert project.review("r")[0].command == "land r --fix"
+    assert project.land("r")[0].outcome == "refused"
+    assert project.land("r", fix=True)[0].outcome == "landed"
+    assert project.git("show", "HEAD:b") == "\0both" and len(cli.events("r", "input.received")) == 1
 
 
 def test_markers_that_an_agent_leaves_never_land(project):
