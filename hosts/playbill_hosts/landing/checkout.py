@@ -1,18 +1,23 @@
 """The person's checkout. Landing changes it in one step, a fast-forward, and in no other way."""
 
 import os
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
 
 from playbill_actors.workspace.disk import is_folder
-from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
+from playbill_actors.workspace.git import NOBODY, GitError, Repository, ask_git, git
 from playbill_actors.workspace.stamps import folders_of
 from playbill_events.errors import UsageError
-from playbill_hosts.landing.trees import line, names
+from playbill_hosts.landing.trees import is_ancestor, line, names
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
+
+LOCK_SECONDS = 3.0
+"""How long a lock of git's is taken for that of a command at work."""
 
 
 @frozen
@@ -33,6 +38,7 @@ class Checkout:
         for name, what in _UNFINISHED.items():
             if repository.index_file.with_name(name).exists():
                 raise UsageError(f"{top} is in the middle of a {what}. Finish or abort it first.")
+        _wait_for_git(top, branch)
         return cls(Repository.at(top) or repository, branch)
 
     @property
@@ -96,4 +102,27 @@ class Checkout:
             listing = os.fsencode("".join(f"{path}\0" for path in adopted))
             git(self.top, "update-index", "--add", "--remove", "-z", "--stdin", stdin=listing)
         options = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash")
-        git(self.top, "merge", "--quiet", *options, "--no-verify-signatures", commit)
+        before = self.head()
+        try:
+            git(self.top, "merge", "--quiet", *options, "--no-verify-signatures", commit)
+        except GitError:
+            # Git writes the files first, and only then finds that it cannot move the branch.
+            if not adopted and self.head() == before and is_ancestor(self.top, before, commit):
+                with suppress(GitError):
+                    git(self.top, "read-tree", "-m", "-u", commit, before)
+            raise
+
+
+def _wait_for_git(top: Path, branch: str) -> None:
+    """Raises UsageError if a lock that a fast-forward needs does not go."""
+    locked = ("index", "HEAD", f"refs/heads/{branch}")
+    asked = (word for name in locked for word in ("--git-path", name))
+    locks = [top / f"{path}.lock" for path in line(git(top, "rev-parse", *asked)).split("\n")]
+    deadline = time.monotonic() + LOCK_SECONDS
+    while lock := next(filter(os.path.lexists, locks), None):
+        if time.monotonic() > deadline:
+            raise UsageError(
+                f"Git has locked {top}. If no git command is at work there, one was killed: "
+                f"delete {lock}, and land again."
+            )
+        time.sleep(0.1)

@@ -227,6 +227,18 @@ def test_a_landing_that_is_killed_lands_once(cli, project, tmp_path, words, when
     assert not project.git("for-each-ref", "refs/playbill")
 
 
+def test_a_stale_lock_of_gits_is_named_and_leaves_the_checkout_as_it_was(cli, project, tmp_path):
+    lock, armed = project.folder / ".git/refs/heads/main.lock", tmp_path / "armed"
+    project.run("r", "echo run >> a && touch c && rm b", until=f"! rm {armed} || touch {lock}")
+    write(project.folder, {".gitignore": "mine\n"})
+    armed.touch()
+    assert project.land("r")[0].outcome == "refused"
+    assert project.git("status", "--porcelain") == "M .gitignore"
+    assert f"delete {lock}, and land again" in cli("land", "r", code=2).stderr
+    lock.unlink()
+    assert project.land("r")[0].outcome == "landed"
+
+
 def test_ctrl_c_ends_the_check_and_lands_nothing(cli, project, tmp_path):
     pid = tmp_path / "pid"
     project.run("r", "touch c", until=f"test ! -e {pid} || {{ echo $$ > {pid}; sleep 600; }}")
