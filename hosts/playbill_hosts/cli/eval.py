@@ -22,7 +22,7 @@ from playbill_hosts.cli.submit import warn
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.submitting import Plan, handover_of, run_ids, submit
+from playbill_hosts.fleet.submitting import Plan, handover_of, new_batch, submit
 from playbill_hosts.landing.stopped import wake_worker
 from playbill_hosts.trying.contenders import contenders_of, for_queue, plan_try
 from playbill_hosts.trying.originals import Original, read_original
@@ -112,10 +112,8 @@ def _begin(queue: Queue, options: dict[str, Any]) -> str:
     store, given = queue.store, options["batch"]
     batch = f"eval-{new_name()}" if given is None else check_name(given, "a batch", 60)
     plans = _plans(store, options)
-    ids = run_ids(batch, len(plans))
-    if progress.members(store, batch) or any(map(store.is_taken, ids)):
-        raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
-    submit(queue, home(), plans, ids, batch, handover_of(ProgramInput()))
+    with new_batch(store, batch, len(plans)) as ids:
+        submit(queue, home(), plans, ids, batch, handover_of(ProgramInput()))
     _say(f"Queued as the batch {batch}.")
     return batch
 

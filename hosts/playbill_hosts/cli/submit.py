@@ -1,6 +1,7 @@
 """`playbill submit`."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,8 +26,8 @@ from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
 from playbill_hosts.fleet.submitting import (
     Plan,
-    batch_ids,
     handover_of,
+    new_batch,
     plan,
     resubmit,
     submit,
@@ -189,17 +190,19 @@ def _batch_name(options: dict[str, Any]) -> str:
 
 def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
     plans = _plans(run_options, options)
+    naming: AbstractContextManager[list[str]]
     if any(options[name] is not None for name in _BATCHES):
         batch = _batch_name(options)
-        ids = batch_ids(queue.store, batch, len(plans))
+        naming = new_batch(queue.store, batch, len(plans))
     else:
         name = new_name() if run_options.run_id is None else check_name(run_options.run_id)
-        batch, ids = "", [name]
-    if options["tasks"]:
-        from playbill_hosts.fleet.tasks import check_branches
+        batch, naming = "", nullcontext([name])
+    with naming as ids:
+        if options["tasks"]:
+            from playbill_hosts.fleet.tasks import check_branches
 
-        check_branches(plans[0], ids, home())
-    submit(queue, home(), plans, ids, batch, handover_of(run_options))
+            check_branches(plans[0], ids, home())
+        submit(queue, home(), plans, ids, batch, handover_of(run_options))
     if batch:
         hint = "" if options["wait"] else f" `{identity().name} fleet {batch} --wait` follows it."
         click.echo(f"Queued {count(len(ids), 'run')} as the batch {batch}.{hint}", err=True)

@@ -1,7 +1,8 @@
 """Puts runs in the queue. A queued run is a log: its settings, its program and `run.queued`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -110,12 +111,16 @@ def run_ids(batch: str, runs: int) -> list[str]:
     return [f"{batch}-{number:0{len(str(runs))}}" for number in range(1, runs + 1)]
 
 
-def batch_ids(store: Store, batch: str, runs: int) -> list[str]:
-    """Those of a new batch. Raises UsageError."""
+@contextmanager
+def new_batch(store: Store, batch: str, runs: int) -> Iterator[list[str]]:
+    """Submit inside this, so that nobody else takes the name. Gives the ids. Raises UsageError."""
     ids = run_ids(batch, runs)
-    if store.batch(batch) or any(map(store.is_taken, ids)):
-        raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
-    return ids
+    with ExitStack() as stack:
+        if lease := store.acquire(f"batch {batch}"):
+            stack.callback(lease.release)
+        if not lease or store.batch(batch) or any(map(store.is_taken, ids)):
+            raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
+        yield ids
 
 
 def warnings_of(plans: Sequence[Plan], home: Home, *, capped: bool) -> list[str]:

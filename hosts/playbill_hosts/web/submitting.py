@@ -11,7 +11,7 @@ from playbill_events.errors import UsageError
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.sources import source_of
-from playbill_hosts.fleet.submitting import batch_ids, handover_of, plan, submit, warnings_of
+from playbill_hosts.fleet.submitting import handover_of, new_batch, plan, submit, warnings_of
 from playbill_hosts.fleet.tasks import check_branches, task_plans, tasks_in
 from playbill_hosts.web.budgets import amount_in
 from playbill_hosts.web.starting import check_order
@@ -54,8 +54,8 @@ def submit_list(
     )
     first = plan(program, options, source_of(str(served.workspace), Path()), 0, home)
     plans = task_plans(evolve(first, queued=evolve(first.queued, batch_cost=cap)), tasks)
-    with open_queue(home) as queue:
-        check_branches(plans[0], ids := batch_ids(queue.store, batch, len(plans)), home)
+    with open_queue(home) as queue, new_batch(queue.store, batch, len(plans)) as ids:
+        check_branches(plans[0], ids, home)
         submit(queue, home, plans, ids, batch, handover_of(options))
     warn(warnings_of(plans, home, capped=cap is not None))
     return batch

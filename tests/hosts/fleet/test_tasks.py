@@ -142,3 +142,18 @@ def test_tasks_that_could_not_get_their_branches_are_refused_at_once(fleet, cli)
     git(cli.workspace, "branch", "-m", "playbill/n-1", "playbill")
     assert "has a branch named playbill" in refusal()
     assert json.loads(cli("runs", "--json").stdout) == []
+
+
+def test_of_two_submits_with_one_name_one_is_queued_whole(fleet, cli, repo, tmp_path):
+    # The first is held up between finding the name free and queueing its runs.
+    hold, real = tmp_path / "hold", shutil.which("git")
+    wait = f"touch {hold}; while test -e {hold}; do sleep 0.05; done"
+    script = f'#!/bin/sh\ncase "$*" in *refs/heads/playbill*) {wait};; esac\nexec {real} "$@"\n'
+    path = f"{write(tmp_path / 'bin', {'git': ('executable', script)})}:{cli.env['PATH']}"
+    given = ("--tasks", backlog(cli, "A", "B"), "--batch", "n", "--model", cli.script(["Done."]))
+    first = cli.start("submit", *given, env={"PATH": path})
+    until(hold.exists, "the first to look at the branches")
+    assert "batch name 'n' is taken" in cli("submit", *given, code=2).stderr
+    (tmp_path / "bin/git").unlink()
+    hold.unlink()
+    assert first.wait() == 0 and len(fleet.store.batch("n")) == 2
