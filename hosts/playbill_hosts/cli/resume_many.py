@@ -1,6 +1,5 @@
 """`resume --status` and `resume --batch`."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ import click
 from attrs import evolve
 
 from playbill_actors.agent.batch_cost import OPTION
-from playbill_actors.runs.listing import fold_run, status_of
+from playbill_actors.runs.listing import status_of, summary_of
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import Damaged, PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
@@ -88,11 +87,8 @@ def _chosen(store: Store, run: str | None, options: dict[str, Any]) -> list[RunI
 
 
 def _is_discarded(store: Store, info: RunInfo) -> bool:
-    if not info.summary.get("branch"):
-        return False
-    with suppress(Damaged):
-        return fold_run(store, info).landing.state == "discarded"
-    return False
+    landing = summary_of(store, info).get("landing")
+    return bool(landing and landing["state"] == "discarded")
 
 
 def _queue(queue: Queue, runs: list[RunInfo], given: ProgramInput, cap: float | None) -> int:

@@ -62,4 +62,5 @@ def test_the_morning_after_a_batch(fleet, cli, tmp_path):
     assert project.git("show", "HEAD:b") == "b\none\ntwo"
     cli("discard", "--batch", "n")
     assert project.branches() == ["main"]
+    assert "No run of those" in cli("resume", "--batch", "n", "--detach").stderr
     assert cli("fleet", "n").stdout.endswith("Nothing is left to do.\n")
