@@ -13,7 +13,7 @@ from playbill_events.errors import UsageError
 from playbill_events.requests import RequestOpened
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_hosts.cli.options import pairs
-from playbill_hosts.cli.steering import deliver, what_follows
+from playbill_hosts.cli.steering import deliver
 
 
 @click.command("answer")
@@ -37,9 +37,11 @@ def command(
     given = pairs(answers, "answer")
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
         requests = [held.request for held in fold_run(store, info).pending.values()]
-        for reply in _replies(requests, given, info.id):
+        first, *_ = (
             deliver(store, info, evolve(reply, by=by, evidence=evidence))
-        print(f"Answered.{what_follows(store, info)}")
+            for reply in _replies(requests, given, info.id)
+        )
+        print(f"Answered.{first}")
 
 
 def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) -> list[Reply]:

@@ -92,7 +92,7 @@ def test_each_run_has_the_path_variables_and_key_of_its_own_shell(cli):
 def test_after_its_workers_death_a_run_waits_for_a_shell_like_its_own(cli, other, words):
     parked(cli)
     cli.end_workers()
-    cli("answer", "r", "ship=true", env=other)
+    assert f"DEPLOY_ENV {words}" in cli("answer", "r", "ship=true", env=other).stdout
     assert f"DEPLOY_ENV {words}" in stops(cli, "r", "waiting")["reason"]
     cli("resume", "--status", "waiting", env=other, code=3)
     assert not (cli.workspace / "deployed").exists()
