@@ -174,6 +174,8 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
             raise Refused(f"Run {run.id} was imported. Resume it before you grant it a rule.")
         return evolve(command, id=request.id)
     if isinstance(command, Abort):
+        if run.status == "success" and run.landing.started and live:
+            raise Refused(f"Run {run.id} is being landed. To stop that, stop `land` itself.")
         if run.status in ("success", "failed", "aborted") and not live:
             raise Refused(f"Run {run.id} has already stopped ({run.status}).")
     elif isinstance(command, Submit | Inject):

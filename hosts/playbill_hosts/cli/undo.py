@@ -6,6 +6,7 @@ import click
 
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import dir_option, home, stored_run
+from playbill_projections.landing import SHORT
 from playbill_projections.text import one_line
 
 
@@ -37,6 +38,12 @@ def command(run: str, to: int | None, turn: bool, force: bool, folder: Path | No
         if folder is None and not info.workspace:
             raise UsageError(f"Run {info.id} was imported. Say with -C where its files are.")
         root = (folder or Path(info.workspace)).resolve()
+        landed = (info.summary.get("landing") or {}).get("commit")
+        if landed and folder is None and not root.exists():
+            raise UsageError(
+                f"Run {info.id} has landed, and its worktree is gone. Its changes are in the "
+                f"commit {landed[:SHORT]}, which `git revert` takes back."
+            )
 
         async def undo() -> Undone:
             async with amend(store, info, home()) as journal:

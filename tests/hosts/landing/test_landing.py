@@ -257,11 +257,13 @@ def test_two_landings_at_once_land_each_run_once(cli, project, tmp_path):
     hold.touch()
     first = cli.start("land", "r1", "r2")
     until(lambda: cli.events("r1", "landing.started"))
+    assert "is being landed" in cli("cancel", "r1", code=2).stderr
     second = cli.start("land", "r2", "r1")
     assert "Waiting for another landing" in second.stderr.readline()
     hold.unlink()
     assert (first.wait(), second.wait()) == (0, 0)
     assert project.subjects() == ["Do r2", "Do r1", "Start"]
+    assert project.git("rev-parse", "HEAD")[:10] in cli("undo", "r2", code=2).stderr
 
 
 def test_discarding_keeps_the_log_and_refuses_what_it_lacks(cli, project):
