@@ -94,6 +94,7 @@ class Overview:
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),
             ("Requests repaired with", name_repairs(self.repairs)),
+            ("Setup", run.settings.setup if run.setup.has_moved_in else ""),
             *(("Check", line) for line in check_lines(run.checks.all(), 20)),
             ("Landing", landing_words(data) if (data := landing_data(run.landing)) else ""),
             ("Forked from", f"{run.parent} at event {self.forked_at}" if run.parent else ""),

@@ -96,7 +96,7 @@ def test_a_discarded_run_goes_on_with_the_files_of_its_log(project):
     assert project.git("show", "HEAD:b") == "b\nfirst\nsecond"
 
 
-def test_checks_follow_the_setup_and_what_it_made_does_not_land(project):
+def test_checks_follow_the_setup_and_what_it_made_does_not_land(cli, project):
     setup = "mkdir deps && touch deps/tool"
     for name in ("r1", "r2"):
         project.run(name, f"touch {name}", setup=setup, until="test -e deps/tool")
@@ -106,3 +106,4 @@ def test_checks_follow_the_setup_and_what_it_made_does_not_land(project):
     assert "deps" not in project.git("ls-files") and not (project.folder / "deps").exists()
     assert project.branches() == ["main", "playbill/r3"]
     assert project.discard("r3")[0].outcome == "discarded"
+    assert f"**Setup:** `{setup}`" in cli("export", "r1", "--format", "md").stdout
