@@ -127,8 +127,13 @@ class Attempt:
     async def _nothing_new(self, head: str) -> Result:
         journal = self.held.journal
         if (landed := last_landing(self.held, self.checkout.repository, head)) is None:
-            if self._contents and self._contents.apart:
-                self._notes.append(self._only_in_worktree(self._contents.apart))
+            if self._contents and (apart := self._contents.apart):
+                self._notes.append(self._only_in_worktree(apart))
+                changed = {trail.path for trail in self.held.history.changes.trails()}
+                prefix = journal.run.base.prefix if journal.run.base else ""
+                if any(logged_name(path).removeprefix(prefix) in changed for path in apart):
+                    reason = "Each file that it changed holds a secret or is too large to commit."
+                    return self._refuse("error", reason)
             return self._result("unchanged", "It changed nothing, so there is nothing to land.")
         if journal.run.landing.state != "landed":
             journal.append(HOST, landed)

@@ -239,6 +239,14 @@ def test_a_stale_lock_of_gits_is_named_and_leaves_the_checkout_as_it_was(cli, pr
     assert project.land("r")[0].outcome == "landed"
 
 
+def test_a_run_whose_only_change_is_withheld_is_not_said_to_have_made_none(project, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "tok-9f8e7d6c5b4a39281706")
+    project.run("r", "echo $MY_TOKEN > c")
+    [result] = project.land("r")
+    assert result.outcome == "refused" and "holds a secret" in result.message
+    assert project.review("r")[0].verdict == "blocked" and (project.worktree("r") / "c").exists()
+
+
 def test_ctrl_c_ends_the_check_and_lands_nothing(cli, project, tmp_path):
     pid = tmp_path / "pid"
     project.run("r", "touch c", until=f"test ! -e {pid} || {{ echo $$ > {pid}; sleep 600; }}")
