@@ -60,7 +60,8 @@ def table(rows: Sequence[Row], width: int, name: str) -> list[str]:
         if row.needs and row.verdict != "unchanged":
             needs = textwrap.wrap(row.needs, max(width - 4, 20), max_lines=2, placeholder=" …")
             # A command is never cut, so that it can be copied.
-            lines += [f"    {line}" for line in (*needs, f"$ {name} {row.command}")]
+            command = [f"$ {name} {row.command}"] if row.command else []
+            lines += [f"    {line}" for line in (*needs, *command)]
     return lines
 
 

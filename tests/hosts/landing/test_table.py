@@ -39,3 +39,8 @@ def test_these_verdicts_lead_to_these_commands(verdicts, commands):
         for n, verdict in enumerate(verdicts)
     ]
     assert [command for command, _ in next_steps(rows, "b")] == commands
+
+
+def test_a_run_that_waits_for_the_clock_is_given_no_command():
+    row = Row("night-1", "Sleepy", "queued", needs="It waits for a timer.")
+    assert table([row], 80, "playbill")[-1] == "    It waits for a timer."
