@@ -8,21 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 
 import trio
-from attrs import define, evolve, field, frozen
+from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.credentials.keys import RunKeys
-from playbill_actors.processes.logged import perform_command
 from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.scratch import run_in_scratch
 from playbill_actors.runs.settings import SettingsResolver
-from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.git import GitError, Repository, git
-from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.margins import within
-from playbill_actors.workspace.recorder import Recorder
 from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import folders_of
 from playbill_actors.workspace.worktrees import without_filters
@@ -74,20 +69,6 @@ def commands_of(run: RunState, imported: int, folder: Path, home: Home) -> Comma
 
     unique = [each for at, each in enumerate(wanted) if each not in wanted[:at]]
     return Commands(settings.setup, tuple(unique), tuple(notes()))
-
-
-@define
-class _InScratch(RunContext):
-    """The run's context, with the scratch folder for its workspace."""
-
-    root: Path = field(kw_only=True)
-
-    @property
-    def workspace(self) -> Path:
-        return self.root
-
-    def folder(self, logged: str) -> Path:
-        return self.root / logged
 
 
 class Scratch:
@@ -167,7 +148,7 @@ class Scratch:
     async def _run(
         self, journal: Journal, secrets: Secrets, root: Path, check: CommandStarted
     ) -> LandingChecked:
-        home, environ, own = self._home, dict(os.environ), journal.run.settings.workspace
+        own = journal.run.settings.workspace
 
         def moved(text: str) -> str:
             """A command that names the run's own folder must not check the files there."""
@@ -175,18 +156,7 @@ class Scratch:
 
         env = {name: moved(value) for name, value in check.env.items()}
         started = evolve(check, command=moved(check.command), dir=moved(check.dir), env=env)
-        files = Recorder(journal, FileLedger(), secrets, home)
-        keys = RunKeys(None, journal.run.program, environ, home, secrets)
-        post, _ = trio.open_memory_channel[Asked](0)
-        try:
-            async with trio.open_nursery() as nursery:
-                context = _InScratch(
-                    journal, secrets, files, home, environ, keys, post.send, nursery, root=root
-                )
-                ended = await perform_command(context, None, started)
-                nursery.cancel_scope.cancel()
-        except* KeyboardInterrupt:
-            raise KeyboardInterrupt from None
+        ended = await run_in_scratch(journal, secrets, self._home, root, started)
         output = head_and_tail(ended.output, FEEDBACK)
         done = LandingChecked(check.command, "check", ended.status, ended.exit_code, output)
         return evolve(

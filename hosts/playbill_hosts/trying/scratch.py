@@ -10,15 +10,10 @@ import trio
 from attrs import evolve, frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.credentials.keys import RunKeys
-from playbill_actors.processes.logged import perform_command
 from playbill_actors.runs.names import new_id
-from playbill_actors.runtime.context import RunContext
+from playbill_actors.runs.scratch import run_in_scratch
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.ledger import FileLedger
-from playbill_actors.workspace.recorder import Recorder
 from playbill_actors.workspace.restore import lay_out
 from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.settings import Settings
@@ -47,19 +42,12 @@ class Scratch:
     def run(self, started: CommandStarted, settings: Settings) -> CommandFinished:
         """As a run with these settings would. It blocks, and leaves no process behind."""
         run = RunState(uid=new_id(), settings=evolve(settings, workspace=str(self.folder)))
-        home, environ, secrets = self._home, dict(os.environ), Secrets()
-        secrets.learn(environ)
+        secrets = Secrets()
+        secrets.learn(os.environ)
 
         async def perform() -> CommandFinished:
             journal = Journal(self._store, self._info, run, run.evolve, secrets, creates=False)
-            files = Recorder(journal, FileLedger(), secrets, home)
-            keys = RunKeys(None, "", environ, home, secrets)
-            post, _ = trio.open_memory_channel[Asked](0)
-            async with trio.open_nursery() as tasks:
-                context = RunContext(journal, secrets, files, home, environ, keys, post.send, tasks)
-                finished = await perform_command(context, None, started)
-                tasks.cancel_scope.cancel()
-            return finished
+            return await run_in_scratch(journal, secrets, self._home, self.folder, started)
 
         try:
             return trio.run(perform)

@@ -1,0 +1,51 @@
+"""Runs a run's command in a scratch folder, while no host has the run."""
+
+import os
+from pathlib import Path
+
+import trio
+from attrs import define, field
+
+from playbill_actors.config.home import Home
+from playbill_actors.credentials.keys import RunKeys
+from playbill_actors.processes.logged import perform_command
+from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.journal import Journal
+from playbill_actors.runtime.messages import Asked
+from playbill_actors.secrets.known import Secrets
+from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.recorder import Recorder
+from playbill_events.program import CommandFinished, CommandStarted
+
+
+@define
+class _InScratch(RunContext):
+    """The run's context, with the scratch folder for its workspace."""
+
+    root: Path = field(kw_only=True)
+
+    @property
+    def workspace(self) -> Path:
+        return self.root
+
+    def folder(self, logged: str) -> Path:
+        return self.root / logged
+
+
+async def run_in_scratch(
+    journal: Journal, secrets: Secrets, home: Home, root: Path, started: CommandStarted
+) -> CommandFinished:
+    """With the settings of the journal's run. It logs nothing, and leaves no process behind."""
+    environ, files = dict(os.environ), Recorder(journal, FileLedger(), secrets, home)
+    keys = RunKeys(None, journal.run.program, environ, home, secrets)
+    post, _ = trio.open_memory_channel[Asked](0)
+    try:
+        async with trio.open_nursery() as nursery:
+            context = _InScratch(
+                journal, secrets, files, home, environ, keys, post.send, nursery, root=root
+            )
+            finished = await perform_command(context, None, started)
+            nursery.cancel_scope.cancel()
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    return finished
