@@ -231,7 +231,7 @@ class RunState:
         self._inherited, self.parent_folders = self._folders, ()
 
     def _on_trial(self, record: Record, event: TrialPlanned) -> None:
-        self.trial = event
+        self.trial, self.started_in = event, event.folders[-1]
         self._folders = self._inherited = event.folders
 
     def _on_score(self, record: Record, event: TrialScored) -> None:

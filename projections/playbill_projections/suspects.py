@@ -6,6 +6,7 @@ from playbill_events.agent import AgentPrompted, ModelCalled, ModelReplied
 from playbill_events.base import Json, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.files import FileChange, FilesBased, FilesChanged, MergeStarted
+from playbill_events.landing import LandingHandedBack
 from playbill_events.program import ReportStarted
 from playbill_events.tools import ToolStarted
 from playbill_projections.unrecorded import unsure_notes
@@ -18,7 +19,7 @@ class Cause:
     seq: int
     actor: str
     name: str
-    """A tool's name, or `command`, `call`, `report`, `merge`, `turn`, `undo` or `outside`."""
+    """A tool, or `command`, `call`, `report`, `merge`, `turn`, `undo`, `landing` or `outside`."""
     given: str | dict[str, Json] = ""
     """Its arguments, or its command."""
     model: str = ""
@@ -47,6 +48,8 @@ class Suspects:
     _turns: dict[str, Cause] = Factory(dict)
     _latest: dict[str, Cause] = Factory(dict)
     _calls: dict[str, Cause] = Factory(dict)
+    _handed_back: Cause | None = None
+    """Until the merged files follow. The baseline before them is no state that the run had."""
 
     def evolve(self, record: Record) -> None:
         seq, actor = record.seq, record.actor
@@ -70,8 +73,13 @@ class Suspects:
                 self._latest[item] = evolve(merge, model=agent.model, reason=agent.reason)
             case ReportStarted(file=file):
                 self._latest[actor] = evolve(here, name="report", given=file)
+            case LandingHandedBack(onto, branch):
+                self._handed_back = evolve(here, name="landing", given=f"{branch} at {onto[:12]}")
+            case FilesChanged() if cause := self._handed_back:
+                self.all.append(Suspect(seq, cause, (), (f"It merged in {cause.given}.",)))
+                self._handed_back = None
             case FilesBased():
-                if self.based:
+                if self.based and not self._handed_back:
                     self.all.append(Suspect(seq, here, (), ("The run moved to another commit.",)))
                 self.based = True
             case FilesChanged(changes) if changes:

@@ -10,7 +10,7 @@ from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelR
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import MODEL, TOOL
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, FileVersion
-from playbill_events.landing import LandingFinished, RunDiscarded
+from playbill_events.landing import LandingFinished, LandingHandedBack, RunDiscarded
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import InputReceived, RunForked, RunResumed, RunStarted
 from playbill_events.tools import PermissionDecided
@@ -66,6 +66,8 @@ class Writers:
     _carried: int = 0
     """Where the facts about the present folder start."""
     _forked: bool = False
+    _merging: bool = False
+    """Whether `land --fix` has handed the run back, and the merged files are yet to follow."""
 
     def evolve(self, record: Record, following: Event | None) -> list[Fact]:
         """The facts that a record adds. What git did in an effect is noted `following` it."""
@@ -147,9 +149,13 @@ class Writers:
         if event.granted and event.by != "free":
             self._agents.setdefault(record.actor, _Agent()).allowed_by[event.by] = None
 
+    def _on_hand_back(self, record: Record, event: LandingHandedBack) -> None:
+        self._merging = True
+
     def _on_base(self, record: Record, event: FilesBased) -> None:
         self._base = event
-        self._facts += self._writings(record, record, event.uncommitted, "other", "")
+        if not self._merging:
+            self._facts += self._writings(record, record, event.uncommitted, "other", "")
 
     def _on_note(self, record: Record, event: FilesNoted) -> None:
         began = self._effect_of(record.actor, "")
@@ -163,6 +169,14 @@ class Writers:
         self._facts.append(Passage(self._run, "landed" if landed else "discarded", time, time))
 
     def _change(self, record: Record, event: FilesChanged, doubt: Doubt, moved: bool) -> None:
+        if self._merging:
+            # The log has them as changes to the branch, but they were made from the run's files.
+            merged, self._merging = (
+                self._writings(record, record, event.changes, "other", ""),
+                False,
+            )
+            self._facts += (each._replace(before=UNKNOWN) for each in merged)
+            return
         # The host's effects are the commands that a person types after `!`.
         if event.cause != "effect" or record.actor == HOST:
             by = "undo" if event.cause == "undo" else "other"

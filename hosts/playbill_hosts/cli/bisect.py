@@ -26,6 +26,7 @@ LAST_LINES = 10
 _NO_EFFECT = {
     "outside": "a change from outside the run, such as a person's edit",
     "undo": "an undo",
+    "landing": "`land --fix`, which handed the run back",
     "turn": "a turn in which a vendor's CLI ran its own tools",
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.writing import replacing
@@ -27,6 +27,7 @@ class Copies:
     home: Home
     sought: Sought
     dry_run: bool
+    _batches: set[str] = Factory(set)
 
     def in_inbox(self, runs: Sequence[RunInfo]) -> Iterator[str]:
         ids = {info.uid: info.id for info in runs}
@@ -60,7 +61,12 @@ class Copies:
         return not copy.is_symlink() and self.sought.is_in_file(copy)
 
     def in_reports(self, info: RunInfo) -> Iterator[str]:
-        for path in holding(self.sought, [self.home.data / "reports" / info.id]):
+        """The page of an eval quotes why each try failed."""
+        places, batch = [self.home.data / "reports" / info.id], info.summary.get("batch")
+        if batch and not info.imported and batch not in self._batches:
+            self._batches.add(batch)
+            places.append(self.home.data / "reports" / batch / "eval.html")
+        for path in holding(self.sought, places):
             if not self.dry_run:
                 clean = self.sought.replaced_in(path.read_bytes())
                 with replacing(path, path.with_name(f".{path.name}.part")) as file:

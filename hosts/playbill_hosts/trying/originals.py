@@ -20,6 +20,7 @@ from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
 from playbill_events.errors import UsageError
+from playbill_events.landing import LandingHandedBack
 from playbill_events.program import CommandStarted, ProgramLoaded, StepStarted
 from playbill_events.requests import RequestAnswered
 from playbill_events.run import InputReceived, RunResumed, RunStarted
@@ -65,6 +66,8 @@ class _Reading:
     approvals: int = 0
     at_gate: _Standard | None = None
     """No try goes past a gate, so what came after the first one cannot score it."""
+    handed_back: _Standard | None = None
+    """What came after `land --fix` was about other files than a try has."""
     _guard: tuple[str, int] = ("", 0)
     """The last step that protected files, and where it began."""
 
@@ -73,13 +76,15 @@ class _Reading:
             case RunStarted() | RunResumed():
                 self.folders[event.settings.workspace] = None
             case StepStarted("gate"):
-                self.at_gate = self.at_gate or self.standard()
+                self.at_gate = self.at_gate or self.handed_back or self.standard()
+            case LandingHandedBack():
+                self.handed_back = self.handed_back or self.standard()
             case AgentPrompted(step=path):
                 self.first_prompt = self.first_prompt or event
                 node = self.folds.program.node_at(path)
                 if node and node.step.protect and not node.follows and path != self._guard[0]:
                     self._guard = path, record.seq
-            case InputReceived(mode="submit" | "inject", to="") if not self.at_gate:
+            case InputReceived(mode="submit" | "inject", to="") if not self.cut_at:
                 self.messages.append(evolve(event, mode="submit") if self.first_prompt else event)
             case RequestAnswered() if pending := self.folds.run.pending.get(event.id):
                 request = pending.request
@@ -89,6 +94,10 @@ class _Reading:
                     if not any(question.sensitive for question in request.questions):
                         self.answers[request.step] = told
         self.folds.evolve(record)
+
+    @property
+    def cut_at(self) -> _Standard | None:
+        return self.at_gate or self.handed_back
 
     def standard(self) -> _Standard:
         run, program = self.folds.run, self.folds.program
@@ -113,7 +122,7 @@ def read_original(store: Store, info: RunInfo, setup: str | None, home: Home) ->
     reading = _Reading()
     for record in store.records(info, upto=info.head):
         reading.evolve(record)
-    run, standard = reading.folds.run, reading.at_gate or reading.standard()
+    run, standard = reading.folds.run, reading.cut_at or reading.standard()
     if run.trial:
         raise UsageError("It is itself a try of an eval.")
     if run.status in ("queued", "running"):
@@ -133,7 +142,7 @@ def read_original(store: Store, info: RunInfo, setup: str | None, home: Home) ->
         tuple(map(_command, checks)),
         standard.protected,
         reading.answers,
-        all(check.passed for check in checks) and bool(reading.at_gate or run.status == "success"),
+        all(check.passed for check in checks) and bool(reading.cut_at or run.status == "success"),
     )
     program, messages = reading.folds.loaded, reading.messages
     if program is None:

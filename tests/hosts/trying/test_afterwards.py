@@ -1,0 +1,50 @@
+"""The history of runs that were landed, mended or tried again."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.folders import write
+from tests.support.landing import Project, shell
+
+
+@pytest.fixture
+def project(cli):
+    return Project(cli.workspace)
+
+
+def authors(cli, path):
+    return [(line["text"], line["run"]) for line in json.loads(cli("blame", path, "--json").stdout)]
+
+
+def test_a_run_that_was_handed_back_keeps_its_lines_its_calls_and_its_task(cli, project):
+    mend = shell("sed -i '/^[<=>]\\{7\\}/d' b; echo mended >> b")
+    project.run("r", "echo first >> b; echo new > c", mend, "Kept both.", until="test -e c")
+    project.commit({"b": "b\nby hand\n"})
+    assert project.land("r", fix=True)[0].outcome == "landed"
+    assert authors(cli, "b") == [("b", None), ("by hand", None), ("first", "r"), ("mended", "r")]
+    assert authors(cli, "c") == [("new", "r")]
+
+    found = json.loads(cli("bisect", "r", "--json", "--", "test -e c").stdout)
+    assert found["seq"] == cli.events("r", "tool.started")[0]["seq"]
+    assert "fixed the command: `land --fix`" in cli("bisect", "r", "--", "grep hand b").stdout
+
+    assert " 1/1 " in cli("eval", "r", "--batch", "e").stdout
+    assert not cli.events("e-1", "input.received")
+
+
+def test_a_try_counts_under_its_repository_writes_no_line_and_is_erased_from_the_page(cli, project):
+    secret, lines = "zanzibar<quokka", "one line of a try\nand another line\n"
+    write(cli.root, {"leak": secret, "lines": lines})
+    project.run("r", "touch c", until=f"test -e c || ! cat {cli.root}/leak")
+    model = cli.script([shell(f"cp {cli.root}/lines d"), "No.", "No.", "No."])
+    page = Path(json.loads(cli("eval", "r", "--model", model, "--json").stdout)["page"])
+    [total] = json.loads(cli("runs", "--by", "repository", "--json").stdout)
+    assert total["runs"] == 2
+    project.commit({"d": lines})
+    assert [run for _, run in authors(cli, "d")] == [None, None]
+
+    assert "quokka" in page.read_text()
+    assert f"the report {page}." in cli("erase", "--all", input=secret).stdout
+    assert "quokka" not in page.read_text()
