@@ -119,9 +119,14 @@ async def drop_copy(context: RunContext, item: str) -> None:
 
 
 def _folder(context: RunContext, item: str) -> Path:
+    return folder_in(context.copies, item)
+
+
+def folder_in(copies: Path, item: str) -> Path:
+    """Among a run's copies, the folder with all that belongs to one item's."""
     name = sha256(item.encode()).hexdigest()[:12]
     readable = re.sub(r"[^\w-]+", "-", item, flags=re.ASCII)[-60:].strip("-")
-    return context.copies / f"{readable}-{name}"
+    return copies / f"{readable}-{name}"
 
 
 def _make(workspace: Path, folder: Path, home: Home) -> None:

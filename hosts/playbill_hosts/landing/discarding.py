@@ -7,7 +7,9 @@ import trio
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
+from playbill_actors.runtime.context import copies_of
 from playbill_actors.workspace.git import ask_git
+from playbill_actors.workspace.isolation import folder_in
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.landing import RunDiscarded
@@ -19,6 +21,7 @@ from playbill_hosts.landing.history import History
 from playbill_hosts.landing.results import Result
 from playbill_hosts.landing.review import has_own_folder
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
+from playbill_hosts.landing.trash import throw_away
 from playbill_hosts.landing.work import start_of
 from playbill_hosts.landing.worktree import Contents, Worktree
 from playbill_projections.text import count, some_names
@@ -72,6 +75,9 @@ async def _discard(held: StoppedRun, home: Home, force: bool) -> Result:
     if run.landing.state not in ("landed", "discarded"):
         journal.append(HOST, RunDiscarded(user_name(), tip or ""))
     await journal.flush()
+    for item in held.history.tries:
+        if (copy := folder_in(copies_of(home, run.uid), item)).exists():
+            throw_away(copy, home)
     if worktree and (stays := worktree.remove(home)):
         return result_for(journal.info, home, "refused", stays)
     removed = "Removed its worktree and branch" if there else "It has no worktree here"

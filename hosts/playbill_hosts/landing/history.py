@@ -7,8 +7,9 @@ from attrs import Factory, define
 
 from playbill_events.base import Record
 from playbill_events.commits import CommitsRecorded
-from playbill_events.files import FilesChanged, FilesNoted, FileVersion, disk_name
+from playbill_events.files import CopyOpened, FilesChanged, FilesNoted, FileVersion, disk_name
 from playbill_events.landing import LandingChecked
+from playbill_events.program import StepStarted
 from playbill_events.run import RunFinished, RunQueued, RunResumed
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -25,6 +26,9 @@ class History:
     is_committed: bool = False
     """Whether the run has changed no file since its last commit."""
     last_check: LandingChecked | None = None
+    tries: set[str] = Factory(set)
+    """The tries of `best_of` that have had a copy of the workspace."""
+    _contests: set[str] = Factory(set)
     _pauses: list[list[float]] = Factory(list)
 
     @classmethod
@@ -46,6 +50,10 @@ class History:
                 self.is_committed = False
             case LandingChecked() as checked:
                 self.last_check = checked
+            case StepStarted(contest=True):
+                self._contests.add(record.actor)
+            case CopyOpened(item) if item.rpartition("[")[0] in self._contests:
+                self.tries.add(item)
             case RunFinished():
                 self._pauses.append([_seconds(record), inf])
             case RunResumed() | RunQueued():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cli import until
 from tests.support.folders import write
 from tests.support.landing import Project, shell
 
@@ -48,3 +49,14 @@ def test_a_try_counts_under_its_repository_writes_no_line_and_is_erased_from_the
     assert "quokka" in page.read_text()
     assert f"the report {page}." in cli("erase", "--all", input=secret).stdout
     assert "quokka" not in page.read_text()
+
+
+def test_discarding_a_run_that_was_stopped_among_its_tries_removes_their_copies(cli, project):
+    model = cli.script([shell(f"touch {cli.root}/began; sleep 60"), "Done."])
+    run = cli.start("run", "-m", "Go.", "--best-of", 2, "--worktree", "--yes", "--model", model)
+    until((cli.root / "began").exists)
+    run.terminate()
+    run.communicate()
+    assert list(cli.home.glob("copies/*/*/base"))
+    cli("discard", "last")
+    assert not list(cli.home.glob("copies/*/*/base"))
