@@ -72,6 +72,9 @@ def _go_through(
         gone += [] if result.kept_because else [result.info]
         verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
         click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")
+        if not result.kept_because and (worktree := home().worktrees / result.info.id).is_dir():
+            stays = f"  Its worktree {worktree} and its branch stay"
+            click.echo(f"{stays}: `git worktree remove` and `git branch -D` remove them.")
     return gone
 
 

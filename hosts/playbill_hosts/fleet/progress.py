@@ -66,7 +66,8 @@ def conclusion(runs: list[dict[str, Json]]) -> list[str]:
     troubled = [run for run in runs if run["status"] in ("failed", "aborted", "waiting")]
     for run in troubled[:LISTED]:
         why = run["failure"]["message"] if run["failure"] else run["reason"]
-        place = one_line(run["workspace"].rpartition("/")[2], 40)
+        # The runs of a batch differ by their folder, or if each has a branch, by their task.
+        place = one_line(run["title"] if run["branch"] else run["workspace"].rpartition("/")[2], 40)
         lines.append(f"  {run['id']}  {run['status']}  {place}: {one_line(why, 200)}")
     if len(troubled) > LISTED:
         lines.append(f"  and {len(troubled) - LISTED:,} more; `playbill runs --status` lists them.")

@@ -294,6 +294,12 @@ def test_discarding_keeps_the_log_and_refuses_what_it_lacks(cli, project):
     assert "It was discarded" in project.land("r")[0].message
 
 
+def test_pruning_a_run_that_has_not_landed_says_what_stays(cli, project):
+    project.run("r", "echo run >> a")
+    assert f"worktree {project.worktree('r')} and its branch stay" in cli("prune", "r").stdout
+    assert (project.worktree("r") / "a").read_text().endswith("run\n")
+
+
 def test_a_live_run_is_not_discarded(cli, project):
     model = project.model("live", [shell("sleep 60")])
     live = cli.start("run", "-m", "Wait", "--run-id", "r", "--worktree", "--yes", "--model", model)
