@@ -15,6 +15,8 @@ BUILT_IN = Path(__file__).parent / "builtin"
 ENTRY_POINTS = "playbill.programs"
 _BUILT_IN_FOLDERS = ("actors/program/builtin", "playbill_actors/programs/builtin")
 """How the path of a built-in program ends, in each release. Logs hold the whole path."""
+_GIVE_WAY = ("issue",)
+"""Built-in programs that are newer than the first release. A package's of that name still wins."""
 
 
 def is_built_in(file: str) -> bool:
@@ -63,7 +65,8 @@ class ProgramFinder:
             for origin, folder in self._folders()
             for path in sorted(folder.glob("*.toml"))
         ]
-        return found + list(_installed())
+        late = [each for each in found if _gives_way(each.origin, each.name)]
+        return [each for each in found if each not in late] + list(_installed()) + late
 
     def locate(self, name: str, beside: Path | None = None) -> Path:
         """The file of a program. One that another names is first sought in the folder `beside`."""
@@ -72,6 +75,8 @@ class ProgramFinder:
         folders = self._folders() if beside is None else [("beside", beside), *self._folders()]
         withheld = None
         for origin, folder in folders:
+            if _gives_way(origin, name) and any(_installed(name)):
+                break
             if os.path.isfile(path := folder / f"{name}.toml"):
                 if origin != "project" or self.trusted:
                     return path
@@ -94,6 +99,10 @@ class ProgramFinder:
             return beside / path
         elsewhere = not os.path.isfile(path) and os.path.isfile(self.workspace / path)
         return self.workspace / path if elsewhere else path
+
+
+def _gives_way(origin: str, name: str) -> bool:
+    return origin == "built-in" and name in _GIVE_WAY
 
 
 def _installed(name: str | None = None) -> Iterator[FoundProgram]:

@@ -83,9 +83,12 @@ class SettingsResolver:
         """From the settings files and the options, for a new run of the `program` so named."""
         project = read_project(self._home, workspace)
         trusted = self._options.trust or project.trusted
-        # The pull request may be checked out here, with settings and programs of its own.
-        if foreign := foreign or (program == "review" and bool(self._options.values.get("pr"))):
-            self.notes += [_FOREIGN] * trusted
+        if program == "review" and self._options.values.get("pr"):
+            from playbill_actors.programs.find import ProgramFinder
+            from playbill_actors.runs.foreign import is_foreign
+
+            foreign = is_foreign(ProgramFinder(workspace, self._home, trusted))
+        self.notes += [_FOREIGN] * (foreign and trusted)
         trusted, rules = trusted and not foreign, Rules(allow=project.allow)
         settings = Settings(str(workspace), rules=rules, trusted=trusted, foreign=foreign)
         users = read_preferences(self._home.config / "settings.toml")

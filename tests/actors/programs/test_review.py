@@ -2,8 +2,10 @@ import json
 
 import pytest
 
+from playbill import ProgramInput, run_program_sync
 from playbill_events.agent import AgentPrompted
-from tests.support.folders import git, repository
+from playbill_events.errors import UsageError
+from tests.support.folders import git, repository, write
 from tests.support.toolbench import Toolbench
 
 SKILL = "---\ndescription: {}\n---\n"
@@ -58,3 +60,26 @@ def test_a_finding_may_be_on_the_last_line_or_in_a_deleted_file(branch):
 def test_a_reviewer_that_keeps_to_a_false_place_writes_no_report(branch):
     result = branch.run([answer(("no.py", 1))] * 3, program="review")
     assert (result.outcome, result.artifacts.report_file) == ("failed", None)
+
+
+@pytest.mark.parametrize(("name", "key"), [("review", "pr"), ("issue", "issue")])
+def test_a_trusted_projects_own_program_runs_by_its_name(tmp_path, name, key):
+    own = f'inputs.{key}.type = "integer"\nstep = [{{ run = "touch own" }}]'
+    folder = repository(tmp_path / "work", {f".playbill/programs/{name}.toml": own})
+    git(folder, "switch", "--quiet", "--create", "feature")
+    git(write(folder, {"app.py": "new\n"}), "add", "--all")
+    git(folder, "commit", "--quiet", "--message", "Change")
+    ended = run_program_sync(name, ProgramInput(folder, values={key: 9}, trust=True))
+    assert ended.outcome == "success" and (folder / "own").exists()
+
+
+@pytest.mark.parametrize("name", ["programs/review.toml", "settings.toml"])
+def test_a_projects_own_review_is_refused_where_the_branch_has_changed_its_settings(tmp_path, name):
+    own = 'inputs.pr.type = "integer"\nstep = [{ run = "touch own" }]'
+    files = {".playbill/programs/review.toml": own, ".playbill/settings.toml": ""}
+    folder = repository(tmp_path / "work", files)
+    git(folder, "switch", "--quiet", "--create", "pull")
+    write(folder, {f".playbill/{name}": f"{files[f'.playbill/{name}']}\n# Theirs\n"})
+    git(folder, "commit", "--quiet", "--all", "--message", "Change")
+    with pytest.raises(UsageError, match=f"changes .playbill/{name}, and it may be the pull"):
+        run_program_sync("review", ProgramInput(folder, values={"pr": 9}, trust=True))

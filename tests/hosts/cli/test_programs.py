@@ -14,7 +14,7 @@ def test_programs_come_from_the_project_the_user_packages_and_playbill(cli):
             "x.toml": MARK.format("packaged"),
             "acme-1.dist-info/METADATA": "Name: acme\nVersion: 1\n",
             "acme-1.dist-info/entry_points.txt": (
-                "[playbill.programs]\nacme = acme:PATH\ngone = missing:PATH\n"
+                "[playbill.programs]\nacme = acme:PATH\ngone = missing:PATH\nissue = acme:PATH\n"
             ),
         },
     )
@@ -30,8 +30,11 @@ def test_programs_come_from_the_project_the_user_packages_and_playbill(cli):
         ("task", "built-in", "ready"),
         ("acme", "package", "ready"),
         ("gone", "package", "invalid"),
+        ("issue", "package", "ready"),
+        ("issue", "built-in", "hidden"),
     }
     cli("run", "acme")
+    cli("run", "issue")
     cli("run", "review")
     assert (cli.workspace / "packaged").exists() and (cli.workspace / "mine").exists()
 
