@@ -1,7 +1,5 @@
 """What a run has done on its forge."""
 
-from collections import Counter
-
 from attrs import Factory, define
 
 from playbill_events.base import HOST, Record
@@ -42,8 +40,10 @@ class ForgeState:
     """The ids of the feedback that has been read, and the links of the answers that were given."""
     asked: dict[str, int] = Factory(dict)
     """For each request that is posted, the number of its thread."""
-    done: Counter[str] = Factory(Counter)
-    """By actor, how many actions have ended well. A repeated action counts the same as before."""
+    links: dict[str, str] = Factory(dict)
+    """For each request that is posted, the link of that comment."""
+    begun: dict[tuple[str, str], str] = Factory(dict)
+    """By actor and request, if any: the time of the first try of an action that is not done."""
     unsettled: ForgeCalled | None = None
     """An intent of the host's that has no result."""
 
@@ -56,6 +56,7 @@ class ForgeState:
             self.thread = self.thread or issue
 
     def _on_call(self, record: Record, event: ForgeCalled) -> None:
+        self.begun.setdefault((record.actor, event.arguments.get("request", "")), record.time)
         if record.actor == HOST:
             self.unsettled = event
             if event.action == "pull_request":
@@ -70,7 +71,7 @@ class ForgeState:
         self.pushing.discard(record.actor)
         if event.status != "returned" or not isinstance(value := event.value, dict):
             return
-        self.done[record.actor] += 1
+        self.begun.pop((record.actor, value.get("request", "")), None)
         self.repository = value["repository"]
         if event.action == "pull_request":
             self.pull, self.pull_url = int(value["number"]), value["url"]
@@ -83,6 +84,7 @@ class ForgeState:
             self.seen.update(entry["id"] for entry in value["entries"])
         elif event.action == "ask":
             self.asked[value["request"]] = int(value["number"])
+            self.links[value["request"]] = value["url"]
         if record.actor != HOST and event.action in ("read_issue", "read_pull", "pull_request"):
             self.thread = int(value["number"])
 

@@ -19,7 +19,7 @@ _WORDS |= dict.fromkeys(("no", "false", "deny", "decline"), False)
 
 
 async def comment(errand: Errand, number: int, body: str) -> dict[str, Json]:
-    marked = marks.mark("comment", *errand.identity)
+    marked = marks.mark("comment", *errand.identity())
     return {"url": (await marks.comment_once(errand.forge, number, inert(body), marked)).url}
 
 
@@ -28,12 +28,9 @@ async def ask(errand: Errand, number: int, request: str) -> dict[str, Json]:
     if request not in run.pending:
         raise ForgeError(f"{request} has been settled meanwhile.")
     text = request_text(run.id, run.pending[request].request)
-    posted = await marks.comment_once(errand.forge, number, text, _mark(run, request))
+    marked = marks.mark("request", *errand.identity(request))
+    posted = await marks.comment_once(errand.forge, number, text, marked)
     return {"number": number, "request": request, "url": posted.url}
-
-
-def _mark(run: RunState, request: str) -> str:
-    return marks.mark("request", run.uid, request)
 
 
 def awaited(run: RunState) -> list[RequestOpened]:
@@ -47,21 +44,35 @@ async def find_replies(forge: Forge, run: RunState) -> list[Reply]:
     replies = []
     for request in awaited(run):
         comments = await forge.comments(run.forge.asked[request.id])
-        for post, answer, reason in answers_in(comments, request, _mark(run, request.id)):
+        later = await _after(forge, comments, run.forge.links[request.id])
+        for post, answer, reason in answers_in(later, request):
             if await forge.may_write(post.author):
                 replies.append(Reply(request.id, answer, False, reason, post.author, post.url))
                 break
     return replies
 
 
+async def _after(forge: Forge, comments: Sequence[Post], link: str) -> list[Post]:
+    """The comments since that at `link`. Anyone can copy a mark, so a stranger's are left out."""
+    anchors = [post.url.rpartition("#")[2] for post in comments]
+    if (anchor := link.rpartition("#")[2]) not in anchors:
+        return []
+    asked, *later = comments[anchors.index(anchor) :]
+    return [
+        post
+        for post in later
+        if not marks.kind_of(post)
+        or post.author == asked.author
+        or await forge.may_write(post.author)
+    ]
+
+
 def answers_in(
-    comments: Sequence[Post], request: RequestOpened, marked: str
+    later: Sequence[Post], request: RequestOpened
 ) -> Iterator[tuple[Post, dict[str, Json], str]]:
     """A comment speaks to the request that it names, or else to the last one posted before it."""
-    if (asked := marks.find(comments, marked)) is None:
-        return
     is_last = True
-    for post in comments[comments.index(asked) + 1 :]:
+    for post in later:
         if kind := marks.kind_of(post):
             is_last &= kind != "request"
             continue

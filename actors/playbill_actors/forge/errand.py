@@ -55,7 +55,9 @@ class Errand:
         environ = {**environ, **marked(environ, self.run.uid)}
         return Transfer(self.forge.session, self.sender.folder, environ)
 
-    @property
-    def identity(self) -> tuple[object, ...]:
-        """The same for each try of one action, and for no other action."""
-        return self.run.uid, self.actor, self.run.forge.done[self.actor]
+    def identity(self, request: str = "") -> tuple[object, ...]:
+        """The same for each try of one action, and for no other action.
+
+        An attestation or a bundle shows the uid to anyone. Nobody can foresee the time.
+        """
+        return self.run.uid, self.actor, request, self.run.forge.begun[self.actor, request]

@@ -10,7 +10,7 @@ _MARK = re.compile(r"^<!-- playbill (\w+) [0-9a-f]{24} -->\s*\Z", re.MULTILINE)
 
 
 def mark(kind: str, *identity: object) -> str:
-    """With a run's uid in `identity`, nobody can post it before the run does."""
+    """With an errand's `identity`, nobody can post it before the run does."""
     return f"<!-- playbill {kind} {sha256(repr(identity).encode()).hexdigest()[:24]} -->"
 
 

@@ -47,7 +47,7 @@ async def review(
     summary: str = "",
     findings: Sequence[dict[str, Json]] = (),
 ) -> dict[str, Json]:
-    forge, marked = errand.forge, marks.mark("review", *errand.identity)
+    forge, marked = errand.forge, marks.mark("review", *errand.identity())
 
     def body(apart: Sequence[dict[str, Json]]) -> str:
         return f"{review_body(summary, apart)}\n\n{marked}"

@@ -8,6 +8,7 @@ import pytest
 
 from playbill import Binding, ProgramInput, run_program_sync
 from playbill_actors.config.home import Home
+from playbill_actors.forge.marks import mark
 from playbill_hosts.landing.proposing import propose
 from tests.support.cli import tool
 from tests.support.folders import git, write
@@ -161,6 +162,21 @@ def test_a_program_gets_a_branch_and_a_lost_reply_opens_no_second_pull(cli, host
     assert "TOKEN" not in git(cli.workspace, "show", "playbill/r:e")
     assert "kept from this run's commands" in str(cli.events("r", "tool.finished")[0])
     assert git(cli.workspace, "status", "--short") == ""
+
+
+def test_a_strangers_copy_of_a_mark_neither_passes_a_gate_nor_holds_it_up(cli, hosted):
+    text = """inputs.issue.type = "integer"
+    step = [{ forge = "read_issue", with.number = 1 }, { gate = "Go?", required = true }]"""
+    number, program = hosted.issue("Wrong rate"), write(cli.root, {"p.toml": text}) / "p.toml"
+    early = hosted.say(number, "Hello", "eve").rpartition("-")[2]
+    hosted.say(number, "yes")
+    assert work(cli, "r", program=program, values={"issue": number}).outcome == "waiting"
+    [gate] = hosted.comments(number)
+    hosted("PATCH", f"/issues/comments/{early}", {"body": gate}, "eve")
+    assert run_program_sync(None, ProgramInput(resume="r")).outcome == "waiting"
+    hosted.say(number, f"Another question\n\n{mark('request')}", "eve")
+    hosted.say(number, "yes")
+    assert run_program_sync(None, ProgramInput(resume="r")).outcome == "success"
 
 
 def test_a_run_with_no_forge_reaches_none(cli, hosted, program):

@@ -68,11 +68,8 @@ LATER = f"Another question\n\n{mark('request', 2)}"
     ],
 )
 def test_the_first_comment_that_fits_is_the_answer(questions, comments, expected):
-    texts = ["yes", f"?\n\n{mark('request', 1)}", *comments]
-    posts = [Post(str(at), "ada", text, "") for at, text in enumerate(texts)]
-    found = answers_in(
-        posts, RequestOpened("req-1", "question", tuple(questions)), mark("request", 1)
-    )
+    posts = [Post(str(at), "ada", text, "") for at, text in enumerate(comments)]
+    found = answers_in(posts, RequestOpened("req-1", "question", tuple(questions)))
     assert next((values for _, values, _ in found), None) == expected
 
 
