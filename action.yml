@@ -1,5 +1,7 @@
 name: Playbill
-description: Resolve an issue, review a pull request, or run any Playbill program across jobs.
+description: >-
+  Resolve issues, review pull requests or run any program.
+  Anyone who can read the repository can read the run's whole log.
 
 inputs:
   program:

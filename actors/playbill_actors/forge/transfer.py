@@ -12,7 +12,7 @@ from attrs import frozen
 
 from playbill_actors.forge.location import ForgeError, Passing
 from playbill_actors.forge.session import Session
-from playbill_actors.secrets.names import FORGE_TOKENS
+from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.workspace.git import ask_git
 from playbill_projections.text import one_line
 
@@ -96,7 +96,7 @@ class Transfer:
         environ = {
             name: value
             for name, value in self.environ.items()
-            if name not in FORGE_TOKENS and not _DROPPED.fullmatch(name)
+            if name not in (*FORGE_TOKENS, ACTION_TOKEN) and not _DROPPED.fullmatch(name)
         }
         login = b64encode(f"x-access-token:{self.session.token}".encode()).decode()
         settings = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from playbill_actors.credentials.vendors import VENDORS
-from playbill_actors.secrets.names import NOTIFY
+from playbill_actors.secrets.names import ACTION_TOKEN, NOTIFY
 from playbill_actors.vendor_clis.catalog import CLIS
 
 _HOME_PATHS = (
@@ -20,7 +20,7 @@ def withheld_variables() -> set[str]:
     """What is left out of every command's environment."""
     keys = {name for row in VENDORS.values() for name in row.key_variables}
     keys |= {name for cli in CLIS.values() for name in cli.key_variables}
-    return keys | {"PLAYBILL_SIGNING_KEY", "PLAYBILL_STORE", NOTIFY}
+    return keys | {"PLAYBILL_SIGNING_KEY", "PLAYBILL_STORE", NOTIFY, ACTION_TOKEN}
 
 
 def hidden_paths(environ: Mapping[str, str]) -> Iterator[str | Path]:

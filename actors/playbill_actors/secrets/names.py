@@ -12,6 +12,9 @@ NOTIFY = "PLAYBILL_NOTIFY"
 
 FORGE_TOKENS = ("GITHUB_TOKEN", "GH_TOKEN", "GITEA_TOKEN")
 
+ACTION_TOKEN = "PLAYBILL_ACTION_TOKEN"
+"""The Action's token. Each of its runs gets that, only so as to keep it out of the log."""
+
 _SURE = (
     r"(?:(?:API|ACCESS|SECRET|PRIVATE)[_-]?KEY|_KEY|TOKEN|SECRET|PASSW(?:OR)?D|CREDENTIALS?"
     r"|AUTHORIZATION)$"

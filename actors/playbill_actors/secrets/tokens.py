@@ -16,6 +16,8 @@ _KEY_BODY = r"[A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:(?!-----)[^;(){}]){0,8000}"
 _SHAPES: tuple[tuple[str, tuple[str, ...], str], ...] = (
     # A kind, how its tokens start, and what follows.
     ("github", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"), "[A-Za-z0-9_]{20,}"),
+    # `x-access-token:` in base64, as actions/checkout leaves a token in .git/config.
+    ("git", ("eC1hY2Nlc3MtdG9rZW46",), "[A-Za-z0-9+/]{20,}"),
     ("gitlab", ("glpat-", "glrt-", "gldt-"), rf"{_WORD}{{20,}}(?:\.{_ALNUM}{{2}}\.{_ALNUM}+)?"),
     ("api", ("sk-",), f"{_WORD}{{12,}}"),
     ("stripe", ("sk_live_", "rk_live_", "sk_test_", "rk_test_", "whsec_"), f"{_ALNUM}{{12,}}"),

@@ -8,7 +8,7 @@ from playbill_actors.config.built_in_tools import CheckEnvArguments, SetEnvArgum
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
-from playbill_actors.secrets.names import FORGE_TOKENS
+from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate
@@ -69,7 +69,7 @@ class SetEnv(Rewriter[SetEnvArguments]):
         secrets = context.run_context.secrets
         environ, is_kept = context.run_context.environ, context.run_context.run.forge.in_use
         written = secrets.reveal("\n".join(self.read(call).values.values()))
-        for name in FORGE_TOKENS if is_kept else ():
+        for name in (*(FORGE_TOKENS if is_kept else ()), ACTION_TOKEN):
             if (token := environ.get(name, "").strip()) and token in written:
                 raise ToolError(f"{name} is kept from this run's commands, so nothing was written.")
         lost = {

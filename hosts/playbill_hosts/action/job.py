@@ -24,7 +24,7 @@ from playbill_actors.programs.load import read_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.names import check_name
-from playbill_actors.secrets.names import FORGE_TOKENS
+from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.workspace.git import git
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.program import ProgramLoaded
@@ -50,6 +50,7 @@ class Job:
         environ = {**os.environ}
         names = [name for name in environ if name.startswith(_INPUTS)]
         inputs = {name.removeprefix(_INPUTS).lower(): environ.pop(name).strip() for name in names}
+        environ[ACTION_TOKEN] = inputs["token"]
         environ.setdefault("PLAYBILL_FORGE_URL", environ["GITHUB_SERVER_URL"])
         environ.setdefault("PLAYBILL_HOME", f"{environ['RUNNER_TEMP']}/playbill-home")
         return cls(inputs, environ, Home.locate(environ))

@@ -1,6 +1,9 @@
+import io
 import re
 import shutil
 import subprocess
+import zipfile
+from base64 import b64encode
 
 import pytest
 import yaml
@@ -88,6 +91,24 @@ def test_an_issue_goes_through_three_jobs_that_share_only_the_forge(cli, hosted)
     model = cli.script(['{"summary": "Fine.", "findings": []}'])
     job("pull_request", event | labelled("playbill"), program="review", args=f"--model {model}")
     assert hosted("GET", f"/pulls/{pull['number']}/reviews")[-1]["body"].startswith("Fine.")
+
+
+def test_the_log_that_is_kept_in_the_repository_holds_no_token(cli, hosted):
+    """Not even that of a program which has no use for the forge, after actions/checkout."""
+    token = hosted.tokens["bot"]
+    login = b64encode(f"x-access-token:{token}".encode()).decode()
+    git(cli.workspace, "config", "http.https://git.example/.extraheader", f"basic {login}")
+    (cli.root / "note").write_text(f"noted {token}")
+    steps = '{ run = "env; cat .git/config ../note" }, { gate = "Go?", required = true }'
+    program = str(write(cli.root, {"p.toml": f"step = [{steps}]"}) / "p.toml")
+    given = {"GITEA_TOKEN": ""}
+    done = run_job(cli.workspace, hosted.relay.url, "push", {}, given, token=token, program=program)
+    assert done["status"] == "waiting", done["said"]
+    kept = ["git", "cat-file", "blob", f"{hosted.tip('refs/playbill/runs/ci-77')}:run.zip"]
+    bundle = zipfile.ZipFile(io.BytesIO(subprocess.check_output(kept, cwd=cli.workspace)))
+    text = str([bundle.read(name) for name in bundle.namelist()])
+    assert "noted [REDACTED" in text and "basic [REDACTED" in text and "ACTION_TOKEN=" not in text
+    assert token not in text and login[20:] not in text
 
 
 @pytest.mark.slow
