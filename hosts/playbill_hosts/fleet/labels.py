@@ -103,7 +103,13 @@ class Round:
         run = fold_run(self.queue.store, info)
         if not (run.forge.pull and run.forge.rereads) or run.landing.state:
             return False
-        is_open = (await forge.pull(run.forge.pull)).state == "open"
+        try:
+            is_open = (await forge.pull(run.forge.pull)).state == "open"
+        except ForgeError as error:
+            if error.status not in (404, 410):
+                raise
+            self.say(f"{info.id} is left out: its pull request is gone. {error}")
+            return False
         return is_open and bool(await new_comments(forge, run.forge))
 
     async def _plans(self, forge: Forge, wanted: dict[str, int]) -> dict[str, Plan]:
