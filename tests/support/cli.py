@@ -15,12 +15,12 @@ PATIENCE = 120
 PLAYBILL = [sys.executable, "-m", "playbill"]
 
 
-def until(condition, what="the condition"):
+def until(condition, what="the condition", pause=0.02):
     """Wait for a function to give something true, and return that."""
     deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
 
 

@@ -24,6 +24,9 @@ from tests.support.folders import git, repository
 USERS = ("ada", "bot", "eve")
 """Ada owns each repository, the bot may write to it, and Eve may only read."""
 
+PAUSE = 0.25
+"""Seconds between two looks for what takes a worker seconds."""
+
 _SETTINGS = """\
 WORK_PATH = {folder}
 [server]
@@ -68,7 +71,7 @@ shutil.rmtree(folder)
 
 @cache
 def server():
-    """Its address, and a token for each user. Skips the test if there can be none."""
+    """Its address, a token for each user, and its folder. Skips the test if there can be none."""
     if not (program := shutil.which("gitea")):
         pytest.skip("gitea is not installed; conda-forge has it")
     session = os.environ.get("PYTEST_XDIST_TESTRUNUID") or os.urandom(8).hex()
@@ -109,7 +112,25 @@ def _start(program, folder):
             path = f"{url}/api/v1/users/{name}/tokens"
             return _CLIENT.post(path, json=body, auth=(name, "password")).json()["sha1"]
 
-    return url, {name: until(lambda name=name: token(name), "Gitea") for name in USERS}
+    tokens = {name: until(lambda name=name: token(name), "Gitea", PAUSE) for name in USERS}
+    return url, tokens, str(folder)
+
+
+def _spare_hooks(hooks):
+    """Each starts the whole of Gitea anew, which is most of what a push costs.
+
+    `pre-receive` decides on each push to a repository that has a branch. `update` only guards
+    refs/pull, and `post-receive` has work only for a branch or a tag.
+    """
+    (hooks / "update").unlink()
+    for name, wanted in (
+        ("pre-receive", 'test -n "$(git for-each-ref --count=1)"'),
+        ("post-receive", '[[ $refs == *" refs/heads/"* || $refs == *" refs/tags/"* ]]'),
+    ):
+        own = f"GOGC=off exec bash hooks/{name}.d/gitea"
+        (hooks / name).write_text(
+            f'#!/bin/bash\nrefs=$(cat)\n{wanted} || exit 0\n{own} <<<"$refs"\n'
+        )
 
 
 _CLIENT = httpx2.Client(trust_env=False, verify=False, timeout=120)
@@ -155,10 +176,11 @@ class Hosted:
     """A new repository on the Gitea, and a clone of it at `folder`, both reached by a relay."""
 
     def __init__(self, folder, files, owner="ada"):
-        self._url, self.tokens = server()
+        self._url, self.tokens, place = server()
         self.name, self.relay = f"{owner}/shop-{os.urandom(4).hex()}", Relay(self._url)
         where = "/user/repos" if owner == "ada" else f"/orgs/{owner}/repos"
         self.api("POST", where, {"name": self.name.partition("/")[2], "default_branch": "main"})
+        _spare_hooks(Path(place, "data/gitea-repositories", f"{self.name}.git/hooks"))
         self("PUT", "/collaborators/bot", {"permission": "write"})
         self.url = f"{self.relay.url}/{self.name}.git"
         self.env = {"PLAYBILL_FORGE_URL": self.relay.url, "GITEA_TOKEN": self.tokens["bot"]}
@@ -169,7 +191,7 @@ class Hosted:
 
     @classmethod
     def api(cls, method, path, body=None, user="ada"):
-        url, tokens = server()
+        url, tokens, _ = server()
         headers = {"authorization": f"token {tokens[user]}"}
         reply = _CLIENT.request(method, f"{url}/api/v1{path}", json=body, headers=headers)
         assert reply.is_success, reply.text

@@ -9,7 +9,7 @@ from tests.support import postgres
 from tests.support.cli import tool, until
 from tests.support.fleet import Fleet
 from tests.support.folders import git, write
-from tests.support.gitea import CHECK, set_rate
+from tests.support.gitea import CHECK, PAUSE, set_rate
 
 TEST = f"test={CHECK}"
 
@@ -38,12 +38,12 @@ def test_a_labelled_issue_becomes_a_reviewed_and_verified_pull_request(cli, host
     first = cli(*submit)
     [run] = first.stdout.split()
     assert f"#{unvetted} is left out: its label was put on by eve" in first.stderr
-    [question] = until(lambda: hosted.comments(number), "the question")
+    [question] = until(lambda: hosted.comments(number), "the question", PAUSE)
     assert "Which rate, `@everyone`?" in question
     assert cli(*submit).stdout == ""
     hosted.say(number, "9", "eve")
     link = hosted.say(number, "> Which rate?\n\nTwo, please.")
-    until(lambda: cli.events(run, "program.finished"), "the run to end")
+    until(lambda: cli.events(run, "program.finished"), "the run to end", PAUSE)
     cli.wait_for("run.finished", run, 2)
 
     [answer] = [each["data"] for each in cli.events(run, "request.answered")]
@@ -87,6 +87,10 @@ def test_a_labelled_issue_becomes_a_reviewed_and_verified_pull_request(cli, host
     elsewhere = {"PLAYBILL_HOME": str(cli.root / "their-home")}
     said = cli("verify", "--commit", branch, "--key", key, cwd=reviewer, env=elsewhere).stdout
     assert "is verified" in said and "by ada" in said
+
+    # A pull request that has been deleted holds up no round.
+    hosted("DELETE", f"/issues/{pull['number']}")
+    assert f"{run} is left out: its pull request is gone" in cli(*submit).stderr
 
 
 def test_a_run_that_is_killed_at_each_forge_call_does_nothing_twice(cli, hosted):
@@ -153,11 +157,11 @@ def test_a_schedule_queues_each_issue_once_and_a_comment_passes_its_gate(cli, ho
     cli(*schedule)
     hosted.issue("Not labelled")
     hosted.label(number := hosted.issue("Labelled"), "a,b")
-    until(lambda: hosted.comments(number), "the gate")
+    until(lambda: hosted.comments(number), "the gate", PAUSE)
     hosted.say(number, "yes", "eve")
     hosted.say(number, "Yes, but wait for me")
     link = hosted.say(number, "Yes.\nIt looks right.")
-    cli.wait_for("program.finished")
+    until(lambda: cli.events(type="program.finished"), "the run to end", PAUSE)
     cli("fleet", "bot", "--cancel")
 
     [answer] = [each["data"] for each in cli.events(type="request.answered")]
@@ -184,7 +188,7 @@ def test_on_a_fleet_one_worker_asks_and_another_hears_the_reply_and_pushes(cli, 
     shutil.rmtree(first.home)
     hosted.say(number, "Two")
     fleet.worker()
-    cli.wait_for("program.finished", run)
+    until(lambda: cli.events(run, "program.finished"), "the run to end", PAUSE)
     fleet.reaches(run, "success")
     fleet.close()
     assert [pull["title"] for pull in hosted.pulls()] == ["The rate is wrong"]
