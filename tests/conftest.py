@@ -1,4 +1,5 @@
 import os
+import signal
 from collections import Counter
 
 import pytest
@@ -19,6 +20,8 @@ SAMPLED, SAMPLE = {"bench", "record", "issuer"}, 3
 
 
 def pytest_configure(config):
+    # A shell's `&` has SIGINT ignored, and every command that a test starts would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "quick: part of `make quick`, whatever it uses")
     config.addinivalue_line(
         "markers", "slow: too slow for `make quick`, though its fixtures are not"

@@ -28,7 +28,9 @@ class Talk:
         self.messages = [UserMessage("Go.")]
         unused = dict.fromkeys(fields_dict(CallContext))
         tools = ToolContext(context, None, None, agent, AgentSpec())
-        self._context = CallContext(**unused | {"tools": tools, "stream": self._stream})
+        self._context = CallContext(
+            **unused | {"tools": tools, "stream": self._stream, "failed": 0}
+        )
 
     def _stream(self, text, thinking):
         self.streamed.append((text, thinking))

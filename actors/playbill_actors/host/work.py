@@ -18,6 +18,7 @@ from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.holding import HeldRun
 from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.context import RunContext
+from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST
@@ -41,9 +42,7 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
         await end_orphans(run.uid)
     if run.setup.running:
         await settle_setup(context)
-    for held in list(run.pending.values()):
-        if held.request.kind == "budget":
-            journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
+    withdraw_budgets(journal)
     if changed := await context.files.catch_up(held_run.folds.files.writes.writer):
         text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
         note = InputReceived(new_id(), text, "note", source="playbill")
@@ -56,6 +55,13 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
             f"To use the file, resume with --program {loaded.sources[0].file}."
         )
         journal.append(HOST, RunNoted(text, "warning"))
+
+
+def withdraw_budgets(journal: Journal) -> None:
+    """The run is to go on, maybe with larger ones. One that is still spent is asked for again."""
+    for held in list(journal.run.pending.values()):
+        if held.request.kind == "budget":
+            journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
 
 
 def _edited(loaded: ProgramLoaded, secrets: Secrets) -> str:

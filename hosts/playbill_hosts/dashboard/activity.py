@@ -72,5 +72,5 @@ _AT_REST = {
     "aborted": "f5 resumes the run.",
     "failed": "f5 tries again from where it failed.",
     "waiting": "f5 resumes the run.",
-    "queued": "Waiting for a worker, or for a timer.",
+    "queued": "Waiting for a worker.",
 }

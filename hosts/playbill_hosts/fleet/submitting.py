@@ -13,6 +13,7 @@ from attrs import evolve, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
+from playbill_actors.host.work import withdraw_budgets
 from playbill_actors.models.choose import is_priced
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
@@ -227,6 +228,7 @@ def resubmit(
                 journal.append(
                     HOST, InputReceived(new_id(), options.message, "inject", images, "-m")
                 )
+            withdraw_budgets(journal)
             queued = run.queued or RunQueued(source_of(str(folder), Path()).remote)
             queued = queued if priority is None else evolve(queued, priority=priority)
             queued = queued if batch_cost is None else evolve(queued, batch_cost=batch_cost)

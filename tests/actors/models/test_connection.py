@@ -55,4 +55,4 @@ async def test_https_needs_a_certificate_that_is_trusted(certificate, tmp_path, 
 )
 def test_the_proxy_follows_the_usual_variables(url, proxy):
     environ = {"HTTPS_PROXY": "proxy.example.com:3128", "no_proxy": "a.test, .example.org"}
-    assert connection._proxy(url, environ)[1] == proxy
+    assert connection.proxy_for(url, environ)[1] == proxy

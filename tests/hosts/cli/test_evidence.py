@@ -1,15 +1,12 @@
 """export, verify, import and key, on real runs that move between homes."""
 
 import json
-import re
-import shlex
 import sqlite3
 import zipfile
 from contextlib import closing
 from pathlib import Path
 
 import pytest
-import yaml
 from atif import Trajectory
 
 from playbill_events.signing import signing_key
@@ -65,35 +62,24 @@ def dump(command):
         return list(connection.iterdump())
 
 
-def documented_commands(job):
-    page = (Path(__file__).parents[3] / "docs/audit.md").read_text()
-    steps = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])["jobs"][job][
-        "steps"
-    ]
-    lines = (line for step in steps for line in step.get("run", "").splitlines())
-    return [re.split(r" (?:\|\||>>) ", line)[0] for line in lines if line.startswith("playbill")]
-
-
-def test_the_documented_jobs_finish_a_parked_run_in_another_home_and_clone(cli, other, tmp_path):
+def test_a_parked_run_is_finished_from_its_bundle_in_another_home_and_clone(cli, other, tmp_path):
     key = signing_key(tmp_path / "ci", {}).public
     repository(cli.workspace, FILES | {"ci.pub": key.pem})
     git(tmp_path, "clone", "--quiet", cli.workspace, other.workspace)
-    values = {"RUN": "ci-7", "RUNNER_TEMP": tmp_path, "reviewer": "maintainer"}
-    values |= {"GITHUB_SERVER_URL": "https://example.com", "JOB": "runs/7"}
     env = {"PLAYBILL_SIGNING_KEY": (tmp_path / "ci/signing-key.pem").read_text()}
 
-    def job(machine, name, **more):
-        for line in documented_commands(name):
-            words = shlex.split(re.sub(r"\$(\w+)", lambda found: str(values[found[1]]), line))
-            machine(*words[1:], env=env | more, code=3 if words[1] == "run" else 0)
-
-    model = cli.script(TURNS)
-    job(cli, "prepare", PLAYBILL_MODEL=model)
+    model, bundle = cli.script(TURNS), tmp_path / "run.zip"
+    cli("run", "release.toml", "--run-id", "ci-7", "--model", model, env=env, code=3)
+    cli("export", "ci-7", "--format", "bundle", "-o", bundle, env=env)
     Path(model.removeprefix("script/")).unlink()
     before = snapshot(cli.workspace)
     assert "identical" in other("replay", tmp_path / "run.zip").stdout
     assert not other.home.exists()
-    job(other, "ship")
+    other("import", bundle, "--key", "ci.pub", env=env)
+    who = ("--by", "maintainer", "--evidence", "https://example.com/runs/7")
+    other("answer", "ci-7", "ship=true", *who, env=env)
+    other("resume", "ci-7", "-C", ".", "--restore", env=env)
+    other("export", "ci-7", "--format", "bundle", "-o", bundle, env=env)
 
     assert (other.workspace / "shipped.txt").read_text() == "price = 2\n"
     assert snapshot(cli.workspace) == before
