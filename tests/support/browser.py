@@ -18,6 +18,8 @@ _VIOLATIONS = """async () => (await axe.run({ resultTypes: ["violations"] })).vi
 _SPILLING = """[...document.querySelectorAll("html, main, nav, .rows, .pane, .cards, .outbox")]
     .filter((box) => box.scrollWidth > box.clientWidth)
     .map((box) => box.className || box.tagName)"""
+_NARROW_CARDS = """[...document.querySelectorAll(".request > div")]
+    .some((card) => card.offsetWidth < card.parentNode.clientWidth)"""
 
 
 @contextmanager
@@ -120,4 +122,5 @@ class Tab:
             if folder:
                 page.screenshot(path=Path(folder, f"{name}-{size}-{scheme}.png"))
             assert (found, spilling) == ([], []), f"{name}, {size}, {scheme}"
+            assert not page.evaluate(_NARROW_CARDS), f"{name}, {size}"
         page.set_viewport_size(before)

@@ -45,7 +45,7 @@ export function historyPage(kind, text = "") {
   let [open, asked] = [true, 0];
   const input = h("input", { type: "search", value: text, required: true, autocapitalize: "off", spellcheck: "false" });
   const [status, answer] = [h("div.remarks", { role: "status" }), h("div.answer")];
-  const form = h("form.question", { onsubmit }, field(label, input), h("button.primary", {}, title));
+  const form = h("form.query", { onsubmit }, field(label, input), h("button.primary", {}, title));
   const element = h("section.sheet.wide", {}, h("header", {}, back(), heading(title)), form, status, answer);
 
   function onsubmit(event) {
