@@ -22,7 +22,7 @@ def test_a_hit_of_search_or_blame_opens_the_run_at_its_event(cli, tab):
 
     def ask(page, text):
         tab.get_by_role("link", name=page, exact=True).click()
-        tab.locator(".question input").fill(text)
+        tab.locator(".query input").fill(text)
         tab.press(page)
 
     ask("Search", "keyerror")
