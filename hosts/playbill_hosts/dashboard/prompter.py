@@ -42,7 +42,10 @@ class Prompter:
         self._held_back = False
 
     def show(self, view: View) -> None:
-        self._view = view
+        before, self._view = self._view, view
+        if before and before.live and view.live and before.status in ("waiting", "queued"):
+            # A worker may take the run and finish it between two looks.
+            self._owes_outro |= view.status in ("success", "failed")
         self.attend()
 
     def attend(self) -> None:
