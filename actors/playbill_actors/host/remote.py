@@ -259,9 +259,14 @@ def _log_unattended(journal: Journal, command: Command, source: str) -> None:
             settings = evolve(run.settings, rules=run.settings.rules + Rules(allow=rules))
             journal.append(HOST, RunConfigured(settings, source))
     elif isinstance(command, Abort) and run.status not in ("success", "failed", "aborted"):
-        for held in list(run.pending.values()):
-            journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
+        withdraw_requests(journal)
         journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason=command.reason))
+
+
+def withdraw_requests(journal: Journal) -> None:
+    """For a run that is stopped while it has no host."""
+    for held in list(journal.run.pending.values()):
+        journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))
 
 
 async def follow(store: Store, info: RunInfo, after: int) -> AsyncIterator[list[Record]]:

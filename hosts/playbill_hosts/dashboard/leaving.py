@@ -9,7 +9,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.ending import write_lines
 from playbill_hosts.background.handover import handing
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_hosts.fleet.detaching import remote_of
+from playbill_hosts.fleet.sources import remote_of
 from playbill_hosts.fleet.submitting import handover_of
 
 _PATIENT = (

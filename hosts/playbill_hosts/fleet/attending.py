@@ -14,6 +14,7 @@ from attrs import Factory, evolve, field, frozen
 from playbill_actors.agent import batch_cost
 from playbill_actors.agent.decide import budget_request
 from playbill_actors.config.home import Home
+from playbill_actors.host.remote import withdraw_requests
 from playbill_actors.models.endpoints import PROCESS_CLOCK
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.holding import amend
@@ -22,11 +23,9 @@ from playbill_actors.runs.listing import fold_run, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.variables import differences, way_out
-from playbill_actors.runtime.journal import Journal
 from playbill_events.base import HOST, Json
 from playbill_events.errors import Damaged, Fenced, RunHeld, UsageError
 from playbill_events.files import FilesBased
-from playbill_events.requests import RequestClosed
 from playbill_events.run import HANDED_BACK, Failure, RunFinished, RunNoted, RunOutcome, RunQueued
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal, on_abort
@@ -199,7 +198,7 @@ class Attendant:
     async def _park(self, info: RunInfo, reason: str, option: str = "") -> None:
         async with amend(self.queue.store, info, self.home) as journal:
             if option:
-                _withdraw_requests(journal)
+                withdraw_requests(journal)
                 journal.append(HOST, budget_request(journal.run, reason, option))
             journal.append(HOST, RunFinished(RunOutcome.WAITING, reason=reason))
         self.say(f"{info.id}: waiting: {reason}")
@@ -231,12 +230,7 @@ class Attendant:
     async def _fail(self, info: RunInfo, message: str) -> None:
         await end_orphans(info.uid)
         async with amend(self.queue.store, info, self.home) as journal:
-            _withdraw_requests(journal)
+            withdraw_requests(journal)
             failure = Failure(None, journal.run.seq, message)
             journal.append(HOST, RunFinished(RunOutcome.FAILED, failure, message))
         self.say(f"{info.id}: failed: {journal.run.reason}")
-
-
-def _withdraw_requests(journal: Journal) -> None:
-    for held in list(journal.run.pending.values()):
-        journal.append(held.actor, RequestClosed(held.request.id, "withdrawn"))

@@ -1,7 +1,6 @@
 """`--detach`: opens a run here, where it can be refused, and leaves the work to a worker."""
 
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TypeGuard
 
 import trio
@@ -16,7 +15,7 @@ from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted, RunQueued
 from playbill_hosts.background.handover import handing
 from playbill_hosts.fleet.access import open_queue
-from playbill_hosts.fleet.sources import source_of
+from playbill_hosts.fleet.sources import remote_of
 from playbill_hosts.fleet.submitting import handover_of
 from playbill_hosts.notices.following import Notifier
 from playbill_projections.run_state import RunState
@@ -58,7 +57,3 @@ def detach(program: str | None, options: ProgramInput) -> tuple[RunState, list[s
 
 def _is_warning(event: Event) -> TypeGuard[RunNoted]:
     return isinstance(event, RunNoted) and event.level == "warning"
-
-
-def remote_of(workspace: str) -> str:
-    return source_of(workspace, Path()).remote

@@ -70,6 +70,11 @@ def source_of(text: str, beside: Path) -> Source:
     return Source(str(folder), _origin(folder))
 
 
+def remote_of(workspace: str) -> str:
+    """Where a worker that lacks this workspace can clone it. Raises UsageError."""
+    return source_of(workspace, Path()).remote
+
+
 def _origin(folder: Path) -> str:
     repository = Repository.around(folder)
     url = repository and ask_git(folder, "config", "remote.origin.url")

@@ -5,7 +5,6 @@ from collections import Counter
 from attrs import Factory, define, frozen
 
 from playbill_events.store.base import Store
-from playbill_events.store.sqlite import SqliteStore
 from playbill_projections.text import count, money
 
 SHOWN_BATCHES = 4
@@ -74,7 +73,7 @@ def schedules_of(store: Store) -> list[ScheduleStatus]:
 
 
 def survey(store: Store) -> FleetStatus:
-    if isinstance(store, SqliteStore):
+    if store.is_local:
         from playbill_hosts.fleet.sqlite_catalogue import shares, workers
     else:
         from playbill_hosts.fleet.postgres_catalogue import shares, workers

@@ -42,7 +42,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned
 from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.sources import Remote, Source, source_of
+from playbill_hosts.fleet.sources import Remote, Source, remote_of
 from playbill_hosts.notices import ledger
 from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
@@ -229,7 +229,7 @@ def resubmit(
                     HOST, InputReceived(new_id(), options.message, "inject", images, "-m")
                 )
             withdraw_budgets(journal)
-            queued = run.queued or RunQueued(source_of(str(folder), Path()).remote)
+            queued = run.queued or RunQueued(remote_of(str(folder)))
             queued = queued if priority is None else evolve(queued, priority=priority)
             queued = queued if batch_cost is None else evolve(queued, batch_cost=batch_cost)
             journal.append(HOST, queued := evolve(queued, not_before=""))

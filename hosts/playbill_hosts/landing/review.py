@@ -12,7 +12,6 @@ from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.fleet.progress import members
 from playbill_projections.answering import how_to_answer
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
@@ -78,10 +77,10 @@ class Row:
 
 def batch_runs(store: Store, batch: str) -> list[RunInfo]:
     """In the order of their tasks. Raises UsageError if there are none."""
-    found = store.runs_among(members(store, batch)) if batch and batch.isprintable() else []
+    found = store.batch(batch) if batch and batch.isprintable() else []
     if not found:
         raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
-    return found
+    return sorted(found, key=lambda info: info.id)
 
 
 def review(store: Store, runs: Sequence[RunInfo]) -> list[Row]:
