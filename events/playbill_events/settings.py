@@ -8,6 +8,11 @@ from playbill_events.base import Json
 
 WhenAsked: TypeAlias = Literal["wait", "refuse"]
 
+HookPoint: TypeAlias = Literal[
+    "before_tool", "after_tool", "message", "turn_end", "before_compact", "run_start", "run_end"
+]
+HookOwner: TypeAlias = Literal["policy", "user", "project"]
+
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
 """Every vendor's levels of reasoning effort. The last leaves the choice to the model."""
 
@@ -51,6 +56,23 @@ class Budget:
     tokens: int | None = None
     cost: float | None = None
     seconds: float | None = None
+
+
+@frozen
+class Hook:
+    """A command that is run at one point of a run."""
+
+    on: HookPoint
+    run: str
+    match: str = ""
+    """A pattern for the tool's name, or for what brought the point about. Empty matches all."""
+    timeout: float = 60.0
+    source: str = ""
+    """The file that names it."""
+    owner: HookOwner = "user"
+    """Whose file that is. A policy's guard sees a call as it will run, and has the last word."""
+    claude: bool = False
+    """It comes from Claude Code's settings, so the Claude CLI may run it by itself."""
 
 
 @frozen
@@ -99,6 +121,7 @@ class Settings:
     """Whether every push and every call to a forge is refused, as in a try that only measures."""
     foreign: bool = False
     """The workspace may hold a pull request's files, so nothing makes it trusted."""
+    hooks: tuple[Hook, ...] = ()
 
 
 @frozen
