@@ -2,9 +2,8 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import frozen
-
 from playbill_events.base import Event, Json, stored_as
+from playbill_events.classes import frozen
 from playbill_events.messages import AssistantMessage, Image, ToolSpec, Usage
 from playbill_events.repairs import Repair
 from playbill_events.settings import AgentSpec

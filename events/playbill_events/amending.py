@@ -9,9 +9,10 @@ from base64 import b64decode
 from collections.abc import Iterator
 from json.encoder import encode_basestring_ascii as quoted
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_events.chain import SALT_BYTES, Amendment, Entry, payload_digest
+from playbill_events.classes import frozen
 from playbill_events.erasure import TextErased
 from playbill_events.errors import UNREADABLE, Damaged
 from playbill_events.signing import PublicKey, SigningKey

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 FORMAT = 1
 """The stored format. A change that old readers would misread raises it, and adds upcasters."""

@@ -5,9 +5,8 @@ from hashlib import sha256
 from json.encoder import encode_basestring_ascii as quoted
 from typing import NamedTuple
 
-from attrs import frozen
-
 from playbill_events.base import FORMAT
+from playbill_events.classes import frozen
 from playbill_events.errors import Damaged
 
 GENESIS = "0" * 64

@@ -3,9 +3,8 @@
 import json
 from base64 import b64decode, b64encode
 
-from attrs import frozen
-
 from playbill_events.bundle.manifest import without_repeats
+from playbill_events.classes import frozen
 from playbill_events.signing import PublicKey, SigningKey
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"

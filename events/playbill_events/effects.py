@@ -8,10 +8,9 @@ import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from attrs import frozen
-
 from playbill_events import agent, files, forge, landing, program, tools, triggers
 from playbill_events.base import Event, Json
+from playbill_events.classes import frozen
 
 EffectKey: TypeAlias = tuple[str, str]
 """The actor for whom an effect works, and what tells it from that actor's other effects."""

@@ -1,8 +1,7 @@
 """The event that says that a text was taken out of a log."""
 
-from attrs import frozen
-
 from playbill_events.base import Event, stored_as
+from playbill_events.classes import frozen
 
 
 @stored_as("text.erased")

@@ -2,9 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Blob, Event, stored_as
+from playbill_events.classes import frozen
 
 FileMode: TypeAlias = Literal["file", "executable", "link"]
 Withheld: TypeAlias = Literal["", "secret", "size", "lost", "unreadable"]

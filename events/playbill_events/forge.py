@@ -2,9 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Event, Json, stored_as
+from playbill_events.classes import frozen
 
 ForgeAction: TypeAlias = Literal[
     "read_issue", "read_pull", "read_feedback", "pull_request", "review", "comment", "ask"

@@ -2,9 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 
 
 @frozen

@@ -6,9 +6,10 @@ an item `upgrade[3]`, a step in a group or sub-program `release/tag`.
 
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Event, Json, stored_as
+from playbill_events.classes import frozen
 
 PROGRAM = "program"
 """The actor path of the top program."""

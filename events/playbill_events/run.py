@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import Literal
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Event, Json, stored_as
+from playbill_events.classes import frozen
 from playbill_events.messages import Image
 from playbill_events.settings import Settings
 

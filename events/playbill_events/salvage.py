@@ -12,8 +12,7 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, RunHeld, UsageError
 from playbill_events.evidence import StoredHistory
 from playbill_events.store.sqlite import PAGE_BYTES, SqliteStore, is_locked

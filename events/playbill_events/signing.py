@@ -13,8 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 if TYPE_CHECKING:

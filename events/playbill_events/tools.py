@@ -2,9 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Blob, Event, Json, stored_as
+from playbill_events.classes import frozen
 from playbill_events.messages import Guide, Image
 
 ToolStatus: TypeAlias = Literal["ok", "error", "timeout", "cancelled", "unknown"]

@@ -1,8 +1,9 @@
 """A run that `eval` made, to do an earlier run's work again and be scored."""
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.base import Event, Json, stored_as
+from playbill_events.classes import frozen
 from playbill_events.program import CommandStarted
 
 

@@ -1,8 +1,7 @@
 """Several tries at one step, of which one is kept. A try's path is its step's and `[N]`."""
 
-from attrs import frozen
-
 from playbill_events.base import Event, stored_as
+from playbill_events.classes import frozen
 
 
 @stored_as("agent.replaced")

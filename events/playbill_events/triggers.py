@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from attrs import frozen
-
 from playbill_events.base import Blob, Event, stored_as
+from playbill_events.classes import frozen
 
 
 @stored_as("timer.set")

@@ -1,9 +1,10 @@
 """What a run was asked to do, and what its agents said that they did."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.forge import ForgeReplied
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import ProgramFinished

@@ -1,6 +1,6 @@
 """Whether a run is at work, or waits for the person's next message."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import (
     AgentFinished,
@@ -11,6 +11,7 @@ from playbill_events.agent import (
     TurnFinished,
 )
 from playbill_events.base import HOST, Record
+from playbill_events.classes import define
 from playbill_events.program import ProgramLoaded, StepStarted
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_events.tools import ToolFinished, ToolStarted

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.agent import AgentPrompted, InputTaken, TurnFinished
 from playbill_events.base import Record
+from playbill_events.classes import define, frozen
 from playbill_events.files import (
     FileChange,
     FilesBased,

@@ -4,9 +4,10 @@ import json
 import posixpath
 from collections.abc import Sequence
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.base import Json, Record
+from playbill_events.classes import define, frozen
 from playbill_events.files import FilesChanged, FilesNoted
 from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
 from playbill_events.run import RunResumed

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, ModelFailed, ModelReplied
 from playbill_events.base import Event, Record
+from playbill_events.classes import define
 from playbill_events.effects import STEP_RESULTS
 from playbill_events.program import CommandFinished, CommandStarted, StepFinished
 from playbill_events.requests import RequestAnswered

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_events.base import Record
+from playbill_events.classes import define, frozen
 from playbill_events.effects import EFFECT_OF, EffectKey, EffectKind
 
 

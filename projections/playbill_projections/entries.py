@@ -3,9 +3,10 @@
 import json
 from typing import Literal, TypeAlias
 
-from attrs import Factory, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.messages import ToolCategory
 from playbill_events.requests import RequestAnswered, RequestOpened, Settlement
 from playbill_events.tools import Found, PermissionDecided

@@ -1,8 +1,9 @@
 """What a run has done on its forge."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.base import HOST, Record
+from playbill_events.classes import define
 from playbill_events.files import FilesChanged
 from playbill_events.forge import ForgeCalled, ForgeReplied
 from playbill_events.program import ProgramLoaded

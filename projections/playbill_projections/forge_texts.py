@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, fence_for, head_and_tail, money, one_line, printable

@@ -2,9 +2,8 @@
 
 from typing import Literal
 
-from attrs import define
-
 from playbill_events.base import Event, Json, Record
+from playbill_events.classes import define
 from playbill_events.files import FilesChanged
 from playbill_events.landing import (
     LandingChecked,

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
-from attrs import Factory, define
+from attrs import Factory
 
+from playbill_events.classes import define
 from playbill_projections.lines import Span, differences
 
 Mark = TypeVar("Mark")

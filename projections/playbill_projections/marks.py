@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 Tone: TypeAlias = Literal["good", "bad", "warn", "busy", "quiet"]
 

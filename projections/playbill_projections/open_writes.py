@@ -3,10 +3,11 @@
 import posixpath
 from collections.abc import Iterable
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentBriefed, AgentPrompted
 from playbill_events.base import Event, Record
+from playbill_events.classes import define
 from playbill_events.effects import MODEL, TOOL, EffectKey
 from playbill_events.files import CopyOpened, MergeFinished
 from playbill_events.program import StepFinished

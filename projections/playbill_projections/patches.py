@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from string import ascii_letters
 from typing import NamedTuple
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.files import FileMode, FilesBased, Withheld, disk_name
 from playbill_projections.lines import Span, differences, is_binary, merge, split_lines
 

@@ -2,11 +2,12 @@
 
 from datetime import datetime
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import Change
+from playbill_events.classes import define, frozen
 from playbill_events.codec import to_data
 from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure

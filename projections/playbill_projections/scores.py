@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from attrs import asdict, frozen
+from attrs import asdict
 
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.trials import TrialPlanned, TrialScored
 from playbill_projections.text import count, duration, money, one_line
 

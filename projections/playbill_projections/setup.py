@@ -1,8 +1,9 @@
 """How a run's folder stands with `--setup`."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.base import HOST, Record
+from playbill_events.classes import define
 from playbill_events.files import FilesNoted
 from playbill_events.program import CommandFinished, CommandPrinted, CommandStarted
 from playbill_events.run import RunResumed, RunStarted

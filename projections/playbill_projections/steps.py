@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, AgentSignalled, TurnFinished
 from playbill_events.base import HOST, Json, Record
+from playbill_events.classes import define
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.program import (
     FOLLOW_UP,

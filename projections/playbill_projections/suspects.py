@@ -1,9 +1,10 @@
 """Each change to a run's files, with the effect that made it and what the agent said then."""
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.agent import AgentPrompted, ModelCalled, ModelReplied
 from playbill_events.base import Json, Record
+from playbill_events.classes import define, frozen
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.files import FileChange, FilesBased, FilesChanged, MergeStarted
 from playbill_events.landing import LandingHandedBack

@@ -8,10 +8,11 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.agent import ModelReplied
 from playbill_events.base import Record
+from playbill_events.classes import define, frozen
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import FilesBased, FilesChanged, FilesNoted
 from playbill_events.forge import ForgeCalled

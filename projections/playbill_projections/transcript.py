@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Literal
 
-from attrs import define, evolve
+from attrs import evolve
 
 from playbill_events import agent, files, program, requests, run, tools, trials, tries, triggers
 from playbill_events.base import Event, Json, Record
+from playbill_events.classes import define
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_events.erasure import TextErased
 from playbill_events.repairs import RequestRepaired

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.base import Event
+from playbill_events.classes import define, frozen
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.tools import PermissionDecided
 from playbill_projections.text import WITHHELD, head_and_tail, one_line

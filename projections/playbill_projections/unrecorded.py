@@ -5,9 +5,10 @@ Every report on a run's files takes its caveats from here.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_events.base import HOST, Record
+from playbill_events.classes import define, frozen
 from playbill_events.files import (
     FilesChanged,
     FilesNoted,

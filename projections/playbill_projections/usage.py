@@ -1,6 +1,6 @@
 """Tokens, cost and context use: in all, by actor, by step and over time."""
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_events.agent import (
     AgentBriefed,
@@ -10,6 +10,7 @@ from playbill_events.agent import (
     ModelReplied,
 )
 from playbill_events.base import Record
+from playbill_events.classes import define, frozen
 from playbill_events.messages import Usage
 from playbill_events.run import RunForked
 

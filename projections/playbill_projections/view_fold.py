@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 
 import attrs
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_events import agent, requests, run
 from playbill_events.base import Record
+from playbill_events.classes import frozen
 from playbill_events.tools import TasksUpdated
 from playbill_events.tries import AgentReplaced
 from playbill_projections.run_state import Pending, RunState

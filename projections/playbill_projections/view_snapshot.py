@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_events.agent import ModelWaiting
 from playbill_events.base import HOST, Record
+from playbill_events.classes import frozen
 from playbill_events.files import FileChange
 from playbill_events.messages import Usage
 from playbill_events.run import Failure, ProgramFinished

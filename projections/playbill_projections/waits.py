@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events import agent, run, tries, triggers
 from playbill_events.base import Event, Record
+from playbill_events.classes import define
 from playbill_projections.text import duration, moment
 
 WAIT_ENDS = (

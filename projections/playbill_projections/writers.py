@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
 from playbill_events.base import HOST, Event, Record
+from playbill_events.classes import define
 from playbill_events.effects import MODEL, TOOL
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, FileVersion
 from playbill_events.landing import LandingFinished, LandingHandedBack, RunDiscarded

@@ -1,11 +1,11 @@
 """Holds the runs of a batch to one sum. What the others have spent enters the log as an event."""
 
 import trio
-from attrs import frozen
 
 from playbill_actors.runtime.actor import Lookup
 from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import BatchCounted
+from playbill_events.classes import frozen
 from playbill_events.store.base import Store
 from playbill_projections.run_state import RunState
 from playbill_projections.text import money

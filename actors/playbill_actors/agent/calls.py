@@ -2,14 +2,13 @@
 
 import shlex
 
-from attrs import frozen
-
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.judging import Verdict, judge
 from playbill_actors.runtime.actor import Lookup
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
+from playbill_events.classes import frozen
 from playbill_events.messages import ToolCall
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 from playbill_events.settings import Rules

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterable
 from hashlib import sha256
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentBriefed
+from playbill_events.classes import define
 from playbill_events.messages import AssistantMessage, Message, ToolResult, UserMessage
 
 CHARACTERS_PER_TOKEN = 3

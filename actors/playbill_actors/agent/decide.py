@@ -6,8 +6,6 @@ so again until a reply has none. Between turns the agent takes queued input, wai
 Every text here reaches the model or the log, so changing one changes behaviour: see `Change`.
 """
 
-from attrs import frozen
-
 from playbill_actors.agent import batch_cost, compaction, patience
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
@@ -27,6 +25,7 @@ from playbill_events.agent import (
 )
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
+from playbill_events.classes import frozen
 from playbill_events.messages import Usage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import RequestRepaired

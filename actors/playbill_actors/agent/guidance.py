@@ -1,9 +1,10 @@
 """What an agent is told in messages, because a new system prompt would lose the vendor's cache."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, AgentTold
 from playbill_events.base import Event
+from playbill_events.classes import define
 from playbill_events.messages import Guide
 from playbill_events.tools import ToolFinished
 from playbill_projections.text import some_names

@@ -1,9 +1,10 @@
 """What an agent has been asked and has set up, folded apart from its conversation."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Event
+from playbill_events.classes import define
 from playbill_events.requests import RequestAnswered, RequestOpened
 from playbill_events.run import InputReceived
 from playbill_events.tools import TaskItem, TasksUpdated, ToolStarted

@@ -7,11 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.models.repairing import EDITS, STANDING
 from playbill_events.agent import ModelFailed, TurnFinished
 from playbill_events.base import Event
+from playbill_events.classes import define
 from playbill_events.messages import ToolCall
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_projections.text import count

@@ -10,11 +10,12 @@ from collections import deque
 from hashlib import sha256
 from itertools import islice
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, AgentTold, InputTaken, TurnFinished
 from playbill_events.base import Event, Json
 from playbill_events.behaviour import Change
+from playbill_events.classes import define, frozen
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.tools import ToolFinished, ToolRefused
 from playbill_projections.run_state import RunState

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_actors.credentials.vendors import share_key
 from playbill_events.agent import ModelFailed, ModelSwitched, ModelWaiting
+from playbill_events.classes import define, frozen
 from playbill_events.settings import Binding
 
 

@@ -3,7 +3,7 @@
 import re
 from copy import deepcopy
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
 from playbill_actors.agent.conversation import Conversation, measure_brief
 from playbill_actors.agent.guidance import Guidance
@@ -40,6 +40,7 @@ from playbill_events.agent import (
 )
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
+from playbill_events.classes import define
 from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import Repair, RequestRepaired

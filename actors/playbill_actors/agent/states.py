@@ -1,6 +1,6 @@
 """All the agents of one run."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.agent.decide import decide
 from playbill_actors.agent.outages import ModelHealth
@@ -10,6 +10,7 @@ from playbill_actors.triggers.background import Background
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
+from playbill_events.classes import define
 from playbill_events.run import ActorCrashed, RunResumed
 from playbill_events.tries import AgentReplaced
 from playbill_projections.run_state import RunState

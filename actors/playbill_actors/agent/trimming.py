@@ -7,10 +7,11 @@ reading it. So a batch waits until keeping the old output has cost as much as th
 from collections import deque
 from collections.abc import Sequence
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
 from playbill_actors.agent.conversation import estimate
 from playbill_events.agent import ContextTrimmed
+from playbill_events.classes import define
 from playbill_events.messages import Message, ToolResult
 
 STUB = "[Old output, removed to save space. If you need it, look again.]"

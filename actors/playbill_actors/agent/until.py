@@ -3,11 +3,10 @@
 Every text here reaches the model or the log, so changing one changes behaviour: see `Change`.
 """
 
-from attrs import define
-
 from playbill_actors.permissions import parent_folders
 from playbill_events.agent import AgentTold, ModelCalled, TurnFinished
 from playbill_events.base import Event
+from playbill_events.classes import define
 from playbill_events.program import CommandFinished, CommandPrinted, CommandStarted
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.settings import AgentSpec

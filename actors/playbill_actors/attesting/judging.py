@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.attesting.logged_tree import tree_of
 from playbill_actors.attesting.notes import NOTES, note_on
 from playbill_actors.attesting.statement import Attestation, Checked, Predicate, Uncounted
 from playbill_actors.config.reading import read_text
 from playbill_actors.workspace.git import Repository, ask_git
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.codec import to_data
 from playbill_events.errors import UsageError
 from playbill_events.signing import PublicKey

@@ -4,10 +4,10 @@ import json
 from base64 import b64decode
 from hashlib import sha256
 
-from attrs import frozen
 from cattrs import BaseValidationError
 
 from playbill_events.bundle.manifest import without_repeats
+from playbill_events.classes import frozen
 from playbill_events.codec import from_data, to_data
 from playbill_events.dsse import Signed
 from playbill_events.errors import UNREADABLE

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.tool_description import (
     LISTED,
@@ -23,6 +23,7 @@ from playbill_actors.config.tool_description import (
 )
 from playbill_actors.config.typed import Before
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.messages import ToolCall, ToolCategory
 
 MAX_LINES = 2000

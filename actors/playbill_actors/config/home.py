@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
 
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError, addressed_to
 
 

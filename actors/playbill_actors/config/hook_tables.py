@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from attrs import frozen
-
 from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Hook, HookOwner, HookPoint
 from playbill_projections.text import suggestion

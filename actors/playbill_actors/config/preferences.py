@@ -6,13 +6,14 @@ import os
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
 
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Budget, Rules, WhenAsked
 from playbill_projections.text import suggestion

@@ -14,6 +14,7 @@ import attrs
 
 from playbill_actors.config.typed import Before, Reader
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.messages import ToolCategory, ToolSpec
 from playbill_projections.text import suggestion
 
@@ -24,7 +25,7 @@ _REMARKS = ("description", "explanation", "instruction", "justification", "reaso
 _reader = cache(Reader)
 
 
-@attrs.frozen
+@frozen
 class ToolDescription(Generic[A]):
     """All that the model, the rules, the prompt and the screens know of a built-in tool."""
 

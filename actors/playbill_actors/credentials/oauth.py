@@ -7,12 +7,13 @@ from contextlib import closing, contextmanager, suppress
 from secrets import token_urlsafe
 from typing import TYPE_CHECKING
 
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, evolve, field
 
 from playbill_actors.credentials.addresses import check_url, is_loopback
 from playbill_actors.credentials.protocol import Credentials
 from playbill_actors.credentials.vault import Login, Vault
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, UsageError
 
 if TYPE_CHECKING:

@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Mapping
 from typing import Protocol, TypeAlias
 
-from attrs import field, frozen
+from attrs import field
+
+from playbill_events.classes import frozen
 
 
 @frozen

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attrs import asdict, evolve, field, frozen
+from attrs import asdict, evolve, field
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.config.writing import replacing
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 SERVICE = "playbill"

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.credentials.vault import Login, Vault
+from playbill_events.classes import frozen
 
 
 @frozen

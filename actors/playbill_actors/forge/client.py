@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
-from attrs import frozen
-
 from playbill_actors.forge.location import ForgeError
 from playbill_actors.forge.session import Session
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 
 
 @frozen

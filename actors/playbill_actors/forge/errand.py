@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.forge.client import Forge
@@ -12,6 +12,7 @@ from playbill_actors.reaping.trees import marked
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
+from playbill_events.classes import frozen
 from playbill_projections.run_state import RunState
 
 

@@ -6,12 +6,11 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.workspace.git import ask_git
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_projections.text import one_line
 

@@ -8,10 +8,11 @@ from itertools import count
 
 import httpx2
 import trio
-from attrs import define, field
+from attrs import field
 
 from playbill_actors.forge.location import ForgeError, Location, Passing
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_projections.text import duration, one_line
 
 MAX_PAGES = 200

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import trio
-from attrs import frozen
 
 from playbill_actors.forge.location import ForgeError, Passing
 from playbill_actors.forge.session import Session
 from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.workspace.git import ask_git
+from playbill_events.classes import frozen
 from playbill_projections.text import one_line
 
 _DROPPED = re.compile(

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Literal, TypeAlias
 
 import trio
-from attrs import define
 
 from playbill_actors.host import replies
 from playbill_actors.host.meaning import event_for
@@ -15,6 +14,7 @@ from playbill_actors.runtime.journal import Journal
 from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Json
+from playbill_events.classes import define
 from playbill_events.requests import (
     ANSWERS_FILE,
     RequestAnswered,

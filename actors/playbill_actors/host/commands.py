@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.preferences import update_project
@@ -19,6 +19,7 @@ from playbill_actors.runtime.journal import Journal
 from playbill_actors.triggers.keeping import Triggers
 from playbill_events.agent import ModelWaiting, ModelWoke
 from playbill_events.base import HOST, Event
+from playbill_events.classes import frozen
 from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.run import InputReceived, RunConfigured, RunNoted
 from playbill_events.settings import Binding, Rules, Settings

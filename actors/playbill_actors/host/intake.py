@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.host.broker import Broker
 from playbill_actors.host.commands import Dispatcher, command_in
@@ -19,6 +19,7 @@ from playbill_actors.runs.holding import HeldRun
 from playbill_actors.runtime.mailboxes import MAILBOX
 from playbill_actors.runtime.messages import Asked
 from playbill_events.base import HOST
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome, RunQueued

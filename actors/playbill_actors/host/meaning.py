@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.config.attachments import attach
 from playbill_actors.host import replies
 from playbill_actors.protocol import wire
@@ -12,6 +10,7 @@ from playbill_actors.protocol.frames import Command, Inject, Reply, Shutdown, Su
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.run import InputReceived, RunNoted
 from playbill_events.store.rows import Letter

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import trio
-from attrs import define, evolve
+from attrs import evolve
 
 from playbill_actors.config.built_in_tools import categorised
 from playbill_actors.models import cli_terms
@@ -13,6 +13,7 @@ from playbill_actors.models.protocol import CallContext, ModelError
 from playbill_actors.vendor_clis import output as vendor
 from playbill_actors.vendor_clis.calls import Action, CliToolCall, CliToolResult
 from playbill_events.agent import ModelLinked, ModelReplied, Stop
+from playbill_events.classes import define
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
 from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused, ToolStarted
 from playbill_projections.text import head_and_tail, one_line

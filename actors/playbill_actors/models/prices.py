@@ -14,12 +14,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeAlias
 
-from attrs import astuple, frozen
+from attrs import astuple
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import is_loopback
 from playbill_actors.credentials.vendors import Vendor
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.messages import Usage
 
 KEPT_SECONDS = 24 * 3600.0

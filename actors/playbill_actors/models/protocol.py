@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Literal
 
-from attrs import frozen
-
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import FaultCause, FaultKind, ModelReplied
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.messages import Message, ToolCall, ToolSpec
 from playbill_events.repairs import Repair
 from playbill_events.tools import PermissionDecided, ToolFinished

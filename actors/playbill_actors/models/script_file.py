@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from attrs import frozen
-
 from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_projections.text import suggestion
 

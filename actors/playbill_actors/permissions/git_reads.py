@@ -2,7 +2,7 @@
 
 import re
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 
 @frozen

@@ -8,8 +8,10 @@ import re
 import sys
 from collections.abc import Iterator
 
-from attrs import Factory, frozen
+from attrs import Factory
 from tree_sitter import Node, Parser
+
+from playbill_events.classes import frozen
 
 STAND_IN = b"</dev/null "
 OLD_BASH = sys.platform == "darwin"

@@ -5,8 +5,6 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal
 
-from attrs import frozen
-
 from playbill_actors.permissions.hosts import host_is_allowed, host_is_denied, pattern_for
 from playbill_actors.permissions.rules import (
     HIDDEN,
@@ -20,6 +18,7 @@ from playbill_actors.permissions.rules import (
     words_of,
 )
 from playbill_events.behaviour import Change
+from playbill_events.classes import frozen
 from playbill_events.settings import Rules
 from playbill_events.tools import Access
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 HIDDEN = "what it runs is known only when it runs"
 """The doubt about a command that no deny rule can be checked against."""

@@ -9,11 +9,12 @@ from itertools import pairwise
 from typing import Literal
 
 import tree_sitter_bash
-from attrs import Factory, define
+from attrs import Factory
 from tree_sitter import Language, Node, Parser
 
 from playbill_actors.permissions.here_documents import STAND_IN, Line, read_line
 from playbill_actors.permissions.rules import ASSIGNMENT, HIDDEN, HIDDEN_FOLDER, WRAPPERS
+from playbill_events.classes import define
 
 MAX_DEPTH = 5
 

@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import trio
-from attrs import frozen
 from trio.lowlevel import FdStream
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
@@ -18,6 +17,7 @@ from playbill_actors.processes.withheld import withheld_variables
 from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.names import FORGE_TOKENS
+from playbill_events.classes import frozen
 
 GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""

@@ -4,10 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_project
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_projections.text import suggestion
 

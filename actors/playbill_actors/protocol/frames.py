@@ -2,9 +2,8 @@
 
 from typing import TypeAlias
 
-from attrs import frozen
-
 from playbill_events.base import Json, Record
+from playbill_events.classes import frozen
 from playbill_events.messages import Image
 from playbill_events.requests import RequestOpened
 

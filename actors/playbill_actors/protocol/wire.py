@@ -9,14 +9,13 @@ import json
 import re
 from typing import TypeVar, get_args
 
-import attrs
-
 from playbill_actors.config.reading import IMAGE_TYPES, refuse_number
 from playbill_actors.config.typed import Misfit, Reader
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.frames import PROTOCOL, Command, Frame, Inject, Reply, Submit
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import Json, Record
+from playbill_events.classes import frozen
 from playbill_events.codec import record_data, to_data
 from playbill_events.messages import Image
 from playbill_events.requests import RequestOpened
@@ -45,13 +44,13 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 T = TypeVar("T")
 
 
-@attrs.frozen
+@frozen
 class _Envelope:
     kind: str
     data: dict[str, Json] | None = None
 
 
-@attrs.frozen
+@frozen
 class _Confirmation:
     confirmed: bool
 

@@ -6,7 +6,7 @@ until all are over and one is kept; only that one is merged. The step then goes 
 Every text here reaches the model or the log, so changing one changes behaviour: see `Change`.
 """
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.programs.language.keys import MAX_TRIES
 from playbill_actors.runner.kinds import agent
@@ -16,6 +16,7 @@ from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events.agent import AgentFinished, AgentPrompted, InputTaken
+from playbill_events.classes import frozen
 from playbill_events.program import StepMerging, StepStarted
 from playbill_events.settings import AgentSpec, Rules
 from playbill_events.tries import TryKept

@@ -7,8 +7,6 @@ and only those are visited, so a decision costs the same at the first item as at
 Every text here reaches the log, so changing one changes behaviour: see `Change`.
 """
 
-from attrs import frozen
-
 from playbill_actors.programs.language.keys import MAX_ATTEMPTS, MAX_ITEMS, MAX_PARALLEL
 from playbill_actors.programs.language.templates import references_of
 from playbill_actors.programs.language.uses import reads_project
@@ -24,6 +22,7 @@ from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted, InputTaken
 from playbill_events.base import HOST, Json, Record
+from playbill_events.classes import frozen
 from playbill_events.requests import RequestOpened
 from playbill_events.run import ProgramFinished
 from playbill_events.tries import TryKept

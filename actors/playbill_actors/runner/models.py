@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from attrs import frozen
-
 from playbill_actors.agent.outages import fallback_binding
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, anchored
 from playbill_actors.programs.language.templates import fill, render
 from playbill_actors.programs.language.values import TemplateError
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.settings import Binding, Settings
 
 ONE_MODEL = "playbill.one_model"

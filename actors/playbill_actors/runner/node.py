@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_actors.programs.language.model import Program, Step
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Event, Json
+from playbill_events.classes import define, frozen
 from playbill_events.files import FileChange
 from playbill_events.program import FOLLOW_UP, CommandFinished, GateInspected, StepStatus
 from playbill_events.run import InputReceived

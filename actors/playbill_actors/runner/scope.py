@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TypeVar
 
-from attrs import asdict, frozen
+from attrs import asdict
 
 from playbill_actors.programs.language import templates
 from playbill_actors.programs.language.quoting import render_command
@@ -16,6 +16,7 @@ from playbill_actors.runner.results import Results
 from playbill_actors.runner.secrecy import disarm, disarmed_in, names_in
 from playbill_actors.runner.state import ProgramState
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.program import ProjectDetected
 from playbill_events.run import Failure
 

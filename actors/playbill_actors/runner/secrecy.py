@@ -9,11 +9,12 @@ import json
 import re
 from collections.abc import Container
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.secrets.replacing import PLACEHOLDER, placeholder, respell
 from playbill_actors.secrets.tokens import is_token_name
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 
 AGAIN = "This answer is sensitive, so it was not kept when the run stopped. It is needed again."

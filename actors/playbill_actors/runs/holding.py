@@ -6,7 +6,6 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
-from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.folds import RunFolds
@@ -19,6 +18,7 @@ from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.signing import seal_head, signing_key

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_events import codec
 from playbill_events.base import Record
 from playbill_events.bundle.reading import MIB, Bundle
 from playbill_events.chain import Entry
+from playbill_events.classes import frozen
 from playbill_events.errors import UNREADABLE, RunHeld, StoreError, UsageError
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.store.base import PAGE, Store

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
@@ -30,6 +30,7 @@ from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event
 from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
 from playbill_events.program import PROGRAM, ProgramLoaded
 from playbill_events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted

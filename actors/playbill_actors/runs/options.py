@@ -6,10 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, field, frozen
+from attrs import Factory, field
 
 from playbill_actors.config.home import Home
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
 from playbill_events.settings import Binding, WhenAsked

@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_project
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Rules, Settings
 from playbill_events.store.base import Store

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from attrs import frozen
-
 from playbill_actors.runs.listing import status_of
+from playbill_events.classes import frozen
 from playbill_events.errors import UNREADABLE, StoreError
 from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.store.base import Store

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.permissions.judging import Verdict, judge
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.replay import check_behaviour
 from playbill_events.agent import ModelReplied
 from playbill_events.base import HOST, Record
+from playbill_events.classes import define
 from playbill_events.requests import RequestOpened
 from playbill_events.settings import Rules
 from playbill_events.tools import PermissionDecided, ToolInspected, ToolStarted

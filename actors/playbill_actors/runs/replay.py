@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.agent import decide as agent
 from playbill_actors.agent.model_calls import model_request
@@ -21,6 +21,7 @@ from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted, ModelCalled
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.classes import frozen
 from playbill_events.codec import event_json, to_data
 from playbill_events.errors import UsageError
 from playbill_events.program import PROGRAM, ProgramLoaded

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import trio
-from attrs import define, field
+from attrs import field
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.keys import RunKeys
@@ -15,6 +15,7 @@ from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.recorder import Recorder
+from playbill_events.classes import define
 from playbill_events.program import CommandFinished, CommandStarted
 
 

@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 import trio
-from attrs import frozen
 
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.messages import ActorMessage, Interrupt
 from playbill_events.base import HOST, Event
+from playbill_events.classes import frozen
 from playbill_events.errors import Fenced, StoreError
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import trio
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
@@ -17,6 +17,7 @@ from playbill_actors.runtime.messages import Asked
 from playbill_actors.secrets.env_files import EnvFiles
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event, Json
+from playbill_events.classes import define
 from playbill_events.requests import RequestKind, Settlement
 from playbill_events.run import RunNoted
 from playbill_projections.open_writes import Writes

@@ -3,8 +3,8 @@
 from typing import TypeAlias
 
 import trio
-from attrs import frozen
 
+from playbill_events.classes import frozen
 from playbill_events.requests import Settlement
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from io import StringIO
 from urllib.parse import unquote
 
-from attrs import frozen
-
 from playbill_actors.secrets.names import NOTIFY, is_env_file, is_secret_name
+from playbill_events.classes import frozen
 
 SECRET_NOTE = "# secret"
 """On the line before a variable, makes its value a secret whatever it looks like."""

@@ -8,13 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from attrs import frozen
-
 from playbill_actors.config.nesting import check_yaml
 from playbill_actors.config.reading import read_text
 from playbill_actors.config.roots import top_of
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 MAX_BYTES = 200_000

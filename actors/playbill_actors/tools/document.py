@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _BEYOND_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")

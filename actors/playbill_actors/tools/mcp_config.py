@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 TIMEOUT = 120.0

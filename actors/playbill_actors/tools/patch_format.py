@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import groupby
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.tools.document import as_shown
+from playbill_events.classes import define
 from playbill_projections.text import cut
 
 _LIKENESSES: tuple[Callable[[str], str], ...] = (str, str.rstrip, str.strip)

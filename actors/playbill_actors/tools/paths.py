@@ -4,12 +4,11 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from attrs import frozen
-
 from playbill_actors.config.roots import root_of
 from playbill_actors.permissions.judging import judge
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.classes import frozen
 from playbill_events.settings import Rules
 from playbill_events.tools import Access, ToolInspected
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import ClassVar, Generic, Protocol
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_actors.config.tool_description import A, ToolDescription
 from playbill_actors.runtime.context import RunContext
@@ -13,6 +13,7 @@ from playbill_actors.tools.services import ToolServices
 from playbill_actors.tools.subagents import Kind
 from playbill_actors.triggers.background import Job
 from playbill_events.base import Blob, Event
+from playbill_events.classes import frozen
 from playbill_events.messages import Image, ToolCall, ToolSpec
 from playbill_events.requests import Question, RequestClosed, RequestOpened, Settlement
 from playbill_events.settings import AgentSpec, Rules

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
 from playbill_actors.config.effort import read_effort
@@ -18,6 +18,7 @@ from playbill_actors.tools.definitions import (
     gather,
     read_definition,
 )
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_projections.text import some_names, suggestion

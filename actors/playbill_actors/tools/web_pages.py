@@ -7,9 +7,9 @@ from functools import cache
 
 import httpx2
 import trio
-from attrs import frozen
 
 from playbill_actors.tools.protocol import ToolError
+from playbill_events.classes import frozen
 
 MAX_BYTES = 5_000_000
 """Of a page, once it is decompressed."""

@@ -1,10 +1,11 @@
 """The fold of the work that goes on between an agent's turns: timers, commands and subagents."""
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
 from playbill_events import triggers
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.run import ActorCrashed
 
 

@@ -3,9 +3,8 @@
 import json
 from base64 import b64decode
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UNREADABLE, UsageError, too_new
 from playbill_events.signing import PublicKey, Seal, SigningKey
 

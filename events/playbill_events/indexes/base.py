@@ -8,8 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from typing import ClassVar, Generic, TypeVar
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.store.base import Sql, Store
 from playbill_events.store.rows import RunInfo
 

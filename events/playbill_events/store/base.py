@@ -10,12 +10,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, get_args
 
-from attrs import define, frozen
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
 from playbill_events.base import FORMAT, Json, Record
 from playbill_events.blobs import name_blob, pack, unpack
 from playbill_events.chain import Entry
+from playbill_events.classes import define, frozen
 from playbill_events.errors import (
     UNREADABLE,
     Damaged,

@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar
 
 import psycopg
-from attrs import field, frozen
+from attrs import field
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.rows import DictRow, dict_row, tuple_row
 
+from playbill_events.classes import frozen
 from playbill_events.errors import StoreError, UsageError
 
 T = TypeVar("T")

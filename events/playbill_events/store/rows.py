@@ -4,11 +4,12 @@ import json
 from json.encoder import encode_basestring_ascii as quoted
 from typing import TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 from eventsourcing.persistence import StoredEvent
 
 from playbill_events.base import Json
 from playbill_events.chain import SALT_BYTES, Amendment, Entry
+from playbill_events.classes import frozen
 
 Ahead: TypeAlias = dict[str, bytes]
 """Packed blobs by id."""

@@ -2,10 +2,11 @@
 
 from typing import TypeVar
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_actors.config.typed import Misfit, Reader
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_hosts.acp.rpc import INVALID_PARAMS, RpcError
 
 T = TypeVar("T")

@@ -8,11 +8,12 @@ from itertools import count
 from typing import TypeAlias
 
 import trio
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.protocol.port import Refused
 from playbill_actors.protocol.wire import read_json
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_hosts.pipes.descriptors import LineReader, Writer
 from playbill_projections.text import one_line

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import TypeAlias
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Event, Json, Record
+from playbill_events.classes import define
 from playbill_events.effects import COMMAND
 from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesChanged, FileVersion

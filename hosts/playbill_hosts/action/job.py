@@ -10,8 +10,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.forge.access import open_forge
 from playbill_actors.forge.actions import PATIENCE
@@ -26,6 +24,7 @@ from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.names import check_name
 from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.workspace.git import git
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_events.store.opening import open_store

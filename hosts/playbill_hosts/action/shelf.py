@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.forge.transfer import Behind, Transfer
 from playbill_actors.workspace.git import NOBODY, ask_git, git
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 
 _FILE = "run.zip"

@@ -1,10 +1,9 @@
 """Reads the event that set a workflow off. Its text decides only whether anything is done."""
 
-from attrs import frozen
-
 from playbill_actors.forge.client import Post, is_label, login
 from playbill_actors.forge.marks import kind_of
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 
 COMMAND = "/playbill"
 

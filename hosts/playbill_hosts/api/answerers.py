@@ -4,10 +4,9 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol
 
-from attrs import frozen
-
 from playbill_actors.protocol.frames import Reply
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.requests import Question, RequestOpened
 from playbill_hosts.api.callers import Caller
 

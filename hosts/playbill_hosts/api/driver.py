@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.frontend_queue import is_patient, steers
@@ -19,6 +19,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Record
+from playbill_events.classes import frozen
 from playbill_events.run import RunFinished, RunOutcome
 from playbill_hosts.api.abort import AbortSignal, on_abort
 from playbill_hosts.api.answerers import CallerAnswers, Interaction, Workflow

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import field, frozen
+from attrs import field
 
 from playbill_actors.agent.state import AgentState
 from playbill_actors.runs.folds import RunFolds
 from playbill_events.base import Json, Record
+from playbill_events.classes import frozen
 from playbill_events.codec import record_data
 from playbill_events.messages import Usage
 from playbill_events.requests import RequestOpened

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, asdict, field, fields_dict, frozen
+from attrs import Factory, asdict, field, fields_dict
 
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
@@ -16,6 +16,7 @@ from playbill_actors.runs.options import ProgramInput as ProgramInput
 from playbill_actors.runs.options import check_types
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
 from playbill_events.settings import AgentSpec, Binding, WhenAsked

@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import Input, every_step
@@ -16,6 +14,7 @@ from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import existing_folder
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 _INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")

@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from attrs import Factory, asdict, frozen
+from attrs import Factory, asdict
 
 from playbill_actors.config.home import Home
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_hosts.background.registry import Card
 
 Until: TypeAlias = Literal["stopped", "drained", "idle"]

@@ -8,11 +8,12 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from attrs import Factory, asdict, field, frozen
+from attrs import Factory, asdict, field
 
 from playbill_actors.config.home import Home
 from playbill_actors.reaping.trees import MARK
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_hosts.background.brief import Brief, worker_command
 from playbill_hosts.background.registry import Card, Registry, our_release

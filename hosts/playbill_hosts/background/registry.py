@@ -12,11 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from attrs import asdict, frozen
+from attrs import asdict
 
 from playbill_actors.config import version
 from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 
 REPLY_SECONDS = 20.0
 _LONGEST_ADDRESS = 100

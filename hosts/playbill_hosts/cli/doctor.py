@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 import click
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
@@ -22,6 +22,7 @@ from playbill_actors.models import choose
 from playbill_actors.processes.sandbox import check_sandbox
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.vendor_clis.registry import survey_clis
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.settings import Binding
 from playbill_events.store.opening import open_store

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, get_args
 
 import click
-from attrs import astuple, define, evolve, frozen
+from attrs import astuple, evolve
 
 from playbill_actors.runs.listing import status_of, summary_of
 from playbill_events.base import Json
+from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

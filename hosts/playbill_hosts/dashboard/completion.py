@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.workspace.git import listed_files
+from playbill_events.classes import frozen
 
 MOST = 8
 MOST_FILES = 50_000

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, PlaybillError, StoreError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

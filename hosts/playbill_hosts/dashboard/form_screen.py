@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
-from attrs import frozen
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Footer, Input, Select, Static
 
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_hosts.dashboard.dialog import Dialog, caption, plain
 from playbill_hosts.dashboard.text_field import TextField

@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 from typing import ClassVar
 
-from attrs import frozen
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -14,6 +13,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import DataTable, Footer, Input, Static
 
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_hosts.dashboard.dialog import caption, plain
 from playbill_hosts.dashboard.messages import Open

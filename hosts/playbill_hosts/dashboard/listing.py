@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_events.classes import frozen
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 

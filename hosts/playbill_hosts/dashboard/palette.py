@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import cache
 
-from attrs import frozen
 from textual.color import Color
 from textual.dom import DOMNode
 from textual.theme import Theme
 
+from playbill_events.classes import frozen
 from playbill_projections.marks import mark_of
 
 DARK = Theme(

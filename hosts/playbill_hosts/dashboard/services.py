@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
 from playbill_actors.runs.listing import LIVE, status_of
 from playbill_actors.runs.options import ProgramInput
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_events.store.base import Store

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
 import attrs
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_actors.workspace.disk import read_inside, stamp_inside
 from playbill_actors.workspace.stamps import stamp_digest
@@ -18,6 +18,7 @@ from playbill_events.agent import ModelCalled, ModelReplied, ModelStreamed
 from playbill_events.base import EVENT_TYPES, Json
 from playbill_events.blobs import name_blob
 from playbill_events.chain import Entry
+from playbill_events.classes import define, frozen
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FilesBased, FileVersion, disk_name

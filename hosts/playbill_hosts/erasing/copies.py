@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.writing import replacing
 from playbill_actors.workspace.replacing import Rescue
 from playbill_actors.workspace.spares import Spares
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.files import FileVersion
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.names import user_name
 from playbill_actors.runs.pruning import sweep
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError, RunHeld, UsageError
 from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.signing import signing_key

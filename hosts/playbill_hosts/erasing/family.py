@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from attrs import define, evolve, field, frozen
+from attrs import evolve, field
 
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.leases import hold
@@ -12,6 +12,7 @@ from playbill_actors.runtime import clock
 from playbill_events import chain, codec
 from playbill_events.amending import amended
 from playbill_events.base import HOST, timestamp
+from playbill_events.classes import define, frozen
 from playbill_events.erasure import TextErased
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, RunHeld, StoreError
 from playbill_events.evidence import StoredHistory

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_events.amending import Erasure
 from playbill_events.base import Record
 from playbill_events.chain import Entry
+from playbill_events.classes import frozen
 from playbill_events.codec import decode
 from playbill_events.errors import Damaged, StoreError, UsageError
 from playbill_events.evidence import History, check_pins, signers

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_events.bundle.writing import write_bundle
+from playbill_events.classes import frozen
 from playbill_events.evidence import History, StoredHistory
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import trio
-from attrs import Factory, evolve, field, frozen
+from attrs import Factory, evolve, field
 
 from playbill_actors.agent import batch_cost
 from playbill_actors.agent.decide import budget_request
@@ -24,6 +24,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.variables import differences, way_out
 from playbill_events.base import HOST, Json
+from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, Fenced, RunHeld, UsageError
 from playbill_events.files import FilesBased
 from playbill_events.run import HANDED_BACK, Failure, RunFinished, RunNoted, RunOutcome, RunQueued

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.forge.access import open_forge
@@ -17,6 +17,7 @@ from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.workspace.git import Repository
+from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld, UsageError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.handover import Handover, handing

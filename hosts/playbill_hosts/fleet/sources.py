@@ -4,10 +4,9 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from attrs import frozen
-
 from playbill_actors.config.reading import read_stdin, read_text
 from playbill_actors.workspace.git import Repository, ask_git
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")

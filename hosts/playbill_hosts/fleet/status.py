@@ -2,8 +2,9 @@
 
 from collections import Counter
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
+from playbill_events.classes import define, frozen
 from playbill_events.store.base import Store
 from playbill_projections.text import count, money
 

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
@@ -31,6 +31,7 @@ from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import NOTIFY
 from playbill_events.base import HOST
 from playbill_events.behaviour import BEHAVIOUR
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
 from playbill_events.program import PROGRAM, ProgramLoaded

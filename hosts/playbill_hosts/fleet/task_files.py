@@ -7,9 +7,8 @@ from pathlib import Path
 from textwrap import dedent
 from typing import TypeAlias
 
-from attrs import frozen
-
 from playbill_actors.config.reading import read_stdin, read_text
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_projections.text import count, one_line
 

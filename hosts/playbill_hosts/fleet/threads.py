@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import trio
-from attrs import define
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import fold_run
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.processes.no_forge import NOWHERE
@@ -17,6 +17,7 @@ from playbill_actors.runs.own_folder import awaits_worktree
 from playbill_actors.workspace.committed import no_submodules_note
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git, user_environ
 from playbill_actors.workspace.restore import lay_out, restore_files
+from playbill_events.classes import frozen
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, logged_name

@@ -6,8 +6,7 @@ The less there is to show that a run's version reached the commit, the more of i
 from collections.abc import Collection
 from typing import Literal, TypeAlias
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_hosts.history.committed import Commit, Commits
 from playbill_hosts.history.recorded import State, Stroke
 from playbill_projections.lineage import has_words

@@ -7,10 +7,9 @@ from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.workspace.git import Repository
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.indexes.base import Place
 from playbill_events.indexes.writes import WriteRow, Writes

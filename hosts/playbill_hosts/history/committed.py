@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from attrs import frozen
-
 from playbill_actors.workspace.git import Repository, git
+from playbill_events.classes import frozen
 from playbill_projections.lineage import Lines, lines_in
 
 _HEADER = "--format=%x00%x00%H %at %ct %P%x00%B"

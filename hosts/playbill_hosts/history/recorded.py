@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
+from playbill_events.classes import define, frozen
 from playbill_events.errors import StoreError
 from playbill_events.indexes.writes import Writes
 from playbill_projections.lineage import Lines, Marked, Step, follow, has_words, lines_in

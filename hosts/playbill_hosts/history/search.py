@@ -6,9 +6,8 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UNREADABLE, StoreError, UsageError
 from playbill_events.indexes.base import Place
 from playbill_events.indexes.texts import Text, Texts

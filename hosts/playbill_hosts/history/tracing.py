@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from attrs import evolve, frozen
+from attrs import evolve
 
+from playbill_events.classes import frozen
 from playbill_events.files import disk_name, logged_name
 from playbill_hosts.history.arrivals import Way
 from playbill_hosts.history.committed import Commit, Commits

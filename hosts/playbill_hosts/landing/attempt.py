@@ -8,7 +8,7 @@ the branch itself says whether that step was taken.
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.attesting.notes import attach_note, is_about, note_on
 from playbill_actors.config.home import Home
@@ -16,6 +16,7 @@ from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
 from playbill_actors.workspace.git import GitError
 from playbill_events.base import HOST
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
 from playbill_events.files import disk_name, logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.options import ProgramInput
@@ -22,6 +22,7 @@ from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import folders_of
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import HOST
+from playbill_events.classes import frozen
 from playbill_events.files import logged_name
 from playbill_events.landing import LandingChecked
 from playbill_events.program import CommandStarted

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.workspace.disk import is_folder
 from playbill_actors.workspace.git import NOBODY, GitError, Repository, ask_git, git
 from playbill_actors.workspace.stamps import folders_of
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_hosts.landing.trees import is_ancestor, line, names
 

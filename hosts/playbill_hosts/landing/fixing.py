@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import trio
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import LIVE, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.own_folder import OWN_FILES
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

@@ -3,9 +3,10 @@
 from datetime import datetime
 from math import inf
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import CopyOpened, FilesChanged, FilesNoted, FileVersion, disk_name
 from playbill_events.landing import LandingChecked

@@ -5,12 +5,13 @@ from contextlib import closing
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.git import Repository
 from playbill_events.base import HOST
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, RunHeld, StoreError
 from playbill_events.landing import LandingRefused
 from playbill_events.store.base import Store

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.attesting.making import attest
 from playbill_actors.config.home import Home
@@ -18,6 +18,7 @@ from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.evidence import StoredHistory
 from playbill_events.forge import ForgeCalled

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld
 from playbill_projections.text import count
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store

@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import trio
-from attrs import frozen
 
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import log_inbox
@@ -15,6 +14,7 @@ from playbill_actors.runs.listing import is_live
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
+from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld
 from playbill_events.files import logged_name
 from playbill_events.store.base import Store

@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.workspace.git import NOBODY, GitError, Repository, TreeEntry, ask_git, git
 from playbill_actors.workspace.indexes import tree_with
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 LOOSE = "Files that Playbill gathered for a landing"

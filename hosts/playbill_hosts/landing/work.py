@@ -3,12 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.disk import check_path
 from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileVersion, disk_name
 from playbill_events.landing import LandingFinished

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_actors.config.home import Home
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.branches import uncommitted
@@ -15,6 +13,7 @@ from playbill_actors.workspace.git import GitError, Repository, ask_git, git
 from playbill_actors.workspace.indexes import index_of
 from playbill_actors.workspace.stamps import folders_of
 from playbill_actors.workspace.worktrees import changing_worktrees, without_filters
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History

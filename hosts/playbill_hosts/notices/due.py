@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from attrs import frozen
-
 from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices.courier import Message
 from playbill_hosts.notices.situation import Outage, Situation, seconds

@@ -7,10 +7,11 @@ and all is sent. So after a crash the marks say which logs to read.
 import json
 from collections.abc import Collection, Iterable, Sequence
 
-from attrs import Factory, asdict, define
+from attrs import Factory, asdict
 
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
+from playbill_events.classes import define
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices.urls import fingerprint, urls_of

@@ -9,11 +9,12 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from hashlib import sha256
 
-from attrs import Factory, define, field
+from attrs import Factory, field
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import LIVE
 from playbill_actors.runs.options import ProgramInput
+from playbill_events.classes import define
 from playbill_events.errors import Damaged, PlaybillError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

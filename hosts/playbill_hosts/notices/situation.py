@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events import agent
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.requests import RequestAnswered, RequestOpened
 from playbill_events.run import RunFinished, RunOutcome, RunQueued
 from playbill_hosts.notices.ledger import QUIET

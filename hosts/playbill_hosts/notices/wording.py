@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from attrs import frozen
-
 from playbill_actors.agent.patience import patience_of
 from playbill_events.agent import ModelFailed
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, addressed_to
 from playbill_events.requests import Question, RequestOpened
 from playbill_hosts.notices.courier import Message

@@ -1,11 +1,12 @@
 """Puts a request to a person in plain words, a question at a time, and reads what they type."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.config.rule_check import read_grants
 from playbill_actors.protocol.frames import Reply
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_events.errors import UsageError
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import spell_answer

@@ -5,11 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
+from playbill_events.classes import define, frozen
 from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.settings import Settings
 from playbill_events.store.base import Store

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_project
@@ -19,6 +19,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import with_variables
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.run import RunQueued
 from playbill_events.settings import Binding, Rules

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.permissions import parent_folders
@@ -19,6 +19,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
+from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
 from playbill_events.landing import LandingHandedBack
 from playbill_events.program import CommandStarted, ProgramLoaded, StepStarted

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import trio
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.names import new_id
@@ -15,6 +15,7 @@ from playbill_actors.runs.scratch import run_in_scratch
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.restore import lay_out
+from playbill_events.classes import frozen
 from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.settings import Settings
 from playbill_events.store.base import Store

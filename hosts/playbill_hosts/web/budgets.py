@@ -3,13 +3,14 @@
 import math
 from contextlib import suppress
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import amend
 from playbill_events.base import HOST, Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import Usage
 from playbill_events.run import RunConfigured

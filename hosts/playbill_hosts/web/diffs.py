@@ -2,10 +2,11 @@
 
 import re
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.runs.listing import UpToDamage
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_events.codec import to_data
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

@@ -5,11 +5,12 @@ import secrets
 from urllib.parse import urlsplit
 
 import trio
-from attrs import field, frozen
+from attrs import field
 from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_hosts.web.responses import error_response
 from playbill_hosts.web.sign_ins import SignIns

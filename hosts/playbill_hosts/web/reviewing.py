@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import trio
-from attrs import asdict, frozen
+from attrs import asdict
 
 from playbill_actors.config.home import Home
 from playbill_actors.runs.listing import LIVE, summary_of
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FilesBased, FilesChanged
 from playbill_events.store.base import Store

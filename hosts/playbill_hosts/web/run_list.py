@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import PurePath
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo

@@ -9,9 +9,8 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 
 DAY = 24 * 3600

@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeAlias
 
-from attrs import frozen
 from starlette.requests import HTTPConnection
 
 from playbill_actors.protocol.frames import Command, Frame
 from playbill_actors.protocol.port import Link
+from playbill_events.classes import frozen
 
 
 @frozen

@@ -6,10 +6,11 @@ The run is one trajectory, whose steps name their actor. Each subagent is embedd
 import re
 from collections.abc import Iterator
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events import agent as agents
 from playbill_events.base import Json, Record
+from playbill_events.classes import define
 from playbill_events.messages import ToolCall, Usage
 from playbill_events.program import CommandFinished
 from playbill_events.repairs import RequestRepaired

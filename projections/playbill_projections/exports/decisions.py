@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from attrs import frozen
-
 from playbill_events.base import Record
+from playbill_events.classes import frozen
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.tools import PermissionDecided
 from playbill_projections.text import spell_answer

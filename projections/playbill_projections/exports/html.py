@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from enum import IntEnum
 
-from attrs import frozen
-
 from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Record
+from playbill_events.classes import frozen
 from playbill_events.messages import Usage
 from playbill_events.run import RunFinished, RunForked, RunQueued, RunResumed, RunStarted
 from playbill_projections.entries import as_it_stands

@@ -1,9 +1,10 @@
 """Which model did what, for the report of a run that fell back."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import ModelReplied, ModelSwitched
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.files import FilesChanged
 from playbill_projections.text import count, some_names
 from playbill_projections.waits import describe_outage

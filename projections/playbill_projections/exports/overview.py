@@ -1,9 +1,10 @@
 """What the two reports for people, Markdown and HTML, say about a run as a whole."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.agent import AgentFinished, ModelReplied
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.errors import StoreError
 from playbill_events.messages import Usage
 from playbill_events.repairs import Repair, RequestRepaired

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from attrs import define
-
 from playbill_events.agent import ModelCalled, ModelReplied
 from playbill_events.base import Json
+from playbill_events.classes import define
 from playbill_events.codec import to_data
 from playbill_projections.exports.subject import Piece, Subject, to_json
 

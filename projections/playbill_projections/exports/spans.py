@@ -9,10 +9,11 @@ from functools import lru_cache
 from hashlib import sha256
 from json.encoder import encode_basestring_ascii as quoted
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Json, Record
+from playbill_events.classes import define
 from playbill_events.effects import COMMAND, WENT_WELL, StepEffect
 from playbill_events.messages import AssistantMessage
 from playbill_events.repairs import RequestRepaired

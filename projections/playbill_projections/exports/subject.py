@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypeAlias
 
-from attrs import frozen
-
 from playbill_events.base import Record
+from playbill_events.classes import frozen
 
 Piece: TypeAlias = tuple[int, str]
 """Text for a numbered section. The file is each section's pieces, the lowest section first.

@@ -3,7 +3,7 @@
 import fnmatch
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from attrs import asdict, evolve, fields_dict, frozen
+from attrs import asdict, evolve, fields_dict
 
 from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.effort import read_effort
@@ -16,6 +16,7 @@ from playbill_actors.programs.language.model import AgentOptions, Program, Step,
 from playbill_actors.programs.language.templates import is_template, references_in, references_of
 from playbill_actors.programs.language.values import Reference, TemplateError
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.run import Failure
 

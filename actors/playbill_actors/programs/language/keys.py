@@ -7,9 +7,8 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_projections.text import suggestion
 

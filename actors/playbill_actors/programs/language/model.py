@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias
 
-from attrs import Factory, frozen
+from attrs import Factory
 
 from playbill_actors.programs.language.keys import FilePlace, Keys
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.settings import Budget
 
 

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from datetime import date, time
 from functools import lru_cache
 
-from attrs import frozen
-
 from playbill_actors.config.reading import parse_toml
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import FilePlace
@@ -23,6 +21,7 @@ from playbill_actors.programs.language.model import (
     every_step,
 )
 from playbill_events.base import HOST, Json
+from playbill_events.classes import frozen
 from playbill_events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
 from playbill_events.settings import Budget
 from playbill_projections.text import suggestion

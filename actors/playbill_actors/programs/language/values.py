@@ -5,9 +5,8 @@ import math
 from collections.abc import Callable, KeysView, Mapping
 from typing import TypeAlias
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 
 MAX_TEXT = 8 * 1024 * 1024
 

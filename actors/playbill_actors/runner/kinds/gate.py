@@ -1,7 +1,5 @@
 """`gate`: a person approves the work so far."""
 
-from attrs import frozen
-
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import Key
 from playbill_actors.programs.language.uses import is_tested
@@ -10,6 +8,7 @@ from playbill_actors.runner.node import NO_TRY_PASSES, Node, StepOutcome
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.requests import (
     Question,
     RequestAnswered,

@@ -3,14 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from attrs import frozen
-
 from playbill_actors.programs.language.model import StepForm
 from playbill_actors.runner.node import Node, StepOutcome
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runtime.actor import Decided, Intent
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Event
+from playbill_events.classes import frozen
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import head_and_tail
 

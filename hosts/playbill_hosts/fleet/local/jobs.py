@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 
-from attrs import frozen
-
 from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_events.classes import frozen
 from playbill_events.effects import WENT_WELL
 from playbill_events.errors import Damaged
 from playbill_events.program import CommandFinished, StepFinished
