@@ -2,6 +2,8 @@
 
 from playbill_actors.agent.signals import AgentSignals as AgentSignals
 from playbill_actors.config.built_in_tools import TOOL_NAMES as TOOL_NAMES
+from playbill_actors.config.tool_decorator import Workspace as Workspace
+from playbill_actors.config.tool_decorator import tool as tool
 from playbill_actors.credentials.protocol import Credentials as Credentials
 from playbill_actors.credentials.protocol import CredentialsProvider as CredentialsProvider
 from playbill_actors.runs.options import DEFAULT_BINDING as DEFAULT_BINDING

@@ -123,6 +123,8 @@ class Settings:
     foreign: bool = False
     """The workspace may hold a pull request's files, so nothing makes it trusted."""
     hooks: tuple[Hook, ...] = ()
+    python_tools: tuple[str, ...] = ()
+    """The names of the tools in Python that the run's process has."""
 
 
 @frozen

@@ -31,7 +31,7 @@ async def read_cost(folder):
         run_context = RunContext(
             run.journal, run.secrets, run.files, run.home, {}, None, None, None
         )
-        services = ToolServices(run_context, None)
+        services = ToolServices(run_context, None, {}, None)
         context = ToolContext(run_context, services, None, "agent", AgentSpec(tools=("read_file",)))
         tool = (await toolbox(context))["read_file"]
         read = ToolCall("1", "read_file", {"path": "src/a.py"})

@@ -19,6 +19,7 @@ from playbill_actors.models.choose import Connections
 from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.tools.catalog import warn_of_unused_functions
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled
 from playbill_events.base import Event
@@ -73,6 +74,8 @@ class Agent(Actor):
 
     async def _brief(self) -> AgentBriefed:
         backend = self._model.backend()
+        if backend.delegated:
+            warn_of_unused_functions(self._tools.context)
         tools = {} if backend.delegated else await self._tools.gather(backend.native_tools)
         system, guides = await system_prompt(
             self._tools.context, self._state, delegated=backend.delegated

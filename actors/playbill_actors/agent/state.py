@@ -231,7 +231,7 @@ class AgentState:
         """What a brief is made from; when it changes, the agent is briefed anew."""
         run = self.run.settings
         place = (run.workspace, run.sandbox, run.trusted, run.skills, run.rules.read_only)
-        return self.binding, self.spec, place, run.until
+        return self.binding, self.spec, place, run.until, run.python_tools
 
     @property
     def place(self) -> str:

@@ -1,6 +1,9 @@
 """Holds a permission rule, as a person wrote it, against the tools that exist."""
 
+from collections.abc import Collection
+
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS, TOOL_NAMES
+from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.permissions.hosts import is_host_pattern
 from playbill_actors.permissions.judging import is_open_ended
 from playbill_actors.permissions.rules import command_patterns, parse_rule
@@ -22,8 +25,11 @@ def read_grants(text: str) -> tuple[str, ...]:
     return tuple(rule.strip() for rule in rules)
 
 
-def check_rule(text: str, *, allowing: bool = False) -> None:
-    """Raise UsageError for a rule that could never match, since such a deny protects nothing."""
+def check_rule(text: str, *, allowing: bool = False, logged: Collection[str] = ()) -> None:
+    """Raise UsageError for a rule that could never match, since such a deny protects nothing.
+
+    `logged` names the Python tools of stored runs, which this process need not have.
+    """
     rule = parse_rule(text)
     if rule is None or rule.pattern == "":
         raise UsageError(
@@ -31,8 +37,10 @@ def check_rule(text: str, *, allowing: bool = False) -> None:
             "such as shell(git log *) or edit_file(src/**)."
         )
     if not rule.tool.startswith(("mcp_", "mcp*", "cli_")) and not any(map(rule.names, TOOL_NAMES)):
-        hint = suggestion(rule.tool.lower(), list(TOOL_NAMES))
-        raise UsageError(f"The rule {text!r} names no tool. {hint}")
+        others = [*logged, *python_tool_names()]
+        if not any(map(rule.names, others)):
+            hint = suggestion(rule.tool.lower(), [*TOOL_NAMES, *others])
+            raise UsageError(f"The rule {text!r} names no tool. {hint}")
     if rule.pattern is not None and not any(map(rule.names, PATTERN_TOOLS)):
         raise UsageError(f"The rule {text!r} cannot take a pattern. Write {rule.tool} alone.")
     if rule.tool == "web_fetch" and rule.pattern and not is_host_pattern(rule.pattern):

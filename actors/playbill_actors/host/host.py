@@ -11,6 +11,7 @@ from attrs import evolve
 
 from playbill_actors.agent.decide import budget_request
 from playbill_actors.agent.entry import Agents
+from playbill_actors.config.python_tools import python_tools
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
@@ -21,7 +22,7 @@ from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
 from playbill_actors.runtime.actor import cause_of
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.tools.services import ToolServices
+from playbill_actors.tools.services import InLoop, ToolServices
 from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
@@ -54,8 +55,9 @@ class Host:
         answerer: Answerer | None,
         frontends: Sequence[FrontendPort],
         watchers: Sequence[FrontendPort],
+        in_callers_loop: InLoop,
     ) -> None:
-        self._held, self._keys = held_run, keys
+        self._held, self._keys, self._in_callers_loop = held_run, keys, in_callers_loop
         self._journal, self._folds = held_run.journal, held_run.folds
         run = self._folds.run
         earlier = run.trial.answers if run.trial and not run.imported else {}
@@ -126,7 +128,8 @@ class Host:
         )
         states = self._folds.agent_states
         triggers = Triggers(context, states.background)
-        tools = ToolServices(context, triggers)
+        functions = python_tools(held_run.options.extra_tools)
+        tools = ToolServices(context, triggers, functions, self._in_callers_loop)
         agents = Agents(context, states, tools)
         nursery.start_soon(self._journal.keep_flushing)
         nursery.start_soon(self._keep_time)

@@ -7,6 +7,7 @@ logged with the failure, so these patterns can change without a change of behavi
 import re
 from collections.abc import Iterator, Sequence
 
+from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.models.protocol import EmptyReply, ModelError, ModelRequest
 from playbill_actors.models.repairing import answered, repaired
 from playbill_events.messages import AssistantMessage, Message, ToolSpec
@@ -103,7 +104,7 @@ def _has_images(messages: Sequence[Message]) -> bool:
 
 
 def _is_foreign(tool: ToolSpec) -> bool:
-    return tool.name.startswith("mcp__")
+    return tool.name not in TOOL_NAMES
 
 
 def _named(complaint: str, tools: Sequence[ToolSpec]) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from attrs import Factory, evolve
 
 from playbill_actors.config.home import Home
+from playbill_actors.config.python_tools import missing_tools
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.find import ProgramFinder
@@ -285,6 +286,8 @@ class RunOpener:
         settings = with_until(settings, options, reloaded or loaded, resolver.notes)
         settings = with_best_of(settings, options, reloaded or loaded)
         settings = self._ready(settings, reloaded or loaded)
+        if lost := missing_tools(run.settings.python_tools, settings.python_tools):
+            resolver.notes.append(RunNoted(lost, "warning"))
         resumed = RunResumed(
             settings,
             BEHAVIOUR,

@@ -1,7 +1,7 @@
 """What a caller asks of a run."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,8 @@ class ProgramInput:
     worktree: bool = field(default=False, kw_only=True)
     skills: Sequence[str] = field(default=(), kw_only=True)
     mcp_servers: Mapping[str, Json] = field(factory=dict, kw_only=True, repr=False)
+    extra_tools: Sequence[Callable[..., Any]] = field(default=(), kw_only=True)
+    """Functions marked with `@playbill.tool`. A resume must be given them again."""
     when_asked: WhenAsked | None = field(default=None, kw_only=True)
 
     max_calls: int | None = field(default=None, kw_only=True)

@@ -10,6 +10,7 @@ from playbill_actors.agent.outages import fallback_binding
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
+from playbill_actors.config.python_tools import python_tools
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models import choose
@@ -194,6 +195,7 @@ class SettingsResolver:
             no_forge=settings.no_forge or options.no_forge,
             trusted=(settings.trusted or options.trust) and not settings.foreign,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
+            python_tools=tuple(python_tools(options.extra_tools)),
             flags={**settings.flags, **options.flags},
             when_asked=options.when_asked or settings.when_asked,
             effort=read_effort(options.effort, "--effort") or settings.effort,

@@ -30,6 +30,10 @@ async def toolbox(context: ToolContext, native: Collection[str] = ()) -> dict[st
         if offers(spec, described.name) and (described.name in native or not described.stands_for)
     )
     tools: list[Tool] = [tool for tool in built_in if tool.is_offered(context)]
+    if functions := context.services.functions.values():
+        from playbill_actors.tools.function_tool import FunctionTool
+
+        tools += map(FunctionTool, functions)
     if _may_use_mcp(spec) and (servers := context.services.servers):
         from playbill_actors.tools.mcp_tools import mcp_tools
 
@@ -37,6 +41,16 @@ async def toolbox(context: ToolContext, native: Collection[str] = ()) -> dict[st
     box = {tool.spec.name: tool for tool in tools if offers(spec, tool.spec.name)}
     offered += box
     return box
+
+
+def warn_of_unused_functions(context: ToolContext) -> None:
+    """For an agent on a vendor CLI. A package's tool counts only if it was asked for by name."""
+    spec = context.spec
+    for name, function in context.services.functions.items():
+        if offers(spec, name) and (not function.package or name in (spec.tools or ())):
+            context.run_context.warn_once(
+                f"A vendor CLI has only its own tools, so it is not offered the Python tool {name}."
+            )
 
 
 def _may_use_mcp(spec: AgentSpec) -> bool:

@@ -9,17 +9,14 @@ from hashlib import sha256
 from typing import TYPE_CHECKING
 
 import trio
-from attrs import evolve
 
-from playbill_actors.config.reading import IMAGE_TYPES
 from playbill_actors.tools.mcp_config import ServerConfig
 from playbill_actors.tools.mcp_servers import McpConnection
-from playbill_actors.tools.output import clipped
+from playbill_actors.tools.outside import can_show, inspect_use, outcome_of
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.tools.read_file import MAX_IMAGE
 from playbill_events.base import Json
 from playbill_events.messages import Image, ToolCall, ToolSpec
-from playbill_events.tools import Access, ToolInspected
+from playbill_events.tools import ToolInspected
 from playbill_projections.text import head_and_tail
 
 if TYPE_CHECKING:
@@ -38,8 +35,7 @@ class McpTool(Tool):
         self.spec = ToolSpec(name, (listed.description or listed.name)[:4000], schema)
 
     async def inspect(self, call: ToolCall, context: ToolContext) -> ToolInspected:
-        preview = head_and_tail(json.dumps(call.arguments, indent=2, ensure_ascii=False), 20_000)
-        return ToolInspected(call.id, "write", (Access("use"),), preview)
+        return inspect_use(call)
 
     async def run(
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
@@ -56,15 +52,13 @@ class McpTool(Tool):
                 texts.append(getattr(part.resource, "text", f"[binary: {part.resource.uri}]"))
             elif part.type == "resource_link":
                 texts.append(f"[{part.name}: {part.uri}]")
-            elif part.mime_type in IMAGE_TYPES and len(part.data) * 3 <= MAX_IMAGE * 4:
-                images.append(Image(part.mime_type, part.data))
+            elif can_show(image := Image(part.mime_type, part.data)):
+                images.append(image)
             else:
                 texts.append(f"[{part.mime_type} content, which cannot be shown]")
         if (data := result.structured_content) is not None and not _repeats(texts, data):
             texts.append(json.dumps(data, ensure_ascii=False))
-        text = "\n".join(texts) or ("(see the image)" if images else "(no output)")
-        outcome = clipped(context, text, "error" if result.is_error else "ok")
-        return evolve(outcome, images=tuple(images[:8]))
+        return outcome_of(context, "\n".join(texts), images, "error" if result.is_error else "ok")
 
 
 def _repeats(texts: list[str], data: Json) -> bool:

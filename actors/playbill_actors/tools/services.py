@@ -1,11 +1,14 @@
 """What the tools of one run share."""
 
 import os
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import trio
 
+from playbill_actors.config.python_tools import ToolFunction
 from playbill_actors.config.roots import top_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import Definition, find_skills
@@ -15,12 +18,22 @@ from playbill_actors.tools.project_files import CommittedFiles, ProjectFiles
 from playbill_actors.tools.subagents import Kind, find_kinds
 from playbill_actors.triggers.keeping import Triggers
 
+InLoop: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+"""Awaits a function in the loop of the run's caller. Gives None if that loop cancelled it."""
+
 
 class ToolServices:
     """Built once by the host. Files are read when a tool first needs them, and on each resume."""
 
-    def __init__(self, context: RunContext, triggers: Triggers) -> None:
+    def __init__(
+        self,
+        context: RunContext,
+        triggers: Triggers,
+        functions: Mapping[str, ToolFunction],
+        in_callers_loop: InLoop,
+    ) -> None:
         self._context, self.triggers = context, triggers
+        self.functions, self.in_callers_loop = functions, in_callers_loop
         self.connections: dict[str, McpConnection] = {}
         """The MCP servers that have been started, by name."""
         self.rewriting = trio.Lock()

@@ -10,6 +10,7 @@ from attrs import evolve
 
 from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
 from playbill_actors.config.effort import read_effort
+from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import (
     Definition,
@@ -147,7 +148,7 @@ def _doubt(listed: str) -> str:
     if name.lower() in _OURS:
         whole = f"{listed} gives all of {_OURS[name.lower()]}. Narrow it with a deny rule."
         return whole if narrowed else ""
-    if name.startswith("mcp__") or "*" in name:
+    if name.startswith("mcp__") or "*" in name or name in python_tool_names():
         return ""
     hint = suggestion(name, [*TOOL_NAMES]) if name.islower() else ""
     return f"there is no tool {name!r}, so the subagent goes without. {hint}".strip()

@@ -9,6 +9,7 @@ import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any, TypeAlias, TypeVar
 
 import outcome
@@ -16,6 +17,9 @@ import trio
 
 from playbill_actors.models.endpoints import PROCESS_CLOCK
 from playbill_hosts.api.abort import AbortSignal
+
+TIDYING = 3.0
+"""Seconds that a cancelled tool gets to end, so that what it changes as it does is recorded."""
 
 T = TypeVar("T")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
@@ -54,8 +58,11 @@ class Caller:
         )
         return await self._in_loop(lambda: found) if inspect.isawaitable(found) else found
 
-    async def _in_loop(self, start: Callable[[], Awaitable[T]]) -> T | None:
-        """None if the caller's loop cancelled it."""
+    async def run_tool(self, start: Callable[[], Awaitable[T]]) -> T | None:
+        return await self._in_loop(start, TIDYING)
+
+    async def _in_loop(self, start: Callable[[], Awaitable[T]], grace: float = 0) -> T | None:
+        """None if the caller's loop cancelled it. If we do, it is waited for `grace` seconds."""
         if self._spawn is None:
             return await start()
         token, done = trio.lowlevel.current_trio_token(), trio.Event()
@@ -76,6 +83,9 @@ class Caller:
             await done.wait()
         finally:
             cancel()
+            if grace:
+                with trio.move_on_after(grace, shield=True):
+                    await done.wait()
         return results[0].unwrap() if results else None
 
 
@@ -149,17 +159,23 @@ async def _from_asyncio(drive: Drive[T]) -> T:
     import asyncio
 
     loop, done, stop = asyncio.get_running_loop(), asyncio.Event(), AbortSignal()
+    context = copy_context()
+
+    def soon(action: Action) -> None:
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(action)
 
     def spawn(job: Job, over: Action) -> Action:
-        future = asyncio.run_coroutine_threadsafe(job(), loop)
-        future.add_done_callback(lambda _: over())
-        return future.cancel
+        tasks: list[asyncio.Task[None]] = []
 
-    def wake() -> None:
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(done.set)
+        def begin() -> None:
+            tasks.append(loop.create_task(job(), context=context.copy()))
+            tasks[0].add_done_callback(lambda _: over())
 
-    results = _start(drive, spawn, stop, wake)
+        loop.call_soon_threadsafe(begin)
+        return lambda: soon(lambda: tasks[0].cancel())
+
+    results = _start(drive, spawn, stop, lambda: soon(done.set))
     try:
         await done.wait()
     except asyncio.CancelledError:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import trio
 from attrs import evolve
 
+from playbill_actors.config.python_tools import naming
 from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.frontend_queue import is_patient, steers
 from playbill_actors.host.host import Host
@@ -60,6 +61,10 @@ class RunDriver:
     by_worker: bool = False
 
     async def run(self, caller: Caller, cancelled: AbortSignal) -> ProgramOutcome:
+        with naming(self.options.extra_tools):
+            return await self._run(caller, cancelled)
+
+    async def _run(self, caller: Caller, cancelled: AbortSignal) -> ProgramOutcome:
         provider: Any = self.credentials and _Credentials(self.credentials, caller)
         secrets, options = Secrets(), self.options
         home, environ = surroundings(options)
@@ -78,7 +83,7 @@ class RunDriver:
                 keys = keys_for(held_run.folds.run.program)
                 await keys.named_secrets()
             answerer = CallerAnswers(caller, self.interaction, self.workflow)
-            host = Host(held_run, keys, answerer, self.frontends, self.watchers)
+            host = Host(held_run, keys, answerer, self.frontends, self.watchers, caller.run_tool)
             notifier = Notifier(held_run)
             await notifier.begin()
             await self._host(host, held_run, notifier, caller, cancelled)

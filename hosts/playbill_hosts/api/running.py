@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import Factory, asdict, field, fields_dict
 
+from playbill_actors.config.python_tools import naming
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.protocol.port import FrontendPort
@@ -104,7 +105,9 @@ class RunConfig:
     instructions: str = field(default="", kw_only=True)
     """Standing rules for the system prompt."""
     tools: Sequence[str] | None = field(default=None, kw_only=True)
-    """The only tools on offer, from TOOL_NAMES; by default all."""
+    """The only tools on offer, from TOOL_NAMES and `extra_tools`; by default all."""
+    extra_tools: Sequence[Callable[..., Any]] = field(default=(), kw_only=True)
+    """Functions marked with `@playbill.tool`."""
     schema: Json = field(default=None, kw_only=True)
     """A JSON Schema for the answer, which is then the result's `data`."""
     yes: bool = field(default=False, kw_only=True)
@@ -185,7 +188,8 @@ def _check(config: RunConfig) -> None:
         raise UsageError("The prompt is empty. Say what the agent should do.")
     if isinstance(config.tools, str):
         raise UsageError("`tools` takes a list, not one string.")
-    check_tools("tools", config.tools or (), FilePlace("RunConfig"))
+    with naming(config.extra_tools):
+        check_tools("tools", config.tools or (), FilePlace("RunConfig"))
     if config.schema is not None:
         check_schema(config.schema, FilePlace("RunConfig"))
 

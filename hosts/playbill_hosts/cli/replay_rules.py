@@ -1,25 +1,27 @@
 """`playbill replay` with `--allow` or `--deny`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from attrs import asdict
 
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.runs.rejudging import Difference, Rejudged
+from playbill_events.base import Record
+from playbill_events.run import RunResumed, RunStarted
 from playbill_events.settings import Rules
 from playbill_hosts.cli.evidence import open_history
 from playbill_projections.text import count, one_line
 
 
 def try_rules(runs: Sequence[str], rules: Rules, folder: Path | None, as_json: bool) -> int:
-    for rule in (*rules.allow, *rules.deny):
-        check_rule(rule, allowing=rule in rules.allow)
-    result = Rejudged(rules)
+    result, python_tools = Rejudged(rules), set[str]()
     for run in runs:
         with open_history(run, folder, to_read=True) as history:
-            result.add(history.records())
+            result.add(_noting_tools(history.records(), python_tools))
+    for rule in (*rules.allow, *rules.deny):
+        check_rule(rule, allowing=rule in rules.allow, logged=python_tools)
     found, notes = result.differences, []
     if result.unjudged:
         calls = count(result.unjudged, "call")
@@ -32,6 +34,13 @@ def try_rules(runs: Sequence[str], rules: Rules, folder: Path | None, as_json: b
         total = f"{len(found):,} of {calls}" if found else f"None of {calls}"
         print("\n".join([*_lines(found), f"{total} would have been decided differently.", *notes]))
     return 1 if found else 0
+
+
+def _noting_tools(records: Iterable[Record], names: set[str]) -> Iterator[Record]:
+    for record in records:
+        if isinstance(record.event, RunStarted | RunResumed):
+            names.update(record.event.settings.python_tools)
+        yield record
 
 
 def _lines(differences: list[Difference]) -> Iterator[str]:

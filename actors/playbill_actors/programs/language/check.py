@@ -7,6 +7,7 @@ from attrs import asdict, evolve, fields_dict
 
 from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.effort import read_effort
+from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.config.schemas import schema_fault
 from playbill_actors.programs.language import keys, uses
@@ -187,8 +188,10 @@ def _check_continue(step: Step, place: FilePlace, sight: _Sight) -> None:
 def check_tools(key: str, names: Sequence[str], place: FilePlace) -> None:
     for name in names:
         foreign = is_template(name) or name.startswith(("mcp__", "cli__"))
-        if not (foreign or fnmatch.filter(TOOL_NAMES, name)):
-            raise place.error(f'"{key}" is wrong: {unknown(name, TOOL_NAMES, "there is no tool")}')
+        if foreign or fnmatch.filter(TOOL_NAMES, name):
+            continue
+        if not fnmatch.filter(known := (*TOOL_NAMES, *python_tool_names()), name):
+            raise place.error(f'"{key}" is wrong: {unknown(name, known, "there is no tool")}')
 
 
 def check_schema(schema: Json, place: FilePlace) -> None:
