@@ -48,6 +48,8 @@ class RequestOpened(Event):
     """For a permission, the allow rules that would grant it from now on."""
     option: str = ""
     """For a budget, the command-line option that raises it, such as `--max-calls`."""
+    policy: str = ""
+    """For a budget that no option can raise, the file of the policy that sets it."""
 
 
 @stored_as("request.answered")

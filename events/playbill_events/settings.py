@@ -77,6 +77,25 @@ class Hook:
 
 
 @frozen
+class Policy:
+    """An administrator's file, as it was read. Nothing in a run can loosen it."""
+
+    file: str
+    deny: tuple[str, ...] = ()
+    sandbox: bool = False
+    models: tuple[str, ...] = ("*",)
+    """Globs of the models that may be called."""
+    budget: Budget = Budget()
+    """The ceilings."""
+    hooks: tuple[Hook, ...] = ()
+    implied: dict[str, str] = Factory(dict)
+    """Further deny rules for the run's folders, each with the rule of `deny` that it follows from.
+
+    One that follows from none protects the file itself.
+    """
+
+
+@frozen
 class Settings:
     """What holds for a whole run. It is logged at each start, resume and change."""
 
@@ -122,6 +141,7 @@ class Settings:
     """Whether every push and every call to a forge is refused, as in a try that only measures."""
     foreign: bool = False
     """The workspace may hold a pull request's files, so nothing makes it trusted."""
+    policies: tuple[Policy, ...] = ()
     hooks: tuple[Hook, ...] = ()
     python_tools: tuple[str, ...] = ()
     """The names of the tools in Python that the run's process has."""

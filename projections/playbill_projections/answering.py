@@ -5,6 +5,14 @@ import shlex
 from collections.abc import Sequence
 
 from playbill_events.requests import Question, RequestOpened
+from playbill_projections.text import one_line
+
+
+def how_to_raise(request: RequestOpened) -> str:
+    """What follows the command that goes on with a run which has stopped on a budget."""
+    if request.policy:
+        return f" # once the policy {one_line(request.policy, 400)} allows more"
+    return f"{request.option or '--max-cost'} LARGER"
 
 
 def how_to_answer(run_id: str, request: RequestOpened, pending: Sequence[RequestOpened]) -> str:

@@ -36,6 +36,7 @@ from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
 from playbill_projections.folding import folds_of
 from playbill_projections.forge import FORGE_FOLDED, ForgeState
 from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
+from playbill_projections.policy import bound
 from playbill_projections.setup import SETUP_EVENTS, Setup
 from playbill_projections.titles import asked_of, title_of
 from playbill_projections.unmet import UnmetNeeds
@@ -199,7 +200,7 @@ class RunState:
         self._adopt(event.settings, record.seq)
 
     def _adopt(self, settings: Settings, seq: int) -> None:
-        self.settings, self.configured_at = settings, seq
+        self.settings, self.configured_at = bound(settings), seq
         self.endpoints.add(settings.binding.base_url)
 
     def _open(self, record: Record, event: RunStarted | RunResumed) -> None:
@@ -402,4 +403,5 @@ def _pending_data(pending: Pending) -> dict[str, Json]:
         "step": request.step or None,
         "questions": [to_data(question) for question in request.questions],
         **({"option": request.option} if request.option else {}),
+        **({"policy": request.policy} if request.policy else {}),
     }

@@ -22,7 +22,7 @@ class Unmet:
     text: str
     """The question, or the call as a rule would name it."""
     by: str = "nobody"
-    """Who denied the call: `nobody`, `rule`, `read-only`, or the name of whoever answered."""
+    """Who denied the call: `nobody`, `rule`, `policy`, `read-only`, or whoever answered."""
 
     @property
     def label(self) -> str:
@@ -34,6 +34,7 @@ class Unmet:
 _DENIED = {
     "nobody": "Denied, as nobody answered",
     "rule": "Denied by a rule",
+    "policy": "Denied by the policy",
     "read-only": "Denied in read-only mode",
 }
 

@@ -5,6 +5,7 @@ import shlex
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.judging import Verdict, judge
+from playbill_actors.policy.refusals import call_refusal
 from playbill_actors.runtime.actor import Lookup
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
@@ -73,6 +74,8 @@ def decide_permission(
         verdict = Verdict(
             "ask", reason=parent_folders.objection(agent.run, folder), subject=verdict.subject
         )
+    if refusal := call_refusal(agent.run.settings.policies, call.name, accesses):
+        verdict = Verdict("deny", "policy", refusal, verdict.subject)
 
     def decided(granted: bool, by: str, reason: str) -> PermissionDecided:
         return PermissionDecided(call.id, granted, by, verdict.subject, reason)

@@ -10,6 +10,7 @@ from playbill_actors.agent import batch_cost, compaction, patience
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
 from playbill_actors.agent.state import AgentState, Turn
+from playbill_actors.policy.refusals import backend_refusal, cost_refusal
 from playbill_actors.runtime.actor import Lookup
 from playbill_events.agent import (
     AgentFinished,
@@ -171,6 +172,8 @@ def _hopeless(agent: AgentState, turn: Turn) -> str:
 def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
     assert agent.brief
     fault, model = turn.fault, agent.binding.model or ""
+    if refusal := backend_refusal(agent.run.settings.policies, model):
+        return TurnFinished("failed", refusal)
     if fault and fault.kind == "interrupted" and agent.brief.delegated:
         return AgentTold(_INTERRUPTED, "interrupted")
     if agent.owes_reply and agent.notes_seen < len(agent.run.notes):
@@ -206,9 +209,9 @@ def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
     return ModelCalled(model, digest, length, "turn", turn.attempts + 1, delay, agent.effort)
 
 
-def budget_request(run: RunState, reason: str, option: str) -> RequestOpened:
-    question = Question("budget", reason, "confirm")
-    return RequestOpened(run.next_request_id, "budget", (question,), parks=True, option=option)
+def budget_request(run: RunState, reason: str, option: str, policy: str = "") -> RequestOpened:
+    asked = (Question("budget", reason, "confirm"),)
+    return RequestOpened(run.next_request_id, "budget", asked, True, option=option, policy=policy)
 
 
 def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
@@ -217,26 +220,33 @@ def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
     return spent[0] if spent else agent.repetition.why_stuck()
 
 
-def _over_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str] | None:
-    """The reason, and the option that raises the budget."""
+def _over_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str, str] | None:
+    """The reason, the option that raises the budget, and the policy if it is one's ceiling."""
     run = agent.run
+    for policy in run.settings.policies:
+        if spent := _spent(policy.budget, 0 if mid_call else run.calls, run.usage):
+            return used_up("run", *spent, policy.file)
+    used = run.usage_by_model.get(agent.binding.model or "")
+    if unpriced := cost_refusal(run.settings.policies, agent.binding.model, used):
+        return unpriced[0], "--max-cost", unpriced[1]
     if spent := _spent(run.settings.budget, 0 if mid_call else run.calls, run.usage):
-        return _used("run", *spent)
+        return used_up("run", *spent)
     spender: AgentState | None = agent
     while spender:
         # Resuming with another budget lifts a step's own, which has no flag of its own.
         if agent.stopped_under in (None, run.settings.budget):
             budget = spender.spec.budget
             if spent := _spent(budget, 0 if mid_call else spender.model_calls, spender.usage):
-                return _used("step", *spent)
+                return used_up("step", *spent)
             if budget.seconds is not None and run.seconds - spender.since >= budget.seconds:
-                return _used("step", f"{budget.seconds:g} seconds", "--timeout")
+                return used_up("step", f"{budget.seconds:g} seconds", "--timeout")
         spender = spender.parent
     return None
 
 
-def _used(who: str, what: str, option: str) -> tuple[str, str]:
-    return f"The {who} has used its {what} ({option}).", option
+def used_up(who: str, what: str, option: str, policy: str = "") -> tuple[str, str, str]:
+    source = f", the ceiling in the policy {policy}" if policy else f" ({option})"
+    return f"The {who} has used its {what}{source}.", option, policy
 
 
 def _spent(budget: Budget, calls: int, usage: Usage) -> tuple[str, str] | None:

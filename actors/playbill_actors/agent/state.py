@@ -291,6 +291,14 @@ class AgentState:
             elif state.inspected and state.inspected.parent_folder:
                 state.imported = True
 
+    def judge_again(self) -> None:
+        """A policy has come since. No earlier permission stands, and no call is made again."""
+        for state in self.calls.values():
+            if state.started:
+                state.imported = True
+            elif not state.result:
+                state.inspected = state.permission = None
+
     def _hear(self, message: UserMessage) -> None:
         self.conversation.add(message)
         self.turn = self.turn or Turn()

@@ -11,8 +11,10 @@ from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
 from playbill_events.classes import define
-from playbill_events.run import ActorCrashed, RunResumed
+from playbill_events.run import ActorCrashed, RunConfigured, RunResumed
+from playbill_events.settings import Settings
 from playbill_events.tries import AgentReplaced
+from playbill_projections.policy import deny_rules
 from playbill_projections.run_state import RunState
 
 
@@ -62,6 +64,9 @@ class AgentStates:
                     known.distrust()
                 elif self._guard_begins(event):
                     known.inspect_again()
+        if isinstance(event, RunResumed | RunConfigured) and self._policy_tightens(event.settings):
+            for known in self.agents.values():
+                known.judge_again()
         if agent := self.agents.get(path):
             agent.evolve(event)
         self.background.evolve(record)
@@ -70,6 +75,12 @@ class AgentStates:
         """Whether this is a fork whose calls were inspected with no thought of its parent."""
         unguarded = self.run.parent is not None and not self.run.parent_folders
         return unguarded and Change.FORK_ASKS_FOR_PARENT_FOLDER.is_in(event.behaviour)
+
+    def _policy_tightens(self, settings: Settings) -> bool:
+        """Whether a policy has a rule or a hook that the calls so far have not met."""
+        met = self.run.settings.policies
+        known = {each for policy in met for each in (*deny_rules(policy), *policy.hooks)}
+        return any(not known.issuperset((*deny_rules(p), *p.hooks)) for p in settings.policies)
 
     def decide(self, agent: AgentState) -> Event | Lookup | None:
         matters = not agent.turn or bool(self.run.settings.until)

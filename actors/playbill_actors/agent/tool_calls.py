@@ -17,6 +17,7 @@ from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import HIDDEN
+from playbill_actors.policy.refusals import call_refusal
 from playbill_actors.runtime.actor import cause_of
 from playbill_actors.tools.catalog import toolbox
 from playbill_actors.tools.protocol import (
@@ -54,7 +55,9 @@ class ToolCaller:
 
     async def inspect(self, call: ToolCall) -> ToolInspected:
         inspected = self._with_parent_folder(call, await self._inspect(call))
-        if self._state.calls[call.id].request and (inspected.parent_folder or inspected.error):
+        policies = self._context.run.settings.policies
+        refused = inspected.error or call_refusal(policies, call.name, inspected.accesses)
+        if self._state.calls[call.id].request and (inspected.parent_folder or refused):
             # A fork inherits an open request, which speaks of the call as the parent saw it.
             self.context.log(*self.unanswered("withdrawn"))
         return inspected

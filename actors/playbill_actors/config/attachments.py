@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from playbill_actors.config.reading import encoding_of, image_type, read_start
@@ -22,10 +23,12 @@ def read_image(path: Path) -> Image:
     return Image(media_type, base64.b64encode(content).decode())
 
 
-def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...], tuple[str, ...]]:
+def attach(
+    text: str, workspace: Path, check: Callable[[str], object] = str
+) -> tuple[str, tuple[Image, ...], tuple[str, ...]]:
     """The whole text, the pictures, and the names of the files that are in the text.
 
-    A mention of anything but a file in the workspace stays as it is.
+    A mention of anything but a file in the workspace stays as it is. `check` may refuse a name.
     """
     parts, images = dict[str, str](), list[Image]()
     names = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(text))
@@ -37,6 +40,7 @@ def attach(text: str, workspace: Path) -> tuple[str, tuple[Image, ...], tuple[st
             content = read_start(path, MAX_IMAGE)
         except (UsageError, OSError, ValueError, RuntimeError):
             continue
+        check(name)
         if image_type(content):
             images.append(read_image(path))
             continue

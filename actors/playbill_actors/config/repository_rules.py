@@ -1,6 +1,7 @@
 """What a repository's settings forbid, for a run that starts in any folder of it."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,12 +20,17 @@ def repository_limits(workspace: Path, home: Home) -> Preferences:
     A linked worktree also has those of the main one, where the file may not be committed.
     """
     rules, sandbox = Rules(), False
+    for found in limits_by_file(workspace, home):
+        rules, sandbox = rules + found.rules, sandbox or found.sandbox
+    return Preferences(workspace / SETTINGS_FILE, rules=rules, sandbox=sandbox)
+
+
+def limits_by_file(workspace: Path, home: Home) -> Iterator[Preferences]:
     for folder, below in _folders(workspace):
         if (path := folder / SETTINGS_FILE).parent != home.config:
             found = read_preferences(path)
-            rules += Rules(deny=tuple(r for text in found.rules.deny for r in _moved(text, below)))
-            sandbox = sandbox or found.sandbox
-    return Preferences(workspace / SETTINGS_FILE, rules=rules, sandbox=sandbox)
+            rules = Rules(deny=tuple(r for text in found.rules.deny for r in _moved(text, below)))
+            yield Preferences(path, rules=rules, sandbox=found.sandbox)
 
 
 def _folders(workspace: Path) -> list[tuple[Path, tuple[str, ...]]]:

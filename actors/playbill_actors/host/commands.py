@@ -9,6 +9,7 @@ from attrs import evolve
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
+from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.names import new_id
@@ -123,6 +124,9 @@ class Dispatcher:
         self._context.journal.append(HOST, *events)
 
     def _configure(self, settings: Settings, by: str) -> None:
+        changed = settings.binding != self._context.run.settings.binding
+        if changed and (refusal := backend_refusal(settings.policies, settings.binding.model)):
+            raise Refused(refusal)
         self._log(RunConfigured(settings, by))
 
     def _later(self, work: Callable[[], Awaitable[None]]) -> None:

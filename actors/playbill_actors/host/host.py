@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import evolve
 
-from playbill_actors.agent.decide import budget_request
+from playbill_actors.agent.decide import budget_request, used_up
 from playbill_actors.agent.entry import Agents
 from playbill_actors.config.python_tools import python_tools
 from playbill_actors.credentials.keys import RunKeys
@@ -34,6 +34,7 @@ from playbill_events.run import (
     RunFinished,
     RunOutcome,
 )
+from playbill_projections.policy import ceiling
 
 if TYPE_CHECKING:
     from playbill_actors.host.thread import Thread
@@ -193,9 +194,13 @@ class Host:
 
     async def _keep_time(self) -> None:
         run = self._journal.run
-        if (limit := run.settings.budget.seconds) is not None:
+        limit, policy = run.settings.budget.seconds, ""
+        top = ceiling(run.settings.policies, "--timeout")
+        if top and (limit is None or top.amount <= limit):
+            limit, policy = top.amount, top.file
+        if limit is not None:
             await trio.sleep(max(limit - run.seconds, 0))
             seconds = "1 second" if limit == 1 else f"{limit:g} seconds"
-            reason = f"The run has used its budget of {seconds} (--timeout)."
-            self._journal.append(HOST, budget_request(run, reason, "--timeout"))
+            reason, *way = used_up("run", f"budget of {seconds}", "--timeout", policy)
+            self._journal.append(HOST, budget_request(run, reason, *way))
             self.stop(RunFinished(RunOutcome.WAITING, reason=reason))

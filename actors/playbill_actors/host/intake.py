@@ -191,7 +191,8 @@ class Intake:
             case frames.Submit(text, images):
                 if not text.strip() and not images:
                     raise Refused("There is nothing in that message.")
-                self._broker.log(with_attachments(command, run.settings.workspace), source)
+                whole = with_attachments(command, run.settings.workspace, run.settings.policies)
+                self._broker.log(whole, source)
             case frames.Inject():
                 self._broker.log(command, source)
             case frames.Reply():

@@ -1,6 +1,6 @@
 """What a command means for the log. A run's host and an outside sender both ask here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from playbill_actors.config.attachments import attach
@@ -13,6 +13,7 @@ from playbill_events.base import HOST, Event
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.run import InputReceived, RunNoted
+from playbill_events.settings import Policy
 from playbill_events.store.rows import Letter
 from playbill_projections.run_state import RunState
 
@@ -56,13 +57,19 @@ def event_for(
             return held.actor, replies.accept(held.request, command, command.by or source, secrets)
 
 
-def with_attachments(submit: Submit, workspace: str) -> Submit:
+def with_attachments(submit: Submit, workspace: str, policies: Sequence[Policy]) -> Submit:
     """The message with its `@files` read. Raises UsageError.
 
     An imported run has no workspace, whatever its log says.
     """
+
+    def check(name: str) -> None:
+        from playbill_actors.policy.commands import check_attachment
+
+        check_attachment(policies, name, Path(workspace))
+
     typed = submit.text
-    text, images, files = attach(typed, Path(workspace)) if workspace else (typed, (), ())
+    text, images, files = attach(typed, Path(workspace), check) if workspace else (typed, (), ())
     return Attached(text, submit.images + images, typed=typed, files=files)
 
 

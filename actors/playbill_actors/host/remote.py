@@ -204,7 +204,7 @@ def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
             f"Run {run.id} is not running, so it cannot take a {name} command. "
             f"{way or 'Resume it first'}, or start with a space to send this as a message."
         )
-    return with_attachments(submit, info.workspace)
+    return with_attachments(submit, info.workspace, run.settings.policies)
 
 
 def _sleeps(run: RunState) -> bool:

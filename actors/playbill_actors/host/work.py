@@ -9,6 +9,7 @@ from playbill_actors.agent.entry import Agents
 from playbill_actors.config.reading import read_text
 from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models.choose import check_key
+from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.programs.find import is_built_in
 from playbill_actors.programs.language.keys import MAX_FILE_BYTES
 from playbill_actors.runner.models import ONE_MODEL, Forecast
@@ -112,6 +113,10 @@ async def _warn_of_missing_keys(context: RunContext, state: ProgramState, *, fre
     ahead = Forecast(state.programs, settings, is_over).models(state.loaded.inputs)
     next_step = next((step.id for step in state.programs[0].steps if not is_over(step.id)), "")
     for binding, path in ahead.items():
+        if refusal := backend_refusal(settings.policies, binding.model):
+            text = f"Step {path} cannot call its model. {refusal}"
+            context.journal.append(HOST, RunNoted(text, "warning"))
+            continue
         # Opening a new run checks its own model, and the next step will speak for itself.
         if (fresh and binding == settings.binding) or path == next_step:
             continue

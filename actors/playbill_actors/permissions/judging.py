@@ -50,15 +50,14 @@ class Verdict:
 
 def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: int) -> Verdict:
     """Deny rules come first, then read-only mode, then allow rules, then `--yes`."""
-    denies, allows = _parsed(rules.deny), _parsed(rules.allow)
+    allows = _parsed(rules.allow)
     shown = [access for access in accesses if access.kind == "run"] or accesses
     targets = "; ".join(dict.fromkeys(access.target for access in shown if access.target))
     targets = targets if len(targets) <= 400 else f"{targets[:400]}…"
     subject = f"{tool_name}({targets})" if targets else tool_name
 
-    for rule in denies:
-        if _denies(rule, tool_name, accesses):
-            return Verdict("deny", "rule", f"the deny rule {rule.text}", subject)
+    if denial := denying_rule(tool_name, accesses, rules.deny):
+        return Verdict("deny", "rule", f"the deny rule {denial}", subject)
     needs = [a for a in accesses if a.kind != "read" or a.outside or a.doubt]
     harmless = [access for access in needs if access.harmless]
     if not needs or (harmless and all(a.harmless or _only_trims(a) for a in needs)):
@@ -72,10 +71,9 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
         if any(access.kind == "fetch" for access in needs):
             what = "no page may be fetched"
         return Verdict("deny", "read-only", f"{what} in read-only mode", subject)
-    for rule in denies:
-        if _might_deny(rule, tool_name, accesses):
-            reason = f"it cannot be checked against the deny rule {rule.text}: write it out plainly"
-            return Verdict("ask", reason=reason, subject=subject)
+    if denial := doubting_rule(tool_name, accesses, rules.deny):
+        reason = f"it cannot be checked against the deny rule {denial}: write it out plainly"
+        return Verdict("ask", reason=reason, subject=subject)
 
     covered = [(rule, _allowed(rule, tool_name, needs, behaviour)) for rule in allows]
     grants = [next((rule for rule, met in covered if access in met), None) for access in needs]
@@ -96,6 +94,16 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
     always = tuple(dict.fromkeys(_rule_for(tool_name, access, behaviour) for access in unmet))
     reason = "it is outside the workspace" if any(access.outside for access in unmet) else ""
     return Verdict("ask", reason=reason, subject=subject, always=always)
+
+
+def denying_rule(tool: str, accesses: Sequence[Access], deny: Sequence[str]) -> str:
+    """The first of these deny rules that matches the call, if any does."""
+    return next((rule.text for rule in _parsed(deny) if _denies(rule, tool, accesses)), "")
+
+
+def doubting_rule(tool: str, accesses: Sequence[Access], deny: Sequence[str]) -> str:
+    """The first of these deny rules that the call might turn out to match."""
+    return next((rule.text for rule in _parsed(deny) if _might_deny(rule, tool, accesses)), "")
 
 
 def _parsed(texts: Sequence[str]) -> list[Rule]:

@@ -80,13 +80,18 @@ async def run_command(
 
     A timeout or a cancellation ends its whole process tree. What it leaves running in the
     background lives until the run stops. With `apart`, the result also has `stdout` alone.
-    Raises OSError if it cannot start, and UsageError if a sandbox is wanted and cannot be had.
+    Raises OSError if it cannot start, and UsageError if a policy refuses it, or if a sandbox is
+    wanted and cannot be had.
     """
     if "\0" in command:
         raise OSError("A command cannot hold a NUL character.")
     if not directory.is_dir():
         raise OSError(f"The folder {directory} does not exist.")
     environ, token = command_environ(context, env), os.urandom(8).hex()
+    if policies := context.run.settings.policies:
+        from playbill_actors.policy.commands import check_command
+
+        check_command(policies, command, context.workspace, directory, environ.get("HOME", ""))
     environ |= marked(environ, token) | {"PWD": str(directory)}
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
     argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +15,7 @@ from playbill_actors.config.roots import root_of
 from playbill_actors.processes.withheld import hidden_paths
 from playbill_actors.runtime.context import RunContext
 from playbill_events.errors import UsageError
+from playbill_events.settings import Policy
 
 _LAYERS = ("", "_actors", "_events", "_projections", "_hosts")
 
@@ -27,20 +28,22 @@ _BASE = (
 )
 
 
-def check_sandbox() -> str:
+def check_sandbox(policies: Sequence[Policy] = ()) -> str:
     """The path of a bubblewrap that works here. Raises UsageError if there is none."""
+    file = next((policy.file for policy in policies if policy.sandbox), "")
+    way_out = f": the policy {file} requires the sandbox" if file else ", or leave out --sandbox"
     if sys.platform != "linux":
-        raise UsageError("The sandbox needs Linux. Leave out --sandbox, or use a container.")
+        raise UsageError(f"The sandbox needs Linux. Use a container{way_out}.")
     if (program := shutil.which("bwrap")) is None:
         raise UsageError(
             "The sandbox needs bubblewrap, and bwrap is not on PATH. "
-            "Install it (apt install bubblewrap), or leave out --sandbox."
+            f"Install it (apt install bubblewrap){way_out}."
         )
-    return _tried(program)
+    return _tried(program, way_out)
 
 
 @cache
-def _tried(program: str) -> str:
+def _tried(program: str, way_out: str) -> str:
     try:
         argv = [program, *_BASE, "/bin/sh", "-c", ":"]
         trial = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
@@ -51,7 +54,7 @@ def _tried(program: str) -> str:
         cause = str(error)
     raise UsageError(
         f"The sandbox does not work here ({cause or 'bwrap failed'}). "
-        "Allow unprivileged user namespaces, or leave out --sandbox."
+        f"Allow unprivileged user namespaces{way_out}."
     )
 
 
@@ -59,7 +62,8 @@ async def confine(
     argv: list[str], context: RunContext, directory: Path, environ: Mapping[str, str]
 ) -> list[str]:
     """The command line that runs `argv` so that it can write only in the workspace."""
-    program = await trio.to_thread.run_sync(check_sandbox)
+    policies = context.run.settings.policies
+    program = await trio.to_thread.run_sync(check_sandbox, policies)
     root = root_of(context.workspace, directory)
     mounts = [(Path(path), ["--tmpfs", path]) for path in _present(*_SCRATCH)]
     if context.run.settings.network:
@@ -72,6 +76,8 @@ async def confine(
     # What is written to these runs later, outside the sandbox.
     for name in (".git/hooks", ".git/config", ".playbill", ".mcp.json"):
         mounts += [_bind("--ro-bind", root / name)] if _is_plain(root / name) else []
+    files = map(Path, _present(*(policy.file for policy in policies)))
+    mounts += [_bind("--ro-bind", file) for file in files if file.is_relative_to(root)]
     if _is_plain(root / ".git"):
         mounts.append(_bind("--bind" if (root / ".git").is_dir() else "--ro-bind", root / ".git"))
     private = (context.home.data, context.home.config, *hidden_paths(context.environ))

@@ -25,7 +25,7 @@ from playbill_actors.runs.leases import hold
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.own_folder import Arrival, arrive, awaits_worktree
-from playbill_actors.runs.settings import SettingsResolver, existing_folder, loggable
+from playbill_actors.runs.settings import SettingsResolver, check_model, existing_folder, loggable
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
@@ -164,7 +164,7 @@ class RunOpener:
         if settings.sandbox:
             from playbill_actors.processes.sandbox import check_sandbox
 
-            check_sandbox()
+            check_sandbox(settings.policies)
         workspace = Path(settings.workspace)
         if (self.home.config / "mcp.json").exists() or (workspace / ".mcp.json").exists():
             from playbill_actors.tools.mcp_config import read_servers
@@ -268,7 +268,8 @@ class RunOpener:
         self, arrival: Arrival, program: str | None, resolver: SettingsResolver, imported: bool
     ) -> list[tuple[str, Event]]:
         options, run, loaded = self.options, self.folds.run, self.folds.loaded
-        settings = resolver.continued(run.settings, loggable(arrival.folder), imported=imported)
+        folder, by_worker = loggable(arrival.folder), self.presence.by_worker
+        settings = resolver.continued(run.settings, folder, imported=imported, by_worker=by_worker)
         settings = arrival.settle(settings, run, self.home)
         resolver.notes += map(RunNoted, arrival.notes)
         if options.setup and not (arrival.fresh or run.setup.applies_to(settings.workspace)):
@@ -279,6 +280,8 @@ class RunOpener:
         if rebound or options.max_cost is not None or not settings.binding.model:
             settings = resolver.with_model(settings, needed=False)
         reloaded = self._reload(program, settings) if program or options.values else None
+        if (going := reloaded or loaded) is None or going.needs_model:
+            check_model(settings)
         keys = not self.presence.has_credentials
         other = differences(settings, self.environ, self.home, keys=keys)
         if other and not self.presence.by_worker:

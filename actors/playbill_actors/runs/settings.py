@@ -14,6 +14,8 @@ from playbill_actors.config.python_tools import python_tools
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models import choose
+from playbill_actors.policy.locating import policy_files
+from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
@@ -81,7 +83,23 @@ class SettingsResolver:
         self.notes: list[RunNoted] = []
 
     def fresh(self, workspace: Path, program: object = None, *, foreign: bool = False) -> Settings:
-        """From the settings files and the options, for a new run of the `program` so named."""
+        """For a new run of the `program` so named."""
+        return self.policed(self.asked(workspace, program, foreign=foreign))
+
+    def policed(self, asked: Settings, *earlier: str, by_worker: bool = False) -> Settings:
+        """Under the policies in force. `earlier` are folders in which the run has been."""
+        if not (asked.policies or policy_files(self._environ)):
+            return asked
+        from playbill_actors.policy.applying import idle_rules, under_policy, what_is_lost
+
+        given = under_policy(asked, self._environ, *earlier, adding=by_worker)
+        if not by_worker or given != asked:
+            said = (*what_is_lost(asked, given), *(() if asked.policies else idle_rules(given)))
+            self.notes += [RunNoted(text, "warning") for text in said]
+        return given
+
+    def asked(self, workspace: Path, program: object = None, *, foreign: bool = False) -> Settings:
+        """From the settings files and the options alone. No run may be given these as they are."""
         project = read_project(self._home, workspace)
         trusted = self._options.trust or project.trusted
         if program == "review" and self._options.values.get("pr"):
@@ -119,7 +137,9 @@ class SettingsResolver:
             self._model_source = "PLAYBILL_MODEL names it"
         return self._ordered(self._limited(settings, str(workspace)))
 
-    def continued(self, logged: Settings, workspace: Path, *, imported: bool) -> Settings:
+    def continued(
+        self, logged: Settings, workspace: Path, *, imported: bool, by_worker: bool = False
+    ) -> Settings:
         """From the log and the options. Of an imported run, only what grants nothing is kept."""
         if not imported:
             trusted = logged.trusted or read_project(self._home, workspace).trusted
@@ -127,13 +147,14 @@ class SettingsResolver:
             moved = evolve(logged, workspace=str(workspace), origin=origin, trusted=trusted)
             # A fork's folder has no files yet, so it takes the limits of the one that it copies.
             limited = self._limited(moved, str(workspace), logged.workspace, logged.origin)
-            return self._ordered(limited)
-        local = self.fresh(workspace, foreign=logged.foreign)
+            asked = self._ordered(limited)
+            return self.policed(asked, logged.workspace, logged.origin, by_worker=by_worker)
+        local = self.asked(workspace, foreign=logged.foreign)
         binding = Binding(logged.binding.model, None, logged.binding.context_window)
         if (binding.model or "").startswith("script/") and local.binding.model:
             binding = Binding()
         ordered = self._options.binding
-        return evolve(
+        asked = evolve(
             local,
             binding=rebind(rebind(local.binding, binding), ordered),
             rules=local.rules + Rules(deny=logged.rules.deny, read_only=logged.rules.read_only),
@@ -143,6 +164,7 @@ class SettingsResolver:
             flags={**logged.flags, **local.flags},
             effort=local.effort or read_effort(logged.effort, "The imported run"),
         )
+        return self.policed(asked)
 
     def _workspace_preferences(self, workspace: Path, trusted: bool) -> Preferences:
         """Those that need trust. Whatever can only hold a run back comes from `_limited`."""
@@ -221,6 +243,8 @@ class SettingsResolver:
                 return settings
             binding = rebind(found, binding)
         binding = choose.check_binding(binding)
+        if needed or (self._options.binding and self._options.binding.model):
+            check_model(evolve(settings, binding=binding))
         if needed and self._model_source:
             self.notes.append(RunNoted(f"Using {binding.model}: {self._model_source}."))
         for each in (binding, *(fallback_binding(model, binding) for model in settings.fallbacks)):
@@ -261,6 +285,12 @@ class SettingsResolver:
             except UsageError as error:
                 text = self._home.worded(f"The run cannot fall back to {model}. {error}")
                 self.notes.append(RunNoted(text, "warning"))
+
+
+def check_model(settings: Settings) -> None:
+    """Raises UsageError if a policy refuses the run's own model."""
+    if refusal := backend_refusal(settings.policies, settings.binding.model):
+        raise UsageError(refusal)
 
 
 def _outlasting(

@@ -1,5 +1,8 @@
 """Which runs take `--until`."""
 
+import os
+from pathlib import Path
+
 from attrs import evolve
 
 from playbill_actors.runs.options import ProgramInput
@@ -26,4 +29,11 @@ def with_until(
     if options.until and settings.rules.read_only:
         text = "In plan mode no command runs, so the check of --until does not either."
         notes.append(RunNoted(text, "warning"))
-    return evolve(settings, until=options.until or settings.until)
+    if (until := options.until or settings.until) and settings.policies:
+        from playbill_actors.policy.commands import command_refusal
+
+        # Else the run would learn of it only when its agent has done all the work.
+        folder, home = Path(settings.workspace), os.environ.get("HOME", "")
+        if refusal := command_refusal(settings.policies, until, folder, folder, home):
+            raise UsageError(f"The command of --until is refused: {refusal}. Give another.")
+    return evolve(settings, until=until)

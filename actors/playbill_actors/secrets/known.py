@@ -18,6 +18,7 @@ from playbill_actors.secrets.names import MIN_DECLARED_LENGTH, MIN_LENGTH
 from playbill_actors.secrets.replacing import PLACEHOLDER, placeholder
 from playbill_events.base import Blob, Json
 from playbill_events.messages import Image, ToolCall
+from playbill_events.settings import Hook, Policy
 
 __all__ = ["PLACEHOLDER", "Secrets", "placeholder"]
 
@@ -169,6 +170,11 @@ class Secrets:
 
     def redact_data(self, data: Json) -> Json:
         """Plain data or an event. An event keeps its form, whatever word a secret is."""
+        if isinstance(data, Policy):
+            # Else anyone could lift a rule by calling a word of it a secret.
+            return attrs.evolve(data, hooks=self.redact_data(data.hooks))
+        if isinstance(data, Hook) and data.owner == "policy":
+            return attrs.evolve(data, run=self.redact(data.run))
         if attrs.has(cls := type(data)):
             clean = {name: self.redact_data(getattr(data, name)) for name in _text_fields(cls)}
             if isinstance(data, ToolCall):

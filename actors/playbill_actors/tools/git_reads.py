@@ -12,9 +12,10 @@ import trio
 
 from playbill_actors.permissions.git_reads import GitRead
 from playbill_actors.permissions.judging import judge
+from playbill_actors.permissions.path_names import within
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.tools.paths import access_to, within, workspace_root
+from playbill_actors.tools.paths import access_to, workspace_root
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.settings import Rules

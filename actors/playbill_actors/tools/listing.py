@@ -8,7 +8,8 @@ from pathlib import Path
 import trio
 
 from playbill_actors.permissions.judging import judge
-from playbill_actors.tools.paths import Place, access_to, within, workspace_root
+from playbill_actors.permissions.path_names import within
+from playbill_actors.tools.paths import Place, access_to, workspace_root
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
 from playbill_events.behaviour import BEHAVIOUR

@@ -98,6 +98,8 @@ async def mcp_tools(context: ToolContext, servers: dict[str, ServerConfig]) -> l
     """Start the servers side by side. One that fails costs a warning and its tools."""
     run_context = context.run_context
     known = context.services.connections
+    if run_context.run.settings.policies:
+        servers = {name: each for name, each in servers.items() if _may_start(each, context)}
     for name, config in servers.items():
         if name not in known:
             known[name] = McpConnection(run_context, config)
@@ -121,6 +123,17 @@ async def mcp_tools(context: ToolContext, servers: dict[str, ServerConfig]) -> l
                 f"offered as {name}. Rules must use that name."
             )
     return [McpTool(known[key[0]], tool, names[key]) for key, tool in listed.items()]
+
+
+def _may_start(config: ServerConfig, context: ToolContext) -> bool:
+    from playbill_actors.policy.commands import server_refusal
+
+    run_context, command = context.run_context, [config.command, *config.args]
+    policies, home = run_context.run.settings.policies, run_context.environ.get("HOME", "")
+    is_local = config.transport == "stdio"
+    if refusal := is_local and server_refusal(policies, command, run_context.workspace, home):
+        run_context.warn_once(f"The MCP server {config.name} is not started: {refusal}.")
+    return not refusal
 
 
 def server_notes(

@@ -6,11 +6,13 @@ from typing import Literal
 
 from playbill_actors.config.roots import root_of
 from playbill_actors.permissions.judging import judge
+from playbill_actors.permissions.path_names import denied_name, names_of, within
 from playbill_actors.tools.protocol import ToolContext, ToolError
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.classes import frozen
 from playbill_events.settings import Rules
 from playbill_events.tools import Access, ToolInspected
+from playbill_projections.policy import deny_rules
 
 
 @frozen
@@ -28,13 +30,6 @@ def workspace_root(context: ToolContext) -> str:
     if folder not in roots:
         roots[folder] = str(root_of(context.run_context.workspace, context.directory))
     return roots[folder]
-
-
-def within(root: str, path: str) -> str | None:
-    if path == root:
-        return "."
-    prefix = root.rstrip("/") + "/"
-    return path[len(prefix) :] if path.startswith(prefix) else None
 
 
 def locate(context: ToolContext, tool: str, kind: Literal["read", "write"], name: str) -> Place:
@@ -64,22 +59,13 @@ def access_to(
     if not (rules.deny or rules.allow):
         return plain
 
-    def spelled(*paths: str | None) -> list[Access]:
-        return [Access(kind, path, outside, doubt) for path in dict.fromkeys(paths) if path]
-
-    home = context.run_context.environ.get("HOME")
-    at_home = within(os.path.realpath(home), real) if home else None
-    names = spelled(inner, real, at_home and f"~/{at_home}")
-    # A pattern such as `tmp` must not match the folders that lead to the workspace.
-    absolute = tuple(rule for rule in rules.deny if "(/" in rule or "(~" in rule)
-    for access in names + spelled(within(root, named) or within(str(context.directory), named)):
-        deny = absolute if inner and access.target.startswith(("/", "~/")) else rules.deny
-        if judge(tool, [access], Rules(deny=deny), BEHAVIOUR).outcome == "deny":
-            return access
-    if not inner and (climbing := tuple(rule for rule in rules.deny if "(../" in rule)):
-        for access in spelled(os.path.relpath(real, root), os.path.relpath(named, root)):
-            if judge(tool, [access], Rules(deny=climbing), BEHAVIOUR).outcome == "deny":
-                return access
+    home, directory = context.run_context.environ.get("HOME", ""), str(context.directory)
+    # A rule that the person adds must not hide the name by which a policy denies the file.
+    policies = context.run_context.run.settings.policies
+    for deny in (*map(deny_rules, policies), rules.deny):
+        if name := denied_name(tool, kind, real, named, deny, root, directory, home):
+            return Access(kind, name, outside, doubt)
+    names = [Access(kind, name, outside, doubt) for name in names_of(real, root, home)]
     allowed = Rules(allow=rules.allow)
     return next(
         (a for a in names if judge(tool, [a], allowed, BEHAVIOUR).outcome == "allow"), plain

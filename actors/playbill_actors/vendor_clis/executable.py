@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from attrs import asdict, evolve
 
+from playbill_actors.policy.locating import policy_files
 from playbill_actors.secrets.names import MIN_LENGTH, is_surely_secret
 from playbill_actors.vendor_clis import reply, request
 from playbill_actors.vendor_clis.adapter import ADAPTER_VERSION, Adapter, Environment
@@ -188,6 +189,12 @@ class _ProviderExchange:
         }
 
     async def _invoke(self, adapter: Adapter) -> Wire:
+        if files := policy_files(self._environment):
+            raise RequestError(
+                "unsupported-capability",
+                f"The policy {files[0]} is in force, and invoke cannot hold a CLI to it. "
+                f"Use `playbill run --model cli/{adapter.id}`.",
+            )
         prompt, options = self._invocation(adapter)
         timeout = request.read(request.TimeLimit, self._fields).timeout_ms / 1000
         if options.cwd and not os.path.isdir(options.cwd):

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from attrs import Factory, asdict, field
 
 from playbill_actors.config.home import Home
+from playbill_actors.policy.locating import VARIABLE, portable
 from playbill_actors.reaping.trees import MARK
 from playbill_events.base import Json
 from playbill_events.classes import frozen
@@ -29,7 +30,7 @@ _spares: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
 
 def _unmarked(environ: Mapping[str, str]) -> dict[str, str]:
     """What another run's command queues must not be ended as that command's orphan."""
-    return {name: value for name, value in environ.items() if name != MARK}
+    return {name: value for name, value in portable(environ).items() if name != MARK}
 
 
 @frozen
@@ -122,6 +123,8 @@ def _spawn(
     with suppress(FileNotFoundError):
         if (home.data / LOG).stat().st_size > LOG_BYTES:
             (home.data / LOG).replace(home.data / f"{LOG}.old")
+    # It serves other shells too. This one's policy is in the log of each run that it queues.
+    environ = {key: value for key, value in environ.items() if key != VARIABLE}
     with listener, (home.data / LOG).open("ab") as log:
         process = subprocess.Popen(
             worker_command(listener.fileno()),

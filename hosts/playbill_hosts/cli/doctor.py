@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal
 
 import click
@@ -19,14 +20,18 @@ from playbill_actors.credentials.addresses import origin
 from playbill_actors.credentials.vault import Vault
 from playbill_actors.credentials.vendors import VENDORS, Vendor
 from playbill_actors.models import choose
+from playbill_actors.policy.locating import SYSTEM, VARIABLE, policy_files
+from playbill_actors.policy.reading import read_policy
+from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.processes.sandbox import check_sandbox
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.vendor_clis.registry import survey_clis
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
-from playbill_events.settings import Binding
+from playbill_events.settings import Binding, Policy
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
+from playbill_hosts.cli.doctor_settings import settings_in_force
 from playbill_hosts.notices.urls import check_urls, urls_of
 from playbill_projections.text import count
 
@@ -42,6 +47,8 @@ class Finding:
     topic: str
     status: Status
     detail: str
+    source: str | None = None
+    """For a setting, where it comes from."""
 
 
 @click.command("doctor")
@@ -49,6 +56,7 @@ class Finding:
 def command(as_json: bool) -> None:
     """Show the home, the store, and which keys, vendor CLIs and tools are usable.
 
+    Then each setting that a run in this folder would have, and where it comes from.
     No model server is contacted. The exit code is 1 if something that is set up is broken.
 
     \b
@@ -56,24 +64,33 @@ def command(as_json: bool) -> None:
       playbill doctor
     """
     own = home()
-    findings = [evolve(each, detail=own.worded(each.detail)) for each in _examine(own)]
+    findings = [*_examine(own)]
+    findings += _in_force(own, findings)
+    findings = [evolve(each, detail=own.worded(each.detail)) for each in findings]
     if as_json:
-        click.echo(json.dumps([asdict(finding) for finding in findings], indent=2))
+        click.echo(json.dumps([asdict(each, filter=_is_given) for each in findings], indent=2))
     else:
         width = max(len(finding.topic) for finding in findings)
         for finding in findings:
             status = click.style(f"{finding.status:7}", fg=_COLOURS[finding.status])
-            click.echo(f"{finding.topic:{width}}  {status}  {finding.detail}")
+            source = click.style(f"  ({finding.source})", dim=True) if finding.source else ""
+            click.echo(f"{finding.topic:{width}}  {status}  {finding.detail}{source}")
     if any(finding.status == "problem" for finding in findings):
         raise SystemExit(1)
 
 
+def _is_given(field: object, value: object) -> bool:
+    return value is not None
+
+
 def _examine(home: Home) -> Iterator[Finding]:
+    policies, verdicts = _policies()
     yield Finding("playbill", "ok", f"{version('playbill')} on Python {platform.python_version()}")
     yield Finding("home", "ok", str(home.data))
     yield _checked("settings", partial(_settings, home))
+    yield from verdicts
     yield _checked("store", partial(_store, home))
-    yield _checked("model", partial(_model, home))
+    yield _checked("model", partial(_model, home, policies))
     for name, vendor in VENDORS.items():
         if name == vendor.account and vendor.prices:
             yield _checked(f"{name} key", partial(_key, vendor, home))
@@ -84,13 +101,37 @@ def _examine(home: Home) -> Iterator[Finding]:
         yield Finding(f"cli/{cli.name}", "ok" if cli.usable else "absent", detail)
     git = shutil.which("git")
     yield Finding("git", "ok" if git else "absent", git or "Install git to work in repositories.")
-    yield _checked("sandbox", lambda: ("ok", check_sandbox()), "absent")
+    lacking: Status = "problem" if any(policy.sandbox for policy in policies) else "absent"
+    yield _checked("sandbox", lambda: ("ok", check_sandbox(policies)), lacking)
     yield _checked("notices", partial(_notices, home))
     for extra, module in EXTRAS.items():
         if find_spec(module):
             yield Finding(extra, "ok", "installed")
         else:
             yield Finding(extra, "absent", f"In Playbill's clone: pip install '.[{extra}]'")
+
+
+def _policies() -> tuple[list[Policy], list[Finding]]:
+    policies, findings = [], []
+    for path in policy_files(os.environ):
+        try:
+            policies.append(read_policy(path))
+            findings.append(
+                Finding("policy", "ok", str(path), None if path == SYSTEM else VARIABLE)
+            )
+        except PlaybillError as error:
+            findings.append(Finding("policy", "problem", str(error)))
+    absent = Finding("policy", "absent", f"{SYSTEM} and {VARIABLE} are optional.")
+    return policies, findings or [absent]
+
+
+def _in_force(home: Home, known: list[Finding]) -> list[Finding]:
+    try:
+        found = settings_in_force(Path.cwd(), home, os.environ)
+    except (PlaybillError, OSError) as error:
+        is_news = all(each.detail != str(error) for each in known)
+        return [Finding("settings here", "problem", str(error))] * is_news
+    return [Finding(f"setting/{each.key}", "ok", each.value, each.place) for each in found]
 
 
 def _checked(
@@ -121,7 +162,7 @@ def _notices(home: Home) -> tuple[Status, str]:
     return "ok", f"{count(len(urls), 'URL')} that Apprise can read"
 
 
-def _model(home: Home) -> tuple[Status, str]:
+def _model(home: Home, policies: list[Policy]) -> tuple[Status, str]:
     preferences = read_preferences(home.config / "settings.toml")
     binding, reason = preferences.binding, "it is in the settings"
     if not binding.model or os.environ.get("PLAYBILL_MODEL", "").strip():
@@ -130,7 +171,10 @@ def _model(home: Home) -> tuple[Status, str]:
         except PlaybillError as error:
             return "absent", str(error)
         binding = Binding(found.model, binding.base_url)
-    choose.check_key(choose.check_binding(binding), os.environ, home)
+    checked = choose.check_binding(binding)
+    if refusal := backend_refusal(policies, checked.model):
+        return "problem", refusal
+    choose.check_key(checked, os.environ, home)
     return "ok", f"{binding.model}: {reason}"
 
 

@@ -82,6 +82,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
     why = f"{failure['message']} (event {failure['seq']})" if failure else run["reason"]
     others = run["usage_by_model"]
     fell_back = any(model in others for model in run["settings"]["fallbacks"])
+    policies = dict.fromkeys(each["file"] for each in run["settings"]["policies"])
     rows = {
         "Run": run["id"] + (f", forked from {run['parent']}" if run["parent"] else ""),
         "Title": run["title"],
@@ -93,6 +94,7 @@ def _lines(run: dict[str, Json]) -> Iterator[str]:
         **({"Pull": run["pull_request"]} if run.get("pull_request") else {}),
         "Model": run["model"] or "none",
         **({"Effort": effort} if (effort := run["settings"]["effort"]) else {}),
+        **({"Policy": ", ".join(policies)} if policies else {}),
         **({"Used": ", ".join(others)} if fell_back else {}),
         **({"Wakes": moment(run["wakes_at"])} if run["wakes_at"] else {}),
         "Started": f"{run['created']}; {count(run['events'], 'event')} in {run['seconds']:.1f} s",

@@ -221,7 +221,7 @@ class Attendant:
         options = ProgramInput(
             folder, resume=run.id, home=self.home, answers=answers, environ=environ
         )
-        local = SettingsResolver(ProgramInput(), self.home, environ).fresh(folder)
+        local = SettingsResolver(ProgramInput(), self.home, environ).asked(folder)
         binding = None if run.settings.binding.model else local.binding
         if binding and run.settings.binding.base_url:
             binding = evolve(binding, base_url=run.settings.binding.base_url)

@@ -13,7 +13,7 @@ from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_projections.answering import how_to_answer
+from playbill_projections.answering import how_to_answer, how_to_raise
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line
@@ -155,7 +155,7 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         if request.kind == "budget":
             if request.option == "--batch-cost" and run.queued:
                 again = f"resume --batch {run.queued.batch}"
-            return "waiting", run.reason or asked, f"{again} {request.option} LARGER"
+            return "waiting", run.reason or asked, f"{again} {how_to_raise(request)}"
         answer = how_to_answer(run.id, request, requests)
         return "waiting", asked, answer or f"resume {run.id} --answers FILE"
     if run.status in ("queued", "running"):

@@ -14,7 +14,7 @@ from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, addressed_to
 from playbill_events.requests import Question, RequestOpened
 from playbill_hosts.notices.courier import Message
-from playbill_projections.answering import how_to_answer
+from playbill_projections.answering import how_to_answer, how_to_raise
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, duration, money, one_line, printable, some_names
 
@@ -43,7 +43,7 @@ class Wording:
         pending = [held.request for held in run.pending.values()]
         stopped = run.status != "running"
         if request.kind == "budget":
-            ways = [f"resume {run.id} {request.option or '--max-cost'} LARGER"]
+            ways = [f"resume {run.id} {how_to_raise(request)}"]
         elif answer := how_to_answer(run.id, request, pending):
             yes_or_no = request.kind in ("permission", "gate")
             ways = [answer + "  # or false" * yes_or_no]

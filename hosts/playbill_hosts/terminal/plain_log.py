@@ -8,7 +8,7 @@ from playbill_events.effects import STEP_INTENTS
 from playbill_events.erasure import TextErased
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
-from playbill_projections.answering import how_to_answer
+from playbill_projections.answering import how_to_answer, how_to_raise
 from playbill_projections.checks import check_lines
 from playbill_projections.entries import ToolEntry, call_outcome, describe_call
 from playbill_projections.erasure import describe_erasure
@@ -206,7 +206,7 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
     hints, resume = [], f"resume {outcome.run_id}"
     for request in outcome.snapshot.pending:
         if request.kind == "budget":
-            resume = f"resume {outcome.run_id} {request.option} LARGER"
+            resume = f"resume {outcome.run_id} {how_to_raise(request)}"
         elif any(question.sensitive for question in request.questions):
             resume = resume.removesuffix(" --answers FILE") + " --answers FILE"
         else:

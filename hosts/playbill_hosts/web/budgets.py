@@ -1,21 +1,25 @@
 """Raising the budget that a run has stopped on."""
 
 import math
+import os
 from contextlib import suppress
 
 from attrs import evolve
 
 from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.home import Home
+from playbill_actors.policy.applying import under_policy
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import amend
 from playbill_events.base import HOST, Json
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import Usage
+from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_projections.policy import ceiling
 from playbill_projections.view_snapshot import ViewSnapshot
 
 
@@ -42,17 +46,19 @@ def _used(limit: _Limit, usage: Usage, calls: int, seconds: float) -> float:
 
 
 def budget_data(
-    option: str, snapshot: ViewSnapshot, run: dict[str, Json]
+    request: RequestOpened, snapshot: ViewSnapshot, run: dict[str, Json]
 ) -> dict[str, Json] | None:
-    """What the run has used of the budget that this option raises, and a new limit to offer."""
-    if option == BATCH_COST:
+    """What the run has used of the budget that it has stopped on, and a new limit to offer."""
+    if (option := request.option) == BATCH_COST:
         # The request's own words say what the batch has spent.
         return {"unit": "dollars for the batch", "offered": 2 * (run["batch_cost"] or 1)}
-    if (limit := _LIMITS.get(option)) is None:
+    if (limit := _LIMITS.get(option)) is None or request.policy:
         return None
     used = _used(limit, snapshot.usage, run["calls"], snapshot.seconds)
     twice = 2 * max(used, getattr(snapshot.settings.budget, limit.field) or 0)
     offered = max(math.ceil(twice), 1) if limit.whole else max(math.ceil(twice * 100), 1) / 100
+    if top := ceiling(snapshot.settings.policies, option):
+        offered = min(offered, top.amount)
     return {"unit": limit.unit, "used": round(used, 0 if limit.whole else 4), "offered": offered}
 
 
@@ -78,6 +84,9 @@ async def log_limit(
         used = _used(limit, run.usage, run.calls, run.seconds)
         if number <= used:
             raise UsageError(f"The run has used {used:,g} {limit.unit}. Give a larger number.")
+        top = ceiling(under_policy(run.settings, os.environ).policies, held.request.option)
+        if top and number > top.amount:
+            raise UsageError(f"The policy {top.file} allows at most {top.amount:,g} {limit.unit}.")
         raised: dict[str, Json] = {limit.field: math.ceil(number) if limit.whole else number}
         settings = evolve(run.settings, budget=evolve(run.settings.budget, **raised))
         journal.append(HOST, RunConfigured(settings, by))

@@ -41,7 +41,7 @@ def card_data(
         "asker": one_line(snapshot.askers.get(request.id, ""), 200),
         "patch": patch,
         "detail": "" if patch else verbatim(detail),
-        "budget": budget_data(request.option, snapshot, run),
+        "budget": budget_data(request, snapshot, run),
         "seq": snapshot.seq,
     }
 

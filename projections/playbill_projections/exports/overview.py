@@ -91,6 +91,7 @@ class Overview:
             ("Model", ", ".join(run.usage_by_model) or run.settings.binding.model or ""),
             *self.shares.facts(),
             ("Effort", run.settings.effort),
+            ("Policy", ", ".join(dict.fromkeys(each.file for each in run.settings.policies))),
             ("Work", f"{count(run.calls, 'model call')}, {count(self.tool_calls, 'tool call')}"),
             ("Tokens", f"{used.input_tokens:,} in, {used.output_tokens:,} out"),
             ("Cost", self.cost),

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from importlib.resources import files
 
 from playbill_actors.config.home import Home
+from playbill_actors.policy.locating import portable
 
-_PASSED_ON = ("PATH", "PLAYBILL_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")
+_PASSED_ON = ("PATH", "PLAYBILL_HOME", "PLAYBILL_POLICY", "XDG_DATA_HOME", "XDG_CONFIG_HOME")
 
 
 def unit(home: Home, environ: Mapping[str, str]) -> str:
     template = files(__package__).joinpath("playbill-worker.service").read_text()
-    kept = (f"{name}={environ[name]}" for name in _PASSED_ON if name in environ)
+    kept = (f"{name}={portable(environ)[name]}" for name in _PASSED_ON if name in environ)
     return template.format(
         command=f"{_quoted(sys.executable)} -P -m playbill",
         environment=" ".join(map(_quoted, kept)),
