@@ -82,6 +82,9 @@ class Transcript:
         """The entries that may still change, however long ago they began."""
         return [slot.entry for slot in self._unsettled()]
 
+    def lift_limit(self) -> None:
+        self._slots = deque(self._slots)
+
     def conclude(self, after: int, later: Iterable[Record]) -> list[Entry]:
         """The entries that began after an event, as they ended. It reads no more than it must.
 

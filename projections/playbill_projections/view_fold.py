@@ -10,7 +10,10 @@ from playbill_events.base import Record
 from playbill_events.classes import frozen
 from playbill_events.tools import TasksUpdated
 from playbill_events.tries import AgentReplaced
+from playbill_projections.account import Account
+from playbill_projections.forge import ForgeState
 from playbill_projections.run_state import Pending, RunState
+from playbill_projections.setup import Setup
 from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
 from playbill_projections.transcript import Transcript
@@ -148,10 +151,19 @@ class ViewFold:
             },
         )
 
+    def endless_transcript(self) -> Transcript:
+        """Its transcript, which from now on drops no entry. The fold is of no use afterwards."""
+        self._transcript.lift_limit()
+        return self._transcript
+
     def checkpoint(self) -> Checkpoint:
         """It shares parts with the fold, so turn it into data before the next event."""
+        # No screen shows these parts of the run's state, and the parts that it shows need none.
+        shown = evolve(self._run, pending={}, inputs={}, notes=[], result=None, base=None)
+        shown.account, shown.setup = Account(), Setup()
+        shown.forge = ForgeState(pushing=shown.forge.pushing)
         return Checkpoint(
-            evolve(self._run, pending={}, inputs={}, notes=[], result=None, base=None),
+            shown,
             self._usage,
             evolve(self._steps, steps={}),
             self._agents,

@@ -1,4 +1,7 @@
-"""The dashboard through the real command on a pseudo-terminal, timed from a key to its echo."""
+"""The dashboard through the real command on a pseudo-terminal, timed from a key to its echo.
+
+`python -m tests.benchmarks.bench_dashboard panes` measures one part; `main` lists the parts.
+"""
 
 import json
 import os
@@ -19,6 +22,7 @@ import psutil
 
 from tests.support.cli import Cli, until
 from tests.support.dashboards import Terminal
+from tests.support.long_runs import long_run
 from tests.support.made_runs import busy_run, store_run
 
 EVENTS = 100_000
@@ -64,32 +68,83 @@ def megabytes(terminal):
     return psutil.Process(terminal.child.pid).memory_info().rss / 2**20
 
 
+class Stopwatch:
+    """Time since it was made, with the CPU that the command took, which a busy machine leaves."""
+
+    def __init__(self, terminal, *, from_start=False):
+        self._process = psutil.Process(terminal.child.pid)
+        self._began = time.perf_counter(), 0.0 if from_start else self._cpu()
+
+    def _cpu(self):
+        return sum(self._process.cpu_times()[:2])
+
+    def read(self):
+        return time.perf_counter() - self._began[0], self._cpu() - self._began[1]
+
+
+def took(times):
+    return "{:.2f} s ({:.2f} s of CPU)".format(*times)
+
+
 def opening(cli, run):
     with Terminal(cli, "watch", run, size=SIZE) as terminal:
-        return echo(terminal, "", "Aborted: cancelled")
+        watch = Stopwatch(terminal, from_start=True)
+        echo(terminal, "", "Steps")
+        return watch.read()
 
 
-def long_run(cli):
+def panes(cli):
+    """A real run, which nobody has looked at while it ran."""
+    environ = {"PATH": os.environ["PATH"]}
+    run = long_run(Path(cli.root), EVENTS, window=1_000_000, home=cli.home, environ=environ)
+    with cli.store() as store:
+        head = store.latest().head
+        sizes = "SELECT sum(length(content)) FROM snapshots"
+        share = store.query(sizes)[0][0] / os.path.getsize(store.name)
+    first = took(opening(cli, run))
+    row(
+        f"Open a run of {head:,} events with its side panes, the first time",
+        "under 1 s",
+        first,
+    )
+    with Terminal(cli, "watch", run, size=SIZE) as terminal:
+        echo(terminal, "", "Steps")
+        echo(terminal, "\x14", f"{head:,}")
+        jumps, looks = [], []
+        for tenth in random.Random(0).sample(range(1, 11), 10):
+            drain(terminal, 0.2)
+            watch = Stopwatch(terminal)
+            keys = str(tenth) if tenth < 10 else "\x1b[F"
+            echo(terminal, keys, f"m{round(head * tenth / 10):,}\x1b")
+            jumps.append(watch.read())
+            echo(terminal, "i", "What the model saw")
+            drain(terminal, 0.2)
+            watch = Stopwatch(terminal)
+            echo(terminal, "m", "At event")
+            looks.append(watch.read())
+            terminal.send("q")
+    row("The side panes at ten other points of it: the slowest", "under 1 s", took(max(jumps)))
+    row("What the model saw at those points: the slowest", "under 1 s", took(max(looks)))
+    row("The checkpoints' share of the store", "", f"{share:.1%}")
+
+
+def scrubbing(cli):
     with cli.store() as store:
         store_run(store, busy_run(EVENTS, name="long"), "long")
         store_run(store, busy_run(EVENTS // 100, name="short"), "short")
-    row(
-        "Open a 1,000-event run, from the shell",
-        "",
-        f"{min(opening(cli, 'short') for _ in range(3)):.2f} s",
-    )
+    short = min(opening(cli, "short") for _ in range(3))
+    row("Open a 1,000-event run, from the shell", "", took(short))
     with Terminal(cli, "watch", "long", size=SIZE) as terminal:
         first = echo(terminal, "", "Aborted: cancelled")
-        row("Open a 100,000-event run, the first time", "under 1 s", f"{first:.2f} s")
+        row("Open a 100,000-event run that has no checkpoints", "under 1 s", f"{first:.2f} s")
         row(
-            "… until its side panes are filled in too",
+            "… until they are made again, and its side panes filled in",
             "",
             f"{first + echo(terminal, '', 'Steps'):.1f} s",
         )
         terminal.send("\x11")
         terminal.exit_code()
-    again = min(opening(cli, "long") for _ in range(3))
-    row("Open it again", "under 1 s", f"{again:.2f} s")
+    row("Open it again", "under 1 s", took(min(opening(cli, "long") for _ in range(3))))
     sizes = [scrub(cli, "short", EVENTS // 100), scrub(cli, "long", EVENTS)]
     row(
         "Memory after scrubbing 1,000 and 100,000 events",
@@ -219,7 +274,7 @@ def main():
     kept = {
         name: os.environ[name] for name in ("PATH", "PYTHONPYCACHEPREFIX") if name in os.environ
     }
-    for measure in (long_run, streaming, growing):
+    for measure in (panes, scrubbing, streaming, growing):
         if sys.argv[1:] and measure.__name__ not in sys.argv:
             continue
         with tempfile.TemporaryDirectory() as root:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from playbill_hosts.api.indexing import index_stored
 from tests.support.cli import Cli
 from tests.support.made_runs import busy_run, short_run, store_run
 from tests.support.ports import Served
@@ -86,8 +87,8 @@ def measure(page, served):
     )
     row(
         "… until its steps are filled in too",
-        "",
-        f"{page.evaluate('painted(`.steps [data-depth]`)'):.1f} s",
+        "under 1 s",
+        f"{page.evaluate('painted(`.steps [data-depth]`)'):.2f} s",
     )
     row("… again", "under 1 s", median_paint(page, long))
     row("The tab after scrolling through 5% of it, and through all", "flat", read_through(page))
@@ -99,7 +100,8 @@ def main():
         cli.env = {"PATH": os.environ["PATH"], "HOME": root, "PLAYBILL_HOME": str(cli.home)}
         cli.replays = False
         with cli.store() as store:
-            store_run(store, busy_run(EVENTS, name="long"), "long")
+            # As its writer would have, had it been a real run.
+            index_stored(store, store_run(store, busy_run(EVENTS, name="long"), "long"))
             for number in range(RUNS - 1):
                 store_run(store, short_run(number), f"r{number}")
         try:

@@ -7,9 +7,6 @@ from difflib import unified_diff
 from attrs import evolve
 
 from playbill_actors.agent import decide as agent
-from playbill_actors.agent.model_calls import model_request
-from playbill_actors.models.protocol import ModelRequest
-from playbill_actors.models.repairing import repaired
 from playbill_actors.runner import decide as runner
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.secrecy import tokens_in
@@ -18,7 +15,7 @@ from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.late_secrets import LateSecrets
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
 from playbill_actors.secrets.known import Secrets
-from playbill_events.agent import AgentPrompted, ModelCalled
+from playbill_events.agent import AgentPrompted
 from playbill_events.base import Event, Json, Record
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.classes import frozen
@@ -170,28 +167,3 @@ def _fields(name: str, value: Json) -> Iterator[str]:
         yield from (f"  {name}: | {line}" for line in value.splitlines())
     else:
         yield f"  {name}: {json.dumps(value, ensure_ascii=False)}"
-
-
-@frozen
-class ModelView:
-    """What one model call was shown."""
-
-    seq: int
-    actor: str
-    request: ModelRequest
-
-
-def model_view(records: Iterable[Record], actor: str | None = None) -> ModelView | None:
-    """The last model call among the records, of this agent if it made one."""
-    folds = RunFolds()
-    latest: dict[str | None, tuple[Record, ModelRequest, int]] = {}
-    for record in records:
-        folds.evolve(record)
-        if isinstance(record.event, ModelCalled):
-            request = model_request(folds.agent_states.agents[record.actor])
-            latest[None] = latest[record.actor] = (record, request, len(request.messages))
-    if not latest:
-        return None
-    record, request, count = latest.get(actor) or latest[None]
-    shown = repaired(evolve(request, messages=tuple(request.messages[:count])))
-    return ModelView(record.seq, record.actor, shown)

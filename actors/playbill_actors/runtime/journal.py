@@ -59,6 +59,7 @@ class Journal:
         self._linger: trio.CancelScope | None = None
         self.committed = trio.Event()
         """Set at the next commit, and then replaced."""
+        self._awaited: list[tuple[int, trio.Event]] = []
         self.mailboxes = Mailboxes()
         self._error: PlaybillError | None = None
         self.closed = False
@@ -160,6 +161,18 @@ class Journal:
         """Set `committed`, and put a fresh one in its place."""
         self.committed.set()
         self.committed = trio.Event()
+        for seq, reached in self._awaited:
+            if seq <= self.durable:
+                reached.set()
+
+    async def reach(self, seq: int) -> None:
+        """Return once this event is durable. Unlike `committed`, it wakes nobody until then."""
+        if seq > self.durable:
+            self._awaited.append(awaited := (seq, trio.Event()))
+            try:
+                await awaited[1].wait()
+            finally:
+                self._awaited.remove(awaited)
 
     async def read(self, after: int) -> list[Record]:
         """The next durable records, waiting for some if need be; none once the journal is closed.

@@ -5,10 +5,10 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, get_args
+from typing import Any, Protocol, TypeAlias, TypeVar, get_args
 
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
@@ -29,6 +29,7 @@ from playbill_events.store.rows import (
     Ahead,
     Batch,
     Letter,
+    MarkKind,
     RunInfo,
     from_stored,
     summary_in,
@@ -43,9 +44,6 @@ Query: TypeAlias = Callable[..., Sequence[Sequence[Any]]]
 Verdicts: TypeAlias = list[PlaybillError | None]
 """For each batch of a commit, why it was not stored."""
 
-MarkKind: TypeAlias = Literal["notify", "owed", "sent", "served"]
-"""A mark is a fact about a run, or about anything else with a name, that is no part of a log."""
-
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _MOVED = re.compile(rb'\],"([0-9a-f]{64})"\]')
 
@@ -59,6 +57,10 @@ TABLES = (
     "seals (uid TEXT NOT NULL, seq BIGINT NOT NULL, seal TEXT NOT NULL)",
     "snapshots (uid TEXT NOT NULL, key TEXT NOT NULL, content {bytes} NOT NULL,"
     " PRIMARY KEY (uid, key))",
+)
+PUT_SNAPSHOT = (
+    "INSERT INTO snapshots VALUES (?,?,?)"
+    " ON CONFLICT (uid, key) DO UPDATE SET content = excluded.content"
 )
 
 
@@ -424,35 +426,11 @@ class Store(ABC):
         return unpack(bytes(found[0][0])) if found else None
 
     def set_snapshot(self, uid: str, key: str, content: bytes) -> None:
-        self._execute(
-            "INSERT INTO snapshots VALUES (?,?,?)"
-            " ON CONFLICT (uid, key) DO UPDATE SET content = excluded.content",
-            *(uid, key, pack(content)),
-        )
-
-    def mark(self, kind: MarkKind, name: str) -> str:
-        """Empty if there is none."""
-        found = self.query("SELECT value FROM meta WHERE key = ?", f"{kind} {name}")
-        return str(found[0][0]) if found else ""
+        self._execute(PUT_SNAPSHOT, uid, key, pack(content))
 
     def drop_snapshots(self, uids: Iterable[str]) -> None:
         statement, each = "DELETE FROM snapshots WHERE uid = ?", list(uids)
         self._transact(lambda sql: [sql(statement, uid) for uid in each], write=True)
-
-    def marks(self, kind: MarkKind) -> dict[str, str]:
-        starting = "SELECT key, value FROM meta WHERE substr(key, 1, ?) = ?"
-        rows = self.query(starting, len(kind) + 1, f"{kind} ")
-        return {key.removeprefix(f"{kind} "): value for key, value in rows}
-
-    def set_marks(self, kind: MarkKind, values: Mapping[str, str]) -> None:
-        put = "INSERT INTO meta VALUES (?,?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
-        rows = sorted((f"{kind} {name}", value) for name, value in values.items())
-        self._transact(lambda sql: [sql(put, *row) for row in rows], write=True)
-
-    def drop_mark(self, kind: MarkKind, name: str, value: str) -> None:
-        """Remove it, unless it has changed since it was read."""
-        if value:
-            self._execute("DELETE FROM meta WHERE key = ? AND value = ?", f"{kind} {name}", value)
 
     def delete(self, uid: str) -> bool:
         """Remove a run whose lease the caller holds, unless a fork still stands on it."""

@@ -2,7 +2,7 @@
 
 import json
 from json.encoder import encode_basestring_ascii as quoted
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from attrs import Factory
 from eventsourcing.persistence import StoredEvent
@@ -13,6 +13,7 @@ from playbill_events.classes import frozen
 
 Ahead: TypeAlias = dict[str, bytes]
 """Packed blobs by id."""
+MarkKind: TypeAlias = Literal["notify", "owed", "sent", "served"]
 
 _parse = json.JSONDecoder().raw_decode
 """Twice as fast as `json.loads` on text as short as an envelope."""

@@ -25,6 +25,7 @@ from playbill_events.run import RunFinished, RunOutcome
 from playbill_hosts.api.abort import AbortSignal, on_abort
 from playbill_hosts.api.answerers import CallerAnswers, Interaction, Workflow
 from playbill_hosts.api.callers import Caller
+from playbill_hosts.api.indexing import index_as_written
 from playbill_hosts.api.results import ProgramOutcome, program_outcome
 from playbill_hosts.notices.following import Notifier, vet_urls
 
@@ -104,7 +105,7 @@ class RunDriver:
         def stop(reason: str) -> None:
             host.stop(RunFinished(RunOutcome.ABORTED, reason=reason))
 
-        failure = None
+        failure, indexing = None, trio.CancelScope()
         with ExitStack() as listening:
             for signal in filter(None, (self.signal, cancelled)):
                 listening.enter_context(on_abort(signal, lambda r: token.run_sync_soon(stop, r)))
@@ -114,6 +115,7 @@ class RunDriver:
                 if self.observer:
                     nursery.start_soon(_observe, held_run, self.observer, caller)
                 nursery.start_soon(notifier.follow)
+                nursery.start_soon(index_as_written, held_run.journal, indexing)
                 try:
                     await host.run()
                 except Exception as error:
@@ -122,6 +124,7 @@ class RunDriver:
                 finally:
                     held_run.journal.close()
                     notifier.following.cancel()
+                    indexing.cancel()
         if failure:
             raise failure
 

@@ -9,6 +9,7 @@ from playbill_events.bundle.reading import open_bundle
 from playbill_events.errors import StoreError
 from playbill_events.signing import PublicKey
 from playbill_events.store.opening import open_store
+from playbill_hosts.api.indexing import index_stored
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.evidence import key_option, our_key, size_option
 from playbill_hosts.export.verdict import examine
@@ -35,6 +36,7 @@ def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
         check_readable(bundle)
         with open_store(home().store) as store:
             imported = import_bundle(store, bundle)
+            index_stored(store, imported.info)
     info, added = imported.info, imported.added
     if not added:
         click.echo(f"Run {info.id} is already here, with every event of the bundle.")

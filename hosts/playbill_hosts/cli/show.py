@@ -60,20 +60,19 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
 
 
 def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:
-    from playbill_actors.runs.replay import model_view
+    from playbill_actors.runs.model_view import model_view
 
-    view = model_view(store.records(info, upto=at), actor)
+    view = model_view(store, info, at, actor)
     if view is None:
         return None
     roles: dict[type, str] = {AssistantMessage: "assistant", ToolResult: "tool"}
-    request = view.request
     return {
         "seq": view.seq,
         "actor": view.actor,
-        "model": request.model,
-        "system": request.system,
-        "tools": [to_data(tool) for tool in request.tools],
-        "messages": [{"role": roles.get(type(m), "user"), **to_data(m)} for m in request.messages],
+        "model": view.model,
+        "system": view.system,
+        "tools": [to_data(tool) for tool in view.tools],
+        "messages": [{"role": roles.get(type(m), "user"), **to_data(m)} for m in view.messages],
     }
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from functools import partial
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -25,7 +24,7 @@ from playbill_hosts.dashboard.palette import Palette
 from playbill_projections.text import count, head_and_tail, one_line
 
 if TYPE_CHECKING:
-    from playbill_actors.runs.replay import ModelView
+    from playbill_actors.runs.model_view import ModelView
 
 MOST = 2_000_000
 """Characters of one event, or of one conversation, that are laid out."""
@@ -80,12 +79,9 @@ class InspectorScreen(Dialog[None]):
             pager.show(partial(_words, str(error)))
 
     def _model_view(self, record: Record) -> "ModelView | None":
-        from playbill_actors.runs.replay import model_view
+        from playbill_actors.runs.model_view import model_view
 
-        # Once the person has moved on, reading further would only hold up the next look.
-        records = self._store.records(self._info, upto=record.seq)
-        wanted = takewhile(lambda _: self.seq == record.seq and self.is_running, records)
-        return model_view(wanted, record.actor)
+        return model_view(self._store, self._info, record.seq, record.actor)
 
 
 _UNSEEN = "No model had been called by this event."
@@ -106,11 +102,10 @@ def _event(record: Record, width: int, palette: Palette) -> list[Line]:
 
 
 def _seen(seen: "ModelView", width: int, palette: Palette) -> list[Line]:
-    request = seen.request
-    about = f"At event {seen.seq:,}, {seen.actor} sent {request.model} "
-    lines = prose(about + count(len(request.messages), "message") + ".", width, palette.muted)
-    parts = [("system", request.system), ("tools", ", ".join(tool.name for tool in request.tools))]
-    said = [_spell(message) for message in request.messages]
+    about = f"At event {seen.seq:,}, {seen.actor} sent {seen.model} "
+    lines = prose(about + count(len(seen.messages), "message") + ".", width, palette.muted)
+    parts = [("system", seen.system), ("tools", ", ".join(tool.name for tool in seen.tools))]
+    said = [_spell(message) for message in seen.messages]
     room, first = MOST, len(said)
     while first and room > 0:
         first -= 1

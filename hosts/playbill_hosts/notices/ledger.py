@@ -13,6 +13,7 @@ from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.classes import define
 from playbill_events.store.base import Store
+from playbill_events.store.marks import Marks
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices.urls import fingerprint, urls_of
 from playbill_projections.text import some_names
@@ -29,32 +30,32 @@ NO_URL = (
 def expect(store: Store, uids: Collection[str], urls: Iterable[str]) -> None:
     """Note that these runs have URLs."""
     if prints := " ".join(map(fingerprint, urls)):
-        store.set_marks("notify", dict.fromkeys(uids, prints))
+        Marks(store, "notify").set(dict.fromkeys(uids, prints))
         # A new value, so that whoever is just settling the old one leaves this in place.
-        store.set_marks("owed", dict.fromkeys(uids, new_id()))
+        Marks(store, "owed").set(dict.fromkeys(uids, new_id()))
 
 
 def forget(store: Store, uid: str) -> bool:
     """Note that a run has no URL. Returns whether it had one before."""
-    if prints := store.mark("notify", uid):
-        store.drop_mark("notify", uid, prints)
+    if prints := Marks(store, "notify").get(uid):
+        Marks(store, "notify").drop(uid, prints)
     return bool(prints)
 
 
 def note_success(store: Store, models: Iterable[str], time: float) -> None:
     """Note that these models have served a run to its end, so that their next outage is news."""
     if served := dict.fromkeys(models, str(time)):
-        store.set_marks("served", served)
+        Marks(store, "served").set(served)
 
 
 def meant_for(store: Store, uid: str) -> set[str]:
     """The fingerprints of the URLs that a run was last given."""
-    return set(store.mark("notify", uid).split())
+    return set(Marks(store, "notify").get(uid).split())
 
 
 def lost_urls(store: Store, runs: Sequence[RunInfo], options: ProgramInput) -> str:
     """A warning, if a restart with these options leaves some of the runs without their URLs."""
-    had = store.marks("notify")
+    had = Marks(store, "notify").all()
     names = [info.id for info in runs if info.uid in had]
     return f"Warning: {some_names(names, 3)}: {NO_URL}" if names and not urls_of(options) else ""
 
@@ -72,7 +73,7 @@ class Sent:
 
     def __init__(self, store: Store, subject: str) -> None:
         self._store, self._subject = store, subject
-        self._stored = json.loads(store.mark("sent", subject) or "{}")
+        self._stored = json.loads(Marks(store, "sent").get(subject) or "{}")
         self._told = {key: _Told(**told) for key, told in self._stored.items()}
 
     def lacking(
@@ -81,7 +82,7 @@ class Sent:
         """The URLs that are yet to get a notice. The other arguments are fields of `Notice`."""
         told = self._told.setdefault(key, _Told())
         if span:
-            served = float((model and self._store.mark("served", model)) or 0)
+            served = float((model and Marks(self._store, "served").get(model)) or 0)
             if span[0] > told.until + QUIET or told.until < served < span[0]:
                 told.to = []
             told.until = max(told.until, span[1])
@@ -93,5 +94,5 @@ class Sent:
     def save(self) -> None:
         now = {key: asdict(told) for key, told in self._told.items() if told.to}
         if now != self._stored:
-            self._store.set_marks("sent", {self._subject: json.dumps(now)})
+            Marks(self._store, "sent").set({self._subject: json.dumps(now)})
             self._stored = json.loads(json.dumps(now))

@@ -17,6 +17,7 @@ from playbill_actors.runs.options import ProgramInput
 from playbill_events.classes import define
 from playbill_events.errors import Damaged, PlaybillError
 from playbill_events.store.base import Store
+from playbill_events.store.marks import Marks
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices import due, ledger
 from playbill_hosts.notices.address import known_address
@@ -74,14 +75,14 @@ def left_unsent(store: Store, urls: Collection[str], *, queued: bool) -> list[Ru
 
     A `queued` run takes the URLs of whoever goes on with it. Any other keeps to its own.
     """
-    owed, prints = store.marks("owed"), set(map(fingerprint, urls))
+    owed, prints = Marks(store, "owed").all(), set(map(fingerprint, urls))
     found = {info.uid: info for info in store.runs_among(list(owed))}
     for uid, token in owed.items():
         info = found.get(uid)
         updated = seconds(info.summary.get("updated") or info.created) if info else 0.0
         stale = time.time() - updated > STALE
         if stale and not store.is_held(uid):
-            store.drop_mark("owed", uid, token)
+            Marks(store, "owed").drop(uid, token)
             found.pop(uid, None)
 
     def is_ours(info: RunInfo) -> bool:
@@ -115,13 +116,13 @@ class _Round:
 
     def run(self, uids: Sequence[str]) -> None:
         # In this order: a writer takes its lease, then marks its run, then adds to the log.
-        tokens = {uid: self.store.mark("owed", uid) for uid in uids}
+        tokens = {uid: Marks(self.store, "owed").get(uid) for uid in uids}
         at_rest = {uid for uid in uids if tokens[uid] and not self.store.is_held(uid)}
         infos = self.store.runs_among([uid for uid in uids if tokens[uid]])
         settled = [info.uid for info in infos if self._look_at(info) and info.uid in at_rest]
         self._send()
         for uid in set(settled) - self.report.unfinished:
-            self.store.drop_mark("owed", uid, tokens[uid])
+            Marks(self.store, "owed").drop(uid, tokens[uid])
 
     def _look_at(self, info: RunInfo) -> bool:
         """Gather a run's notices. Returns whether that is all, until it has a writer again."""

@@ -13,7 +13,8 @@ from playbill_events.codec import to_data
 from playbill_events.errors import Damaged, StoreError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.api.timeline import STRIDE, Timeline
+from playbill_hosts.api.checkpoints import STRIDE
+from playbill_hosts.api.timeline import Timeline
 from playbill_hosts.web.cards import card_data
 from playbill_hosts.web.drawn import as_shown, entry_data, key_text
 from playbill_projections.checks import check_lines, doubted_first

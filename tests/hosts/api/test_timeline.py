@@ -1,14 +1,26 @@
+import os
 import random
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from playbill import ProgramInput
+from playbill_actors.config.home import Home
 from playbill_events.store.opening import open_store
-from playbill_hosts.api.timeline import STRIDE, VERSION, Timeline
+from playbill_hosts.api import checkpoints
+from playbill_hosts.api.checkpoints import STRIDE, VERSION, Checkpoints, Indexer
+from playbill_hosts.api.indexing import SHORT, index_stored
+from playbill_hosts.api.running import run_program_sync
+from playbill_hosts.api.timeline import Timeline
+from playbill_hosts.erasing.eraser import erase
+from playbill_hosts.erasing.sought import Sought
 from playbill_projections.transcript import Transcript
 from playbill_projections.view_fold import WINDOW, ViewFold
+from tests.support.long_runs import long_run
 from tests.support.made_runs import busy_run, store_run
+from tests.support.postgres import server
+from tests.support.stored_logs import STORES, open_copy
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +66,80 @@ def test_a_moment_from_a_checkpoint_equals_the_fold_from_the_start(store, seed):
         assert reopened.at(seq) == expected[seq]
 
 
+@pytest.mark.parametrize("path", STORES, ids=lambda path: path.stem)
+def test_a_fold_can_be_taken_up_at_any_event_of_any_kind_of_run(path, tmp_path):
+    with open_copy(path, tmp_path) as store:
+        for info in store.runs():
+            saved, whole, taken_up = Checkpoints(store, info), ViewFold(), ViewFold()
+            for record in store.records(info):
+                whole.evolve(record)
+                taken_up.evolve(record)
+                assert taken_up.snapshot() == whole.snapshot()
+                if record.seq % 3 == 0:
+                    saved.add(taken_up)
+                    taken_up = saved.restore(record.seq)
+                    assert taken_up.seq == record.seq
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_long_run_and_its_fork_are_indexed_before_anyone_looks(kind, tmp_path):
+    location = server().new_database() if kind == "postgres" else str(tmp_path / "store.db")
+    place = {"home": Home(tmp_path, tmp_path, location), "environ": {"PATH": os.environ["PATH"]}}
+    name = long_run(tmp_path, 3600, **place)
+    fork = ProgramInput(tmp_path / "fork", resume=name, fork_at=2900, max_calls=1, **place)
+    run_program_sync(None, fork)
+    with open_store(location) as store:
+        for info in store.runs():
+            timeline = Timeline(store, info)
+            assert SHORT <= timeline.indexed <= info.head
+            seqs = [info.head, *random.Random(0).sample(range(1, info.head), 10)]
+            whole = folded(store, info, set(seqs))
+            assert [timeline.at(seq) for seq in seqs] == [whole[seq] for seq in seqs]
+            late = Checkpoints(store, info)
+            late.add(late.restore(info.head))
+            assert store.delete(info.uid)
+            late.save()
+        assert not store.query("SELECT key FROM snapshots")
+
+
+def test_a_short_run_stores_no_checkpoint(tmp_path):
+    long_run(tmp_path, 600, home=tmp_path)
+    with open_store(str(tmp_path / "store.db")) as store:
+        assert store.latest().head > STRIDE and not store.query("SELECT key FROM snapshots")
+
+
+def test_a_run_goes_on_when_indexing_fails(tmp_path, monkeypatch):
+    failed = []
+    monkeypatch.setattr("playbill_hosts.api.indexing.SHORT", 20)
+    monkeypatch.setattr(Indexer, "take", lambda *_: failed.append(1) or 1 / 0)
+    long_run(tmp_path, 200, home=tmp_path)
+    assert failed == [1]
+
+
+def test_large_checkpoints_are_further_apart_and_a_reader_fills_the_gaps(store, monkeypatch):
+    monkeypatch.setattr(checkpoints, "BYTES_AN_EVENT", 10)
+    info = store_run(store, busy_run(LENGTH))
+    index_stored(store, info)
+    made = len(store.query("SELECT key FROM snapshots"))
+    assert 1 < made < LENGTH // STRIDE // 2
+    timeline, seqs = Timeline(store, info), range(STRIDE + 1, 3000, STRIDE)
+    assert [timeline.at(seq) for seq in seqs] == [*folded(store, info, set(seqs)).values()]
+    timeline.save()
+    assert len(store.query("SELECT key FROM snapshots")) > made
+
+
+def test_a_screen_that_was_open_during_an_erasure_stores_nothing_of_the_text(tmp_path):
+    long_run(tmp_path, 600, home=tmp_path)
+    with open_store(str(tmp_path / "store.db")) as store:
+        timeline = Timeline(store, info := store.latest())
+        secret = timeline.at(STRIDE).changes[0].path
+        assert erase(store, Home(tmp_path, tmp_path, store.name), Sought(secret), None).runs
+        timeline.save()
+        assert not store.query("SELECT key FROM snapshots")
+        indexed(store, store.latest())
+        assert secret.encode() not in store.snapshot(info.uid, f"scene/{VERSION}/{STRIDE}")
+
+
 def test_a_long_run_that_was_never_indexed_opens_as_a_sketch_with_its_true_ending(store):
     info = store_run(store, busy_run(LENGTH))
     timeline, whole = Timeline(store, info), folded(store, info, {LENGTH})[LENGTH]
@@ -67,9 +153,9 @@ def test_a_long_run_that_was_never_indexed_opens_as_a_sketch_with_its_true_endin
     "damage",
     [
         "DELETE FROM snapshots",
-        "DELETE FROM snapshots WHERE key LIKE '%/0'",
+        "DELETE FROM snapshots WHERE key LIKE '%/_00'",
         "UPDATE snapshots SET content = x'0102'",
-        "UPDATE snapshots SET content = (SELECT content FROM snapshots WHERE key LIKE '%/1')",
+        "UPDATE snapshots SET content = (SELECT content FROM snapshots WHERE key LIKE '%/4400')",
     ],
 )
 def test_lost_or_damaged_checkpoints_are_rebuilt(store, damage):
@@ -85,8 +171,8 @@ def test_lost_or_damaged_checkpoints_are_rebuilt(store, damage):
 def test_checkpoints_copy_no_message(store):
     info = store_run(store, busy_run(LENGTH))
     indexed(store, info)
-    saved = store.snapshot(info.uid, f"scene/{VERSION}/0")
-    assert saved.count(b"\n") == 9
+    keys = [f"scene/{VERSION}/{seq}" for seq in range(STRIDE, LENGTH, STRIDE)]
+    saved = b"".join(store.snapshot(info.uid, key) for key in keys)
     for text in (b"Look **", b"a line of output", b"Mind the lock file", b"def total", b"May it"):
         assert text not in saved
 

@@ -1,0 +1,131 @@
+"""What one model call was shown, from the few events that bear on it.
+
+The request is not stored, so the agent's own fold makes it again. A compaction replaces all but the
+last messages. So of the events before those, only the ones whose effect lasts are folded.
+"""
+
+from collections.abc import Iterator
+from heapq import merge
+
+from attrs import evolve
+
+from playbill_actors.agent.model_calls import model_request
+from playbill_actors.agent.states import AgentStates
+from playbill_actors.models.repairing import repaired
+from playbill_events import agent, run, triggers
+from playbill_events.base import EVENT_TYPES, HOST, Event, Record
+from playbill_events.classes import frozen
+from playbill_events.files import FilesChanged
+from playbill_events.messages import Message, ToolSpec
+from playbill_events.program import CommandPrinted
+from playbill_events.repairs import RequestRepaired
+from playbill_events.store.base import Store
+from playbill_events.store.picking import Picker
+from playbill_events.store.rows import RunInfo
+from playbill_events.tools import PermissionDecided, ToolInspected, ToolPrinted
+from playbill_projections.run_state import RunState
+
+_SHARED = (run.RunStarted, run.RunResumed, run.RunForked, run.RunConfigured, run.InputReceived)
+_UNSEEN = (
+    *(agent.ModelStreamed, ToolPrinted, CommandPrinted),
+    *(ToolInspected, PermissionDecided, FilesChanged, triggers.JobPrinted, triggers.TimerFired),
+)
+"""No request depends on these."""
+_OWN = set(EVENT_TYPES.values()) - {*_SHARED, *_UNSEEN}
+_LANDMARKS = (
+    *(agent.AgentPrompted, agent.AgentBriefed, agent.ModelSwitched),
+    *(agent.ContextCompacted, RequestRepaired),
+)
+
+
+@frozen
+class ModelView:
+    """What the model call at event `seq` was shown."""
+
+    seq: int
+    actor: str
+    model: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+    messages: tuple[Message, ...]
+
+
+@frozen
+class _Learned(Event):
+    """Stands for an exchange that is passed over, in which a model proved to need repairs."""
+
+    model: str
+    kept: RequestRepaired
+
+
+def model_view(store: Store, info: RunInfo, upto: int, actor: str) -> ModelView | None:
+    """The last model call up to an event, of this agent if it made one. Blocks."""
+    log = Picker(store, info)
+    own_call = None if actor == HOST else _last_call(log, upto, actor)
+    if (call := own_call or _last_call(log, upto, None)) is None:
+        return None
+    run_state = RunState()
+    states = AgentStates(run_state)
+    shared, own = log.of(_SHARED, 0, call.seq), _history(log, call.actor, call.seq)
+    for record in merge(shared, own, key=lambda each: each.seq):
+        if isinstance(event := record.event, _Learned):
+            states.agents[record.actor].repairs.keep(event.model, event.kept.repairs)
+        else:
+            states.evolve(record)
+        if isinstance(event, _SHARED):
+            run_state.evolve(record)
+    sent = repaired(model_request(states.agents[call.actor]))
+    return ModelView(call.seq, call.actor, sent.model, sent.system, sent.tools, (*sent.messages,))
+
+
+def _last_call(log: Picker, upto: int, actor: str | None) -> Record | None:
+    return next(log.of([agent.ModelCalled], 0, upto, actor, backwards=True), None)
+
+
+def _history(log: Picker, actor: str, upto: int) -> Iterator[Record]:
+    """In order, events whose fold gives the conversation that the agent had at `upto`."""
+    landmarks = list(log.of(_LANDMARKS, 0, upto, actor))
+    first = landmarks[0]
+    compactions = [each.seq for each in landmarks if isinstance(each.event, agent.ContextCompacted)]
+    start = _start(log, actor, first.seq, compactions[-1]) if compactions else None
+    if start:
+        yield from _lasting(log, [each for each in landmarks if each.seq < start])
+    elif isinstance(first.event, agent.AgentPrompted) and first.event.like:
+        yield from _history(log, first.event.like, first.seq)
+    yield from log.of(_OWN, (start or first.seq) - 1, upto, actor)
+
+
+def _start(log: Picker, actor: str, after: int, compaction: int) -> int | None:
+    """A call from which on came all the messages that the compaction kept, if there is one.
+
+    It is one that follows a plain reply, so that no retry or repair is under way.
+    """
+    kinds = (agent.ModelCalled, agent.ModelReplied, agent.ContextCompacted)
+    lacking, following, replied = 0, None, 0
+    for record in log.of(kinds, after, compaction, actor, backwards=True):
+        match record.event:
+            case agent.ContextCompacted(kept=kept):
+                lacking, following = kept, None
+            case agent.ModelReplied(message, stop=stop) if stop != "partial":
+                replied = 1 + len(message.calls)
+            case agent.ModelCalled(purpose=purpose):
+                if replied and purpose == "turn":
+                    if following and lacking <= 0:
+                        return following
+                    lacking -= replied
+                following, replied = record.seq, 0
+    return None
+
+
+def _lasting(log: Picker, landmarks: list[Record]) -> Iterator[Record]:
+    """They leave the agent in a turn, with its model, its brief and the repairs that it needs."""
+    for record in landmarks:
+        match event := record.event:
+            case agent.AgentPrompted():
+                yield evolve(record, event=evolve(event, text="(compacted)", like=""))
+            case agent.AgentBriefed() | agent.ModelSwitched():
+                yield record
+            case RequestRepaired(kept=True):
+                call = _last_call(log, record.seq, record.actor)
+                if call and isinstance(call.event, agent.ModelCalled):
+                    yield evolve(record, event=_Learned(call.event.model, event))

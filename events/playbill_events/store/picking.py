@@ -1,0 +1,99 @@
+"""Reads chosen events of a long log, and leaves it to the database to pass over the others.
+
+Each is checked against the hash of the event before it. A missing one goes unnoticed.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from json.encoder import encode_basestring_ascii as quoted
+
+from eventsourcing.persistence import StoredEvent
+
+from playbill_events.amending import chained_digest
+from playbill_events.base import Event, Record
+from playbill_events.chain import GENESIS, check_link
+from playbill_events.codec import decode
+from playbill_events.errors import UNREADABLE, Damaged
+from playbill_events.store.base import PAGE, Store
+from playbill_events.store.rows import RunInfo, from_stored
+
+_SELECT = (
+    "SELECT originator_id, originator_version, topic, state,"
+    " (SELECT substr(state, 1, 32) FROM events earlier WHERE originator_id = events.originator_id"
+    " AND originator_version = events.originator_version - 1)"
+    " FROM events WHERE originator_id = ? AND originator_version > ? AND originator_version <= ?"
+)
+
+
+def lineage(store: Store, info: RunInfo, upto: int) -> list[tuple[RunInfo, int]]:
+    """The run and those that it was forked from, oldest first, each with its last event here."""
+    if not info.parent_uid:
+        return [(info, upto)]
+    if (parent := store.run(info.parent_uid)) is None:
+        raise Damaged(1, "the run that it was forked from is not in the store", info.id)
+    return [*lineage(store, parent, min(upto, info.parent_seq)), (info, upto)]
+
+
+class Picker:
+    """Picks from one run's history, a fork's inherited events included. Raises Damaged."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self._store, self._info = store, info
+
+    def at(self, seqs: Sequence[int]) -> Iterator[Record]:
+        """The events with these ascending numbers."""
+        for start in range(0, len(seqs), PAGE):
+            page = seqs[start : start + PAGE]
+            clause = f"originator_version IN ({','.join('?' * len(page))})"
+            yield from self._where(clause, page, page[0] - 1, page[-1], backwards=False)
+
+    def of(
+        self,
+        types: Collection[type[Event]],
+        after: int,
+        upto: int,
+        actor: str | None = None,
+        *,
+        backwards: bool = False,
+    ) -> Iterator[Record]:
+        """The events of these types in a stretch of the log: one actor's, or else everyone's."""
+        clause = f"topic IN ({','.join('?' * len(types))})"
+        values: list[object] = [each.TYPE for each in types]
+        if actor is not None:
+            # This may also match a payload, so the actor is looked at again below.
+            finding = "instr(state, ?)" if self._store.is_local else "position(? in state)"
+            clause += f" AND {finding} > 0"
+            values.append(f'",{quoted(actor)}'.encode())
+        for record in self._where(clause, values, after, upto, backwards=backwards):
+            if actor in (None, record.actor):
+                yield record
+
+    def _where(
+        self, clause: str, values: Sequence[object], after: int, upto: int, *, backwards: bool
+    ) -> Iterator[Record]:
+        # Whoever reads backwards mostly wants one event, and a page is not sent until it is full.
+        order, size = ("DESC", 1) if backwards else ("ASC", PAGE)
+        for run, last in lineage(self._store, self._info, upto)[:: -1 if backwards else 1]:
+            low, high = max(after, run.parent_seq), last
+            while low < high:
+                statement = f"{_SELECT} AND {clause} ORDER BY 2 {order} LIMIT {size}"
+                rows = self._store.query(statement, run.uid, low, high, *values)
+                for *stored, previous in rows:
+                    yield self._checked(StoredEvent(*stored), previous)
+                if len(rows) < size:
+                    break
+                low, high = (low, rows[-1][1] - 1) if backwards else (rows[-1][1], high)
+                size = min(size * 8, PAGE)
+
+    def _checked(self, stored: StoredEvent, previous: bytes | None) -> Record:
+        seq, info = stored.originator_version, self._info
+        if previous is None and seq > 1:
+            [record] = self._store.records(info, seq - 1, seq)  # A fork's first event.
+            return record
+        try:
+            entry = from_stored(stored)
+            check_link(previous.hex() if previous else GENESIS, seq, entry, chained_digest(entry))
+            return decode(info.id, entry, self._store.blob)
+        except Damaged as damage:
+            raise Damaged(seq, damage.problem, info.id) from None
+        except UNREADABLE:
+            raise Damaged(seq, "it cannot be read", info.id) from None
