@@ -22,7 +22,7 @@ def family(library):
     class Parent:
         name: str
         tags: list[str] = attrs.Factory(list)
-        key: str = attrs.field(default="secret", repr=False)
+        key: str = attrs.field(default="secret", repr=False, eq=False)
 
     @library.define(kw_only=True)
     class Child(Parent):
@@ -64,6 +64,9 @@ def matched(cls):
 USES = {
     "make": lambda parent, *_: repr(parent("a")),
     "compare": lambda parent, *_: (parent("a") == parent("a"), parent("a") == parent("b")),
+    "compare across": lambda parent, child, *_: (parent("a") == child("a"), parent("a") != "a"),
+    "leave a field out": lambda parent, *_: parent("a", key="b") == parent("a"),
+    "inherit a hash": lambda _, child, *__: len({child("a", ()), child("a", ())}),
     "hash": lambda parent, *_: len({parent("a", ()), parent("a", ())}),
     "match": lambda parent, *_: matched(parent),
     "copy": lambda parent, *_: repr(copy.deepcopy(attrs.evolve(parent("a"), tags=["t"]))),
@@ -106,5 +109,6 @@ def test_every_class_can_be_finished_and_no_property_hides_a_field():
                 found |= {cls for _, cls in members if attrs.has(cls)}
     assert len(found) > 400
     for cls in found:
-        for name in attrs.fields_dict(cls):
+        for name, field in attrs.fields_dict(cls).items():
             assert not isinstance(getattr(cls, name, None), property), (cls, name)
+            assert field.eq_key is None, "the shared `__eq__` takes no key"

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from playbill_actors.config import error_words
 from playbill_actors.models.protocol import ModelError
-from playbill_actors.models.stated_waits import stated_wait
 from playbill_events.agent import FaultKind
 from playbill_events.base import Json
 
@@ -19,6 +18,9 @@ _REFUSED = re.compile("invalid_(request|argument|prompt)|not_found|permission_|p
 
 def failure(status: int, error: Json, headers: Mapping[str, str] | None = None) -> ModelError:
     """Classify an error response, or with status 200 an error object in a stream."""
+    # Its patterns and its time zones take long to load, and most runs meet no error.
+    from playbill_actors.models.stated_waits import stated_wait
+
     whole = error
     if isinstance(error, list) and error:
         error = error[0]

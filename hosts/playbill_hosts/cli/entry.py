@@ -82,6 +82,7 @@ class _Commands(click.Group):
             return None
         module = "import_" if cmd_name == "import" else cmd_name
         command: click.Command = import_module(f"playbill_hosts.cli.{module}").command
+        gc.freeze()  # What was imported is here to stay, so no collection need look at it.
         if ctx.resilient_parsing:
             from playbill_hosts.cli.completion import add_completion
 
