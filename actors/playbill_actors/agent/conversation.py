@@ -1,8 +1,10 @@
 """The messages that a model sees, with a running digest and an estimate of their size."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import takewhile
+from operator import is_
 
 from attrs import Factory
 
@@ -21,8 +23,8 @@ class Conversation:
     """The messages that an agent's next model call is shown."""
 
     messages: list[Message] = Factory(list)
-    digest: str = ""
-    """Chained, so each message is hashed once."""
+    digests: list[str] = Factory(lambda: [""])
+    """Of no message, of the first, and so on. They are chained, so each message is hashed once."""
     tokens: int = 0
     """The last size that the model reported, and an estimate of what came after."""
 
@@ -33,9 +35,25 @@ class Conversation:
             conversation.add(message)
         return conversation
 
+    @property
+    def digest(self) -> str:
+        return self.digests[-1]
+
+    def copy(self) -> "Conversation":
+        return Conversation([*self.messages], [*self.digests], self.tokens)
+
+    def changed_to(self, messages: Sequence[Message]) -> "Conversation":
+        """As `of`, but the messages before the first change are not hashed again."""
+        same = sum(takewhile(bool, map(is_, self.messages, messages)))
+        kept = self.messages[:same]
+        conversation = Conversation(kept, self.digests[: same + 1], sum(map(estimate, kept)))
+        for message in messages[same:]:
+            conversation.add(message)
+        return conversation
+
     def add(self, message: Message) -> None:
         self.messages.append(message)
-        self.digest = chained(self.digest, _canonical(message))
+        self.digests.append(chained(self.digest, _canonical(message)))
         self.tokens += estimate(message)
 
 

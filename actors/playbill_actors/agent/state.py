@@ -268,7 +268,7 @@ class AgentState:
 
     def take_after(self, other: "AgentState") -> None:
         """Start with the conversation of an agent that has no call open."""
-        self.conversation = evolve(other.conversation, messages=[*other.conversation.messages])
+        self.conversation = other.conversation.copy()
         self.known, self.guidance = deepcopy(other.known), deepcopy(other.guidance)
         self.trimming, self.files = deepcopy(other.trimming), dict(other.files)
         self.compacted, self.compacted_to = other.compacted, other.compacted_to
@@ -487,7 +487,8 @@ class AgentState:
 
     def _on_trimmed(self, event: ContextTrimmed) -> None:
         reported = self.conversation.tokens
-        self.conversation = Conversation.of(self.trimming.trim(self.conversation.messages, event))
+        trimmed = self.trimming.trim(self.conversation.messages, event)
+        self.conversation = self.conversation.changed_to(trimmed)
         self.conversation.tokens = max(self.conversation.tokens, reported - event.tokens)
 
     def _on_signalled(self, event: AgentSignalled) -> None:

@@ -3,8 +3,11 @@
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
+from copy import copy
 from hashlib import sha256
+from itertools import takewhile
+from operator import is_
 from typing import ClassVar
 
 from playbill_actors.models.draft import tool_call
@@ -21,7 +24,8 @@ from playbill_events.messages import (
     UserMessage,
 )
 
-SEAL_AT = 64 * 1024
+SEAL_AT = 256 * 1024
+"""Up to this size, copying a body costs less than sending it in two parts."""
 NO_TEXT = "(empty)"
 
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -70,6 +74,9 @@ class Dialect(ABC):
         self._open: dict[str, ToolCall] = {}
         self._opaque_sent = False
         self._stale: list[Message] = []
+        self._bookmark: tuple[int, dict[str, object]] | None = None
+        """Where the history last changed, and all these attributes as they were at that message.
+        The next batch of stubs changes nothing before it."""
 
     @property
     def native_tools(self) -> tuple[str, ...]:
@@ -96,12 +103,14 @@ class Dialect(ABC):
     def body(self, request: ModelRequest) -> tuple[bytes, ...]:
         """The request, in parts. A long history is not copied for each call."""
         messages = request.messages
-        if not (count := self._reusable(request)):
-            self._brief = _brief(request)
-            self._open, self._opaque_sent = {}, False
-            self._sealed, self._recent = b"", bytearray(self.begin(request))
-        stale = set(map(id, self._stale)) if count == 0 else ()
-        for message in messages[count:]:
+        sent = self._sent if self._sent and self._brief == _brief(request) else []
+        count = same = _alike(sent, messages)
+        stale: Container[int] = ()
+        if not 0 < same == len(sent):
+            count, stale = self._go_back(same, request), set(map(id, self._stale))
+        for number, message in enumerate(messages[count:], count):
+            if 0 < number == same < len(sent):
+                self._bookmark = number, _copies(vars(self))
             for valid in self._mend(message, "" if id(message) in stale else request.model):
                 self._recent += self.encode(valid)
         self._sent = list(messages)
@@ -128,10 +137,16 @@ class Dialect(ABC):
                 return feature
         return None
 
-    def _reusable(self, request: ModelRequest) -> int:
-        """How many of its messages are encoded already. The same objects compare quickly."""
-        sent = self._sent if self._sent and self._brief == _brief(request) else []
-        return len(sent) if list(request.messages[: len(sent)]) == sent else 0
+    def _go_back(self, same: int, request: ModelRequest) -> int:
+        """Forget all messages but at most the first `same`, and return how many are left."""
+        if self._bookmark and self._bookmark[0] <= same:
+            count, state = self._bookmark
+            vars(self).update(_copies(state))
+            return count
+        self._brief, self._bookmark = _brief(request), None
+        self._open, self._opaque_sent = {}, False
+        self._sealed, self._recent = b"", bytearray(self.begin(request))
+        return 0
 
     def _mend(self, message: Message, model: str) -> Iterator[Message]:
         if isinstance(message, ToolResult):
@@ -150,6 +165,17 @@ class Dialect(ABC):
             self._opaque_sent |= bool(opaque or any(call.opaque for call in calls))
             message = AssistantMessage(message.text, calls, message.thinking, opaque)
         yield message
+
+
+def _alike(sent: list[Message], messages: Sequence[Message]) -> int:
+    """How many messages both start with. The same objects compare quickly."""
+    if list(messages[: len(sent)]) == sent:
+        return len(sent)
+    return sum(takewhile(bool, map(is_, sent, messages)))
+
+
+def _copies(state: dict[str, object]) -> dict[str, object]:
+    return {name: copy(value) for name, value in state.items() if name != "_bookmark"}
 
 
 def _brief(request: ModelRequest) -> object:

@@ -60,7 +60,7 @@ class EnvFiles:
                 return
             known = path if is_secret_file(path) else os.path.realpath(path)
             with open(path, "rb") as file:
-                content = file.read(MAX_BYTES)
+                content = file.read(min(status.st_size or MAX_BYTES, MAX_BYTES))
             if is_secret_file(known) or b"PRIVATE KEY" in content:
                 self._stamps[path] = stamp
                 self._learn(known, content)

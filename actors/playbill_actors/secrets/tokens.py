@@ -60,6 +60,8 @@ _HELD = 16_384
 _LETTERS = (string.ascii_letters + string.digits + "_.~+/=-").encode()
 _MASK = bytes(ord("a" if byte in _LETTERS else " ") for byte in range(256))
 _SHORTEST = b"a" * 15
+_SIGNS = bytes(chr(byte) in string.ascii_uppercase + "_.-" for byte in range(256))
+"""Every start has one of these, and no hash or hexadecimal id in lower case does."""
 
 _compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)
 
@@ -75,11 +77,14 @@ def is_token_name(name: str) -> bool:
 
 def _starts(text: str) -> Iterator[re.Match[str]]:
     """Looks only around long words: a search of all the text costs several times as much."""
-    mask, end = text.encode("ascii", "replace").translate(_MASK), 0
     if _PEM in text:
         yield from _compiled(_STARTS).finditer(text)
         return
-    while (at := mask.find(_SHORTEST, end)) != -1:
+    plain = text.encode("ascii", "replace")
+    mask, signs, end = plain.translate(_MASK), plain.translate(_SIGNS), 0
+    while (sign := signs.find(True, end)) != -1:
+        if (at := mask.find(_SHORTEST, max(mask.rfind(b" ", end, sign), end))) == -1:
+            return
         at = max(at - len(_BEARER), end)
         end = mask.find(b" ", mask.find(_SHORTEST, at)) % (len(mask) + 1)
         yield from _compiled(_STARTS).finditer(text, at, end)

@@ -58,7 +58,7 @@ class ReadFile(BuiltInTool[ReadArguments]):
 
         # Both are taken first, so that a change during the read counts as one that was not seen.
         before, content = stamp(place), place.path.read_bytes() if status.st_size <= _QUICK else b""
-        read = partial(_read, place, first, limit, min(MAX_CHARACTERS, context.room))
+        read = partial(_read, place, content, first, limit, min(MAX_CHARACTERS, context.room))
         if status.st_size <= _QUICK:
             found = read()
         else:
@@ -101,9 +101,14 @@ def _list(place: Place, context: ToolContext) -> ToolOutcome:
     return ToolOutcome(context.run_context.secrets.redact(listing), found=Found(0))
 
 
-def _read(place: Place, first: int, limit: int, room: int) -> Image | tuple[list[str], int | None]:
-    """An image, or some lines and how many there are, unless too many are left to count."""
-    with open(place.path, "rb") as file:
+def _read(
+    place: Place, content: bytes, first: int, limit: int, room: int
+) -> Image | tuple[list[str], int | None]:
+    """An image, or some lines and how many there are, unless too many are left to count.
+
+    `content` is all of a small file. Without it the file is read here.
+    """
+    with io.BytesIO(content) if content else open(place.path, "rb") as file:
         start = file.read(4096)
         if media_type := image_type(start):
             content = start + file.read(MAX_IMAGE)

@@ -4,8 +4,10 @@ from itertools import pairwise
 import pytest
 from attrs import evolve
 
+from playbill_actors.agent.conversation import Conversation
 from playbill_actors.agent.trimming import STUB, Trimming
 from playbill_events.agent import ContextTrimmed, ModelCalled
+from playbill_events.messages import UserMessage
 from playbill_events.tools import ToolFinished
 from tests.support.cli import tool
 from tests.support.model_server import call
@@ -46,6 +48,13 @@ def test_each_request_extends_the_last_but_at_a_batch_of_stubs(bench, model):
     results = bench.requests[-1].results
     assert results[0] == STUB and STUB not in results[-10:]
     assert STUB not in [each.output for each in bench.events(ToolFinished)]
+
+
+def test_a_changed_conversation_has_the_digest_and_size_of_a_new_one():
+    messages = [UserMessage(text) for text in ("one", "two", "three")]
+    for place in range(3):
+        changed = [*messages[:place], UserMessage("a longer text"), *messages[place + 1 :]]
+        assert Conversation.of(messages).changed_to(changed) == Conversation.of(changed)
 
 
 def test_stubs_put_off_a_summary(cli):

@@ -167,6 +167,11 @@ def test_the_bytes_encoded_for_a_step_do_not_grow_with_the_history(name):
         parts = speaker.body(ModelRequest("v/m", "", (READ,), messages))
         assert len(parts[-1]) < dialect.SEAL_AT + 100
     assert len(sizes) == len(messages)
+    for changed in (300, 350, 390):
+        del sizes[:]
+        messages[changed] = ToolResult(messages[changed].call_id, "read_file", "A stub.")
+        speaker.body(ModelRequest("v/m", "", (READ,), messages))
+    assert len(sizes) == len(messages) - 350
 
 
 TEXT = st.text(st.sampled_from(' \n\0"\\a}é\ud83d\U0001f600'), max_size=4)
@@ -191,6 +196,18 @@ def histories(draw):
             call_id = draw(st.sampled_from(made))
             messages.append(ToolResult(call_id, "t", draw(TEXT), draw(st.booleans()), draw(IMAGES)))
     return messages
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(histories(), st.lists(st.integers(0, 6), max_size=4))
+def test_changing_a_history_here_and_there_equals_encoding_it_at_once(history, places):
+    for kind in DIALECTS.values():
+        changing, messages = kind("claude-haiku-4-5", ""), [*history, UserMessage("Go.")]
+        for place in (0, *places):
+            place %= len(messages)
+            messages[place] = evolve(messages[place], text=f"{messages[place].text}!")
+            request = ModelRequest("v/m", "Rules.", (READ,), messages)
+            assert changing.body(request) == kind("claude-haiku-4-5", "").body(request)
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -1,9 +1,11 @@
 import json
 import random
+import re
 from base64 import b64encode, urlsafe_b64encode
 
 import pytest
 
+from playbill_actors.secrets import tokens
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
 from playbill_events.tools import ToolFinished
 from tests.support.cli import tool
@@ -32,6 +34,7 @@ PLACES = [
     "a\\n{}",
     "t%3D{}",
     "é{} é",
+    "A_ 0123456789abcdef0123 {} 0123456789abcdef0123",
 ]
 
 
@@ -44,6 +47,11 @@ def test_a_token_is_redacted_wherever_it_stands(token):
         assert secrets.redact(clean) == clean == Secrets().redact(text)
         assert secrets.taints_json(json.dumps(text, ensure_ascii=False))
         assert all(map(secrets.found_in, (text, text.encode(), text.encode("utf-16"))))
+
+
+def test_the_search_skips_words_of_small_letters_and_digits_since_no_token_starts_so():
+    assert not [start for start in tokens._ROWS if not re.search("[A-Z_.-]", start)]
+    assert Secrets().found_in(f"{'0f' * 20} Bearer {BODY.lower()}")
 
 
 @pytest.mark.parametrize(
