@@ -26,6 +26,7 @@ import attrs
 
 from playbill_actors.config.tool_description import decoded
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_projections.text import suggestion
 
 _SCALARS = {
@@ -46,7 +47,7 @@ class Undescribable(Exception):
     """An annotation has no JSON Schema. The text says which, and what to write instead."""
 
 
-@attrs.frozen
+@frozen
 class Place:
     """Where a value stands in a call's arguments."""
 
@@ -62,7 +63,7 @@ class Place:
         return ValueError(f'"{self.path}" {problem}' if self.path else f"the call {problem}")
 
 
-@attrs.frozen
+@frozen
 class Shape:
     """What one annotation stands for."""
 
@@ -83,7 +84,7 @@ class Shape:
         return self.build(value, place)
 
 
-@attrs.frozen
+@frozen
 class Member:
     """A parameter of a function, or a field of a class."""
 
@@ -93,7 +94,7 @@ class Member:
     default: object = None
 
 
-@attrs.frozen
+@frozen
 class Describer:
     """Its methods raise Undescribable."""
 

@@ -9,9 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
-
 from playbill_events.base import Json
+from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.messages import ToolSpec
 

@@ -14,6 +14,7 @@ import trio
 from playbill_actors.config.python_tools import ToolFunction
 from playbill_actors.tools.outside import can_show, inspect_use, outcome_of
 from playbill_actors.tools.protocol import Tool, ToolContext, ToolError, ToolOutcome
+from playbill_events.classes import frozen
 from playbill_events.messages import Image, ToolCall
 from playbill_events.tools import ToolInspected
 
@@ -72,7 +73,7 @@ class FunctionTool(Tool):
             raise ToolError(f"{call.name}: {misfit}") from None
 
 
-@attrs.frozen
+@frozen
 class _Ended:
     value: Any = None
     error: BaseException | None = None

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
+from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,9 +18,11 @@ from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 
 TIMEOUT = 120.0
+LOGIN_PREFIX = "mcp "
 
+_PASSWORD = re.compile(r"https?://[^/?#]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-_NO_SDK = "MCP servers need the mcp extra: in Playbill's clone, pip install '.[mcp]'."
+NO_SDK = "MCP servers need the mcp extra: in Playbill's clone, pip install '.[mcp]'."
 
 
 @frozen
@@ -33,6 +37,21 @@ class ServerConfig:
     url: str = field(default="", repr=False)
     headers: dict[str, str] = field(factory=dict, repr=False)
     timeout: float = TIMEOUT
+
+    @property
+    def signs_in(self) -> bool:
+        """Whether it is remote, and its entry gives no authorization of its own."""
+        has_own = "authorization" in map(str.lower, self.headers) or _PASSWORD.match(self.url)
+        return bool(self.url and not has_own)
+
+
+def login_name(url: str) -> str:
+    """A sign-in's name in the vault. It is for this exact URL, which may itself hold a secret."""
+    return LOGIN_PREFIX + sha256(url.encode(errors="replace")).hexdigest()[:32]
+
+
+def login_command(server: str) -> str:
+    return f"playbill login --mcp {shlex.quote(server)}"
 
 
 def read_servers(
@@ -58,7 +77,7 @@ def parse_servers(data: Json, source: str, environ: Mapping[str, str]) -> dict[s
         if not (isinstance(entry, dict) and entry.get("disabled") is True)
     }
     if servers and find_spec("mcp") is None:
-        raise UsageError(f"{source}: {_NO_SDK}")
+        raise UsageError(f"{source}: {NO_SDK}")
     return servers
 
 

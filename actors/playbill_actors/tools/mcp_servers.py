@@ -4,19 +4,21 @@ import importlib
 import logging
 import os
 import tempfile
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, TextIO
 
 import trio
 
+from playbill_actors.credentials.vault import Vault
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.reaping.trees import MARK
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.tools.mcp_config import ServerConfig
+from playbill_actors.tools.mcp_config import ServerConfig, login_command
 from playbill_events.base import Json
 
 if TYPE_CHECKING:
     from mcp import Client, types
+    from mcp.client.oauth import UserAuth
 
 START_TIMEOUT = 60.0
 MAX_TOOLS = 500
@@ -51,7 +53,8 @@ class McpConnection:
         async with self._lock:
             if self._client is None:
                 # The import takes most of a second, which would stall every other actor.
-                await trio.to_thread.run_sync(importlib.import_module, "mcp")
+                needed = f"{__package__}.mcp_sign_in" if self.config.url else "mcp"
+                await trio.to_thread.run_sync(importlib.import_module, needed)
                 ready, self._hold = trio.Event(), trio.CancelScope()
                 self._context.nursery.start_soon(self._serve, ready, self._hold)
                 try:
@@ -83,6 +86,10 @@ class McpConnection:
                 f"The MCP server {self.config.name} does not know the session that it just began."
             ) from None
         except Exception as error:
+            if why := self._refusal(error):
+                said = f"The MCP server {self.config.name} did not take the call: {why}"
+                self._context.warn_once(said)
+                raise ConnectionError(said) from None
             if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
                 raise ConnectionError(
                     f"The MCP server {self.config.name} refused: {error}"
@@ -92,6 +99,35 @@ class McpConnection:
         raise ConnectionError(
             f"The MCP server {self.config.name} {cause}. The call may have had its effect."
         )
+
+    def _refusal(self, error: BaseException) -> str:
+        """What to say if the request failed for want of a sign-in."""
+        if not self.config.signs_in:
+            return ""
+        from mcp.client.oauth import OAuthError
+
+        from playbill_actors.tools.mcp_sign_in import refusal
+
+        if not isinstance(cause := _first(error), OAuthError):
+            return ""
+        named, url = self.config.name, self.config.url
+        if named in self._context.mcp_servers:
+            # No file has it, so `login` does not know its name. A query may hold a key.
+            named = "URL" if "?" in url else url
+        return self._context.home.worded(refusal(cause, login_command(named)))
+
+    def _auth(self) -> "UserAuth | None":
+        from mcp.client.oauth import OAuthError
+
+        from playbill_actors.tools.mcp_sign_in import user_auth
+        from playbill_actors.tools.mcp_vault import VaultStore
+
+        url, context = self.config.url, self._context
+        # OAuth is stricter about URLs than a server that does without it need be.
+        with suppress(OAuthError):
+            if self.config.signs_in:
+                return user_auth(url, VaultStore(Vault(context.home), url, context.secrets))
+        return None
 
     def _hang_up(self, client: "Client") -> None:
         if self._client is client:
@@ -113,7 +149,7 @@ class McpConnection:
                         ready.set()
                         await trio.sleep_forever()
             except Exception as error:
-                fault = _explain(error)
+                fault = self._refusal(error).rstrip(".") or _explain(error)
             finally:
                 if self._client is client:
                     self._client = None
@@ -139,12 +175,13 @@ class McpConnection:
         elif config.transport == "sse":
             from mcp.client.sse import sse_client
 
-            transport = sse_client(config.url, config.headers)
+            transport = sse_client(config.url, config.headers, auth=self._auth())
         else:
             import httpx2
             from mcp.client.streamable_http import streamable_http_client
 
-            http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(30, read=None))
+            timeout = httpx2.Timeout(30, read=None)
+            http = httpx2.AsyncClient(headers=config.headers, timeout=timeout, auth=self._auth())
             await stack.enter_async_context(http)
             transport = streamable_http_client(
                 config.url, http_client=http, keep_open_on_network_error=True
@@ -163,7 +200,11 @@ async def _list_tools(client: "Client") -> "list[types.Tool]":
     return tools[:MAX_TOOLS]
 
 
-def _explain(error: BaseException) -> str:
+def _first(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return str(error).rstrip(".") or type(error).__name__
+    return error
+
+
+def _explain(error: BaseException) -> str:
+    return str(cause := _first(error)).rstrip(".") or type(cause).__name__

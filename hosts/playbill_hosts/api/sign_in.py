@@ -7,6 +7,7 @@ import threading
 import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from attrs import evolve
 
@@ -15,6 +16,9 @@ from playbill_actors.credentials.oauth import SCOPE, OAuthSession, SignedOut, ch
 from playbill_actors.credentials.protocol import Credentials
 from playbill_actors.credentials.vault import SERVICE, Login, Vault
 from playbill_events.errors import UsageError
+
+if TYPE_CHECKING:
+    from playbill_actors.tools.mcp_sign_in import McpSession
 
 
 class ApiKeys:
@@ -110,7 +114,11 @@ def _has_terminal() -> bool:
 
 
 def sign_in_at_terminal(
-    session: OAuthSession, port: int, client_secret: str | None, *, browser: bool = True
+    session: "OAuthSession | McpSession",
+    port: int,
+    client_secret: str | None,
+    *,
+    browser: bool = True,
 ) -> str:
     """Returns where the tokens were saved."""
 

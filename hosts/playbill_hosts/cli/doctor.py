@@ -16,6 +16,7 @@ from attrs import asdict, evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
+from playbill_actors.config.python_tools import ENTRY_POINTS, python_tools
 from playbill_actors.credentials.addresses import origin
 from playbill_actors.credentials.vault import Vault
 from playbill_actors.credentials.vendors import VENDORS, Vendor
@@ -30,6 +31,7 @@ from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.settings import Binding, Policy
 from playbill_events.store.opening import open_store
+from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.doctor_settings import settings_in_force
 from playbill_hosts.notices.urls import check_urls, urls_of
@@ -109,6 +111,8 @@ def _examine(home: Home) -> Iterator[Finding]:
             yield Finding(extra, "ok", "installed")
         else:
             yield Finding(extra, "absent", f"In Playbill's clone: pip install '.[{extra}]'")
+    yield from (Finding(*row) for row in login_mcp.examine(home))
+    yield _checked("python tools", _python_tools)
 
 
 def _policies() -> tuple[list[Policy], list[Finding]]:
@@ -141,6 +145,12 @@ def _checked(
         return Finding(topic, *look())
     except PlaybillError as error:
         return Finding(topic, bad, str(error))
+
+
+def _python_tools() -> tuple[Status, str]:
+    if tools := python_tools().values():
+        return "ok", ", ".join(f"{tool.name} ({tool.package})" for tool in tools)
+    return "absent", f"No installed package has the entry point {ENTRY_POINTS}."
 
 
 def _settings(home: Home) -> tuple[Status, str]:

@@ -12,8 +12,10 @@ from playbill_actors.credentials.oauth import OAuthSession, check_secure
 from playbill_actors.credentials.vault import Login, Vault
 from playbill_actors.credentials.vendors import VENDORS, Vendor
 from playbill_actors.models.choose import check_binding
+from playbill_actors.tools.mcp_config import LOGIN_PREFIX
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
+from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
 
 ACCOUNTS = {vendor.account: vendor for vendor in VENDORS.values()}
@@ -22,6 +24,7 @@ MAX_KEY = 16 * 1024
 
 @click.command("login")
 @click.argument("backend", required=False, type=click.Choice(list(ACCOUNTS)))
+@click.option("--mcp", "server", metavar="SERVER", help="Sign in to this MCP server: name or URL.")
 @click.option("--base-url", metavar="URL", help="The only server that gets this key or token.")
 @click.option("--model", metavar="BACKEND/NAME", help="The model to use when none is named.")
 @click.option("--issuer", metavar="URL", help="Sign in by OAuth at this issuer.")
@@ -29,13 +32,14 @@ MAX_KEY = 16 * 1024
 @click.option(
     "--client-secret", envvar="PLAYBILL_CLIENT_SECRET", show_envvar=True, help="If it has one."
 )
-@click.option("--scope", default="", help="Default: openid offline_access.")
+@click.option("--scope", default="", help="For a gateway, the default is: openid offline_access.")
 @click.option("--port", default=0, type=click.IntRange(0, 65535), help="For the callback.")
 @click.option("--no-browser", is_flag=True, help="Only print the address to open.")
 @click.option("--key", "ask_key", is_flag=True, help="Save a key in place of an OAuth sign-in.")
 @click.option("--logout", is_flag=True, help="Forget this sign-in, or with no back end all.")
 def command(
     backend: str | None,
+    server: str | None,
     base_url: str | None,
     model: str | None,
     issuer: str | None,
@@ -47,7 +51,7 @@ def command(
     ask_key: bool,
     logout: bool,
 ) -> None:
-    """Save an API key, or sign in to a model gateway by OAuth.
+    """Save an API key, or sign in by OAuth to a model gateway or an MCP server.
 
     A key is asked for, or read from stdin. A second OAuth sign-in needs no options.
 
@@ -56,8 +60,24 @@ def command(
       playbill login anthropic
       playbill login openai --issuer https://id.example.com --client-id playbill \\
           --base-url https://gateway.example.com/v1 --model openai/NAME
+      playbill login --mcp tracker
       playbill login --logout
     """
+    if server is not None:
+        if backend or base_url or model or ask_key:
+            raise UsageError("--mcp does not go with a back end, --base-url, --model or --key.")
+        if logout:
+            return login_mcp.log_out(home(), server)
+        return login_mcp.log_in(
+            home(),
+            server,
+            issuer=issuer,
+            client_id=client_id,
+            client_secret=client_secret,
+            scope=scope,
+            port=port,
+            browser=not no_browser,
+        )
     vault = Vault(home())
     if logout:
         return _log_out(vault, backend)
@@ -122,6 +142,9 @@ def _warn_if_shadowed(vendor: Vendor) -> None:
 def _log_out(vault: Vault, backend: str | None) -> None:
     chosen = {name: login for name, login in vault.logins().items() if backend in (None, name)}
     for name, login in chosen.items():
+        if name.startswith(LOGIN_PREFIX):
+            login_mcp.forget(vault, name)
+            continue
         if login.issuer:
             OAuthSession(vault, name, login).sign_out()
         else:

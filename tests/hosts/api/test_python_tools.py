@@ -297,5 +297,6 @@ def test_a_packages_tools_are_settled_after_kill_9_and_replay_without_the_packag
     assert [each["status"] for each in ended] == ["ok", "unknown"] and ended[0]["output"] == "seen"
     briefs = [each["data"]["tools"] for each in events if each["type"] == "agent.briefed"]
     assert ["deploy" in str(tools) for tools in briefs] == [True, False]
+    assert "look (acme), deploy (acme)" in cli("doctor", env=site, code=None).stdout
     assert "deployed" in cli("diff", "last").stdout
     assert "deny rule deploy" in cli("replay", "last", "--deny", "deploy", code=1).stdout
