@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, redirect_stdout
 from typing import Any
 
 import trio
@@ -74,11 +74,11 @@ def run_headless(
 
     Without `conclude` too, nothing at all is printed.
     """
-    plain_log, abort = PlainLog(), AbortSignal()
+    plain_log, abort, stdout = PlainLog(), AbortSignal(), sys.stdout
 
     def observe(records: list[Record]) -> None:
         told = (line for record in records for line in plain_log.lines(record))
-        write_lines(sys.stdout, map(record_json, records) if as_json else told)
+        write_lines(stdout, map(record_json, records) if as_json else told)
 
     async def run() -> tuple[ProgramOutcome | PlaybillError, list[int]]:
         outcome: ProgramOutcome | PlaybillError
@@ -96,7 +96,9 @@ def run_headless(
                 outcome = error
         return outcome, caught
 
-    outcome, caught = trio.run(run)
+    # What a tool in Python prints must not land among the records.
+    with redirect_stdout(sys.stderr if as_json else stdout):
+        outcome, caught = trio.run(run)
     if isinstance(outcome, PlaybillError):
         raise outcome
     if conclude and not (as_json and outcome.outcome == "success"):

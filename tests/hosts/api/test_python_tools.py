@@ -28,6 +28,7 @@ from playbill_events.tools import ToolFinished, ToolRefused
 from tests.support import cli as script
 from tests.support.folders import write
 from tests.support.model_server import Reply, call
+from tests.support.stand_in_cli import stand_in
 from tests.support.toolbench import bench as bench
 from tests.support.toolbench import by_prompt
 
@@ -225,6 +226,15 @@ def test_a_program_and_a_subagent_may_name_a_tool_and_a_resume_without_it_says_s
     assert "had the Python tool note, and goes on without it" in warning
 
 
+def test_a_run_on_a_vendor_cli_warns_that_it_is_not_offered_the_tools(tmp_path):
+    environ = stand_in(tmp_path, "claude", "") | {"HOME": str(tmp_path)}
+    config, events = RunConfig("Go.", Binding("cli/claude"), extra_tools=[ticket], patience=0), []
+    where = RunInput(write(tmp_path / "work", {}), environ=environ)
+    run_agent_sync(config, where, on_progress=events.append)
+    notes = [each.data["text"] for each in events if each.type == "run.noted"]
+    assert sum("not offered the Python tool ticket" in text for text in notes) == 1
+
+
 def test_wrong_extra_tools_are_refused_before_anything_runs(tmp_path):
     def unmarked(): ...
 
@@ -274,6 +284,7 @@ def die_once(mark):
 @playbill.tool(read_only=True)
 def look(folder: playbill.Workspace):
     die_once(folder.parent / "looked")
+    print("chatter", flush=True)
     return "seen"
 
 @playbill.tool
@@ -289,7 +300,8 @@ def test_a_packages_tools_are_settled_after_kill_9_and_replay_without_the_packag
     package(cli.workspace, "posing", "raise SystemExit", "posing:x")
     model = cli.script([script.tool("look"), script.tool("deploy"), "Done."])
     cli("run", "-m", "Go.", "--model", model, "--allow", "deploy", env=site, code=-9)
-    cli("resume", "last", env=site, code=-9)
+    killed = cli("resume", "last", "--json", env=site, code=-9)
+    assert "chatter" in killed.stderr and "chatter" not in killed.stdout
     told = cli("resume", "last")
     assert "had the Python tools look, deploy, and goes on without them" in told.stdout
     events = cli.events()
