@@ -30,10 +30,13 @@ async def toolbox(context: ToolContext, native: Collection[str] = ()) -> dict[st
         if offers(spec, described.name) and (described.name in native or not described.stands_for)
     )
     tools: list[Tool] = [tool for tool in built_in if tool.is_offered(context)]
-    if functions := context.services.functions.values():
+    if functions := [f for f in context.services.functions.values() if offers(spec, f.name)]:
         from playbill_actors.tools.function_tool import FunctionTool
 
         tools += map(FunctionTool, functions)
+        if context.sandboxed:
+            names = ", ".join(function.name for function in functions)
+            context.run_context.warn_once(f"Tools in Python run outside the sandbox: {names}.")
     if _may_use_mcp(spec) and (servers := context.services.servers):
         from playbill_actors.tools.mcp_tools import mcp_tools
 

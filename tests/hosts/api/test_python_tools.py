@@ -2,6 +2,7 @@ import asyncio
 import contextvars
 import dataclasses
 import json
+import shutil
 import sys
 import threading
 
@@ -233,6 +234,14 @@ def test_a_run_on_a_vendor_cli_warns_that_it_is_not_offered_the_tools(tmp_path):
     run_agent_sync(config, where, on_progress=events.append)
     notes = [each.data["text"] for each in events if each.type == "run.noted"]
     assert sum("not offered the Python tool ticket" in text for text in notes) == 1
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_a_sandboxed_run_warns_of_the_tools_that_it_offers(lone):
+    events = []
+    run_agent_sync(*lone(ticket, note, sandbox=True), on_progress=events.append)
+    notes = [each.data["text"] for each in events if each.type == "run.noted"]
+    assert notes == ["Tools in Python run outside the sandbox: ticket, note."]
 
 
 def test_wrong_extra_tools_are_refused_before_anything_runs(tmp_path):
