@@ -4,9 +4,9 @@ from typing import Literal, TypeAlias
 
 from playbill_events.base import Event, Json, stored_as
 from playbill_events.classes import frozen
-from playbill_events.messages import AssistantMessage, Image, ToolSpec, Usage
+from playbill_events.messages import AssistantMessage, Image, ToolCall, ToolSpec, Usage
 from playbill_events.repairs import Repair
-from playbill_events.settings import AgentSpec
+from playbill_events.settings import AgentSpec, Binding
 
 FaultKind: TypeAlias = Literal[
     "auth", "rate-limit", "overflow", "transient", "permanent", "interrupted", "cancelled"
@@ -67,6 +67,31 @@ class InputTaken(Event):
     """The queued input with this id joined the agent's conversation."""
 
     id: str
+
+
+@stored_as("prompt.expanded")
+@frozen
+class PromptExpanded(Event):
+    """The agent's latest message called a command, such as `/review 12`. This takes its place.
+
+    The agent makes the `calls` before the model sees anything. The outputs of the first ones go
+    between the `texts`, and the rest, which read files, go after them.
+    """
+
+    name: str
+    file: str = ""
+    texts: tuple[str, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    allow: tuple[str, ...] = ()
+    """Rules that hold until the turn ends, as does the `binding`."""
+    binding: Binding | None = None
+    error: str = ""
+    """What is wrong with the command's file. The turn fails with it."""
+
+    @property
+    def outline(self) -> str:
+        """The message, with a mark in place of each output."""
+        return "[…]".join(self.texts)
 
 
 @stored_as("model.called")
@@ -187,6 +212,12 @@ class ContextCompacted(Event):
     kept: int
     excerpt: bool = False
     """The model gave no usable summary, so a part of the transcript stands in for one."""
+
+
+@stored_as("context.cleared")
+@frozen
+class ContextCleared(Event):
+    """The model sees none of the conversation so far. The log keeps everything."""
 
 
 @stored_as("context.trimmed")

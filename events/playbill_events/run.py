@@ -165,12 +165,12 @@ class InputReceived(Event):
 
     A `submit` starts a turn, after the running one. An `inject` joins the running turn, or
     starts one. A `note` reaches every agent before its next model call, and starts nothing.
-    A `compact` asks for the conversation to be summarised.
+    A `compact` asks for the conversation to be summarised, and a `clear` to be forgotten.
     """
 
     id: str
     text: str
-    mode: Literal["submit", "inject", "note", "compact"] = "submit"
+    mode: Literal["submit", "inject", "note", "compact", "clear"] = "submit"
     images: tuple[Image, ...] = ()
     source: str = ""
     to: str = ""
@@ -179,6 +179,10 @@ class InputReceived(Event):
     """For a person's message, the text without the files that were attached to it."""
     attached: tuple[str, ...] = ()
     """The names of those files."""
+
+    @property
+    def is_message(self) -> bool:
+        return self.mode in ("submit", "inject")
 
     @property
     def as_typed(self) -> str:

@@ -39,6 +39,8 @@ class Rules:
     yes: bool = False
     read_only: bool = False
     """Plan mode: whatever could change something is denied."""
+    accept_edits: bool = False
+    """The editing tools need no permission for the workspace's ordinary files."""
 
     def __add__(self, other: "Rules") -> "Rules":
         return Rules(
@@ -46,6 +48,7 @@ class Rules:
             tuple(dict.fromkeys(self.deny + other.deny)),
             self.yes or other.yes,
             self.read_only or other.read_only,
+            self.accept_edits or other.accept_edits,
         )
 
 

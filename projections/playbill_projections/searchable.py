@@ -17,6 +17,7 @@ Parts: TypeAlias = Callable[[Any], Json]
 _PARTS: dict[str, tuple[str, Parts]] = {
     "agent.prompted": ("request", lambda event: event.text),
     "input.received": ("message", lambda event: event.text),
+    "prompt.expanded": ("request", lambda event: [event.texts, event.error]),
     "agent.told": ("note", lambda event: event.text),
     "model.replied": ("reply", lambda event: [event.message.text, event.message.thinking]),
     "model.failed": ("error", lambda event: event.message),

@@ -12,7 +12,9 @@ from playbill_events.base import Event, Json, Record
 from playbill_events.classes import define
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_events.erasure import TextErased
+from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
+from playbill_projections.commands import CLEARED, describe_expansion
 from playbill_projections.entries import (
     AssistantEntry,
     CallStatus,
@@ -137,7 +139,7 @@ class Transcript:
     def _on_take(self, record: Record, event: agent.InputTaken) -> None:
         received = self._inputs.pop(event.id, None)
         given = received.event if received else None
-        if received and isinstance(given, run.InputReceived) and given.mode != "compact":
+        if received and isinstance(given, run.InputReceived) and given.is_message:
             # Only timers and background work address an agent by its path.
             origin: Literal["person", "prompt"] = "prompt" if given.to else "person"
             entry = UserEntry(*_place(record), given.text, origin, given.source, len(given.images))
@@ -172,7 +174,19 @@ class Transcript:
             slot.sources = sources
         elif message.text.strip() or message.thinking:
             self._add(AssistantEntry(*_place(record), message.text, message.thinking), sources)
-        for call in message.calls:
+        self._add_calls(record, message.calls, sources)
+
+    def _on_expand(self, record: Record, event: agent.PromptExpanded) -> None:
+        if not event.error:
+            told = NoticeEntry(*_place(record), describe_expansion(event))
+            slot = self._add(evolve(told, detail=event.outline))
+            self._add_calls(record, event.calls, slot.sources)
+
+    def _on_clear(self, record: Record, event: agent.ContextCleared) -> None:
+        self._notice(record, CLEARED, "compaction")
+
+    def _add_calls(self, record: Record, calls: Iterable[ToolCall], sources: list[int]) -> None:
+        for call in calls:
             entry = ToolEntry(
                 *_place(record), call.id, call.name, call.arguments, category=call.category
             )

@@ -5,6 +5,7 @@ from attrs import Factory
 from playbill_events.agent import (
     AgentBriefed,
     AgentPrompted,
+    ContextCleared,
     ContextCompacted,
     ContextTrimmed,
     ModelReplied,
@@ -62,7 +63,7 @@ class UsageState:
         elif isinstance(event, AgentBriefed):
             self.windows[actor] = event.context_window
             self.latest = self.latest or actor
-        elif isinstance(event, ContextCompacted):
+        elif isinstance(event, ContextCompacted | ContextCleared):
             self.context[actor] = 0
         elif isinstance(event, ContextTrimmed):
             self.context[actor] = max(self.context.get(actor, 0) - event.tokens, 0)

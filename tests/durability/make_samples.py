@@ -89,6 +89,15 @@ def trial(cli):
     cli.close()
 
 
+def commands(cli):
+    text = "---\nallowed-tools: Bash(echo:*)\n---\nGreet !`echo $1`, as in @note."
+    write(cli.workspace, {".claude/commands/greet.md": text, "note": "Be brief.\n"})
+    program = 'step = [{ agent = "", converse = true }]'
+    path = write(ROOT, {"talk.toml": program}) / "talk.toml"
+    options = "--run-id", "sample", "--model", cli.script(["Hello."]), "--trust"
+    cli("run", path, "--no-tui", *options, input="/accept-edits\n/greet Ann\n/clear\n")
+
+
 def forge(cli):
     hosted = Hosted(cli.workspace, FILES)
     cli.env |= hosted.env

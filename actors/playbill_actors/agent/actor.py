@@ -14,6 +14,7 @@ from playbill_actors.agent.prompt import system_prompt
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
+from playbill_actors.agent.typed import Expand, expand
 from playbill_actors.agent.waiting import sit_out
 from playbill_actors.models.choose import Connections
 from playbill_actors.processes.logged import perform_command
@@ -40,12 +41,18 @@ class Agent(Actor):
         self._model = ModelCaller(state, self._tools, connections)
         self._in_flight: set[trio.CancelScope] = set()
         self._has_old_brief = state.brief is not None
+        self._expanded: object = None
 
     @property
     def done(self) -> bool:
         return self._state.finished is not None
 
     def decide(self) -> Intent | None:
+        # A message that calls no command leaves no event, so `decide` cannot ask for this.
+        turn = self._state.turn
+        if turn and turn.unexpanded and turn.unexpanded is not self._expanded:
+            self._expanded = turn.unexpanded
+            return Expand(turn.unexpanded.text)
         intent = self._states.decide(self._state)
         if isinstance(intent, ModelCalled) and self._company_has_changed():
             return Brief()
@@ -63,6 +70,8 @@ class Agent(Actor):
         log = self._tools.context.log
         if isinstance(look, Inspect):
             log(await self._tools.inspect(look.call))
+        elif isinstance(look, Expand):
+            await expand(self._tools.context, look.text)
         elif isinstance(look, Brief):
             log(await self._brief())
         elif isinstance(look, CountBatch):

@@ -42,9 +42,11 @@ def _what_is_allowed(context: ToolContext, otherwise: str, delegated: bool = Fal
     denied = f" These are always denied: {some_names(rules.deny, NAMED_RULES)}." * bool(rules.deny)
     if rules.yes:
         return f"Your calls are granted without one.{denied}"
-    free = "read the workspace" + ", run git status, diff, log or show" * shell
+    free = "read and edit the workspace" if rules.accept_edits else "read the workspace"
+    free += ", run git status, diff, log or show" * shell
     if not rules.allow:
-        return f"You may {free}. Edits and {'other ' * shell}commands {otherwise}.{denied}"
+        rest = "Other calls" if rules.accept_edits else f"Edits and {'other ' * shell}commands"
+        return f"You may {free}. {rest} {otherwise}.{denied}"
     edits = any(rule.startswith(("edit_file", "write_file")) for rule in rules.allow)
     kin = " A rule for one editing tool covers them all." * edits
     return (

@@ -16,6 +16,7 @@ from playbill_events.agent import (
     AgentFinished,
     AgentSignalled,
     AgentTold,
+    ContextCleared,
     ContextCompacted,
     ContextTrimmed,
     InputTaken,
@@ -45,7 +46,7 @@ _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
     | {CommandStarted}
     | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
-    | {RequestRepaired, ContextTrimmed}
+    | {RequestRepaired, ContextTrimmed, ContextCleared}
 )
 _INTERRUPTED = (
     "The last attempt was interrupted: outcome unknown. What it was doing may have had all, some "
@@ -98,6 +99,8 @@ def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | No
         return agent.signals[0]
     if agent.calls:
         return decide_calls(agent)
+    if agent.turn and (agent.turn.must_clear or agent.turn.ending):
+        return agent.turn.ending or ContextCleared()
     if agent.turn:
         intent = _in_turn(agent, agent.turn)
         return _checked(agent, expecting) if intent == TurnFinished("success") else intent
@@ -303,7 +306,7 @@ def _between_turns(agent: AgentState, expecting: bool) -> Event | Lookup | None:
     settings, spec = agent.run.settings, agent.spec
     steered = last.status == "cancelled" and not (spec.parent or spec.contest)
     if last.status == "success" or steered or spec.converse:
-        if taken := _next_input(agent, ("submit", "inject", "compact")):
+        if taken := _next_input(agent, ("submit", "inject", "compact", "clear")):
             return _meanwhile(agent, last) or taken
         if settings.listening and (spec.converse or (steered and settings.attended)):
             return None

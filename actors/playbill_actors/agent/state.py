@@ -13,7 +13,9 @@ from playbill_actors.agent.loops import Repetition
 from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import AgentSignals
 from playbill_actors.agent.trimming import Trimming
+from playbill_actors.agent.typed import message_of
 from playbill_actors.agent.until import Checking
+from playbill_actors.commands.names import split_call
 from playbill_actors.models.repairing import EDITS, edited
 from playbill_actors.triggers.background import Background
 from playbill_events.agent import (
@@ -24,6 +26,7 @@ from playbill_events.agent import (
     AgentTold,
     AnswerChecked,
     BatchCounted,
+    ContextCleared,
     ContextCompacted,
     ContextTrimmed,
     InputTaken,
@@ -34,6 +37,7 @@ from playbill_events.agent import (
     ModelSwitched,
     ModelWaiting,
     ModelWoke,
+    PromptExpanded,
     Stop,
     TurnCancelled,
     TurnFinished,
@@ -103,6 +107,16 @@ class Turn:
     """Since the model last answered the conversation."""
     ladder: Ladder = Factory(Ladder)
     relapses: Relapses = Factory(Relapses)
+    unexpanded: UserMessage | None = None
+    """A person's message that may call a command, until the model has seen it."""
+    expanding: tuple[PromptExpanded, UserMessage] | None = None
+    """The command whose calls are being made, and the message that called it."""
+    granted: Rules = Rules()
+    """By the turn's command, as is the `binding`."""
+    binding: Binding | None = None
+    must_clear: bool = False
+    ending: TurnFinished | None = None
+    """Of a turn that has nothing for the model."""
 
 
 @define
@@ -114,6 +128,8 @@ class AgentState:
     parent: "AgentState | None" = None
     spec: AgentSpec = AgentSpec()
     finished: AgentFinished | None = None
+    first_message: str = ""
+    """The person's own words, if the run began with some. A program's prompts call no command."""
 
     brief: AgentBriefed | None = None
     briefed_for: object = None
@@ -195,6 +211,7 @@ class AgentState:
         In an imported run, only the run's present endpoint counts: the key goes with each call.
         """
         run, own, shared = self.run, self.spec.binding, self.run.settings.binding
+        own = (self.turn and self.turn.binding) or own
         if own is None:
             return shared
         backend = (own.model or "").partition("/")[0]
@@ -224,14 +241,21 @@ class AgentState:
 
     @property
     def rules(self) -> Rules:
-        return self.run.settings.rules + self.spec.rules
+        return self.run.settings.rules + self.spec.rules + self.granted
+
+    @property
+    def granted(self) -> Rules:
+        """What the command of the turn under way allows, also to its subagents."""
+        if self.parent:
+            return self.parent.granted
+        return self.turn.granted if self.turn else Rules()
 
     @property
     def circumstances(self) -> object:
         """What a brief is made from; when it changes, the agent is briefed anew."""
         run = self.run.settings
         place = (run.workspace, run.sandbox, run.trusted, run.skills, run.rules.read_only)
-        return self.binding, self.spec, place, run.until, run.python_tools
+        return self.binding, self.spec, place, run.until, run.python_tools, run.rules.accept_edits
 
     @property
     def place(self) -> str:
@@ -277,6 +301,8 @@ class AgentState:
     def distrust(self) -> None:
         """Judge unfinished calls anew, and repeat none: their events may be a stranger's."""
         self.link = None
+        if self.turn:
+            self.turn.granted, self.turn.binding, self.turn.unexpanded = Rules(), None, None
         for call_id, state in self.calls.items():
             if state.started:
                 state.imported = True
@@ -304,6 +330,42 @@ class AgentState:
         self.turn = self.turn or Turn()
         self.owes_reply, self.checked, self.turn.must_nudge = True, None, False
 
+    def _hear_person(self, message: UserMessage) -> None:
+        self._hear(message)
+        assert self.turn
+        self.turn.unexpanded = message if split_call(message.text) else None
+
+    def _on_expanded(self, event: PromptExpanded) -> None:
+        assert self.turn
+        messages, tokens = self.conversation.messages, self.conversation.tokens
+        typed, self.turn.unexpanded = self.turn.unexpanded or UserMessage(""), None
+        self.conversation = Conversation.of(each for each in messages if each is not typed)
+        self.conversation.tokens = tokens
+        if event.error:
+            self.turn.ending, self.owes_reply = TurnFinished("failed", event.error), False
+            return
+        self.turn.granted, self.turn.binding = Rules(event.allow), event.binding
+        self.turn.expanding = event, typed
+        self.calls = {call.id: CallState(call) for call in event.calls}
+        if not self.calls:
+            self._hear_command([])
+
+    def _hear_command(self, results: list[ToolResult]) -> None:
+        assert self.turn and self.turn.expanding
+        (expanded, typed), self.turn.expanding = self.turn.expanding, None
+        self._hear(message := message_of(expanded, typed, results))
+        # A compaction must carry what was asked, and the command's name does not say.
+        self.task = message.text
+        self.known.requests[-1:] = [expanded.outline]
+
+    def _on_cleared(self, event: ContextCleared) -> None:
+        assert self.turn
+        self.conversation, self.known, self.trimming = Conversation(), Known(), Trimming()
+        self.guidance.guides.clear()
+        self.files.clear()
+        self.task, self.link, self.seen, self.compacted, self.compacted_to = "", None, 0, False, 1
+        self.turn.must_clear, self.turn.ending = False, TurnFinished("success")
+
     def _on_prompted(self, event: AgentPrompted) -> None:
         unfinished = self.finished is not None and self.finished.status != "success"
         gave_up = self.last_turn is not None and self.last_turn.status == "aborted"
@@ -316,7 +378,8 @@ class AgentState:
         self.brief_is_old = self.brief is not None
         if event.text or event.images:
             self.task = event.text
-            self._hear(UserMessage(event.text, event.images))
+            own = not event.spec.parent and (event.text == self.first_message or not event.step)
+            (self._hear_person if own else self._hear)(UserMessage(event.text, event.images))
         elif unfinished and self.conversation.messages:
             self.turn = Turn(must_nudge=not self.owes_reply)
         if self.turn and gave_up and self.run.has(Change.CHECK_AGAIN_AFTER_GIVING_UP):
@@ -340,6 +403,9 @@ class AgentState:
 
     def _on_took(self, event: InputTaken) -> None:
         taken = self.run.inputs[event.id]
+        if taken.mode == "clear":
+            self.turn, self.owes_reply = Turn(must_clear=True), False
+            return
         if taken.mode == "compact":
             if self.turn is None:
                 self.turn, self.owes_reply = Turn(), False
@@ -348,11 +414,12 @@ class AgentState:
         if self.turn is None:
             self.task = taken.text
         self.known.take(taken)
-        self._hear(UserMessage(taken.text, taken.images))
+        own = not taken.to and (taken.mode == "submit" or taken.source == "-m")
+        (self._hear_person if own else self._hear)(UserMessage(taken.text, taken.images))
 
     def _on_called(self, event: ModelCalled) -> None:
         assert self.turn
-        self.calling, self.turn.attempts = event, event.attempt
+        self.calling, self.turn.attempts, self.turn.unexpanded = event, event.attempt, None
         self.spend(Usage(), calls=event.attempt == 1)
         self.called, self.batch = self.binding, None
         self.turn.outage.go_on()
@@ -569,11 +636,15 @@ class AgentState:
         self.repetition.add(made.broken or made.arguments, event)
         # Results join the conversation in the order of their calls, however they finished.
         results = [state.result for state in self.calls.values() if state.result]
-        if len(results) == len(self.calls):
-            for result in results:
-                self.conversation.add(result)
-                self.trimming.add(result, self.replies)
-            self.calls = {}
+        if len(results) < len(self.calls):
+            return
+        self.calls = {}
+        if self.turn and self.turn.expanding:
+            self._hear_command(results)
+            return
+        for result in results:
+            self.conversation.add(result)
+            self.trimming.add(result, self.replies)
 
     def _on_cancelled(self, event: TurnCancelled) -> None:
         if self.turn:

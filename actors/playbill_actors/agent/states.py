@@ -11,6 +11,7 @@ from playbill_events.agent import AgentFinished, AgentPrompted
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
 from playbill_events.classes import define
+from playbill_events.program import ProgramLoaded
 from playbill_events.run import ActorCrashed, RunConfigured, RunResumed
 from playbill_events.settings import Settings
 from playbill_events.tries import AgentReplaced
@@ -27,6 +28,7 @@ class AgentStates:
     active: dict[str, AgentState] = Factory(dict)
     background: Background = Factory(Background)
     health: ModelHealth = Factory(ModelHealth)
+    _first_message: str = ""
 
     def evolve(self, record: Record) -> None:
         """Comes before the run's own fold, which forgets an input once it is taken."""
@@ -39,6 +41,7 @@ class AgentStates:
                     path,
                     self.run,
                     parent,
+                    first_message=self._first_message,
                     notes_seen=seen,
                     health=self.health,
                     background=self.background,
@@ -46,6 +49,8 @@ class AgentStates:
                 if event.like:
                     self.agents[path].take_after(self.agents[event.like])
             self.active[path] = self.agents[path]
+        elif isinstance(event, ProgramLoaded):
+            self._first_message = str(event.inputs.get("message", "")).rstrip()
         elif isinstance(event, AgentFinished):
             self.active.pop(path, None)
         elif isinstance(event, AgentReplaced):

@@ -23,6 +23,11 @@ def read_image(path: Path) -> Image:
     return Image(media_type, base64.b64encode(content).decode())
 
 
+def mentions_in(text: str) -> list[str]:
+    names = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(text))
+    return list(dict.fromkeys(names))
+
+
 def attach(
     text: str, workspace: Path, check: Callable[[str], object] = str
 ) -> tuple[str, tuple[Image, ...], tuple[str, ...]]:
@@ -31,8 +36,7 @@ def attach(
     A mention of anything but a file in the workspace stays as it is. `check` may refuse a name.
     """
     parts, images = dict[str, str](), list[Image]()
-    names = (quoted or bare.rstrip(".,;:!?)") for quoted, bare in _MENTION.findall(text))
-    for name in dict.fromkeys(names):
+    for name in mentions_in(text):
         try:
             path = (workspace / name).resolve()
             if not (path.is_relative_to(workspace) and path.is_file()):

@@ -6,10 +6,13 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill_actors.commands.names import COMMANDS, command_in
+from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
 from playbill_actors.policy.refusals import backend_refusal
+from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.names import new_id
@@ -20,48 +23,18 @@ from playbill_actors.runtime.journal import Journal
 from playbill_actors.triggers.keeping import Triggers
 from playbill_events.agent import ModelWaiting, ModelWoke
 from playbill_events.base import HOST, Event
-from playbill_events.classes import frozen
 from playbill_events.errors import Fenced, PlaybillError, StoreError
 from playbill_events.run import InputReceived, RunConfigured, RunNoted
 from playbill_events.settings import Binding, Rules, Settings
 from playbill_events.tools import ToolFinished, ToolPrinted, ToolStarted, ToolStatus
+from playbill_projections.commands import spending_lines
+from playbill_projections.modes import MODES, in_mode, mode_of
 from playbill_projections.run_state import RunState
-from playbill_projections.text import head_and_tail
+from playbill_projections.text import head_and_tail, one_line, suggestion
 from playbill_projections.waits import seconds_left
 
 COMMAND_SECONDS = 600
 _NO_CONVERSATION = "There is no conversation to compact yet."
-
-
-@frozen
-class CommandHelp:
-    """What `/help` says of one command."""
-
-    arguments: str
-    description: str
-
-
-COMMANDS = {
-    "/model": CommandHelp(
-        "[BACKEND/NAME [URL]]", "Show the model, or change it from the next call on"
-    ),
-    "/effort": CommandHelp("[LEVEL]", "Show how hard the model reasons, or change it"),
-    "/plan": CommandHelp("", "Turn read-only plan mode on or off"),
-    "/compact": CommandHelp("", "Summarise the conversation to free context"),
-    "/retry": CommandHelp("", "Stop waiting for the model, and try it again now"),
-    "/undo": CommandHelp("", "Put back the files that the last turn changed"),
-    "/fork": CommandHelp("[DIR]", "Copy this run and its files, to go another way later"),
-    "/schedule": CommandHelp(
-        "WHEN PROMPT", "Send a prompt later (in 10m, at 17:30, cron), or `cancel ID`"
-    ),
-    "/help": CommandHelp("", "List these commands"),
-}
-
-
-def command_in(text: str) -> str:
-    """The `/name` or `!` that makes typed text a command, or nothing if it is a message."""
-    name = text.rstrip().partition(" ")[0]
-    return name if name in COMMANDS else "!" if text[:1] == "!" and text[1:].strip() else ""
 
 
 def cut_waits_short(journal: Journal, by: str) -> None:
@@ -84,6 +57,13 @@ def compaction_request(run: RunState, source: str) -> InputReceived:
     return InputReceived(new_id(), "/compact", "compact", source=source)
 
 
+def mode_change(run: RunState, mode: str, source: str) -> RunConfigured:
+    """What `/mode NAME` logs, whether the run has a process or not. Raises Refused."""
+    if mode not in MODES:
+        raise Refused(f'There is no mode "{one_line(mode, 40)}". {suggestion(mode, list(MODES))}')
+    return RunConfigured(evolve(run.settings, rules=in_mode(run.settings.rules, mode)), source)
+
+
 class Dispatcher:
     """Quick commands are logged at once. Slow ones report when they are done."""
 
@@ -98,13 +78,20 @@ class Dispatcher:
         """Do what `command_in` finds in typed text."""
         name = command_in(text)
         if name in COMMANDS:
-            getattr(self, f"_{name[1:]}")(text.removeprefix(name).strip(), source)
+            getattr(self, f"_{name[1:].replace('-', '_')}")(text.removeprefix(name).strip(), source)
         else:
             started = ToolStarted(f"user_{new_id()}", "shell", {"command": text[1:].strip()})
             self._log(started)
             # It can be cancelled from the moment that it is shown.
             self._running.add(scope := trio.CancelScope())
             self._later(lambda: self._shell(started.call_id, started.arguments["command"], scope))
+
+    def calls_a_file(self, submit: Submit) -> bool:
+        """Whether the message calls a command that a file defines. Raises Refused."""
+        context = self._context
+        return is_defined(
+            submit.text, context.run.settings, context.home, context.environ, strict=submit.strict
+        )
 
     def always_allow(self, rules: tuple[str, ...], by: str) -> None:
         if rules:
@@ -144,10 +131,16 @@ class Dispatcher:
         self._context.nursery.start_soon(report)
 
     def _help(self, _: str, source: str) -> None:
-        lines = [
-            f"{name} {u.arguments}".strip() + f": {u.description}" for name, u in COMMANDS.items()
-        ]
+        from playbill_actors.commands.catalogue import Catalogue
+
+        context = self._context
+        found = Catalogue.of(context.run.settings, context.home, context.environ)
+        lines = [about.line(name) for name, about in found.listing().items()]
         lines += ["!COMMAND: Run it yourself; the agent sees the output", "@FILE: Attach a file"]
+        lines += [
+            f"{name} is built in, so {path} is not used. Rename it."
+            for name, path in found.hidden.items()
+        ]
         self._log(RunNoted("\n".join(lines)))
 
     def _model(self, arguments: str, source: str) -> None:
@@ -167,12 +160,32 @@ class Dispatcher:
             said += " A step or a subagent that sets its own keeps that."
         self._log(RunNoted(said))
 
+    def _mode(self, wanted: str, source: str) -> None:
+        if wanted:
+            self._log(mode_change(self._context.run, wanted, source))
+        mode = mode_of(self._context.run.settings.rules)
+        self._log(RunNoted(f"The mode is {mode}: {MODES[mode].description}."))
+
     def _plan(self, _: str, source: str) -> None:
-        settings = self._context.run.settings
-        rules = evolve(settings.rules, read_only=not settings.rules.read_only)
-        self._configure(evolve(settings, rules=rules), source)
-        state = "on: the agent can only read" if rules.read_only else "off"
-        self._log(RunNoted(f"Plan mode is {state}."))
+        self._toggle("plan", source)
+
+    def _accept_edits(self, _: str, source: str) -> None:
+        self._toggle("accept-edits", source)
+
+    def _toggle(self, mode: str, source: str) -> None:
+        was_on = mode_of(self._context.run.settings.rules) == mode
+        self._log(mode_change(self._context.run, "default" if was_on else mode, source))
+        state = "off" if was_on else f"on: {MODES[mode].description}"
+        self._log(RunNoted(f"{mode.capitalize()} mode is {state}."))
+
+    def _cost(self, _: str, source: str) -> None:
+        self._log(RunNoted("\n".join(spending_lines(self._context.run))))
+
+    def _clear(self, _: str, source: str) -> None:
+        active = self._folds.agent_states.active.values()
+        if not (self._context.run.calls or self._context.run.parent or any(a.turn for a in active)):
+            raise Refused("There is no conversation to clear yet.")
+        self._log(InputReceived(new_id(), "/clear", "clear", source=source))
 
     def _compact(self, _: str, source: str) -> None:
         active = self._folds.agent_states.active.values()

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import trio
 from attrs import evolve
 
+from playbill_actors.commands.names import command_in
 from playbill_actors.host.broker import Broker
-from playbill_actors.host.commands import Dispatcher, command_in
+from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.frontend_queue import FrontendQueue, LocalLink, is_patient, steers
 from playbill_actors.host.meaning import LeaveRunning, Suspend, take_letter, with_attachments
 from playbill_actors.host.replies import granted_for_good
@@ -188,6 +189,9 @@ class Intake:
         match command:
             case frames.Submit(text) if command_in(text):
                 self._dispatcher.obey(text, source)
+            case frames.Submit() if self._dispatcher.calls_a_file(command):
+                # Its `@files` are read by the agent, under the rules.
+                self._broker.log(command, source)
             case frames.Submit(text, images):
                 if not text.strip() and not images:
                     raise Refused("There is nothing in that message.")

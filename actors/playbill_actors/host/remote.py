@@ -9,13 +9,15 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill_actors.commands.names import command_in
+from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import update_project
 from playbill_actors.host import replies
 from playbill_actors.host.commands import (
-    command_in,
     compaction_request,
     cut_waits_short,
+    mode_change,
     model_waits,
 )
 from playbill_actors.host.frontend_queue import snapshot_of
@@ -57,6 +59,8 @@ _INSTEAD = {
     "/model": "resume {} --model BACKEND/NAME",
     "/effort": "resume {} --effort LEVEL",
     "/plan": "resume {} --plan",
+    "/accept-edits": "resume {} --accept-edits",
+    "/cost": "show {}",
     "/undo": "undo {} --turn",
     "/fork": "fork {} --at SEQ",
 }
@@ -112,6 +116,8 @@ class RemoteLink:
         live = await trio.to_thread.run_sync(store.is_held, info.uid)
         command = _vetted(command, run, info, live or _sleeps(run))
         home = self._home or Home.locate(os.environ)
+        if isinstance(command, Submit) and not command_in(command.text):
+            command = await trio.to_thread.run_sync(_with_command_vetted, command, run, info, home)
         if not live:
             # We will log it ourselves, and a command that is refused must not stay in the inbox.
             signing_key(home.data, os.environ)
@@ -185,6 +191,10 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
             model_waits(run)
         elif _is(command, "/compact"):
             compaction_request(run, "")
+        elif mode := _mode_in(command):
+            mode_change(run, mode, "")
+            if run.configured_at <= info.imported:
+                raise Refused(f"Run {run.id} was imported. Resume it before you change its mode.")
         elif isinstance(command, Submit) and not live:
             _as_message(command, run, info)
     elif not live:
@@ -192,8 +202,22 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
     return command
 
 
+def _with_command_vetted(submit: Submit, run: RunState, info: RunInfo, home: Home) -> Submit:
+    """Where the run's files are on another machine, only its writer knows its commands."""
+    if not os.path.isdir(info.workspace) or run.configured_at <= info.imported:
+        return submit
+    is_defined(submit.text, run.settings, home, os.environ, strict=submit.strict)
+    return evolve(submit, strict=False)
+
+
 def _is(command: Command, name: str) -> bool:
     return isinstance(command, Submit) and command_in(command.text) == name
+
+
+def _mode_in(command: Command) -> str:
+    if isinstance(command, Submit) and _is(command, "/mode"):
+        return command.text.removeprefix("/mode").strip()
+    return ""
 
 
 def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
@@ -204,6 +228,10 @@ def _as_message(submit: Submit, run: RunState, info: RunInfo) -> Submit:
             f"Run {run.id} is not running, so it cannot take a {name} command. "
             f"{way or 'Resume it first'}, or start with a space to send this as a message."
         )
+    home = Home.locate(os.environ)
+    # A command's `@files` are read by the agent, under the rules.
+    if info.workspace and is_defined(submit.text, run.settings, home, os.environ):
+        return submit
     return with_attachments(submit, info.workspace, run.settings.policies)
 
 
@@ -248,6 +276,10 @@ def _log_unattended(journal: Journal, command: Command, source: str) -> None:
         return
     if _is(command, "/compact"):
         journal.append(HOST, compaction_request(run, source))
+        return
+    # New settings would make those of a bundle pass for our own.
+    if (mode := _mode_in(command)) and run.configured_at > journal.info.imported:
+        journal.append(HOST, mode_change(run, mode, source))
         return
     if isinstance(command, Submit):
         command = _as_message(command, run, journal.info)

@@ -32,6 +32,8 @@ _TEST_MODULE = re.compile(
 )
 _TRIMMER = re.compile(r"(?:head|tail)(?: -n)? [-+]?\d+|head|tail")
 """With no file named, these can only shorten what another command prints."""
+_SETTINGS = {".playbill", ".claude", ".agents", ".mcp.json"}
+"""By editing these, an agent could give itself more than edits."""
 _HAVE_VERBS = {"git", "npm", "pnpm", "yarn", "cargo", "go", "make", "mvn", "gradle", "pip"}
 
 
@@ -84,6 +86,8 @@ def judge(tool_name: str, accesses: Sequence[Access], rules: Rules, behaviour: i
     if not unmet:
         matched = ", ".join(dict.fromkeys(rule.text for rule in grants if rule))
         return Verdict("allow", "rule", matched, subject)
+    if rules.accept_edits and tool_name != "shell" and all(map(_is_plain_edit, unmet)):
+        return Verdict("allow", "accept-edits", subject=subject)
     if guarded := next((a for a in unmet if a.kind == "fetch" and a.doubt), None):
         naming = (_rule_for(tool_name, guarded, behaviour),)
         return Verdict("ask", reason=guarded.doubt, subject=subject, always=naming)
@@ -182,6 +186,11 @@ def _allowed(rule: Rule, tool: str, needs: Sequence[Access], behaviour: int) -> 
 
 def is_open_ended(patterns: Sequence[str]) -> bool:
     return len(patterns) > 1 and not all(pattern.strip("* ") for pattern in patterns)
+
+
+def _is_plain_edit(access: Access) -> bool:
+    ordinary = _SETTINGS.isdisjoint(access.target.casefold().split("/"))
+    return access.kind == "write" and ordinary and not (access.outside or access.doubt)
 
 
 def _only_trims(access: Access) -> bool:

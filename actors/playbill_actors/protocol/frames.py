@@ -48,6 +48,8 @@ class Submit:
 
     text: str
     images: tuple[Image, ...] = ()
+    strict: bool = False
+    """For what a person typed: refuse a `/word` that is no command. Otherwise it is a message."""
 
 
 @frozen

@@ -66,7 +66,11 @@ def frame_text(frame: Frame) -> str:
 
 
 def command_data(command: Command) -> dict[str, Json]:
-    return {"kind": COMMAND_KINDS[type(command)], "data": to_data(command)}
+    data = to_data(command)
+    if data.get("strict") is False:
+        # A writer of an earlier release, which may read this from an inbox, refuses the key.
+        del data["strict"]
+    return {"kind": COMMAND_KINDS[type(command)], "data": data}
 
 
 def read_json(raw: bytes | str) -> Json:

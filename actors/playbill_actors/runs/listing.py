@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from playbill_events.base import Json, Record
 from playbill_events.errors import Damaged, StoreError
+from playbill_events.settings import Settings
 from playbill_events.store.base import PAGE, Store
 from playbill_events.store.rows import RunInfo
 
@@ -34,6 +35,12 @@ class UpToDamage:
     def report(self) -> None:
         if self.damage:
             raise StoreError(f"This shows only what came before the damage. {self.damage}")
+
+
+def local_settings(store: Store, info: RunInfo) -> Settings:
+    """The settings that say where a run's commands are. A bundle's name no folder of ours."""
+    run = fold_run(store, info)
+    return run.settings if run.configured_at > info.imported else Settings("")
 
 
 def fold_run(store: Store, info: RunInfo, upto: int | None = None) -> "RunState":

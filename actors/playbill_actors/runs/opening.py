@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 
 from attrs import Factory, evolve
 
+from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
 from playbill_actors.config.python_tools import missing_tools
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.find import ProgramFinder
+from playbill_actors.programs.language.model import every_step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
@@ -123,6 +125,8 @@ class RunOpener:
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             resolver.notes.append(RunNoted(text, "warning"))
+        if is_defined(options.message or "", settings, self.home, self.environ) and loaded:
+            resolver.notes += _unexpanded(loaded)
         settings, info = self._ready(settings, loaded), self._claim_name(workspace)
         apart = options.worktree or _lacks_branch(loaded, workspace, info.id)
         if apart:
@@ -310,6 +314,7 @@ class RunOpener:
         if reloaded:
             events.append((PROGRAM, reloaded))
         if options.message:
+            is_defined(options.message, settings, self.home, self.environ)
             given = InputReceived(new_id(), options.message, "inject", tuple(options.images), "-m")
             events.append((HOST, given))
         return events
@@ -347,6 +352,15 @@ def _standing_prompt(options: ProgramInput, loaded: ProgramLoaded | None) -> lis
     if loaded.inputs.get("message"):
         way = "give --set message=TEXT in place of -m"
     text = f"The old prompt still stands, and -m is added to it. To replace it, {way}."
+    return [RunNoted(text, "warning")]
+
+
+def _unexpanded(loaded: ProgramLoaded) -> list[RunNoted]:
+    """A message calls its command only where it is the whole of a prompt."""
+    steps = every_step(parse_all(loaded, KINDS)[0].steps)
+    if any("".join(step.body.split()) == "{{inputs.message}}" for step in steps):
+        return []
+    text = f"{loaded.name} takes the command in -m as plain text. Run it with task or chat."
     return [RunNoted(text, "warning")]
 
 

@@ -54,6 +54,7 @@ class ProgramInput:
     allow: Sequence[str] = field(default=(), kw_only=True)
     deny: Sequence[str] = field(default=(), kw_only=True)
     plan: bool = field(default=False, kw_only=True)
+    accept_edits: bool = field(default=False, kw_only=True)
     trust: bool = field(default=False, kw_only=True)
     sandbox: bool = field(default=False, kw_only=True)
     network: bool = field(default=False, kw_only=True)
@@ -94,7 +95,7 @@ class ProgramInput:
 
 _FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore", "no_forge")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
-    (_FLAGS, bool, "True or False"),
+    ((*_FLAGS, "accept_edits"), bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),
     (("message", "run_id", "resume", "until", "effort", "setup"), str | None, "text"),
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),

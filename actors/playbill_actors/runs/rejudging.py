@@ -8,7 +8,7 @@ from attrs import Factory
 from playbill_actors.permissions.judging import Verdict, judge
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.replay import check_behaviour
-from playbill_events.agent import ModelReplied
+from playbill_events.agent import ModelReplied, PromptExpanded
 from playbill_events.base import HOST, Record
 from playbill_events.classes import define
 from playbill_events.requests import RequestOpened
@@ -61,9 +61,10 @@ class Rejudged:
         for record in records:
             check_behaviour(folds)
             event = record.event
-            if isinstance(event, ModelReplied):
-                names |= {call.id: call.name for call in event.message.calls}
-                waiting |= dict.fromkeys(call.id for call in event.message.calls)
+            if isinstance(event, ModelReplied | PromptExpanded):
+                calls = event.message.calls if isinstance(event, ModelReplied) else event.calls
+                names |= {call.id: call.name for call in calls}
+                waiting |= dict.fromkeys(call.id for call in calls)
             elif isinstance(event, ToolInspected) and event.call_id in waiting:
                 waiting[event.call_id] = event
             elif isinstance(event, RequestOpened | PermissionDecided | ToolStarted):

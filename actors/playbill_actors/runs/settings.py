@@ -206,6 +206,7 @@ class SettingsResolver:
         if options.binding and options.binding.model:
             self._model_source = ""
         rules = Rules(tuple(options.allow), tuple(options.deny), options.yes, options.plan)
+        rules += Rules(accept_edits=options.accept_edits)
         settings = _outlasting(settings, options.patience, options.fallback or None, "--fallback")
         return evolve(
             settings,

@@ -1,4 +1,4 @@
-"""Reads the Markdown files, each with a YAML header, that define skills and subagents."""
+"""Reads the Markdown files, each with a YAML header, that define skills, subagents, commands."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from playbill_actors.config.home import Home
 from playbill_actors.config.nesting import check_yaml
 from playbill_actors.config.reading import read_text
 from playbill_actors.config.roots import top_of
@@ -34,13 +35,14 @@ _KNOWN_KEYS = frozenset(
         *("license", "version", "author", "compatibility", "metadata"),
     }
 )
+_NO_DEFINITIONS = ("README", "LICENSE", "CHANGELOG", "CONTRIBUTING", "AGENTS", "CLAUDE")
 _TRUTH = {"": False, "false": False, "no": False, "off": False}
 _TRUTH |= {"true": True, "yes": True, "on": True}
 
 
 @frozen
 class Definition:
-    """The Markdown file of a skill or a subagent, with its header read."""
+    """The Markdown file of a skill, a subagent or a command, with its header read."""
 
     path: Path
     name: str
@@ -62,6 +64,10 @@ class SearchFolder:
     boundary: Path | None = None
     """For what an untrusted workspace ships: the folder that its links may not leave."""
 
+    def check(self, path: Path) -> None:
+        if self.boundary and not Path(os.path.realpath(path)).is_relative_to(self.boundary):
+            raise UsageError(f"{path} links out of a workspace that is not trusted.")
+
 
 def read_definition(path: Path, default_name: str) -> Definition:
     """Raises UsageError, naming the file and the cause."""
@@ -79,6 +85,20 @@ def read_definition(path: Path, default_name: str) -> Definition:
     return Definition(path, name, " ".join(" ".join(about).split())[:MAX_DESCRIPTION], body, header)
 
 
+def read_command(path: Path) -> Definition:
+    """Unlike the others, a command needs no header. Raises UsageError."""
+    if not os.path.isfile(path):
+        raise UsageError(f"{path} is not a file.")
+    parts = _HEADER.match(text := read_text(path, MAX_BYTES))
+    if parts is None and re.match(r"\s*---[ \t]*\n[\w-]+:", text):
+        raise UsageError(f"{path}: the header does not end. Put a line of --- below it.")
+    has_keys = parts and re.search(r"(?m)^[ \t]*[^#\s]", parts[1])
+    header = _read_header(path, parts[1]) if parts and has_keys else {}
+    body = (parts[2] if parts else text).strip()
+    about = header.get("description") or body.partition("\n")[0].lstrip("# ")
+    return Definition(path, path.stem, " ".join(about.split())[:MAX_DESCRIPTION], body, header)
+
+
 def _first_paragraph(body: str) -> str:
     return re.sub(r"(?m)^#.*", "", body).strip().partition("\n\n")[0]
 
@@ -89,7 +109,8 @@ def _read_header(path: Path, source: str) -> dict[str, Json]:
     try:
         header = _load(source)
     except (yaml.YAMLError, ValueError) as error:
-        if isinstance(error, yaml.YAMLError) and "description" in (header := _key_by_key(source)):
+        header = _key_by_key(source) if isinstance(error, yaml.YAMLError) else {}
+        if "description" in header or "argument-hint" in header:
             return dict(header)
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 2}" if mark else ""
@@ -133,19 +154,26 @@ def _key_by_key(source: str) -> dict[str, Json]:
 
 
 def finder(context: RunContext, kind: str) -> list[SearchFolder]:
-    """The usual folders for `skills` or `agents`. The first to have a name gives it."""
-    home, workspace = context.environ.get("HOME", ""), context.workspace.resolve()
+    trusted, home = context.run.settings.trusted, context.environ.get("HOME", "")
+    return usual_folders(context.workspace, trusted, context.home, home, kind)
+
+
+def usual_folders(
+    workspace: Path, trusted: bool, ours: Home, home: str, kind: str
+) -> list[SearchFolder]:
+    """Those for `skills`, `agents` or `commands`. The first to have a name gives it."""
+    workspace = workspace.resolve()
     shared = (".agents", ".claude") if kind == "skills" else (".claude",)
     top = top_of(workspace, home)
 
     def shipped(folder: Path, boundary: Path | None) -> list[SearchFolder]:
         return [SearchFolder(folder / name / kind, boundary) for name in (".playbill", *shared)]
 
-    user = [SearchFolder(context.home.config / kind)]
+    user = [SearchFolder(ours.config / kind)]
     user += [SearchFolder(Path(home, name, kind)) for name in shared if home]
     # Trust is given to a workspace, and not to the folders above it.
     above = [s for up in workspace.parents if up.is_relative_to(top) for s in shipped(up, top)]
-    if context.run.settings.trusted:
+    if trusted:
         return shipped(workspace, None) + user + above
     # What a stranger's repository ships may not take the place of the user's own.
     return user + shipped(workspace, top) + above
@@ -161,13 +189,18 @@ def gather(
     for search in places:
         for path in files(search.folder) if os.path.isdir(search.folder) else ():
             try:
-                if search.boundary and not Path(os.path.realpath(path)).is_relative_to(
-                    search.boundary
-                ):
-                    raise UsageError(f"{path} links out of a workspace that is not trusted.")
+                search.check(path)
                 yield read(path, search)
             except (UsageError, OSError) as error:
                 context.warn_once(f"Skipped: {error}")
+
+
+def markdown_files(folder: Path) -> list[Path]:
+    """At any depth, the nearest first. A linked folder is entered only at the top."""
+    inner = (path for path in folder.glob("[!.]*") if os.path.isdir(path))
+    found = [*folder.glob("*.md"), *(path for each in inner for path in each.rglob("*.md"))]
+    wanted = (path for path in found if path.stem not in _NO_DEFINITIONS)
+    return sorted(wanted, key=lambda path: (len(path.parts), path))
 
 
 def skill_files(folder: Path) -> list[Path]:
@@ -178,7 +211,7 @@ def skill_files(folder: Path) -> list[Path]:
     return []
 
 
-def _grouped_skill_files(folder: Path) -> list[Path]:
+def grouped_skill_files(folder: Path) -> list[Path]:
     """Also the skills one level down, in a folder that is no skill itself."""
     found = skill_files(folder)
     skills = {path.parent for path in found}
@@ -196,6 +229,6 @@ def find_skills(context: RunContext) -> dict[str, Definition]:
     given = [SearchFolder(Path(folder)) for folder in context.run.settings.skills]
     found: dict[str, Definition] = {}
     places = given + finder(context, "skills")
-    for skill in gather(context, places, _grouped_skill_files, lambda path, _: read_skill(path)):
+    for skill in gather(context, places, grouped_skill_files, lambda path, _: read_skill(path)):
         found.setdefault(skill.name, skill)
     return found

@@ -17,6 +17,7 @@ from playbill_actors.tools.definitions import (
     SearchFolder,
     finder,
     gather,
+    markdown_files,
     read_definition,
 )
 from playbill_events.classes import frozen
@@ -43,7 +44,6 @@ _OURS = {
         *((name, tool.name) for tool in BUILT_IN_TOOLS for name in (tool.name, tool.alias) if name),
     )
 }
-_NO_DEFINITIONS = ("README", "LICENSE", "CHANGELOG", "CONTRIBUTING", "AGENTS", "CLAUDE")
 _LISTED = re.compile(r"""[^\s,;()\[\]"']+(?:\([^()]*\))?""")
 
 _ROLE = (
@@ -81,21 +81,14 @@ BUILT_IN_KINDS = {kind.name: kind for kind in (GENERAL, _EXPLORE)}
 def find_kinds(context: RunContext) -> dict[str, Kind]:
     found: dict[str, Kind] = {}
     doubts: dict[str, list[str]] = {}
-    defined = gather(context, finder(context, "agents"), _files, partial(_read, doubts=doubts))
+    read = partial(_read, doubts=doubts)
+    defined = gather(context, finder(context, "agents"), markdown_files, read)
     for kind in (*defined, *BUILT_IN_KINDS.values()):
         found.setdefault(kind.name, kind)
     # One warning for each tool: a whole set of definitions may name it.
     for doubt, files in doubts.items():
         context.warn_once(f"{some_names(files, 2)}: {doubt}")
     return found
-
-
-def _files(folder: Path) -> list[Path]:
-    """At any depth, the nearest first. A linked folder is entered only at the top."""
-    inner = (path for path in folder.glob("[!.]*") if os.path.isdir(path))
-    found = [*folder.glob("*.md"), *(path for each in inner for path in each.rglob("*.md"))]
-    wanted = (path for path in found if path.stem not in _NO_DEFINITIONS)
-    return sorted(wanted, key=lambda path: (len(path.parts), path))
 
 
 def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kind:
@@ -136,9 +129,14 @@ def _listed(definition: Definition, key: str) -> list[str] | None:
     return [name for name in _LISTED.findall(text) if name != "-"]
 
 
+def our_tool(name: str) -> str:
+    """Our name for a tool that Claude Code may call something else."""
+    return _OURS.get(name.lower(), name)
+
+
 def _patterns(listed: list[str]) -> tuple[str, ...]:
     """Our names for the tools. `mcp__SERVER` stands for each of that server's."""
-    names = [_OURS.get(name.lower(), name) for name in (each.partition("(")[0] for each in listed)]
+    names = [our_tool(each.partition("(")[0]) for each in listed]
     servers = [f"{name}__*" for name in names if name.startswith("mcp__") and name.count("__") == 1]
     return tuple(dict.fromkeys(names + servers))
 

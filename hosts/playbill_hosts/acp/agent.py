@@ -7,7 +7,6 @@ import trio
 from attrs import astuple, evolve
 
 from playbill_actors.config.version import VERSION
-from playbill_actors.host.commands import COMMANDS
 from playbill_actors.host.meaning import Suspend
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
@@ -16,11 +15,13 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.acp import params
 from playbill_hosts.acp.content import read_prompt
+from playbill_hosts.acp.offers import mode_state
 from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError
 from playbill_hosts.acp.session import EditorSession
 from playbill_hosts.acp.updates import EDITOR
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
+from playbill_projections.modes import MODES
 
 PROTOCOL_VERSION = 1
 PAGE = 100
@@ -43,6 +44,7 @@ class AcpAgent:
             "session/resume": partial(self._load, replay=False),
             "session/list": self._list,
             "session/prompt": self._prompt,
+            "session/set_mode": self._set_mode,
             "session/cancel": self._cancel,
             "session/close": self._close,
         }
@@ -78,7 +80,7 @@ class AcpAgent:
         if (await trio.to_thread.run_sync(served.describe, served.program)).converses:
             await session.go_live()
         self._sessions[session_id] = session
-        return {"sessionId": session_id}
+        return {"sessionId": session_id, "modes": mode_state(await session.mode())}
 
     async def _load(self, call: Call, *, replay: bool) -> Json:
         session_id = params.read(params.SessionName, call.params).session_id
@@ -95,7 +97,7 @@ class AcpAgent:
         session = self._open(session_id, evolve(self._served, options=options), call)
         await session.catch_up(shown=replay)
         self._sessions[session_id] = session
-        return {}
+        return {"modes": mode_state(await session.mode())}
 
     async def _list(self, call: Call) -> Json:
         folder, cursor = astuple(params.read(params.ListFilter, call.params))
@@ -121,6 +123,13 @@ class AcpAgent:
         submit = read_prompt(params.read(params.PromptBlocks, call.params).prompt)
         return {"stopReason": await session.prompt(submit)}
 
+    async def _set_mode(self, call: Call) -> Json:
+        session, mode = self._session(call), params.read(params.ModeChoice, call.params).mode_id
+        if mode not in MODES:
+            raise RpcError(INVALID_PARAMS, f'"modeId" is one of {", ".join(MODES)}.')
+        await session.set_mode(mode)
+        return {}
+
     async def _cancel(self, call: Call) -> Json:
         self._session(call).cancel()
         return {}
@@ -141,8 +150,10 @@ class AcpAgent:
         session = EditorSession(session_id, served, self._peer, self._supervisor, forms=self._forms)
 
         async def announce() -> None:
-            await session.tell(_commands())
-            session.announced.set()
+            try:
+                await session.offer_commands()
+            finally:
+                session.announced.set()
 
         call.afterwards.append(announce)
         return session
@@ -166,12 +177,3 @@ class AcpAgent:
         """A fork or a worktree lives in Playbill's own folder, and opens from any project."""
         workspace = Path(info.workspace)
         return workspace == folder or workspace.is_relative_to(self._served.home.data.resolve())
-
-
-def _commands() -> dict[str, Json]:
-    listed = [
-        {"name": name.lstrip("/"), "description": about.description}
-        | ({"input": {"hint": about.arguments}} if about.arguments else {})
-        for name, about in COMMANDS.items()
-    ]
-    return {"sessionUpdate": "available_commands_update", "availableCommands": listed}

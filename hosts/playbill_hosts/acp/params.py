@@ -42,6 +42,13 @@ class SessionName:
 
 
 @frozen
+class ModeChoice:
+    """Of `session/set_mode`."""
+
+    mode_id: str
+
+
+@frozen
 class _Variable:
     name: str
     value: str

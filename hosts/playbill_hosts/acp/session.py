@@ -1,25 +1,34 @@
 """An editor's session: one run, of which the editor is the frontend."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import trio
 from attrs import evolve
 
+from playbill_actors.commands.names import command_in, split_call
+from playbill_actors.commands.vetting import is_defined
 from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Submit
 from playbill_actors.protocol.port import Link, Refused
+from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runtime import clock
 from playbill_events.base import Json, Record
 from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
+from playbill_events.run import RunConfigured, RunResumed
+from playbill_events.settings import Rules, Settings
 from playbill_hosts.acp import asking
 from playbill_hosts.acp.content import fenced
+from playbill_hosts.acp.offers import commands_update, mode_update
 from playbill_hosts.acp.rpc import INTERNAL_ERROR, Peer, RpcError
 from playbill_hosts.acp.updates import EDITOR, Update, Updates, chunk
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import HostedRun, Supervisor
 from playbill_hosts.terminal.interview import Interview
+from playbill_projections.modes import mode_of
 
 
 class EditorSession:
@@ -43,6 +52,9 @@ class EditorSession:
         self._run = self._updates.activity.run
         self._hosted: HostedRun | None = None
         self._cancelled = False
+        self._mode = ""
+        self._commands: Update = {}
+        """The last list that the editor was sent, as `_mode` is the mode that it last heard of."""
         self._asking: dict[str, trio.CancelScope] = {}
         self._interviews: dict[str, Interview] = {}
         """Questions that an editor without forms is asked in the conversation."""
@@ -67,6 +79,54 @@ class EditorSession:
                     updates = self._updates.of(record, history=True)
                     await self.tell(*(updates if shown else ()))
 
+    async def _settings(self) -> Settings:
+        """The run's, or else those that it will start with."""
+        if self._run.seq and not self._run.imported and self._run.settings.workspace:
+            return self._run.settings
+        return await trio.to_thread.run_sync(self._served.settings)
+
+    async def mode(self) -> str:
+        """The mode that the next prompt will meet."""
+        rules = (self._run.settings if self._run.seq else await self._settings()).rules
+        options = self._served.options
+        self._mode = mode_of(
+            rules + Rules(read_only=options.plan, accept_edits=options.accept_edits)
+        )
+        return self._mode
+
+    async def set_mode(self, mode: str) -> None:
+        await self.announced.wait()
+        async with self._starting:
+            order = Submit(f"/mode {mode}")
+            if self._link and self._hosting:
+                await self._link.send(order)
+            elif self._run.seq:
+                named = await trio.to_thread.run_sync(self._store.named, self.id)
+                await self._supervisor.link(named[0]).send(order)
+            self._keep_mode(mode)
+
+    def _keep_mode(self, mode: str) -> None:
+        """The options come on top of the log at each start, and must not undo a choice."""
+        options = evolve(
+            self._served.options, plan=mode == "plan", accept_edits=mode == "accept-edits"
+        )
+        self._mode, self._served = mode, evolve(self._served, options=options)
+
+    async def offer_commands(self) -> None:
+        """Tell the editor of them, if they have changed."""
+        with suppress(PlaybillError):
+            given = await self._settings(), self._served.options
+            update = await trio.to_thread.run_sync(commands_update, *given)
+            if update != self._commands:
+                self._commands = update
+                await self.tell(update)
+
+    async def _follow_mode(self, record: Record) -> None:
+        mode = mode_of(self._run.settings.rules)
+        if isinstance(record.event, RunConfigured | RunResumed) and mode != self._mode:
+            self._keep_mode(mode)
+            await self.tell(mode_update(mode))
+
     async def go_live(self, first: Submit | None = None) -> bool:
         """Start or resume the run if need be. True if `first` went in as its message."""
         async with self._starting:
@@ -79,6 +139,10 @@ class EditorSession:
                 _resumption(self._served.options, self.id) if resumes else self._served.options
             )
             given = first if not (resumes and self._updates.activity.converses) else None
+            if given and command_in(given.text) == "" and split_call(given.text):
+                settings = await self._settings()
+                vet = partial(is_defined, given.text, settings, *surroundings(options), strict=True)
+                await trio.to_thread.run_sync(vet)
             if given:
                 options = evolve(options, message=given.text, images=given.images)
             program, seen = None if resumes else self._served.program, self._run.seq
@@ -98,6 +162,7 @@ class EditorSession:
             async for frame in link.frames(self._run.seq):
                 if isinstance(frame, Record):
                     await self.tell(*self._updates.of(frame, history=False))
+                    await self._follow_mode(frame)
                     self._forget_if_settled(frame)
                 elif isinstance(frame, RequestOpened):
                     self._asking[frame.id] = trio.CancelScope()
@@ -119,7 +184,7 @@ class EditorSession:
         elif not await self.go_live(submit):
             if self._link is None:
                 raise RpcError(INTERNAL_ERROR, self._why_stopped())
-            await self._link.send(submit)
+            await self._link.send(evolve(submit, strict=True))
         landed = self._link.seq if self._link else 0
         while not self._at_rest(landed):
             changed = self._changed
@@ -127,6 +192,7 @@ class EditorSession:
             if self._cancelled:
                 await self._interrupt()
             await changed.wait()
+        await self.offer_commands()
         return self._stop_reason()
 
     def cancel(self) -> None:

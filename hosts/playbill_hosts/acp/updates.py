@@ -17,6 +17,7 @@ from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.acp.content import fenced, text_block
 from playbill_projections.activity import Activity
+from playbill_projections.commands import CLEARED, describe_expansion
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
 from playbill_projections.erasure import describe_erasure
@@ -127,7 +128,7 @@ class Updates:
             return str(event.inputs.get("message", ""))
         if isinstance(event, agent.InputTaken):
             taken = self.activity.run.inputs[event.id]
-            if taken.mode != "compact" and (history or taken.source != EDITOR):
+            if taken.is_message and (history or taken.source != EDITOR):
                 return taken.text
         return ""
 
@@ -156,6 +157,10 @@ class Updates:
                 yield chunk("\n\nCompacted the conversation.\n\n")
             case agent.ContextTrimmed() if actor not in self._agents.subagents:
                 yield chunk(f"\n\n{describe_trim(event)}\n\n")
+            case agent.PromptExpanded(error=""):
+                yield chunk(f"{describe_expansion(event)}\n\n")
+            case agent.ContextCleared():
+                yield chunk(f"{CLEARED}\n\n")
             case RequestRepaired():
                 yield chunk(f"\n\n{describe_repair(event)}\n\n")
             case TextErased():
@@ -189,6 +194,8 @@ class Updates:
             case agent.ModelReplied():
                 for call in event.message.calls:
                     yield self._open(call, "pending")
+            case agent.PromptExpanded():
+                yield from (self._open(call, "pending") for call in event.calls)
             case tools.ToolStarted() if event.call_id in self._calls:
                 yield _change(event.call_id, status="in_progress")
             case tools.ToolStarted():

@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from playbill_actors.commands.names import command_in, split_call
+from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import Input, every_step
@@ -13,9 +15,10 @@ from playbill_actors.programs.load import read_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import existing_folder
+from playbill_actors.runs.settings import SettingsResolver, existing_folder
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
+from playbill_events.settings import Settings
 
 _INPUT = re.compile(r"\{\{\s*inputs\.(\w+)\s*\}\}")
 
@@ -47,6 +50,17 @@ class ServeOptions:
     @property
     def workspace(self) -> Path:
         return existing_folder(Path(self.options.install_dir or "."))
+
+    def settings(self) -> Settings:
+        """Those that a new run would have."""
+        return SettingsResolver(self.options, *surroundings(self.options)).fresh(self.workspace)
+
+    def calls_a_file(self, message: str, *, strict: bool) -> bool:
+        """Whether a first message calls a command that a file defines. Raises Refused."""
+        # A built-in command needs a run, so as a first message it is text.
+        if split_call(message) is None or command_in(message):
+            return False
+        return is_defined(message, self.settings(), *surroundings(self.options), strict=strict)
 
     def describe(self, program: str) -> Described:
         """Raises UsageError for a program that is missing or faulty."""

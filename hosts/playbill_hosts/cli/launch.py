@@ -108,7 +108,7 @@ def _frontends(options: dict[str, Any]) -> list[FrontendPort]:
     if options["no_tui"]:
         from playbill_hosts.terminal.plain import PlainFrontend
 
-        ports.append(PlainFrontend(sys.stderr if options["as_json"] else sys.stdout))
+        ports.append(PlainFrontend(sys.stderr if options["as_json"] else sys.stdout, home()))
     if options["serve"]:
         from playbill_hosts.web.listener import WebFrontend
 

@@ -51,6 +51,7 @@ _RUN_OPTIONS = (
         help="With nobody there: wait for an answer (exit 3), or refuse and go on.",
     ),
     option("--plan", is_flag=True, help="Let the agent read, and change nothing."),
+    option("--accept-edits", is_flag=True, help="Let the agent edit the workspace without asking."),
     option("--trust", is_flag=True, help="Accept the workspace's settings, programs and servers."),
     option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
     option("--network", is_flag=True, help="Let sandboxed commands use the network."),
@@ -64,6 +65,7 @@ _RUN_OPTIONS = (
 )
 
 _PASSED_ON = (
+    "accept_edits",
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
     *("when_asked", "patience", "fallback", "effort", "notify", "setup", "best_of"),

@@ -15,12 +15,12 @@ from playbill_hosts.cli.steering import deliver
 @click.option("--now", is_flag=True, help="Join the running turn instead of waiting for its end.")
 @folder_option
 def command(run: str, text: str, now: bool, folder: Path | None) -> None:
-    """Put a message in the input queue of RUN, wherever it runs.
+    """Put a message in the input queue of RUN, wherever it runs. It may be a /command.
 
     \b
     Example:
       playbill send last "Leave the public API alone" --now
     """
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
-        follows = deliver(store, info, Inject(text) if now else Submit(text))
+        follows = deliver(store, info, Inject(text) if now else Submit(text, strict=True))
         print(f"Sent.{follows}")

@@ -13,7 +13,7 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import DataTable, Footer, Static
+from textual.widgets import DataTable, Static
 
 from playbill_actors.runs.listing import LIVE, fold_run
 from playbill_events.errors import PlaybillError
@@ -21,6 +21,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.dashboard.changes_screen import ChangesScreen
 from playbill_hosts.dashboard.dialog import caption, complain, plain
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.form_screen import FormScreen
 from playbill_hosts.dashboard.forms import follow_up_form
 from playbill_hosts.dashboard.messages import Open
@@ -72,7 +73,7 @@ class BatchScreen(Screen[None]):
             yield Static(id="totals")
         yield self._table
         yield Static(id="detail")
-        yield Footer(show_command_palette=False, compact=self.app.size.width < 90)
+        yield KeyFooter()
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())

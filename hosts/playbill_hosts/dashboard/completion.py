@@ -28,8 +28,9 @@ class Completion:
 
 def complete(before: str, commands: Mapping[str, str], files: Sequence[str]) -> list[Completion]:
     """What may follow `before`, the text up to the cursor, best first."""
-    if re.fullmatch(r"/\w*", before):
-        fitting = [name for name in commands if name.startswith(before)]
+    if re.fullmatch(r"/[\w.:-]*", before):
+        fitting = [name for name in commands if name.startswith(before) or f":{before[1:]}" in name]
+        fitting.sort(key=lambda name: (name != before, not name.startswith(before)))
         return [Completion(len(before), name, commands[name]) for name in fitting]
     if not (mention := _MENTION.search(before[-300:])):
         return []

@@ -14,11 +14,13 @@ from playbill_events.settings import Settings
 from playbill_hosts.dashboard.completion import Completion, complete, workspace_files
 from playbill_hosts.dashboard.palette import palette_of
 from playbill_hosts.dashboard.text_field import act_at_once
+from playbill_projections.modes import mode_of
 from playbill_projections.text import count, one_line, printable
 
 LONG_PASTE = 2000
 """A longer paste shows as a short mark, and is put back when the text is sent."""
 _PASTE = re.compile(r"\[paste \d+: [\d,]+ characters?\]")
+_TITLES = {"plan": "plan mode: read-only", "accept-edits": "accept-edits mode: no asking to edit"}
 
 
 class Completions(OptionList, can_focus=False):
@@ -36,7 +38,10 @@ class Composer(TextArea):
             self.text, self.steers = text, steers
 
     def __init__(
-        self, choices: Completions, commands: Callable[[], Mapping[str, str]], past: list[str]
+        self,
+        choices: Completions,
+        commands: Callable[[Settings | None], Mapping[str, str]],
+        past: list[str],
     ) -> None:
         super().__init__(highlight_cursor_line=False)
         self.cursor_blink = False
@@ -46,22 +51,25 @@ class Composer(TextArea):
         self._offered: list[Completion] = []
         self._files: Sequence[str] = ()
         self._listed_at: float | None = None
+        self._settings: Settings | None = None
+        self._named = commands(None)
+        self._named_at: float | None = None
         self._recalled = 0
         self._draft = ""
         self._pastes: dict[str, str] = {}
 
     def dress(self, settings: Settings, status: str, *, busy: bool) -> None:
         """Say what sending would do now."""
-        self.workspace = Path(settings.workspace)
+        self.workspace, self._settings = Path(settings.workspace), settings
         if status != "running":
             self.placeholder = "A message resumes the run"
         elif busy:
             self.placeholder = "enter queues a message · ctrl+s steers this turn"
         else:
             self.placeholder = "Type a message"
-        if settings.rules.read_only != self.has_class("planning"):
-            self.toggle_class("planning")
-            self.border_title = "plan mode: read-only" if settings.rules.read_only else None
+        if not self.has_class(mode := mode_of(settings.rules)):
+            self.remove_class("default", *_TITLES).add_class(mode)
+            self.border_title = _TITLES.get(mode)
 
     def put(self, text: str) -> None:
         self.load_text(self._shorten(text))
@@ -159,11 +167,18 @@ class Composer(TextArea):
     def _complete(self) -> None:
         row, column = self.cursor_location
         before = ("\n" if row else "") + self.document.get_line(row)[:column]
-        stale = self._listed_at is None or time.monotonic() - self._listed_at > 10
-        if "@" in before and self.workspace and stale:
+        if "@" in before and self.workspace and _is_stale(self._listed_at):
             self._listed_at = time.monotonic()
             self._list_files(self.workspace)
-        self._offer(complete(before, self._commands() if before[:1] == "/" else {}, self._files))
+        if before[:1] == "/" and self._settings and _is_stale(self._named_at):
+            self._named_at = time.monotonic()
+            self._list_commands(self._settings)
+        self._offer(complete(before, self._named, self._files))
+
+    @work(thread=True)
+    def _list_commands(self, settings: Settings) -> None:
+        self._named = self._commands(settings)
+        self.post_message(self.Changed(self))
 
     @work(thread=True)
     def _list_files(self, workspace: Path) -> None:
@@ -174,9 +189,14 @@ class Composer(TextArea):
         if offered == self._offered:
             return
         self._offered, muted = offered, palette_of(self).muted
+        column = min(max((len(choice.text) for choice in offered), default=0), 28)
         self._choices.set_options(
-            Text.assemble(one_line(choice.text, 200).ljust(12), (choice.about, muted))
+            Text.assemble(one_line(choice.text, 200).ljust(column), "  ", (choice.about, muted))
             for choice in offered
         )
         self._choices.highlighted = 0 if offered else None
         self._choices.display = bool(offered)
+
+
+def _is_stale(listed_at: float | None) -> bool:
+    return listed_at is None or time.monotonic() - listed_at > 10

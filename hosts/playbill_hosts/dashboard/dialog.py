@@ -10,9 +10,10 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.message import Message
 from textual.screen import ModalScreen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from playbill_events.errors import PlaybillError, addressed_to
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_projections.text import head_and_tail, one_line, printable
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ class Dialog(ModalScreen[T | None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="box") as self.box:
             yield from self.contents()
-        yield Footer()
+        yield KeyFooter()
 
     def contents(self) -> ComposeResult:
         raise NotImplementedError

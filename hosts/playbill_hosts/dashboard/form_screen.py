@@ -7,11 +7,12 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
-from textual.widgets import Footer, Input, Select, Static
+from textual.widgets import Input, Select, Static
 
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_hosts.dashboard.dialog import Dialog, caption, plain
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.text_field import TextField
 
 T = TypeVar("T")
@@ -70,7 +71,7 @@ class FormScreen(Dialog[T], Generic[T]):
                     else:
                         yield TextField(field.value, field.hint, id=field.name, compact=True)
             yield caption("", "error hidden")
-        yield Footer()
+        yield KeyFooter()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "next_field" or bool(self._fields)

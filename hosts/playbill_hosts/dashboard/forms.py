@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 from textual.app import App
 
+from playbill_actors.commands.names import split_call
 from playbill_actors.protocol.frames import Abort, Inject
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
@@ -29,6 +30,12 @@ def start_form(services: DashboardServices) -> FormScreen[RunInfo]:
             Binding(given["model"]) if given["model"] else services.binding,
             message=given["message"] or None,
         )
+        if split_call(given["message"]):
+            from playbill_hosts.api.serve_options import ServeOptions
+
+            here = evolve(options, home=services.home, environ=services.environ)
+            vet = ServeOptions(given["program"], here).calls_a_file
+            await asyncio.to_thread(vet, given["message"], strict=True)
         return await services.host(given["program"], options)
 
     first = programs.get("chat") or next(iter(programs.values()))

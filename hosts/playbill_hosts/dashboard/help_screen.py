@@ -17,6 +17,7 @@ KEYS = {
         "↑ ↓": "Earlier messages",
         "/ @ !": "A command, a file to attach, a shell command",
         "shift+tab": "Plan mode, in which nothing can be changed",
+        "f8": "Accept-edits mode, in which edits need no permission",
         "esc": "Interrupt the turn",
     },
     "A run": {

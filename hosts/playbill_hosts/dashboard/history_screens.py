@@ -11,11 +11,12 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.screen import Screen
-from textual.widgets import DataTable, Footer, Input, Static
+from textual.widgets import DataTable, Input, Static
 
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_hosts.dashboard.dialog import caption, plain
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import palette_of
 from playbill_hosts.dashboard.services import DashboardServices
@@ -73,7 +74,7 @@ class HistoryScreen(Screen[None]):
         yield Static(id="notes")
         yield self._table
         yield Static(id="detail")
-        yield Footer(show_command_palette=False)
+        yield KeyFooter()
 
     def on_mount(self) -> None:
         self.on_input_submitted()

@@ -11,8 +11,9 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, OptionList
+from textual.widgets import OptionList
 
+from playbill_actors.commands.names import split_call
 from playbill_actors.protocol.frames import Cancel, Command, Inject, Submit
 from playbill_events.errors import PlaybillError, addressed_to
 from playbill_events.store.rows import RunInfo
@@ -22,6 +23,7 @@ from playbill_hosts.dashboard.composer import Completions, Composer
 from playbill_hosts.dashboard.dialog import Covered, complain
 from playbill_hosts.dashboard.file_list import FileList
 from playbill_hosts.dashboard.follower import Earlier, Follower, View
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.forms import export_form, fork_form, go_to_form
 from playbill_hosts.dashboard.history import typed_before
 from playbill_hosts.dashboard.inspector_screen import InspectorScreen
@@ -75,6 +77,7 @@ class RunScreen(Screen[None]):
             "ctrl+b", "sidebar", "Side panes", show=False, tooltip="Steps, tasks, files, usage"
         ),
         Binding("shift+tab", "plan", "Plan mode", show=False, tooltip="Turn read-only on or off"),
+        Binding("f8", "edits", "Accept edits", show=False, tooltip="Edit without asking, or not"),
         Binding("f2", "answer", "Answer", show=False, tooltip="Answer the open request"),
         Binding("f3", "fork", "Fork", show=False, tooltip="Begin a new run from this moment"),
         Binding("f4", "export", "Export", show=False, tooltip="Write this run to a file"),
@@ -108,7 +111,7 @@ class RunScreen(Screen[None]):
         yield self._choices
         yield self._composer
         yield self._scrubber
-        yield Footer(show_command_palette=False)
+        yield KeyFooter()
 
     def on_mount(self) -> None:
         self.services.port.on_news = self._hear
@@ -216,8 +219,10 @@ class RunScreen(Screen[None]):
         self._transcript.follow()
         if message.text in ("/quit", "/exit"):
             self.app.call_later(self.app.action_quit)
+        elif message.steers and not split_call(message.text):
+            self._send(Inject(message.text))
         else:
-            self._send(Inject(message.text) if message.steers else Submit(message.text))
+            self._send(Submit(message.text, strict=True))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._composer.accept(event.option_index)
@@ -232,7 +237,8 @@ class RunScreen(Screen[None]):
         self._seek(message.seq)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return not (self.has_class("past") and action in ("past", "plan", "answer", "resume"))
+        of_now = ("past", "plan", "edits", "answer", "resume")
+        return not (self.has_class("past") and action in of_now)
 
     def action_interrupt(self) -> None:
         if self.view and self.view.status == "running":
@@ -241,6 +247,10 @@ class RunScreen(Screen[None]):
     def action_plan(self) -> None:
         if self.view and self.view.status == "running":
             self._send(Submit("/plan"))
+
+    def action_edits(self) -> None:
+        if self.view and self.view.status == "running":
+            self._send(Submit("/accept-edits"))
 
     def action_answer(self) -> None:
         self._prompter.answer()

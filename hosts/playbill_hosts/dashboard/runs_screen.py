@@ -12,13 +12,14 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.screen import Screen
-from textual.widgets import DataTable, Footer, Input, Static, Tab, Tabs
+from textual.widgets import DataTable, Input, Static, Tab, Tabs
 
 from playbill_actors.runs.listing import fold_run
 from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.dialog import caption, complain, plain
 from playbill_hosts.dashboard.fleet_panel import FleetPanel
+from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.forms import (
     budget_form,
     cancel_form,
@@ -80,7 +81,7 @@ class RunsScreen(Screen[None]):
         yield self._table
         yield Static(id="empty")
         yield Static(id="detail")
-        yield Footer(show_command_palette=False, compact=self.app.size.width < 90)
+        yield KeyFooter()
 
     def on_mount(self) -> None:
         self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from attrs import evolve, field
 
+from playbill_actors.commands.names import COMMANDS, command_in
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
 from playbill_actors.runs.listing import LIVE, status_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
-from playbill_events.settings import Binding
+from playbill_events.settings import Binding, Settings
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.link import is_a_workers
@@ -36,10 +37,15 @@ class DashboardServices:
     asked: dict[str, str] = field(factory=dict, repr=False)
     """The last search and the last blame."""
 
-    def commands(self) -> dict[str, str]:
-        from playbill_actors.host.commands import COMMANDS
+    def commands(self, settings: Settings | None) -> dict[str, str]:
+        """What each says of itself. With a run's settings it reads that run's files, and blocks."""
+        listed = COMMANDS
+        if settings:
+            from playbill_actors.commands.catalogue import Catalogue
 
-        return {name: use.description for name, use in COMMANDS.items()} | {"/quit": "Leave"}
+            listed = Catalogue.of(settings, self.home, self.environ).listing()
+        told = {name: f"{use.arguments}  {use.description}".strip() for name, use in listed.items()}
+        return told | {"/quit": "Leave"}
 
     def programs(self) -> dict[str, str]:
         """What can be started here, by name."""
@@ -77,7 +83,7 @@ class DashboardServices:
         sleeps = status == "queued" and (latest or info).summary.get("wakes_at")
         obeys = status == "running" or sleeps
         text = command.text if isinstance(command, Submit) and not obeys else ""
-        if text[:1] == "!" or (text[:1] == "/" and text.partition(" ")[0] in self.commands()):
+        if text[:1] == "!" or command_in(text):
             raise UsageError(
                 "That command needs a run that is going on, and f5 resumes this one. "
                 f"`playbill undo {info.id}` puts back its files."

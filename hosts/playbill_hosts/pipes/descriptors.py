@@ -7,7 +7,7 @@ pipe, and a shell that gets a non-blocking terminal back misbehaves.
 import os
 import select
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import trio
@@ -19,10 +19,13 @@ class LineReader:
     """Iterates over lines, less their ends. Memory stays within `limit`, whatever arrives.
 
     A longer line is cut to `limit` + 1 bytes, so that its reader can tell and refuse it.
+    If what has arrived of a line ends in a tab, `at_tab` gives the text to go on from.
     """
 
-    def __init__(self, fd: int, limit: int) -> None:
-        self._fd, self._limit = fd, limit
+    def __init__(
+        self, fd: int, limit: int, at_tab: Callable[[bytes], Awaitable[bytes]] | None = None
+    ) -> None:
+        self._fd, self._limit, self._at_tab = fd, limit, at_tab
         self._chunk = b""
         self._start = 0
 
@@ -44,6 +47,8 @@ class LineReader:
             self._start = stop + 1
             if end >= 0:
                 break
+            if self._at_tab and line.endswith(b"\t"):
+                line[:] = await self._at_tab(bytes(line))
             self._chunk, self._start = await self._read(), 0
             if not self._chunk:
                 if not line:

@@ -12,6 +12,7 @@ from typing import TextIO
 
 import trio
 
+from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Abort, Cancel, Command, Inject, Snapshot, Submit
 from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.protocol.wire import MAX_FRAME, OVERSIZED, parse_command
@@ -20,9 +21,11 @@ from playbill_events.errors import PlaybillError
 from playbill_events.requests import RequestOpened
 from playbill_events.run import RunResumed, RunStarted
 from playbill_hosts.pipes.descriptors import LineReader, Writer
+from playbill_hosts.terminal import completing
 from playbill_hosts.terminal.interview import Interview
 from playbill_hosts.terminal.plain_log import PlainLog
 from playbill_projections.activity import Activity
+from playbill_projections.modes import mode_of
 from playbill_projections.text import printable
 
 _COMMAND_KEYS = {"kind", "text", "confirmed"}
@@ -33,7 +36,8 @@ class PlainFrontend:
 
     name = "terminal"
 
-    def __init__(self, output: TextIO | None = None) -> None:
+    def __init__(self, output: TextIO | None = None, home: Home | None = None) -> None:
+        self._home = home or Home.locate(os.environ)
         output = output or sys.stdout
         output.flush()
         self._keyboard = os.open(os.devnull, os.O_RDONLY) if sys.stdin is None else 0
@@ -43,6 +47,8 @@ class PlainFrontend:
         self._interviews: dict[str, Interview] = {}
         self._prompted: object = None
         """What the last prompt on the screen asks for."""
+        self._completed = ""
+        """What Tab has made of the line that is being typed."""
         self._on_prompt = self._live = False
         self._changed, self._listening = trio.Event(), trio.CancelScope()
 
@@ -50,7 +56,8 @@ class PlainFrontend:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._show, link)
             try:
-                await self._listen(link)
+                with completing.tab_sends(self._keyboard):
+                    await self._listen(link)
             finally:
                 self._live = False
                 if self._echoes:
@@ -58,13 +65,14 @@ class PlainFrontend:
             await link.leave()
 
     async def _listen(self, link: Link) -> None:
-        lines = LineReader(self._keyboard, MAX_FRAME)
+        lines = LineReader(self._keyboard, MAX_FRAME, self._complete if self._echoes else None)
         scripted, landed = not os.isatty(self._keyboard), 0
         with self._listening:
             while not self._live:
                 await self._changed.wait()
             async for line in lines:
                 self._on_prompt = self._on_prompt and not self._echoes
+                self._completed = ""
                 if line.strip() in (b"/quit", b"/exit"):
                     break
                 try:
@@ -73,6 +81,30 @@ class PlainFrontend:
                     await self._say(str(error))
                 scripted, landed = lines.has_more, link.seq
                 await self._prompt(landed)
+
+    async def _complete(self, line: bytes) -> bytes:
+        """The terminal cannot erase what we add to a line, so a second Tab drops it."""
+        begun = line[:-1].decode(errors="replace")
+        dropped = begun == self._completed != ""
+        if self._interview or not (dropped or completing.BEGUN.fullmatch(begun)):
+            return line
+        self._completed, told = "", list[str]()
+        if not dropped:
+            from playbill_actors.commands.catalogue import Catalogue
+
+            settings = self._activity.run.settings
+            found = await trio.to_thread.run_sync(Catalogue.of, settings, self._home, os.environ)
+            listed = await trio.to_thread.run_sync(found.listing)
+            self._completed, told = completing.complete(begun, listed | completing.OWN)
+        self._on_prompt = True
+        await self._say(*told or ["Dropped."])
+        self._on_prompt = True
+        await self._write(self._asks_for_message())
+        return self._completed.encode()
+
+    def _asks_for_message(self) -> str:
+        mode = mode_of(self._activity.run.settings.rules)
+        return f"You{f' ({mode})' * (mode != 'default')}: {self._completed}"
 
     async def _show(self, link: Link) -> None:
         """Write the plain log, from where this process took the run up, until the run stops."""
@@ -129,9 +161,9 @@ class PlainFrontend:
                     # The advice is enough: the request, which may be long, is not read out again.
                     self._prompted = asked
                     raise
-                command = Submit(text)
+                command = Submit(text, strict=True)
         elif command is None and text.strip():
-            command = parse_command({"text": text})
+            command = parse_command({"text": text, "strict": True})
         if command:
             await link.send(command)
         if busy and isinstance(command, Submit) and not command.text.startswith(("/", "!")):
@@ -150,7 +182,7 @@ class PlainFrontend:
             await self._say(*interview.lines())
         if wanted and (news or not self._on_prompt):
             self._on_prompt = True
-            await self._write("Answer: " if interview else "You: ")
+            await self._write("Answer: " if interview else self._asks_for_message())
 
     async def _say(self, *lines: str) -> None:
         if lines:

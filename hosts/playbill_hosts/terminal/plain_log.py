@@ -10,9 +10,11 @@ from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer, how_to_raise
 from playbill_projections.checks import check_lines
+from playbill_projections.commands import CLEARED, describe_expansion
 from playbill_projections.entries import ToolEntry, call_outcome, describe_call
 from playbill_projections.erasure import describe_erasure
 from playbill_projections.landing import LANDING_TOLD, describe_landing
+from playbill_projections.modes import mode_of
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.scores import describe_trial
 from playbill_projections.steps import is_health_check
@@ -72,6 +74,10 @@ class PlainLog:
                 yield f"Told the model: {one_line(text, 400)}"
             case RequestRepaired():
                 yield "Warning: " * event.kept + one_line(describe_repair(event), 600)
+            case agent.PromptExpanded(error=error):
+                yield error or describe_expansion(event)
+            case agent.ContextCleared():
+                yield CLEARED
             case agent.ContextTrimmed():
                 yield describe_trim(event)
             case agent.ContextCompacted(excerpt=True):
@@ -167,9 +173,9 @@ def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:
     )
     model, effort = event.settings.binding.model, event.settings.effort
     model = f"{model} at {effort} effort" if model and effort else model
-    return one_line(
-        f"{what} in {event.settings.workspace}{f', with {model}' if model else ''}", 400
-    )
+    mode = mode_of(event.settings.rules)
+    how = f", with {model}" * bool(model) + f", in {mode} mode" * (mode != "default")
+    return one_line(f"{what} in {event.settings.workspace}{how}", 400)
 
 
 def _tail(output: str) -> list[str]:

@@ -10,8 +10,11 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from playbill_actors.config.home import Home
+from playbill_actors.runs.listing import local_settings
+from playbill_events.base import Json
 from playbill_events.codec import to_data
 from playbill_events.errors import UsageError
+from playbill_events.store.rows import RunInfo
 from playbill_hosts.web.assets import asset_routes
 from playbill_hosts.web.diffs import changed_files
 from playbill_hosts.web.hub import Hub
@@ -26,6 +29,14 @@ def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
     async def about(request: Request) -> Response:
         marks = {status: to_data(mark) for status, mark in MARKS.items()}
         return json_response({"run": hub.only_run, "marks": marks})
+
+    async def commands(request: Request) -> Response:
+        from playbill_hosts.web.completions import commands_data
+
+        def listed(info: RunInfo) -> list[Json]:
+            return commands_data(local_settings(hub.store, info), home, built_in=True)
+
+        return json_response(await trio.to_thread.run_sync(listed, await hub.find(request)))
 
     async def changes(request: Request) -> Response:
         info, only = await hub.find(request), request.query_params.get("path")
@@ -48,6 +59,7 @@ def client_routes(hub: Hub, home: Home) -> list[BaseRoute]:
         *run_routes("/runs/{run}", hub.reach),
         Route("/runs/{run}/changes", changes),
         Route("/runs/{run}/export", export),
+        Route("/page/runs/{run}/commands", commands),
         Route("/page/about", about),
         *page_routes(hub),
     ]

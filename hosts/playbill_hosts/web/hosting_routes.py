@@ -56,13 +56,22 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
     async def fleet(request: Request) -> Response:
         return json_response(await trio.to_thread.run_sync(glance, hub.store))
 
+    async def commands(request: Request) -> Response:
+        from playbill_hosts.web.completions import commands_data
+
+        def listed() -> list[Json]:
+            return commands_data(served.settings(), served.home, built_in=False)
+
+        return json_response(await trio.to_thread.run_sync(listed))
+
     async def start(request: Request) -> Response:
-        order = await fields_of(request, program=str, message=str, values=dict)
+        order = await fields_of(request, program=str, message=str, values=dict, strict=bool)
 
         async def work() -> Json:
             program, message = await trio.to_thread.run_sync(check_order, served, order)
             try:
-                return {"id": await hub.start(program, message, order.get("values", {}))}
+                values, strict = order.get("values", {}), order.get("strict", False)
+                return {"id": await hub.start(program, message, values, strict=strict)}
             except UsageError as error:
                 raise for_the_form(error) from None
 
@@ -85,6 +94,7 @@ def hosting_routes(hub: HostingHub) -> list[BaseRoute]:
         return json_response({"ok": True})
 
     return [
+        Route("/page/commands", commands),
         Route("/about", about),
         Route("/fleet", fleet),
         Route("/runs", runs),

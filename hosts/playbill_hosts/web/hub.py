@@ -113,13 +113,17 @@ class HostingHub(Hub):
         frames, send = partial(self._frames, info), partial(self.supervisor.send, info)
         return Target(self.supervisor.link(info), frames, send)
 
-    async def start(self, program: str, message: str | None, values: dict[str, Json]) -> str:
+    async def start(
+        self, program: str, message: str | None, values: dict[str, Json], *, strict: bool = False
+    ) -> str:
         """Return the id of a new run, once it is live."""
         own = self.served.options
         if program == self.served.program:
             values = {**own.values, **values}
         options = evolve(own, message=message, values=values)
-        if message:
+        # A command's `@files` are read by the agent, under the rules.
+        vet = partial(self.served.calls_a_file, strict=strict)
+        if message and not await trio.to_thread.run_sync(vet, message):
             text, images, _ = await trio.to_thread.run_sync(attach, message, self.served.workspace)
             options = evolve(options, message=text, images=[*own.images, *images])
         return (await self.supervisor.start(program, options)).run_id

@@ -14,7 +14,7 @@ import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill_actors.host.commands import command_in
+from playbill_actors.commands.names import command_in
 from playbill_actors.protocol.frames import Command, Inject, Submit
 from playbill_actors.protocol.port import Refused
 from playbill_events.base import Json

@@ -20,6 +20,7 @@ from playbill_hosts.web.drawn import as_shown, entry_data, key_text
 from playbill_projections.checks import check_lines, doubted_first
 from playbill_projections.entries import Entry
 from playbill_projections.marks import step_status
+from playbill_projections.modes import mode_of
 from playbill_projections.text import one_line, printable
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.view_fold import WINDOW
@@ -71,6 +72,7 @@ class RunView:
         return {
             "seq": snapshot.seq,
             "run": run | {"pending": None, "effort": snapshot.settings.effort},
+            "mode": mode_of(snapshot.settings.rules),
             "standing": standing,
             "damage": self._damage and str(self._damage),
             **_panes(snapshot, run["status"]),

@@ -16,6 +16,7 @@ from playbill_events.program import CommandFinished
 from playbill_events.repairs import RequestRepaired
 from playbill_events.run import InputReceived, RunFinished, RunResumed, RunStarted
 from playbill_events.tools import ToolFinished, ToolRefused
+from playbill_projections.commands import CLEARED
 from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.subject import Piece, Subject, to_json
@@ -101,6 +102,10 @@ class _Writer:
             case agents.ContextTrimmed(calls):
                 step = _step(record, "system", describe_trim(event), trimmed=list(calls))
                 yield self._write(actor, step)
+            case agents.PromptExpanded(error=""):
+                yield from self._expand(record, event)
+            case agents.ContextCleared():
+                yield self._write(actor, _step(record, "system", CLEARED))
             case agents.AgentTold():
                 yield self._write(actor, _step(record, "user", event.text, told=event.why))
             case InputReceived(mode="submit" | "inject"):
@@ -165,6 +170,16 @@ class _Writer:
         step["observation"] = {"results": []}
         turn = _Turn(record.actor, step, len(message.calls))
         self._turns.update((call.id, turn) for call in message.calls)
+
+    def _expand(self, record: Record, event: agents.PromptExpanded) -> Iterator[Piece]:
+        """ATIF has calls only in an agent's step, so a command's get one of their own."""
+        yield self._write(record.actor, _step(record, "user", event.outline, command=event.name))
+        if event.calls:
+            step = _step(record, "agent", "", command=event.name)
+            step["tool_calls"] = list(map(_call, event.calls))
+            step["observation"] = {"results": []}
+            turn = _Turn(record.actor, step, len(event.calls))
+            self._turns.update((call.id, turn) for call in event.calls)
 
     def _result(self, event: ToolFinished | ToolRefused) -> Iterator[Piece]:
         if (turn := self._turns.pop(event.call_id, None)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from playbill_events.agent import ModelFailed, ModelReplied
+from playbill_events.agent import ModelFailed, ModelReplied, PromptExpanded
 from playbill_events.base import Json, Record
 from playbill_events.files import FilesChanged
 from playbill_events.program import StepFinished
@@ -96,6 +96,8 @@ class _Actions:
         match event := record.event:
             case ModelReplied():
                 self._asked.update((call.id, call.arguments) for call in event.message.calls)
+            case PromptExpanded():
+                self._asked.update((call.id, call.arguments) for call in event.calls)
             case ToolStarted():
                 self._asked.pop(event.call_id, None)
             case FilesChanged():

@@ -12,7 +12,7 @@ from playbill_projections.text import count, fence_for, head_and_tail, money, on
 from playbill_projections.unmet import unmet_lines
 
 ROWS = 40
-_STANDING = ("rule", "--yes")
+_STANDING = ("rule", "--yes", "accept-edits")
 
 
 def render(subject: Subject) -> Iterator[Piece]:

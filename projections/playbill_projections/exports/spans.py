@@ -103,6 +103,8 @@ class _Tracer:
                 span = self._begin(record, ("repair", actor), f"repair {repairs[-1].kind}")
                 span.attributes["playbill.repairs"] = [repair.kind for repair in repairs]
                 yield from self._end("repair", actor, more={"playbill.kept": kept})
+            case agent.PromptExpanded(error=""):
+                self._hear(actor, "user", {"type": "text", "content": event.outline})
             case agent.AgentTold():
                 self._hear(actor, "user", {"type": "text", "content": event.text})
             case run.InputReceived(mode="submit" | "inject"):

@@ -23,6 +23,7 @@ RESULTS = {
     "session/load": schema.LoadSessionResponse,
     "session/list": schema.ListSessionsResponse,
     "session/prompt": schema.PromptResponse,
+    "session/set_mode": schema.SetSessionModeResponse,
     "session/close": schema.CloseSessionResponse,
 }
 COLOUR = {"id": "colour", "prompt": "Which colour?", "kind": "single", "options": ["red", "blue"]}
@@ -132,7 +133,7 @@ def test_a_session_streams_calls_diffs_and_plans_and_loads_in_another_process(cl
         later = Editor(cli)
         [listed] = later.call("session/list", cwd=str(cli.workspace))["sessions"]
         assert "belongs to" in later.load(listed["sessionId"], cli.root)["message"]
-        assert later.load(listed["sessionId"]) == {}
+        assert later.load(listed["sessionId"])["modes"]["currentModeId"] == "plan"
         assert later.text("user").startswith("Rename in") and "On it.Renamed." in later.text()
         assert diff in [part for u in later.of("tool_call_update") for part in u.get("content", ())]
         assert (later.prompt("And now?"), later.text()) == ("end_turn", "Still here.")
@@ -239,3 +240,31 @@ def test_a_signal_leaves_a_permission_open(cli):
     editor.process.wait(PATIENCE)
     shown = cli.show()
     assert (shown["status"], shown["pending"][0]["kind"]) == ("waiting", "permission")
+
+
+def test_an_editor_is_offered_commands_and_modes_and_a_mode_outlives_its_process(cli):
+    cli.write(".claude/commands/fix.md", "---\nargument-hint: FILE\n---\nFix $1 on !`echo main`")
+    edit = call("write_file", path="a", content="1")
+    with ModelServer([edit, "Fixed.", edit, "Planned."], in_order=True) as server:
+        editor = Editor(cli, "task", *model_options(cli, server))
+        editor.new()
+        mode = {"sessionId": editor.session}
+        assert "one of" in editor.call("session/set_mode", **mode, modeId="yolo")["message"]
+        assert editor.call("session/set_mode", **mode, modeId="accept-edits") == {}
+        [offer] = editor.of("available_commands_update")
+        assert offer["availableCommands"][-1]["input"] == {"hint": "FILE"}
+        assert "Did you mean /fix?" in editor.prompt("/fxi a")["message"]
+        assert editor.prompt("/fix a", choose("allow_once")) == "end_turn"
+        assert server.requests[0].last == "Fix a on main" and (cli.workspace / "a").exists()
+        assert editor.call("session/set_mode", **mode, modeId="plan") == {}
+        editor.quit()
+
+        later = Editor(cli, *model_options(cli, server))
+        assert later.load(editor.session)["modes"]["currentModeId"] == "plan"
+        assert later.prompt("More") == "end_turn" and "read-only" in server.requests[-1].last
+        later.new()
+        assert later.prompt("/accept-edits") == "end_turn"
+        assert [each["currentModeId"] for each in later.of("current_mode_update")] == [
+            "accept-edits"
+        ]
+        later.quit()

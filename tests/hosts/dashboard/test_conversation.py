@@ -259,3 +259,24 @@ async def test_an_item_that_is_a_long_path_is_listed_by_its_end(cli):
     )
     async with dashboard(cli, program, size=(80, 30)) as seat:
         await seat.sees("[0] …/tax.py")
+
+
+@piloted
+async def test_own_commands_are_completed_modes_are_shown_and_every_footer_fits(cli):
+    cli.write(".claude/commands/web/review.md", "---\nargument-hint: PR\n---\nLook at $1 closely")
+    async with dashboard(cli, "chat", ["Looked."], size=(80, 24)) as seat:
+        await seat.sees("ready")
+        await seat.type("/rev")
+        await seat.sees("/web:review  PR  Look at $1 closely")
+        await seat.press("tab")
+        await seat.say("12")
+        await seat.sees("Looked.")
+        await seat.press("f8")
+        await seat.sees("─ accept-edits mode")
+        await seat.say("/cots x")
+        await seat.sees("Did you mean /cost?")
+        assert len(cli.events(type="model.called")) == 1
+        for key, word in (("ctrl+t", "Inspect"), ("ctrl+r", "New")):
+            await seat.press(key)
+            await seat.until(lambda word=word: word in seat.lines[-1])
+            await seat.until(lambda: seat.lines[-1].rstrip().endswith("f1 Keys"))

@@ -139,3 +139,23 @@ def test_a_wrong_answer_gets_advice_without_the_request_and_quit_leaves(cli):
         screen.sendline("/quit")
         screen.expect("Outcome: success")
     assert len(cli.events(type="input.received")) == 1
+
+
+def test_tab_completes_a_command_and_an_unknown_one_calls_no_model(cli):
+    cli.write(".claude/commands/review.md", "Review $ARGUMENTS.")
+    with ModelServer(["Fine."]) as server, terminal(cli, *model_options(cli, server)) as screen:
+        screen.expect("You: ")
+        for keys, answer in [
+            ("/reveiw 12\n", "Did you mean /review?"),
+            ("/plan\n", "You (plan): "),
+            ("/co\t", "/cost: Show"),
+            ("\t", "Dropped."),
+            ("/r\t", "You (plan): /re"),
+            ("v\t", "You (plan): /review "),
+            ("a\tb\n", "Fine."),
+        ]:
+            screen.send(keys)
+            screen.expect_exact(answer)
+        screen.sendline("/quit")
+        screen.expect(pexpect.EOF)
+    assert [request.last for request in server.requests] == ["Review a\tb."]

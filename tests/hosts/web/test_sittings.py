@@ -525,3 +525,33 @@ def test_a_sign_in_outlasts_the_server_until_it_is_revoked(cli, tab, browser):
         assert "Back." not in phone.content()
     assert cli("serve", "--sign-out").stdout == "Signed 1 browser out.\n"
     tab.sees("sign-in was revoked")
+
+
+def test_commands_are_completed_and_modes_are_chosen(cli, tab):
+    text = "---\ndescription: Review a <b>change</b>\nargument-hint: PR\n---\nLook at $1."
+    cli.write(".claude/commands/review.md", text)
+    with ModelServer(["Looked."]) as server:
+        served = Served(cli, *model_options(cli, server))
+        tab.goto(f"{served.url}#/new")
+        tab.get_by_label("Message").fill("/reveiw 12")
+        tab.press("Start")
+        tab.sees("Did you mean /review?")
+        tab.get_by_label("Message").fill("/r")
+        tab.locator(".completions li", has_text="Review a <b>change</b>").click()
+        tab.keyboard.type("12")
+        tab.press("Start")
+        tab.sees("Looked.")
+        tab.get_by_label("Mode").select_option("accept-edits")
+        tab.sees("accept-edits mode", "header")
+        tab.say("/plan")
+        tab.has('.composer[data-mode="plan"]')
+        tab.say("/cots")
+        tab.sees("Did you mean /cost?")
+        tab.press("Dismiss")
+        tab.locator(".composer textarea").fill("/re")
+        tab.has(".completions li", "/review")
+        tab.audit("completion")
+        for key in ("ArrowDown", "Enter"):
+            tab.keyboard.press(key)
+        assert tab.locator(".composer textarea").input_value() == "/review "
+    assert [request.last for request in server.requests] == ["Look at 12."]

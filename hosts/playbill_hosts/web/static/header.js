@@ -37,7 +37,7 @@ export function runHeader(id, { alone, act }) {
   const menu = exportMenu(id, save);
   const element = h("header", {}, !alone && back(), title, h("div.tools", {}, actions, menu), facts, remark);
 
-  function update({ run, checks, pending, idle, resumable, standing }) {
+  function update({ run, mode, checks, pending, idle, resumable, standing }) {
     const { status, usage } = run;
     const tokens = usage.input_tokens + usage.output_tokens;
     const shown = idle ? "idle" : status === "running" && pending.length ? "waiting" : status;
@@ -46,7 +46,7 @@ export function runHeader(id, { alone, act }) {
     render(title, run.title);
     render(
       facts,
-      h("p.facts", {}, badge(shown), run.batch && !alone && [h("a", { href: batchLink(run.batch) }, run.batch), " · "], joined(run.id, run.program, tokens && count(tokens, "token"), cost(usage), run.model, run.effort && `${run.effort} effort`)),
+      h("p.facts", {}, badge(shown), run.batch && !alone && [h("a", { href: batchLink(run.batch) }, run.batch), " · "], joined(run.id, run.program, tokens && count(tokens, "token"), cost(usage), run.model, run.effort && `${run.effort} effort`, mode !== "default" && `${mode} mode`)),
       checks.map(([verdict, line]) => h("p.check", {}, mark(verdict), `Check: ${line}`)),
     );
     render(actions, steers && (idle ? button("End", act.end) : button("Stop", stop)), resumable && !alone && button("Resume", act.resume));

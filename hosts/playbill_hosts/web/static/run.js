@@ -1,8 +1,9 @@
 // A run's page. It joins the parts, and hands each the views that the server sends.
 
 import { activity } from "./activity.js";
-import { follow, probe, runLink, runPath } from "./api.js";
+import { follow, pagePath, probe, runLink, runPath } from "./api.js";
 import { lineComments } from "./comments.js";
+import { completion } from "./completion.js";
 import { arrange, back, h, heading, render, textBox } from "./dom.js";
 import { runHeader } from "./header.js";
 import { keep, recall } from "./kept.js";
@@ -13,15 +14,25 @@ import { reviewBar } from "./review.js";
 import { transcript } from "./transcript.js";
 
 const TABS = { transcript: "Transcript", steps: "Steps", changes: "Changes", events: "Events" };
+const MODES = { default: "Default", "accept-edits": "Accept edits", plan: "Plan" };
 
-function composer(id, say) {
+function composer(id, say, changeMode) {
   const save = () => (keep(`message/${id}`, text.value), text.fit());
   const text = textBox({ "aria-label": "Message", placeholder: "Message", oninput: save }, () => element.requestSubmit());
-  const element = h("form.composer", { hidden: true, onsubmit }, text, h("button.primary", {}, "Send"));
+  const choices = completion(text, pagePath(id, "commands"));
+  const mode = h("select", { "aria-label": "Mode", onchange }, Object.entries(MODES).map(([value, title]) => h("option", { value }, title)));
+  const element = h("form.composer", { hidden: true, onsubmit }, choices.element, text, h("button.primary", {}, "Send"), mode);
+
+  // The choice shows the run's own mode, so one that is refused goes back.
+  const showMode = (name) => (mode.value = element.dataset.mode = name);
+  async function onchange() {
+    if (!(await changeMode(mode.value))) showMode(element.dataset.mode);
+  }
 
   function write(words) {
     text.value = words;
     save();
+    choices.update();
   }
 
   function onsubmit(event) {
@@ -32,7 +43,7 @@ function composer(id, say) {
   }
 
   write(recall(`message/${id}`) ?? "");
-  return { element, text, edit: (words) => (write([words, text.value].filter(Boolean).join("\n")), text.focus()) };
+  return { element, text, showMode, edit: (words) => (write([words, text.value].filter(Boolean).join("\n")), text.focus()) };
 }
 
 function tabList(panes, chosen) {
@@ -62,7 +73,8 @@ export function runPage(id, [part, detail], { alone, list }) {
   let heard = false;
   const order = (label, path, body, more) => send({ run: id, label, path: runPath(id, path), body, ...more });
   const command = (label, kind, data = {}) => order(label, "command", { kind, data }, { topic: label });
-  const say = (text) => (panes.transcript.toLatest(), order(text, "command", { kind: "submit", data: { text } }, { text }));
+  const say = (text) => (panes.transcript.toLatest(), order(text, "command", { kind: "submit", data: { text, strict: true } }, { text }));
+  const changeMode = (name) => command(`Mode: ${MODES[name]}`, "submit", { text: `/mode ${name}` });
   const act = {
     end: () => command("End", "shutdown"),
     stop: () => command("Stop", "abort"),
@@ -70,7 +82,7 @@ export function runPage(id, [part, detail], { alone, list }) {
     retry: () => command("Try now", "submit", { text: "/retry" }),
     resume: () => order("Resume", "resume", {}, { topic: "Resume" }),
   };
-  const [header, doing, input, comments] = [runHeader(id, { alone, act }), activity(act), composer(id, say), lineComments(id, say)];
+  const [header, doing, input, comments] = [runHeader(id, { alone, act }), activity(act), composer(id, say, changeMode), lineComments(id, say)];
   const panes = { transcript: transcript(id), steps: stepsPane(), changes: changesPane(id, comments), events: eventsPane(id) };
   const bar = tabList(panes, (name) => (choose(name), history.replaceState(null, "", runLink(id, name))));
   const asked = requests(id, { alone, linked: part === "requests" && detail, leave: () => header.title.focus() });
@@ -99,6 +111,7 @@ export function runPage(id, [part, detail], { alone, list }) {
     document.title = `${pending.length ? "? " : ""}${run.title} · Playbill`;
     const takesInput = view.takes_input && standing !== "behind" && !over();
     input.element.hidden = !takesInput;
+    input.showMode(view.mode);
     input.text.placeholder = view.interruptible ? "Queue…" : "Message";
     comments.allow(takesInput);
     bar.tabs.changes.textContent = run.files_changed ? `Changes (${run.files_changed})` : "Changes";

@@ -1,4 +1,5 @@
 import { request, runLink } from "./api.js";
+import { completion } from "./completion.js";
 import { arrange, back, field, h, heading, textBox } from "./dom.js";
 import { keep, keepDraft, recall } from "./kept.js";
 import { newKey, showOutboxFor } from "./outbox.js";
@@ -46,14 +47,14 @@ export function ordering(form, draft, { path, order, done }) {
 function programForm({ name, description, inputs }) {
   const wanted = inputs.find((input) => input.name === "message");
   const others = inputs.filter((input) => input !== wanted);
-  const message = textBox({ name: "message", rows: 4, required: wanted?.required, placeholder: "What should it do? @FILE attaches a file." });
+  const message = textBox({ name: "message", rows: 4, required: wanted?.required, placeholder: "What should it do? @FILE attaches a file, and / lists your commands." });
   const form = h("form.fields");
   const order = () => {
     const given = others.map((input) => [input.name, form.elements[`input.${input.name}`].value]);
-    return { program: name, message: message.value, values: Object.fromEntries(given.filter(([, value]) => value)) };
+    return { program: name, message: message.value, strict: true, values: Object.fromEntries(given.filter(([, value]) => value)) };
   };
   const problem = ordering(form, `start/${name}`, { path: "runs", order, done: ({ id }) => runLink(id) });
-  arrange(form, h("small", {}, description), wanted && field("Message", message), others.map(inputField), problem, h("button.primary", {}, "Start"));
+  arrange(form, h("small", {}, description), wanted && [field("Message", message), completion(message, "page/commands").element], others.map(inputField), problem, h("button.primary", {}, "Start"));
   keepDraft(form, `start/${name}`);
   return form;
 }
