@@ -84,6 +84,8 @@ class RunState:
     configured_at: int = 0
     endpoints: set[str | None] = Factory(set)
     """Each base URL that the run as a whole has had."""
+    models: set[str] = Factory(set)
+    """Each that has been called, or that a person turned to while the run went on."""
     imported: bool = False
     """Whether some of the history came from a bundle."""
     behaviour: int = 0
@@ -197,6 +199,8 @@ class RunState:
         return self._seconds_before + max(span.total_seconds(), 0.0)
 
     def _on_configure(self, record: Record, event: RunConfigured) -> None:
+        if (model := event.settings.binding.model) and model != self.settings.binding.model:
+            self.models.add(model)
         self._adopt(event.settings, record.seq)
 
     def _adopt(self, settings: Settings, seq: int) -> None:
@@ -269,6 +273,7 @@ class RunState:
 
     def _on_call(self, record: Record, event: ModelCalled) -> None:
         self.calls += event.attempt == 1
+        self.models.add(event.model)
         self.waits.evolve(record)
 
     def _wait(self, record: Record, event: Event) -> None:

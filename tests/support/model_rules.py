@@ -40,7 +40,9 @@ def understand(request):
     """Fill in the request's system prompt, tools and messages. Raises Rejected."""
     try:
         json.dumps(request.body, ensure_ascii=False, allow_nan=False).encode()
-        only(request.body, PARAMETERS[request.protocol])
+        on_vertex = request.path.endswith(":streamRawPredict")
+        require(not on_vertex or "model" not in request.body, "model: Extra inputs are refused")
+        only(request.body, PARAMETERS[request.protocol] + " anthropic_version" * on_vertex)
         require(request.model and isinstance(request.model, str), "You must provide a model.")
         {"chat": _chat, "responses": _responses, "messages": _messages}[request.protocol](request)
     except (KeyError, TypeError, AttributeError, ValueError, IndexError) as error:
@@ -208,7 +210,8 @@ def _block(message, block):
 
 def _messages(request):
     body = request.body
-    require(request.headers.get("anthropic-version"), "The anthropic-version header is required.")
+    version = request.headers.get("anthropic-version") or body.get("anthropic_version")
+    require(version, "The anthropic-version header is required.")
     require(type(body.get("max_tokens")) is int, "max_tokens: Field required")
     for block in _blocks(body.get("system", [])):
         request.system += _block(Message("system"), block).text

@@ -27,6 +27,7 @@ from tests.support.model_turns import Call, Fault, Raw, Reply, Request, call
 __all__ = ["Call", "Fault", "ModelServer", "Raw", "Reply", "Request", "call"]
 
 PROTOCOLS = {"/chat/completions": "chat", "/responses": "responses", "/v1/messages": "messages"}
+PROTOCOLS[":streamRawPredict"] = "messages"
 
 
 class ModelServer:
@@ -164,7 +165,7 @@ class _Handler(BaseHTTPRequestHandler):
         key = headers.get("authorization", "").removeprefix("Bearer ") or None
         key = headers.get("x-api-key", key) if protocol == "messages" else key
         body, port = json.loads(content.decode()), self.client_address[1]
-        request = Request(protocol, self.path, headers, body, length, port, key)
+        request = Request(protocol, self.path, headers, body, length, port, key, content=content)
         turn, serial = self.server.model.answer(request)
         if isinstance(turn, Reply):
             return self._send_reply(turn, stream(request, turn, serial))

@@ -89,9 +89,12 @@ class Request:
     system: str = ""
     tools: list[str] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
+    content: bytes = field(default=b"", repr=False)
 
     @property
     def model(self):
+        if self.path.endswith(":streamRawPredict"):
+            return self.path.rpartition("/")[2].removesuffix(":streamRawPredict")
         return self.body["model"]
 
     @property

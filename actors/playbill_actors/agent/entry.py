@@ -8,6 +8,7 @@ from attrs import evolve
 from playbill_actors.agent.actor import Agent
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
+from playbill_actors.config.home import Home
 from playbill_actors.models.choose import Connections, check_binding
 from playbill_actors.runtime.actor import Crash, cause_of
 from playbill_actors.runtime.context import RunContext
@@ -64,7 +65,8 @@ class Agents:
         if path not in self._states.agents:
             state = self._states.agents[parent.agent]
             self._check_limits(state, background)
-            self._journal.append(path, AgentPrompted(prompt, _spec(kind(), state, offered)))
+            spec = _spec(kind(), state, offered, self._context.home)
+            self._journal.append(path, AgentPrompted(prompt, spec))
             if background:
                 parent.log(JobStarted(call_id, "agent", prompt[:200]))
                 self._follow_in_background(self._states.background.jobs[call_id])
@@ -146,11 +148,11 @@ class Agents:
         ]
 
 
-def _spec(kind: Kind, parent: AgentState, offered: list[str]) -> AgentSpec:
+def _spec(kind: Kind, parent: AgentState, offered: list[str], home: Home) -> AgentSpec:
     spec = child_spec(kind, parent.path, parent.spec, offered, parent.chosen)
     try:
         return (
-            evolve(spec, binding=check_binding(spec.binding))
+            evolve(spec, binding=check_binding(spec.binding, home))
             if kind.model and spec.binding
             else spec
         )

@@ -16,6 +16,7 @@ from playbill_actors.agent.trimming import Trimming
 from playbill_actors.agent.typed import message_of
 from playbill_actors.agent.until import Checking
 from playbill_actors.commands.names import split_call
+from playbill_actors.credentials.vendors import is_added
 from playbill_actors.models.repairing import EDITS, edited
 from playbill_actors.triggers.background import Background
 from playbill_events.agent import (
@@ -215,7 +216,10 @@ class AgentState:
         if own is None:
             return shared
         backend = (own.model or "").partition("/")[0]
-        served = (shared.model or backend).partition("/")[0] == backend
+        # An address that came without a model may be a project's, which no cloud or gateway takes.
+        served = (
+            shared.model.partition("/")[0] == backend if shared.model else not is_added(backend)
+        )
         if run.imported or (served and own.base_url in run.endpoints):
             return evolve(own, base_url=shared.base_url if served else None)
         return own

@@ -152,6 +152,6 @@ class Expander:
             return None
         try:
             url = own.base_url if model.partition("/")[0] == backend else None
-            return None if model == own.model else check_binding(Binding(model, url))
+            return None if model == own.model else check_binding(Binding(model, url), self.home)
         except UsageError as error:
             raise UsageError(f"{read.path}, model: {error}") from None

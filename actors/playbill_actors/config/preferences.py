@@ -38,6 +38,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "patience": (_NUMBER, "a number of seconds"),
     "fallback": ((list, str), 'a list of models such as ["openai/NAME"]'),
     "forge_url": ((str,), 'a URL such as "https://git.example.com"'),
+    "vendors": ((dict,), "tables that each begin with [vendors.NAME]"),
     "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
 }
 
@@ -62,6 +63,8 @@ class Preferences:
     effort: str = ""
     notify: tuple[str, ...] = field(default=(), repr=False)
     forge_url: str = ""
+    vendors: Json = field(default=None, repr=False)
+    """As written. `clouds.tables` reads them."""
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -88,6 +91,7 @@ def read_preferences(path: Path) -> Preferences:
         effort=read_effort(data.get("effort"), str(path)),
         notify=(notify,) if isinstance(notify, str) else tuple(notify),
         forge_url=data.get("forge_url", "").strip(),
+        vendors=data.get("vendors"),
     )
 
 

@@ -1,12 +1,16 @@
 """The back ends that speak HTTP: where each one is, and which variables configure it."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Literal, TypeAlias
+
+from attrs import field
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.credentials.vault import Login, Vault
 from playbill_events.classes import frozen
+
+DialectName: TypeAlias = Literal["chat", "responses", "messages"]
 
 
 @frozen
@@ -15,18 +19,20 @@ class Vendor:
 
     account: str
     """The name that its key is stored under."""
-    dialect: Literal["chat", "responses", "messages"]
+    dialect: DialectName | None
+    """None for a cloud, where the model decides."""
     url: str
     url_variables: tuple[str, ...]
     key_variables: tuple[str, ...]
     prices: str | None
     """The provider's id in genai-prices. None for models that run on the person's machine."""
     default_model: str | None = None
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     def key_variable(self, environ: Mapping[str, str]) -> str:
-        """The variable that holds the key, or else the usual one."""
+        """The variable that holds the key, or else the usual one, if there is any."""
         present = (name for name in self.key_variables if environ.get(name, "").strip())
-        return next(present, self.key_variables[0])
+        return next(present, self.key_variables[0] if self.key_variables else "")
 
     def has_key(self, environ: Mapping[str, str]) -> bool:
         return bool(environ.get(self.key_variable(environ), "").strip())
@@ -38,7 +44,8 @@ class Vendor:
         for name in self.url_variables:
             if value := environ.get(name, "").strip():
                 return check_url(_ollama_host(value) if name == "OLLAMA_HOST" else value, name)
-        login = None if self.has_key(environ) else self.login(home)
+        # An address in the settings has no variables, and beats one that was saved earlier.
+        login = None if self.has_key(environ) or not self.url_variables else self.login(home)
         return login.base_url if login else self.url
 
     def login(self, home: Home | None) -> Login | None:
@@ -50,7 +57,7 @@ class Vendor:
 
     def needs_key(self, base_url: str) -> bool:
         """Only the vendor's own server is known to."""
-        return self.prices is not None and origin(base_url) == origin(self.url)
+        return bool(self.prices and self.key_variables) and origin(base_url) == origin(self.url)
 
 
 _OPENAI = "https://api.openai.com/v1", ("OPENAI_BASE_URL",), ("OPENAI_API_KEY",), "openai"
@@ -80,19 +87,27 @@ VENDORS = {
         "ollama", "chat", "http://127.0.0.1:11434/v1", ("OLLAMA_HOST",), ("OLLAMA_API_KEY",), None
     ),
 }
-"""In the order in which a key that is present makes one the default."""
+"""The models' makers, in the order in which a key that is present makes one the default."""
+
+
+def is_added(model: str | None) -> bool:
+    """Whether only a cloud or a gateway could have this model. `clouds.catalog` lists those."""
+    return (model or "").strip().partition("/")[0] not in (*VENDORS, "cli", "script", "")
 
 
 def share_key(model: str | None, other: str | None) -> bool:
     """Whether two models take their key from the same variable."""
-    one, two = (VENDORS.get((each or "").partition("/")[0]) for each in (model, other))
+    backends = [(each or "").partition("/")[0] for each in (model, other)]
+    if is_added(model):
+        return backends[0] == backends[1]
+    one, two = map(VENDORS.get, backends)
     return one is not None and two is not None and one.key_variables == two.key_variables
 
 
-def addresses_in(environ: Mapping[str, str]) -> dict[str, str]:
-    """The base-URL variables that are set, less any that may hold a credential."""
+def addresses_in(environ: Mapping[str, str], more: Iterable[str] = ()) -> dict[str, str]:
+    """The base-URL variables that are set, and `more`, less any that may hold a credential."""
     names = (name for vendor in VENDORS.values() for name in vendor.url_variables)
-    found = {name: environ[name] for name in names if name in environ}
+    found = {name: environ[name] for name in (*names, *more) if name in environ}
     return {name: url for name, url in found.items() if "@" not in url and "?" not in url}
 
 

@@ -147,7 +147,8 @@ class Dispatcher:
         settings = self._context.run.settings
         if arguments:
             model, _, url = arguments.partition(" ")
-            binding = check_binding(rebind(settings.binding, Binding(model, url.strip() or None)))
+            binding = rebind(settings.binding, Binding(model, url.strip() or None))
+            binding = check_binding(binding, self._context.home)
             self._configure(settings := evolve(settings, binding=binding), source)
         self._log(RunNoted(f"The model is {settings.binding.model}."))
 

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -17,7 +17,7 @@ from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.intake import Intake
 from playbill_actors.host.resting import rest_until
-from playbill_actors.host.work import catch_up, do_work, prepare_folder
+from playbill_actors.host.work import catch_up, do_work, models_ahead, prepare_folder
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
 from playbill_actors.runtime.actor import cause_of
@@ -126,6 +126,7 @@ class Host:
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
             halted=lambda: self._intake.leaving is not None,
+            models_ahead=cache(partial(models_ahead, self._folds)),
         )
         states = self._folds.agent_states
         triggers = Triggers(context, states.background)

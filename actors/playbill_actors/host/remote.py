@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.commands.names import command_in
 from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
@@ -138,7 +139,7 @@ class RemoteLink:
     def _without_secrets(self, command: Command) -> Command:
         secrets = Secrets()
         secrets.workspace = self._info.workspace
-        secrets.learn(os.environ)
+        learn_environment(secrets, os.environ, self._home or Home.locate(os.environ))
         if self._info.workspace:
             learn_env_files(secrets, Path(self._info.workspace))
         clean: Command = secrets.redact_data(command)

@@ -6,8 +6,8 @@ from pathlib import Path
 import trio
 
 from playbill_actors.agent.entry import Agents
+from playbill_actors.clouds.catalog import vendor_of
 from playbill_actors.config.reading import read_text
-from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.models.choose import check_key
 from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.programs.find import is_built_in
@@ -18,6 +18,7 @@ from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.holding import HeldRun
 from playbill_actors.runs.names import new_id
+from playbill_actors.runs.variables import models_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
@@ -101,6 +102,11 @@ async def do_work(context: RunContext, held_run: HeldRun, agents: Agents) -> Run
     return RunFinished(result.outcome, result.failure, result.reason)
 
 
+def models_ahead(folds: RunFolds) -> set[str]:
+    bindings = models_of(folds.run.settings, folds.program.programs, folds.loaded)
+    return {binding.model for binding in bindings if binding.model}
+
+
 async def _warn_of_missing_keys(context: RunContext, state: ProgramState, *, fresh: bool) -> None:
     """A key is needed only at its step, but the person should not learn of it an hour in."""
     settings, nodes = context.run.settings, state.tree.nodes
@@ -131,7 +137,7 @@ async def _warn_of_missing_keys(context: RunContext, state: ProgramState, *, fre
 async def _is_provided(context: RunContext, binding: Binding) -> bool:
     """Whether a caller's credentials hold the key that the environment lacks."""
     with suppress(PlaybillError):
-        if vendor := VENDORS.get((binding.model or "").partition("/")[0]):
+        if vendor := vendor_of(binding.model, context.home):
             url = vendor.base_url(binding.base_url, context.environ, context.home)
             return bool(
                 await context.keys(vendor.account, vendor.key_variable(context.environ), url)

@@ -66,13 +66,16 @@ class Messages(Dialect):
     def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return MessagesReader(stream)
 
+    def opening(self) -> dict[str, Json]:
+        return {"model": self.name, "stream": True}
+
     def begin(self, request: ModelRequest) -> bytes:
         cached = request.purpose == "turn" and "prompt caching" not in self.refused
         self._mark = {"cache_control": {"type": "ephemeral"}} if cached else {}
         self._role = b""
         self._after_result = False
         self._opened_with_thought: bool | None = None
-        head: dict[str, Json] = {"model": self.name, "stream": True}
+        head = self.opening()
         if request.effort:
             head["output_config"] = {"effort": request.effort}
         if request.system.strip():

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from attrs import evolve
 
+from playbill_actors.clouds.catalog import CLOUDS, added_vendors, every_vendor, vendor_of
+from playbill_actors.clouds.guarding import learn_vendor
+from playbill_actors.clouds.headers import headers_of
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import check_url, origin
-from playbill_actors.credentials.vendors import VENDORS
+from playbill_actors.credentials.vendors import VENDORS, is_added
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_projections.text import suggestion
@@ -19,20 +22,19 @@ if TYPE_CHECKING:
     from playbill_actors.models.protocol import Backend
     from playbill_actors.runtime.context import RunContext
 
-BACKENDS = [*VENDORS, "cli", "script"]
-
 Connections: TypeAlias = "dict[str, Connection]"
 """What the agents of a run share: a pool for each server, by its origin."""
 
 
-def split_model(binding: Binding) -> tuple[str, str]:
+def split_model(binding: Binding, home: Home | None = None) -> tuple[str, str]:
     """The back end and the name after it. Raises UsageError."""
     model = (binding.model or "").strip()
     backend, _, name = model.partition("/")
-    if backend not in BACKENDS:
+    if not backend or (is_added(model) and vendor_of(model, home) is None):
+        known = [*every_vendor(home), "cli", "script"]
         raise UsageError(
             f"Unknown back end {backend!r} in the model {model!r}. A model is BACKEND/NAME, such "
-            f"as openai/gpt-5.5. {suggestion(backend, BACKENDS)}"
+            f"as openai/gpt-5.5. {suggestion(backend, known)}"
         )
     if not name.strip() or "\0" in name:
         wanted = "FILE" if backend == "script" else "NAME"
@@ -40,7 +42,7 @@ def split_model(binding: Binding) -> tuple[str, str]:
     return backend, name
 
 
-def check_binding(binding: Binding) -> Binding:
+def check_binding(binding: Binding, home: Home | None = None) -> Binding:
     """The binding as it should be logged. Raises UsageError if it could never work."""
     if binding.context_window is not None and binding.context_window < 1:
         raise UsageError("The context window must be a positive number of tokens.")
@@ -48,7 +50,7 @@ def check_binding(binding: Binding) -> Binding:
         binding = evolve(binding, base_url=check_url(binding.base_url, "The base URL"))
     if binding.model is None:
         return binding
-    backend, name = split_model(binding)
+    backend, name = split_model(binding, home)
     if backend == "script":
         from playbill_actors.models.script import read_script
 
@@ -80,6 +82,10 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
         if (login := vendor.login(home)) and (login.model or vendor.default_model):
             model = login.model or _usual_model(name, login.base_url)
             return Binding(model), f"you are signed in to {origin(login.base_url)}"
+    for vendor in added_vendors(home).values():
+        # Only a sign-in that was saved with --model, which is a choice and no mere key.
+        if (login := vendor.login(home)) and login.model:
+            return Binding(login.model), f"you are signed in to {origin(login.base_url)}"
 
     from playbill_actors.vendor_clis.catalog import CLIS
     from playbill_actors.vendor_clis.registry import default_cli
@@ -102,7 +108,7 @@ def _usual_model(backend: str, url: str) -> str:
 
 def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = None) -> None:
     """Raises UsageError if calling this model is sure to fail for want of a key, or of its CLI."""
-    backend, name = split_model(binding)
+    backend, name = split_model(binding, home)
     if backend == "cli":
         from playbill_actors.vendor_clis.registry import adapter_named, survey_clis
 
@@ -110,7 +116,13 @@ def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = 
         for status in survey_clis(environ):
             if status.name == wanted.id and status.path is None:
                 raise UsageError(f"{wanted.binary} is not on PATH. {status.hint}")
-    if (vendor := VENDORS.get(backend)) is None:
+    if (vendor := vendor_of(backend, home)) is None:
+        return
+    headers_of(vendor, environ)
+    if backend in CLOUDS:
+        from playbill_actors.clouds.readiness import check_cloud
+
+        check_cloud(vendor, name, binding.base_url, environ, home)
         return
     url = vendor.base_url(binding.base_url, environ, home)
     if vendor.needs_key(url) and not vendor.has_key(environ):
@@ -121,8 +133,8 @@ def check_key(binding: Binding, environ: Mapping[str, str], home: Home | None = 
 
 def is_priced(binding: Binding, home: Home | None = None) -> bool:
     """Whether replies will carry a cost, so that a budget in money can hold."""
-    backend, name = split_model(binding)
-    if (vendor := VENDORS.get(backend)) is None:
+    backend, name = split_model(binding, home)
+    if (vendor := vendor_of(backend, home)) is None:
         return True
     from playbill_actors.models.prices import listing_of
 
@@ -137,7 +149,7 @@ def open_backend(
 
     Without `bare_key`, it is never given a provider's key that names no vendor.
     """
-    backend, name = split_model(binding)
+    backend, name = split_model(binding, context.home)
     if backend == "script":
         from playbill_actors.models.script import ScriptBackend
 
@@ -146,6 +158,17 @@ def open_backend(
         from playbill_actors.models.cli import CliBackend
 
         return CliBackend(binding)
+    vendor = vendor_of(backend, context.home)
+    assert vendor
+    if is_added(backend):
+        # Its table may be newer than the run.
+        learn_vendor(context.secrets, context.environ, vendor)
+    if backend in CLOUDS:
+        from playbill_actors.clouds.routes import for_model
+        from playbill_actors.models.cloud import CloudBackend
+
+        vendor = for_model(vendor, name, context.environ)
+        return CloudBackend(vendor, name, binding, context, connections, bare_key)
     from playbill_actors.models.http import HttpBackend
 
-    return HttpBackend(VENDORS[backend], name, binding, context, connections, bare_key)
+    return HttpBackend(vendor, name, binding, context, connections, bare_key)

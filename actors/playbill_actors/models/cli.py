@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
+from playbill_actors.clouds.catalog import SHIPPED
 from playbill_actors.config import error_words
 from playbill_actors.models import cli_reads, cli_terms
 from playbill_actors.models.cli_turn import TurnLog
@@ -85,7 +86,10 @@ class CliBackend(Backend):
         self, request: ModelRequest, context: CallContext, conversation: str | None
     ) -> ModelReplied:
         run_context = context.tools.run_context
-        keys = {k: v for k, v in run_context.environ.items() if k in self._adapter.credential_keys}
+        # Opencode names a model by its gateway, whose key the run may be keeping from commands.
+        gateway = SHIPPED.get("".join(request.model.split("/")[2:3]))
+        names = (*self._adapter.credential_keys, *(gateway.key_variables if gateway else ()))
+        keys = {k: v for k, v in run_context.environ.items() if k in names}
         env = keys | command_environ(run_context, context.tools.spec.env)
         turn = self._turn(request, context, conversation)
         log = TurnLog(self._adapter.title, request.model, context)

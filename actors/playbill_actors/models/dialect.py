@@ -23,6 +23,7 @@ from playbill_events.messages import (
     Usage,
     UserMessage,
 )
+from playbill_events.repairs import Repair
 
 SEAL_AT = 256 * 1024
 """Up to this size, copying a body costs less than sending it in two parts."""
@@ -63,6 +64,8 @@ class Dialect(ABC):
     path: ClassVar[str]
     OPTIONAL: ClassVar[dict[str, str]]
     """Features that a request can do without, each with a pattern for a server's refusal."""
+    REPAIRS: ClassVar[tuple[Repair, ...]] = ()
+    """Those that every request needs."""
 
     def __init__(self, name: str, url: str) -> None:
         self.name, self.url = name, url

@@ -7,8 +7,9 @@ from urllib.parse import urlsplit
 import httpx2
 from attrs import evolve
 
+from playbill_actors.clouds.headers import headers_of
 from playbill_actors.credentials.addresses import origin
-from playbill_actors.credentials.vendors import Vendor
+from playbill_actors.credentials.vendors import Vendor, is_added
 from playbill_actors.models.anthropic_messages import Messages
 from playbill_actors.models.connection import Connection
 from playbill_actors.models.dialect import Dialect
@@ -54,19 +55,33 @@ class HttpBackend(Backend):
             binding,
             run_context,
         )
-        self._base = vendor.base_url(binding.base_url, run_context.environ, run_context.home)
-        self._dialect = DIALECTS[vendor.dialect](name, self._base)
+        self._base = self._base_url()
+        self._dialect = _dialect_of(vendor)(name, self._base)
         self._variable = vendor.key_variable(run_context.environ)
-        self._origin = origin(self._base)
         self._keyed = vendor.needs_key(self._base)
         self._renewed = False
         self._lacking: set[str] = set()
         """The efforts that the server has refused, and that calls go without."""
         self._gauge = Gauge()
+
+    def _base_url(self) -> str:
+        context = self._run_context
+        return self._vendor.base_url(self._binding.base_url, context.environ, context.home)
+
+    def _address(self) -> str:
+        """Where the requests go. It is asked for once there is a key."""
+        return _endpoint(self._vendor, self._base, self._dialect.path)
+
+    @cached_property
+    def _url(self) -> httpx2.URL:
         try:
-            self._url = httpx2.URL(_endpoint(vendor, self._base, self._dialect.path))
+            return httpx2.URL(self._address())
         except httpx2.InvalidURL as error:
             raise UsageError(f"The base URL {self._base} is unusable: {error}.") from None
+
+    @cached_property
+    def _origin(self) -> str:
+        return origin(self._address())
 
     @cached_property
     def _listing(self) -> Listing:
@@ -84,7 +99,9 @@ class HttpBackend(Backend):
         key = await self._key()
         if request.effort in self._lacking and not context.needs_effort:
             request = evolve(request, effort="")
-        shared = endpoint(self._base, self._name, hash(key))
+        if self._dialect.REPAIRS:
+            request = evolve(request, repairs=self._dialect.REPAIRS + request.repairs)
+        shared = endpoint(self._url, self._name, hash(key))
         async with shared.attempt(context.caller, insists=context.insists):
             try:
                 reply = await self._attempt(request, context, key)
@@ -103,15 +120,23 @@ class HttpBackend(Backend):
         self, request: ModelRequest, context: CallContext, key: str | None
     ) -> ModelReplied:
         if (connection := self._connections.get(self._origin)) is None:
-            connection = self._connections[self._origin] = Connection(self._base, self._run_context)
-        # A gateway may want either header, and a saved sign-in does not say which.
-        bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
-        headers, body = self._dialect.headers(key, bearer), self._dialect.body(repaired(request))
-        reader = self._dialect.reader(context.stream)
+            connection = Connection(self._origin, self._run_context)
+            self._connections[self._origin] = connection
+        body = self._dialect.body(repaired(request))
+        headers, reader = await self._headers(key, body), self._dialect.reader(context.stream)
         await connection.exchange(self._url, headers, body, reader)
         reply = reader.reply()
         check_not_empty(reply, request, context)
         return reply
+
+    async def _headers(self, key: str | None, body: tuple[bytes, ...]) -> dict[str, str]:
+        # A gateway may want either header, and a saved sign-in does not say which.
+        maker = not is_added(self._vendor.account)
+        bearer = self._variable.endswith("_TOKEN") or (False if self._keyed else None)
+        return self._dialect.headers(key, bearer if maker else None) | self._own_headers()
+
+    def _own_headers(self) -> dict[str, str]:
+        return headers_of(self._vendor, self._run_context.environ)
 
     async def _renew(self, refused: str | None) -> bool:
         """Whether there is another key to try. If a new one is refused too, more will not help."""
@@ -120,12 +145,14 @@ class HttpBackend(Backend):
         self._renewed = not self._renewed and await self._key(stale=True) != refused
         return self._renewed
 
+    async def _find_key(self, stale: bool) -> str | None:
+        return await self._run_context.keys(
+            self._vendor.account, self._variable, self._base, stale=stale, bare=self._bare_key
+        )
+
     async def _key(self, stale: bool = False) -> str | None:
-        account = self._vendor.account
         try:
-            key = await self._run_context.keys(
-                account, self._variable, self._base, stale=stale, bare=self._bare_key
-            )
+            key = await self._find_key(stale)
         except PlaybillError as error:
             raise ModelError(
                 "auth" if isinstance(error, UsageError) else "transient", str(error)
@@ -137,6 +164,12 @@ class HttpBackend(Backend):
         if key and not (key.isascii() and key.isprintable()):
             raise ModelError("auth", f"The key in {self._variable} has characters that no key has.")
         return key
+
+    def _key_advice(self, key: str | None) -> str:
+        state = "refused the key. Check" if key else "wants a key. Set"
+        source = self._variable or f'"key" in [vendors.{self._vendor.account}]'
+        login = self._run_context.home.worded(f"`playbill login {self._vendor.account}`")
+        return f"{self._origin} {state} {source}, or run {login}."
 
     def _explained(
         self,
@@ -153,9 +186,7 @@ class HttpBackend(Backend):
         if renewed:
             return ModelError("transient", f"{words} The token was renewed.", 0.0, "recurring")
         if error.kind == "auth":
-            state = "refused the key. Check" if key else "wants a key. Set"
-            login = self._run_context.home.worded(f"`playbill login {self._vendor.account}`")
-            words += f" {self._origin} {state} {self._variable}, or run {login}."
+            words += f" {self._key_advice(key)}"
         elif error.kind == "permanent" and words.startswith("HTTP 404"):
             words += f" Check the model's name, and the base URL: the request went to {self._url}."
         elif error.kind == "permanent" and request.effort and _EFFORT.search(error.clues):
@@ -169,6 +200,15 @@ class HttpBackend(Backend):
         explained = ModelError(error.kind, words, error.retry_after, error.cause)
         explained.repairs = repairs_for(error, request, chat=isinstance(self._dialect, Chat))
         return explained
+
+
+def _dialect_of(vendor: Vendor) -> type[Dialect]:
+    assert vendor.dialect
+    if not is_added(vendor.account):
+        return DIALECTS[vendor.dialect]
+    from playbill_actors.models.variants import VARIANTS
+
+    return VARIANTS.get((vendor.account, vendor.dialect), DIALECTS[vendor.dialect])
 
 
 def _endpoint(vendor: Vendor, base: str, path: str) -> str:

@@ -51,14 +51,20 @@ class Chat(Dialect):
     def reader(self, stream: Callable[[str, str], None]) -> ReplyReader:
         return ChatReader(stream)
 
-    def begin(self, request: ModelRequest) -> bytes:
+    def effort(self, level: str) -> dict[str, Json]:
+        if urlsplit(self.url).hostname == "openrouter.ai":
+            return {"reasoning": {"effort": level}}
+        return {"reasoning_effort": level}
+
+    def options(self, request: ModelRequest) -> dict[str, Json]:
+        """All of a request but its tools and messages."""
         head: dict[str, Json] = {"model": self.name, "stream": True}
         if "stream_options" not in self.refused:
             head["stream_options"] = {"include_usage": True}
-        if request.effort and urlsplit(self.url).hostname == "openrouter.ai":
-            head["reasoning"] = {"effort": request.effort}
-        elif request.effort:
-            head["reasoning_effort"] = request.effort
+        return head | (self.effort(request.effort) if request.effort else {})
+
+    def begin(self, request: ModelRequest) -> bytes:
+        head = self.options(request)
         if request.tools:
             functions = (
                 {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
@@ -78,7 +84,7 @@ class Chat(Dialect):
             return before + dump({"role": "tool", **result})
         before, self._images = self._shown() + before, []
         if isinstance(message, AssistantMessage):
-            return before + dump(self._assistant(message))
+            return before + dump(self.assistant(message))
         return before + dump(_user(message.text, message.images))
 
     def end(self, request: ModelRequest) -> bytes:
@@ -90,7 +96,7 @@ class Chat(Dialect):
             return b""
         return b"," + dump(_user("The images from those results.", tuple(self._images)))
 
-    def _assistant(self, message: AssistantMessage) -> Json:
+    def assistant(self, message: AssistantMessage) -> Json:
         item: dict[str, Json] = {"role": "assistant"}
         item["content"] = message.text or None if message.calls else filled(message.text)
         if isinstance(message.opaque, dict):

@@ -24,7 +24,7 @@ from playbill_actors.models.protocol import ModelRequest
 from playbill_events.base import Json
 from playbill_events.messages import AssistantMessage, Image, Message, ToolCall, ToolResult, Usage
 
-_REASONS = re.compile(r"(?!.*-chat)(o\d|gpt-[5-9]|gpt-\d\d|codex)")
+_REASONS = re.compile(r"(?!.*-chat)(openai\.)?(o\d|gpt-[5-9]|gpt-\d\d|codex)")
 _PATCHES = re.compile(r"(?!.*-chat)(openai/)?gpt-(5\.[1-9]|[6-9]|\d\d)")
 """The models that take the API's own `apply_patch` tool."""
 _PATCH = "apply_patch"

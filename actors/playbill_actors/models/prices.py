@@ -16,9 +16,10 @@ from typing import TypeAlias
 
 from attrs import astuple
 
+from playbill_actors.clouds.catalog import SHIPPED
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import is_loopback
-from playbill_actors.credentials.vendors import Vendor
+from playbill_actors.credentials.vendors import Vendor, is_added
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.messages import Usage
@@ -56,9 +57,11 @@ def listing_of(vendor: Vendor, name: str, url: str, home: Home | None) -> Listin
     """Empty for a model that is not listed."""
     if vendor.prices is None:
         return Listing(tiers=((0, 0, 0, 0, 0),))
+    if vendor.account in SHIPPED:
+        return _listing((vendor.prices, name, ""), home)
     if is_loopback(url) and not _HOSTED.match(name.rpartition("/")[2]):
         return Listing()
-    elsewhere = not is_loopback(url) and not vendor.needs_key(url)
+    elsewhere = not is_loopback(url) and (is_added(vendor.account) or not vendor.needs_key(url))
     return _listing((vendor.prices, name, url if elsewhere else ""), home)
 
 
@@ -104,13 +107,21 @@ def _look_up(provider: str, name: str, url: str) -> tuple[float, Listing]:
 
     # A known host has its own prices. Any other is taken to pass on the vendor's.
     bare = name.rpartition("/")[2]
-    guesses = [(name, None, url)] if url else []
+    guesses: list[tuple[str, str | None, str | None]] = [(name, None, url)] if url else []
+    if provider == "aws":
+        # Bedrock's names begin with the maker's, and many are listed with a version.
+        guesses += [(name + version, provider, None) for version in ("", "-v1:0", "-1:0")]
+        bare = re.sub(r"^([a-z-]+\.)+", "", name)
+    elif provider and not url:
+        guesses.append((name, provider, None))
+    found = []
     for ref, provider_id, api_url in [*guesses, (bare, provider or None, None), (bare, None, None)]:
         with suppress(LookupError):
-            _, model = get_snapshot().find_provider_model(ref, None, provider_id, api_url)
-            tiers = _tiers(model.get_prices(datetime.now(UTC)))
-            return time.time() + KEPT_SECONDS, Listing(model.context_window, tiers)
-    return time.time() + KEPT_SECONDS, Listing()
+            found.append(get_snapshot().find_provider_model(ref, None, provider_id, api_url)[1])
+    # A reseller's entry often lacks the window, which the maker's has.
+    window = next(filter(None, (model.context_window for model in found)), None)
+    tiers = _tiers(found[0].get_prices(datetime.now(UTC))) if found else ()
+    return time.time() + KEPT_SECONDS, Listing(window, tiers)
 
 
 def _tiers(price: Json) -> tuple[Tier, ...]:

@@ -13,7 +13,7 @@ from trio.lowlevel import FdStream
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
 from playbill_actors.processes.no_forge import without_forge
-from playbill_actors.processes.withheld import withheld_variables
+from playbill_actors.processes.withheld import withheld_in
 from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.names import FORGE_TOKENS
@@ -51,7 +51,7 @@ class CommandResult:
 
 def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str, str]:
     """The run's environment without the model's keys and ours, which `extras` may put back."""
-    withheld, forge = withheld_variables(), context.run.forge
+    withheld, forge = withheld_in(context), context.run.forge
     withheld.update(FORGE_TOKENS if forge.in_use or forge.unsettled else ())
     environ = {
         name: value

@@ -4,7 +4,10 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from playbill_actors.credentials.vendors import VENDORS
+from playbill_actors.clouds.catalog import vendor_of
+from playbill_actors.clouds.guarding import variables_to_withhold
+from playbill_actors.credentials.vendors import VENDORS, is_added
+from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.names import ACTION_TOKEN, NOTIFY
 from playbill_actors.vendor_clis.catalog import CLIS
 
@@ -21,6 +24,16 @@ def withheld_variables() -> set[str]:
     keys = {name for row in VENDORS.values() for name in row.key_variables}
     keys |= {name for cli in CLIS.values() for name in cli.key_variables}
     return keys | {"PLAYBILL_SIGNING_KEY", "PLAYBILL_STORE", NOTIFY, ACTION_TOKEN}
+
+
+def withheld_in(context: RunContext) -> set[str]:
+    """With the keys of each cloud and gateway that the run has used, or is set to use."""
+    known = context.vendor_variables
+    for model in filter(is_added, (*context.models_ahead(), *context.run.models)):
+        backend = model.partition("/")[0]
+        if backend not in known and (vendor := vendor_of(model, context.home)):
+            known[backend] = variables_to_withhold(vendor, context.environ)
+    return withheld_variables().union(*known.values())
 
 
 def hidden_paths(environ: Mapping[str, str]) -> Iterator[str | Path]:

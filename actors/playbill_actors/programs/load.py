@@ -7,6 +7,7 @@ from typing import Literal
 
 from attrs import asdict, evolve
 
+from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_text
 from playbill_actors.programs.find import ProgramFinder, is_built_in
 from playbill_actors.programs.language import inputs, keys
@@ -42,7 +43,7 @@ def load_program(
     loaded = read_program(name_or_path, finder, overlay, kinds)
     given = dict(values) | ({"message": message} if message else {})
     loaded = _with_values(loaded, given, finder.workspace, kinds)
-    check_models(loaded, finder.workspace, kinds)
+    check_models(loaded, finder.workspace, kinds, finder.home)
     return loaded
 
 
@@ -108,7 +109,7 @@ def _open(model: str) -> bool:
     return not model or is_template(model)
 
 
-def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms) -> None:
+def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms, home: Home) -> None:
     """Refuse a step's model that could never work, where the inputs alone tell which it is."""
     for index, program in enumerate(parse_all(loaded, kinds)):
         known = {"inputs": {} if index else loaded.inputs}
@@ -127,7 +128,9 @@ def check_models(loaded: ProgramLoaded, workspace: Path, kinds: StepForms) -> No
                 from playbill_actors.models.choose import check_binding
 
                 try:
-                    check_binding(Binding(anchored(model, str(workspace)) or None, url or None))
+                    check_binding(
+                        Binding(anchored(model, str(workspace)) or None, url or None), home
+                    )
                 except UsageError as error:
                     raise (place / '"model"').error(str(error)) from None
 

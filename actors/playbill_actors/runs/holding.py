@@ -7,6 +7,8 @@ from pathlib import Path
 
 import trio
 
+from playbill_actors.clouds.catalog import added_vendors
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.leases import hold
@@ -83,6 +85,7 @@ async def hold_run(
             store = stores.enter_context(open_store(home.store))
             # Found out only when the run stops, a bad key would leave it unsigned.
             signing_key(home.data, environ)
+            added_vendors(home)  # A wrong table is refused before anything is made.
             opener = RunOpener(store, home, environ, options, presence, folds, leases)
             return store, opener.open(program)
 
@@ -100,7 +103,7 @@ async def hold_run(
             if settings := getattr(event, "settings", None):
                 environ = {**settings.addresses, **environ}
                 secrets.workspace = settings.workspace
-                secrets.learn(environ)
+                learn_environment(secrets, environ, home)
                 learn_env_files(secrets, Path(settings.workspace))
         for actor, event in opening.events:
             journal.append(actor, event)
@@ -131,7 +134,7 @@ async def amend(store: Store, info: RunInfo, home: Home | None = None) -> AsyncI
         info = await trio.to_thread.run_sync(hold, store, info, leases)
         run = await trio.to_thread.run_sync(fold_run, store, info)
         secrets = Secrets()
-        secrets.learn(os.environ)
+        learn_environment(secrets, os.environ, home)
         journal = Journal(store, info, run, run.evolve, secrets, creates=False)
         yield journal
         if run.seq > info.head:

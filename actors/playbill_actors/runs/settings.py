@@ -13,6 +13,7 @@ from playbill_actors.config.preferences import Preferences, read_preferences, re
 from playbill_actors.config.python_tools import python_tools
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
 from playbill_actors.config.rule_check import check_rule
+from playbill_actors.credentials.vendors import is_added
 from playbill_actors.models import choose
 from playbill_actors.policy.locating import policy_files
 from playbill_actors.policy.refusals import backend_refusal
@@ -27,6 +28,11 @@ MAX_PATIENCE = 366 * 86_400
 _SHIPPED = (".playbill/programs", ".playbill/agents", ".mcp.json")
 _FOREIGN = RunNoted(
     "To review a pull request, the workspace's settings, programs and servers are not used.",
+    "warning",
+)
+_NOT_THE_PROJECTS = RunNoted(
+    f"base_url in {SETTINGS_FILE} is ignored: a project cannot choose where the key of a cloud or "
+    "a gateway goes. If you mean it, give --base-url.",
     "warning",
 )
 
@@ -62,9 +68,11 @@ def rebind(old: Binding, new: Binding | None) -> Binding:
     model = new.model or old.model
 
     def vendor(name: str | None) -> str:
-        return (name or "").partition("/")[0].removesuffix("-responses")
+        backend = (name or "").partition("/")[0]
+        return "openai" if backend == "openai-responses" else backend
 
-    same_vendor = not old.model or vendor(model) == vendor(old.model)
+    # An address that came without a model may be a project's, which no cloud or gateway takes.
+    same_vendor = vendor(model) == vendor(old.model) if old.model else not is_added(model)
     same_model = not old.model or model == old.model
     return Binding(
         model,
@@ -114,6 +122,9 @@ class SettingsResolver:
         own = (
             Preferences(users.path) if foreign else self._workspace_preferences(workspace, trusted)
         )
+        if own.binding.base_url and is_added(own.binding.model or users.binding.model):
+            own = evolve(own, binding=evolve(own.binding, base_url=None))
+            self.notes.append(_NOT_THE_PROJECTS)
         for preferences in (users, own):
             settings = evolve(
                 settings,
@@ -128,7 +139,11 @@ class SettingsResolver:
                 best_of=preferences.best_of or settings.best_of,
             )
             settings = _outlasting(
-                settings, preferences.patience, preferences.fallbacks, str(preferences.path)
+                settings,
+                preferences.patience,
+                preferences.fallbacks,
+                str(preferences.path),
+                self._home,
             )
             if preferences.binding.model:
                 self._model_source = f"it is set in {preferences.path}"
@@ -175,6 +190,9 @@ class SettingsResolver:
         if found.forge_url:
             text = f"forge_url in {SETTINGS_FILE} is ignored: only your own settings name a forge."
             self.notes.append(RunNoted(text, "warning"))
+        if found.vendors:
+            text = f"[vendors] in {SETTINGS_FILE} is ignored: only your own settings add one."
+            self.notes.append(RunNoted(text, "warning"))
         if trusted:
             return found
         unused = [name for name in _SHIPPED if (workspace / name).exists()]
@@ -207,7 +225,9 @@ class SettingsResolver:
             self._model_source = ""
         rules = Rules(tuple(options.allow), tuple(options.deny), options.yes, options.plan)
         rules += Rules(accept_edits=options.accept_edits)
-        settings = _outlasting(settings, options.patience, options.fallback or None, "--fallback")
+        settings = _outlasting(
+            settings, options.patience, options.fallback or None, "--fallback", self._home
+        )
         return evolve(
             settings,
             binding=rebind(settings.binding, options.binding),
@@ -242,8 +262,10 @@ class SettingsResolver:
                 if needed:
                     raise
                 return settings
+            if is_added(found.model) and not (self._options.binding or Binding()).base_url:
+                binding = evolve(binding, base_url=None)
             binding = rebind(found, binding)
-        binding = choose.check_binding(binding)
+        binding = choose.check_binding(binding, self._home)
         if needed or (self._options.binding and self._options.binding.model):
             check_model(evolve(settings, binding=binding))
         if needed and self._model_source:
@@ -295,7 +317,11 @@ def check_model(settings: Settings) -> None:
 
 
 def _outlasting(
-    settings: Settings, patience: float | None, fallbacks: Sequence[str] | None, source: str
+    settings: Settings,
+    patience: float | None,
+    fallbacks: Sequence[str] | None,
+    source: str,
+    home: Home,
 ) -> Settings:
     """Whichever of the two is given replaces what the settings had. An empty name is no model."""
     if patience is not None:
@@ -304,7 +330,9 @@ def _outlasting(
         settings = evolve(settings, patience=float(patience))
     if fallbacks is not None:
         try:
-            checked = [choose.check_binding(Binding(model)).model for model in fallbacks if model]
+            checked = [
+                choose.check_binding(Binding(model), home).model for model in fallbacks if model
+            ]
         except UsageError as error:
             raise UsageError(f"{source}: {error}") from None
         settings = evolve(settings, fallbacks=tuple(dict.fromkeys(filter(None, checked))))

@@ -6,14 +6,16 @@ The log gets only names, and for a value that is no secret, a digest under this 
 import hmac
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from attrs import evolve
 
 from playbill_actors.agent.outages import fallback_binding
+from playbill_actors.clouds.catalog import CLOUDS, every_vendor, vendor_of
+from playbill_actors.clouds.headers import header_variables
 from playbill_actors.config.home import Home
-from playbill_actors.credentials.vendors import VENDORS
+from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.language.model import Program, every_step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.runner.kinds.table import KINDS
@@ -41,10 +43,17 @@ def with_variables(
     # A name in capitals counts without a `$` too, as in `printenv NAME`, if it is set.
     names = {*_EXPANDED.findall(text), *environ.keys() & _CAPITALS.findall(text)}
     keys: dict[str, str] = {}
-    for binding in _models(settings, programs, loaded):
-        if vendor := VENDORS.get((binding.model or "").partition("/")[0]):
+    places: list[str] = []
+    for binding in models_of(settings, programs, loaded):
+        if vendor := vendor_of(binding.model, home):
             keys |= {vendor.key_variable(environ): KEY} if vendor.has_key(environ) else {}
-            names.update(() if binding.base_url else vendor.url_variables)
+            places += () if binding.base_url else vendor.url_variables
+            names.update(header_variables(vendor))
+            if cloud := CLOUDS.get(vendor.account):
+                places += cloud.places
+                names.update(() if vendor.has_key(environ) else cloud.identities)
+    names.update(places)
+    settings = evolve(settings, addresses=settings.addresses | addresses_in(environ, places))
     named = sorted(name for name in names if not _THE_SHELLS.fullmatch(name))
     return evolve(settings, variables={name: _mark(name, environ, home) for name in named} | keys)
 
@@ -56,7 +65,7 @@ def differences(
     environ, found = settings.addresses | {**environ}, []
     for name, then in settings.variables.items():
         if then == KEY:
-            vendors = [vendor for vendor in VENDORS.values() if name in vendor.key_variables]
+            vendors = [each for each in every_vendor(home).values() if name in each.key_variables]
             if keys and not any(each.has_key(environ) or each.login(home) for each in vendors):
                 found.append(f"{name} is not set")
         elif (now := _mark(name, environ, home)) != then:
@@ -87,8 +96,8 @@ def _commands(
             yield str(given.get(name, program.inputs[name].default))
 
 
-def _models(
-    settings: Settings, programs: tuple[Program, ...], loaded: ProgramLoaded | None
+def models_of(
+    settings: Settings, programs: Sequence[Program], loaded: ProgramLoaded | None
 ) -> list[Binding]:
     own = [*Forecast(programs, settings).models(loaded.inputs)] if loaded else []
     own += [settings.binding] if loaded is None or loaded.needs_model else []

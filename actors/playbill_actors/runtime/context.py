@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import trio
 from attrs import Factory
@@ -22,6 +22,9 @@ from playbill_events.requests import RequestKind, Settlement
 from playbill_events.run import RunNoted
 from playbill_projections.open_writes import Writes
 from playbill_projections.run_state import RunState
+
+if TYPE_CHECKING:
+    from playbill_actors.clouds.sign_in import SignIn
 
 _IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
 _joined = lru_cache(maxsize=1024)(Path)
@@ -93,6 +96,12 @@ class RunContext:
     """Whether the run is about to move to another process, so that nothing new may begin."""
     lingering: set[str] = Factory(set)
     """A token for each command that has ended and left a process running."""
+    models_ahead: Callable[[], Collection[str]] = tuple
+    """The models that the run's settings and its program's steps name."""
+    vendor_variables: dict[str, set[str]] = Factory(dict)
+    """What is kept from commands for each cloud or gateway that the run uses."""
+    sign_ins: "dict[tuple[str, str], SignIn]" = Factory(dict)
+    """By cloud, and by what the token is good for."""
     _warned: set[str] = Factory(set)
 
     @cached_property

@@ -6,6 +6,7 @@ from pathlib import Path
 import trio
 from attrs import frozen
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
@@ -105,7 +106,7 @@ def _commit(journal: Journal, root: Path, home: Home) -> tuple[str | None, list[
     ledger, secrets = FileLedger(), Secrets()
     for record in journal.store.records(journal.info):
         ledger.evolve(record)
-    secrets.learn(os.environ)
+    learn_environment(secrets, os.environ, home)
     run = journal.run
     # A draft is replaced, so it keeps its message. Otherwise the undo is a commit of its own.
     draft = bool(ledger.commits) and ledger.commits[-1].draft

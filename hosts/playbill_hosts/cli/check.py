@@ -46,7 +46,7 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
     finder = ProgramFinder.of(folder, home(), trust)
     for file in files:
         loaded = read_program(Path(file) if Path(file).is_file() else file, finder, {}, KINDS)
-        check_models(loaded, folder, KINDS)
+        check_models(loaded, folder, KINDS, home())
         top, *others = parse_all(loaded, KINDS)
         calls = f"; uses {', '.join(each.name for each in others)}" if others else ""
         steps = count(len(every_step(top.steps)), "step")

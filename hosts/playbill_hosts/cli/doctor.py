@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from typing import Literal
 import click
 from attrs import asdict, evolve
 
+from playbill_actors.clouds.catalog import CLOUDS, added_vendors
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
 from playbill_actors.config.python_tools import ENTRY_POINTS, python_tools
@@ -34,6 +36,7 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.doctor_settings import settings_in_force
+from playbill_hosts.cli.login_cloud import library_state
 from playbill_hosts.notices.urls import check_urls, urls_of
 from playbill_projections.text import count
 
@@ -96,6 +99,9 @@ def _examine(home: Home) -> Iterator[Finding]:
     for name, vendor in VENDORS.items():
         if name == vendor.account and vendor.prices:
             yield _checked(f"{name} key", partial(_key, vendor, home))
+    with suppress(PlaybillError):  # The row of the settings says what is wrong with them.
+        for name, vendor in added_vendors(home).items():
+            yield _checked(name if name in CLOUDS else f"{name} key", partial(_added, vendor, home))
     for cli in survey_clis():
         detail = f"{cli.path}, signed in by {', '.join(cli.credentials)}"
         if not cli.usable:
@@ -155,6 +161,7 @@ def _python_tools() -> tuple[Status, str]:
 
 def _settings(home: Home) -> tuple[Status, str]:
     read_preferences(path := home.config / "settings.toml")
+    added_vendors(home)
     return ("ok", str(path)) if os.path.exists(path) else ("absent", f"{path} is optional.")
 
 
@@ -181,15 +188,25 @@ def _model(home: Home, policies: list[Policy]) -> tuple[Status, str]:
         except PlaybillError as error:
             return "absent", str(error)
         binding = Binding(found.model, binding.base_url)
-    checked = choose.check_binding(binding)
+    checked = choose.check_binding(binding, home)
     if refusal := backend_refusal(policies, checked.model):
         return "problem", refusal
     choose.check_key(checked, os.environ, home)
     return "ok", f"{binding.model}: {reason}"
 
 
+def _added(vendor: Vendor, home: Home) -> tuple[Status, str]:
+    keyless = not (vendor.has_key(os.environ) or vendor.login(home))
+    if keyless and vendor.account in CLOUDS:
+        return library_state(vendor)
+    if keyless and not vendor.key_variables:
+        return "ok", f"None is named, for {origin(vendor.url)}"
+    return _key(vendor, home)
+
+
 def _key(vendor: Vendor, home: Home) -> tuple[Status, str]:
-    url = origin(vendor.base_url(None, os.environ, home))
+    base = vendor.base_url(None, os.environ, home)
+    url = origin(base) if base else CLOUDS[vendor.account].title
     if vendor.has_key(os.environ):
         return "ok", f"{vendor.key_variable(os.environ)}, for {url}"
     if (login := vendor.login(home)) is None:

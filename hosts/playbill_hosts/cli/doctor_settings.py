@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from playbill_actors.agent.patience import PATIENCE
+from playbill_actors.clouds.catalog import vendor_of
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import Preferences, read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE, limits_by_file
 from playbill_actors.credentials.addresses import check_url, origin
-from playbill_actors.credentials.vendors import VENDORS
 from playbill_actors.forge import location
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
@@ -41,7 +42,7 @@ def settings_in_force(folder: Path, home: Home, environ: Mapping[str, str]) -> l
     if settings.trusted and (folder / SETTINGS_FILE).parent != home.config:
         files.append(read_preferences(folder / SETTINGS_FILE))
     secrets = Secrets()
-    secrets.learn(environ)
+    learn_environment(secrets, environ, home)
     learn_env_files(secrets, folder)
     found = _Survey(settings, files, folder, home, environ).sources()
     return [
@@ -93,9 +94,11 @@ class _Survey:
             yield self._last("model", binding.model, "chosen by the key that is present")
         listing = [policy for policy in settings.policies if policy.models != ("*",)]
         yield from (Source("models", _shown(each.models), _policy(each.file)) for each in listing)
-        vendor = VENDORS.get((binding.model or "").partition("/")[0])
+        vendor = vendor_of(binding.model, self.home)
         if vendor and not binding.base_url and (variable := self._variable(*vendor.url_variables)):
             yield Source("base_url", origin(vendor.base_url(None, self.environ, None)), variable)
+        elif vendor and not (binding.base_url or vendor.url_variables):
+            yield Source("base_url", origin(vendor.url), str(self.files[0].path))
         else:
             url = binding.base_url and _server(binding.base_url)
             yield self._last("base_url", url, "the vendor's")
@@ -144,6 +147,10 @@ class _Survey:
             url = self.files[0].forge_url
             place = str(self.files[0].path) if url else DEFAULT
             yield Source("forge_url", _server(url) if url else "that of the git remote", place)
+        own = self.files[0]
+        yield Source(
+            "vendors", _shown(tuple(own.vendors or ())), str(own.path) if own.vendors else DEFAULT
+        )
         places = [NOTIFY] * bool(self._variable(NOTIFY))
         places += [str(each.path) for each in self.files if each.notify]
         hidden = [Source("notify", "set, and not shown", place) for place in places]

@@ -2,28 +2,31 @@
 
 import os
 import sys
+from io import BufferedReader
 
 import click
 from attrs import evolve
 
+from playbill_actors.clouds.catalog import CLOUDS, every_vendor, vendor_of
 from playbill_actors.config.reading import decode_text
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.credentials.oauth import OAuthSession, check_secure
 from playbill_actors.credentials.vault import Login, Vault
-from playbill_actors.credentials.vendors import VENDORS, Vendor
+from playbill_actors.credentials.vendors import Vendor
 from playbill_actors.models.choose import check_binding
 from playbill_actors.tools.mcp_config import LOGIN_PREFIX
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
+from playbill_hosts.cli.login_cloud import check_sign_in, key_address
+from playbill_projections.text import suggestion
 
-ACCOUNTS = {vendor.account: vendor for vendor in VENDORS.values()}
 MAX_KEY = 16 * 1024
 
 
 @click.command("login")
-@click.argument("backend", required=False, type=click.Choice(list(ACCOUNTS)))
+@click.argument("backend", required=False)
 @click.option("--mcp", "server", metavar="SERVER", help="Sign in to this MCP server: name or URL.")
 @click.option("--base-url", metavar="URL", help="The only server that gets this key or token.")
 @click.option("--model", metavar="BACKEND/NAME", help="The model to use when none is named.")
@@ -54,6 +57,7 @@ def command(
     """Save an API key, or sign in by OAuth to a model gateway or an MCP server.
 
     A key is asked for, or read from stdin. A second OAuth sign-in needs no options.
+    For bedrock, vertex and azure it checks the cloud's own sign-in, unless you give a key.
 
     \b
     Examples:
@@ -81,14 +85,15 @@ def command(
     vault = Vault(home())
     if logout:
         return _log_out(vault, backend)
-    saved = {name: login for name, login in vault.logins().items() if name in ACCOUNTS}
-    name = backend or _implied(saved, model, issuer)
-    vendor, old = ACCOUNTS[name], saved.get(name, Login())
+    accounts = _accounts()
+    saved = {name: login for name, login in vault.logins().items() if name in accounts}
+    name = _known(backend or _implied(saved, model, issuer))
+    vendor, old = accounts[name], saved.get(name, Login())
     if issuer or ask_key or not old.issuer:
         old = Login()
     login = Login(
         check_url(base_url, "--base-url") if base_url else old.base_url,
-        check_binding(Binding(model)).model or "" if model else old.model,
+        check_binding(Binding(model), home()).model or "" if model else old.model,
         check_secure(issuer, "--issuer") if issuer else old.issuer,
         client_id or old.client_id,
         scope or old.scope,
@@ -101,8 +106,12 @@ def command(
         check_secure(login.base_url, "--base-url")
         session = OAuthSession(vault, name, login)
         place = sign_in_at_terminal(session, port, client_secret, browser=not no_browser)
+    elif name in CLOUDS and not (ask_key or model or base_url or _has_input()):
+        click.echo(check_sign_in(vendor))
+        return _warn_if_shadowed(vendor)
     else:
-        login = evolve(login, base_url=vendor.base_url(login.base_url, os.environ, None))
+        address = vendor.base_url(login.base_url, os.environ, None) or key_address(vendor)
+        login = evolve(login, base_url=address)
         key = _read_key(name)
         with vault.locked():
             place = vault.save(name, login, key)
@@ -110,16 +119,33 @@ def command(
     return _warn_if_shadowed(vendor)
 
 
+def _accounts() -> dict[str, Vendor]:
+    return {vendor.account: vendor for vendor in every_vendor(home()).values()}
+
+
+def _known(name: str) -> str:
+    if name not in (accounts := _accounts()):
+        raise UsageError(f"Unknown back end {name!r}. {suggestion(name, list(accounts))}")
+    return name
+
+
+def _has_input() -> bool:
+    if sys.stdin.isatty():
+        return False
+    stream = sys.stdin.buffer
+    return isinstance(stream, BufferedReader) and bool(stream.peek(1))
+
+
 def _implied(saved: dict[str, Login], model: str | None, issuer: str | None) -> str:
-    if vendor := VENDORS.get((model or "").partition("/")[0]):
+    if vendor := vendor_of(model, home()):
         return vendor.account
     if issuer:
         return "openai"
     if len(signed := [name for name, login in saved.items() if login.issuer]) == 1:
         return signed[0]
     if not sys.stdin.isatty():
-        raise UsageError(f"Name a back end: playbill login {'|'.join(ACCOUNTS)}.")
-    return str(click.prompt("Back end", type=click.Choice(list(ACCOUNTS)), err=True))
+        raise UsageError(f"Name a back end: playbill login {'|'.join(_accounts())}.")
+    return str(click.prompt("Back end", type=click.Choice(list(_accounts())), err=True))
 
 
 def _read_key(name: str) -> str:
@@ -141,6 +167,8 @@ def _warn_if_shadowed(vendor: Vendor) -> None:
 
 def _log_out(vault: Vault, backend: str | None) -> None:
     chosen = {name: login for name, login in vault.logins().items() if backend in (None, name)}
+    if backend and not chosen:
+        _known(backend)
     for name, login in chosen.items():
         if name.startswith(LOGIN_PREFIX):
             login_mcp.forget(vault, name)

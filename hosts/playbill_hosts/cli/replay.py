@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 from attrs import asdict
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import reload_program
 from playbill_actors.runner.kinds.table import KINDS
@@ -103,7 +104,7 @@ def _edited(path: str, recorded: ProgramLoaded, folder: Path) -> ProgramLoaded:
     if not (names := _secrets_in(recorded)):
         return edited
     at_hand, held = Secrets(), Secrets()
-    at_hand.learn(os.environ)
+    learn_environment(at_hand, os.environ, home())
     learn_env_files(at_hand, folder)
     for name in names:
         if value := at_hand.value_of(name):

@@ -168,7 +168,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
 
         tasks = read_tasks(options["tasks"], _say_warning)
         run_options = evolve(run_options, message=tasks[0], worktree=False)
-        plans = task_plans(plan_for(sources[0]), tasks)
+        plans = task_plans(plan_for(sources[0]), tasks, home())
     else:
         plans = [plan_for(source) for source in sources]
     warn(plans, capped=options["batch_cost"] is not None)

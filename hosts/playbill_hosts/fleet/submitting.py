@@ -10,6 +10,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
@@ -96,14 +97,14 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
         tuple(resolver.notes),
         tuple(options.images),
     )
-    return without_secrets(made, folder)
+    return without_secrets(made, folder, home)
 
 
-def without_secrets(made: Plan, folder: Path) -> Plan:
+def without_secrets(made: Plan, folder: Path, home: Home) -> Plan:
     """Those of this process, and of the `.env` files in the folder."""
     secrets = Secrets()
     secrets.workspace = made.settings.workspace
-    secrets.learn(os.environ)
+    learn_environment(secrets, os.environ, home)
     learn_env_files(secrets, folder)
     clean: Plan = secrets.redact_data(made)
     return clean

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.programs.language import inputs
 from playbill_actors.programs.language.parse import parse
@@ -28,14 +29,14 @@ from playbill_projections.text import printable, some_names
 __all__ = ["check_branches", "read_tasks", "task_plans", "tasks_in"]
 
 
-def task_plans(plan: Plan, tasks: Sequence[str]) -> list[Plan]:
+def task_plans(plan: Plan, tasks: Sequence[str], home: Home) -> list[Plan]:
     """`plan` is that of the first task. Raises UsageError. No worktree is made until a run starts.
 
     If uncommitted changes will be missing from the worktrees, each plan's last note says so.
     """
     folder, secrets = Path(plan.settings.workspace), Secrets()
     secrets.workspace = plan.settings.workspace
-    secrets.learn(os.environ)
+    learn_environment(secrets, os.environ, home)
     if folder.is_absolute():
         learn_env_files(secrets, folder)
         start, notes = _start_in(folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import log_inbox
 from playbill_actors.runs.holding import amend
@@ -59,7 +60,7 @@ async def hold_stopped(store: Store, info: RunInfo, home: Home) -> AsyncIterator
                 await trio.sleep(0.05)
         secrets = Secrets()
         secrets.workspace = journal.info.workspace
-        secrets.learn(os.environ)
+        learn_environment(secrets, os.environ, home)
         if journal.info.workspace:
             for folder in filter(None, (journal.info.workspace, journal.run.settings.origin)):
                 learn_env_files(secrets, Path(folder))

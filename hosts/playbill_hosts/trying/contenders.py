@@ -40,9 +40,9 @@ def contenders_of(
     models: tuple[str, ...], programs: tuple[str, ...], home: Home
 ) -> list[Contender]:
     """Each model with each program. Raises UsageError for one that could never work."""
-    checked = [check_binding(Binding(model)).model or "" for model in models]
+    checked = [check_binding(Binding(model), home).model or "" for model in models]
     for program in programs:
-        check_models(read_program(program, _finder(home), {}, KINDS), Path.cwd(), KINDS)
+        check_models(read_program(program, _finder(home), {}, KINDS), Path.cwd(), KINDS, home)
     return [
         Contender(model, program)
         for program in dict.fromkeys(programs or [""])
@@ -88,7 +88,7 @@ def plan_try(original: Original, contender: Contender, allow: tuple[str, ...], h
     trial = evolve(original.trial, model=contender.model, program=contender.program)
     queued, notes = RunQueued(source), tuple(resolver.notes)
     plan = Plan(settings, loaded, queued, user_name(), (), notes, (), original.messages, trial)
-    return without_secrets(plan, own)
+    return without_secrets(plan, own, home)
 
 
 def for_queue(plan: Plan, cap: float | None, home: Home) -> Plan:

@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.scratch import run_in_scratch
@@ -43,8 +44,9 @@ class Scratch:
     def run(self, started: CommandStarted, settings: Settings) -> CommandFinished:
         """As a run with these settings would. It blocks, and leaves no process behind."""
         run = RunState(uid=new_id(), settings=evolve(settings, workspace=str(self.folder)))
+        run.models.update((settings.binding.model or "", *settings.fallbacks))
         secrets = Secrets()
-        secrets.learn(os.environ)
+        learn_environment(secrets, os.environ, self._home)
 
         async def perform() -> CommandFinished:
             journal = Journal(self._store, self._info, run, run.evolve, secrets, creates=False)

@@ -12,6 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
+from playbill_actors.clouds.guarding import learn_environment
+from playbill_actors.config.home import Home
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import is_secret_file
@@ -47,7 +49,7 @@ def history_routes(hub: HostingHub) -> list[BaseRoute]:
 
     async def blamed(request: Request) -> Response:
         name = request.query_params.get("text", "").strip()
-        work = partial(_lines, hub.store, hub.served.workspace, name)
+        work = partial(_lines, hub.store, hub.served.home, hub.served.workspace, name)
         return json_response(await in_thread(_in_a_slice, work))
 
     async def entry(request: Request) -> Response:
@@ -84,13 +86,13 @@ def _hits(store: Store, text: str, progress: Progress) -> Json:
     return {"runs": runs, "more": found.more, "notes": found.notes}
 
 
-def _lines(store: Store, workspace: Path, name: str, progress: Progress) -> Json:
+def _lines(store: Store, home: Home, workspace: Path, name: str, progress: Progress) -> Json:
     file = Path(os.path.realpath(workspace / name.replace("\0", "")))
     if not file.is_relative_to(workspace.resolve()) or ".git" in file.parts[len(workspace.parts) :]:
         raise UsageError(f"Name a file of the project in {workspace}.")
     blamed = blame(store, file, progress)
     secrets = Secrets()
-    secrets.learn(os.environ)
+    learn_environment(secrets, os.environ, home)
     learn_env_files(secrets, workspace)
     content = "\n".join(line.text for line in blamed.lines).encode()
     if is_secret_file(str(file)) or holds_secret(str(file), content, secrets):

@@ -53,7 +53,7 @@ def submit_list(
         worktree=False,
     )
     first = plan(program, options, source_of(str(served.workspace), Path()), 0, home)
-    plans = task_plans(evolve(first, queued=evolve(first.queued, batch_cost=cap)), tasks)
+    plans = task_plans(evolve(first, queued=evolve(first.queued, batch_cost=cap)), tasks, home)
     with open_queue(home) as queue, new_batch(queue.store, batch, len(plans)) as ids:
         check_branches(plans[0], ids, home)
         submit(queue, home, plans, ids, batch, handover_of(options))
