@@ -46,4 +46,6 @@ def step_status(status: str, run_status: str) -> str:
     """Of a step or an agent. None is at work in a run that is not, whatever its last event says."""
     if status != "running" or run_status == "running":
         return status
-    return {"crashed": "unknown", "waiting": "waiting"}.get(run_status, "cancelled")
+    if run_status in ("waiting", "queued"):
+        return run_status
+    return "unknown" if run_status == "crashed" else "cancelled"
