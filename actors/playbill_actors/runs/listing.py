@@ -85,6 +85,14 @@ def status_of(store: Store, info: RunInfo) -> str:
     return str(summary_of(store, info)["status"])
 
 
+def is_a_workers(info: RunInfo, summary: Json = None) -> bool:
+    """Whether the run was queued here, so that it is a worker that goes on with it.
+
+    Give `summary_of` the run if it is at hand, since the catalogue's may have been deleted.
+    """
+    return (summary or info.summary).get("batch") is not None and not info.imported
+
+
 def is_live(store: Store, info: RunInfo) -> bool:
     """As of now, however old `info` is."""
     return status_of(store, store.run(info.uid) or info) in LIVE

@@ -9,14 +9,10 @@ import trio
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import RemoteLink
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
+from playbill_actors.runs.listing import is_a_workers
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.handover import Handover, handing
-
-
-def is_a_workers(info: RunInfo) -> bool:
-    """Whether a message or an answer queues this run, once it has stopped."""
-    return info.summary.get("batch") is not None and not info.imported
 
 
 class WakingLink(RemoteLink):

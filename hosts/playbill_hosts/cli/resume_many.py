@@ -7,13 +7,12 @@ import click
 from attrs import evolve
 
 from playbill_actors.agent.batch_cost import OPTION
-from playbill_actors.runs.listing import status_of, summary_of
+from playbill_actors.runs.listing import is_a_workers, status_of, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.link import is_a_workers
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.filters import Filters, select_runs
 from playbill_hosts.fleet import progress

@@ -6,13 +6,13 @@ import click
 import trio
 
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
-from playbill_actors.runs.listing import fold_run, is_live
+from playbill_actors.runs.listing import fold_run, is_a_workers, is_live
 from playbill_actors.runs.names import user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.variables import differences, way_out
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.link import WakingLink, is_a_workers
+from playbill_hosts.background.link import WakingLink
 from playbill_hosts.background.registry import Registry
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.notices.ledger import lost_urls

@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 
-from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_actors.runs.listing import LIVE, is_a_workers, summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_hosts.dashboard.services import DashboardServices
@@ -30,7 +30,7 @@ def _line(services: DashboardServices, name: str) -> str:
         last = [record.event for record in services.store.records(info, max(info.head - 5, 0))]
     except (PlaybillError, IndexError):
         return f"Run {name} cannot be read."
-    if summary["batch"] is not None and summary["status"] in LIVE:
+    if is_a_workers(info, summary) and summary["status"] in LIVE:
         return f"Run {name} goes on in the background. To attach: {services.name} watch {name}"
     why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
     facts = [summary["status"] + (f" ({one_line(why, 200)})" if why else "")]

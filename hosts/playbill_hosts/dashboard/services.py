@@ -9,14 +9,13 @@ from attrs import evolve, field
 from playbill_actors.commands.names import COMMANDS, command_in
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
-from playbill_actors.runs.listing import LIVE, status_of
+from playbill_actors.runs.listing import LIVE, is_a_workers, status_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Settings
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.link import is_a_workers
 from playbill_hosts.dashboard.port import DashboardPort
 
 

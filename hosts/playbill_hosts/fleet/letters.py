@@ -7,10 +7,10 @@ import trio
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import log_inbox
 from playbill_actors.runs.holding import amend
+from playbill_actors.runs.listing import is_a_workers
 from playbill_events.errors import PlaybillError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.link import is_a_workers
 
 
 def log_stray_letters(store: Store, home: Home) -> None:

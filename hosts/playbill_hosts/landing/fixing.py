@@ -9,7 +9,7 @@ import trio
 from attrs import Factory
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_actors.runs.listing import LIVE, is_a_workers, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.own_folder import OWN_FILES
 from playbill_events.classes import define
@@ -107,7 +107,7 @@ class _Fixer:
         return taken
 
     def _is_queued(self, info: RunInfo) -> bool:
-        return summary_of(self.store, info)["batch"] is not None
+        return is_a_workers(info, summary_of(self.store, info))
 
     async def _hand_back(self, info: RunInfo) -> bool:
         checkout = Checkout.of(repository_for(info, self.folder, self.home))

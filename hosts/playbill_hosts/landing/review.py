@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from playbill_actors.runs.listing import summary_of
+from playbill_actors.runs.listing import is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.codec import from_data, to_data
@@ -89,12 +89,12 @@ def review(store: Store, runs: Sequence[RunInfo]) -> list[Row]:
     rows = []
     for info in runs:
         row = _row(store, info, summary := summary_of(store, info))
-        rows.append(_crashed(row, summary) if summary["status"] == "crashed" else row)
+        rows.append(_crashed(row, info, summary) if summary["status"] == "crashed" else row)
     return rows
 
 
-def _crashed(row: Row, summary: dict[str, Json]) -> Row:
-    if summary["batch"] is not None:
+def _crashed(row: Row, info: RunInfo, summary: dict[str, Json]) -> Row:
+    if is_a_workers(info, summary):
         return evolve(row, verdict="queued")
     return evolve(row, verdict="crashed", needs="Its process ended.", command=f"resume {row.id}")
 

@@ -12,7 +12,7 @@ from hashlib import sha256
 from attrs import Factory, field
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.listing import LIVE
+from playbill_actors.runs.listing import LIVE, is_a_workers
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.classes import define
 from playbill_events.errors import Damaged, PlaybillError
@@ -86,7 +86,7 @@ def left_unsent(store: Store, urls: Collection[str], *, queued: bool) -> list[Ru
             found.pop(uid, None)
 
     def is_ours(info: RunInfo) -> bool:
-        if info.summary.get("batch") is None:
+        if not is_a_workers(info):
             return bool(prints & ledger.meant_for(store, info.uid))
         return queued and (info.summary["status"] not in LIVE or due.may_be_due(info.summary))
 

@@ -15,7 +15,7 @@ from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.attachments import attach
 from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot
 from playbill_actors.protocol.port import Link
-from playbill_actors.runs.listing import is_live
+from playbill_actors.runs.listing import is_a_workers, is_live
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json, Record
 from playbill_events.errors import UsageError
@@ -25,7 +25,6 @@ from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.api.supervisor import Supervisor
-from playbill_hosts.background.link import is_a_workers
 from playbill_hosts.web.budgets import amount_in, log_limit
 from playbill_hosts.web.feed import Feed
 from playbill_hosts.web.receipts import Receipts

@@ -7,7 +7,7 @@ import trio
 from attrs import asdict
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.listing import LIVE, summary_of
+from playbill_actors.runs.listing import LIVE, is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
@@ -47,7 +47,7 @@ class Desk:
     def run(self, info: RunInfo) -> dict[str, Json]:
         """Its row, if it has work of its own to land, and the next run that needs a person."""
         run, row = summary_of(self.store, info), None
-        own = run["branch"] or run["landing"] or run["batch"] is not None
+        own = run["branch"] or run["landing"] or is_a_workers(info, run)
         if own and run["status"] not in LIVE:
             row = _row_data(review(self.store, [info])[0], info)
         onto = self._onto([info] if row and row["lands"] else [])

@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from attrs import evolve
 
-from playbill_actors.runs.listing import summary_of
+from playbill_actors.runs.listing import is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
@@ -86,7 +86,7 @@ class RunList:
         run, needs = info.summary, needs_person(info.summary)
         status = run["status"]
         # Nobody talks to a queued run, and a batch may have many at work.
-        if status == "running" and run["batch"] is None and self._is_idle(info.uid, info.head):
+        if status == "running" and not is_a_workers(info) and self._is_idle(info.uid, info.head):
             status = "idle"
         trouble = _trouble(run) if status in ("failed", "aborted", "waiting") else ""
         return {
