@@ -136,13 +136,9 @@ class StoredHistory(History):
         self.blob = lru_cache(maxsize=8)(partial(store.blob, ahead=self._ahead))
 
     def _inherited_seals(self) -> Iterator[tuple[int, str]]:
-        info, upto, seen = self._info, self._info.parent_seq, {self.uid}
-        while info.parent_uid and (parent := self._store.run(info.parent_uid)):
-            if parent.uid in seen:
-                raise Damaged(1, "the catalogue makes the run its own ancestor")
-            yield from (row for row in self._store.seals(parent.uid) if row[0] <= upto)
-            seen.add(parent.uid)
-            info, upto = parent, min(upto, parent.parent_seq)
+        _, *ancestors = self._store.lineage(self._info, self._info.parent_seq)
+        for ancestor, upto in ancestors:
+            yield from (row for row in self._store.seals(ancestor.uid) if row[0] <= upto)
 
     def seals(self) -> Sequence[Seal]:
         seals = []

@@ -66,6 +66,11 @@ class ProgramLoaded(Event):
     repeats: bool = False
     """Whether a step is marked `again`, so that a resume has work to do even after a success."""
 
+    @property
+    def message(self) -> str:
+        """What `-m` gave, if anything."""
+        return given if isinstance(given := self.inputs.get("message"), str) else ""
+
 
 @stored_as("project.detected")
 @frozen

@@ -29,9 +29,8 @@ class Account:
 
     def evolve(self, record: Record) -> None:
         match record.event:
-            case ProgramLoaded(inputs=inputs):
-                message, self._has_program = inputs.get("message"), True
-                self.task = self.task or (message if isinstance(message, str) else "")
+            case ProgramLoaded(message=message):
+                self.task, self._has_program = self.task or message, True
             case AgentPrompted(_, spec) if spec.contest == "try" and not spec.parent:
                 self._tries.update({} if spec.rules.read_only else {record.actor: ""})
             case AgentFinished("success", text, None) if record.actor in self._tries:

@@ -1,4 +1,4 @@
-"""What a run did to its files: the net change, the way back, and the files at any event.
+"""What a run did to its files: the net change, and the way back.
 
 The log names content by id, so whatever needs it takes `load`, such as a store's `blob`.
 """
@@ -250,26 +250,3 @@ def edit_of(change: FileChange, load: Load) -> Edit:
 def patch_of(changes: Iterable[FileChange], load: Load) -> Patch:
     """The patch for changes that stand alone, such as one event's."""
     return render(edit_of(change, load) for change in changes)
-
-
-@define
-class FileTree:
-    """The workspace as the log knows it: a base, and every file that may differ from that."""
-
-    base: FilesBased | None = None
-    files: dict[str, FileVersion | None] = Factory(dict)
-    earlier: dict[str, list[FileVersion | None]] = Factory(dict)
-    """For each of those, the versions that it had before, the committed one first."""
-
-    def evolve(self, record: Record) -> None:
-        event = record.event
-        if isinstance(event, FilesBased):
-            self.base, self.files, self.earlier = event, {}, {}
-            self._lay(event.uncommitted)
-        elif isinstance(event, FilesChanged):
-            self._lay(event.changes)
-
-    def _lay(self, changes: Iterable[FileChange]) -> None:
-        for change in changes:
-            self.files[change.path] = change.after
-            self.earlier.setdefault(change.path, []).append(change.before)

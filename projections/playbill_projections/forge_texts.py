@@ -7,7 +7,15 @@ from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.run_state import RunState
-from playbill_projections.text import count, fence_for, head_and_tail, money, one_line, printable
+from playbill_projections.text import (
+    code_span,
+    count,
+    fence_for,
+    head_and_tail,
+    money,
+    one_line,
+    printable,
+)
 from playbill_projections.unmet import unmet_lines
 
 PART = 12_000
@@ -47,9 +55,7 @@ def quoted(text: str) -> str:
 
 
 def code(text: str) -> str:
-    line = one_line(text, 500)
-    fence = fence_for(line, 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+    return code_span(text, 500)
 
 
 def pull_body(

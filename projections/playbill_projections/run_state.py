@@ -1,7 +1,5 @@
 """The state of a run as a whole: what every actor may rely on, and what `show` prints."""
 
-from datetime import datetime
-
 from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
@@ -38,7 +36,8 @@ from playbill_projections.forge import FORGE_FOLDED, ForgeState
 from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
 from playbill_projections.policy import bound
 from playbill_projections.setup import SETUP_EVENTS, Setup
-from playbill_projections.titles import asked_of, title_of
+from playbill_projections.times import seconds_between
+from playbill_projections.titles import title_of
 from playbill_projections.unmet import UnmetNeeds
 from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
@@ -195,8 +194,7 @@ class RunState:
         """Time for which the run had a writer, up to its last event."""
         if not self._live_since:
             return self._seconds_before
-        span = datetime.fromisoformat(self.updated) - datetime.fromisoformat(self._live_since)
-        return self._seconds_before + max(span.total_seconds(), 0.0)
+        return self._seconds_before + seconds_between(self._live_since, self.updated)
 
     def _on_configure(self, record: Record, event: RunConfigured) -> None:
         if (model := event.settings.binding.model) and model != self.settings.binding.model:
@@ -244,7 +242,7 @@ class RunState:
         self.score = event
 
     def _on_load(self, record: Record, event: ProgramLoaded) -> None:
-        self._asked = self._asked or asked_of(event)
+        self._asked = self._asked or title_of(event.message)
         self._described = title_of(event.description)
         self._converses = event.converses
 

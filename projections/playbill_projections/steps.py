@@ -1,7 +1,6 @@
 """The tree of a program's steps, with the status and progress of each."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 
 from attrs import Factory
 
@@ -22,6 +21,7 @@ from playbill_events.program import (
 from playbill_events.requests import RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.tries import TryMeasured
 from playbill_projections.text import count
+from playbill_projections.times import seconds_between
 
 _DONE = ("success", "skipped", "stopped")
 
@@ -91,10 +91,8 @@ class StepView:
 
     @property
     def seconds(self) -> float | None:
-        if not (self.started and self.finished):
-            return None
-        span = datetime.fromisoformat(self.finished) - datetime.fromisoformat(self.started)
-        return span.total_seconds()
+        ended = self.started and self.finished
+        return seconds_between(self.started, self.finished) if ended else None
 
 
 @define

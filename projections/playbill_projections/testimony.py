@@ -20,9 +20,9 @@ from playbill_events.landing import LandingChecked, LandingFinished, LandingStar
 from playbill_events.program import CommandFinished, CommandStarted, StepIsolated
 from playbill_events.run import RunResumed
 from playbill_events.tools import PermissionDecided
-from playbill_projections.changes import FileTree
 from playbill_projections.checks import Check
 from playbill_projections.exports.decisions import Decision, Decisions
+from playbill_projections.file_tree import FileTree
 from playbill_projections.landing import check_passed
 from playbill_projections.run_state import RunState
 from playbill_projections.text import some_names

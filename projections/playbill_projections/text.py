@@ -46,6 +46,13 @@ def fence_for(text: str, least: int = 3) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
+def code_span(text: str, width: int = 100) -> str:
+    """One line of Markdown in which nothing can link, mention or mark up. Empty for no text."""
+    line = one_line(text, width)
+    fence, pad = fence_for(line, 1), " " * ("`" in line)
+    return line and f"{fence}{pad}{line}{pad}{fence}"
+
+
 def some_names(paths: Sequence[str], limit: int = 10) -> str:
     more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
     return ", ".join(paths[:limit]) + more

@@ -2,7 +2,6 @@
 
 import re
 
-from playbill_events.program import ProgramLoaded
 from playbill_projections.text import cut, printable
 
 WIDTH = 72
@@ -19,9 +18,3 @@ def title_of(text: str) -> str:
     if len(line) > WIDTH and " " in line[WIDTH // 2 : WIDTH]:
         return line[:WIDTH].rpartition(" ")[0].rstrip(",;:") + "…"
     return cut(line, WIDTH)
-
-
-def asked_of(loaded: ProgramLoaded) -> str:
-    """The title that a program's message gives it, if it has one."""
-    message = loaded.inputs.get("message")
-    return title_of(message) if isinstance(message, str) else ""

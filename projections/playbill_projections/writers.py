@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 
 from attrs import Factory
 
@@ -19,6 +18,7 @@ from playbill_events.trials import TrialScored
 from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.folding import folds_of
 from playbill_projections.text import one_line
+from playbill_projections.times import seconds
 from playbill_projections.unrecorded import Origins
 from playbill_projections.writings import UNKNOWN, Act, Doubt, Fact, Passage, Writing
 
@@ -29,10 +29,6 @@ _BRINGS_IN = re.compile(
     r"\bgit\s+(?:-[cC]\s+\S+\s+|--\S+\s+)*(?:merge|pull|rebase|cherry-pick|revert|restore|am|reset"
     r"|stash\s+(?:pop|apply)|(?:checkout|switch)(?!\s+(?:-q\s+)?-[bBcC]\s))(?![\w-])"
 )
-
-
-def seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
 
 
 @define
@@ -117,8 +113,7 @@ class Writers:
         return self._workspace.removesuffix(f"/{self._base.prefix}".rstrip("/"))
 
     def _on_load(self, record: Record, event: ProgramLoaded) -> None:
-        message = event.inputs.get("message")
-        self._request = message if isinstance(message, str) else event.description or event.name
+        self._request = event.message or event.description or event.name
 
     def _on_prompt(self, record: Record, event: AgentPrompted) -> None:
         agent = self._agents.setdefault(record.actor, _Agent())

@@ -17,7 +17,8 @@ from playbill_actors.runs.replay import replay
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.tools.shell import Shell
 from playbill_events.codec import record_data
-from playbill_projections.changes import FileTree, file_of
+from playbill_projections.changes import file_of
+from playbill_projections.file_tree import FileTree
 from playbill_projections.run_state import summarise
 from tests.support.folders import snapshot
 from tests.support.scenarios import STEPS, Scenario

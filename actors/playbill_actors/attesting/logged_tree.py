@@ -12,7 +12,8 @@ from playbill_actors.workspace.git import Repository, ask_git, git
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.files import FileVersion, disk_name, logged_name
-from playbill_projections.changes import FileTree, Load
+from playbill_projections.changes import Load
+from playbill_projections.file_tree import FileTree
 from playbill_projections.patches import object_id
 from playbill_projections.text import some_names
 

@@ -9,7 +9,8 @@ from playbill_actors.workspace.replacing import NewFile, obstacles
 from playbill_actors.workspace.sources import Sources
 from playbill_events.errors import UsageError
 from playbill_events.files import FileVersion, disk_name, logged_name
-from playbill_projections.changes import FileTree, why_withheld
+from playbill_projections.changes import why_withheld
+from playbill_projections.file_tree import FileTree
 from playbill_projections.patches import File, merge_files, withheld_note
 from playbill_projections.text import some_names
 

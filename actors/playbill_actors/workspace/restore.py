@@ -24,7 +24,8 @@ from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, disk_name, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_projections.changes import FileTree, why_withheld
+from playbill_projections.changes import why_withheld
+from playbill_projections.file_tree import FileTree
 from playbill_projections.patches import withheld_note
 from playbill_projections.text import count
 from playbill_projections.unrecorded import Unrecorded

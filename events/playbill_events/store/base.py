@@ -39,6 +39,7 @@ from playbill_events.store.rows import (
 T = TypeVar("T")
 PAGE = 1000
 SMALL_BLOB = 8192
+ORPHANED = "the run that it was forked from is not in the store"
 
 Query: TypeAlias = Callable[..., Sequence[Sequence[Any]]]
 Verdicts: TypeAlias = list[PlaybillError | None]
@@ -274,6 +275,17 @@ class Store(ABC):
     def run(self, uid: str) -> RunInfo | None:
         return next(iter(self._select_runs("WHERE uid = ?", uid)), None)
 
+    def lineage(self, info: RunInfo, upto: int) -> Iterator[tuple[RunInfo, int]]:
+        """The run and then its ancestors, each with its last event among the first `upto`."""
+        seen = {info.uid}
+        yield info, upto
+        while info.parent_uid and (parent := self.run(info.parent_uid)):
+            if parent.uid in seen:
+                raise Damaged(1, "the catalogue makes the run its own ancestor")
+            seen.add(parent.uid)
+            info, upto = parent, min(upto, info.parent_seq)
+            yield info, upto
+
     def runs_among(self, uids: Sequence[str]) -> list[RunInfo]:
         """Those of these runs that the store has, in the order of their ids."""
         found = []
@@ -338,7 +350,7 @@ class Store(ABC):
         if info.parent_uid and after < info.parent_seq:
             parent = self.run(info.parent_uid)
             if parent is None:
-                raise Damaged(after + 1, "the run that it was forked from is not in the store")
+                raise Damaged(after + 1, ORPHANED)
             inherited = info.parent_seq if upto is None else min(upto, info.parent_seq)
             yield from self.entries(parent, after, inherited, ahead)
         while rows := self._page(info.uid, after, upto):

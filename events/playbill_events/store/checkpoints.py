@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from playbill_events.blobs import pack
 from playbill_events.erasure import TextErased
 from playbill_events.store.base import PUT_SNAPSHOT, Sql, Store
-from playbill_events.store.picking import lineage
 from playbill_events.store.rows import RunInfo
 
 _KEYS = "SELECT key FROM snapshots WHERE uid = ? AND substr(key, 1, ?) = ?"
@@ -27,7 +26,7 @@ class StoredCheckpoints:
         self._heads: dict[str, int] = {}
         self.owners: dict[int, str] = {}
         """By event, the uid of the run that has a checkpoint there."""
-        for run, last in lineage(store, info, sys.maxsize):
+        for run, last in store.lineage(info, sys.maxsize):
             self._heads[run.uid] = store.head(run.uid)
             for (key,) in store.query(_KEYS, run.uid, len(self._prefix), self._prefix):
                 if (seq := int(key.removeprefix(self._prefix))) <= last:

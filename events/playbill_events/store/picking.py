@@ -13,7 +13,7 @@ from playbill_events.base import Event, Record
 from playbill_events.chain import GENESIS, check_link
 from playbill_events.codec import decode
 from playbill_events.errors import UNREADABLE, Damaged
-from playbill_events.store.base import PAGE, Store
+from playbill_events.store.base import ORPHANED, PAGE, Store
 from playbill_events.store.rows import RunInfo, from_stored
 
 _SELECT = (
@@ -22,15 +22,6 @@ _SELECT = (
     " AND originator_version = events.originator_version - 1)"
     " FROM events WHERE originator_id = ? AND originator_version > ? AND originator_version <= ?"
 )
-
-
-def lineage(store: Store, info: RunInfo, upto: int) -> list[tuple[RunInfo, int]]:
-    """The run and those that it was forked from, oldest first, each with its last event here."""
-    if not info.parent_uid:
-        return [(info, upto)]
-    if (parent := store.run(info.parent_uid)) is None:
-        raise Damaged(1, "the run that it was forked from is not in the store", info.id)
-    return [*lineage(store, parent, min(upto, info.parent_seq)), (info, upto)]
 
 
 class Picker:
@@ -72,7 +63,10 @@ class Picker:
     ) -> Iterator[Record]:
         # Whoever reads backwards mostly wants one event, and a page is not sent until it is full.
         order, size = ("DESC", 1) if backwards else ("ASC", PAGE)
-        for run, last in lineage(self._store, self._info, upto)[:: -1 if backwards else 1]:
+        runs = list(self._store.lineage(self._info, upto))
+        if runs[-1][0].parent_uid:
+            raise Damaged(1, ORPHANED, self._info.id)
+        for run, last in runs if backwards else reversed(runs):
             low, high = max(after, run.parent_seq), last
             while low < high:
                 statement = f"{_SELECT} AND {clause} ORDER BY 2 {order} LIMIT {size}"

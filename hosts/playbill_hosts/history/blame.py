@@ -94,7 +94,8 @@ def _content(file: Path) -> bytes:
 
 def _read(store: Store, place: Place) -> Iterator[tuple[int, list[WriteRow], int]]:
     """The fold needs the whole log, however little of it is new."""
-    from playbill_projections.writers import Writers, seconds
+    from playbill_projections.times import seconds
+    from playbill_projections.writers import Writers
 
     writers = Writers(place.info.imported)
     records = store.records(place.info, upto=place.info.head)

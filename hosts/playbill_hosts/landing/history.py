@@ -14,7 +14,8 @@ from playbill_events.program import StepStarted
 from playbill_events.run import RunFinished, RunQueued, RunResumed
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_projections.changes import Changes, FileTree
+from playbill_projections.changes import Changes
+from playbill_projections.file_tree import FileTree
 
 
 @define

@@ -8,9 +8,10 @@ from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices.courier import Message
-from playbill_hosts.notices.situation import Outage, Situation, seconds
+from playbill_hosts.notices.situation import Outage, Situation
 from playbill_hosts.notices.wording import Wording
 from playbill_projections.run_state import RunState
+from playbill_projections.times import seconds
 
 LONG_OUTAGE = 30.0
 """Seconds. A shorter one is no news, unless a run fails of it."""

@@ -23,9 +23,10 @@ from playbill_hosts.notices import due, ledger
 from playbill_hosts.notices.address import known_address
 from playbill_hosts.notices.courier import Message, deliver
 from playbill_hosts.notices.due import Notice
-from playbill_hosts.notices.situation import Situation, seconds
+from playbill_hosts.notices.situation import Situation
 from playbill_hosts.notices.urls import fingerprint, urls_of
 from playbill_hosts.notices.wording import LISTED, Wording, as_one
+from playbill_projections.times import seconds
 
 STALE = 7 * 86_400
 """Seconds after which what could not be sent is no longer news."""

@@ -1,7 +1,5 @@
 """What a run's log says that a person might want to hear of."""
 
-from datetime import datetime
-
 from attrs import Factory
 
 from playbill_events import agent
@@ -11,10 +9,7 @@ from playbill_events.requests import RequestAnswered, RequestOpened
 from playbill_events.run import RunFinished, RunOutcome, RunQueued
 from playbill_hosts.notices.ledger import QUIET
 from playbill_projections.run_state import RunState
-
-
-def seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
+from playbill_projections.times import seconds
 
 
 @define

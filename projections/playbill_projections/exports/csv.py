@@ -14,9 +14,10 @@ from playbill_events.run import RunFinished, RunForked, RunResumed, RunStarted
 from playbill_events.tools import ToolRefused, ToolStarted
 from playbill_projections.effects import Effects, Ended
 from playbill_projections.exports.decisions import Decision, Decisions
-from playbill_projections.exports.subject import Piece, Subject, seconds_between, to_json
+from playbill_projections.exports.subject import Piece, Subject, to_json
 from playbill_projections.repairs import describe_repair
 from playbill_projections.text import head_and_tail, printable
+from playbill_projections.times import seconds_between
 
 CELL = 30_000
 """Spreadsheets cut or refuse a cell of more than 32,767 characters."""

@@ -21,10 +21,10 @@ from playbill_projections.exports.subject import (
     Subject,
     Verification,
     duration,
-    seconds_between,
 )
 from playbill_projections.marks import step_status
 from playbill_projections.text import count, moment, money
+from playbill_projections.times import seconds_between
 from playbill_projections.transcript import Transcript
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.unrecorded import no_files

@@ -8,7 +8,14 @@ from collections.abc import Iterator, Sequence
 from playbill_projections.exports.decisions import Decision, Decisions
 from playbill_projections.exports.overview import Overview, change_size
 from playbill_projections.exports.subject import Piece, Subject, duration
-from playbill_projections.text import count, fence_for, head_and_tail, money, one_line, printable
+from playbill_projections.text import (
+    code_span,
+    count,
+    fence_for,
+    head_and_tail,
+    money,
+    printable,
+)
 from playbill_projections.unmet import unmet_lines
 
 ROWS = 40
@@ -32,7 +39,7 @@ def render(subject: Subject) -> Iterator[Piece]:
             listed = [*listed[1 - ROWS :], decision]
     pending = list(fold.pending())
     blocks = [
-        f"## Run {_code(subject.id)} of {_code(overview.program)}: {_word(overview.status)}",
+        f"## Run {code_span(subject.id)} of {code_span(overview.program)}: {_word(overview.status)}",
         _block(overview.problem, 2000),
         "\n".join(f"- **{label}:** {_fact(label, value)}" for label, value in overview.facts()),
         _section("Result", _block(overview.result, 6000)),
@@ -47,7 +54,7 @@ def render(subject: Subject) -> Iterator[Piece]:
 
 def _fact(label: str, value: str) -> str:
     figures = label in ("Running time", "Work", "Tokens", "Cost")
-    return value if figures else _code(value, 200)
+    return value if figures else code_span(value, 200)
 
 
 def _steps(overview: Overview) -> str:
@@ -56,7 +63,7 @@ def _steps(overview: Overview) -> str:
     shown = [step for depth, step in outline if not depth or step.status == "failed"]
     rows = [
         (
-            _code(step.path),
+            code_span(step.path),
             f"{step.status} {step.progress}".strip(),
             "" if step.seconds is None else duration(step.seconds),
             f"{used.input_tokens + used.output_tokens:,}" if used else "",
@@ -70,8 +77,8 @@ def _steps(overview: Overview) -> str:
 
 def _files(overview: Overview) -> str:
     files = overview.patch().files
-    rows = [(_code(file.path), change_size(file)) for file in files]
-    notes = [f"- {_code(note, 1000)}" for note in overview.changes.caveats()]
+    rows = [(code_span(file.path), change_size(file)) for file in files]
+    notes = [f"- {code_span(note, 1000)}" for note in overview.changes.caveats()]
     return "\n\n".join(
         filter(None, [_table(("File", "Lines"), rows, len(files)), "\n".join(notes)])
     )
@@ -81,9 +88,9 @@ def _decisions(decisions: Sequence[Decision], total: int, routine: int) -> str:
     rows = [
         (
             str(d.seq),
-            f"{d.kind} {_code(d.subject)}",
-            f"{d.outcome} {_code(d.answer)}".strip(),
-            f"{_code(d.by, 60)} {_code(d.evidence, 200)}".strip(),
+            f"{d.kind} {code_span(d.subject)}",
+            f"{d.outcome} {code_span(d.answer)}".strip(),
+            f"{code_span(d.by, 60)} {code_span(d.evidence, 200)}".strip(),
         )
         for d in decisions
     ]
@@ -107,13 +114,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> s
 
 
 def _word(status: str) -> str:
-    return f"**{status}**" if status.isalpha() else _code(status)
-
-
-def _code(text: str, width: int = 100) -> str:
-    line = one_line(text, width)
-    fence, pad = fence_for(line, 1), " " * ("`" in line)
-    return line and f"{fence}{pad}{line}{pad}{fence}"
+    return f"**{status}**" if status.isalpha() else code_span(status)
 
 
 def _block(text: str, limit: int) -> str:

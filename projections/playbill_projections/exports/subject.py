@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from typing import TypeAlias
 
 from playbill_events.base import Record
 from playbill_events.classes import frozen
+from playbill_projections import text
 
 Piece: TypeAlias = tuple[int, str]
 """Text for a numbered section. The file is each section's pieces, the lowest section first.
@@ -44,12 +44,6 @@ class Subject:
     """The status of the run if its log has no ending: the log cannot tell a crash."""
 
 
-def seconds_between(start: str, end: str) -> float:
-    return max((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds(), 0.0)
-
-
 def duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    """A report gives what took under a minute to a tenth of a second."""
+    return f"{seconds:.1f} s" if seconds < 59.95 else text.duration(seconds)
