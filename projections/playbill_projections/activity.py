@@ -33,19 +33,25 @@ class Activity:
     """Commands that the person runs."""
     _reopened: bool = False
     """A finished conversation was resumed, and nothing runs until someone speaks."""
+    _concluded: bool = False
     _spoken: set[str] = Factory(set)
     _cut_short: set[str] = Factory(set)
 
     @property
+    def between_turns(self) -> bool:
+        """Whether a conversation is open, and its next turn has not begun."""
+        return (bool(self._resting) or self._reopened) and self.run.settings.listening
+
+    @property
     def wants_message(self) -> bool:
         run = self.run
-        between_turns = (bool(self._resting) or self._reopened) and not (
-            run.inputs or run.pending or self._own_calls
-        )
-        return between_turns and run.settings.listening and run.status == "running"
+        busy = run.inputs or run.pending or self._own_calls
+        return self.between_turns and not busy and run.status == "running"
 
     def evolve(self, record: Record) -> None:
         self.run.evolve(record)
+        if type(record.event) not in _FOLDED:
+            return
         actor = record.actor
         match event := record.event:
             case ProgramLoaded():
@@ -66,9 +72,11 @@ class Activity:
                 self._own_calls.discard(event.call_id)
             case RunResumed():
                 self._own_calls.clear()
-                self._reopened = self.converses and bool(self.run.result) and not self._stays
-            case StepStarted() | ProgramFinished():
+                self._reopened = self.converses and self._concluded and not self._stays
+            case StepStarted():
                 self._reopened = False
+            case ProgramFinished():
+                self._reopened, self._concluded = False, True
             case AgentReplaced():
                 self._stays.pop(actor, None)
             case AgentFinished():
@@ -80,3 +88,10 @@ class Activity:
 
     def _rest(self, actor: str, resting: bool) -> None:
         (self._resting.add if resting else self._resting.discard)(actor)
+
+
+_FOLDED = {
+    *(ProgramLoaded, StepStarted, ProgramFinished, RunResumed, ToolStarted, ToolFinished),
+    *(AgentPrompted, InputTaken, ModelCalled, ModelReplied),
+    *(TurnFinished, AgentReplaced, AgentFinished),
+}

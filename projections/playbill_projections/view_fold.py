@@ -11,8 +11,9 @@ from playbill_events.classes import frozen
 from playbill_events.tools import TasksUpdated
 from playbill_events.tries import AgentReplaced
 from playbill_projections.account import Account
+from playbill_projections.activity import Activity
 from playbill_projections.forge import ForgeState
-from playbill_projections.run_state import Pending, RunState
+from playbill_projections.run_state import Pending
 from playbill_projections.setup import Setup
 from playbill_projections.steps import StepTree, StepView
 from playbill_projections.text import one_line
@@ -30,7 +31,7 @@ attrs.resolve_types(StepView)
 class Checkpoint:
     """A `ViewFold` as small data. It names the events that hold text, and copies none of them."""
 
-    run: RunState
+    activity: Activity
     usage: UsageState
     steps: StepTree
     agents: dict[str, AgentView]
@@ -42,7 +43,7 @@ class ViewFold:
     """Its size follows the number of steps and changed files, not the length of the log."""
 
     def __init__(self) -> None:
-        self._run = RunState()
+        self._activity = Activity()
         self._usage = UsageState()
         self._steps = StepTree()
         self._transcript = Transcript(WINDOW)
@@ -52,11 +53,11 @@ class ViewFold:
 
     @property
     def seq(self) -> int:
-        return self._run.seq
+        return self._activity.run.seq
 
     def evolve(self, record: Record) -> None:
-        self._run.evolve(record)
-        self._run.call_ids.clear()
+        self._activity.evolve(record)
+        self._activity.run.call_ids.clear()
         self._usage.evolve(record)
         self._steps.evolve(record)
         self._transcript.evolve(record)
@@ -110,10 +111,10 @@ class ViewFold:
 
     def snapshot(self, *, exact: bool = True) -> ViewSnapshot:
         """The view as it is now. At least one event must have been folded."""
-        state = self._run
+        state = self._activity.run
         held = [(r.actor, r.event) for role, r in self._held.items() if role != "last"]
         events = [event for _, event in held]
-        statuses = {view.status for view in self._agents.values()}
+        working = tuple(view for view in self._agents.values() if view.status == "running")
         return ViewSnapshot(
             record=self._held["last"],
             exact=exact,
@@ -131,8 +132,8 @@ class ViewFold:
             entries=tuple(self._transcript.entries),
             outline=outline(self._steps, self._agents),
             only_step=self._steps.only_step,
-            working=tuple(view for view in self._agents.values() if view.status == "running"),
-            awaits_input=state.settings.listening and statuses & {"idle", "running"} == {"idle"},
+            working=working,
+            awaits_input=self._activity.between_turns and not working,
             tasks=next((e.tasks for e in events if isinstance(e, TasksUpdated)), ()),
             changes=tuple(state.changes.values()),
             file_notes=state.file_notes,
@@ -143,7 +144,7 @@ class ViewFold:
             checks=state.checks.all(),
             wait=state.waits.for_model,
             unsettled=tuple(self._transcript.unsettled),
-            converses=self._steps.converses,
+            converses=self._activity.converses,
             askers={
                 e.id: who_is(actor, self._steps, self._agents)
                 for actor, e in held
@@ -158,12 +159,12 @@ class ViewFold:
 
     def checkpoint(self) -> Checkpoint:
         """It shares parts with the fold, so turn it into data before the next event."""
-        # No screen shows these parts of the run's state, and the parts that it shows need none.
-        shown = evolve(self._run, pending={}, inputs={}, notes=[], result=None, base=None)
+        # What a screen needs of these parts it has in `held`, and the rest needs none of them.
+        shown = evolve(self._activity.run, pending={}, inputs={}, notes=[], result=None, base=None)
         shown.account, shown.setup = Account(), Setup()
         shown.forge = ForgeState(pushing=shown.forge.pushing)
         return Checkpoint(
-            shown,
+            evolve(self._activity, run=shown),
             self._usage,
             evolve(self._steps, steps={}),
             self._agents,
@@ -178,7 +179,8 @@ class ViewFold:
         """`fetch` reads the events with these ascending sequence numbers."""
         records = {r.seq: r for r in fetch(sorted({*saved.sources, *saved.held.values()}))}
         view_fold = cls()
-        view_fold._run, view_fold._usage, view_fold._agents = saved.run, saved.usage, saved.agents
+        view_fold._activity, view_fold._usage = saved.activity, saved.usage
+        view_fold._agents = saved.agents
         view_fold._steps = evolve(saved.steps, steps={s.path: s for _, s in saved.steps.walk()})
         view_fold._held = {role: records[seq] for role, seq in saved.held.items()}
         for seq in saved.sources:

@@ -139,9 +139,7 @@ class ViewSnapshot:
     @property
     def idle(self) -> bool:
         """Whether a live run only waits for the person's next message."""
-        reopened = self.converses and all(row.status != "running" for row in self.outline)
-        at_rest = self.awaits_input or (reopened and self.settings.listening)
-        return at_rest and not (self.pending or self.queued or self.doing[0])
+        return self.awaits_input and not (self.pending or self.queued or self.doing[0])
 
 
 def who_is(actor: str, tree: StepTree, agents: Mapping[str, AgentView]) -> str:
