@@ -101,7 +101,6 @@ class StepTree:
 
     program: str = ""
     description: str = ""
-    converses: bool = False
     project: ProjectDetected | None = None
     roots: dict[str, StepView] = Factory(dict)
     steps: dict[str, StepView] = Factory(dict)
@@ -175,7 +174,6 @@ class StepTree:
 
     def _plan(self, event: ProgramLoaded) -> None:
         self.program, self.description = event.name, event.description
-        self.converses = event.converses
         old, self.roots = self.roots, {}
         for planned in event.plan:
             step = old.pop(planned.id, None) or StepView(planned.id, planned.kind, planned.title)

@@ -1,6 +1,5 @@
 """What landing and discarding need from a run's log, beyond its `RunState`."""
 
-from datetime import datetime
 from math import inf
 
 from attrs import Factory
@@ -16,6 +15,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_projections.changes import Changes
 from playbill_projections.file_tree import FileTree
+from playbill_projections.times import seconds
 
 
 @define
@@ -57,10 +57,10 @@ class History:
             case CopyOpened(item) if item.rpartition("[")[0] in self._contests:
                 self.tries.add(item)
             case RunFinished():
-                self._pauses.append([_seconds(record), inf])
+                self._pauses.append([seconds(record.time), inf])
             case RunResumed() | RunQueued():
                 for pause in self._pauses:
-                    pause[1] = min(pause[1], _seconds(record))
+                    pause[1] = min(pause[1], seconds(record.time))
 
     def files(self) -> dict[str, FileVersion | None]:
         """Those that may differ from the base, by their paths from the top of the repository."""
@@ -69,7 +69,3 @@ class History:
 
     def was_stopped_at(self, time: float) -> bool:
         return any(start < time < end for start, end in self._pauses)
-
-
-def _seconds(record: Record) -> float:
-    return datetime.fromisoformat(record.time).timestamp()

@@ -38,8 +38,9 @@ def render(subject: Subject) -> Iterator[Piece]:
             decided += 1
             listed = [*listed[1 - ROWS :], decision]
     pending = list(fold.pending())
+    title = f"Run {code_span(subject.id)} of {code_span(overview.program)}"
     blocks = [
-        f"## Run {code_span(subject.id)} of {code_span(overview.program)}: {_word(overview.status)}",
+        f"## {title}: {_word(overview.status)}",
         _block(overview.problem, 2000),
         "\n".join(f"- **{label}:** {_fact(label, value)}" for label, value in overview.facts()),
         _section("Result", _block(overview.result, 6000)),
