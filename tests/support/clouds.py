@@ -51,6 +51,11 @@ class SignIns(HTTPServer):
     def container(self):
         return self.environ | {"AWS_CONTAINER_CREDENTIALS_FULL_URI": self.url}
 
+    def managed_identity(self):
+        """With both of these variables, Azure's library asks this server and no other."""
+        own = {"IDENTITY_ENDPOINT": self.url, "IDENTITY_HEADER": "dummy-identity-header"}
+        return self.environ | own | {"AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential"}
+
     def service_account(self):
         from cryptography.hazmat.primitives import serialization as form
         from cryptography.hazmat.primitives.asymmetric import rsa

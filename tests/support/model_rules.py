@@ -130,7 +130,7 @@ def _chat_assistant(request, item):
     require(item.get("tool_calls") != [], "tool_calls must not be an empty array.")
     require(item.get("content") or item.get("tool_calls"), "Assistant content is required.")
     message = _parts(Message("assistant"), item.get("content") or "", "text")
-    gemini = request.model.startswith("gemini")
+    gemini = request.model.removeprefix("google/").startswith("gemini")
     for entry in item.get("tool_calls", ()):
         only(entry, "id type function" + " extra_content" * gemini)
         require(entry["type"] == "function", "Invalid tool call type.")

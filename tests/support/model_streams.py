@@ -83,7 +83,7 @@ def _chat(request, reply, calls, usage, serial):
     yield from _pieces(reply.text, lambda piece: chunk(content=piece))
     for index, (call_id, name, arguments) in enumerate(calls):
         fields = {"id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
-        if index == 0 and request.model.startswith("gemini"):
+        if index == 0 and request.model.removeprefix("google/").startswith("gemini"):
             fields["extra_content"] = {"google": {"thought_signature": sign(request.model, name)}}
         yield part(index, **fields)
         yield from _pieces(arguments, lambda p, i=index: part(i, function={"arguments": p}))

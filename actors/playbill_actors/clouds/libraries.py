@@ -62,13 +62,22 @@ def _azure(scope: str) -> dict[str, object]:
     from azure.core.exceptions import ClientAuthenticationError
     from azure.identity import DefaultAzureCredential
 
+    statuses = [0]
+    credential = DefaultAzureCredential(
+        process_timeout=30,
+        retry_total=1,  # The run has its own patience, and logs each attempt.
+        raw_response_hook=lambda reply: statuses.append(reply.http_response.status_code),
+    )
     try:
-        # The run has its own patience, and logs each attempt.
-        token = DefaultAzureCredential(process_timeout=30, retry_total=1).get_token(scope)
+        token = credential.get_token(scope)
     except ClientAuthenticationError as error:
+        if statuses[-1] >= 500 or statuses[-1] == 429:
+            raise RuntimeError(f"it answered with status {statuses[-1]}") from None
         # The error is only text, with a part for each way of signing in that was tried.
         tried = re.split(r"\n\t(?=\w+Credential: )", str(error).partition("\nTo mitigate")[0])[1:]
-        telling = [each for each in tried if re.search(f"AADSTS|failed:|{_OUTAGE}", each, re.I)]
+        telling = [
+            each for each in tried if re.search(f"AADSTS|failed:|error:|{_OUTAGE}", each, re.I)
+        ]
         if telling:
             raise RuntimeError(telling[0]) from None
         raise _Missing from None

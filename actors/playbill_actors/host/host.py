@@ -17,9 +17,10 @@ from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.intake import Intake
 from playbill_actors.host.resting import rest_until
-from playbill_actors.host.work import catch_up, do_work, models_ahead, prepare_folder
+from playbill_actors.host.work import catch_up, do_work, prepare_folder
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
+from playbill_actors.runs.variables import models_ahead
 from playbill_actors.runtime.actor import cause_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import InLoop, ToolServices

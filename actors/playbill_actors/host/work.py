@@ -18,7 +18,6 @@ from playbill_actors.runner.state import ProgramState
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.holding import HeldRun
 from playbill_actors.runs.names import new_id
-from playbill_actors.runs.variables import models_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
@@ -100,11 +99,6 @@ async def do_work(context: RunContext, held_run: HeldRun, agents: Agents) -> Run
     result = folds.run.result
     assert result
     return RunFinished(result.outcome, result.failure, result.reason)
-
-
-def models_ahead(folds: RunFolds) -> set[str]:
-    bindings = models_of(folds.run.settings, folds.program.programs, folds.loaded)
-    return {binding.model for binding in bindings if binding.model}
 
 
 async def _warn_of_missing_keys(context: RunContext, state: ProgramState, *, fresh: bool) -> None:

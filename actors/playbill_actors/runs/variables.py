@@ -20,6 +20,7 @@ from playbill_actors.programs.language.model import Program, every_step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.models import Forecast
+from playbill_actors.runs.folds import RunFolds
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import is_secret_name
 from playbill_events.errors import UsageError
@@ -94,6 +95,11 @@ def _commands(
         for name in set(re.findall(r"\binputs\.(\w+)", "\n".join(written))) & program.inputs.keys():
             given = loaded.inputs if loaded else {}
             yield str(given.get(name, program.inputs[name].default))
+
+
+def models_ahead(folds: RunFolds) -> set[str]:
+    bindings = models_of(folds.run.settings, folds.program.programs, folds.loaded)
+    return {binding.model for binding in bindings if binding.model}
 
 
 def models_of(

@@ -9,12 +9,14 @@ from attrs import evolve
 from playbill_actors.runs.holding import HeldRun, hold_run, sign, surroundings
 from playbill_actors.runs.opening import FrontendPresence
 from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runs.variables import models_ahead
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted, RunQueued
 from playbill_hosts.background.handover import handing
 from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.sign_ins import sign_in_warnings
 from playbill_hosts.fleet.sources import remote_of
 from playbill_hosts.fleet.submitting import handover_of
 from playbill_hosts.notices.following import Notifier
@@ -52,7 +54,10 @@ def detach(program: str | None, options: ProgramInput) -> tuple[RunState, list[s
             queue.withdraw(held.journal.info)
             queue.defer(held.journal.info, run.queued)
         news = (each.event for each in queue.store.records(held.journal.info, held.first_seq - 1))
-        return run, [f"Warning: {e.text}" for e in news if _is_warning(e)]
+        warnings = [event.text for event in news if _is_warning(event)]
+    if run.status == "queued":
+        warnings += sign_in_warnings(models_ahead(held.folds), held.environ, home)
+    return run, [f"Warning: {text}" for text in warnings]
 
 
 def _is_warning(event: Event) -> TypeGuard[RunNoted]:

@@ -17,6 +17,7 @@ from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.host.work import withdraw_budgets
 from playbill_actors.models.choose import is_priced
 from playbill_actors.programs.find import ProgramFinder
+from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.best_of import with_best_of
@@ -25,7 +26,7 @@ from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.until import with_until
-from playbill_actors.runs.variables import with_variables
+from playbill_actors.runs.variables import models_of, with_variables
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
@@ -44,6 +45,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned
 from playbill_hosts.background.handover import Handover, handing
 from playbill_hosts.fleet.queue import Queue
+from playbill_hosts.fleet.sign_ins import sign_in_warnings
 from playbill_hosts.fleet.sources import Remote, Source, remote_of
 from playbill_hosts.notices import ledger
 from playbill_hosts.notices.urls import with_urls
@@ -135,6 +137,11 @@ def warnings_of(plans: Sequence[Plan], home: Home, *, capped: bool) -> list[str]
                 f"{binding.model} has no known price, so --batch-cost cannot stop these runs "
                 "unless its server reports costs. --max-tokens can."
             )
+    for each in plans[:1]:
+        programs = parse_all(each.program, KINDS)
+        models = [binding.model for binding in models_of(each.settings, programs, each.program)]
+        models += [other.settings.binding.model for other in plans if other.program.needs_model]
+        warnings += sign_in_warnings(models, os.environ, home)
     return list(dict.fromkeys(warnings))
 
 

@@ -12,7 +12,7 @@ from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Use
 from tests.support.backends import talking
 from tests.support.clouds import AWS_KEYS
 from tests.support.clouds import sign_ins as sign_ins
-from tests.support.model_server import ModelServer, Raw
+from tests.support.model_server import ModelServer, Raw, call
 
 KEY = "dummy-cloud-key"
 SIGNING = ("authorization", "x-api-key", "api-key", "x-amz-security-token")
@@ -118,11 +118,13 @@ async def test_a_request_is_the_one_that_the_sdk_sends(
     assert [ours.headers.get(name) for name in SIGNING] == list(map(theirs.headers.get, SIGNING))
 
 
-async def test_gemini_on_vertex_is_named_with_its_publisher(tmp_path):
+async def test_gemini_on_vertex_is_named_with_its_publisher_and_gets_its_signature_back(tmp_path):
     environ = PLACE | {"CLOUDSDK_AUTH_ACCESS_TOKEN": KEY}
-    with ModelServer(key=KEY) as server:
+    with ModelServer([call("read_file", path="a"), "Done."], key=KEY) as server:
         async with talking("vertex/gemini-3", server.root, tmp_path, environ=environ) as talk:
             await talk.reply()
+            await talk.reply()
+    assert server.requests[1].body["messages"][2]["tool_calls"][0]["extra_content"]["google"]
     assert server.requests[0].model == "google/gemini-3"
 
 
@@ -208,10 +210,10 @@ async def test_a_shipped_gateway_gets_its_own_form_of_effort_and_reasoning(
 async def test_another_models_history_suits_mistral_and_deepseek_at_the_first_try(
     lenient, tmp_path
 ):
-    call = ToolCall("toolu_0123456789", "read_file", {})
+    made = ToolCall("toolu_0123456789", "read_file", {})
     history = [
-        AssistantMessage("", (call,)),
-        ToolResult(call.id, call.name, "x"),
+        AssistantMessage("", (made,)),
+        ToolResult(made.id, made.name, "x"),
         UserMessage("On."),
     ]
     with ModelServer([chunks({"content": "Hi."})] * 2, in_order=True) as server:

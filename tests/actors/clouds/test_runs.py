@@ -168,6 +168,15 @@ def test_detached_runs_each_sign_in_as_their_own_shell_and_a_resume_keeps_the_pl
     assert server.requests[1].results[0].strip() == "withheld"
 
 
+@pytest.mark.parametrize("command", [("run", "--detach"), ("submit",)])
+def test_a_person_who_leaves_a_run_is_told_of_a_missing_sign_in(command, cli, sign_ins):
+    with ModelServer() as server:
+        place = sign_ins.environ | {"AWS_BEDROCK_BASE_URL": server.root}
+        options = "-m", "Go.", "--model", cli.script(["Done."]), "--fallback", "bedrock/m"
+        left = cli(*command, *options, env=place)
+    assert "Calls to bedrock/m will fail. AWS has no sign-in here." in left.stderr
+
+
 def test_login_and_doctor_know_clouds_and_gateways(cli, sign_ins):
     cli.env |= sign_ins.environ
     assert "signed in to Azure" in cli("login", "azure").stdout

@@ -80,13 +80,16 @@ SSO = "sso_start_url = {0}\nsso_region = us-east-1\nsso_account_id = 1\nsso_role
         ("azure", "Please run 'az login'.", "auth", "Azure has no sign-in here"),
         ("azure", "AADSTS700082: The refresh token has expired.", "auth", "has expired. Sign in"),
         ("azure", "Failed to establish a new connection", "transient", "is not available"),
+        ("azure", (503, {}), "transient", "is not available: it answered with status 503"),
     ],
 )
 async def test_a_missing_or_expired_sign_in_is_told_from_an_outage(
     cloud, fault, kind, said, sign_ins, tmp_path
 ):
     environ = sign_ins.environ | {"AWS_ENDPOINT_URL": sign_ins.url}
-    if cloud == "azure":
+    if cloud == "azure" and isinstance(fault, tuple):
+        environ, sign_ins.fault = sign_ins.managed_identity(), fault
+    elif cloud == "azure":
         write(sign_ins.az.parent, {"az.error": fault})
     elif cloud == "bedrock" and fault:
         write(sign_ins.folder, {".aws/config": f"[default]\n{fault.format(sign_ins.url)}"})
