@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from collections import Counter
@@ -41,6 +42,17 @@ def pytest_collection_modifyitems(items):
             if sampled[item.path] > SAMPLE:
                 continue
         item.add_marker("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the tests import is here to stay, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -36,6 +36,14 @@ def tool(name, /, **arguments):
     return {"calls": [{"name": name, "arguments": arguments}]}
 
 
+def _events(store, run, type):
+    from playbill_events.codec import record_data
+
+    found = [store.latest()] if run == "last" else store.named(run)
+    records = store.records(found[0]) if found and found[0] else ()
+    return [record_data(r) for r in records if type in (None, r.event.TYPE)]
+
+
 class Cli:
     def __init__(self, root, home=None):
         self.root = Path(root)
@@ -95,16 +103,13 @@ class Cli:
 
     def events(self, run="last", type=None):
         """A run's public event records, read in this process; none if it does not exist yet."""
-        from playbill_events.codec import record_data
-
         with self.store() as store:
-            found = [store.latest()] if run == "last" else store.named(run)
-            records = store.records(found[0]) if found and found[0] else ()
-            return [record_data(r) for r in records if type in (None, r.event.TYPE)]
+            return _events(store, run, type)
 
     def wait_for(self, type, run="last", count=1):
         """Wait for the count-th event of a type, and return it."""
-        return until(lambda: self.events(run, type)[count - 1 :], type)[0]
+        with self.store() as store:
+            return until(lambda: _events(store, run, type)[count - 1 :], type)[0]
 
     def store(self):
         from playbill_events.store.opening import open_store
