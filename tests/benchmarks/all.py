@@ -12,7 +12,8 @@ from pathlib import Path
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 HEAD = "| Measure | Target | Result |\n|---|---|---|\n"
 BENCHMARKS = {
-    "peers": ["bench_peers", "--plot", str(PAGE.with_suffix(".svg"))],
+    "baseline": ["bench_peers", "baseline", "--rounds", "7"],
+    "peers": ["bench_peers", "peers", "--plot", str(PAGE.with_suffix(".svg"))],
     "resumes": ["bench_resumes"],
     "scale": ["bench_scale"],
     "durability": ["bench_durability"],

@@ -1,4 +1,4 @@
-"""Playbill beside its peers: CPU, memory and storage for reading N different 2 KB files.
+"""Playbill beside a bare loop or its peers: CPU, memory and storage to read N files of 2 KB.
 
 Contenders take turns, and each figure is the best of its rounds. The CPU of a step is that of
 the run less that of the one-step run, over N - 1.
@@ -15,7 +15,6 @@ from pathlib import Path
 
 from tests.benchmarks.contenders import (
     BASELINE,
-    OTHERS,
     PEERS,
     PLAYBILL,
     command,
@@ -26,6 +25,20 @@ from tests.benchmarks.plot import bar_charts
 from tests.benchmarks.quick_server import serving
 
 SIZES = (1, 20, 200, 2000)
+START, STEP, LATE_STEP = "CPU s, N = 1", "CPU ms a step, N = 200", "CPU ms a step, N = 2,000"
+PEAK, STORED = "Peak MiB, N = 200", "Stored MB, N = 200"
+PLOTTED = {
+    START: "CPU of a one-step run",
+    STEP: "CPU a step",
+    PEAK: "Peak memory",
+    STORED: "Storage",
+}
+
+# The most that Playbill may take, as a multiple of what the other does.
+NO_MORE_STORAGE = {f"Stored MB, N = {size:,}": 1 for size in SIZES}
+OF_BASELINE = {START: 2, STEP: 1.6, LATE_STEP: 1, PEAK: 1.35} | NO_MORE_STORAGE | {STORED: 0.8}
+OF_PEERS = {START: 1 / 3, STEP: 1 / 5, PEAK: 3 / 4} | NO_MORE_STORAGE
+GROWTH = 1.5
 
 # A child's peak memory starts at its parent's size, so a small process stands in between.
 RELAY = """
@@ -96,50 +109,56 @@ def figures(best, names, sizes):
     return table | {f"Stored MB, N = {size:,}": column(2, size) for size in sizes}
 
 
-def verdicts(table):
-    """Each target as a share of the best peer's figure and a multiple of the baseline's."""
-    targets = {
-        "CPU s, N = 1": (1 / 3, 3),
-        "CPU ms a step, N = 200": (1 / 5, 1.5),
-        "CPU ms a step, N = 2,000": (None, 1),
-        "Peak MiB, N = 200": (3 / 4, 1.5),
-    } | {measure: (1, 1) for measure in table if measure.startswith("Stored")}
-    for measure, limits in targets.items():
-        row = table.get(measure, {})
-        peers = [row[name] for name in PEERS if name in row]
-        against = (("the best peer", min(peers, default=None)), ("the baseline", row.get(BASELINE)))
-        for limit, (whom, theirs) in zip(limits, against, strict=True):
-            if limit and theirs:
-                ratio = row[PLAYBILL] / theirs
-                met = "" if ratio <= limit else " (missed)"
-                yield f"| {measure} | at most {limit:.2g} x {whom} | {ratio:.2f} x{met} |"
+def verdicts(table, others):
+    """Each target that these contenders bear on, with the ratio that was measured."""
+
+    def verdict(measure, limit, whom, theirs):
+        ratio = table[measure][PLAYBILL] / theirs
+        met = "" if ratio <= limit else " (missed)"
+        return f"| {measure} | at most {round(limit, 2):g} x {whom} | {ratio:.2f} x{met} |"
+
+    whom, targets = "the best peer", OF_PEERS
+    if others == [BASELINE]:
+        whom, targets = "the baseline", OF_BASELINE
+    for measure, limit in targets.items():
+        if theirs := [found for name, found in table.get(measure, {}).items() if name in others]:
+            yield verdict(measure, limit, whom, min(theirs))
+    if others == [BASELINE] and STEP in table and LATE_STEP in table:
+        yield verdict(LATE_STEP, GROWTH, "Playbill's at N = 200", table[STEP][PLAYBILL])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("against", choices=["baseline", "peers"])
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="starting with 1")
     parser.add_argument("--rounds", type=int, default=3, help="one only above N = 200")
     parser.add_argument("--limit", type=float, default=1200, help="seconds for one run")
-    parser.add_argument("--only", nargs="+", default=[PLAYBILL, *OTHERS])
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    versions, names = install(), options.only
+    others = PEERS if options.against == "peers" else [BASELINE]
+    versions, names = install(others), [PLAYBILL, *others]
     best = measure(names, options.sizes, options.rounds, options.limit)
     table = figures(best, names, options.sizes)
-    print(f"| | {' | '.join(names)} |\n|---|{'--:|' * len(names)}")
+    # Playbill's own figures are given once, beside the baseline's.
+    shown = others if options.against == "peers" else names
+    print(f"| | {' | '.join(shown)} |\n|---|{'--:|' * len(shown)}")
     for label, row in table.items():
-        cells = (f"{row[n]:.3g}" if n in row else f"over {options.limit:g} s" for n in names)
+        cells = (f"{row[n]:.3g}" if n in row else f"over {options.limit:g} s" for n in shown)
         print(f"| {label} | {' | '.join(cells)} |")
     print(f"\nVersions: {', '.join(versions)}.\n\n| Measure | Target | Result |\n|---|---|---|")
-    print(*verdicts(table), sep="\n")
+    print(*verdicts(table, others), sep="\n")
     if options.plot:
-        shown = (
-            "CPU s, N = 1",
-            "CPU ms a step, N = 200",
-            "Peak MiB, N = 200",
-            "Stored MB, N = 200",
-        )
-        options.plot.write_text(bar_charts({label: table[label] for label in shown}, PLAYBILL))
+        options.plot.write_text(plot(table))
+
+
+def plot(table):
+    charts = {
+        f"{title}, as a multiple of Playbill's": {
+            name: found / table[measure][PLAYBILL] for name, found in table[measure].items()
+        }
+        for measure, title in PLOTTED.items()
+    }
+    return bar_charts(charts, PLAYBILL)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,11 @@ def python_of(name):
     return ROOT / ".bench" / OTHERS[name][0] / "bin" / "python"
 
 
-def install():
-    """Make the environments that are missing, and return the versions in them."""
+def install(contenders=OTHERS):
+    """Make their environments if they are missing, and return the versions in them."""
     versions = []
-    for name, (_, packages) in OTHERS.items():
+    for name in contenders:
+        packages = OTHERS[name][1]
         python, stamp = python_of(name), python_of(name).with_name("installed")
         if not stamp.exists():
             subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
