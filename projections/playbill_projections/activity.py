@@ -45,7 +45,8 @@ class Activity:
     @property
     def wants_message(self) -> bool:
         run = self.run
-        busy = run.inputs or run.pending or self._own_calls
+        queued = run.has_messages if self._reopened else run.inputs
+        busy = queued or run.pending or self._own_calls
         return self.between_turns and not busy and run.status == "running"
 
     def evolve(self, record: Record) -> None:

@@ -159,6 +159,11 @@ class RunState:
         return self._asked or self._described or self.program or self.id
 
     @property
+    def has_messages(self) -> bool:
+        """Whether the input queue holds more than orders such as `/clear`."""
+        return any(entry.is_message for entry in self.inputs.values())
+
+    @property
     def next_request_id(self) -> str:
         return f"req-{self.requests + 1}"
 

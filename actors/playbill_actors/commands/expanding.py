@@ -25,6 +25,7 @@ from playbill_events.settings import Binding, Settings
 from playbill_projections.text import one_line
 
 MOST_CALLS = 100
+MOST_PLACES = 100
 
 _GRANTS = ("allowed-tools", "model")
 
@@ -53,12 +54,13 @@ class Expander:
         variables = {"CLAUDE_SKILL_DIR": folder, "CLAUDE_PROJECT_DIR": str(directory)}
         if not read.body:
             raise UsageError(f"{file.path} has no text. Write the prompt below its header.")
-        body = read.body
+        if (body := read.body).count("$ARGUMENTS") > MOST_PLACES:
+            raise UsageError(f"{file.path} has $ARGUMENTS more than {MOST_PLACES} times.")
         if file.is_skill:
             body = body.replace("{baseDir}", "${CLAUDE_SKILL_DIR}")
             body = f"This skill's files are in ${{CLAUDE_SKILL_DIR}}.\n\n{body}"
         try:
-            filled = fill(body, arguments, variables)
+            filled = fill(body, arguments, variables, hinted="argument-hint" in read.header)
         except Unquotable as error:
             cause = str(error).partition(". ")[0]
             raise UsageError(

@@ -30,9 +30,14 @@ class Filled:
     commands: tuple[str, ...]
 
 
-def fill(body: str, arguments: str, variables: Mapping[str, str]) -> Filled:
-    """Raises Unquotable if an argument cannot stay text at its place in a command."""
-    filler, texts, commands, at = _Filler(body, arguments, variables), [], [], 0
+def fill(
+    body: str, arguments: str, variables: Mapping[str, str], *, hinted: bool = False
+) -> Filled:
+    """Raises Unquotable if an argument cannot stay text at its place in a command.
+
+    `hinted` says that the file's header speaks of arguments.
+    """
+    filler, texts, commands, at = _Filler(arguments, variables, _first(body, hinted)), [], [], 0
     for found in _EMBEDDED.finditer(body):
         if command := (found["block"] or found["line"] or "").strip():
             texts.append(filler.text(body[at : found.start()]))
@@ -44,14 +49,25 @@ def fill(body: str, arguments: str, variables: Mapping[str, str]) -> Filled:
     return Filled(tuple(texts), tuple(commands))
 
 
+def _first(body: str, hinted: bool) -> int | None:
+    """The number of the first argument, or None if each `$1` only belongs to a sample of code.
+
+    Claude Code now counts from $0, and once counted from $1. Files of both kinds abound.
+    """
+    meant, fence = [], ""
+    for line in body.splitlines():
+        if line.lstrip().startswith("```"):
+            fence = "" if fence else line.strip()
+        elif hinted or fence in ("", "```!") or "!`" in line:
+            meant += [p["number"] for p in _PLACE.finditer(line) if not p["escaped"]]
+    return 0 if "0" in meant else 1 if any(meant) else None
+
+
 class _Filler:
-    def __init__(self, body: str, arguments: str, variables: Mapping[str, str]) -> None:
-        self._arguments, self._variables = arguments, variables
+    def __init__(self, arguments: str, variables: Mapping[str, str], first: int | None) -> None:
+        self._arguments, self._variables, self._first = arguments, variables, first
         self._words = ["".join(groups) for groups in _WORD.findall(arguments)]
         self.unused = set(range(len(self._words)))
-        # Claude Code now counts from $0, and once counted from $1. Files of both kinds abound.
-        places = (place for place in _PLACE.finditer(body) if not place["escaped"])
-        self._first = 0 if any(place["number"] == "0" for place in places) else 1
 
     def text(self, source: str) -> str:
         def replace(place: re.Match[str]) -> str:
@@ -85,9 +101,14 @@ class _Filler:
         if place["all"]:
             self.unused.clear()
             return self._arguments
-        index = int(place["index"]) if place["index"] else int(place["number"]) - self._first
+        if place["index"]:
+            index = int(place["index"])
+        elif self._first is None:
+            return None
+        else:
+            index = int(place["number"]) - self._first
         self.unused.discard(index)
-        return self._words[index] if index < len(self._words) else None
+        return self._words[index] if 0 <= index < len(self._words) else None
 
 
 def _is_unquoted(start: str) -> bool:

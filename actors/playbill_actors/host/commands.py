@@ -187,6 +187,8 @@ class Dispatcher:
         if not (self._context.run.calls or self._context.run.parent or any(a.turn for a in active)):
             raise Refused("There is no conversation to clear yet.")
         self._log(InputReceived(new_id(), "/clear", "clear", source=source))
+        if not active:
+            self._log(RunNoted("The conversation will be cleared before your next message."))
 
     def _compact(self, _: str, source: str) -> None:
         active = self._folds.agent_states.active.values()

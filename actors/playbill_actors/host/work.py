@@ -92,7 +92,7 @@ async def do_work(context: RunContext, held_run: HeldRun, agents: Agents) -> Run
         return await _lone_agent(context, folds, agents)
     if folds.loaded.converses and folds.run.result and not folds.agent_states.active:
         # A finished conversation was reopened: there is nothing to run until someone speaks.
-        while context.run.settings.listening and not context.run.inputs:
+        while context.run.settings.listening and not context.run.has_messages:
             await context.journal.committed.wait()
     await _warn_of_missing_keys(context, folds.program, fresh=held_run.first_seq == 1)
     await Runner(context, folds.program, agents).run()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from attrs import Factory, evolve
 
+from playbill_actors.commands.names import split_call
 from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
 from playbill_actors.config.python_tools import missing_tools
@@ -49,6 +50,10 @@ if TYPE_CHECKING:
 _MOVED = (
     "This run is a fork, and its files have moved to {own}. Use that folder wherever you see "
     "{before}, which belongs to another run: any call that names it needs a person's permission."
+)
+_TRIES_GET_TEXT = RunNoted(
+    "Tries that start now get a later /command as plain text. Resume with --best-of 1 to call it.",
+    "warning",
 )
 _NO_SETUP = RunNoted(
     "--setup is for a fresh worktree, clone or fork folder, so it does not run in this one.",
@@ -313,8 +318,11 @@ class RunOpener:
         events += replacing_agents(self.folds, options)
         if reloaded:
             events.append((PROGRAM, reloaded))
+        texts = [options.message or "", *(entry.as_typed for entry in run.inputs.values())]
+        is_defined(texts[0], settings, self.home, self.environ)
+        if settings.best_of > 1 and any(map(split_call, texts)):
+            events.append((HOST, _TRIES_GET_TEXT))
         if options.message:
-            is_defined(options.message, settings, self.home, self.environ)
             given = InputReceived(new_id(), options.message, "inject", tuple(options.images), "-m")
             events.append((HOST, given))
         return events

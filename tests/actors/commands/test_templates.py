@@ -48,6 +48,8 @@ def test_only_a_first_word_with_one_slash_calls_a_command(text, built_in, call):
         ("$1", "a b", "a\n\nARGUMENTS: a b"),
         ("Review.", "12", "Review.\n\nARGUMENTS: 12"),
         (r"$1: $150, $1,500, $0.5M, \$1", "a", "a: $150, $1,500, $0.5M, $1"),
+        ("```sql\nid = $1\n```", "a", "```sql\nid = $1\n```\n\nARGUMENTS: a"),
+        ("Run $1:\n```\n$0 $1\n```", "a", "Run a:\n```\n$0 a\n```"),
         ("$ARGUMENTS", "!`id` $1", "!`id` $1"),
         ("`#REF!`: bad, `#N/A!`: worse", "", "`#REF!`: bad, `#N/A!`: worse"),
     ],

@@ -91,6 +91,16 @@ def test_an_untrusted_command_as_the_first_message_gets_no_grant_and_exports(cli
         assert "rm notes" in cli("export", "last", "--format", format, "-o", "-").stdout
 
 
+def test_the_policy_binds_a_trusted_commands_calls_and_its_model(cli, review):
+    policy = write(cli.root, {"policy.toml": 'deny = ["shell(rm *)"]\nmodels = ["openai/m"]'})
+    environ = cli.env | {"PLAYBILL_POLICY": str(policy / "policy.toml")}
+    with ModelServer([]) as server:
+        options = {"message": "/review 1", "trust": True, "yes": True, "environ": environ}
+        outcome = start(cli, server, "task", **options).start().wait()
+    assert ("shell(rm notes)", False, "policy") in decisions(cli)
+    assert "policy.toml" in outcome.failure.message and not server.requests
+
+
 def test_a_crash_repeats_no_embedded_command_and_needs_the_file_no_more(cli):
     text = "---\nallowed-tools: Bash\n---\nA !`echo ran >> log; sleep 600` B !`echo after`"
     path = cli.write(".playbill/commands/slow.md", text)
@@ -140,10 +150,13 @@ def test_a_skill_is_sent_to_a_stopped_run_whose_worktree_lacks_it(cli):
 
 def test_clear_forgets_the_conversation_and_cost_calls_no_model(cli):
     cli.write(".claude/commands/hi.md", "Say hello.")
-    with ModelServer(lambda request: "Fine.") as server, start(cli, server) as task:
-        for text in ("The word is plum.", "/hi", "/hi", "/clear", "What word?"):
-            say(cli, task, text)
-        task.send("/cost")
+    with ModelServer(lambda request: "Fine.") as server:
+        with start(cli, server) as task:
+            for text in ("The word is plum.", "/hi", "/hi", "/clear", "What word?"):
+                say(cli, task, text)
+            task.send("/cost")
+        cli("resume", "last", "--no-tui", input="/clear\nAfresh.\n")
+    assert [message.text for message in server.requests[4].messages] == ["Afresh."]
     assert [request.last for request in server.requests[1:3]] == ["Say hello."] * 2
     assert [message.text for message in server.requests[3].messages] == ["What word?"]
     assert "over 4 model calls" in notes(cli)
