@@ -234,3 +234,14 @@ def test_an_effort_reaches_the_model_or_is_refused_in_plain_words(cli, vendor):
         if vendor.name != "gemini":
             cli("run", *options, "low", env=env)
             assert 'effort": "low"' in last_request(server)
+
+
+@pytest.mark.parametrize("vendor", ["claude"], indirect=True)
+def test_a_typed_command_is_expanded_here_and_accept_edits_holds_for_the_cli(cli, vendor):
+    cli.write(".playbill/commands/hi.md", "Greet $1 on !`echo main`.")
+    turns = [vendor.write("hello.txt", "hello\n"), vendor.shell("touch denied.txt"), "Done."]
+    options = ["--model", vendor.backend, "--accept-edits", "--allow", "shell(echo *)"]
+    with vendor.server(*turns) as server:
+        cli("run", "-m", "/hi Ann", *options, env=vendor.environment(server))
+    assert "Greet Ann on main." in last_request(server) and "/hi Ann" not in last_request(server)
+    assert [d["by"] for d in data(cli, "permission.decided")] == ["rule", "accept-edits", "nobody"]

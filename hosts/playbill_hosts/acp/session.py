@@ -107,9 +107,9 @@ class EditorSession:
 
     def _keep_mode(self, mode: str) -> None:
         """The options come on top of the log at each start, and must not undo a choice."""
-        options = evolve(
-            self._served.options, plan=mode == "plan", accept_edits=mode == "accept-edits"
-        )
+        only_here = not (self._run.seq or self._hosted)
+        plan, edits = (only_here and mode == name for name in ("plan", "accept-edits"))
+        options = evolve(self._served.options, plan=plan, accept_edits=edits)
         self._mode, self._served = mode, evolve(self._served, options=options)
 
     async def offer_commands(self) -> None:

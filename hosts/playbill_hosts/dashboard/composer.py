@@ -20,7 +20,7 @@ from playbill_projections.text import count, one_line, printable
 LONG_PASTE = 2000
 """A longer paste shows as a short mark, and is put back when the text is sent."""
 _PASTE = re.compile(r"\[paste \d+: [\d,]+ characters?\]")
-_TITLES = {"plan": "plan mode: read-only", "accept-edits": "accept-edits mode: no asking to edit"}
+_TITLES = {"plan": "plan mode: read-only", "accept-edits": "accept-edits mode: edits are allowed"}
 
 
 class Completions(OptionList, can_focus=False):
@@ -189,7 +189,7 @@ class Composer(TextArea):
         if offered == self._offered:
             return
         self._offered, muted = offered, palette_of(self).muted
-        column = min(max((len(choice.text) for choice in offered), default=0), 28)
+        column = min(max((len(choice.text) for choice in offered), default=0), 36)
         self._choices.set_options(
             Text.assemble(one_line(choice.text, 200).ljust(column), "  ", (choice.about, muted))
             for choice in offered
