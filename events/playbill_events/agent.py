@@ -58,7 +58,9 @@ class AgentTold(Event):
     """Playbill itself said something to the model."""
 
     text: str
-    why: Literal["note", "guide", "repair", "length", "interrupted", "resumed", "loop", "check"]
+    why: Literal[
+        "note", "guide", "repair", "length", "interrupted", "resumed", "loop", "check", "hook"
+    ]
 
 
 @stored_as("input.taken")

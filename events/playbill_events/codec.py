@@ -21,6 +21,7 @@ from playbill_events import (
     erasure,  # noqa: F401
     files,  # noqa: F401
     forge,  # noqa: F401
+    hooks,  # noqa: F401
     landing,  # noqa: F401
     program,  # noqa: F401
     repairs,  # noqa: F401

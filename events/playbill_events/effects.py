@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from playbill_events import agent, files, forge, landing, program, tools, triggers
+from playbill_events import agent, files, forge, hooks, landing, program, tools, triggers
 from playbill_events.base import Event, Json
 from playbill_events.classes import frozen
 
@@ -80,10 +80,17 @@ COMMAND = StepEffect(
     aim=lambda started: (started.purpose, started.command),
     output=lambda finished: finished.output,
 )
+HOOK = EffectKind(
+    "hook",
+    hooks.HookStarted,
+    (hooks.HookFinished,),
+    aim=lambda started: (started.on, started.command),
+)
 
 EFFECTS = (
     MODEL,
     TOOL,
+    HOOK,
     COMMAND,
     StepEffect(
         "call",

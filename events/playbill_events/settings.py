@@ -10,8 +10,9 @@ from playbill_events.classes import frozen
 WhenAsked: TypeAlias = Literal["wait", "refuse"]
 
 HookPoint: TypeAlias = Literal[
-    "before_tool", "after_tool", "message", "turn_end", "before_compact", "run_start", "run_end"
-]
+    "before_tool", "after_tool", "after_failure", "message", "turn_end", "subagent_end",
+    "before_compact", "run_start", "run_end",
+]  # fmt: skip
 HookOwner: TypeAlias = Literal["policy", "user", "project"]
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
@@ -63,6 +64,15 @@ class Budget:
 
 
 @frozen
+class HookScript:
+    """A file that a hook's command runs, as it was when the hook was read."""
+
+    path: str
+    """Relative to the workspace, if it is in it."""
+    digest: str
+
+
+@frozen
 class Hook:
     """A command that is run at one point of a run."""
 
@@ -76,7 +86,8 @@ class Hook:
     owner: HookOwner = "user"
     """Whose file that is. A policy's guard sees a call as it will run, and has the last word."""
     claude: bool = False
-    """It comes from Claude Code's settings, so the Claude CLI may run it by itself."""
+    """It comes from Claude Code's settings, so the Claude CLI must not run it as well."""
+    scripts: tuple[HookScript, ...] = ()
 
 
 @frozen

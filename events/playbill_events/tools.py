@@ -65,7 +65,7 @@ class PermissionDecided(Event):
     call_id: str
     granted: bool
     by: str
-    """`rule`, `--yes`, `read-only`, `accept-edits`, `nobody`, or whoever answered."""
+    """`rule`, `--yes`, `read-only`, `accept-edits`, `hook`, `nobody`, or whoever answered."""
     subject: str
     reason: str = ""
     """The rule that matched, or the words that go to the model with a denial."""

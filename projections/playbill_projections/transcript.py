@@ -12,6 +12,7 @@ from playbill_events.base import Event, Json, Record
 from playbill_events.classes import define
 from playbill_events.effects import COMMAND, STEP_INTENTS, STEP_RESULTS, WENT_WELL
 from playbill_events.erasure import TextErased
+from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
 from playbill_projections.commands import CLEARED, describe_expansion
@@ -215,6 +216,15 @@ class Transcript:
     def _on_tell(self, record: Record, event: agent.AgentTold) -> None:
         if event.why == "loop":
             self._notice(record, f"Told the model: {event.text}", "turn", "warning")
+
+    def _on_hook(self, record: Record, event: HookStarted | HookFinished) -> None:
+        from playbill_projections.hooks import describe_hook, is_trouble
+
+        rewritten = event.arguments if isinstance(event, HookFinished) else None
+        if rewritten is not None and (slot := self._calls.get(event.subject)):
+            _change(slot, record, arguments=rewritten)
+        if text := describe_hook(event):
+            self._notice(record, text, "note", "warning" if is_trouble(event) else "info")
 
     def _on_compact(self, record: Record, event: agent.ContextCompacted) -> None:
         kept = f" and {count(event.kept, 'message')}" if event.kept else ""

@@ -22,7 +22,7 @@ class Unmet:
     text: str
     """The question, or the call as a rule would name it."""
     by: str = "nobody"
-    """Who denied the call: `nobody`, `rule`, `policy`, `read-only`, or whoever answered."""
+    """Who denied the call: `nobody`, `rule`, `policy`, `hook`, `read-only`, or who answered."""
 
     @property
     def label(self) -> str:
@@ -35,6 +35,7 @@ _DENIED = {
     "nobody": "Denied, as nobody answered",
     "rule": "Denied by a rule",
     "policy": "Denied by the policy",
+    "hook": "Denied by a hook",
     "read-only": "Denied in read-only mode",
 }
 

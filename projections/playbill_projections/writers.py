@@ -8,7 +8,7 @@ from attrs import Factory
 from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
 from playbill_events.base import HOST, Event, Record
 from playbill_events.classes import define
-from playbill_events.effects import MODEL, TOOL
+from playbill_events.effects import HOOK, MODEL, TOOL
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, FileVersion
 from playbill_events.landing import LandingFinished, LandingHandedBack, RunDiscarded
 from playbill_events.program import ProgramLoaded
@@ -173,8 +173,9 @@ class Writers:
             )
             self._facts += (each._replace(before=UNKNOWN) for each in merged)
             return
-        # The host's effects are the commands that a person types after `!`.
-        if event.cause != "effect" or record.actor == HOST:
+        # The host's effects are the commands that a person types after `!`, and its hooks.
+        typed = record.actor == HOST and HOOK.key(HOST, event) not in self._effects.open
+        if event.cause != "effect" or typed:
             by = "undo" if event.cause == "undo" else "other"
             self._facts += self._writings(record, record, event.changes, by, "")
             return
@@ -205,7 +206,7 @@ class Writers:
             agent = next(inside, agent)
             by = ", ".join(agent.allowed_by)
         elif began and began.kind not in (TOOL, MODEL) and not permission:
-            by = "the program"
+            by = "a hook" if began.kind is HOOK else "the program"
         words = (_call_of(began), agent.request or self._request, agent.model, agent.said, by, rule)
         return Act(self._run, intent.seq, intent.time, actor, *(one_line(w, WORDS) for w in words))
 

@@ -11,6 +11,7 @@ from tests.durability.recording import ROOT, keep, make_cli
 from tests.support.cli import tool
 from tests.support.folders import git, repository, write
 from tests.support.gitea import CHECK, FILES, Hosted
+from tests.support.hooks import decides, tables
 
 
 def run(cli, turns, *options, code=0):
@@ -38,6 +39,14 @@ def long_reads(cli):
 
 def trimmed(cli):
     run(cli, long_reads(cli), "--effort", "low")
+
+
+def hooks(cli):
+    rewrite = {"on": "before_tool", "run": decides("allow", updatedInput={"content": "two\n"})}
+    after = {"on": "after_tool", "match": "write_file", "run": "echo three >> a"}
+    others = [{"on": on, "run": "echo Hello"} for on in ("run_start", "message", "turn_end")]
+    write(cli.workspace, {".playbill/settings.toml": tables(rewrite, after, *others)})
+    run(cli, [tool("write_file", path="a", content="one\n"), "Done."], "--trust")
 
 
 def landing(cli):

@@ -24,9 +24,15 @@ from playbill_actors.tools.catalog import warn_of_unused_functions
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled
 from playbill_events.base import Event
+from playbill_events.hooks import HookStarted
 from playbill_events.program import CommandFinished, CommandStarted
 from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.tools import ToolStarted
+
+_HOOKS_IN_A_CLI = (
+    "A vendor CLI runs its own tools. A before_tool hook sees only the calls that it asks about, "
+    "what a hook says after a call reaches it when its turn ends, and before_compact does not run."
+)
 
 
 class Agent(Actor):
@@ -49,7 +55,7 @@ class Agent(Actor):
 
     def decide(self) -> Intent | None:
         # A message that calls no command leaves no event, so `decide` cannot ask for this.
-        turn = self._state.turn
+        turn = None if self._state.hooks.busy else self._state.turn
         if turn and turn.unexpanded and turn.unexpanded is not self._expanded:
             self._expanded = turn.unexpanded
             return Expand(turn.unexpanded.text)
@@ -86,6 +92,8 @@ class Agent(Actor):
         if backend.delegated:
             warn_of_unused_functions(self._tools.context)
         tools = {} if backend.delegated else await self._tools.gather(backend.native_tools)
+        if backend.delegated and self.context.run.settings.hooks:
+            self.context.warn_once(_HOOKS_IN_A_CLI)
         system, guides = await system_prompt(
             self._tools.context, self._state, delegated=backend.delegated
         )
@@ -107,12 +115,16 @@ class Agent(Actor):
                 return self._call_tool(call_id, recover=False)
             case CommandStarted():
                 return self._cancellable(self._check)
+            case HookStarted():
+                return self._cancellable(self._tools.hooks.perform)
             case RequestOpened(request_id):
                 return self._await_answer(request_id)
         return None
 
     def unfinished(self) -> list[Effect]:
         state, effects = self._state, list[Effect]()
+        if state.hooks.running:
+            self._tools.hooks.settle()
         if state.calling:
             self._model.abandon()
         if wait := state.waiting:

@@ -42,6 +42,8 @@ def decide_calls(agent: AgentState) -> Event | Lookup | None:
             return None
         if agent.turn.cancelled:
             return ToolRefused(call.id, call.name, "cancelled", "The user cancelled the turn.")
+        if agent.hooks.stopped:
+            return ToolRefused(call.id, call.name, "cancelled", agent.hooks.stopped)
         if inspected is None:
             return Inspect(call)
         if inspected.error:
@@ -54,6 +56,8 @@ def _start(agent: AgentState, state: CallState) -> Event | None:
     call = state.call
     if state.request and not state.settlement:
         return None
+    if hook := agent.hooks.next_guard(call.id):
+        return hook
     if state.permission is None and (step := decide_permission(agent, state)):
         return step
     if state.permission and not state.permission.granted:
@@ -70,6 +74,7 @@ def decide_permission(
     verdict = judge(call.name, accesses, agent.rules, agent.run.behaviour)
     if verdict.outcome == "ask" and _is_check_of_task(agent, call):
         verdict = Verdict("allow", "rule", "the --until command of a task", verdict.subject)
+    verdict = _after_hooks(agent, state, verdict)
     if (folder := state.inspected.parent_folder) and verdict.outcome != "deny":
         verdict = Verdict(
             "ask", reason=parent_folders.objection(agent.run, folder), subject=verdict.subject
@@ -94,6 +99,8 @@ def decide_permission(
     if answer is not None and folder:
         way_out = "Only a person can allow that. Use paths in your own working directory."
         return decided(False, "nobody", f"Permission denied: nobody answered{doubt}. {way_out}")
+    if answer is not None and verdict.by == "hook":
+        return decided(False, "nobody", f"Permission denied: nobody answered{doubt}.")
     if answer is not None:
         flags = [" ".join(f"--allow {shlex.quote(rule)}" for rule in verdict.always)]
         with_yes = agent.rules + Rules(yes=True)
@@ -117,6 +124,23 @@ def decide_permission(
         detail=state.inspected.preview,
         always=tuple(verdict.always),
     )
+
+
+def _after_hooks(agent: AgentState, state: CallState, verdict: Verdict) -> Verdict:
+    """A hook may refuse or ask about anything. It can allow only what `--yes` would."""
+    assert state.inspected
+    guard, subject = agent.hooks.guards.get(state.call.id), verdict.subject
+    if guard is None or verdict.outcome == "deny":
+        return verdict
+    if blocked := guard.blocked or agent.hooks.stopped:
+        return Verdict("deny", "hook", blocked.removesuffix("."), subject)
+    if guard.asked:
+        return Verdict("ask", "hook", guard.asked.removesuffix("."), subject)
+    if guard.allowed and verdict.outcome == "ask":
+        rules, accesses = agent.rules + Rules(yes=True), state.inspected.accesses
+        if judge(state.call.name, accesses, rules, agent.run.behaviour).outcome == "allow":
+            return Verdict("allow", "hook", guard.allowed, subject)
+    return verdict
 
 
 def _is_check_of_task(agent: AgentState, call: ToolCall) -> bool:

@@ -28,6 +28,7 @@ from playbill_events.agent import (
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.classes import frozen
+from playbill_events.hooks import HookStarted
 from playbill_events.messages import Usage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import RequestRepaired
@@ -44,7 +45,7 @@ OLD_MAX_DELAY = 600.0
 
 _DECISIONS = frozenset(
     {AgentFinished, AgentSignalled, AgentTold, ContextCompacted, InputTaken, ModelCalled}
-    | {CommandStarted}
+    | {CommandStarted, HookStarted}
     | {TurnFinished, PermissionDecided, ToolRefused, ToolStarted, ModelWaiting, ModelSwitched}
     | {RequestRepaired, ContextTrimmed, ContextCleared}
 )
@@ -91,12 +92,14 @@ def decides(agent: AgentState, event: Event) -> bool:
 
 def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | None:
     """`expecting` says that a timer or background work has yet to report to this agent."""
-    if agent.finished or agent.calling or agent.checking.running:
+    if agent.finished or agent.calling or agent.checking.running or agent.hooks.running:
         return None
     if agent.repairs.untold:
         return RequestRepaired(agent.repairs.untold, kept=True)
     if agent.signals:
         return agent.signals[0]
+    if hook := agent.hooks.next_due():
+        return hook
     if agent.calls:
         return decide_calls(agent)
     if agent.turn and (agent.turn.must_clear or agent.turn.ending):
@@ -112,6 +115,8 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
         return TurnFinished("cancelled")
     if turn.abort is not None:
         return TurnFinished("aborted", turn.abort)
+    if agent.hooks.stopped:
+        return TurnFinished("failed", agent.hooks.stopped)
     if agent.budget_request or agent.checking.request:
         return None
     if agent.repetition.request:
@@ -126,6 +131,8 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
         return TurnFinished("failed", error)
     if taken := _next_input(agent, ("inject", "compact")):
         return taken
+    if turn.blocked:
+        return TurnFinished("failed", turn.blocked)
     due = agent.owes_reply or turn.must_compact
     if due and (step := patience.before_call(agent, turn.outage)):
         return step
@@ -187,6 +194,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
         return told
     if agent.owes_reply and agent.guidance.untold:
         return agent.guidance.untold[0]
+    if agent.owes_reply and (told := agent.hooks.told()):
+        return told
     if not turn.attempts and (spent := _over_budget(agent)):
         return budget_request(agent.run, *spent)
     if batch_cost.is_capped(agent.run):
@@ -202,6 +211,8 @@ def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
     elif fault and fault.kind in ("rate-limit", "transient"):
         delay = 2.0 ** (turn.faults - 2) if fault.retry_after is None else fault.retry_after
     if compaction.is_due(agent):
+        if hook := agent.hooks.before_compacting():
+            return hook
         shown = Conversation.of([compaction.summary_request(agent)])
         digest = chained(shown.digest, (model, compaction.SYSTEM))
         return ModelCalled(model, digest, 1, "compact", turn.attempts + 1, delay)
@@ -288,6 +299,8 @@ def _conclude(agent: AgentState, turn: Turn) -> Event | Lookup:
 
 def _checked(agent: AgentState, expecting: bool) -> Event:
     """The turn would end well. A task that waits for background work is checked after that."""
+    if step := agent.hooks.before_ending():
+        return step
     talks_on = agent.spec.converse and agent.run.settings.listening
     if not agent.replies or (expecting and not talks_on):
         return TurnFinished("success")

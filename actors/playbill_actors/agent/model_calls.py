@@ -131,6 +131,7 @@ class ModelCaller:
                 failed=patience.tries_on_workers(state),
                 has_fallback=len(state.models) > 1,
                 needs_effort=state.needs_effort,
+                run_hooks=tools.run_hooks,
             )
             began = trio.current_time()
             try:

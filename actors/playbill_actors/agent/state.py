@@ -17,6 +17,7 @@ from playbill_actors.agent.typed import message_of
 from playbill_actors.agent.until import Checking
 from playbill_actors.commands.names import split_call
 from playbill_actors.credentials.vendors import is_added
+from playbill_actors.hooks.rounds import AgentHooks, Round
 from playbill_actors.models.repairing import EDITS, edited
 from playbill_actors.triggers.background import Background
 from playbill_events.agent import (
@@ -45,7 +46,8 @@ from playbill_events.agent import (
 )
 from playbill_events.base import Event
 from playbill_events.behaviour import Change
-from playbill_events.classes import define
+from playbill_events.classes import define, frozen
+from playbill_events.hooks import HookFinished
 from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import Repair, RequestRepaired
@@ -118,6 +120,20 @@ class Turn:
     must_clear: bool = False
     ending: TurnFinished | None = None
     """Of a turn that has nothing for the model."""
+    blocked: str = ""
+    """Why the message that began it was taken back."""
+
+
+@frozen
+class _Unscreened:
+    """A message that hooks have yet to pass, and how things stood before it."""
+
+    round: Round
+    message: UserMessage
+    is_prompt: bool
+    task: str
+    owed_reply: bool
+    turn: Turn | None
 
 
 @define
@@ -165,6 +181,10 @@ class AgentState:
     checking: Checking = Factory(lambda self: Checking(self.run), takes_self=True)
     files: dict[str, FileSeen] = Factory(dict)
     """Each file that it has read or written, as it last saw it."""
+    hooks: AgentHooks = Factory(lambda self: AgentHooks(self.run), takes_self=True)
+    _unscreened: _Unscreened | None = None
+    _blocked_prompt: UserMessage | None = None
+    """A step's work is not done without its prompt, so a resume puts that to the hooks again."""
 
     link: tuple[Binding, str, str] | None = None
     """The vendor's conversation, with the binding and the place in which it is valid."""
@@ -279,8 +299,8 @@ class AgentState:
 
     @property
     def acting(self) -> bool:
-        """Whether a tool call or a check is in flight."""
-        return bool(self.checking.running) or any(
+        """Whether a tool call, a check or a hook is in flight."""
+        return bool(self.checking.running or self.hooks.running) or any(
             state.started and not state.result and state.inspected.mode != "agent"
             for state in self.calls.values()
             if state.inspected and (state.settlement or not state.request)
@@ -289,6 +309,7 @@ class AgentState:
     def evolve(self, event: Event) -> None:
         self.guidance.evolve(event)
         self.known.evolve(event)
+        self.hooks.evolve(event)
         if (fold := _FOLDS.get(type(event))) is not None:
             fold(self, event)
         self.repetition.evolve(event)
@@ -307,6 +328,8 @@ class AgentState:
         self.link = None
         if self.turn:
             self.turn.granted, self.turn.binding, self.turn.unexpanded = Rules(), None, None
+        self.hooks.drop_due()
+        self.hooks.expect([state.call for state in self.calls.values() if not state.started])
         for call_id, state in self.calls.items():
             if state.started:
                 state.imported = True
@@ -333,6 +356,41 @@ class AgentState:
         self.conversation.add(message)
         self.turn = self.turn or Turn()
         self.owes_reply, self.checked, self.turn.must_nudge = True, None, False
+        self.turn.blocked = ""
+
+    def _screen(self, message: UserMessage, subject: str = "") -> None:
+        """Note a person's message, or with no `subject` a prompt, that is about to be heard."""
+        if self.spec.parent or self.spec.contest == "judge":
+            return
+        if self.hooks.reach(owed := Round("message", subject, text=message.text)):
+            before = self.task, self.owes_reply, self.turn and evolve(self.turn)
+            self._unscreened = _Unscreened(owed, message, not subject, *before)
+
+    def _take_back(self, why: str) -> None:
+        """No model has seen the message, and none will."""
+        assert self.turn
+        if (held := self._unscreened) is None:
+            return
+        self._unscreened, self.task, self.owes_reply = None, held.task, held.owed_reply
+        self.conversation = self.conversation.changed_to(self.conversation.messages[:-1])
+        del self.known.requests[-1:]
+        self.turn.blocked = held.turn.blocked if held.turn else why
+        self.turn.must_nudge = bool(held.turn and held.turn.must_nudge)
+        self.turn.unexpanded = held.turn.unexpanded if held.turn else None
+        if held.is_prompt and not self.spec.converse:
+            self._blocked_prompt = held.message
+
+    def _on_hooked(self, event: HookFinished) -> None:
+        self.files |= {file.path: file for file in event.seen}
+        if event.on == "message" and (held := self._unscreened):
+            if held.round.blocked:
+                self._take_back(held.round.blocked)
+            elif not held.round.next(self.run.settings.hooks):
+                self._unscreened = None
+        elif event.on == "before_tool" and (state := self.calls.get(event.subject)):
+            state.permission = None
+            if event.arguments is not None:
+                self.calls[event.subject] = CallState(evolve(state.call, arguments=event.arguments))
 
     def _hear_person(self, message: UserMessage) -> None:
         self._hear(message)
@@ -351,6 +409,7 @@ class AgentState:
         self.turn.granted, self.turn.binding = Rules(event.allow), event.binding
         self.turn.expanding = event, typed
         self.calls = {call.id: CallState(call) for call in event.calls}
+        self.hooks.expect(event.calls)
         if not self.calls:
             self._hear_command([])
 
@@ -369,6 +428,7 @@ class AgentState:
         self.files.clear()
         self.task, self.link, self.seen, self.compacted, self.compacted_to = "", None, 0, False, 1
         self.turn.must_clear, self.turn.ending = False, TurnFinished("success")
+        self.hooks.cleared()
 
     def _on_prompted(self, event: AgentPrompted) -> None:
         unfinished = self.finished is not None and self.finished.status != "success"
@@ -380,10 +440,15 @@ class AgentState:
             self.link = None
         self.spec, self.finished, self.last_turn = event.spec, None, None
         self.brief_is_old = self.brief is not None
-        if event.text or event.images:
-            self.task = event.text
-            own = not event.spec.parent and (event.text == self.first_message or not event.step)
-            (self._hear_person if own else self._hear)(UserMessage(event.text, event.images))
+        given = UserMessage(event.text, event.images) if event.text or event.images else None
+        prompt, self._blocked_prompt = given or self._blocked_prompt, None
+        if prompt:
+            if not given:
+                self.known.evolve(evolve(event, text=prompt.text))
+            self._screen(prompt)
+            self.task = prompt.text
+            own = not event.spec.parent and (prompt.text == self.first_message or not event.step)
+            (self._hear_person if own else self._hear)(prompt)
         elif unfinished and self.conversation.messages:
             self.turn = Turn(must_nudge=not self.owes_reply)
         if self.turn and gave_up and self.run.has(Change.CHECK_AGAIN_AFTER_GIVING_UP):
@@ -414,7 +479,10 @@ class AgentState:
             if self.turn is None:
                 self.turn, self.owes_reply = Turn(), False
             self.turn.must_compact = True
+            self.hooks.asked_to_compact()
             return
+        if not taken.to:
+            self._screen(UserMessage(taken.text), taken.id)
         if self.turn is None:
             self.task = taken.text
         self.known.take(taken)
@@ -425,7 +493,8 @@ class AgentState:
         assert self.turn
         self.calling, self.turn.attempts, self.turn.unexpanded = event, event.attempt, None
         self.spend(Usage(), calls=event.attempt == 1)
-        self.called, self.batch = self.binding, None
+        self.called, self.batch, self._unscreened = self.binding, None, None
+        self._blocked_prompt = None
         self.turn.outage.go_on()
         self.turn.outage.spend(self.called, event.delay)
 
@@ -469,6 +538,7 @@ class AgentState:
         assert self.turn and self.calling
         self.spend(event.usage)
         message, turn, purpose = event.message, self.turn, self.calling.purpose
+        self.hooks.expect(message.calls)
         if event.stop == "partial":
             self.vendor_story.append(message.text)
             if message.calls:
@@ -497,6 +567,8 @@ class AgentState:
         self.trimming.replied(self.replies)
         self.text, self.owes_reply = message.text, bool(message.calls)
         self.calls = {call.id: CallState(call) for call in message.calls}
+        if not message.calls and self.spec.contest != "judge":
+            self.hooks.concluded(message.text, self.spec.name if self.spec.parent else None)
         turn.stop, turn.refusal, turn.overflows = event.stop, event.refusal, 0
         marked = _MARKER.findall(message.text)
         self.signals = [AgentSignalled(mark[1:-1].lower(), text.strip()) for mark, text in marked]
@@ -555,6 +627,9 @@ class AgentState:
         self.trimming = Trimming.of(kept, self.replies)
         self.turn.compactions, self.turn.bad_summaries = self.turn.compactions + 1, 0
         self.turn.summary, self.turn.must_compact = None, False
+        self.hooks.compacted()
+        if not self.spec.parent:
+            self.hooks.reach(Round("run_start", "compact"))
 
     def _on_trimmed(self, event: ContextTrimmed) -> None:
         reported = self.conversation.tokens
@@ -623,6 +698,7 @@ class AgentState:
             state.printed += event.text
 
     def _on_ended(self, event: ToolFinished | ToolRefused) -> None:
+        self.hooks.ended(event, cancelled=bool(self.turn and self.turn.cancelled))
         if self.calling:
             began = self.vendor_calls.pop(event.call_id, None)
             self.repetition.add(began.arguments if began else event.call_id, event)
@@ -653,6 +729,8 @@ class AgentState:
     def _on_cancelled(self, event: TurnCancelled) -> None:
         if self.turn:
             self.turn.cancelled = True
+            self._take_back("The turn was cancelled.")
+            self.hooks.drop_due()
 
     def _on_turn_finished(self, event: TurnFinished) -> None:
         self.turn, self.last_turn = None, event

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import trio
 from attrs import evolve
@@ -15,6 +16,7 @@ from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.guides import FolderGuides
 from playbill_actors.agent.state import AgentState, CallState
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS
+from playbill_actors.hooks.rounds import Round
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.policy.refusals import call_refusal
@@ -33,6 +35,9 @@ from playbill_events.settings import AgentSpec
 from playbill_events.tools import Access, PermissionDecided, ToolFinished, ToolInspected
 from playbill_projections.text import head_and_tail
 
+if TYPE_CHECKING:
+    from playbill_actors.agent.hook_calls import HookCaller
+
 
 class ToolCaller:
     """Inspects, performs and recovers the tool calls of one agent."""
@@ -41,6 +46,12 @@ class ToolCaller:
         self.context, self._context, self._state = context, context.run_context, state
         self._toolbox: dict[str, Tool] | None = None
         self._guides = FolderGuides(context)
+
+    @cached_property
+    def hooks(self) -> "HookCaller":
+        from playbill_actors.agent.hook_calls import HookCaller
+
+        return HookCaller(self.context, self._state)
 
     async def toolbox(self) -> dict[str, Tool]:
         if self._toolbox is not None:
@@ -180,6 +191,13 @@ class ToolCaller:
         pending = self._context.run.pending
         mine = [key for key, held in pending.items() if held.actor == self._state.path]
         return [RequestClosed(request_id, reason) for request_id in mine]
+
+    async def run_hooks(self, call_id: str = "") -> Round | None:
+        """For a vendor CLI: the hooks that are due, and then the guards of this call."""
+        hooks = self._state.hooks
+        while started := hooks.next_due() or hooks.next_guard(call_id):
+            await self.hooks.perform_now(started)
+        return hooks.guards.get(call_id)
 
     async def permit(self, call: ToolCall) -> PermissionDecided:
         """Judge a call that a vendor CLI wants to make, by the rules and the broker of our own."""

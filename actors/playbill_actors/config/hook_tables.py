@@ -17,8 +17,10 @@ MAX_TIMEOUT = 86_400
 CLAUDE_POINTS: dict[str, HookPoint] = {
     "PreToolUse": "before_tool",
     "PostToolUse": "after_tool",
+    "PostToolUseFailure": "after_failure",
     "UserPromptSubmit": "message",
     "Stop": "turn_end",
+    "SubagentStop": "subagent_end",
     "PreCompact": "before_compact",
     "SessionStart": "run_start",
     "SessionEnd": "run_end",

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
-from playbill_events.settings import Binding, Budget, Rules, WhenAsked
+from playbill_events.settings import Binding, Budget, Hook, HookOwner, Rules, WhenAsked
 from playbill_projections.text import suggestion
 
 _NUMBER = (int, float)
@@ -65,6 +66,7 @@ class Preferences:
     forge_url: str = ""
     vendors: Json = field(default=None, repr=False)
     """As written. `clouds.tables` reads them."""
+    hooks: tuple[Hook, ...] = ()
 
 
 def read_preferences(path: Path) -> Preferences:
@@ -92,12 +94,22 @@ def read_preferences(path: Path) -> Preferences:
         notify=(notify,) if isinstance(notify, str) else tuple(notify),
         forge_url=data.get("forge_url", "").strip(),
         vendors=data.get("vendors"),
+        hooks=_hooks(data["hook"], path) if "hook" in data else (),
     )
 
 
+def _hooks(tables: Json, path: Path) -> tuple[Hook, ...]:
+    from playbill_actors.config.hook_tables import read_hook_tables
+
+    return read_hook_tables(tables, path, "user")
+
+
 def _check(path: Path, key: str, value: Json) -> None:
+    if key == "hook":
+        return
     if key not in _KEYS:
-        raise UsageError(f'{path}: unknown key "{key}". {suggestion(key, list(_KEYS))}')
+        known = [*_KEYS, "hook"]
+        raise UsageError(f'{path}: unknown key "{key}". {suggestion(key, known)}')
     types, wanted = _KEYS[key]
     rules = value if isinstance(value, list) else []
     fits = type(value) in types and all(isinstance(rule, str) for rule in rules)
@@ -114,12 +126,24 @@ def _check(path: Path, key: str, value: Json) -> None:
             raise UsageError(f"{path}: {error}") from None
 
 
+def claude_settings(workspace: Path, environ: Mapping[str, str]) -> dict[Path, HookOwner]:
+    """Those of Claude Code's settings files that exist, the user's first."""
+    home = environ.get("HOME", "")
+    folder = environ.get("CLAUDE_CONFIG_DIR") or (home and os.path.join(home, ".claude"))
+    files: dict[Path, HookOwner] = {Path(folder, "settings.json"): "user"} if folder else {}
+    for name in ("settings.json", "settings.local.json"):
+        files.setdefault(workspace / ".claude" / name, "project")
+    return {path: owner for path, owner in files.items() if os.path.isfile(path)}
+
+
 @frozen
 class Project:
     """Kept in the person's home, where a cloned repository cannot write."""
 
     trusted: bool = False
     allow: tuple[str, ...] = ()
+    hooks: tuple[str, ...] = ()
+    """A fingerprint of each of Claude Code's hooks that `playbill trust` last showed."""
 
 
 def read_project(home: Home, workspace: Path) -> Project:
@@ -130,13 +154,19 @@ def read_project(home: Home, workspace: Path) -> Project:
     allow = data.get("allow", []) if isinstance(data, dict) else None
     if not isinstance(allow, list) or not all(isinstance(rule, str) for rule in allow):
         raise UsageError(f"{path} is damaged. Delete it to forget this project's grants.")
-    return Project(data.get("trusted") is True, tuple(allow))
+    hooks = tuple(map(str, data["hooks"])) if isinstance(data.get("hooks"), list) else ()
+    return Project(data.get("trusted") is True, tuple(allow), hooks)
 
 
 def update_project(
-    home: Home, workspace: Path, *, trusted: bool | None = None, allow: tuple[str, ...] = ()
+    home: Home,
+    workspace: Path,
+    *,
+    trusted: bool | None = None,
+    allow: tuple[str, ...] = (),
+    hooks: tuple[str, ...] | None = None,
 ) -> None:
-    """Add rules, or set the trust. Withdrawing the trust forgets the rules too."""
+    """Add rules, or set the trust. Withdrawing the trust forgets the rules and hooks too."""
     path = _project_file(home, workspace)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -145,6 +175,7 @@ def update_project(
             old = Project() if trusted is False else read_project(home, workspace)
             rules = list(dict.fromkeys(old.allow + allow))
             data = {"path": str(workspace), "trusted": trusted or old.trusted, "allow": rules}
+            data["hooks"] = old.hooks if hooks is None else hooks
             with replacing(path, path.with_suffix(".new")) as file:
                 file.write(json.dumps(data, indent=2).encode() + b"\n")
     except OSError as error:

@@ -43,6 +43,9 @@ if TYPE_CHECKING:
 FAREWELL = 10.0
 """Seconds that frontends get to read the last events."""
 
+LAST_HOOKS = 5.0
+"""Seconds that the hooks of an aborted run's end get."""
+
 
 class Host:
     """Runs one held run in this process, until it ends, parks or is stopped.
@@ -69,11 +72,16 @@ class Host:
         self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._working = trio.CancelScope()
         self._thread: Thread | None = None
+        self._hooked: RunContext | None = None
+        """The context of a run that has got as far as its work, if it has hooks."""
+        self._last_hooks: trio.CancelScope | None = None
 
     def stop(self, ending: RunFinished) -> None:
         """End the run with this, unless it is ending already."""
         self._intake.ending = self._intake.ending or ending
         self._working.cancel()
+        if self._last_hooks:
+            self._last_hooks.cancel()
 
     async def run(self) -> None:
         """Work until the run stops, log how, and release it. Raises if the store fails."""
@@ -149,6 +157,11 @@ class Host:
         if failed := await prepare_folder(context):
             self.stop(failed)
             return
+        if context.run.settings.hooks or self._folds.hooks.running:
+            from playbill_actors.host.hooks import run_start_hooks
+
+            self._hooked = context
+            await run_start_hooks(context, self._folds)
         nursery.start_soon(agents.keep_background)
         ending = await do_work(context, held_run, agents)
         await triggers.settle()
@@ -169,6 +182,8 @@ class Host:
         self._broker.withdraw([each.id for each in self._intake.answerable_later if waits])
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
+        if self._hooked and not (waits or requeued or ending.reason == HANDED_BACK):
+            await self._run_end_hooks(self._hooked, ending)
         await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
         if self._thread:
             await self._thread.post([] if requeued else [*self._journal.run.pending])
@@ -182,6 +197,17 @@ class Host:
             self._journal.append(HOST, evolve(queued, not_before=""))
             sign(self._journal, held_run.home, held_run.environ)
         await self._journal.flush()
+
+    async def _run_end_hooks(self, context: RunContext, ending: RunFinished) -> None:
+        """A run that is being aborted gives them little time, and a further `stop` ends them."""
+        from playbill_actors.host.hooks import run_end_hooks
+
+        async with trio.open_nursery() as nursery:
+            self._last_hooks = nursery.cancel_scope
+            if ending.outcome == RunOutcome.ABORTED:
+                nursery.cancel_scope.relative_deadline = LAST_HOOKS
+            await run_end_hooks(evolve(context, nursery=nursery), self._folds, ending)
+            nursery.cancel_scope.cancel()
 
     def _log_crash(self, group: ExceptionGroup[Exception]) -> RunFinished:
         error, path = cause_of(group)

@@ -142,6 +142,7 @@ class CliBackend(Backend):
             trusted=context.tools.run_context.run.settings.trusted
             and not context.tools.spec.guide_from,
             guarded=cli_terms.guarded(context.tools),
+            hooked=any(hook.claude for hook in context.tools.run_context.run.settings.hooks),
         )
 
 

@@ -71,6 +71,19 @@ def our_call(call_id: str, action: Action, vendor: CliToolCall, directory: Path)
     return ToolCall(call_id, _OUR_TOOLS[action.kind][0], arguments)
 
 
+def revise(vendor: CliToolCall, was: ToolCall, now: ToolCall, context: ToolContext) -> bool:
+    """Have the CLI make the call as a hook rewrote it, if it can."""
+    from playbill_actors.hooks.claude_terms import input_of, names_of
+
+    if vendor.revise is None or vendor.name not in names_of(was):
+        return False
+    typed = context.run_context.secrets.as_typed(now)
+    before, after = (input_of(call, context.directory) for call in (was, typed))
+    kept = {key: value for key, value in vendor.input.items() if key in after or key not in before}
+    vendor.revise(kept | {key: value for key, value in after.items() if value != before.get(key)})
+    return True
+
+
 def constraint(call: ToolCall, action: Action, context: ToolContext) -> str | None:
     """Why the step forbids this call, whatever the permission rules say of it."""
     if not offers(context.spec, call.name):

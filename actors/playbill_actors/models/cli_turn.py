@@ -1,11 +1,13 @@
 """Turns what a vendor CLI does into our events as it happens, and answers its requests."""
 
+import json
 from typing import Literal
 
 import trio
 from attrs import evolve
 
 from playbill_actors.config.built_in_tools import categorised
+from playbill_actors.hooks.rounds import Round
 from playbill_actors.models import cli_terms
 from playbill_actors.models.endpoints import FALL_BACK_AFTER
 from playbill_actors.models.prices import cost_of
@@ -19,6 +21,8 @@ from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused, 
 from playbill_projections.text import head_and_tail, one_line
 
 MAX_OUTPUT = 30_000
+
+_NOT_REVISED = "A hook rewrote this call, and {} cannot take other input. Make this one: {}"
 
 
 @define
@@ -90,7 +94,7 @@ class TurnLog:
         if not call.judged:
             if reason := self._context.spent():
                 raise ModelError("interrupted", reason)
-            call.objection = await self._judge(call)
+            call.objection = await self._judge(call, source)
             call.judged = True
             if call.objection is None:
                 self._start(call)
@@ -144,17 +148,28 @@ class TurnLog:
             self._log(self._message(tuple(categorised(ours) for ours, _ in parts), "partial"))
         return self._calls[source.id]
 
-    async def _judge(self, call: _Call) -> str | None:
-        for ours, action in call.parts:
-            if action.kind == "note":
-                continue
-            if reason := cli_terms.constraint(ours, action, self._context.tools):
+    async def _judge(self, call: _Call, asked: CliToolCall) -> str | None:
+        for number, (ours, action) in enumerate(call.parts):
+            is_note = action.kind == "note"
+            if not is_note and (reason := cli_terms.constraint(ours, action, self._context.tools)):
                 self._log(PermissionDecided(ours.id, False, "rule", ours.name, reason))
                 return reason
+            guard = await self._run_hooks(ours.id)
+            if guard and guard.call and guard.rewritten and not guard.blocked:
+                if not cli_terms.revise(asked, ours, guard.call, self._context.tools):
+                    reason = _NOT_REVISED.format(self._title, json.dumps(guard.call.arguments))
+                    self._log(PermissionDecided(ours.id, False, "hook", ours.name, reason))
+                    return reason
+                call.parts[number] = (ours := guard.call, action)
+            if is_note and not (guard and (guard.blocked or guard.asked)):
+                continue
             decided = await self._context.permit(ours)
             if not decided.granted:
                 return decided.reason
         return None
+
+    async def _run_hooks(self, call_id: str = "") -> Round | None:
+        return await self._context.run_hooks(call_id) if self._context.run_hooks else None
 
     def _start(self, call: _Call) -> None:
         self._log(*(ToolStarted(ours.id, ours.name, ours.arguments) for ours, _ in call.parts))
@@ -178,6 +193,7 @@ class TurnLog:
             self._log(last)
         else:
             await self._context.finish(last)
+        await self._run_hooks()
         # An error without a request is a call that the CLI itself turned down.
         if not (call.judged or result.is_error) and kinds & cli_terms.guarded(self._context.tools):
             raise ModelError(

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Literal
 
+from playbill_actors.hooks.rounds import Round
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import FaultCause, FaultKind, ModelReplied
 from playbill_events.base import Json
@@ -92,6 +93,8 @@ class CallContext:
     """For a worker's run, which stops while it waits: how often this model has failed the call."""
     needs_effort: bool = True
     """Whether a model that lacks the request's effort fails the call, or goes on without it."""
+    run_hooks: Callable[[str], Awaitable[Round | None]] | None = None
+    """For a delegating back end: run the hooks that are due, and the guards of this call id."""
 
     def lacks_effort(self, request: ModelRequest, why: str) -> None:
         """Raises ModelError, unless the call may go on at the model's default effort."""

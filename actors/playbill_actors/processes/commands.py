@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -47,6 +47,7 @@ class CommandResult:
     timed_out: bool = False
     cut: bool = False
     """Whether the middle of the output is missing."""
+    stderr: str = ""
 
 
 def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str, str]:
@@ -75,39 +76,46 @@ async def run_command(
     sandbox: bool = False,
     on_output: _Sink | None = None,
     apart: bool = False,
+    stdin: Path | None = None,
+    unconfined: bool = False,
+    by_policy: bool = False,
+    readable: Sequence[Path] = (),
 ) -> CommandResult:
-    """Run a command with no terminal and no input, until its shell exits.
+    """Run a command with no terminal, and no input but the file `stdin`, until its shell exits.
 
     A timeout or a cancellation ends its whole process tree. What it leaves running in the
-    background lives until the run stops. With `apart`, the result also has `stdout` alone.
+    background lives until the run stops. With `apart`, the result also has each stream alone.
+    A sandbox shows it the `readable` files, and does not hold it if it is `unconfined`.
     Raises OSError if it cannot start, and UsageError if a policy refuses it, or if a sandbox is
-    wanted and cannot be had.
+    wanted and cannot be had. A command that is itself `by_policy` is refused by none.
     """
     if "\0" in command:
         raise OSError("A command cannot hold a NUL character.")
     if not directory.is_dir():
         raise OSError(f"The folder {directory} does not exist.")
     environ, token = command_environ(context, env), os.urandom(8).hex()
-    if policies := context.run.settings.policies:
+    if (policies := context.run.settings.policies) and not by_policy:
         from playbill_actors.policy.commands import check_command
 
         check_command(policies, command, context.workspace, directory, environ.get("HOME", ""))
     environ |= marked(environ, token) | {"PWD": str(directory)}
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
     argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
-    if sandbox or context.run.settings.sandbox:
+    if (sandbox or context.run.settings.sandbox) and not unconfined:
         from playbill_actors.processes.sandbox import confine
 
-        argv = await confine(argv, context, directory, environ)
+        argv = await confine(argv, context, directory, environ, readable)
     known = context.env_files
     await known.survey(directory, command, environ.get("HOME", ""))
 
-    output, stdout, live = Capture(), Capture(), LiveOutput(on_output)
-    process = await _start(argv, directory, environ, apart)
+    output, stdout, stderr, live = Capture(), Capture(), Capture(), LiveOutput(on_output)
+    with open(stdin or os.devnull, "rb") as given:
+        process = await _start(argv, directory, environ, apart, given.fileno())
     streams = (each for each in (process.stdout, process.stderr) if isinstance(each, FdStream))
     pipes = [_Pipe(stream, context, directory, [output.add, live.add]) for stream in streams]
     if apart:
         pipes[0].sinks.append(stdout.add)
+        pipes[1].sinks.append(stderr.add)
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(live.keep_sending)
@@ -131,16 +139,17 @@ async def run_command(
     await known.survey(directory, command, environ.get("HOME", ""))
     code, redact = process.returncode or 0, context.secrets.redact
     code = 128 - code if code < 0 else code
-    return CommandResult(code, redact(output.text), redact(stdout.text), unfinished, output.cut)
+    texts = redact(output.text), redact(stdout.text)
+    return CommandResult(code, *texts, unfinished, output.cut, redact(stderr.text))
 
 
 async def _start(
-    argv: list[str], directory: Path, environ: dict[str, str], apart: bool
+    argv: list[str], directory: Path, environ: dict[str, str], apart: bool, stdin: int
 ) -> trio.Process:
     try:
         return await trio.lowlevel.open_process(
             argv,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if apart else subprocess.STDOUT,
             cwd=directory,

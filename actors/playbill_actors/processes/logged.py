@@ -26,10 +26,8 @@ async def perform_command(
     apart = started.purpose == "run"
     around = await context.files.commit_around() if started.purpose == "check" else ""
     try:
-        require_secrets(context, [started.command, started.env])
-        pieces = PLACEHOLDER.split(started.command)
-        values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
-        command = splice(pieces[::2], values) if values else started.command
+        command = with_secrets(context, started.command)
+        require_secrets(context, started.env)
         result = await execute(context, command, started, apart=apart, on_output=log)
     except (OSError, UsageError, Unquotable) as error:
         return CommandFinished("error", output=str(error))
@@ -37,6 +35,14 @@ async def perform_command(
     status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
     around = around if around and around == await context.files.commit_around() else ""
     return CommandFinished(status, result.exit_code, result.output, stdout, result.cut, around)
+
+
+def with_secrets(context: RunContext, command: str) -> str:
+    """A logged command as it is run. Raises UsageError or Unquotable."""
+    require_secrets(context, command)
+    pieces = PLACEHOLDER.split(command)
+    values = [context.secrets.value_of(name) or "" for name in pieces[1::2]]
+    return splice(pieces[::2], values) if values else command
 
 
 def require_secrets(context: RunContext, data: Json) -> None:

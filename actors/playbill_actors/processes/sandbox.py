@@ -59,7 +59,11 @@ def _tried(program: str, way_out: str) -> str:
 
 
 async def confine(
-    argv: list[str], context: RunContext, directory: Path, environ: Mapping[str, str]
+    argv: list[str],
+    context: RunContext,
+    directory: Path,
+    environ: Mapping[str, str],
+    shown: Sequence[Path] = (),
 ) -> list[str]:
     """The command line that runs `argv` so that it can write only in the workspace."""
     policies = context.run.settings.policies
@@ -72,6 +76,7 @@ async def confine(
     # In the private /tmp, a write beside the workspace would seem to work and then be lost.
     readable += [root.parent] if _is_scratch(root.parent) else []
     mounts += [_bind("--ro-bind", Path(path)) for path in _present(*readable)]
+    mounts += [_bind("--ro-bind", Path(path)) for path in _present(*shown)]
     mounts.append(_bind("--bind", root))
     # What is written to these runs later, outside the sandbox.
     for name in (".git/hooks", ".git/config", ".playbill", ".mcp.json"):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from playbill_actors.agent.states import AgentStates
+from playbill_actors.hooks.rounds import RunHooks
 from playbill_actors.runner.decide import decide
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.state import ProgramState
@@ -25,6 +26,7 @@ class RunFolds:
         self.agent_states = AgentStates(self.run)
         self.program = ProgramState(self.run, KINDS)
         self.files = FileLedger()
+        self.hooks = RunHooks(self.run)
         self.loaded: ProgramLoaded | None = None
         self.transcript = transcript
         self.steps = StepTree()
@@ -35,6 +37,7 @@ class RunFolds:
         self.run.evolve(record)
         self.program.evolve(record)
         self.files.evolve(record)
+        self.hooks.evolve(record)
         if self.transcript is not None:
             self.transcript.evolve(record)
             self.steps.evolve(record)
@@ -54,7 +57,7 @@ class RunFolds:
     @property
     def only_waits(self) -> bool:
         """The same, but that the end of a wait for a model may come first."""
-        if self.run.owes_setup:
+        if self.run.owes_setup or self.hooks.running:
             return False
         if self.loaded and (self.program.finished or self.program.working or decide(self.program)):
             return False
@@ -66,6 +69,7 @@ class RunFolds:
         agents = self.agent_states.active.values()
         return (
             self.run.owes_setup
+            or self.hooks.running is not None
             or self.program.working
             or any(
                 agent.acting or (agent.calling and agent.brief and agent.brief.delegated)

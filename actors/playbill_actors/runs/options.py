@@ -56,6 +56,7 @@ class ProgramInput:
     plan: bool = field(default=False, kw_only=True)
     accept_edits: bool = field(default=False, kw_only=True)
     trust: bool = field(default=False, kw_only=True)
+    trust_hooks: bool = field(default=False, kw_only=True)
     sandbox: bool = field(default=False, kw_only=True)
     network: bool = field(default=False, kw_only=True)
     worktree: bool = field(default=False, kw_only=True)
@@ -95,7 +96,7 @@ class ProgramInput:
 
 _FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore", "no_forge")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
-    ((*_FLAGS, "accept_edits"), bool, "True or False"),
+    ((*_FLAGS, "accept_edits", "trust_hooks"), bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),
     (("message", "run_id", "resume", "until", "effort", "setup"), str | None, "text"),
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),

@@ -3,13 +3,19 @@
 import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from attrs import astuple, evolve
 
 from playbill_actors.agent.outages import fallback_binding
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
-from playbill_actors.config.preferences import Preferences, read_preferences, read_project
+from playbill_actors.config.preferences import (
+    Preferences,
+    claude_settings,
+    read_preferences,
+    read_project,
+)
 from playbill_actors.config.python_tools import python_tools
 from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
 from playbill_actors.config.rule_check import check_rule
@@ -22,6 +28,9 @@ from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
+
+if TYPE_CHECKING:
+    from playbill_actors.hooks.finding import HookFinder
 
 MAX_PATIENCE = 366 * 86_400
 
@@ -150,7 +159,17 @@ class SettingsResolver:
         if named := self._environ.get("PLAYBILL_MODEL", "").strip():
             settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
             self._model_source = "PLAYBILL_MODEL names it"
+        if users.hooks or own.hooks or self._may_have_claude_hooks(workspace):
+            settings = self._hooks().fresh(settings, workspace)
         return self._ordered(self._limited(settings, str(workspace)))
+
+    def _may_have_claude_hooks(self, workspace: Path) -> bool:
+        return self._options.trust_hooks or bool(claude_settings(workspace, self._environ))
+
+    def _hooks(self) -> "HookFinder":
+        from playbill_actors.hooks.finding import HookFinder
+
+        return HookFinder(self._home, self._environ, self._options.trust_hooks, self.notes)
 
     def continued(
         self, logged: Settings, workspace: Path, *, imported: bool, by_worker: bool = False
@@ -162,7 +181,9 @@ class SettingsResolver:
             moved = evolve(logged, workspace=str(workspace), origin=origin, trusted=trusted)
             # A fork's folder has no files yet, so it takes the limits of the one that it copies.
             limited = self._limited(moved, str(workspace), logged.workspace, logged.origin)
-            asked = self._ordered(limited)
+            asked, first = self._ordered(limited), Path(logged.origin or logged.workspace)
+            if self._may_have_claude_hooks(folder := first if first.is_dir() else workspace):
+                asked = self._hooks().continued(asked, folder)
             return self.policed(asked, logged.workspace, logged.origin, by_worker=by_worker)
         local = self.asked(workspace, foreign=logged.foreign)
         binding = Binding(logged.binding.model, None, logged.binding.context_window)

@@ -23,6 +23,8 @@ MAX_KEYS = 1000
 MANUAL = "disable-model-invocation"
 """The flag of a skill that only a person may start."""
 
+OWN_HOOKS = "hooks in a file's header are not supported, so they are not run."
+
 T = TypeVar("T")
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
@@ -190,7 +192,10 @@ def gather(
         for path in files(search.folder) if os.path.isdir(search.folder) else ():
             try:
                 search.check(path)
-                yield read(path, search)
+                found = read(path, search)
+                if isinstance(found, Definition) and found.header.get("hooks"):
+                    context.warn_once(f"{path}: {OWN_HOOKS}")
+                yield found
             except (UsageError, OSError) as error:
                 context.warn_once(f"Skipped: {error}")
 

@@ -13,6 +13,7 @@ from playbill_actors.config.effort import read_effort
 from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import (
+    OWN_HOOKS,
     Definition,
     SearchFolder,
     finder,
@@ -101,6 +102,8 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
     listed = _listed(definition, "tools")
     for doubt in filter(None, map(_doubt, listed or ())):
         doubts.setdefault(doubt, []).append(os.path.relpath(path, search.folder.parent))
+    if definition.header.get("hooks"):
+        doubts.setdefault(OWN_HOOKS, []).append(os.path.relpath(path, search.folder.parent))
     try:
         effort = read_effort(definition.header.get("effort"), "effort")
     except UsageError as error:

@@ -1,6 +1,6 @@
 """A CLI's calls of its own tools, and what they would do, in the same terms for every vendor."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from attrs import field, frozen
@@ -33,6 +33,10 @@ class CliToolCall:
     name: str
     input: Mapping[str, object] = field(factory=dict)
     actions: tuple[Action, ...] = ()
+    #: If the CLI asks about the call and can take other input for it: gives it that.
+    revise: Callable[[Mapping[str, object]], None] | None = field(
+        default=None, eq=False, repr=False
+    )
 
 
 @frozen

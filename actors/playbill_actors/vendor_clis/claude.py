@@ -10,7 +10,7 @@ from playbill_actors.vendor_clis.command import Command, SupervisedTurn
 from playbill_actors.vendor_clis.reading import Dialogue
 
 # An "ask" rule outranks every "allow" rule in the user's settings, but no "deny" rule.
-_ASK_ALWAYS = json.dumps({"permissions": {"ask": ["*"]}})
+_ASK_ALWAYS: dict[str, object] = {"permissions": {"ask": ["*"]}}
 
 # These need Claude's own terminal, outlive the turn, or move the work out of the workspace.
 _WITHHELD = "AskUserQuestion,EnterPlanMode,EnterWorktree,CronCreate,ScheduleWakeup"
@@ -75,7 +75,8 @@ class Claude(Adapter):
         args = ["--print", "--verbose", "--include-partial-messages"]
         args += ["--input-format", "stream-json", "--output-format", "stream-json"]
         args += ["--permission-prompt-tool", "stdio", "--permission-mode", "manual"]
-        args += ["--disallowed-tools", _WITHHELD, "--settings", _ASK_ALWAYS]
+        settings = _ASK_ALWAYS | ({"disableAllHooks": True} if turn.hooked else {})
+        args += ["--disallowed-tools", _WITHHELD, "--settings", json.dumps(settings)]
         # Unless named here, these two are left out in favour of commands. They are still asked for.
         args += ["--allowed-tools", "Grep,Glob"]
         if not turn.trusted:

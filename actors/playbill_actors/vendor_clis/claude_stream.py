@@ -1,6 +1,6 @@
 """Claude Code's stream-json protocol, in both directions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from attrs import evolve
 
@@ -139,14 +139,16 @@ def _asked(request_id: str, request: Fields) -> Move:
     if request.text("subtype") != "can_use_tool":
         return respond("error", error="Not supported by this host.")
     given = request.child("input")
+    inputs: list[Mapping[str, object]] = [given.raw]
 
     def reply(allowed: bool, reason: str) -> Send:
         if allowed:
-            return respond("success", response={"behavior": "allow", "updatedInput": given.raw})
+            return respond("success", response={"behavior": "allow", "updatedInput": inputs[-1]})
         return respond("success", response={"behavior": "deny", "message": reason})
 
     call_id = request.text("tool_use_id") or request_id
-    return AskLeave(_call(call_id, request.text("tool_name"), given), reply)
+    call = _call(call_id, request.text("tool_name"), given)
+    return AskLeave(evolve(call, revise=inputs.append), reply)
 
 
 def _call(call_id: str, name: str, given: Fields) -> CliToolCall:

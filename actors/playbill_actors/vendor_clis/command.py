@@ -81,7 +81,8 @@ class SupervisedTurn:
 
     The CLI loads the workspace's own hooks, plugins and MCP servers only if it is `trusted`.
     `guarded` names the kinds of action of which some are forbidden: what the CLI would do of
-    those without asking is switched off, or the turn is refused.
+    those without asking is switched off, or the turn is refused. If `hooked`, the caller runs
+    Claude Code's hooks, so that Claude Code must not.
     """
 
     prompt: str
@@ -93,6 +94,7 @@ class SupervisedTurn:
     images: tuple[CliImage, ...] = ()
     trusted: bool = False
     guarded: frozenset[ActionKind] = frozenset()
+    hooked: bool = False
 
 
 @define

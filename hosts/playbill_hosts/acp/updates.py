@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import TypeAlias
 
-from attrs import Factory
+from attrs import Factory, evolve
 
 from playbill_events import agent, program, run, tools
 from playbill_events.base import Event, Json, Record
@@ -13,6 +13,7 @@ from playbill_events.classes import define
 from playbill_events.effects import COMMAND
 from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesChanged, FileVersion
+from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.messages import ToolCall
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.acp.content import fenced, text_block
@@ -21,6 +22,7 @@ from playbill_projections.commands import CLEARED, describe_expansion
 from playbill_projections.effects import Effects
 from playbill_projections.entries import describe_call
 from playbill_projections.erasure import describe_erasure
+from playbill_projections.hooks import describe_hook
 from playbill_projections.landing import LANDING_TOLD, describe_landing
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.steps import StepTree
@@ -52,6 +54,7 @@ def shown(text: str, language: str = "") -> dict[str, Json]:
 class _ShownCall:
     """What the editor has been told of one tool call."""
 
+    call: ToolCall
     fields: Update
     printed: str = ""
     diffs: list[Json] = Factory(list)
@@ -163,6 +166,8 @@ class Updates:
                 yield chunk(f"{CLEARED}\n\n")
             case RequestRepaired():
                 yield chunk(f"\n\n{describe_repair(event)}\n\n")
+            case HookStarted() | HookFinished() if said_of_hook := describe_hook(event):
+                yield chunk(f"\n\n{said_of_hook}\n\n")
             case TextErased():
                 yield chunk(f"{describe_erasure(event.by, event.events, event.files)}\n\n")
             case _ if isinstance(event, LANDING_TOLD):
@@ -201,6 +206,10 @@ class Updates:
             case tools.ToolStarted():
                 typed = ToolCall(event.call_id, event.name, event.arguments, category="run")
                 yield self._open(typed, "in_progress")
+            case HookFinished() if event.arguments is not None and event.subject in self._calls:
+                was = self._calls[event.subject]
+                was.fields |= self._fields(evolve(was.call, arguments=event.arguments))
+                yield {"sessionUpdate": "tool_call_update"} | was.fields
             case program.CommandStarted():
                 command = f"command-{record.seq}"
                 step = ToolCall(command, "run", {"command": event.command}, category="run")
@@ -217,16 +226,18 @@ class Updates:
                 yield from self._close(command, event.exit_code == 0, event.output)
 
     def _open(self, call: ToolCall, status: str) -> Update:
+        self._calls[call.id] = _ShownCall(call, fields := self._fields(call))
+        return {"sessionUpdate": "tool_call", "status": status} | fields
+
+    def _fields(self, call: ToolCall) -> Update:
         path = call.arguments.get("path")
-        fields = {
+        return {
             "toolCallId": call.id,
             "title": describe_call(call.name, call.arguments),
             "kind": _KINDS.get(call.category, call.category),
             "rawInput": call.arguments,
             "locations": [{"path": self._absolute(path)}] if isinstance(path, str) else [],
         }
-        self._calls[call.id] = _ShownCall(fields)
-        return {"sessionUpdate": "tool_call", "status": status} | fields
 
     def _print(self, call_id: str, text: str) -> Iterator[Update]:
         if call := self._calls.get(call_id):

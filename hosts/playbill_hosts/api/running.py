@@ -113,6 +113,8 @@ class RunConfig:
     yes: bool = field(default=False, kw_only=True)
     allow: Sequence[str] = field(default=(), kw_only=True)
     deny: Sequence[str] = field(default=(), kw_only=True)
+    trust_hooks: bool = field(default=False, kw_only=True)
+    """Run Claude Code's hooks, even if `playbill trust` has not shown them."""
     sandbox: bool = field(default=False, kw_only=True)
     when_asked: WhenAsked | None = field(default=None, kw_only=True)
     max_calls: int | None = field(default=None, kw_only=True)

@@ -64,7 +64,7 @@ SECTIONS = {
     "Set up": {
         "doctor": "Show what is set up, and what is missing",
         "login": "Store a key, or sign in",
-        "trust": "Accept a workspace's own settings, programs and servers",
+        "trust": "Accept a workspace's own settings, programs, servers and hooks",
         "key": "Print the public signing key",
     },
 }

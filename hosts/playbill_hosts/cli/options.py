@@ -53,6 +53,9 @@ _RUN_OPTIONS = (
     option("--plan", is_flag=True, help="Let the agent read, and change nothing."),
     option("--accept-edits", is_flag=True, help="Let the agent edit the workspace without asking."),
     option("--trust", is_flag=True, help="Accept the workspace's settings, programs and servers."),
+    option(
+        "--trust-hooks", is_flag=True, help="Run Claude Code's hooks without seeing them first."
+    ),
     option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
     option("--network", is_flag=True, help="Let sandboxed commands use the network."),
     option("--worktree", is_flag=True, help="Work in a fresh git worktree, and leave a branch."),
@@ -67,7 +70,7 @@ _RUN_OPTIONS = (
 _PASSED_ON = (
     "accept_edits",
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
-    *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout"),
+    *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout", "trust_hooks"),
     *("when_asked", "patience", "fallback", "effort", "notify", "setup", "best_of"),
 )
 

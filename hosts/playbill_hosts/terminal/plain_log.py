@@ -6,6 +6,7 @@ from playbill_events import agent, program, requests, run, tools, trials, tries
 from playbill_events.base import HOST, Event, Record
 from playbill_events.effects import STEP_INTENTS
 from playbill_events.erasure import TextErased
+from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.repairs import RequestRepaired
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_projections.answering import how_to_answer, how_to_raise
@@ -72,6 +73,10 @@ class PlainLog:
                 yield "Summarising the conversation:"
             case agent.AgentTold(text, "loop"):
                 yield f"Told the model: {one_line(text, 400)}"
+            case HookStarted() | HookFinished():
+                from playbill_projections.hooks import describe_hook
+
+                yield from filter(None, [describe_hook(event)])
             case RequestRepaired():
                 yield "Warning: " * event.kept + one_line(describe_repair(event), 600)
             case agent.PromptExpanded(error=error):

@@ -24,11 +24,12 @@ from playbill_events.agent import (
     TurnFinished,
 )
 from playbill_events.base import Event
+from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.requests import Question, RequestAnswered, RequestClosed, RequestOpened
 from playbill_events.run import InputReceived, RunConfigured, RunQueued
-from playbill_events.settings import AgentSpec, Budget, Rules
+from playbill_events.settings import AgentSpec, Budget, Hook, Rules
 from playbill_events.tools import (
     Access,
     PermissionDecided,
@@ -551,4 +552,32 @@ AS_TASK = ("host", RunQueued(branch_from="c0ffee"))
     }
 )
 def test_the_check_of_a_task(row):
+    check(row)
+
+
+GUARDED = [given(hooks=(Hook("before_tool", "guard"),)), *MAKE]
+GUARDING = HookStarted("before_tool", "guard", 0, SHELL.id)
+
+
+def guarded(**answer):
+    return [*GUARDED, HookFinished("before_tool", "guard", SHELL.id, "exited", **answer)]
+
+
+@table(
+    {
+        "a guard runs before anybody is asked": (GUARDED, [GUARDING]),
+        "one with nothing to say leaves it to the rules": (guarded(), asks(ANY)),
+        "it may allow": (guarded(verdict="allow"), granted("hook", "guard")),
+        "or refuse": (guarded(verdict="block", reason="No."), denied("hook", "the call: No.")),
+        "what it rewrites is inspected again": (
+            guarded(arguments={"command": "ls"}),
+            [Inspect(ToolCall(SHELL.id, "shell", {"command": "ls"}))],
+        ),
+        "the last word waits for the hooks of a turn's end": (
+            [given(hooks=(Hook("turn_end", "tests"),)), *begun(), says("Done.")],
+            [HookStarted("turn_end", "tests", 0)],
+        ),
+    }
+)
+def test_hooks(row):
     check(row)

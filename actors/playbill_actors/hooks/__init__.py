@@ -1,0 +1,1 @@
+"""Hooks: which are in force, which is owed, and how one is run and understood."""
