@@ -18,6 +18,7 @@ from playbill_hosts.cli.diff import print_patch
 from playbill_hosts.trying.bisecting import Bisection, Bisector, Probe, settings_for
 from playbill_projections.changes import patch_of
 from playbill_projections.open_writes import quiet_point
+from playbill_projections.patches import Patch
 from playbill_projections.run_state import RunState
 from playbill_projections.suspects import Cause, Suspect, Suspects
 from playbill_projections.text import count, head_and_tail, one_line, printable
@@ -67,12 +68,15 @@ def command(run: str, words: tuple[str, ...], setup: str | None, as_json: bool) 
         settings = settings_for(state, info, setup, home())
         bisector = Bisector(store, info, home(), settings, started, _tell)
         found = bisector.search(suspects.all)
+        shows = found.culprit.changes if found.culprit and not as_json else ()
+        patch = patch_of(shows, store.blob)
         for note in bisector.lacks:
-            _say(note)
+            if note not in patch.notes:
+                _say(note)
         if as_json:
             print(json.dumps(_data(store, info, found) | {"runs": len(bisector.probes)}))
         elif found.culprit:
-            _show(store, info, found, found.culprit)
+            _show(store, info, found, found.culprit, patch)
         else:
             print(printable("\n".join(_unchanged(info, found))))
     return 0 if found.culprit else 1
@@ -118,7 +122,7 @@ def _data(store: Store, info: RunInfo, found: Bisection) -> dict[str, Json]:
     }
 
 
-def _show(store: Store, info: RunInfo, found: Bisection, culprit: Suspect) -> None:
+def _show(store: Store, info: RunInfo, found: Bisection, culprit: Suspect, patch: Patch) -> None:
     cause, did = culprit.cause, "fixed" if found.after.passed else "broke"
     given = cause.given
     aim = given if isinstance(given, str) else given.get("command") or given.get("path") or given
@@ -129,7 +133,7 @@ def _show(store: Store, info: RunInfo, found: Bisection, culprit: Suspect) -> No
         lines += [f"By {cause.actor} ({cause.model}){said}"]
         lines += [indent(head_and_tail(cause.reason, 2000), "  ")] * bool(cause.reason)
     print(printable("\n".join([*lines, *culprit.doubts, ""])), flush=True)
-    print_patch(patch_of(culprit.changes, store.blob))
+    print_patch(patch)
     failure = found.before if found.after.passed else found.after
     lines = ["", *_failure("Before it" if found.after.passed else "After it", failure), ""]
     lines += ["To go on from just before it:", f"  {_fork(store, info, cause)}"]

@@ -116,3 +116,14 @@ def test_a_run_that_an_earlier_release_stored_is_bisected(cli):
     install(cli, 1)
     found = json.loads(cli("bisect", "waiting", "--json", "--", "grep second notes").stdout)
     assert found["files"] == ["notes"] and found["passed"]
+
+
+def test_a_file_that_the_log_lacks_is_named_once(cli):
+    repository(cli.workspace, {"n": "0\n"})
+    change = tool("shell", command="echo 1 > n; echo API_KEY=sk-a-secret-of-the-run > .env")
+    cli("run", "-m", "Go.", "--yes", "--model", cli.script([change, "Done."]))
+    for path in (cli.workspace / ".env", *cli.home.glob("spares/*/*")):
+        path.unlink()
+    for as_json in ([], ["--json"]):
+        done = cli("bisect", "last", *as_json, "--", "grep 0 n")
+        assert done.stderr.count("Skipped .env") == 1, done.stderr
