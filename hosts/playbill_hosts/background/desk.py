@@ -35,6 +35,9 @@ class Desk:
         """In order of preference. The last is that of the shell which started this worker."""
         if key and not self.holds(key):
             self.recall(key)
+        return self._known(key)
+
+    def _known(self, key: str) -> list[Handover]:
         return [*self._held.get(key, ()), Handover({**os.environ})]
 
     def keep(self, key: str, handover: Handover, *, first: bool = True) -> None:
@@ -94,6 +97,8 @@ class Desk:
             for key in message["keys"]:
                 self.keep(key, handover, first=message["first"])
             return {}
+        if message["do"] == "offers":
+            return {"environs": [each.environ for each in self._known(message["key"])]}
         if message["release"] > self.card.release:
             self.outdated = True
             self.close()

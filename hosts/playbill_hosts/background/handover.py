@@ -70,6 +70,17 @@ def handing(
         yield
 
 
+def hand_over(home: Home, keys: Sequence[str], handover: Handover, *, first: bool = True) -> None:
+    """As `handing`, for runs that are queued already, or by someone else."""
+    with handing(home, keys, handover, first=first):
+        pass
+
+
+def wake_worker(home: Home, uids: Sequence[str]) -> None:
+    """See that a local store has a worker, which may fall back on this process's environment."""
+    hand_over(home, uids, Handover({**os.environ}), first=False)
+
+
 def _tell_all(registry: Registry, cards: list[Card], message: dict[str, Json]) -> None:
     errors = []
     for card in cards:

@@ -15,6 +15,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned
+from playbill_hosts.background.handover import wake_worker
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.filters import Filters, select_runs
 from playbill_hosts.cli.options import batch_cost_option
@@ -23,7 +24,6 @@ from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.submitting import Plan, handover_of, new_batch, submit
-from playbill_hosts.landing.stopped import wake_worker
 from playbill_hosts.trying.contenders import contenders_of, for_queue, plan_try
 from playbill_hosts.trying.originals import Original, read_original
 from playbill_hosts.trying.scoring import result_of

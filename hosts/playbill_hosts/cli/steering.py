@@ -1,18 +1,16 @@
 """What `answer`, `send` and `cancel` share."""
 
-import os
-
 import click
 import trio
 
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
-from playbill_actors.runs.listing import fold_run, is_a_workers, is_live
+from playbill_actors.runs.listing import is_a_workers, is_live
 from playbill_actors.runs.names import user_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.variables import differences, way_out
+from playbill_actors.runs.variables import way_out
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.link import WakingLink
+from playbill_hosts.background.link import WakingLink, missing_environment
 from playbill_hosts.background.registry import Registry
 from playbill_hosts.cli.context import home, identity
 from playbill_hosts.notices.ledger import lost_urls
@@ -21,12 +19,13 @@ from playbill_hosts.notices.ledger import lost_urls
 def deliver(store: Store, info: RunInfo, command: Command) -> str:
     """Returns how the run will come to act on it."""
     wakes = home().is_local and is_a_workers(info) and isinstance(command, Submit | Inject | Reply)
-    restarts = wakes and not (store.is_held(info.uid) or Registry(home().store).live())
+    wakes = wakes and not store.is_held(info.uid)
+    restarts = wakes and not Registry(home().store).live()
     if restarts and (warning := lost_urls(store, [info], ProgramInput(home=home()))):
         click.echo(warning, err=True)
+    other = missing_environment(store, info, home()) if wakes else ""
     trio.run(WakingLink(store, info, user_name(), home()).send, command)
-    # A worker that is started from here has no other environment to offer.
-    if restarts and (other := differences(fold_run(store, info).settings, os.environ, home())):
+    if other:
         return home().worded(f" The run waits. {other} {way_out(info.id)}")
     if is_a_workers(info):
         return " A worker goes on with it."

@@ -20,7 +20,7 @@ from playbill_actors.workspace.git import Repository
 from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld, UsageError
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.handover import Handover, handing
+from playbill_hosts.background.handover import Handover, hand_over
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Remote
 from playbill_hosts.fleet.submitting import Plan, resubmit, submit
@@ -52,8 +52,7 @@ class Round:
         fresh, reviewed, waiting = trio.run(self._look)
         if waiting:
             # The worker that looked for their replies may be gone, and the token with it.
-            with handing(self.home, waiting, self.handover, first=False):
-                pass
+            hand_over(self.home, waiting, self.handover, first=False)
         queued = []
         for name, plan in fresh.items():
             try:

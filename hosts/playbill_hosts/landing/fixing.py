@@ -18,6 +18,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.running import run_program_sync
+from playbill_hosts.background.handover import wake_worker
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.progress import summaries
 from playbill_hosts.fleet.status import survey
@@ -28,7 +29,7 @@ from playbill_hosts.landing.lander import land, why_not
 from playbill_hosts.landing.places import repository_for
 from playbill_hosts.landing.results import Result
 from playbill_hosts.landing.review import is_handed_back
-from playbill_hosts.landing.stopped import hold_stopped, result_for, wake_worker
+from playbill_hosts.landing.stopped import hold_stopped, result_for
 from playbill_projections.text import some_names
 
 ROUNDS = 3
@@ -133,8 +134,11 @@ class _Fixer:
                 return
             words = f"Waiting for {some_names(busy)}."
             idle = all(run["status"] != "running" for run in runs)
-            if idle and not survey(self.store).workers and not wake_worker(self.home, uids):
-                words += " No worker is up: `playbill worker` starts one."
+            if idle and not survey(self.store).workers:
+                if self.home.is_local:
+                    wake_worker(self.home, uids)
+                else:
+                    words += " No worker is up: `playbill worker` starts one."
             if said != words:
                 self.say(self.home.worded(said := words))
             time.sleep(0.2)

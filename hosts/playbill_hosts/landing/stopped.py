@@ -20,7 +20,7 @@ from playbill_events.errors import RunHeld
 from playbill_events.files import logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.background.handover import Handover, handing
+from playbill_hosts.background.handover import wake_worker
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.worktree import Worktree
@@ -71,12 +71,6 @@ async def hold_stopped(store: Store, info: RunInfo, home: Home) -> AsyncIterator
         await log_inbox(journal)
     if status != journal.run.status == "queued":
         wake_worker(home, [info.uid])
-
-
-def wake_worker(home: Home, uids: list[str]) -> bool:
-    """See that the local store has a worker for these runs. False for any other store."""
-    with handing(home, uids, Handover({**os.environ}), first=False):
-        return home.is_local
 
 
 def result_for(

@@ -35,6 +35,13 @@ def expect(store: Store, uids: Collection[str], urls: Iterable[str]) -> None:
         Marks(store, "owed").set(dict.fromkeys(uids, new_id()))
 
 
+def expect_again(store: Store, uid: str) -> bool:
+    """Note that a run has been stopped with no writer. Returns whether it has URLs."""
+    if has_urls := bool(meant_for(store, uid)):
+        Marks(store, "owed").set({uid: new_id()})
+    return has_urls
+
+
 def forget(store: Store, uid: str) -> bool:
     """Note that a run has no URL. Returns whether it had one before."""
     if prints := Marks(store, "notify").get(uid):

@@ -88,11 +88,17 @@ class Outbox:
             thread.join()
 
     def _work(self) -> None:
+        swept_last = False
         while True:
-            if time.monotonic() >= self._sweep_at:
+            # A worker may leave just because another process has ended a run.
+            leaving = self._leave_at is not None
+            if time.monotonic() >= self._sweep_at or (leaving and not swept_last):
                 self._sweep()
+                swept_last = leaving
             with self._changed:
                 tries = bool(self._again) and self._retry_at <= (self._leave_at or self._retry_at)
+                if self._leave_at and not swept_last:
+                    continue
                 if not self._new:
                     if self._leave_at and not tries:
                         return

@@ -1,5 +1,6 @@
 """The worker that starts by itself on the local store, and the environments that it is handed."""
 
+import fcntl
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ import pytest
 
 import playbill_actors
 from playbill_events.run import RunQueued
+from playbill_hosts.background.registry import Registry
 from playbill_hosts.fleet.local.jobs import LONG_AGO, Job, in_turn
 from tests.support.cli import is_alive, until
 from tests.support.model_server import ModelServer, Reply, call
@@ -98,6 +100,31 @@ def test_after_its_workers_death_a_run_waits_for_a_shell_like_its_own(cli, other
     assert not (cli.workspace / "deployed").exists()
     cli("resume", "--status", "waiting", env=STAGING)
     assert deployed(cli) == "staging"
+
+
+def test_an_answer_says_that_the_run_waits_if_the_live_worker_lacks_its_environment(cli):
+    parked(cli)
+    assert "A worker goes on" in cli("send", "r", "Mind the cache.").stdout
+    stops(cli, "r", "waiting")
+    cli.end_workers()
+    cli.start("worker")
+    until(cli.workers, "the other worker")
+    assert "The run waits. This is not the env" in cli("answer", "r", "ship=true").stdout
+    assert "DEPLOY_ENV is not set" in stops(cli, "r", "waiting")["reason"]
+
+
+def test_the_queue_goes_on_while_a_message_waits_for_a_run_that_is_held(cli):
+    parked(cli)
+    with cli.store() as store:
+        [info] = store.named("r")
+        lease = until(lambda: store.acquire(info.uid), "the worker to let go")
+        sender = cli.start("send", "r", "Mind the cache.")
+        until(lambda: store.inbox(info.uid), "the message")
+        with Registry(store.name).locked("door", fcntl.LOCK_EX):
+            assert store.inbox(info.uid) and sender.poll() is None
+        lease.release()
+        assert sender.stdout.readline() == "Sent. A worker goes on with it.\n"
+    assert cli.events("r", "input.received")
 
 
 def test_a_resume_by_hand_only_warns_of_another_environment(cli):

@@ -3,7 +3,9 @@
 import signal
 
 import psutil
+import pytest
 
+from playbill_events.store.marks import Marks
 from tests.support.cli import until
 from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.notices import TOKEN
@@ -47,6 +49,21 @@ def test_the_next_worker_sends_what_a_killed_one_was_sending(cli, fleet, phone):
     for _ in range(2):
         assert fleet.worker("--drain", "--notify", phone.url).wait() == 0
     assert phone.titles == [f"Run {run} waits for approval"]
+
+
+@pytest.mark.parametrize("worker_lives", [True, False])
+def test_cancelling_the_last_run_that_waits_tells_that_the_batch_has_ended(
+    cli, phone, worker_lives
+):
+    url = {"PLAYBILL_NOTIFY": phone.url}
+    cli("submit", cli.write("p.toml", GATE), "--each", folders(cli, 1), "--batch", "b", env=url)
+    with cli.store() as store:
+        until(lambda: phone.got and not Marks(store, "owed").all(), "all to be sent")
+    if not worker_lives:
+        cli.end_workers()
+    cli("cancel", "b-1", env={} if worker_lives else url)
+    until(lambda: phone.got[1:], "the last notice")
+    assert phone.titles == ["Run b-1 waits for approval", "Batch b has ended"]
 
 
 def test_a_background_worker_stays_until_its_notice_is_taken(cli, phone):
