@@ -7,6 +7,10 @@ from playbill_events.base import Blob
 from playbill_events.errors import StoreError
 
 _RAW, _ZLIB = b"r", b"z"
+_HUGE = 4 * 1024 * 1024
+"""From this size, a run would be held up noticeably by all but the quickest compression."""
+_LOOKAHEAD = 262
+"""The part of its window that zlib cannot refer back to."""
 
 
 def name_blob(content: bytes) -> Blob:
@@ -14,7 +18,9 @@ def name_blob(content: bytes) -> Blob:
 
 
 def pack(content: bytes) -> bytes:
-    squeezed = zlib.compress(content)
+    # To clear a window that is larger than the content takes time, and saves no space.
+    window = min((len(content) + _LOOKAHEAD).bit_length(), zlib.MAX_WBITS)
+    squeezed = zlib.compress(content, 1 if len(content) > _HUGE else -1, window)
     return _ZLIB + squeezed if len(squeezed) < len(content) else _RAW + content
 
 

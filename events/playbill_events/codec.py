@@ -8,7 +8,7 @@ once released, never changes. Two more keys tie it to blobs:
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias, TypeVar, get_args
 
@@ -47,6 +47,7 @@ UPCASTERS: dict[int, Upcaster] = {}
 
 T = TypeVar("T")
 _Path: TypeAlias = list[str | int]
+_HOLDERS = (dict, list)
 
 _sparse = Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
 _whole = Converter(unstruct_collection_overrides={tuple: list}, detailed_validation=False)
@@ -89,7 +90,7 @@ def event_json(event: Event) -> str:
 def encode(event: Event, text: str) -> tuple[bytes, dict[str, bytes]]:
     """The payload for an event whose `event_json` is `text`, and the blobs moved out of it."""
     cls: type = type(event)
-    held = sorted({blob.id for blob in _blobs_in(event)}) if _may_hold_blobs(cls) else []
+    held = sorted(set(_blob_ids_in(event, []))) if _may_hold_blobs(cls) else []
     if len(text) < LARGE_TEXT and not held:
         return text.encode(), {}
     return encode_fields(json.loads(text), held)
@@ -109,10 +110,11 @@ def encode_fields(fields: Json, held: list[str]) -> tuple[bytes, dict[str, bytes
 
 def _lighten(value: Json, path: _Path, moved: list[tuple[_Path, bytes]]) -> Json:
     """The value with its large parts put in `moved`, or None if all of it went there."""
-    if isinstance(value, dict):
-        value = {key: _lighten(item, [*path, key], moved) for key, item in value.items()}
-    elif isinstance(value, list):
-        value = [_lighten(item, [*path, index], moved) for index, item in enumerate(value)]
+    if isinstance(value, _HOLDERS):
+        value = value.copy()
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if len(item) >= LARGE_TEXT if isinstance(item, str) else isinstance(item, _HOLDERS):
+                value[key] = _lighten(item, [*path, key], moved)
     elif isinstance(value, str) and len(value) >= LARGE_TEXT:
         moved.append((path, _to_json(value).encode()))
         return None
@@ -182,12 +184,20 @@ def _may_hold_blobs(annotation: Any) -> bool:
     return any(_may_hold_blobs(argument) for argument in get_args(annotation))
 
 
-def _blobs_in(value: object) -> Iterator[Blob]:
+@cache
+def _blob_fields(cls: type) -> list[str]:
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return [field.name for field in fields if _may_hold_blobs(field.type)]
+
+
+def _blob_ids_in(value: object, found: list[str]) -> list[str]:
     if isinstance(value, Blob):
-        yield value
+        found.append(value.id)
     elif isinstance(value, tuple):
         for item in value:
-            yield from _blobs_in(item)
-    elif attrs.has(cls := type(value)):
-        for field in attrs.fields(cls):
-            yield from _blobs_in(getattr(value, field.name))
+            _blob_ids_in(item, found)
+    elif value is not None:
+        cls: type = type(value)
+        for name in _blob_fields(cls):
+            _blob_ids_in(getattr(value, name), found)
+    return found

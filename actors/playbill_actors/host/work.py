@@ -44,7 +44,8 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
     if run.setup.running:
         await settle_setup(context)
     withdraw_budgets(journal)
-    if changed := await context.files.catch_up(held_run.folds.files.writes.writer):
+    writer = held_run.folds.files.writes.writer
+    if not held_run.files_as_logged and (changed := await context.files.catch_up(writer)):
         text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
         note = InputReceived(new_id(), text, "note", source="playbill")
         journal.append(HOST, RunNoted(text, "warning"), note)

@@ -54,6 +54,8 @@ class HeldRun:
     crashed: bool
     """Whether the last writer may have left processes behind."""
     by_worker: bool
+    files_as_logged: bool
+    """Whether this process has just made the folder from the log, so that nothing can differ."""
 
 
 def surroundings(options: ProgramInput) -> tuple[Home, Mapping[str, str]]:
@@ -108,7 +110,7 @@ async def hold_run(
         for actor, event in opening.events:
             journal.append(actor, event)
         held = (options, home, environ, secrets, folds, journal, leases, first_seq)
-        yield HeldRun(*held, opening.crashed, presence.by_worker)
+        yield HeldRun(*held, opening.crashed, presence.by_worker, opening.files_as_logged)
 
 
 async def fork_aside(

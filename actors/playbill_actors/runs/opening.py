@@ -3,8 +3,9 @@
 Everything that can be refused is checked here, before the first event is appended. It blocks.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,7 +33,7 @@ from playbill_actors.runs.settings import SettingsResolver, check_model, existin
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
-from playbill_events.base import HOST, Event
+from playbill_events.base import HOST, Event, Record
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
@@ -82,6 +83,7 @@ class Opening:
     events: list[tuple[str, Event]] = Factory(list)
     """Empty if there is nothing to do."""
     crashed: bool = False
+    files_as_logged: bool = False
 
 
 @frozen
@@ -203,7 +205,7 @@ class RunOpener:
                 "A resumed run keeps its id. `playbill fork` makes a run with another."
             )
         info = hold(self.store, info, self.leases)
-        run = self._fold(info, info.head).run
+        run = self._fold(self.store.records(info, upto=info.head)).run
         converses = self.presence.listening and folds.loaded and folds.loaded.converses
         wanted = options.message or options.restore or program or run.inputs or converses
         wanted = wanted or (folds.loaded and folds.loaded.repeats)
@@ -247,8 +249,10 @@ class RunOpener:
 
     def _fork(self, parent: RunInfo, program: str | None, resolver: SettingsResolver) -> Opening:
         assert self.options.fork_at is not None
-        seq = fork_point(self.store, parent, self.options.fork_at, resolver.notes)
-        run = self._fold(parent, seq).run
+        # The log is read once, since a baseline may hold 50,000 files.
+        for_point, for_folds, for_files = tee(self.store.records(parent), 3)
+        seq = fork_point(for_point, parent, self.options.fork_at, resolver.notes)
+        run = self._fold(islice(for_folds, seq)).run
         if not program:
             resolver.notes += _standing_prompt(self.options, self.folds.loaded)
         info = self._claim_name(Path())
@@ -260,16 +264,16 @@ class RunOpener:
         forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
         arrival = Arrival(workspace, fresh=True)
         events = self._going_on(arrival, program, resolver, run.configured_at <= imported)
-        self._restore(events, parent, seq, workspace, "fork")
+        exact = self._restore(events, parent, seq, workspace, "fork", for_files)
         if (before := run.settings.workspace) != str(workspace):
             moved = _MOVED.format(own=workspace, before=before)
             events.insert(1, (HOST, InputReceived(new_id(), moved, "note", source="fork")))
-        return Opening(info, True, [(HOST, forked), *events])
+        return Opening(info, True, [(HOST, forked), *events], files_as_logged=exact)
 
-    def _fold(self, info: RunInfo, upto: int) -> RunFolds:
+    def _fold(self, records: Iterable[Record]) -> RunFolds:
         from playbill_actors.runs.replay import check_behaviour
 
-        self.folds.fold(self.store.records(info, upto=upto))
+        self.folds.fold(records)
         check_behaviour(self.folds)
         return self.folds
 
@@ -339,15 +343,26 @@ class RunOpener:
         return any(self.folds.run.endpoints) or any("base_url" in each.text for each in sources)
 
     def _restore(
-        self, events: list[tuple[str, Event]], info: RunInfo, upto: int, folder: Path, how: "How"
-    ) -> None:
-        """It comes after all that can be refused, and amends the events of `_going_on`."""
+        self,
+        events: list[tuple[str, Event]],
+        info: RunInfo,
+        upto: int,
+        folder: Path,
+        how: "How",
+        records: Iterable[Record] | None = None,
+    ) -> bool:
+        """It comes after all that can be refused, and amends the events of `_going_on`.
+
+        Returns whether the files are known to be just as the log has them.
+        """
         from playbill_actors.workspace.restore import restore
 
-        restored, resumed = restore(self.store, info, upto, folder, self.home, how), events[0][1]
+        restored = restore(self.store, info, upto, folder, self.home, how, records)
+        resumed = events[0][1]
         assert isinstance(resumed, RunResumed)
         notes = [(HOST, RunNoted(note)) for note in restored.notes]
         events[:1] = [(HOST, evolve(resumed, merged_onto=restored.merged_onto)), *notes]
+        return restored.exact
 
 
 def _standing_prompt(options: ProgramInput, loaded: ProgramLoaded | None) -> list[RunNoted]:
@@ -386,15 +401,18 @@ def _lacks_branch(loaded: ProgramLoaded | None, workspace: Path, run_id: str) ->
     return repository.branch() != BRANCHES + run_id
 
 
-def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNoted]) -> int:
+def fork_point(
+    records: Iterable[Record], parent: RunInfo, at: int | str, notes: list[RunNoted]
+) -> int:
     """The last event that a fork inherits."""
     from playbill_projections.open_writes import quiet_point
     from playbill_projections.steps import seq_before
 
+    for_step, for_first, for_quiet = tee(records, 3)
     if isinstance(at, int) or (at.isascii() and at.isdigit()):
         seq: int | None = int(at)
     else:
-        seq = seq_before(store.records(parent, upto=parent.head), at)
+        seq = seq_before(for_step, at)
     if seq is None:
         raise UsageError(
             f"Run {parent.id} never reached a step {at!r}. `playbill show` lists its steps."
@@ -402,10 +420,9 @@ def fork_point(store: Store, parent: RunInfo, at: int | str, notes: list[RunNote
     if not 1 <= seq <= parent.head:
         raise UsageError(f"Run {parent.id} has events 1 to {parent.head}, so none at {seq}.")
     # A run is nothing without its program or its first prompt.
-    records = store.records(parent, upto=parent.head)
-    first = next((r.seq for r in records if r.actor != HOST), parent.head)
+    first = next((r.seq for r in for_first if r.actor != HOST), parent.head)
     wanted = max(seq, first)
-    quiet = quiet_point(store.records(parent, upto=wanted), wanted)
+    quiet = quiet_point(islice(for_quiet, wanted), wanted)
     if quiet != wanted:
         text = f"Files were being changed at event {wanted}, so the fork starts from event {quiet}."
         notes.append(RunNoted(text))

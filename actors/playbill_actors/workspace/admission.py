@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +27,12 @@ def holds_secret(path: str, content: bytes, secrets: Secrets) -> bool:
     if f"/{path}".endswith(_CREDENTIALS):
         return True
     return bool(secrets.found_in(content) or _PRIVATE_KEY.search(content))
+
+
+def learn_secret_files(secrets: Secrets, root: Path, paths: Iterable[str]) -> None:
+    """Know the values in those that are files for secrets, before any content is judged."""
+    for folder in {os.path.dirname(path) for path in paths if is_secret_file(path)}:
+        learn_env_files(secrets, root / folder)
 
 
 class Admission:
@@ -66,12 +72,11 @@ class Admission:
 
     def admit(self, found: list[Difference]) -> tuple[tuple[FileChange, ...], list[str]]:
         """The changes, whose content is offered to the journal; and the paths with a secret."""
-        paths = (each.at or each.path for each in found)
-        for folder in {os.path.dirname(path) for path in paths if is_secret_file(path)}:
-            learn_env_files(self._secrets, self._root / folder)
+        learn_secret_files(self._secrets, self._root, (each.at or each.path for each in found))
         changes, unnamed = [], []
+        doubted = self._secrets.found_in("\n".join(each.path for each in found))
         for each in found:
-            if self._secrets.found_in(each.path):
+            if doubted and self._secrets.found_in(each.path):
                 unnamed.append(each.path)
                 continue
             before = self._version(each.path, each.before, each.old, None)
@@ -85,7 +90,8 @@ class Admission:
         if version is None or content is None:
             return version
         if path not in self._inherited_secrets and not holds_secret(path, content, self._secrets):
-            return evolve(version, content=self._journal.put_blob(content))
+            blob = self._journal.put_blob(content)
+            return FileVersion(version.mode, version.digest, blob, "", version.permissions)
         kept = self._spares.keep_secret(token := new_token(), content, stamp[1] if stamp else None)
         stand_in = stamp_digest(stamp) if stamp else ""
         return evolve(version, digest=stand_in, withheld="secret", spare=token if kept else "")

@@ -1,18 +1,15 @@
 """Commits what a run did in a worktree or a task's clone to the run's own branch."""
 
-import os
 from collections.abc import Collection
 from pathlib import Path
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.workspace.admission import holds_secret
+from playbill_actors.workspace.admission import holds_secret, learn_secret_files
 from playbill_actors.workspace.commits import CommitRecorder
 from playbill_actors.workspace.disk import read_file
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git, git_names, nul_ended
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.survey import MAX_FILE
@@ -111,22 +108,17 @@ def _installed(paths: Collection[str], run: RunState) -> set[str]:
     return {path for path in paths if installed and within(path, installed)} - own
 
 
-def _names(folder: Path, *command: str, config: Collection[str] = ()) -> list[str]:
-    return os.fsdecode(git(folder, *command, config=config)).split("\0")[:-1]
-
-
 def _changed(folder: Path) -> list[str]:
     """The files that differ from HEAD, or are new."""
     config, shallow = without_filters(folder), "--ignore-submodules"
     git(folder, "update-index", "-q", "--unmerged", shallow, "--refresh", config=config)
-    tracked = _names(folder, "diff-index", "-z", "--name-only", shallow, "HEAD", config=config)
-    new = _names(folder, "ls-files", "-zo", "--exclude-standard", "--", ".", *_GENERATED)
+    tracked = git_names(folder, "diff-index", "-z", "--name-only", shallow, "HEAD", config=config)
+    new = git_names(folder, "ls-files", "-zo", "--exclude-standard", "--", ".", *_GENERATED)
     return sorted({*tracked, *new})
 
 
 def _is_private(folder: Path, path: str, secrets: Secrets) -> bool:
-    if is_secret_file(path):
-        learn_env_files(secrets, (folder / path).parent)
+    learn_secret_files(secrets, folder, [path])
     file = read_file(folder, path, MAX_FILE + 1)
     return file is not None and (
         len(file.content) > MAX_FILE or holds_secret(path, file.content, secrets)
@@ -135,7 +127,7 @@ def _is_private(folder: Path, path: str, secrets: Secrets) -> bool:
 
 def _changed_submodules(folder: Path) -> list[str]:
     repository = Repository.at(folder)
-    paths = repository.tree("HEAD")[1] if repository else {}
+    paths = repository.submodules("HEAD") if repository else {}
     return [f"{p}/" for p in paths if Repository.at(folder / p) and _changed(folder / p)]
 
 
@@ -153,15 +145,16 @@ def _stage(repository: Repository, paths: list[str], left: list[str], run: RunSt
 
     def update(*options: str, paths: Collection[str]) -> None:
         if paths:
-            listing = os.fsencode("".join(f"{path}\0" for path in paths))
             asked = ("update-index", *options, "-z", "--stdin")
-            git(top, *asked, stdin=listing, config=without_filters(top))
+            git(top, *asked, stdin=nul_ended(paths), config=without_filters(top))
 
     # An agent may have staged what must stay out.
-    staged = _names(top, "diff-index", "-z", "--name-only", "--cached", "HEAD")
+    staged = git_names(top, "diff-index", "-z", "--name-only", "--cached", "HEAD")
     _reset(top, "HEAD", _installed(staged, run) | set(left).intersection(staged))
     # Only these are added, since even an unused object would leave a secret in the repository.
-    moved = [path for path in repository.tree("HEAD", whole=True)[1] if Repository.at(top / path)]
+    moved = [
+        path for path in repository.submodules("HEAD", whole=True) if Repository.at(top / path)
+    ]
     gone = {path for path in paths if read_file(top, path, 0) is None}
     update("--force-remove", paths=gone)
     update("--add", "--replace", paths=[*(path for path in paths if path not in gone), *moved])
@@ -185,7 +178,7 @@ def _unstage_setup(repository: Repository, run: RunState, ledger: FileLedger) ->
 
 def _reset(top: Path, commit: str, paths: Collection[str]) -> None:
     if paths:
-        listing = os.fsencode("\0".join(f":(literal){path}" for path in paths))
+        listing = nul_ended(f":(literal){path}" for path in paths)
         asked = ("reset", "--quiet", commit, "--pathspec-from-file=-", "--pathspec-file-nul")
         git(top, *asked, stdin=listing, config=without_filters(top))
 
@@ -199,7 +192,7 @@ def _commit(folder: Path, message: str, parent: str) -> bool:
             git(folder, "update-ref", "-m", "playbill: drop a draft", "HEAD", parent)
         return False
     if ask_git(folder, "var", "GIT_COMMITTER_IDENT") is None:
-        config += ["user.name=Playbill", "user.email=playbill@localhost"]
+        config += NOBODY
     asked = ("commit-tree", "--no-gpg-sign", "-p", parent, tree)
     config += ["i18n.commitEncoding=UTF-8"]
     made = git(folder, *asked, stdin=message.encode(), config=config).decode().strip()

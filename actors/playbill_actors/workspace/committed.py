@@ -1,7 +1,10 @@
 """The files that git can vouch for, so that they need not be read or logged until they change."""
 
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from attrs import evolve
 
@@ -9,6 +12,8 @@ from playbill_actors.workspace.git import GitError, Indexed, Repository, TreeEnt
 from playbill_actors.workspace.stamps import Stamp, mode_of, stamp_of
 from playbill_events.files import FileMode, FilesBased, disk_name, logged_name
 from playbill_projections.text import some_names
+
+T = TypeVar("T")
 
 
 def with_crlf(content: bytes) -> bytes:
@@ -34,6 +39,10 @@ def no_submodules_note(paths: list[str]) -> str:
     )
 
 
+def _under(folder: str, table: dict[str, T]) -> dict[str, T]:
+    return {folder + path: each for path, each in table.items()} if folder else table
+
+
 class Committed:
     """The files of one revision under a folder, with those of its submodules."""
 
@@ -50,7 +59,6 @@ class Committed:
         """The folders of the others, which were never checked out."""
         self.work_trees: dict[str, Repository] = {}
         """By path. The workspace's own has the empty one."""
-        self._sizes: dict[str, int] | None = None
         self._racy: set[str] = set()
         if repository:
             revision = base.revision if base and base.prefix == self.prefix else None
@@ -66,14 +74,14 @@ class Committed:
     def _read_index(self, folder: str, repository: Repository) -> None:
         self.work_trees[folder] = repository
         if stamp := stamp_of(str(repository.index_file)):
-            index = {folder + path: each for path, each in repository.index().items()}
+            index = _under(folder, repository.index())
             self.index |= index
             # A file written in the same tick as the index may have changed after git looked.
             self._racy |= {path for path, each in index.items() if each[1] >= stamp[1]}
 
     def _read_tree(self, repository: Repository, folder: str, revision: str) -> None:
         files, submodules = repository.tree(revision, whole=bool(folder))
-        self.files |= {folder + path: file for path, file in files.items()} if folder else files
+        self.files |= _under(folder, files)
         for path in (folder + name for name in submodules):
             inner, wanted = Repository.at(repository.folder / path), self._wanted.get(path)
             if inner:
@@ -95,20 +103,23 @@ class Committed:
             self.repository, borrowed=(*dict.fromkeys((*self.repository.borrowed, *found)),)
         )
 
-    def vouches(self, path: str, stamp: Stamp) -> bool:
-        """Whether git shows, without a read, that the file has the very bytes that it holds."""
-        file = self.files.get(path)
-        if not file or self.index.get(path) != (file[1], *stamp[:3]) or path in self._racy:
-            return False
-        # Git calls a file clean whatever its line ends, if it is told to convert them.
-        return file[0] == mode_of(stamp[3]) and self.size(file[1]) == stamp[2]
+    def vouched(self, stamps: Mapping[str, Stamp], but: Collection[str]) -> dict[str, Stamp]:
+        """Those of which git shows, without a read, that they have the very bytes that it holds."""
+        files, index, racy = self.files, self.index, self._racy
+        return {
+            path: stamp
+            for path, stamp in stamps.items()
+            if path not in but and (file := files.get(path)) and path not in racy
+            if index.get(path) == (file[1], stamp[0], stamp[1], stamp[2])
+            # Git calls a file clean whatever its line ends, if it is told to convert them.
+            if file[0] == mode_of(stamp[3]) and self.sizes.get(file[1]) == stamp[2]
+        }
 
-    def size(self, digest: str) -> int | None:
-        """Of a committed file's content, if git has it."""
-        if self._sizes is None:
-            digests = (digest for _, digest in self.files.values())
-            self._sizes = self.repository.sizes(digests) if self.repository else {}
-        return self._sizes.get(digest)
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """Of each committed content that git has, by its id."""
+        digests = [digest for _, digest in self.files.values()]
+        return self.repository.sizes(digests) if self.repository else {}
 
     def size_checked_out(self, path: str) -> int | None:
         """The size that the committed file had on disk when git last looked."""

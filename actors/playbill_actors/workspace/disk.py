@@ -1,28 +1,53 @@
 """Reads a workspace's files, never through a link and never outside it."""
 
 import os
+import re
 import shutil
 import stat
+import sys
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, stamp_of
+from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, stamp_of, stamps_in
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileVersion
 from playbill_projections.patches import File, object_id
 
 _INVISIBLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070)])
 """macOS ignores these in a name, so they could spell `.git`."""
+_ORDINARY = re.compile(r"\w[\w.-]*+(?:/\w[\w.-]*+)*+", re.ASCII)
+_BLOCK = 1 << 20
 
 
 def stamp_inside(root: Path, path: str) -> Stamp | None:
     """Of a file or link, for a path from a log: what lies beyond a link is not there."""
     check_path(path)
-    if any(os.path.islink(root / folder) for folder in folders_of(path)):
+    stamp = stamp_of(f"{root}/{path}")
+    if stamp is None or stat.S_ISDIR(stamp[3]) or _is_beyond_link(root, path):
         return None
-    stamp = stamp_of(os.path.join(root, path))
-    return stamp if stamp and not stat.S_ISDIR(stamp[3]) else None
+    return stamp
+
+
+def stamps_inside(root: Path, paths: Iterable[str]) -> dict[str, Stamp]:
+    """`stamp_inside` for many files at once. Those that are not there are left out."""
+    by_folder: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for path in paths:
+        check_path(path)
+        folder, slash, name = path.rpartition("/")
+        by_folder[folder + slash][path] = name
+    return {
+        path: stamp
+        for folder, names in by_folder.items()
+        if os.path.isdir(f"{root}/{folder}") and not _is_beyond_link(root, folder)
+        for path, stamp in stamps_in(f"{root}/{folder}", names).items()
+        if not stat.S_ISDIR(stamp[3])
+    }
+
+
+def _is_beyond_link(root: Path, path: str) -> bool:
+    return any(os.path.islink(f"{root}/{folder[:-1]}") for folder in folders_of(path))
 
 
 def is_folder(location: Path) -> bool:
@@ -31,17 +56,25 @@ def is_folder(location: Path) -> bool:
 
 def read_file(root: Path, path: str, limit: int = -1) -> File | None:
     """None if no file or link is there. The caller knows that its folders are no links."""
-    location = os.path.join(root, path)
+    location = f"{root}/{path}"
     try:
         found = os.lstat(location).st_mode
         if stat.S_ISLNK(found):
             return File("link", os.fsencode(os.readlink(location)))
         if not stat.S_ISREG(found):
             return None
-        with open(os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            return File(mode_of(found), file.read() if limit < 0 else file.read(limit))
+        opened = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    # A file object would double the calls to the system, which is most of a small file's cost.
+    try:
+        left, parts = limit if limit >= 0 else sys.maxsize, []
+        while left and (part := os.read(opened, min(left, _BLOCK))):
+            parts.append(part)
+            left -= len(part)
+        return File(mode_of(found), b"".join(parts))
+    finally:
+        os.close(opened)
 
 
 def read_inside(root: Path, path: str) -> File | None:
@@ -55,6 +88,8 @@ def read_inside(root: Path, path: str) -> File | None:
 
 
 def check_path(path: str) -> None:
+    if _ORDINARY.fullmatch(path):
+        return
     for part in path.split("/"):
         plain = part.translate(_INVISIBLE).replace("\ufeff", "").lower()
         if part in ("", ".", "..") or plain == ".git" or "\0" in part:

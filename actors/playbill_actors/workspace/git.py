@@ -23,10 +23,12 @@ _INHERITED = re.compile(r"(?!GIT_)|GIT_(CONFIG_|AUTHOR_|COMMITTER_|EXEC_PATH|CEI
 _ELSEWHERE = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY)$")
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _AS_STORED = ":(attr:!filter !ident !working-tree-encoding)"
+_UNCONVERTED = "* -text !eol !filter !ident !working-tree-encoding\n"
 _MODES: dict[str, FileMode] = {"100755": "executable", "120000": "link"}
-_TREE_ENTRY = re.compile(r"(\d+) \w+ (\w+)\t([^\0]*)\0")
+_TREE_ENTRY = re.compile(r"([^ ]+) [^ ]+ ([^\t]+)\t([^\0]*)\0")
 _INDEX_ENTRY = re.compile(
-    r"\d+ (\w+) 0\t([^\0]*)\0 +ctime: (\d+):(\d+)\n +mtime: (\d+):(\d+)\n.*\n.*\n +size: (\d+)"
+    r"[0-7]{6} ([^ ]+) 0\t([^\0]*)\0"
+    r" +ctime: ([^:]+):(.+)\n +mtime: ([^:]+):(.+)\n.*\n.*\n +size: ([0-9]+).*"
 )
 
 
@@ -99,13 +101,24 @@ def ask_git(folder: Path, *arguments: str) -> str | None:
         return None
 
 
+def nul_ended(lines: Iterable[str]) -> bytes:
+    """The input for a command that is given `-z`."""
+    return os.fsencode("".join(f"{line}\0" for line in lines))
+
+
+def git_names(
+    folder: Path, *arguments: str, config: Iterable[str] = (), timeout: float | None = None
+) -> list[str]:
+    """The output of a command that is given `-z`."""
+    return os.fsdecode(git(folder, *arguments, config=config, timeout=timeout)).split("\0")[:-1]
+
+
 def listed_files(folder: Path, timeout: float | None = None) -> list[str] | None:
     """What git tracks or would track under `folder`, or None if git cannot say."""
     try:
-        listing = git(folder, "ls-files", "-zco", "--exclude-standard", timeout=timeout)
+        return git_names(folder, "ls-files", "-zco", "--exclude-standard", timeout=timeout)
     except GitError:
         return None
-    return os.fsdecode(listing).split("\0")[:-1]
 
 
 TreeEntry: TypeAlias = tuple[FileMode, str]
@@ -169,14 +182,21 @@ class Repository:
         self, revision: str, *, whole: bool = False
     ) -> tuple[dict[str, TreeEntry], dict[str, str]]:
         """A revision's files under `folder`, or all if `whole`; and its submodules' commits."""
-        asked = ("ls-tree", "-rz", *["--full-tree"] * whole, revision)
-        listing = os.fsdecode(git(self.folder, *asked, objects=self.borrowed))
-        entries = _TREE_ENTRY.findall(listing)
+        entries = self._entries("-rz", revision, whole)
         files = {path: (_MODES.get(mode, "file"), digest) for mode, digest, path in entries}
         submodules = {path: digest for mode, digest, path in entries if mode == "160000"}
         for path in submodules:
             del files[path]
         return files, submodules
+
+    def submodules(self, revision: str, *, whole: bool = False) -> dict[str, str]:
+        """The second half of `tree`, which git finds without listing the files."""
+        entries = self._entries("-rdz", revision, whole)
+        return {path: digest for mode, digest, path in entries if mode == "160000"}
+
+    def _entries(self, options: str, revision: str, whole: bool) -> list[tuple[str, str, str]]:
+        asked = ("ls-tree", options, *["--full-tree"] * whole, revision)
+        return _TREE_ENTRY.findall(os.fsdecode(git(self.folder, *asked, objects=self.borrowed)))
 
     def index(self) -> dict[str, Indexed]:
         """The tracked files that git stores as they are, line ends aside.
@@ -190,15 +210,16 @@ class Repository:
         }
 
     def sizes(self, digests: Iterable[str]) -> dict[str, int]:
-        rows = map(bytes.split, self._batch("--batch-check", digests).splitlines())
-        return {row[0].decode(): int(row[2]) for row in rows if len(row) == 3}
+        words = self._batch("--batch-check=%(objectname) %(objectsize)", digests).decode().split()
+        pairs = zip(words[::2], words[1::2], strict=True)
+        return {digest: int(size) for digest, size in pairs if size.isdigit()}
 
     def _batch(self, option: str, digests: Iterable[str]) -> bytes:
-        wanted = "".join(f"{digest}\n" for digest in set(digests) if _OBJECT_ID.fullmatch(digest))
+        wanted = "\n".join(filter(_OBJECT_ID.fullmatch, dict.fromkeys(digests)))
         with suppress(GitError):
             if wanted:
                 asked = ("cat-file", option, "--buffer")
-                return git(self.folder, *asked, stdin=wanted.encode(), objects=self.borrowed)
+                return git(self.folder, *asked, stdin=f"{wanted}\n".encode(), objects=self.borrowed)
         return b""
 
     def contents(self, digests: Iterable[str]) -> dict[str, bytes]:
@@ -225,10 +246,13 @@ class Repository:
             files.append((self.top.joinpath(*parts[:depth], ".gitignore"), "/".join(parts[depth:])))
         return files
 
-    def clone(self, revision: str, target: Path, *, borrow: bool = False) -> None:
+    def clone(
+        self, revision: str, target: Path, *, borrow: bool = False, raw: bool = False
+    ) -> None:
         """Check a revision out in a new repository, with none of this one's hooks or filters.
 
         One that borrows this one's objects is quicker to make, and must not outlive it.
+        In a `raw` one, each file has the very bytes that git holds.
         """
         sharing = ["--shared"] if borrow else []
         git(self.top, "clone", "--quiet", "-n", "--origin=origin", *sharing, "--", ".", str(target))
@@ -239,10 +263,14 @@ class Repository:
         for key in ("user.name", "user.email", "core.autocrlf", "core.eol"):
             if (value := ask_git(self.top, "config", "--local", key)) is not None:
                 git(target, "config", "--", key, value)
+        (info := target / ".git/info").mkdir(exist_ok=True)
+        if raw:
+            (info / "attributes").write_text(_UNCONVERTED)
         git(target, "reset", "--quiet", "--hard", revision)
+        if raw:
+            (info / "attributes").unlink()
         with suppress(OSError):
-            (target / ".git/info").mkdir(exist_ok=True)
-            (target / ".git/info/exclude").write_bytes(self.exclude_file.read_bytes())
+            (info / "exclude").write_bytes(self.exclude_file.read_bytes())
 
     def fill_submodules(
         self, revision: str, target: Path, wanted: Mapping[str, str], *, borrow: bool = False
@@ -252,7 +280,7 @@ class Repository:
         Each is at the commit that `wanted` has for its path, or else at the one in the revision.
         """
         missing = []
-        for path, commit in self.tree(revision)[1].items():
+        for path, commit in self.submodules(revision).items():
             commit, inner = wanted.get(path, commit), Repository.at(self.folder / path)
             inside = (target / path).resolve().is_relative_to(target.resolve())
             if inner is None or not inner.has(commit) or not inside:

@@ -1,13 +1,12 @@
 """Moves a restored folder's HEAD to where the run had it. Everything here blocks."""
 
-import os
 from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
 from playbill_actors.workspace.commits import write_commits
 from playbill_actors.workspace.disk import stamp_inside
-from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.git import GitError, Repository, ask_git, git, git_names, nul_ended
 from playbill_actors.workspace.recommitting import recommit
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.commits import CommitsRecorded
@@ -89,7 +88,7 @@ def _move(
         _check_free(repository, branch, {base.revision, *(each.tip for each in commits)})
 
     def names(*command: str) -> set[str]:
-        return set(os.fsdecode(git(top, *command, config=config)).split("\0")[:-1])
+        return set(git_names(top, *command, config=config))
 
     # The log has no files from outside the workspace, nor ignored ones, but a commit may.
     others = names("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules", old, tip) - logged
@@ -107,8 +106,15 @@ def _move(
         if path not in after and stamp_inside(top, path):
             (top / path).unlink()
     if wanted := [path for path in others if path in after]:
-        listing = os.fsencode("".join(f"{path}\0" for path in wanted))
-        git(top, "checkout-index", "--force", "-z", "--stdin", stdin=listing, config=config)
+        git(
+            top,
+            "checkout-index",
+            "--force",
+            "-z",
+            "--stdin",
+            stdin=nul_ended(wanted),
+            config=config,
+        )
     git(top, "update-index", "-q", "--unmerged", "--refresh", config=config)
 
 

@@ -18,9 +18,7 @@ import trio
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.secrets.env_files import learn_env_files
-from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.workspace.admission import holds_secret
+from playbill_actors.workspace.admission import holds_secret, learn_secret_files
 from playbill_actors.workspace.copying import copy_workspace
 from playbill_actors.workspace.disk import copy_files, read_inside, stamp_inside
 from playbill_actors.workspace.replacing import NewFile, Rescue, obstacles, replace_files
@@ -96,8 +94,7 @@ def edits_in_copy(context: RunContext, item: str) -> list[Edit]:
     """What the item has changed so far, less the content that the log may not hold. It blocks."""
     folder, secrets = _folder(context, item), context.secrets
     sides, paths = (folder / "base", (folder / "workspace").resolve()), _changed(folder)
-    for path in filter(is_secret_file, paths):
-        learn_env_files(secrets, (sides[1] / path).parent)
+    learn_secret_files(secrets, sides[1], paths)
 
     def edit(path: str) -> Edit:
         if not _fits(stamp_inside(side, path) for side in sides):
@@ -127,6 +124,12 @@ def folder_in(copies: Path, item: str) -> Path:
     name = sha256(item.encode()).hexdigest()[:12]
     readable = re.sub(r"[^\w-]+", "-", item, flags=re.ASCII)[-60:].strip("-")
     return copies / f"{readable}-{name}"
+
+
+def half_made(copies: Path) -> list[Path]:
+    """Among a run's copies, those that were never ready, so that no item has worked in them."""
+    own = (each for each in copies.glob("*") if re.search(r"-[0-9a-f]{12}(\.draft)?$", each.name))
+    return [each for each in own if not (each / "base").exists()]
 
 
 def _make(workspace: Path, folder: Path, home: Home) -> None:

@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from attrs import Factory, define, frozen
@@ -17,7 +18,7 @@ from attrs import Factory, define, frozen
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import with_executable
 from playbill_actors.workspace.disk import check_path, is_folder, stamp_inside
-from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, usual_folder
+from playbill_actors.workspace.stamps import Stamp, folder_of, folders_of, mode_of, usual_folder
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileMode, logged_name
 from playbill_projections.text import count, some_names
@@ -82,19 +83,25 @@ def obstacles(
     doomed = {path for path, file in files.items() if file is None} | {
         path.removesuffix("/") for path in leaving
     }
-    found = []
-    for path in (path for path, file in files.items() if file is not None):
-        for folder in (name[:-1] for name in folders_of(path)):
+
+    @cache
+    def way_to(parent: str) -> str | bool:
+        """What blocks it; or else whether it is a folder now, and so may hold an obstacle."""
+        for folder in (name[:-1] for name in folders_of(parent)):
             if folder in doomed and not is_folder(root / folder):
-                break
+                return False
             blocked = os.path.lexists(root / folder) and not is_folder(root / folder)
             if blocked or files.get(folder) is not None:
-                found.append(folder)
-                break
-        else:
-            if is_folder(root / path) and not _holds_only(root, path, doomed):
-                found.append(path)
-    return sorted(set(found))
+                return folder
+        return os.path.isdir(root / parent)
+
+    found = set()
+    for path in (path for path, file in files.items() if file is not None):
+        if isinstance(way := way_to(folder_of(path)), str):
+            found.add(way)
+        elif way and is_folder(root / path) and not _holds_only(root, path, doomed):
+            found.add(path)
+    return sorted(found)
 
 
 def _holds_only(root: Path, folder: str, doomed: Collection[str]) -> bool:
@@ -126,11 +133,15 @@ def replace_files(
         raise UsageError(
             f"No file was changed, because these are in the way in {root}: {some_names(blocked)}."
         )
+    if not (rescue or waiting) and root.is_dir() and not os.listdir(root):
+        _fill_empty(root, files)
+        return {}
     drafts = {path: _draft_of(root, path) for path, file in files.items() if file}
     try:
         for path, file in files.items():
             with _naming(root / path):
                 if file:
+                    drafts[path].unlink(missing_ok=True)
                     _fill(drafts[path], file, like=stamp_inside(root, path))
                 if rescue:
                     rescue.secure(root, path)
@@ -146,13 +157,36 @@ def replace_files(
             draft.unlink(missing_ok=True)
 
 
+def _fill_empty(root: Path, files: Mapping[str, NewFile | None]) -> None:
+    """Where there is nothing to lose, each file can be put in place as soon as it is whole."""
+    made = set()
+    for path, file in files.items():
+        if file is None:
+            continue
+        draft = f"{root}/{(folder := folder_of(path))}{_draft_name(path)}"
+        try:
+            if folder not in made:
+                make_folders(root, path)
+                made.add(folder)
+            _fill(draft, file, like=None)
+            os.replace(draft, f"{root}/{path}")
+        except (OSError, ValueError) as error:
+            with suppress(OSError, ValueError):
+                os.unlink(draft)
+            raise _unwritable(root / path, error) from None
+
+
 @contextmanager
 def _naming(location: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise PlaybillError(f"Cannot write {location}: {reason}.") from None
+        raise _unwritable(location, error) from None
+
+
+def _unwritable(location: Path, error: OSError | ValueError) -> PlaybillError:
+    reason = error.strerror if isinstance(error, OSError) else error
+    return PlaybillError(f"Cannot write {location}: {reason}.")
 
 
 def _draft_of(root: Path, path: str) -> Path:
@@ -162,30 +196,38 @@ def _draft_of(root: Path, path: str) -> Path:
         if not is_folder(root / folder):
             break
         parent = root / folder
-    # The name is fixed, so that a second try removes what a killed first one left.
-    return parent / f".playbill-{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    return parent / _draft_name(path)
 
 
-def _fill(draft: Path, file: NewFile, like: Stamp | None) -> None:
-    draft.unlink(missing_ok=True)
+def _draft_name(path: str) -> str:
+    """It is fixed, so that a second try removes what a killed first one left."""
+    return f".playbill-{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+
+
+def _fill(draft: Path | str, file: NewFile, like: Stamp | None) -> None:
+    content = file.content
     if file.mode == "link":
-        content = file.content
-        draft.symlink_to(os.fsdecode(content) if isinstance(content, bytes) else content.readlink())
+        os.symlink(
+            os.fsdecode(content) if isinstance(content, bytes) else content.readlink(), draft
+        )
         return
     runs, bits = file.mode == "executable", file.permissions
     if bits is None and like and mode_of(like[3]) != "link":
         bits = like[3] & 0o777
     if bits is not None and mode_of(bits) != file.mode:
         bits = with_executable(bits) | 0o100 if runs else bits & 0o666
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open(os.open(draft, flags, 0o777 if runs else 0o666), "wb") as opened:
+    opened = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if runs else 0o666)
+    try:
         if bits is not None:
-            os.fchmod(opened.fileno(), bits & 0o777)
-        if isinstance(file.content, bytes):
-            opened.write(file.content)
+            os.fchmod(opened, bits & 0o777)
+        if isinstance(content, bytes):
+            while content:
+                content = content[os.write(opened, content) :]
         else:
-            with file.content.open("rb") as source:
-                shutil.copyfileobj(source, opened)
+            with content.open("rb") as source, open(opened, "wb", closefd=False) as target:
+                shutil.copyfileobj(source, target)
+    finally:
+        os.close(opened)
     if file.mtime is not None:
         os.utime(draft, ns=(file.mtime, file.mtime))
 

@@ -3,15 +3,22 @@
 import os
 import shutil
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, frozen
 
 from playbill_actors.config.home import Home
-from playbill_actors.workspace.committed import committed_permissions, no_submodules_note, with_crlf
+from playbill_actors.workspace.checkout import check_out
 from playbill_actors.workspace.copying import copy_workspace
-from playbill_actors.workspace.disk import check_path, is_version, read_inside, stamp_inside
+from playbill_actors.workspace.disk import (
+    check_path,
+    is_version,
+    read_inside,
+    stamp_inside,
+    stamps_inside,
+)
 from playbill_actors.workspace.git import Repository, ask_git
 from playbill_actors.workspace.heads import rebase_head, restore_head
 from playbill_actors.workspace.ledger import FileLedger
@@ -20,6 +27,7 @@ from playbill_actors.workspace.replacing import NewFile, Rescue, replace_files
 from playbill_actors.workspace.sources import Sources
 from playbill_actors.workspace.spares import Spares
 from playbill_actors.workspace.stamps import permissions_of
+from playbill_events.base import Record
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, disk_name, logged_name
 from playbill_events.store.base import Store
@@ -41,6 +49,8 @@ class Restored:
     merged_onto: str = ""
     lacks: list[str] = Factory(list)
     """Those of the notes that say what the log could not supply."""
+    exact: bool = False
+    """Whether the folder is new, and holds just what the log says, on the same baseline."""
 
 
 @define
@@ -81,8 +91,19 @@ def lay_out(store: Store, info: RunInfo, upto: int, target: Path, home: Home) ->
     return restore(store, info, upto, target, home, "fork").lacks
 
 
-def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, how: How) -> Restored:
-    """As `restore_files`. To `merge` is to take a clone at any other commit as well."""
+def restore(
+    store: Store,
+    info: RunInfo,
+    upto: int,
+    target: Path,
+    home: Home,
+    how: How,
+    records: Iterable[Record] | None = None,
+) -> Restored:
+    """As `restore_files`. To `merge` is to take a clone at any other commit as well.
+
+    `records` are all of the run's, for a caller that has read them.
+    """
     target = target.resolve()
     if os.path.lexists(target) and not target.is_dir():
         raise UsageError(f"{target} is not a folder.")
@@ -90,7 +111,7 @@ def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, ho
     source = Path(info.workspace).resolve() if info.workspace else None
     past, fork = _Past(), how == "fork"
     tree, writes, unrecorded = past.tree, past.ledger.writes, past.unrecorded
-    for record in store.records(info):
+    for record in records or store.records(info):
         if record.seq <= upto:
             past.ledger.evolve(record)
             unrecorded.evolve(record)
@@ -126,7 +147,10 @@ def restore(store: Store, info: RunInfo, upto: int, target: Path, home: Home, ho
             f"A write was in flight at event {upto}, so the files are those of the quiet point "
             "before it."
         )
-    return Restored(notes, onto, past.lacks)
+    # A subfolder's fork has no repository, and a run's commits may not have come whole.
+    plain = tree.base is not None and not tree.base.prefix and not past.ledger.commits
+    exact = fresh and fork and plain and not (past.lacks or writes.open)
+    return Restored(notes, onto, past.lacks, exact)
 
 
 def _moved_on(past: _Past, target: Path) -> Repository | None:
@@ -147,7 +171,9 @@ def _sources(
 ) -> Sources:
     places = [folder for folder in folders if folder and folder.is_dir()]
     places += Rescue.folders(home, info.id)
-    return Sources(store.blob, past.tree.base, Spares(home, info.uid), places)
+    ids = [each.content.id for each in past.tree.files.values() if each and each.content]
+    load = partial(store.blob, ahead=store.small_blobs(ids))
+    return Sources(load, past.tree.base, Spares(home, info.uid), places)
 
 
 def _merge(
@@ -157,7 +183,7 @@ def _merge(
     files, notes = merged_files(past.tree, sources, clone, info.id)
     rescue = Rescue(home, info.id)
     # Each is as git or the log has it.
-    rescue.recoverable = {p: stamp for p in files if (stamp := stamp_inside(clone.folder, p))}
+    rescue.recoverable = stamps_inside(clone.folder, files)
     replace_files(clone.folder, files, rescue=rescue)
     head, logged = clone.head() or "", [*map(disk_name, past.tree.files)]
     assert past.tree.base
@@ -189,14 +215,17 @@ def _rebuild(
             ]
         target.mkdir(parents=True, exist_ok=True)
         return [f"Run {info.id} has no recorded files, so there are none to restore."]
-    past.lacks += _check_out(info, base, source, target) if make else []
+    past.lacks += check_out(info, base, source, target) if make else []
     sources = _sources(store, info, past, (source, target), home)
     stale: dict[str, NewFile | None] = {}
+    stamps = stamps_inside(target, map(disk_name, tree.files))
     for name, version in sorted(tree.files.items()):
         path = disk_name(name)
-        stamp = stamp_inside(target, path)
-        alike = not (version and stamp) or version.permissions in (None, permissions_of(stamp))
-        if alike and sources.holds(target, path, version):
+        if (stamp := stamps.get(path)) and version:
+            alike = version.permissions in (None, permissions_of(stamp))
+            if alike and sources.holds(target, path, version):
+                continue
+        elif not (stamp or version):
             continue
         if file := version and sources.find(path, version):
             stale[path] = file
@@ -222,62 +251,6 @@ def _rebuild(
         *(rescue.notes() if rescue else ()),
         *notes,
     ]
-
-
-def _check_out(info: RunInfo, base: FilesBased, source: Path | None, target: Path) -> list[str]:
-    """Fill a new folder with the base revision's files, as the run had them on disk."""
-    target.mkdir(parents=True, exist_ok=True)
-    if base.revision is None:
-        return []
-    # A worktree may be gone, or a clone be on another machine.
-    origin = Path(named) if source and (named := info.summary.get("origin")) else None
-    candidates = (Repository.around(folder) for folder in (source, origin, Path.cwd()) if folder)
-    repository = next((each for each in candidates if each and each.has(base.revision)), None)
-    if repository is None:
-        raise UsageError(
-            f"Run {info.id} began at the git revision {base.revision}, and no repository with it "
-            "is at hand. Run this inside a clone that has it, or for a fork, check that revision "
-            "out in a new clone and give the clone to -C."
-        )
-    if base.prefix:
-        check_path(base.prefix.removesuffix("/"))
-    top = evolve(repository, folder=repository.top)
-    if not base.prefix:
-        top.clone(base.revision, target)
-    missing = []
-    if (part := evolve(top, folder=top.top / base.prefix)).folder.is_dir():
-        wanted = {disk_name(path): commit for path, commit in base.submodules.items()}
-        missing = [*map(logged_name, part.fill_submodules(base.revision, target, wanted))]
-    _write_as_on_disk(top, f"{base.revision}:{base.prefix}", "", base, target)
-    for name in base.submodules:
-        check_path(path := disk_name(name))
-        if inner := Repository.at(target / path):
-            _write_as_on_disk(inner, "HEAD", f"{path}/", base, target)
-    return [no_submodules_note(missing)] if missing else []
-
-
-def _write_as_on_disk(
-    repository: Repository, tree: str, folder: str, base: FilesBased, target: Path
-) -> None:
-    """Git gives a clone its own idea of line ends and permissions, and a subfolder nothing."""
-    files = {folder + path: file for path, file in repository.tree(tree, whole=True)[0].items()}
-    sizes = repository.sizes(digest for _, digest in files.values())
-    crlf, stale = set(map(disk_name, base.crlf)), {}
-    for path, (mode, digest) in files.items():
-        stamp, bits = stamp_inside(target, path), committed_permissions(base, path, mode)
-        # An older baseline says nothing of these, so git's checkout stands.
-        converted = stamp and bits is not None and (path in crlf or stamp[2] != sizes.get(digest))
-        if stamp is None or converted:
-            stale[path] = mode, digest, bits
-        elif bits not in (None, permissions_of(stamp)):
-            (target / path).chmod((bits or 0) & 0o777)
-    contents = repository.contents(digest for _, digest, _ in stale.values())
-    written = {
-        path: NewFile(mode, with_crlf(content) if path in crlf else content, bits)
-        for path, (mode, digest, bits) in stale.items()
-        if (content := contents.get(digest)) is not None
-    }
-    replace_files(target, written, rescue=None)
 
 
 def _check_base(info: RunInfo, past: _Past, base: FilesBased, target: Path) -> None:

@@ -4,10 +4,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from playbill_actors.config.home import Home
-from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.secrets.names import is_secret_file
-from playbill_actors.workspace.admission import holds_secret
+from playbill_actors.workspace.admission import holds_secret, learn_secret_files
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.survey import Difference, Survey
 from playbill_events.files import (
@@ -38,9 +36,7 @@ def edits_since_base(
     survey = Survey(root, home, base, installed=installed)
     found_there = base.uncommitted if base and base.revision is None else ()
     found = survey.compare({disk_name(change.path): change.after for change in found_there})
-    for each in found:
-        if is_secret_file(each.path):
-            learn_env_files(secrets, (root / each.path).parent)
+    learn_secret_files(secrets, root, (each.path for each in found))
     edits = {logged_name(each.path): _edit(each, secrets, load) for each in found}
     others = [
         logged_name(each.path)

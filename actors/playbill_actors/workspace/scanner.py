@@ -9,16 +9,26 @@ import os
 import re
 import stat
 import time
-from collections import Counter
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from attrs import Factory, define
 
 from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
 from playbill_actors.workspace.inotify import Inotify
-from playbill_actors.workspace.stamps import Stamp, folders_of, is_settled, stamp_of, usual_folder
+from playbill_actors.workspace.stamps import (
+    Stamp,
+    as_stamp,
+    folder_of,
+    folders_of,
+    is_settled,
+    stamp_of,
+    stamps_in,
+    stats_in,
+    usual_folder,
+)
 from playbill_events.errors import PlaybillError
 
 MAX_UNTRACKED = 50_000
@@ -40,36 +50,28 @@ def holds_packages(folder: str) -> bool:
     return os.path.basename(folder) == "node_modules" or os.path.exists(f"{folder}/pyvenv.cfg")
 
 
-def _stamps_of(files: Iterable[tuple[str, bytes]]) -> tuple[dict[str, Stamp], bool]:
-    """The stamps of the files that exist, and whether any has a second hard link."""
-    stamps, linked = {}, False
-    for path, location in files:
-        try:
-            s = os.lstat(location)
-        except OSError:
-            continue
-        stamps[path] = (s.st_ctime_ns, s.st_mtime_ns, s.st_size, s.st_mode, s.st_ino)
-        linked = linked or s.st_nlink > 1
-    return stamps, linked
-
-
 @define
 class _Listing:
-    """Folders end in a slash, and the root is the empty string."""
+    """One folder. Folders end in a slash, and the root is the empty string.
+
+    Each table of files gives, for a path from the root, the name in this folder.
+    """
 
     stamp: Stamp | None
     ignore_stamp: Stamp | None
     inherited: tuple[IgnoreRules, ...]
     rules: tuple[IgnoreRules, ...]
+    hidden: bool
     permissions: int
     empty: bool = True
-    files: list[tuple[str, bytes]] = Factory(list)
-    ignored_files: list[tuple[str, bytes]] = Factory(list)
+    files: dict[str, str] = Factory(dict)
+    ignored_files: dict[str, str] = Factory(dict)
     folders: list[str] = Factory(list)
     ignored_folders: set[str] = Factory(set)
-    closed: list[tuple[str, bytes]] = Factory(list)
+    closed: dict[str, str] = Factory(dict)
     """Caches and git's own folders, which are stamped and never opened."""
     stamps: dict[str, Stamp] = Factory(dict)
+    """Replaced, never changed, and only when one of them differs."""
     ignored_stamps: dict[str, Stamp] = Factory(dict)
     watch: int | None = None
 
@@ -97,8 +99,11 @@ class Scanner:
         self._root, self._rules, self._barred = os.path.join(root, ""), rules, barred
         self._kept: set[str] = set()
         self._listings: dict[str, _Listing] = {}
-        self.keep(tracked)
-        self._tracked_folders = {path for path in self._kept if path.endswith("/")}
+        self._tracked_folders = self.keep(tracked)
+        self._files: dict[str, Stamp] = {}
+        self._by_folder: dict[str, dict[str, Stamp]] = {}
+        self.touched: set[str] = set()
+        """The files that came, went or got a new stamp. Whoever has dealt with them clears it."""
         self.ignored: dict[str, Stamp] = {}
         """As of the last whole scan: ignored files, and the folders that were not opened."""
         self.tops: set[str] = set()
@@ -108,67 +113,94 @@ class Scanner:
         self.folders: dict[str, int] = {}
         """The permissions of the folders that their files do not imply: empty or unusual ones."""
 
-    def keep(self, paths: Iterable[str]) -> None:
-        """List these files even if a rule ignores them, as git does with tracked ones."""
-        for path in paths:
-            if path not in self._kept:
-                self._kept.add(path)
-                folder = path[: path.rfind("/") + 1]
-                if folder not in self._kept:
-                    self._kept.update(folders_of(path))
-                for each in ("", *folders_of(path)) if self._listings else ():
-                    if listing := self._listings.get(each):
-                        listing.stamp = None
+    def keep(self, paths: Iterable[str]) -> set[str]:
+        """List these files even if a rule ignores them, as git does with tracked ones.
+
+        Returns the folders around those that were not kept before.
+        """
+        new = set(paths) - self._kept
+        parents = set(map(folder_of, new))
+        folders = {folder for parent in parents for folder in folders_of(parent)}
+        self._kept.update(new, folders)
+        if self._listings:
+            # A file that is listed already gives no reason to list its own folder again.
+            for path in chain(new, folders):
+                listing = self._listings.get(folder_of(path.removesuffix("/")))
+                if listing and path not in listing.files:
+                    listing.stamp = None
+        return folders
 
     def is_barred(self, path: str) -> bool:
         return any(part in self._barred for part in (path, *folders_of(path)))
 
-    def scan(self, only: Collection[str] | None = None) -> dict[str, Stamp]:
-        """The files that are there now: all of them, or those among `only`."""
-        way = None if only is None else {folder for path in only for folder in folders_of(path)}
+    def scan(self, only: Collection[str] | None = None) -> Mapping[str, Stamp]:
+        """The files that are there now: those among `only`, or all, in a table that is reused."""
         if self._inotify:
             self._inotify.poll()
-        elif self._recording and len(self._kept) + len(self.ignored) > WATCH_FROM:
-            self._inotify = Inotify()
-        found: dict[str, Stamp] = {}
-        ignored: dict[str, dict[str, Stamp]] = {}
-        sizes = Counter[str]()
-        unvisited = () if way is None else self.folders.keys() - way
-        self.folders = {folder: self.folders[folder] for folder in unvisited}
-        now, gone = time.time_ns(), set(self._listings)
-        # `top` is the outermost ignored folder around a folder, or nothing.
-        waiting = [("", self._rules, "")]
-        while waiting:
-            folder, rules, top = waiting.pop()
-            watched = self._recording and only is None and top not in self.unwatched
-            if top and not watched and folder not in self._kept:
-                continue
-            listing = self._listing(folder, rules, bool(top), now)
-            gone.discard(folder)
-            if only is None:
-                found.update(self._stamps(folder, listing, watched))
-            else:
-                found.update(_stamps_of(file for file in listing.files if file[0] in only)[0])
-            if watched:
-                ignored.setdefault(top, {}).update(listing.ignored_stamps)
-                ignored[top].update(_stamps_of(listing.closed)[0])
+        return self._scan_all() if only is None else self._scan_some(only)
+
+    def _scan_some(self, only: Collection[str]) -> dict[str, Stamp]:
+        way, found = {folder for path in only for folder in folders_of(path)}, {}
+        self.folders = {folder: self.folders[folder] for folder in self.folders.keys() - way}
+        for folder, listing, _ in self._walk(way):
+            wanted = {path: name for path, name in listing.files.items() if path in only}
+            found.update(stamps_in(self._root + folder, wanted))
+        return found
+
+    def _scan_all(self) -> dict[str, Stamp]:
+        self.folders, before, now = {}, self._by_folder, {}
+        ignored: defaultdict[str, dict[str, Stamp]] = defaultdict(dict)
+        sizes, seen = Counter[str](), 0
+        for folder, listing, top in self._walk(None):
+            watched = self._recording and top not in self.unwatched
+            seen += len(listing.files)
+            if not self._inotify and self._recording and seen + len(self.ignored) > WATCH_FROM:
+                self._inotify = Inotify()
+            if not (self._inotify and self._inotify.is_clean(listing.watch)):
+                self._stamp(folder, listing, watched)
+            now[folder] = listing.stamps
+            if watched and (top or listing.ignored_files or listing.closed):
+                ignored[top].update(listing.ignored_stamps)
+                ignored[top].update(stamps_in(self._root + folder, listing.closed))
                 self._count(top, 1 + len(listing.ignored_files), sizes)
-            if folder and (listing.empty or listing.permissions != usual_folder()):
-                self.folders[folder] = listing.permissions
-            if len(found) > len(self._kept) + MAX_UNTRACKED:
+            if seen > len(self._kept) + MAX_UNTRACKED:
                 raise TooManyFiles(
                     f"{self._root} holds over {MAX_UNTRACKED:,} files that git neither tracks "
                     "nor ignores. Name them in a .gitignore, or work in a smaller folder."
                 )
+        for folder in self._listings.keys() - now.keys():
+            del self._listings[folder]
+        for folder in before.keys() - now.keys():
+            self._replace(before[folder], {})
+        for folder, stamps in now.items():
+            if stamps is not before.get(folder):
+                self._replace(before.get(folder, {}), stamps)
+        self._by_folder = now
+        self._gather(ignored)
+        return self._files
+
+    def _walk(self, way: Collection[str] | None) -> Iterator[tuple[str, _Listing, str]]:
+        """Each folder, or those on the `way`, with the outermost ignored one around it, if any."""
+        now, usual, waiting = time.time_ns(), usual_folder(), [("", self._rules, "")]
+        while waiting:
+            folder, rules, top = waiting.pop()
+            watched = self._recording and way is None and top not in self.unwatched
+            if top and not watched and folder not in self._kept:
+                continue
+            listing = self._listing(folder, rules, bool(top), now)
+            yield folder, listing, top
+            if folder and (listing.empty or listing.permissions != usual):
+                self.folders[folder] = listing.permissions
             for inner in listing.folders:
                 if way is None or inner in way:
                     hidden = inner in listing.ignored_folders
                     waiting.append((inner, listing.rules, top or (inner if hidden else "")))
-        if only is None:
-            for folder in gone:
-                del self._listings[folder]
-            self._gather(ignored)
-        return found
+
+    def _replace(self, old: dict[str, Stamp], new: dict[str, Stamp]) -> None:
+        self.touched.update([path for path, _ in old.items() ^ new.items()] if old else new)
+        for path in old:
+            del self._files[path]
+        self._files.update(new)
 
     def _count(self, top: str, entries: int, sizes: Counter[str]) -> None:
         if top:
@@ -178,26 +210,25 @@ class Scanner:
                 sizes[""] -= sizes[top]
 
     def _gather(self, by_top: dict[str, dict[str, Stamp]]) -> None:
-        closed = ((top, os.fsencode(self._root + top)) for top in self.unwatched)
-        self.ignored = _stamps_of(closed)[0]
+        self.ignored = stamps_in(self._root, {top: top for top in self.unwatched})
         self.unwatched &= self.ignored.keys()
         self.tops = (by_top.keys() | self.unwatched) - {""}
         for top, stamps in by_top.items():
             if top not in self.unwatched:
                 self.ignored.update(stamps)
 
-    def _stamps(self, folder: str, listing: _Listing, with_ignored: bool) -> dict[str, Stamp]:
-        if self._inotify:
-            if self._inotify.is_clean(listing.watch):
-                return listing.stamps
-            listing.watch = self._inotify.watch(self._root + folder)
-        listing.stamps, linked = _stamps_of(listing.files)
-        if with_ignored:
-            listing.ignored_stamps = _stamps_of(listing.ignored_files)[0]
-        if linked:
+    def _stamp(self, folder: str, listing: _Listing, with_ignored: bool) -> None:
+        location = self._root + folder
+        listing.watch = self._inotify.watch(location) if self._inotify else None
+        paths, stats = stats_in(location, listing.files)
+        stamps = list(map(as_stamp, stats))
+        if len(stamps) < len(listing.files) or stamps != list(listing.stamps.values()):
+            listing.stamps = dict(zip(paths, stamps, strict=True))
+        if with_ignored and listing.ignored_files:
+            listing.ignored_stamps = stamps_in(location, listing.ignored_files)
+        if listing.watch is not None and any(each.st_nlink > 1 for each in stats):
             # A write by a file's other name is reported to that name's folder.
             listing.watch = None
-        return listing.stamps
 
     def _listing(
         self, folder: str, inherited: tuple[IgnoreRules, ...], hidden: bool, now: int
@@ -207,7 +238,7 @@ class Scanner:
         if (
             old
             and stamp
-            and (old.stamp, old.inherited) == (stamp, inherited)
+            and (old.stamp, old.inherited, old.hidden) == (stamp, inherited, hidden)
             and (old.ignore_stamp is None or old.ignore_stamp == stamp_of(location + ".gitignore"))
         ):
             return old
@@ -216,13 +247,16 @@ class Scanner:
             rules += read_rules(Path(location, ".gitignore"), inside=folder)
         settled = all(is_settled(each, now) for each in (stamp, ignore_stamp) if each)
         permissions = stamp[3] & 0o777 if stamp else 0
-        listing = _Listing(stamp if settled else None, ignore_stamp, inherited, rules, permissions)
+        stamp = stamp if settled else None
+        listing = _Listing(stamp, ignore_stamp, inherited, rules, hidden, permissions)
         try:
             with os.scandir(location) as entries:
                 for entry in entries:
                     listing.empty = False
-                    with suppress(OSError):
-                        self._sort(entry, folder, hidden, listing)
+                    try:
+                        self._sort(entry, folder, listing)
+                    except OSError:
+                        continue
         except PermissionError:
             # Files that cannot be listed have not been deleted.
             return old or listing
@@ -231,13 +265,15 @@ class Scanner:
         self._listings[folder] = listing
         return listing
 
-    def _sort(self, entry: os.DirEntry[str], folder: str, hidden: bool, into: _Listing) -> None:
-        is_folder = entry.is_dir(follow_symlinks=False)
-        path = folder + entry.name + ("/" if is_folder else "")
-        located, hidden = (path, os.fsencode(entry.path)), hidden or path in self._installed
-        if _NEVER.fullmatch(entry.name) or path in self._barred:
+    def _sort(self, entry: os.DirEntry[str], folder: str, into: _Listing) -> None:
+        name = entry.name
+        if is_folder := entry.is_dir(follow_symlinks=False):
+            name += "/"
+        path = folder + name
+        hidden = into.hidden or path in self._installed
+        if (name[0] == "." and _NEVER.fullmatch(entry.name)) or path in self._barred:
             if folder and entry.name == ".git":
-                into.closed.append(located)
+                into.closed[path] = entry.name
         elif is_folder:
             untracked = path not in self._tracked_folders
             shut = untracked and (path in self._closed or CACHE.fullmatch(path))
@@ -245,9 +281,9 @@ class Scanner:
             if hidden or shut or installed or is_ignored(into.rules, path):
                 into.ignored_folders.add(path)
             if shut and path not in self._kept:
-                into.closed.append(located)
+                into.closed[path] = entry.name
             else:
                 into.folders.append(path)
-        elif entry.is_symlink() or entry.is_file():
+        elif entry.is_file(follow_symlinks=False) or entry.is_symlink():
             listed = path in self._kept or not (hidden or is_ignored(into.rules, path))
-            (into.files if listed else into.ignored_files).append(located)
+            (into.files if listed else into.ignored_files)[path] = name

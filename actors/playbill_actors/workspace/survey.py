@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import stat
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
-from itertools import chain, filterfalse
+from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse
+from operator import attrgetter
 from pathlib import Path
 
 from attrs import define, evolve
@@ -24,6 +26,7 @@ from playbill_actors.workspace.stamps import (
     Stamp,
     folders_of,
     is_settled,
+    is_stamp_digest,
     mode_of,
     permissions_of,
     stamp_digest,
@@ -32,9 +35,9 @@ from playbill_events.files import (
     FileChange,
     FilesBased,
     FileVersion,
+    Withheld,
     disk_name,
     logged_name,
-    same_permissions,
 )
 from playbill_events.signing import KEY_FILE
 from playbill_projections.patches import object_id
@@ -43,7 +46,11 @@ MAX_FILE = 5 * 1024 * 1024
 MAX_TOTAL = 64 * 1024 * 1024
 """Of content in one event. The smallest files go first."""
 
-_HOME_FOLDERS = "leases worktrees copies forks reports spares rescued busy sign-ins no-forge"
+_IN_HOME = (
+    "busy/ cache/ checked-urls/ clones/ copies/ credentials.json fetched-skills/ forks/ landing/ "
+    "leases/ no-forge/ projects/ reports/ rescued/ served-at sign-ins/ spares/ trash/ "
+    "variables.key worker.log worker.log.old workers/ worktrees/"
+)
 
 
 @define
@@ -67,7 +74,7 @@ def own_paths(root: Path, home: Home) -> set[str]:
         if folder == root:
             store = Path(home.store).name
             paths |= {store + end for end in ("", "-wal", "-shm", "-journal")}
-            paths |= {KEY_FILE, *(f"{name}/" for name in _HOME_FOLDERS.split())}
+            paths |= {KEY_FILE, *_IN_HOME.split()}
         elif folder.is_relative_to(root):
             paths.add(f"{folder.relative_to(root)}/")
     return paths
@@ -91,7 +98,7 @@ class Survey:
         rules: list[IgnoreRules] = []
         for file, way in committed.repository.ignore_files() if committed.repository else ():
             rules += read_rules(file, above=way)
-        staged = committed.index.keys() - committed.files.keys()
+        staged = filterfalse(committed.files.__contains__, committed.index)
         # An agent's `git add --all` does not make the setup's files the run's.
         installed = frozenset(installed)
         tracked = [
@@ -114,7 +121,8 @@ class Survey:
             committed.revision, committed.files = None, {}
         self._base = base if base and base.revision == committed.revision else FilesBased()
         self._crlf = set(map(disk_name, self._base.crlf))
-        self._settled: dict[str, Stamp] = {}
+        self._doubted = set(committed.files)
+        """The files to look at in the next whole comparison, though the scanner finds no change."""
         self.last_seen: dict[str, Stamp] = {}
         """Each file's stamp when it was last looked at."""
         self._usual: int | None = None
@@ -124,12 +132,12 @@ class Survey:
         """After the first comparison: what git's revision does not say of the folder."""
         committed, logged = self.committed, {disk_name(change.path) for change in uncommitted}
         usual = self._usual or 0
+        plain = {stat.S_IFREG | usual, stat.S_IFREG | with_executable(usual)}
         odd = {
             logged_name(path): bits
-            for path in committed.files.keys() - logged
-            if (stamp := self.last_seen.get(path))
-            and (bits := permissions_of(stamp)) not in (None, usual, with_executable(usual))
-            and bits is not None
+            for path, stamp in self.last_seen.items()
+            if stamp[3] not in plain and path in committed.files and path not in logged
+            if (bits := permissions_of(stamp)) is not None and stat.S_IFREG | bits not in plain
         }
         self._base = FilesBased(
             committed.revision,
@@ -158,44 +166,55 @@ class Survey:
         if self._first:
             self.scanner.keep(path for path, version in logged.items() if version)
             self._first = False
-        now, settled, files = time.time_ns(), self._settled, self.committed.files
-        present = self.scanner.scan(only)
+        now, present = time.time_ns(), self.scanner.scan(only)
         if self._usual is None and only is None:
-            plain = (
-                s[3] & 0o666 for p, s in present.items() if p in files and mode_of(s[3]) != "link"
-            )
-            self._usual = next((bits for bits, _ in Counter(plain).most_common(1)), None)
-        known = chain(files, logged) if only is None else only
+            self._usual = self._usual_permissions(present)
+        suspects = self._suspects(logged, only, present).difference(skip)
+        stamps = {path: present[path] for path in suspects if path in present}
         found = []
-        for path in set(filterfalse(present.__contains__, known)):
-            settled.pop(path, None)
-            if path not in skip and (before := self.known(path, logged)):
+        for path in suspects.difference(present):
+            if before := self.known(path, logged):
                 found.append(Difference(path, before))
                 self.last_seen.pop(path, None)
-        room = MAX_TOTAL
-        suspects = [(s[2], p, s) for p, s in present.items() if settled.get(p) != s]
-        for _, path, stamp in sorted(suspects):
-            if path in skip:
+        vouched = self.committed.vouched(stamps, but=logged)
+        self._crlf.difference_update(vouched)
+        self.last_seen.update(vouched)
+        room, unread = MAX_TOTAL, set()
+        for _, path in sorted((s[2], p) for p, s in stamps.items() if p not in vouched):
+            try:
+                difference = self._examine(path, stamps[path], logged, room)
+            except OSError:
+                unread.add(path)
                 continue
-            if path not in logged and self.committed.vouches(path, stamp):
-                self._crlf.discard(path)
-            else:
-                try:
-                    difference = self._examine(path, stamp, logged, room)
-                except OSError:
-                    continue
-                if difference:
-                    found.append(difference)
-                    room -= len(difference.new or b"")
-            self.last_seen[path] = stamp
-            if is_settled(stamp, now):
-                settled[path] = stamp
-            else:
-                settled.pop(path, None)
+            if difference:
+                found.append(difference)
+                room -= len(difference.new or b"")
+            self.last_seen[path] = stamps[path]
+        if only is None:
+            self._doubted.intersection_update(skip)
+            self._doubted.update(unread, (p for p, s in stamps.items() if not is_settled(s, now)))
         self.scanner.keep(each.path for each in found if each.after)
         if with_old:
-            self.fetch_old(found)
-        return sorted(found, key=lambda difference: difference.path)
+            self._fetch_old(found)
+        return sorted(found, key=attrgetter("path"))
+
+    def _suspects(
+        self, logged: Iterable[str], only: Collection[str] | None, present: Mapping[str, Stamp]
+    ) -> set[str]:
+        """The paths that may differ from the log. It leaves them all in doubt."""
+        if only is None:
+            self._doubted.update(self.scanner.touched, filterfalse(present.__contains__, logged))
+            self.scanner.touched.clear()
+            return self._doubted
+        moved = (p for p in only if p not in present or present[p] != self.last_seen.get(p))
+        self._doubted.update(moved)
+        return self._doubted.intersection(only)
+
+    def _usual_permissions(self, present: Mapping[str, Stamp]) -> int | None:
+        files, counts = self.committed.files, Counter[int]()
+        for mode, times in Counter([s[3] for p, s in present.items() if p in files]).items():
+            counts[mode & 0o666] += 0 if stat.S_ISLNK(mode) else times
+        return next((bits for bits, times in counts.most_common(1) if times), None)
 
     def known(self, path: str, logged: Mapping[str, FileVersion | None]) -> FileVersion | None:
         """The version that the log implies, with the permissions last seen if it has none."""
@@ -214,38 +233,35 @@ class Survey:
         self, path: str, stamp: Stamp, logged: Mapping[str, FileVersion | None], room: int
     ) -> Difference | None:
         before, last, size = self.known(path, logged), self.last_seen.get(path), stamp[2]
-        after = FileVersion(
-            mode_of(stamp[3]), stamp_digest(stamp), None, "size", permissions_of(stamp)
-        )
+        mode, bits = mode_of(stamp[3]), permissions_of(stamp)
         # A clone made under another umask has other permissions throughout, and that is no change.
         recloned = not last and path not in logged and self._usual != self._base.usual_permissions
-        alike = (
-            before and before.mode == after.mode and (recloned or same_permissions(before, after))
-        )
+        alike = before and before.mode == mode and (recloned or before.permissions in (None, bits))
         # An edit may keep size and time, but not the whole stamp.
-        sneaked = last and last != stamp and stamp_digest(last) == after.digest
-        if before and alike and before.digest == after.digest and not sneaked:
+        sneaked = last and last != stamp and last[1:3] == stamp[1:3]
+        if before and alike and not sneaked and is_stamp_digest(before.digest, stamp):
             return None
-        difference = Difference(path, before, after, stamp=stamp)
+        why: Withheld = "size"
         try:
-            if size > min(MAX_FILE, room):
-                same = before and alike and self._is_large_twin(path, size, before)
-                return None if same else difference
-            file = read_file(self.root, path, size + 1 if size else MAX_FILE)
-        except PermissionError:
-            difference.after = evolve(after, withheld="unreadable")
-            return difference
-        if file is None:
-            raise FileNotFoundError(path)
-        digest = object_id(file.content, like=self.committed.revision or "")
-        if before and path not in logged:
-            if self._is_as_committed(path, file.content, digest, first=not last) and alike:
+            if size <= min(MAX_FILE, room):
+                file = read_file(self.root, path, size + 1 if size else MAX_FILE)
+                if file is None:
+                    raise FileNotFoundError(path)
+                digest = object_id(file.content, like=self.committed.revision or "")
+                if before and path not in logged:
+                    same = self._is_as_committed(path, file.content, digest, first=not last)
+                else:
+                    same = before is not None and before.digest == digest
+                if same and alike:
+                    return None
+                after = FileVersion(file.mode, digest, None, "", bits)
+                return Difference(path, before, after, None, file.content, stamp)
+            if before and alike and self._is_large_twin(path, size, before):
                 return None
-        elif before and alike and before.digest == digest:
-            return None
-        difference.after = evolve(after, mode=file.mode, digest=digest, withheld="")
-        difference.new = file.content
-        return difference
+        except PermissionError:
+            why = "unreadable"
+        withheld = FileVersion(mode, stamp_digest(stamp), None, why, bits)
+        return Difference(path, before, withheld, stamp=stamp)
 
     def _is_as_committed(self, path: str, content: bytes, digest: str, *, first: bool) -> bool:
         """Git may check a file out with CRLF. It counts as committed if that can be done again."""
@@ -270,10 +286,10 @@ class Survey:
             self._crlf.discard(path)
         return same
 
-    def fetch_old(self, differences: list[Difference]) -> None:
+    def _fetch_old(self, differences: list[Difference]) -> None:
         """A committed file enters the log when it first changes, so a diff needs no repository."""
         wanted = [
-            (self.committed.size(before.digest) or 0, each.path, each, before)
+            (self.committed.sizes.get(before.digest, 0), each.path, each, before)
             for each in differences
             if (before := each.before) and not before.content and not before.withheld
         ]

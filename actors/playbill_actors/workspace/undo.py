@@ -12,7 +12,7 @@ from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.branches import leave_branch
-from playbill_actors.workspace.ledger import FileLedger
+from playbill_actors.workspace.commits import ledger_of
 from playbill_actors.workspace.undo_plan import UndoPlan
 from playbill_events.base import HOST
 from playbill_events.commits import CommitsRecorded
@@ -103,9 +103,7 @@ async def undo_files(
 def _commit(journal: Journal, root: Path, home: Home) -> tuple[str | None, list[CommitsRecorded]]:
     if not root.is_relative_to(home.data.resolve()):
         return None, []
-    ledger, secrets = FileLedger(), Secrets()
-    for record in journal.store.records(journal.info):
-        ledger.evolve(record)
+    ledger, secrets = ledger_of(journal.store, journal.info), Secrets()
     learn_environment(secrets, os.environ, home)
     run = journal.run
     # A draft is replaced, so it keeps its message. Otherwise the undo is a commit of its own.

@@ -11,7 +11,7 @@ from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import no_submodules_note
-from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.git import GitError, Repository, ask_git, git, git_names
 from playbill_events.errors import UsageError
 from playbill_events.files import logged_name
 from playbill_projections.run_state import BRANCHES
@@ -123,8 +123,8 @@ def changing_worktrees(home: Home) -> Iterator[None]:
 
 def without_filters(folder: Path) -> list[str]:
     """Settings that switch off the filters which the repository itself configures."""
-    words = os.fsdecode(git(folder, "config", "--list", "--show-scope", "--name-only", "-z"))
-    pairs = zip(words.split("\0")[::2], words.split("\0")[1::2], strict=False)
+    words = git_names(folder, "config", "--list", "--show-scope", "--name-only", "-z")
+    pairs = zip(words[::2], words[1::2], strict=False)
     keys = {key for scope, key in pairs if scope in ("local", "worktree")}
     filters = {key.rpartition(".")[0] for key in keys if key.startswith("filter.")}
     if any("=" in name for name in filters):

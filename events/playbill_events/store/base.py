@@ -359,7 +359,8 @@ class Store(ABC):
                 page += map(from_stored, rows)
             if ahead is not None:
                 ahead.clear()
-                ahead.update(self._small_blobs(page))
+                named = _MOVED.findall(b"".join(entry.payload for entry in page))
+                ahead.update(self.small_blobs([*map(bytes.decode, dict.fromkeys(named))][:PAGE]))
             yield from page
             if len(page) < len(rows):
                 raise Damaged(rows[len(page)].originator_version, "it cannot be read")
@@ -367,13 +368,15 @@ class Store(ABC):
                 return
             after = page[-1].seq
 
-    def _small_blobs(self, page: list[Entry]) -> Ahead:
-        """One query costs far less than one each. A blob that this misses is only slower."""
-        named = _MOVED.findall(b"".join(entry.payload for entry in page))
-        ids = [bytes.fromhex(name.decode()) for name in dict.fromkeys(named)][:PAGE]
-        wanted = f"id IN ({','.join('?' * len(ids))}) AND length(content) < {SMALL_BLOB}"
-        rows = self.query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids) if ids else ()
-        return {row[0].hex(): row[1] for row in rows}
+    def small_blobs(self, blob_ids: Sequence[str]) -> Ahead:
+        """For `blob`: one query costs far less than one each. A blob not here is only slower."""
+        found: Ahead = {}
+        for start in range(0, len(blob_ids), PAGE):
+            ids = [*map(bytes.fromhex, blob_ids[start : start + PAGE])]
+            wanted = f"id IN ({','.join('?' * len(ids))}) AND length(content) < {SMALL_BLOB}"
+            rows = self.query(f"SELECT id, content FROM blobs WHERE {wanted}", *ids)
+            found.update((row[0].hex(), row[1]) for row in rows)
+        return found
 
     def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
         return self._recorder.select_events(uid, gt=after, lte=upto, limit=PAGE)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,12 +62,12 @@ class _Transaction:
         self._recorder._insert_events(self._cursor, events)
 
     def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
-        for row in packed:
-            self(
-                "INSERT INTO blobs VALUES (?,?) ON CONFLICT (id) DO UPDATE"
-                " SET content = excluded.content WHERE content <> excluded.content",
-                *row,
-            )
+        # In order, so that many new ids visit each page of the index once.
+        self._cursor.executemany(
+            "INSERT INTO blobs VALUES (?,?) ON CONFLICT (id) DO UPDATE"
+            " SET content = excluded.content WHERE content <> excluded.content",
+            sorted(packed, key=itemgetter(0)),
+        )
 
 
 def _unlock(lease: Path, descriptor: int) -> None:

@@ -115,7 +115,7 @@ class Scratch:
 
     def _fill(self, commit: str, prefix: str, setup: str) -> tuple[Path, bool]:
         """The top of a clone at the commit, and whether it has been used before."""
-        submodules = self._repository.tree(commit)[1]
+        submodules = self._repository.submodules(commit)
         if (top := self._top) and self._made_for == (setup, prefix, submodules):
             with suppress(GitError, OSError):
                 git(top, "reset", "--quiet", "--hard", commit)

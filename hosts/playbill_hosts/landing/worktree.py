@@ -97,7 +97,7 @@ class Worktree:
 
     def _moved_submodules(self, own: Repository) -> Iterator[str]:
         """Those at a commit that only the worktree's copy of them has."""
-        for path in own.tree("HEAD")[1]:
+        for path in own.submodules("HEAD"):
             inner, outer = (Repository.at(top / path) for top in (own.top, self.repository.top))
             if inner and not (outer and outer.has(inner.head() or "")):
                 yield path

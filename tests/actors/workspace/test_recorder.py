@@ -17,6 +17,7 @@ from tests.support.folders import git, repository, snapshot, write
 from tests.support.recording import Recording
 
 SECRET = "sk-test-0123456789abcdefgh"
+KEY_FILES = ("signing-key.pem", "credentials.json", "variables.key")
 
 
 @pytest.fixture(autouse=True, params=["scanned", "watched"])
@@ -87,6 +88,18 @@ async def test_a_write_by_an_unusual_route_is_seen(folder, record, tmp_path):
         await run.effect({})
         await run.effect(change)
     assert run.changed() == [["a.txt"], ["src/b.py"], ["deep/er/c"]]
+
+
+async def test_files_that_leave_and_return_with_their_old_stamps_are_seen(folder, record, tmp_path):
+    run, away = record(folder), tmp_path / "away"
+    await settle(folder)
+    for paths in (None, [folder / "src/b.py"]):
+        await run.effect({})
+        watch = await run.begin(paths=paths)
+        (folder / "src").rename(away)
+        await run.end(watch)
+        await run.effect(lambda: away.rename(folder / "src"))
+    assert run.changed() == [["src/b.py"]] * 4 and run.changed("outside") == []
 
 
 async def test_a_touch_is_no_change(folder, record):
@@ -214,7 +227,7 @@ async def test_a_home_inside_the_workspace_is_never_recorded(repo, place):
     with open_store(str(repo / place / "store.db")) as store:
         run = Recording(store, repo)
         await run.effect({"a.txt": "1"})
-        await run.effect({f"{place}/signing-key.pem": "key"})
+        await run.effect({f"{place}/{name}": "key" for name in KEY_FILES})
         assert run.changed() == [["a.txt"]] and run.changed("outside") == []
         assert events(run, FilesBased)[0].uncommitted == ()
 

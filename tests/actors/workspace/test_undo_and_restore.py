@@ -4,12 +4,12 @@ import shutil
 import pytest
 from attrs import evolve
 
-from playbill_actors.workspace.restore import restore_files
+from playbill_actors.workspace.restore import restore, restore_files
 from playbill_events.agent import InputTaken, TurnFinished
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FileVersion
-from tests.support.folders import git, repository, snapshot, write
+from tests.support.folders import exactly, git, repository, snapshot, write
 
 ODD = {
     "a.txt": ("executable", "one\r\nno final newline"),
@@ -208,3 +208,35 @@ async def test_a_logged_deletion_does_not_follow_a_link(record, tmp_path):
     await run.effect({"door/kept": None})
     run.restore(write(tmp_path / "target", {"door": ("link", str(outside))}))
     assert list(snapshot(outside)) == ["kept"]
+
+
+@pytest.mark.parametrize("mask", [0o022, 0o077])
+async def test_a_fork_is_as_its_parent_was_whatever_git_converts(tmp_path, record, mask):
+    rules = "crlf* eol=crlf\nid ident\nlater* eol=crlf\n"
+    files = {"crlf": "a\nb\n", "id": "$Id$\n", "own": "1", "run": ("executable", "2"), "x": "3"}
+    origin = repository(tmp_path / "o", files | {".gitattributes": rules, "later": "c\n"})
+    git(tmp_path, "clone", "-q", origin, work := tmp_path / "w")
+    git(write(work, {"later": "c\n"}), "add", "later")
+    (work / "own").chmod(0o600)
+    run, fork = record(work), tmp_path / "fork"
+    await run.effect({"x": "4"})
+    before = os.umask(mask)
+    try:
+        run.restore(fork, fork=True)
+    finally:
+        os.umask(before)
+    assert exactly(fork) == exactly(work)
+    assert git(fork, "status", "--porcelain") == git(work, "status", "--porcelain") == " M x\n"
+    assert not (fork / ".git/info/attributes").exists()
+
+
+async def test_a_fork_is_called_exact_only_if_a_comparison_finds_nothing(folder, record, tmp_path):
+    run = record(folder)
+    await run.effect({"a.txt": "1", "src/b.py": None, "new/c": ("executable", "3")})
+    info, fork = run.journal.info, tmp_path / "fork"
+    exact = restore(run.store, info, info.head, fork, run.home, "fork").exact
+    assert not restore(run.store, info, info.head, folder, run.home, "fork").exact
+    moved = await run.resumed(fork)
+    seq = moved.journal.run.seq
+    assert await moved.files.catch_up(None) == []
+    assert exact == (moved.journal.run.seq == seq) == (folder.name != "ner")
