@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from playbill_actors.runs.pruning import prune, sweep
-from playbill_events.errors import UsageError
+from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run, open_store
 from playbill_events.store.rows import RunInfo
@@ -63,19 +63,38 @@ def _go_through(
     store: Store, chosen: list[RunInfo], *, waiting_too: bool, dry_run: bool
 ) -> list[RunInfo]:
     """Say what becomes of each run, and return those that go."""
+    from playbill_actors.runtime.context import copies_of
     from playbill_actors.workspace.spares import Spares
+    from playbill_hosts.landing.discarding import drop_copies
 
     gone = []
+    with_copies = (info for info in chosen if copies_of(home(), info.uid).is_dir())
+    tries = {} if dry_run else {info.uid: _tries_of(store, info) for info in with_copies}
     for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
         if not (result.kept_because or dry_run):
             Spares(home(), result.info.uid).drop()
+            drop_copies(home(), result.info.uid, tries.get(result.info.uid, ()))
         gone += [] if result.kept_because else [result.info]
         verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"
         click.echo(f"{verb} {result.info.id}: {result.kept_because or _about(result.info)}")
         if not result.kept_because and (worktree := home().worktrees / result.info.id).is_dir():
             stays = f"  Its worktree {worktree} and its branch stay"
             click.echo(f"{stays}: `git worktree remove` and `git branch -D` remove them.")
+        if (
+            not (result.kept_because or dry_run)
+            and (left := copies_of(home(), result.info.uid)).is_dir()
+        ):
+            click.echo(f"  Its working copies in {left} stay, since they may hold unmerged work.")
     return gone
+
+
+def _tries_of(store: Store, info: RunInfo) -> set[str]:
+    from playbill_hosts.landing.history import History
+
+    try:
+        return History.read(store, info).tries
+    except PlaybillError:
+        return set()
 
 
 def _agreed(runs: int) -> bool:

@@ -1,6 +1,7 @@
 """Removes a run's worktree and branch, and keeps its log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import trio
 
@@ -9,7 +10,7 @@ from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
 from playbill_actors.runtime.context import copies_of
 from playbill_actors.workspace.git import ask_git
-from playbill_actors.workspace.isolation import folder_in
+from playbill_actors.workspace.isolation import folder_in, half_made
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.landing import RunDiscarded
@@ -75,13 +76,21 @@ async def _discard(held: StoppedRun, home: Home, force: bool) -> Result:
     if run.landing.state not in ("landed", "discarded"):
         journal.append(HOST, RunDiscarded(user_name(), tip or ""))
     await journal.flush()
-    for item in held.history.tries:
-        if (copy := folder_in(copies_of(home, run.uid), item)).exists():
-            throw_away(copy, home)
+    drop_copies(home, run.uid, held.history.tries)
     if worktree and (stays := worktree.remove(home)):
         return result_for(journal.info, home, "refused", stays)
     removed = "Removed its worktree and branch" if there else "It has no worktree here"
     return result_for(journal.info, home, "discarded", f"{removed}. Its log is kept.")
+
+
+def drop_copies(home: Home, uid: str, tries: Iterable[str]) -> None:
+    """Remove the copies of a stopped run's tries. That of a parallel item may hold wanted work."""
+    copies = copies_of(home, uid)
+    for copy in {*half_made(copies), *(folder_in(copies, item) for item in tries)}:
+        if copy.exists():
+            throw_away(copy, home)
+    with suppress(OSError):
+        copies.rmdir()
 
 
 def only_there(worktree: Worktree, contents: Contents, history: History) -> str:

@@ -51,12 +51,23 @@ def test_a_try_counts_under_its_repository_writes_no_line_and_is_erased_from_the
     assert "quokka" not in page.read_text()
 
 
-def test_discarding_a_run_that_was_stopped_among_its_tries_removes_their_copies(cli, project):
+@pytest.mark.parametrize("command", ["discard", "prune"])
+def test_removing_a_run_that_was_stopped_among_its_tries_removes_their_copies(
+    cli, project, command
+):
     model = cli.script([shell(f"touch {cli.root}/began; sleep 60"), "Done."])
     run = cli.start("run", "-m", "Go.", "--best-of", 2, "--worktree", "--yes", "--model", model)
     until((cli.root / "began").exists)
     run.terminate()
     run.communicate()
     assert list(cli.home.glob("copies/*/*/base"))
-    cli("discard", "last")
-    assert not list(cli.home.glob("copies/*/*/base"))
+    assert "working copies" not in cli(command, cli.show()["id"]).stdout
+    assert not [*cli.home.glob("copies/*"), *cli.home.glob("trash/*")]
+
+
+def test_pruning_names_the_copy_of_a_parallel_item_and_leaves_its_work(cli, project):
+    step = '{ for_each = ["a"], worktree = true, run = "echo work > made; false" }'
+    cli("run", write(cli.root, {"p.toml": f"step = [{step}]"}) / "p.toml", "--run-id", "r", code=1)
+    [made] = cli.home.glob("copies/*/*/work/made")
+    assert f"working copies in {made.parents[2]} stay" in cli("prune", "r").stdout
+    assert made.read_text() == "work\n"
