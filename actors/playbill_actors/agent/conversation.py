@@ -37,6 +37,9 @@ class Conversation:
 
     @property
     def digest(self) -> str:
+        """Only deciding a call asks for it, so a fold that just reads the log hashes nothing."""
+        for message in self.messages[len(self.digests) - 1 :]:
+            self.digests.append(chained(self.digests[-1], _canonical(message)))
         return self.digests[-1]
 
     def copy(self) -> "Conversation":
@@ -53,7 +56,6 @@ class Conversation:
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
-        self.digests.append(chained(self.digest, _canonical(message)))
         self.tokens += estimate(message)
 
 

@@ -4,8 +4,12 @@ The request is not stored, so the agent's own fold makes it again. A compaction 
 last messages. So of the events before those, only the ones whose effect lasts are folded.
 """
 
+import json
+import sys
 from collections.abc import Iterator
+from functools import partial
 from heapq import merge
+from typing import TypeAlias
 
 from attrs import evolve
 
@@ -14,6 +18,7 @@ from playbill_actors.agent.states import AgentStates
 from playbill_actors.models.repairing import repaired
 from playbill_events import agent, run, triggers
 from playbill_events.base import EVENT_TYPES, HOST, Event, Record
+from playbill_events.chain import Entry
 from playbill_events.classes import frozen
 from playbill_events.files import FilesChanged
 from playbill_events.messages import Message, ToolSpec
@@ -22,7 +27,14 @@ from playbill_events.repairs import RequestRepaired
 from playbill_events.store.base import Store
 from playbill_events.store.picking import Picker
 from playbill_events.store.rows import RunInfo
-from playbill_events.tools import PermissionDecided, ToolInspected, ToolPrinted
+from playbill_events.tools import (
+    PermissionDecided,
+    ToolFinished,
+    ToolInspected,
+    ToolPrinted,
+    ToolRefused,
+    ToolStarted,
+)
 from playbill_projections.run_state import RunState
 
 _SHARED = (run.RunStarted, run.RunResumed, run.RunForked, run.RunConfigured, run.InputReceived)
@@ -31,11 +43,15 @@ _UNSEEN = (
     *(ToolInspected, PermissionDecided, FilesChanged, triggers.JobPrinted, triggers.TimerFired),
 )
 """No request depends on these."""
-_OWN = set(EVENT_TYPES.values()) - {*_SHARED, *_UNSEEN}
+_OWN = set(EVENT_TYPES.values()) - {*_SHARED, *_UNSEEN, agent.ContextTrimmed}
 _LANDMARKS = (
     *(agent.AgentPrompted, agent.AgentBriefed, agent.ModelSwitched),
-    *(agent.ContextCompacted, RequestRepaired),
+    *(agent.ContextCompacted, agent.ContextTrimmed, RequestRepaired),
 )
+_RESULTS = (ToolFinished.TYPE, ToolRefused.TYPE)
+
+_Stubs: TypeAlias = dict[str, tuple[int, str]]
+"""By call id: the last trim that names it, and what that put in the place of its result."""
 
 
 @frozen
@@ -66,10 +82,14 @@ def model_view(store: Store, info: RunInfo, upto: int, actor: str) -> ModelView 
         return None
     run_state = RunState()
     states = AgentStates(run_state)
-    shared, own = log.of(_SHARED, 0, call.seq), _history(log, call.actor, call.seq)
+    shared, own = log.of(_SHARED, 0, call.seq), _history(log, call.actor, call.seq, {})
     for record in merge(shared, own, key=lambda each: each.seq):
         if isinstance(event := record.event, _Learned):
             states.agents[record.actor].repairs.keep(event.model, event.kept.repairs)
+        elif isinstance(event, agent.ContextCompacted):
+            # An earlier one may have kept messages that were passed over, and that the last drops.
+            had = len(states.agents[record.actor].conversation.messages)
+            states.evolve(evolve(record, event=evolve(event, kept=min(event.kept, had))))
         else:
             states.evolve(record)
         if isinstance(event, _SHARED):
@@ -82,17 +102,37 @@ def _last_call(log: Picker, upto: int, actor: str | None) -> Record | None:
     return next(log.of([agent.ModelCalled], 0, upto, actor, backwards=True), None)
 
 
-def _history(log: Picker, actor: str, upto: int) -> Iterator[Record]:
+def _history(log: Picker, actor: str, upto: int, later: _Stubs) -> Iterator[Record]:
     """In order, events whose fold gives the conversation that the agent had at `upto`."""
     landmarks = list(log.of(_LANDMARKS, 0, upto, actor))
-    first = landmarks[0]
-    compactions = [each.seq for each in landmarks if isinstance(each.event, agent.ContextCompacted)]
-    start = _start(log, actor, first.seq, compactions[-1]) if compactions else None
+    first, compaction, stubs, wanted = landmarks[0], 0, _Stubs(), _OWN - {ToolStarted}
+    for record in landmarks:
+        match record.event:
+            case agent.ContextCompacted():
+                compaction = record.seq
+            case agent.ContextTrimmed(calls, stub):
+                stubs |= dict.fromkeys(calls, (record.seq, stub))
+            case agent.AgentBriefed(delegated=True):
+                wanted = _OWN  # Only there does the start of a call show in the conversation.
+    stubs |= later
+    start = _start(log, actor, first.seq, compaction) if compaction else None
     if start:
         yield from _lasting(log, [each for each in landmarks if each.seq < start])
     elif isinstance(first.event, agent.AgentPrompted) and first.event.like:
-        yield from _history(log, first.event.like, first.seq)
-    yield from log.of(_OWN, (start or first.seq) - 1, upto, actor)
+        yield from _history(log, first.event.like, first.seq, stubs)
+    after = (start or first.seq) - 1
+    yield from log.of(wanted, after, upto, actor, abridge=partial(_stubbed, stubs))
+
+
+def _stubbed(stubs: _Stubs, entry: Entry) -> Entry:
+    """A result that will be trimmed comes as its stub at once, so its text is never loaded."""
+    if stubs and entry.type in _RESULTS:
+        fields = json.loads(entry.payload)
+        seq, stub = stubs.get(fields["call_id"], (0, ""))
+        if seq > entry.seq:
+            kept = {name: fields[name] for name in ("call_id", "name", "status")}
+            return evolve(entry, payload=json.dumps(kept | {"output": stub}).encode())
+    return entry
 
 
 def _start(log: Picker, actor: str, after: int, compaction: int) -> int | None:
@@ -101,11 +141,11 @@ def _start(log: Picker, actor: str, after: int, compaction: int) -> int | None:
     It is one that follows a plain reply, so that no retry or repair is under way.
     """
     kinds = (agent.ModelCalled, agent.ModelReplied, agent.ContextCompacted)
-    lacking, following, replied = 0, None, 0
+    lacking, following, replied = sys.maxsize, None, 0
     for record in log.of(kinds, after, compaction, actor, backwards=True):
         match record.event:
             case agent.ContextCompacted(kept=kept):
-                lacking, following = kept, None
+                lacking, following = min(lacking, kept), None
             case agent.ModelReplied(message, stop=stop) if stop != "partial":
                 replied = 1 + len(message.calls)
             case agent.ModelCalled(purpose=purpose):

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -47,6 +49,7 @@ class InspectorScreen(Dialog[None]):
         self.seq, self._store, self._info, self._head = seq, store, info, head
         self._tabs = Tabs(Tab("Event", id="event"), Tab("What the model saw", id="model"))
         self._tabs.can_focus = False
+        self._reading = threading.Lock()
 
     def contents(self) -> ComposeResult:
         yield self._tabs
@@ -71,6 +74,8 @@ class InspectorScreen(Dialog[None]):
             box.border_subtitle = plain(one_line(record.actor))
             if self._tabs.active != "model":
                 pager.show(partial(_event, record))
+                # The other tab needs this, and the person has an event to look at meanwhile.
+                await asyncio.to_thread(import_module, "playbill_actors.runs.model_view")
                 return
             pager.show(partial(_words, "Reading the log…"))
             seen = await asyncio.to_thread(self._model_view, record)
@@ -81,7 +86,11 @@ class InspectorScreen(Dialog[None]):
     def _model_view(self, record: Record) -> "ModelView | None":
         from playbill_actors.runs.model_view import model_view
 
-        return model_view(self._store, self._info, record.seq, record.actor)
+        # While an arrow key is held down, only the event at which it stops is worth reading.
+        with self._reading:
+            if self.seq != record.seq or not self.is_running:
+                return None
+            return model_view(self._store, self._info, record.seq, record.actor)
 
 
 _UNSEEN = "No model had been called by this event."
@@ -111,11 +120,17 @@ def _seen(seen: "ModelView", width: int, palette: Palette) -> list[Line]:
         first -= 1
         room -= len(said[first][1]) + 200
     parts += [(f"{count(first, 'earlier message')} left out here", "")] if first else []
+    rules: dict[str, Line] = {}
     for title, text in parts + said[first:]:
-        rule = Text.assemble((f"{one_line(title)} ", f"bold {palette.accent}"))
-        rule.append("─" * (width - rule.cell_len), palette.faint)
-        lines += [[span("")], clip(rule, width), *verbatim(text, width, "", None)]
+        rules[title] = rules.get(title) or _rule(title, width, palette)
+        lines += [[span("")], rules[title], *verbatim(text, width, "", None)]
     return lines
+
+
+def _rule(title: str, width: int, palette: Palette) -> Line:
+    rule = Text.assemble((f"{one_line(title)} ", f"bold {palette.accent}"))
+    rule.append("─" * (width - rule.cell_len), palette.faint)
+    return clip(rule, width)
 
 
 def _spell(message: Message) -> tuple[str, str]:

@@ -14,11 +14,12 @@ from playbill_actors.runs.model_view import ModelView, model_view
 from playbill_events import agent
 from playbill_events.agent import AgentPrompted, ContextCompacted, ModelCalled
 from playbill_events.errors import Damaged
-from playbill_events.messages import AssistantMessage, ToolSpec
+from playbill_events.messages import AssistantMessage, ToolCall, ToolSpec
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.settings import AgentSpec
 from playbill_events.store.opening import open_store
 from playbill_events.store.picking import Picker
+from playbill_events.tools import ToolFinished
 from playbill_hosts.api.running import run_program_sync
 from tests.support.hostility import play
 from tests.support.long_runs import long_run
@@ -104,6 +105,27 @@ def test_a_repair_that_a_model_needs_outlasts_a_compaction(tmp_path):
         assert [tool.name for tool in seen.tools] == ["glob"]
         assert [message.text for message in seen.messages] == ["So far.", "Four.", "On."]
         check(store)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_trims_and_with_compactions_that_keep_what_an_earlier_one_kept(seed, tmp_path):
+    chance, events, messages, turns = random.Random(seed), [], 1, 0
+    for _ in range(60):
+        if turns > 2 and chance.random() < 0.2:
+            turns = chance.randint(0, turns)
+            events.append(ContextCompacted("So far.", 2 * turns))
+        if chance.random() < 0.2:
+            named = tuple(f"call-{n}" for n in chance.sample(range(9), 3))
+            events.append(agent.ContextTrimmed(named, f"Stub {messages}.", 0))
+        call = ToolCall(f"call-{chance.randrange(9)}", "grep", {})
+        result = ToolFinished(call.id, "grep", "ok", f"Result {messages}. " * 90)
+        reply = agent.ModelReplied(AssistantMessage("", (call,)))
+        events += [ModelCalled("openai/made", "", 0), reply, result]
+        messages, turns = messages + 2, turns + 1
+    opening = [AgentPrompted("Go.", AgentSpec()), agent.AgentBriefed("Work.", (), 9000)]
+    with open_store(str(tmp_path / "store.db")) as store:
+        store_run(store, [started(), *(("agent", event) for event in opening + events)])
+        check(store, others=0)
 
 
 def test_on_postgres(compacted, tmp_path):
