@@ -245,3 +245,13 @@ def test_a_typed_command_is_expanded_here_and_accept_edits_holds_for_the_cli(cli
         cli("run", "-m", "/hi Ann", *options, env=vendor.environment(server))
     assert "Greet Ann on main." in last_request(server) and "/hi Ann" not in last_request(server)
     assert [d["by"] for d in data(cli, "permission.decided")] == ["rule", "accept-edits", "nobody"]
+
+
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)
+def test_a_policy_holds_for_a_cli_whatever_is_granted(cli, vendor):
+    (policy := cli.root / "policy.toml").write_text('deny = ["shell(touch *)"]')
+    with vendor.server(vendor.shell("touch made"), "All done.") as server:
+        env = vendor.environment(server) | {"PLAYBILL_POLICY": str(policy)}
+        cli("run", "-m", "Go", "--yes", "--model", vendor.backend, env=env)
+    [decided] = data(cli, "permission.decided")
+    assert (decided["by"], (cli.workspace / "made").exists()) == ("policy", False)

@@ -12,7 +12,7 @@ from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.config.roots import is_checkout
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.permissions.rules import parse_rule, seen_from
-from playbill_actors.policy.locating import policy_files
+from playbill_actors.policy.locating import SYSTEM, policy_files
 from playbill_actors.policy.reading import read_policy
 from playbill_events.errors import UsageError
 from playbill_events.settings import Policy, Settings
@@ -41,6 +41,10 @@ def under_policy(
     known = {each.file: each.implied for each in settings.policies}
     policies = [_placed(each, folders, known.get(each.file, {})) for each in read]
     policies += [_placed(each, folders, each.implied) for each in kept]
+    # One's hooks are held to those before it, so a newcomer must not get ahead of a logged one.
+    ahead = {str(path) for path in (policy_files({}) if adding else [SYSTEM])} & renewed
+    order = [*(each.file for each in settings.policies), *(each.file for each in read)]
+    policies.sort(key=lambda each: -1 if each.file in ahead else order.index(each.file))
     return bound(evolve(settings, policies=tuple(policies)))
 
 

@@ -1,4 +1,4 @@
-"""Holds what is no agent's call against a policy: any command line, and an attached file."""
+"""Holds what is no agent's call against a policy: a command line, an attachment, a report."""
 
 import os
 import shlex
@@ -49,6 +49,16 @@ def check_attachment(policies: Sequence[Policy], name: str, workspace: Path) -> 
     denied = _denied(policies, "read_file", "read", name, workspace, workspace, home)
     if refusal := call_refusal(policies, "read_file", denied):
         raise UsageError(f"{name} cannot be attached, because of {refusal}.")
+
+
+def report_refusal(policies: Sequence[Policy], name: str, workspace: Path) -> str:
+    """For the file that a program names for its report."""
+    confining = next((policy for policy in policies if policy.sandbox), None)
+    if confining and not Path(os.path.realpath(workspace / name)).is_relative_to(workspace):
+        return f"it is outside the sandbox, which the policy {confining.file} requires"
+    home, path = os.environ.get("HOME", ""), str(workspace / name)
+    denied = _denied(policies, "write_file", "write", path, workspace, workspace, home)
+    return call_refusal(policies, "write_file", denied)
 
 
 def _denied(

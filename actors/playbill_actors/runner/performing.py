@@ -82,6 +82,11 @@ async def write_report(context: RunContext, report: events.ReportStarted) -> Non
 
     def write() -> events.ReportFinished:
         try:
+            if report.file and (policies := context.run.settings.policies):
+                from playbill_actors.policy.commands import report_refusal
+
+                if refusal := report_refusal(policies, report.file, context.workspace):
+                    raise PermissionError(refusal)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(report.text, "utf-8")
         except (OSError, ValueError) as error:

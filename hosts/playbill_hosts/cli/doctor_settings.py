@@ -12,8 +12,9 @@ from playbill_actors.config.preferences import Preferences, read_preferences, re
 from playbill_actors.config.repository_rules import SETTINGS_FILE, limits_by_file
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.forge import location
+from playbill_actors.models.choose import default_binding
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver
+from playbill_actors.runs.settings import SettingsResolver, rebind
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import NOTIFY
@@ -90,8 +91,15 @@ class _Survey:
         settings, binding = self.settings, self.settings.binding
         if variable := self._variable("PLAYBILL_MODEL"):
             yield Source("model", binding.model or "", variable)
+        elif binding.model:
+            yield self._last("model", binding.model)
         else:
-            yield self._last("model", binding.model, "chosen by the key that is present")
+            try:
+                usual, why = default_binding(self.environ, self.home)
+                binding = rebind(usual, binding)
+                yield Source("model", binding.model or "", f"{DEFAULT}: {why}")
+            except UsageError:
+                yield Source("model", "none")
         listing = [policy for policy in settings.policies if policy.models != ("*",)]
         yield from (Source("models", _shown(each.models), _policy(each.file)) for each in listing)
         vendor = vendor_of(binding.model, self.home)

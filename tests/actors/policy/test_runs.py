@@ -63,6 +63,18 @@ def test_a_rule_may_name_a_python_tool_that_only_some_runs_have(team):
     assert ["names no tool" in team.said("run.noted", "text", run) for run in "rq"] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("policy", "file"), [('deny = ["edit_file(ci)"]', "ci/made"), ("sandbox = true", "../made")]
+)
+def test_a_report_is_not_written_where_the_policy_forbids(team, policy, file):
+    if "sandbox" in policy and not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")
+    team.policy(policy)
+    report = f'[[report]]\nname = "r"\ntext = "x"\nfile = "{file}"'
+    ended = team.program(f'[[step]]\nid = "s"\nrun = "true"\n{report}')
+    assert (str(team.file) in ended.failure.message, team.made()) == (True, [])
+
+
 def test_a_rule_against_all_commands_stops_a_call_step(team):
     team.policy('deny = ["shell"]')
     ended = team.program('[[step]]\nid = "s"\ncall = "os:mkdir"\nwith = { path = "made" }')
