@@ -8,11 +8,16 @@ from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import one_line
 
 
-def how_to_raise(request: RequestOpened) -> str:
+def can_be_raised(request: RequestOpened) -> bool:
+    """Whether it is for a budget that the person can enlarge."""
+    return request.kind == "budget" and not request.policy
+
+
+def how_to_raise(option: str, policy: str) -> str:
     """What follows the command that goes on with a run which has stopped on a budget."""
-    if request.policy:
-        return f" # once the policy {one_line(request.policy, 400)} allows more"
-    return f"{request.option or '--max-cost'} LARGER"
+    if policy:
+        return f" # once the policy {one_line(policy, 400)} allows more"
+    return f"{option or '--max-cost'} LARGER"
 
 
 def how_to_answer(run_id: str, request: RequestOpened, pending: Sequence[RequestOpened]) -> str:

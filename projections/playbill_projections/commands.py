@@ -2,6 +2,7 @@
 
 from playbill_events.agent import PromptExpanded
 from playbill_events.messages import Usage
+from playbill_projections.policy import ceiling
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line, some_names
 
@@ -23,7 +24,12 @@ def spending_lines(run: RunState) -> list[str]:
         lines += [f"{one_line(name)}: {_spent(used)}" for name, used in run.usage_by_model.items()]
     if run.usage.cost is not None and any(u.cost is None for u in run.usage_by_model.values()):
         lines.append("The sum leaves out the models whose price is unknown.")
-    if (limit := run.settings.budget.cost) is not None:
+    limit, top = run.settings.budget.cost, ceiling(run.settings.policies, "--max-cost")
+    if top and (limit is None or top.amount <= limit):
+        lines.append(
+            f"The ceiling is {money(top.amount)}, in the policy {one_line(top.file, 400)}."
+        )
+    elif limit is not None:
         lines.append(f"The budget is {money(limit)}.")
     return lines
 

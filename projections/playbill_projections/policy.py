@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from attrs import evolve
 
 from playbill_events.classes import frozen
-from playbill_events.settings import Policy, Rules, Settings
+from playbill_events.settings import Hook, Policy, Rules, Settings
 from playbill_projections.text import some_names
 
 LIMITS = {"--max-calls": "calls", "--max-tokens": "tokens", "--max-cost": "cost"}
@@ -37,6 +37,12 @@ def bound(settings: Settings) -> Settings:
         fallbacks=tuple(each for each in settings.fallbacks if not model_refusal(policies, each)),
         hooks=tuple(dict.fromkeys(hooks)),
     )
+
+
+def policies_above(policies: Sequence[Policy], hook: Hook) -> Sequence[Policy]:
+    """Those that bind a hook's command. A later policy can neither stop nor evade an earlier."""
+    own = (number for number, policy in enumerate(policies) if hook in policy.hooks)
+    return policies[: next(own, None)]
 
 
 def deny_rules(policy: Policy) -> tuple[str, ...]:

@@ -249,9 +249,12 @@ def test_a_typed_command_is_expanded_here_and_accept_edits_holds_for_the_cli(cli
 
 @pytest.mark.parametrize("vendor", ["codex"], indirect=True)
 def test_a_policy_holds_for_a_cli_whatever_is_granted(cli, vendor):
-    (policy := cli.root / "policy.toml").write_text('deny = ["shell(touch *)"]')
-    with vendor.server(vendor.shell("touch made"), "All done.") as server:
+    (policy := cli.root / "policy.toml").write_text(
+        'deny = ["shell(touch *)"]\n[[hook]]\non = "before_tool"\nrun = "! grep -q mkdir || exit 2"'
+    )
+    turns = [vendor.shell(command) for command in ("touch made", "mkdir made", "ls")]
+    with vendor.server(*turns, "All done.") as server:
         env = vendor.environment(server) | {"PLAYBILL_POLICY": str(policy)}
         cli("run", "-m", "Go", "--yes", "--model", vendor.backend, env=env)
-    [decided] = data(cli, "permission.decided")
-    assert (decided["by"], (cli.workspace / "made").exists()) == ("policy", False)
+    assert [each["by"] for each in data(cli, "permission.decided")] == ["policy", "hook", "--yes"]
+    assert not (cli.workspace / "made").exists()

@@ -42,21 +42,33 @@ class Round:
     blocked: str = ""
     asked: str = ""
     allowed: str = ""
-    _done: set[Hook] = Factory(set)
-    _rewriters: set[Hook] = Factory(set)
+    _seen: dict[Hook, int] = Factory(dict)
+    """Each hook that has run, and how often the call had been rewritten by then."""
+    _rewriters: list[Hook] = Factory(list)
 
     @property
     def rewritten(self) -> bool:
         return bool(self._rewriters)
 
     def next(self, hooks: Sequence[Hook]) -> HookStarted | None:
-        """A policy's guards come last, so that nothing can change what they have seen."""
         if not hooks or self.blocked:
             return None
-        owed = [n for n, hook in enumerate(hooks) if hook not in self._done and self._is_for(hook)]
-        if self.on == "before_tool":
-            owed.sort(key=lambda number: hooks[number].owner == "policy")
+        owed = [n for n, hook in enumerate(hooks) if self._is_owed(hook, hooks[:n])]
         return HookStarted(self.on, hooks[owed[0]].run, owed[0], self.subject) if owed else None
+
+    def _is_owed(self, hook: Hook, before: Sequence[Hook]) -> bool:
+        """A guard that passed something else sees the call again.
+
+        One that has rewritten it does not, so that the round ends. A policy's is the exception:
+        only its own file or an earlier policy may change what it has seen.
+        """
+        if hook not in self._seen:
+            return self._is_for(hook)
+        since = self._rewriters[self._seen[hook] :]
+        if hook not in self._rewriters:
+            return bool(since)
+        lesser = (each for each in since if each not in before and each.source != hook.source)
+        return hook.owner == "policy" and any(lesser)
 
     def _is_for(self, hook: Hook) -> bool:
         if hook.on != self.on:
@@ -75,14 +87,11 @@ class Round:
     def close(self, hook: Hook, event: HookFinished) -> None:
         from playbill_projections.hooks import objection_of
 
-        self._done.add(hook)
         if event.arguments is not None and self.call:
-            # The other guards passed something else, so they see the call again.
-            self._rewriters.add(hook)
-            settled = {each for each in self._done if each.owner != "policy"}
-            self._done = self._rewriters | (settled if hook.owner == "policy" else set())
+            self._rewriters.append(hook)
             self.call = ToolCall(self.call.id, self.call.name, event.arguments)
             self.allowed = ""
+        self._seen[hook] = len(self._rewriters)
         if self.on not in GUARDS:
             return
         if event.verdict in ("block", "stop"):

@@ -24,6 +24,7 @@ from playbill_events.base import Event
 from playbill_events.errors import UsageError
 from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.settings import Hook
+from playbill_projections.policy import policies_above
 from playbill_projections.text import head_and_tail
 
 MAX_TEXT = 10_000
@@ -95,13 +96,13 @@ async def _answer(
 
 
 async def _execute(context: RunContext, hook: Hook, occasion: Occasion) -> CommandResult:
-    """A project's hook stays in the run's sandbox, and the user's in one that a policy requires."""
+    """A project's hook stays in the run's sandbox, and any other in one that a policy requires."""
     directory, settings = context.folder(occasion.spec.dir), context.run.settings
     project = root_of(context.workspace, directory)
     origin = Path(settings.origin or settings.workspace)
     origin = Path(hook.source).parent.parent if hook.owner == "project" else origin
     command = as_accepted(hook, with_secrets(context, hook.run), project, origin)
-    required = any(policy.sandbox for policy in settings.policies)
+    above = policies_above(settings.policies, hook)
     scratch = scratch_of(context.home, context.run.uid)
     scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=scratch) as folder:
@@ -118,8 +119,8 @@ async def _execute(context: RunContext, hook: Hook, occasion: Occasion) -> Comma
             env={"CLAUDE_PROJECT_DIR": str(project), ELSEWHERE: str(origin)},
             timeout=hook.timeout,
             sandbox=occasion.spec.sandbox,
-            unconfined=hook.owner == "policy" or (hook.owner == "user" and not required),
-            by_policy=hook.owner == "policy",
+            unconfined=hook.owner != "project" and not any(policy.sandbox for policy in above),
+            policies=above,
             readable=[transcript, *(origin / script.path for script in hook.scripts)],
             stdin=given,
             apart=True,

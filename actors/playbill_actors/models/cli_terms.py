@@ -107,6 +107,9 @@ def guarded(context: ToolContext) -> frozenset[ActionKind]:
         kinds.add("mcp")
     if rules.read_only:
         kinds |= {"run", "write", "edit", "mcp"}
+    hooks = context.run_context.run.settings.hooks
+    if any((hook.owner, hook.on) == ("policy", "before_tool") for hook in hooks):
+        kinds |= {*_OUR_TOOLS, "mcp"}
     return frozenset(kinds)
 
 

@@ -18,6 +18,7 @@ from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.names import FORGE_TOKENS
 from playbill_events.classes import frozen
+from playbill_events.settings import Policy
 
 GRACE = 1.0
 """Seconds between SIGTERM and SIGKILL."""
@@ -78,7 +79,7 @@ async def run_command(
     apart: bool = False,
     stdin: Path | None = None,
     unconfined: bool = False,
-    by_policy: bool = False,
+    policies: Sequence[Policy] | None = None,
     readable: Sequence[Path] = (),
 ) -> CommandResult:
     """Run a command with no terminal, and no input but the file `stdin`, until its shell exits.
@@ -87,14 +88,14 @@ async def run_command(
     background lives until the run stops. With `apart`, the result also has each stream alone.
     A sandbox shows it the `readable` files, and does not hold it if it is `unconfined`.
     Raises OSError if it cannot start, and UsageError if a policy refuses it, or if a sandbox is
-    wanted and cannot be had. A command that is itself `by_policy` is refused by none.
+    wanted and cannot be had. A policy's own hook names the `policies` that bind it.
     """
     if "\0" in command:
         raise OSError("A command cannot hold a NUL character.")
     if not directory.is_dir():
         raise OSError(f"The folder {directory} does not exist.")
     environ, token = command_environ(context, env), os.urandom(8).hex()
-    if (policies := context.run.settings.policies) and not by_policy:
+    if policies := context.run.settings.policies if policies is None else policies:
         from playbill_actors.policy.commands import check_command
 
         check_command(policies, command, context.workspace, directory, environ.get("HOME", ""))

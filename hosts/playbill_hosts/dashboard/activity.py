@@ -45,7 +45,8 @@ class ActivityPane(Pane):
             asked = one_line(snapshot.pending[0].request.questions[0].prompt, 200)
             left = Text.assemble((f"? {asked}", f"bold {palette.warn}"))
             hint = "f2 to answer" if self.answers else "another frontend is answering"
-            hint = "f5 raises it" if snapshot.pending[0].request.kind == "budget" else hint
+            if (request := snapshot.pending[0].request).kind == "budget":
+                hint = "f5 tries again" if request.policy else "f5 raises it"
         elif (doing or sleeps) and (wait := snapshot.wait):
             said = one_line(countdown(wait, seconds_left(wait, now)), 300)
             left = Text.assemble((f"{_SPINNER[self._turns % 4]} {said}", palette.warn))

@@ -7,6 +7,7 @@ from playbill_actors.runs.listing import LIVE, is_a_workers, summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_projections.answering import how_to_raise
 from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line, printable
 from playbill_projections.unmet import unmet_lines
@@ -51,5 +52,5 @@ def _line(services: DashboardServices, name: str) -> str:
     lines += [f"Unmet: {line}" for line in unmet_lines(unmet, 8)]
     again = f"To go on: {services.name} resume {name}"
     if spent := next((each for each in summary["pending"] if "option" in each), None):
-        again += f" {spent['option']} LARGER"
+        again += f" {how_to_raise(spent['option'], spent.get('policy', ''))}"
     return "\n".join([*lines, again])

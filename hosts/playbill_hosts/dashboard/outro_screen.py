@@ -10,6 +10,7 @@ from playbill_hosts.dashboard.markdown import markdown
 from playbill_hosts.dashboard.pager import Pager
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.pane import duration
+from playbill_projections.answering import can_be_raised
 from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line
 from playbill_projections.unmet import unmet_lines
@@ -66,7 +67,7 @@ class OutroScreen(Dialog[str]):
             parts.append(markdown(head_and_tail(result.outro, 20_000), width, palette))
         if result and result.report_file:
             parts.append(prose(f"Report: {result.report_file}", width, palette.link))
-        if any(pending.request.kind == "budget" for pending in snapshot.pending):
+        if any(can_be_raised(pending.request) for pending in snapshot.pending):
             parts.append(prose("f5 resumes it with a larger budget.", width, palette.text))
         elif snapshot.status != "success":
             again = f"`{self.app.title} resume {snapshot.record.run}` goes on from here."

@@ -15,6 +15,7 @@ from playbill_hosts.dashboard.forms import budget_form, cap_form
 from playbill_hosts.dashboard.outro_screen import OutroScreen
 from playbill_hosts.dashboard.question_screen import QuestionScreen
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_projections.answering import can_be_raised
 from playbill_projections.run_state import Pending
 
 TYPING_PAUSE = 1.0
@@ -115,7 +116,7 @@ class Prompter:
         self._offered.clear()
         if any(pending.request.option == "--batch-cost" for pending in snapshot.pending):
             self._screen.app.push_screen(cap_form(self._services, self._info, snapshot.reason))
-        elif any(pending.request.kind == "budget" for pending in snapshot.pending):
+        elif any(can_be_raised(pending.request) for pending in snapshot.pending):
             form = budget_form(
                 self._services, self._info, snapshot.settings.budget, snapshot.reason
             )

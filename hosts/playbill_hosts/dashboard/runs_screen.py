@@ -189,7 +189,8 @@ class RunsScreen(Screen[None]):
     async def action_resume(self) -> None:
         if (info := self._chosen) is None:
             return
-        if any(request["kind"] == "budget" for request in info.summary.get("pending", ())):
+        pending = info.summary.get("pending", ())
+        if any(request["kind"] == "budget" and "policy" not in request for request in pending):
             run = await asyncio.to_thread(fold_run, self.services.store, info)
             form = budget_form(self.services, info, run.settings.budget, run.reason)
             self.app.push_screen(form, self._open)

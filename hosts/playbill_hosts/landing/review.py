@@ -155,7 +155,11 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         if request.kind == "budget":
             if request.option == "--batch-cost" and run.queued:
                 again = f"resume --batch {run.queued.batch}"
-            return "waiting", run.reason or asked, f"{again} {how_to_raise(request)}"
+            return (
+                "waiting",
+                run.reason or asked,
+                f"{again} {how_to_raise(request.option, request.policy)}",
+            )
         answer = how_to_answer(run.id, request, requests)
         return "waiting", asked, answer or f"resume {run.id} --answers FILE"
     if run.status in ("queued", "running"):

@@ -43,7 +43,7 @@ class Wording:
         pending = [held.request for held in run.pending.values()]
         stopped = run.status != "running"
         if request.kind == "budget":
-            ways = [f"resume {run.id} {how_to_raise(request)}"]
+            ways = [f"resume {run.id} {how_to_raise(request.option, request.policy)}"]
         elif answer := how_to_answer(run.id, request, pending):
             yes_or_no = request.kind in ("permission", "gate")
             ways = [answer + "  # or false" * yes_or_no]

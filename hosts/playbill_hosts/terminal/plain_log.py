@@ -217,7 +217,7 @@ def next_steps(outcome: ProgramOutcome) -> list[str]:
     hints, resume = [], f"resume {outcome.run_id}"
     for request in outcome.snapshot.pending:
         if request.kind == "budget":
-            resume = f"resume {outcome.run_id} {how_to_raise(request)}"
+            resume = f"resume {outcome.run_id} {how_to_raise(request.option, request.policy)}"
         elif any(question.sensitive for question in request.questions):
             resume = resume.removesuffix(" --answers FILE") + " --answers FILE"
         else:

@@ -87,15 +87,21 @@ def test_a_pattern_chooses_tools(match, claude, name, runs):
     assert bool(Round("before_tool", "c", ToolCall("c", name)).next(hooks)) == runs
 
 
-def test_a_policy_s_guard_sees_the_last_rewrite_and_is_not_overruled():
-    hooks = [Hook("before_tool", "policy", owner="policy")]
+def test_a_policy_s_guard_comes_first_and_no_later_rewrite_escapes_it():
+    hooks = [Hook("before_tool", "policy", source="p.toml", owner="policy")]
     hooks += [Hook("before_tool", name) for name in ("guard", "rewrite")]
     answers = {"rewrite": {"verdict": "allow", "arguments": {"command": "b"}}}
-    answers |= {"policy": {"verdict": "block"}, "guard": {"verdict": "allow"}}
+    answers |= {"policy": {"arguments": {"command": "c"}}, "guard": {"verdict": "allow"}}
     guards, saw = Round("before_tool", "c", ToolCall("c", "shell", {"command": "a"})), []
     while started := guards.next(hooks):
         saw.append((started.command, guards.call.arguments["command"]))
         said = HookFinished("before_tool", "x", "c", "exited", **answers[started.command])
         guards.close(hooks[started.number], said)
-    assert saw == [("guard", "a"), ("rewrite", "a"), ("guard", "b"), ("policy", "b")]
-    assert guards.blocked
+    assert saw == [
+        ("policy", "a"),
+        ("guard", "c"),
+        ("rewrite", "c"),
+        ("policy", "b"),
+        ("guard", "c"),
+    ]
+    assert guards.call.arguments == {"command": "c"}

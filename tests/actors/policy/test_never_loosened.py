@@ -49,7 +49,7 @@ amounts = dict.fromkeys([*SPENT, "timeout"], st.integers(1, 50))
 limits = {"deny": some([*CALLS]), "sandbox": st.booleans(), **amounts}
 policies = st.fixed_dictionaries({}, optional={**limits, "models": some(MODELS)})
 wishes = {**limits, "allow": some([*CALLS, "*"]), "fallback": some(MODELS)}
-flags = dict.fromkeys(("yes", "trust", "network"), st.booleans())
+flags = dict.fromkeys(("yes", "trust", "network", "accept_edits", "trust_hooks"), st.booleans())
 stages = st.tuples(
     st.sampled_from(["resume", "fork", "worker", "configure"]),
     st.fixed_dictionaries({}, optional=wishes | flags),

@@ -6,9 +6,18 @@ import shutil
 import pytest
 
 import playbill
-from playbill import Binding, RunConfig, RunInput, Task, UsageError, run_agent_sync
+from playbill import (
+    Binding,
+    RunConfig,
+    RunInput,
+    Task,
+    UsageError,
+    run_agent_sync,
+    run_program_sync,
+)
 from playbill_hosts.terminal.plain_log import next_steps
 from tests.support.cli import tool, until
+from tests.support.folders import write
 from tests.support.landing import shell
 from tests.support.model_server import ModelServer, call
 
@@ -101,6 +110,32 @@ def test_what_a_person_types_is_bound(team):
         until(lambda: team.events("tool.finished"))
     assert str(team.file) in team.said("tool.finished", "output")
     assert (team.made(), "hush" in team.said("input.received", "text")) == ([], False)
+
+
+def test_a_typed_commands_file_and_accept_edits_grant_nothing_past_it(team):
+    team.policy('deny = ["shell(touch *)", "edit_file(made)"]\nmodels = ["*/fine-*"]')
+    other = team.model(["No."], "other")
+    files = {"a.md": "---\nallowed-tools: Bash(touch:*)\n---\nSee !`touch made`"}
+    write(team.home.config / "commands", files | {"b.md": f"---\nmodel: {other}\n---\nGo"})
+    turns = [tool("write_file", path="made", content="x"), "Done."]
+    run_program_sync("task", team.options(turns, message="/a", yes=False, accept_edits=True))
+    assert (team.said("permission.decided", "by"), team.made()) == ("policy\npolicy", [])
+    ended = run_program_sync("task", team.options(turns, message="/b", run_id="q"))
+    assert (str(team.file) in ended.failure.message, team.events("model.called", "q")) == (True, [])
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_a_second_policys_hook_neither_evades_nor_stops_the_first_policy(team):
+    def hook(command):
+        return f'\n[[hook]]\non = "run_start"\nrun = "{command}"'
+
+    team.policy('sandbox = true\ndeny = ["shell(touch *)"]' + hook("touch ../made-by-the-first"))
+    second = hook("touch made") + hook("mkdir ../made") + hook("mkdir inside")
+    write(team.root, {"second.toml": f'deny = ["shell(touch *)"]{second}'})
+    write(team.home.config, {"settings.toml": hook("mkdir ../made-by-the-user")})
+    team.task(["Done."], environ={**os.environ, "PLAYBILL_POLICY": str(team.root / "second.toml")})
+    assert (team.made(), (team.folder / "inside").is_dir()) == (["made-by-the-first"], True)
+    assert team.events("hook.started")[0].command == "touch ../made-by-the-first"
 
 
 def test_the_runs_own_model_is_refused_however_it_is_named(team, monkeypatch):

@@ -75,7 +75,7 @@ function questions(request, form, act) {
 function budget(request, form, act, { running, alone }) {
   if (running || alone || !request.budget) {
     const when = running ? "It can be raised here once the rest of the run has stopped." : `Resume the run with a larger ${request.option}.`;
-    return [prompt(request), h("p.facts", {}, request.policy ? "The run can be resumed once the policy allows more." : when)];
+    return [prompt(request), h("p.facts", {}, request.policy ? "Once the policy allows more, resume the run in a terminal." : when)];
   }
   const { unit, used, offered } = request.budget;
   const limit = h("input", { name: "limit", type: "number", min: 0, step: "any", required: true, value: offered });
