@@ -62,3 +62,13 @@ def test_scripts_see_and_do_the_same_as_under_claude_code_and_never_run_twice(cl
     given.insert(rewritten, given[rewritten] | {"hook_event_name": "PreToolUse"})
     assert outcome(playbill(cli.script(ours))) == (files, given)
     assert outcome(playbill(vendor.backend)) == (files, given)
+
+
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)
+def test_another_cli_is_guarded_and_cannot_run_a_call_that_was_rewritten(cli, vendor):
+    cli.write(".claude/settings.json", claude_settings(PreToolUse=("Bash", GUARD)))
+    with vendor.server(*map(vendor.shell, COMMANDS[:2]), "Done.") as server:
+        options = "--yes", "--trust-hooks", "--model", vendor.backend
+        done = cli("run", "-m", "Go", *options, env=vendor.environment(server))
+    assert not list(cli.workspace.glob("[!.]*")) and "sees only the calls" in done.stdout
+    assert [event["data"]["by"] for event in cli.events(type="permission.decided")] == ["hook"] * 2

@@ -129,10 +129,12 @@ def _in_turn(agent: AgentState, turn: Turn) -> Event | Lookup | None:
         return step
     if error := _hopeless(agent, turn):
         return TurnFinished("failed", error)
-    if taken := _next_input(agent, ("inject", "compact")):
-        return taken
-    if turn.blocked:
+    taken = _next_input(agent, ("inject", "compact"))
+    # Only somebody's words can stand in for a blocked message, and not the images that it had.
+    if turn.blocked and not (taken and any(each.source for each in agent.run.inputs.values())):
         return TurnFinished("failed", turn.blocked)
+    if taken:
+        return taken
     due = agent.owes_reply or turn.must_compact
     if due and (step := patience.before_call(agent, turn.outage)):
         return step

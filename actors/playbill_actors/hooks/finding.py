@@ -39,7 +39,7 @@ class HookFinder:
             self._warn(
                 "--trust-hooks cannot read the hooks of a repository that is not cloned yet."
             )
-        return evolve(settings, hooks=(*hooks, *self._accepted(folder, own=not settings.foreign)))
+        return evolve(settings, hooks=(*hooks, *self._accepted(settings, folder)))
 
     def continued(self, settings: Settings, folder: Path) -> Settings:
         """The run keeps its hooks, whatever its agent did to the files, unless a person says."""
@@ -52,9 +52,9 @@ class HookFinder:
             return settings
         return evolve(settings, hooks=(*(h for h in settings.hooks if not h.claude), *found))
 
-    def _accepted(self, folder: Path, *, own: bool) -> list[Hook]:
+    def _accepted(self, settings: Settings, folder: Path) -> list[Hook]:
         """Of Claude Code's. A wrong file stops only a run that wants some."""
-        found = read_claude_hooks(folder, self.environ, own=own)
+        found = read_claude_hooks(folder, self.environ, own=not settings.foreign)
         shown = read_project(self.home, folder).hooks
         wanted = self.trust or bool(shown)
         for error in found.errors:
@@ -66,7 +66,9 @@ class HookFinder:
             what = count(len(left), f"{'new or changed ' * bool(shown)}Claude Code hook")
             files = some_names(list(dict.fromkeys(_shown(hook.source, folder) for hook in left)))
             way = "`playbill trust` shows and accepts hooks; --trust-hooks runs them once."
-            self._warn(f"Found and not run: {what}, in {files}. {self.home.worded(way)}")
+            by_cli = not hooks and (settings.binding.model or "").startswith("cli/claude")
+            lead = "Left to the Claude CLI, and not logged" if by_cli else "Found and not run"
+            self._warn(f"{lead}: {what}, in {files}. {self.home.worded(way)}")
         for line in unsupported_lines(found, folder) if wanted or not left else ():
             self._warn(line)
         return hooks

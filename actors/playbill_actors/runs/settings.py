@@ -159,9 +159,10 @@ class SettingsResolver:
         if named := self._environ.get("PLAYBILL_MODEL", "").strip():
             settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
             self._model_source = "PLAYBILL_MODEL names it"
+        settings = self._ordered(self._limited(settings, str(workspace)))
         if users.hooks or own.hooks or self._may_have_claude_hooks(workspace):
-            settings = self._hooks().fresh(settings, workspace)
-        return self._ordered(self._limited(settings, str(workspace)))
+            return self._hooks().fresh(settings, workspace)
+        return settings
 
     def _may_have_claude_hooks(self, workspace: Path) -> bool:
         return self._options.trust_hooks or bool(claude_settings(workspace, self._environ))

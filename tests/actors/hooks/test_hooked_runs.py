@@ -8,6 +8,7 @@ from playbill import RunConfig, RunInput, UsageError, run_agent_sync
 from playbill_actors.processes.sandbox import check_sandbox
 from playbill_events.files import FilesChanged
 from playbill_events.hooks import HookFinished, HookStarted
+from playbill_events.messages import Image
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding
 from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused
@@ -173,7 +174,8 @@ def test_a_hook_runs_before_a_compaction_and_can_add_to_what_follows_it(bench):
 def test_a_blocked_message_reaches_no_model_and_a_resume_judges_it_again(bench):
     flag = bench.folder / "flag"
     hooked(bench, {"on": "message", "run": f"test -e {flag} && ! grep -q rude || exit 2"})
-    for result in (bench.run([]), bench.resume([])):
+    pictured = bench.run([], images=[Image("image/png", "iVBORw0KGgo=")])
+    for result in (pictured, bench.run([]), bench.resume([])):
         assert result.outcome == "failed" and "blocked the message" in result.reason
     flag.touch()
     assert bench.resume(["Done."]).outcome == "success" and heard(bench.requests[0]) == "Work."
