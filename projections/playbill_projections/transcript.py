@@ -247,6 +247,10 @@ class Transcript:
             # Its reason is the marked line of the reply, just above.
             self._notice(record, "The agent gave up.", "turn", "error")
         elif event.status == "failed":
+            last = self._slots[-1].entry if self._slots else None
+            if isinstance(last, NoticeEntry) and last.text == event.error:
+                # A hook that ended the turn has just said so.
+                return
             self._notice(record, event.error or "The turn failed.", "turn", "error")
 
     def _on_inspect(self, record: Record, event: tools.ToolInspected) -> None:

@@ -8,6 +8,7 @@ from attrs import evolve
 from playbill_events import agent, requests, run
 from playbill_events.base import Record
 from playbill_events.classes import frozen
+from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.tools import TasksUpdated
 from playbill_events.tries import AgentReplaced
 from playbill_projections.account import Account
@@ -101,6 +102,8 @@ class ViewFold:
                 view = evolve(view, model=event.model)
         elif isinstance(event, agent.AgentSignalled) and event.kind == "status":
             view = evolve(view, doing=one_line(event.text))
+        elif isinstance(event, HookStarted | HookFinished):
+            view = evolve(view, hook=one_line(event.command) * isinstance(event, HookStarted))
         elif isinstance(event, agent.TurnFinished):
             view = evolve(view, status="idle")
         elif isinstance(event, agent.AgentFinished):
@@ -192,5 +195,5 @@ _WATCHED = {
     *(requests.RequestOpened, requests.RequestAnswered, requests.RequestClosed),
     *(run.InputReceived, run.ProgramFinished, run.RunResumed, TasksUpdated),
     *(agent.AgentPrompted, agent.InputTaken, agent.ModelCalled, agent.AgentSignalled),
-    *(agent.TurnFinished, agent.AgentFinished, AgentReplaced),
+    *(agent.TurnFinished, agent.AgentFinished, AgentReplaced, HookStarted, HookFinished),
 }

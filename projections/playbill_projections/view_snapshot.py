@@ -40,6 +40,8 @@ class AgentView:
     """When its turn began, or was resumed."""
     model: str = ""
     """The one that it called last."""
+    hook: str = ""
+    """The command of the hook that it waits for."""
 
 
 @frozen
@@ -128,6 +130,8 @@ class ViewSnapshot:
         since = min((agent.since for agent in working), default=calls[0].time if calls else "")
         if len(working) > 1:
             return f"{count(len(working), 'agent')} at work", since
+        if working and working[0].hook:
+            return f"Running the hook {working[0].hook}", since
         if calls:
             return describe_call(calls[-1].name, calls[-1].arguments, 200), since
         if not working:

@@ -48,6 +48,8 @@ _COUNTERPARTS = {
     "set_env": _Counterpart("Edit", _PATH),
 }
 
+CLAUDE_NAMES = tuple(name for tool in _COUNTERPARTS.values() for name in (tool.name, *tool.also))
+
 
 def _counterpart(call: ToolCall) -> _Counterpart | None:
     if call.name == "apply_patch":

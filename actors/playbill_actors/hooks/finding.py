@@ -7,16 +7,24 @@ from pathlib import Path
 
 from attrs import astuple, evolve
 
+from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE
 from playbill_actors.hooks.claude_files import ClaudeHooks, read_claude_hooks
+from playbill_actors.hooks.claude_terms import CLAUDE_NAMES
+from playbill_actors.hooks.rounds import listed_in
 from playbill_actors.hooks.scripts import with_scripts
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.run import RunNoted
 from playbill_events.settings import Hook, Settings
-from playbill_projections.text import count, some_names
+from playbill_projections.text import count, some_names, suggestion
+
+_OCCASIONS = {
+    "before_compact": ("auto", "manual"),
+    "run_start": ("startup", "resume", "compact", "clear"),
+}
 
 
 @frozen
@@ -35,6 +43,8 @@ class HookFinder:
         if settings.trusted and (own := folder / SETTINGS_FILE).parent != self.home.config:
             shipped = (evolve(hook, owner="project") for hook in read_preferences(own).hooks)
             hooks += (with_scripts(hook, folder, self.environ.get("HOME", "")) for hook in shipped)
+        for hook in hooks:
+            self._warn_of_idle_names(hook, settings)
         if self.trust and not folder.is_dir():
             self._warn(
                 "--trust-hooks cannot read the hooks of a repository that is not cloned yet."
@@ -72,6 +82,15 @@ class HookFinder:
         for line in unsupported_lines(found, folder) if wanted or not left else ():
             self._warn(line)
         return hooks
+
+    def _warn_of_idle_names(self, hook: Hook, settings: Settings) -> None:
+        """A misspelt name would leave a guard off in silence."""
+        tools = (*TOOL_NAMES, *CLAUDE_NAMES, *settings.python_tools)
+        known = tools if hook.on.endswith(("_tool", "_failure")) else _OCCASIONS.get(hook.on)
+        for name in listed_in(hook.match):
+            if known and name not in known and not name.startswith(("mcp__", "cli__")):
+                said = f'{hook.source}: nothing on {hook.on} matches "{name}".'
+                self._warn(f"{said} {suggestion(name, [*known])}".strip())
 
     def _warn(self, text: str) -> None:
         self.notes.append(RunNoted(text, "warning"))

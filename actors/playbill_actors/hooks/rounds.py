@@ -28,6 +28,12 @@ MAX_REFUSALS = 8
 """How often hooks may send an agent back to work in one turn."""
 
 
+def listed_in(match: str) -> list[str]:
+    """The names in a `match`, or none if it is a regular expression."""
+    plain = re.fullmatch(r"[\w|, -]+", match)
+    return [name.strip() for name in re.split("[|,]", match)] if plain else []
+
+
 @define(eq=False)
 class Round:
     """The hooks of one point, for one call, message or occasion."""
@@ -80,8 +86,8 @@ class Round:
             from playbill_actors.hooks.claude_terms import names_of
 
             names = names_of(self.call, ours_too=not hook.claude)
-        if re.fullmatch(r"[\w|, -]+", hook.match):
-            return any(name.strip() in names for name in re.split("[|,]", hook.match))
+        if listed := listed_in(hook.match):
+            return any(name in names for name in listed)
         return any(re.search(hook.match, name) for name in names)
 
     def close(self, hook: Hook, event: HookFinished) -> None:

@@ -12,6 +12,7 @@ from playbill_events.messages import Image
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding
 from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused
+from playbill_projections.view_fold import ViewFold
 from tests.support.cli import until
 from tests.support.folders import write
 from tests.support.hooks import claude_settings, decides, inputs_in, says, tables
@@ -222,6 +223,10 @@ def test_a_hook_that_a_kill_cut_short_is_not_run_again_and_a_guard_blocks(bench,
         until((bench.workspace / "ran").exists, "the hook")
         process.kill()
         process.wait()
+    view = ViewFold()
+    for record in bench.records():
+        view.evolve(record)
+    assert on.startswith("run_") or view.snapshot().doing[0].startswith("Running the hook echo")
     result = bench.resume([TOUCH, "Done."])
     assert result.outcome == "success" and bench.read("ran") == b"once\n"
     assert [end.status for end in bench.events(HookFinished)] == ["unknown"]
@@ -299,3 +304,9 @@ def test_a_policy_s_guard_has_the_last_word_and_its_deny_rules_bind_other_hooks(
     )
     assert "`! grep -q other || exit 2` blocked" in rewritten.output
     assert "p.toml" in unguarded.output and read.status == "ok"
+
+
+def test_a_name_that_nothing_has_is_pointed_out(bench):
+    hooked(bench, guard("exit 2", match="Bash|shel|mcp__db__query"))
+    bench.run(["Done."])
+    assert notes(bench).count("nothing on") == 1 and '"shel". Did you mean "shell"' in notes(bench)

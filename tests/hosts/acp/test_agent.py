@@ -9,6 +9,7 @@ import pytest
 from acp import schema
 
 from tests.support.cli import PATIENCE, tool, until
+from tests.support.hooks import claude_settings, decides
 from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.ports import collect, model_options
 
@@ -268,3 +269,15 @@ def test_an_editor_is_offered_commands_and_modes_and_a_mode_outlives_its_process
             "accept-edits"
         ]
         later.quit()
+
+
+def test_an_editor_is_asked_about_a_call_as_a_hook_rewrote_it(cli):
+    rewrite = decides(updatedInput={"command": "touch other"})
+    cli.write(".claude/settings.json", claude_settings(PreToolUse=rewrite))
+    model = cli.script([tool("shell", command="touch made"), "Done."])
+    editor = Editor(cli, "--model", model, "--trust-hooks")
+    editor.new()
+    assert editor.prompt("Go", choose("allow_once")) == "end_turn"
+    assert editor.asked[0]["toolCall"]["rawInput"] == {"command": "touch other"}
+    assert "rewrote the call" in editor.text() and (cli.workspace / "other").exists()
+    editor.quit()
