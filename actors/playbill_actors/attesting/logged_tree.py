@@ -8,7 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    ask_git,
+    git,
+    output_line,
+    output_names,
+)
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.files import FileVersion, disk_name, logged_name
@@ -30,9 +36,7 @@ def tree_of(repository: Repository, commit: str) -> str | None:
     """None unless `commit` is the id of one that the repository has."""
     if not repository.has(commit):
         return None
-    return (
-        git(repository.top, "rev-parse", f"{commit}^{{tree}}", config=_AS_STORED).decode().strip()
-    )
+    return output_line(git(repository.top, "rev-parse", f"{commit}^{{tree}}", config=_AS_STORED))
 
 
 def content_of(repository: Repository, tree: str) -> bytes:
@@ -41,7 +45,7 @@ def content_of(repository: Repository, tree: str) -> bytes:
 
 def entries_of(repository: Repository, revision: str) -> Entries:
     listing = git(repository.top, "ls-tree", "-rz", "--full-tree", revision, config=_AS_STORED)
-    rows = (row.partition("\t") for row in os.fsdecode(listing).split("\0")[:-1])
+    rows = (row.partition("\t") for row in output_names(listing))
     return {path: (about.split()[0], about.split()[2]) for about, _, path in rows}
 
 
@@ -127,7 +131,7 @@ class LoggedTree:
             return _MODES[version.mode], version.digest
         top, asked = self._repository.top, ("hash-object", f"--path={path}", "--stdin")
         stored = git(top, *asked, stdin=content, config=without_filters(top))
-        return _MODES[version.mode], stored.decode().strip()
+        return _MODES[version.mode], output_line(stored)
 
     def _ignored(self, paths: Iterable[str], tree: Entries) -> set[str]:
         """By the tree's own ignore files, and this repository's and this person's rules."""
@@ -147,7 +151,7 @@ class LoggedTree:
             place = f"--git-dir={self._repository.index_file.parent}", f"--work-tree={folder}"
             asked = ("check-ignore", "--no-index", "-z", "--stdin")
             found = git(folder, *place, *asked, stdin=listing, accept=(0, 1))
-        return {path.removeprefix("./") for path in os.fsdecode(found).split("\0")[:-1]}
+        return {path.removeprefix("./") for path in output_names(found)}
 
 
 def _tree(entries: Entries, algorithm: str) -> tuple[str, bytes]:

@@ -8,7 +8,12 @@ from pathlib import Path
 from playbill_actors.attesting.making import attest
 from playbill_actors.attesting.statement import Attestation
 from playbill_actors.config.home import Home
-from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    ask_git,
+    git,
+    stand_in_committer,
+)
 from playbill_events.errors import UsageError
 from playbill_events.evidence import StoredHistory
 from playbill_events.store.base import Store
@@ -39,7 +44,7 @@ def attach_note(
         fcntl.flock(lock, fcntl.LOCK_EX)
         others = [line for line in note_on(repository, commit) if not is_about(line, info.uid)]
         text = os.fsencode("\n".join([*others, made.envelope.text]))
-        config = NOBODY if ask_git(repository.top, "var", "GIT_COMMITTER_IDENT") is None else ()
+        config = stand_in_committer(repository.top)
         asked = ("notes", f"--ref={NOTES}", "add", "--force", "--file=-", commit)
         git(repository.top, *asked, stdin=text, config=config)
     finally:

@@ -51,7 +51,7 @@ class Location:
         return f"issue-{issue}-{sha256(self.repository.lower().encode()).hexdigest()[:6]}"
 
 
-def remote_of(folder: Path) -> str:
+def remote_name(folder: Path) -> str:
     """The name of the remote to use: `origin`, or the only one."""
     names = (ask_git(folder, "remote") or "").split()
     if "origin" not in names and len(names) != 1:
@@ -63,7 +63,7 @@ def remote_of(folder: Path) -> str:
 
 
 def locate(folder: Path, home: Home, environ: Mapping[str, str]) -> Location:
-    name = remote_of(folder)
+    name = remote_name(folder)
     # As it is written, and as `url.*.insteadOf` spells it out.
     urls = (
         ask_git(folder, "config", f"remote.{name}.url"),

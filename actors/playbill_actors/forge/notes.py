@@ -9,7 +9,12 @@ from playbill_actors.attesting.notes import NOTES, is_about
 from playbill_actors.attesting.statement import Attestation
 from playbill_actors.forge.location import Passing
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import NOBODY, ask_git, git
+from playbill_actors.workspace.git import (
+    NOBODY,
+    ask_git,
+    git,
+    output_line,
+)
 
 TRIES = 20
 """The runs of a batch may all push their notes at once, and one wins each round."""
@@ -38,6 +43,6 @@ def _on_top(folder: Path, theirs: str | None, commit: str, made: Attestation) ->
         text = os.fsencode("\n".join([*lines, made.envelope.text]))
         asked = ("notes", f"--ref={ref}", "add", "--force", "--file=-", commit)
         git(folder, *asked, stdin=text, config=NOBODY)
-        return git(folder, "rev-parse", ref).decode().strip()
+        return output_line(git(folder, "rev-parse", ref))
     finally:
         ask_git(folder, "update-ref", "-d", ref)

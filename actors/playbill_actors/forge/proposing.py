@@ -10,12 +10,18 @@ from playbill_actors.attesting.notes import NOTES, attach_note
 from playbill_actors.attesting.statement import Predicate
 from playbill_actors.forge.client import Pull
 from playbill_actors.forge.errand import Errand, Sender
-from playbill_actors.forge.location import ForgeError, Passing, remote_of
+from playbill_actors.forge.location import ForgeError, Passing, remote_name
 from playbill_actors.forge.notes import push_note
 from playbill_actors.forge.transfer import Behind
 from playbill_actors.workspace.branches import commit_files
 from playbill_actors.workspace.commits import CommitRecorder, ledger_of
-from playbill_actors.workspace.git import Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    ask_git,
+    git,
+    is_ancestor,
+    output_names,
+)
 from playbill_events.base import HOST, Json
 from playbill_events.files import logged_name
 from playbill_projections.forge_texts import DRAFT, Verdict, pull_body
@@ -103,8 +109,7 @@ async def commit_work(sender: Sender, say: Callable[[str], object]) -> str:
 
 
 def _is_ancestor(errand: Errand, older: str, newer: str) -> bool:
-    asked = ("merge-base", "--is-ancestor", "--end-of-options", older, newer)
-    return ask_git(errand.sender.folder, *asked) is not None
+    return is_ancestor(errand.sender.folder, older, newer)
 
 
 async def _survey(
@@ -159,8 +164,8 @@ def _hold_against(
     if _is_ancestor(errand, onto, commit):
         return
     asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onto, commit)
-    listing = os.fsdecode(git(repository.top, *asked, accept=(0, 1)))
-    conflicts = some_names([*map(logged_name, listing.split("\0")[1:-1])])
+    listing = output_names(git(repository.top, *asked, accept=(0, 1)))
+    conflicts = some_names([*map(logged_name, listing[1:])])
     ahead = int(git(repository.top, "rev-list", "--count", f"{commit}..{onto}"))
     moved = f"The base has moved: {base} has {count(ahead, 'commit')} that {branch} lacks"
     if conflicts and is_new:
@@ -201,7 +206,7 @@ async def _push(errand: Errand, branch: str, commit: str, remote: str | None) ->
     except ForgeError as error:
         raise type(error)(f"{error} The work stays on {branch}.") from None
     # This also keeps a later stop of the run from replacing a commit that others have seen.
-    ask_git(folder, "update-ref", f"refs/remotes/{remote_of(folder)}/{branch}", commit)
+    ask_git(folder, "update-ref", f"refs/remotes/{remote_name(folder)}/{branch}", commit)
 
 
 def judge(predicate: Predicate, run: RunState) -> tuple[list[Verdict], str]:

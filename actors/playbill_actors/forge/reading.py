@@ -7,7 +7,12 @@ from playbill_actors.forge.client import Forge, Post
 from playbill_actors.forge.errand import Errand
 from playbill_actors.forge.location import ForgeError
 from playbill_actors.forge.marks import by_writers
-from playbill_actors.workspace.git import GitError, ask_git, git
+from playbill_actors.workspace.git import (
+    GitError,
+    ask_git,
+    git,
+    is_ancestor,
+)
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import Json
 from playbill_projections.forge import ForgeState
@@ -49,7 +54,7 @@ def _catch_up(errand: Errand, branch: str, tip: str) -> None:
     folder = errand.sender.folder
     if ask_git(folder, "symbolic-ref", "--short", "HEAD") != branch:
         return
-    if ask_git(folder, "merge-base", "--is-ancestor", tip, "HEAD") is not None:
+    if is_ancestor(folder, tip, "HEAD"):
         return
     try:
         git(folder, "merge", "--ff-only", "--quiet", tip, config=without_filters(folder))

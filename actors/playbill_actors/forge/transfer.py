@@ -2,23 +2,22 @@
 
 import os
 import re
-import subprocess
 from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
 
 import trio
 
+from playbill_actors.config.git_settings import with_git_settings
 from playbill_actors.forge.location import ForgeError, Passing
 from playbill_actors.forge.session import Session
 from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.workspace.git import ask_git
+from playbill_actors.workspace.network_git import network_git
 from playbill_events.classes import frozen
 from playbill_projections.text import one_line
 
-_DROPPED = re.compile(
-    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|TRACE.*|CURL_VERBOSE)|.*_ASKPASS"
-)
+_DROPPED = re.compile(r"GIT_(TRACE.*|CURL_VERBOSE)|.*_ASKPASS")
 _QUIETLY = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
 _PROTECTED = re.compile(r"protected|GH006|GH013|rule violations", re.IGNORECASE)
 _BEHIND = re.compile(r"\((fetch first|non-fast-forward|stale info)\)")
@@ -76,15 +75,7 @@ class Transfer:
 
     async def _git(self, *arguments: str, ref: str = "") -> str:
         try:
-            done = await trio.run_process(
-                ["git", *arguments],
-                cwd=self.folder,
-                env=self._environment(),
-                stdin=subprocess.DEVNULL,
-                capture_stdout=True,
-                capture_stderr=True,
-                check=False,
-            )
+            done = await network_git(self.folder, *arguments, environ=self._environment())
         except OSError as error:
             raise ForgeError(f"Cannot run git in {self.folder}: {error.strerror}.") from None
         if done.returncode:
@@ -108,12 +99,7 @@ class Transfer:
             *[("credential.helper", ""), ("core.askPass", ""), ("core.fsmonitor", "")],
             *[("core.hooksPath", os.devnull), ("gc.auto", "0"), ("maintenance.auto", "false")],
         ]
-        given = environ.get("GIT_CONFIG_COUNT", "")
-        first = int(given) if given.isdecimal() else 0
-        for number, (key, value) in enumerate(settings, first):
-            environ |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        total = str(first + len(settings))
-        return environ | {"GIT_CONFIG_COUNT": total, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+        return with_git_settings(environ, settings) | {"LC_ALL": "C"}
 
     def _refusal(self, command: str, ref: str, stderr: str) -> ForgeError:
         lines = (line.removeprefix("remote:").strip() for line in stderr.splitlines())

@@ -7,6 +7,7 @@ from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_project
+from playbill_actors.workspace.git import is_ancestor
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Rules, Settings
@@ -87,7 +88,7 @@ def _in_worktree(store: Store, info: RunInfo, run: RunState, origin: Path, home:
     landed = run.landing.finished if run.landing.state == "landed" else None
     if landed and not kept and (own := commit(landed.commit)):
         # Its changes are on the person's branch, so it goes on from there.
-        has_it = ask_git(origin, "merge-base", "--is-ancestor", own, "HEAD") is not None
+        has_it = is_ancestor(origin, own, "HEAD")
         start = "HEAD" if has_it else own
     else:
         landed = None

@@ -41,9 +41,9 @@ class GitError(PlaybillError):
         """For a caller that words its own message. It is the first line of git's."""
 
 
-def user_environ() -> dict[str, str]:
+def user_environ(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
     """For git as the user has set it up, credential helpers included, but never asking."""
-    kept = {name: value for name, value in os.environ.items() if not _ELSEWHERE.match(name)}
+    kept = {name: value for name, value in environ.items() if not _ELSEWHERE.match(name)}
     return kept | {"GIT_TERMINAL_PROMPT": "0"}
 
 
@@ -111,6 +111,25 @@ def git_names(
 ) -> list[str]:
     """The output of a command that is given `-z`."""
     return os.fsdecode(git(folder, *arguments, config=config, timeout=timeout)).split("\0")[:-1]
+
+
+def output_line(output: bytes) -> str:
+    return os.fsdecode(output).strip()
+
+
+def output_names(output: bytes) -> list[str]:
+    """The entries of a listing that was asked for with `-z`."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def is_ancestor(folder: Path, older: str, newer: str) -> bool:
+    """False too if either is no commit here."""
+    return ask_git(folder, "merge-base", "--is-ancestor", "--", older, newer) is not None
+
+
+def stand_in_committer(folder: Path) -> tuple[str, ...]:
+    """The settings with which git can commit for a person who has set no name."""
+    return NOBODY if ask_git(folder, "var", "GIT_COMMITTER_IDENT") is None else ()
 
 
 def listed_files(folder: Path, timeout: float | None = None) -> list[str] | None:

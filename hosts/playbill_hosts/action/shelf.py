@@ -3,7 +3,12 @@
 from pathlib import Path
 
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import NOBODY, ask_git, git
+from playbill_actors.workspace.git import (
+    NOBODY,
+    ask_git,
+    git,
+    output_line,
+)
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 
@@ -47,7 +52,7 @@ class Shelf:
     def _commit(self, bundle: Path) -> str:
         def made(*arguments: str, stdin: str = "") -> str:
             done = git(self.transfer.folder, *arguments, stdin=stdin.encode(), config=NOBODY)
-            return done.decode().strip()
+            return output_line(done)
 
         blob = made("hash-object", "-w", "--no-filters", str(bundle))
         tree = made("mktree", stdin=f"100644 blob {blob}\t{_FILE}\n")

@@ -15,7 +15,12 @@ from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.own_folder import task_rules
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.git import GitError, Repository, git
+from playbill_actors.workspace.git import (
+    GitError,
+    Repository,
+    git,
+    output_names,
+)
 from playbill_actors.workspace.worktrees import check_unused, without_filters
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -95,4 +100,4 @@ def _uncommitted(top: Path) -> list[str]:
     with suppress(GitError):
         options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
         listing = git(top, "status", *options, "-unormal", config=without_filters(top))
-    return [printable(logged_name(entry[3:])) for entry in os.fsdecode(listing).split("\0")[:-1]]
+    return [printable(logged_name(entry[3:])) for entry in output_names(listing)]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,8 @@ from playbill_actors.processes.no_forge import NOWHERE
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.own_folder import awaits_worktree
 from playbill_actors.workspace.committed import no_submodules_note
-from playbill_actors.workspace.git import GitError, Repository, ask_git, git, user_environ
+from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.network_git import network_git
 from playbill_actors.workspace.restore import lay_out, restore_files
 from playbill_events.classes import frozen
 from playbill_events.commits import CommitsRecorded
@@ -195,17 +195,10 @@ async def _clone(remote: Remote, base: FilesBased | None, root: Path) -> tuple[P
 
 
 async def _git(folder: Path, *arguments: str) -> None:
-    """A process of trio's, because a worker that is told to stop must end a long clone."""
     try:
         with trio.fail_after(GIT_SECONDS):
-            done = await trio.run_process(
-                ["git", *arguments],
-                cwd=folder,
-                env=user_environ() | _PROTOCOLS,
-                stdout=subprocess.DEVNULL,
-                capture_stderr=True,
-                check=False,
-                start_new_session=True,
+            done = await network_git(
+                folder, *arguments, environ=os.environ | _PROTOCOLS, own_session=True
             )
     except OSError as error:
         raise UsageError(f"The worker cannot run git: {error.strerror}.") from None

@@ -14,7 +14,10 @@ from playbill_actors.attesting.notes import attach_note, is_about, note_on
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
-from playbill_actors.workspace.git import GitError
+from playbill_actors.workspace.git import (
+    GitError,
+    is_ancestor,
+)
 from playbill_events.base import HOST
 from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
@@ -25,7 +28,7 @@ from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.discarding import only_there
 from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.stopped import StoppedRun, result_for
-from playbill_hosts.landing.trees import differing, is_ancestor, merge, with_markers
+from playbill_hosts.landing.trees import differing, merge, with_markers
 from playbill_hosts.landing.work import find_work, last_landing
 from playbill_hosts.landing.worktree import Contents
 from playbill_projections.commit_message import commit_message

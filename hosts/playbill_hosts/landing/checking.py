@@ -16,7 +16,12 @@ from playbill_actors.runs.scratch import run_in_scratch
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.git import GitError, Repository, git
+from playbill_actors.workspace.git import (
+    GitError,
+    Repository,
+    git,
+    output_names,
+)
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import folders_of
@@ -26,7 +31,6 @@ from playbill_events.classes import frozen
 from playbill_events.files import logged_name
 from playbill_events.landing import LandingChecked
 from playbill_events.program import CommandStarted
-from playbill_hosts.landing.trees import names
 from playbill_projections.checks import FEEDBACK
 from playbill_projections.landing import check_passed
 from playbill_projections.run_state import RunState
@@ -134,14 +138,14 @@ class Scratch:
         return top, False
 
     def _untracked(self, top: Path) -> list[str]:
-        return names(git(top, "ls-files", "-zo", "--directory"))
+        return output_names(git(top, "ls-files", "-zo", "--directory"))
 
     def _altered(self, top: Path, commit: str, *, new: bool) -> list[str]:
         """The files that are not as in the commit; with `new`, also those that checks have left."""
         changed = ("diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
-        paths = names(git(top, *changed, config=without_filters(top)))
+        paths = output_names(git(top, *changed, config=without_filters(top)))
         if new:
-            made = names(git(top, "ls-files", "-zo", "--exclude-standard"))
+            made = output_names(git(top, "ls-files", "-zo", "--exclude-standard"))
             made = [path for path in made if not within(path, self._installed)]
             paths += [path for path in made if not any(map(CACHE.fullmatch, folders_of(path)))]
         return [logged_name(path) for path in paths]

@@ -7,11 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from playbill_actors.workspace.disk import is_folder
-from playbill_actors.workspace.git import NOBODY, GitError, Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    GitError,
+    Repository,
+    ask_git,
+    git,
+    is_ancestor,
+    output_line,
+    output_names,
+    stand_in_committer,
+)
 from playbill_actors.workspace.stamps import folders_of
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
-from playbill_hosts.landing.trees import is_ancestor, line, names
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
@@ -59,13 +67,13 @@ class Checkout:
         signs = ask_git(self.top, "config", "--type=bool", "commit.gpgSign") == "true"
         asked = ("commit-tree", *["-S"] * signs, f"-p{parent}", tree)
         text = message.encode(errors="replace")
-        config = NOBODY if ask_git(self.top, "var", "GIT_COMMITTER_IDENT") is None else ()
-        return line(git(self.top, *asked, stdin=text, config=config, as_user=signs))
+        config = stand_in_committer(self.top)
+        return output_line(git(self.top, *asked, stdin=text, config=config, as_user=signs))
 
     def in_the_way(self, touched: Mapping[str, str]) -> list[str]:
         """The person's uncommitted, untracked and ignored files that these changes would hit."""
         status = git(self.top, "status", "--porcelain", "-z", "--no-renames", "-uno")
-        found = {entry[3:] for entry in names(status)} & touched.keys()
+        found = {entry[3:] for entry in output_names(status)} & touched.keys()
         for path in (path for path, how in touched.items() if how == "A"):
             found.update(self._occupying(path, touched))
         return sorted(found)
@@ -87,8 +95,8 @@ class Checkout:
                 return path not in files and not os.path.lexists(self.top / path)
             return ask_git(self.top, "hash-object", "--", path) == files[path][1]
 
-        staged = names(git(self.top, "diff-index", "--cached", "-z", "--name-only", "HEAD"))
-        unlike = names(git(self.top, "diff-index", "--cached", "-z", "--name-only", commit))
+        staged = output_names(git(self.top, "diff-index", "--cached", "-z", "--name-only", "HEAD"))
+        unlike = output_names(git(self.top, "diff-index", "--cached", "-z", "--name-only", commit))
         own = set(staged) & set(unlike)
         return [path for path in paths if path not in own and is_same(path)]
 
@@ -116,7 +124,9 @@ def _wait_for_git(top: Path, branch: str) -> None:
     """Raises UsageError if a lock that a fast-forward needs does not go."""
     locked = ("index", "HEAD", f"refs/heads/{branch}")
     asked = (word for name in locked for word in ("--git-path", name))
-    locks = [top / f"{path}.lock" for path in line(git(top, "rev-parse", *asked)).split("\n")]
+    locks = [
+        top / f"{path}.lock" for path in output_line(git(top, "rev-parse", *asked)).split("\n")
+    ]
     deadline = time.monotonic() + LOCK_SECONDS
     while lock := next(filter(os.path.lexists, locks), None):
         if time.monotonic() > deadline:

@@ -12,7 +12,13 @@ from playbill_actors.config.home import Home
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.workspace.admission import holds_secret
 from playbill_actors.workspace.committed import with_crlf
-from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    TreeEntry,
+    ask_git,
+    git,
+    is_ancestor,
+)
 from playbill_actors.workspace.survey import MAX_FILE
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import HOST
@@ -30,14 +36,7 @@ from playbill_events.run import InputReceived, RunConfigured
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.review import HANDER, is_handed_back
 from playbill_hosts.landing.stopped import StoppedRun
-from playbill_hosts.landing.trees import (
-    Merge,
-    differing,
-    is_ancestor,
-    loose_commit,
-    merge,
-    with_markers,
-)
+from playbill_hosts.landing.trees import Merge, differing, loose_commit, merge, with_markers
 from playbill_hosts.landing.work import Work, find_work
 from playbill_hosts.landing.worktree import Worktree
 from playbill_projections.landing import SHORT, describe_check

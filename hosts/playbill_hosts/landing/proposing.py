@@ -17,7 +17,14 @@ from playbill_actors.forge.proposing import commit_work
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.commits import put_commits
-from playbill_actors.workspace.git import NOBODY, Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    ask_git,
+    git,
+    is_ancestor,
+    output_line,
+    stand_in_committer,
+)
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.evidence import StoredHistory
@@ -31,7 +38,7 @@ from playbill_hosts.landing.lander import UNFINISHED
 from playbill_hosts.landing.places import alone_in, repository_for
 from playbill_hosts.landing.results import Outcome, Result
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
-from playbill_hosts.landing.trees import differing, line, merge
+from playbill_hosts.landing.trees import differing, merge
 from playbill_projections.commit_message import commit_message
 from playbill_projections.run_state import BRANCHES
 from playbill_projections.text import count, some_names
@@ -133,8 +140,7 @@ class _Proposal:
         if whole and (tip := put_commits(journal.store, journal.info, top)):
             if local is None:
                 git(top, "update-ref", ref, tip, "")
-            is_ahead = ask_git(top, "merge-base", "--is-ancestor", tip, ref) is not None
-            return (local or tip) if is_ahead else tip
+            return (local or tip) if is_ancestor(top, tip, ref) else tip
         if (work := works.in_log(self.repository, held.history, 0, journal.store.blob)) is None:
             return None
         base = held.history.changes.base
@@ -151,9 +157,9 @@ class _Proposal:
             if held.run.forge.offered and not held.run.forge.changed_since:
                 return local
             raise PlaybillError(f"The branch {BRANCHES}{held.run.id} holds other work. Rename it.")
-        config = NOBODY if ask_git(top, "var", "GIT_COMMITTER_IDENT") is None else ()
+        config = stand_in_committer(top)
         asked = ("commit-tree", "--no-gpg-sign", "-p", local or base.revision, merged.tree)
-        made = line(git(top, *asked, stdin=commit_message(held.run).encode(), config=config))
+        made = output_line(git(top, *asked, stdin=commit_message(held.run).encode(), config=config))
         git(top, "update-ref", ref, made, local or "")
         return made
 

@@ -5,7 +5,15 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from playbill_actors.workspace.git import NOBODY, GitError, Repository, TreeEntry, ask_git, git
+from playbill_actors.workspace.git import (
+    NOBODY,
+    GitError,
+    Repository,
+    TreeEntry,
+    git,
+    output_line,
+    output_names,
+)
 from playbill_actors.workspace.indexes import tree_with
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
@@ -15,28 +23,16 @@ _MARKER = re.compile(rb"^(?:<{7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
 _ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
 
 
-def line(output: bytes) -> str:
-    return os.fsdecode(output).strip()
-
-
-def names(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def is_ancestor(top: Path, older: str, newer: str) -> bool:
-    return ask_git(top, "merge-base", "--is-ancestor", "--", older, newer) is not None
-
-
 def differing(top: Path, one: str, other: str) -> dict[str, str]:
     """The paths in which two trees differ, each with git's letter for how."""
-    words = names(git(top, "diff-tree", "-r", "-z", "--name-status", one, other))
+    words = output_names(git(top, "diff-tree", "-r", "-z", "--name-status", one, other))
     return dict(zip(words[1::2], words[::2], strict=True))
 
 
 def loose_commit(top: Path, tree: str, *parents: str) -> str:
     """A commit that no branch will hold."""
     asked = ("commit-tree", "--no-gpg-sign", "-m", LOOSE, *(f"-p{each}" for each in parents))
-    return line(git(top, *asked, tree, config=NOBODY))
+    return output_line(git(top, *asked, tree, config=NOBODY))
 
 
 def commit_with(top: Path, parent: str, files: Mapping[str, TreeEntry | None]) -> str:

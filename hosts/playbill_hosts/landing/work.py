@@ -8,7 +8,14 @@ from attrs import evolve
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.disk import check_path
-from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git
+from playbill_actors.workspace.git import (
+    Repository,
+    TreeEntry,
+    ask_git,
+    git,
+    is_ancestor,
+    output_line,
+)
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileVersion, disk_name
@@ -17,7 +24,7 @@ from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.places import is_same
 from playbill_hosts.landing.stopped import StoppedRun
-from playbill_hosts.landing.trees import commit_with, is_ancestor, line
+from playbill_hosts.landing.trees import commit_with
 from playbill_hosts.landing.worktree import Contents
 from playbill_projections.changes import Load
 from playbill_projections.run_state import RunState
@@ -137,7 +144,9 @@ def in_log(repository: Repository, history: History, after: int, load: Load) -> 
         content = load(version.content.id)
         content = content.replace(b"\r\n", b"\n") if crlf else content
         how = "--no-filters" if version.mode == "link" else f"--path={path}"
-        return version.mode, line(git(top, "hash-object", "-w", how, "--stdin", stdin=content))
+        return version.mode, output_line(
+            git(top, "hash-object", "-w", how, "--stdin", stdin=content)
+        )
 
     for change in changes:
         check_path(path := disk_name(base.prefix + change.path))

@@ -9,7 +9,14 @@ from playbill_actors.config.home import Home
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.branches import uncommitted
 from playbill_actors.workspace.disk import is_version, read_inside
-from playbill_actors.workspace.git import GitError, Repository, ask_git, git
+from playbill_actors.workspace.git import (
+    GitError,
+    Repository,
+    ask_git,
+    git,
+    output_line,
+    output_names,
+)
 from playbill_actors.workspace.indexes import index_of
 from playbill_actors.workspace.stamps import folders_of
 from playbill_actors.workspace.worktrees import changing_worktrees, without_filters
@@ -18,7 +25,7 @@ from playbill_events.errors import PlaybillError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.trash import throw_away
-from playbill_hosts.landing.trees import LOOSE, differing, line, loose_commit, names
+from playbill_hosts.landing.trees import LOOSE, differing, loose_commit
 from playbill_projections.commit_message import TRAILER
 from playbill_projections.landing import SHORT
 from playbill_projections.run_state import RunState
@@ -91,7 +98,7 @@ class Worktree:
                 asked = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
                 listing = os.fsencode("".join(f"{path}\0" for path in loose))
                 git(folder, *asked, stdin=listing, config=config, index=index)
-                tree = line(git(folder, "write-tree", config=config, index=index))
+                tree = output_line(git(folder, "write-tree", config=config, index=index))
             head = loose_commit(folder, tree, head)
         return Contents(head, tuple(loose), tuple(dict.fromkeys(apart)))
 
@@ -113,12 +120,16 @@ class Worktree:
         others = [f"--exclude={self.branch}", "--branches", "--tags", "--remotes"]
         logged = [each for each in (*history.heads, *known) if each.isalnum()]
         found = git(top, "rev-list", *asked, *filter(None, tips), "--not", *others, *logged, "--")
-        return line(found).split()
+        return output_line(found).split()
 
     def keep_commits_by_hand(self, history: History, head: str) -> list[str]:
         """Give them references that outlast the branch, and return those."""
         top, commits = self.repository.top, self.commits_by_hand(history, head)
-        tips = line(git(top, "merge-base", "--independent", *commits)).split() if commits else []
+        tips = (
+            output_line(git(top, "merge-base", "--independent", *commits)).split()
+            if commits
+            else []
+        )
         refs = {f"refs/playbill/kept/{self.run.id}/{tip[:SHORT]}": tip for tip in tips}
         for ref, tip in refs.items():
             git(top, "update-ref", ref, tip)
@@ -130,7 +141,7 @@ class Worktree:
             return []
         listed = git(self.folder, "ls-files", "-zoi", "--exclude-standard", "--directory")
         is_cache = cache(lambda folder: _is_cache(self.folder / folder))
-        paths = (path for path in names(listed) if not any(map(is_cache, folders_of(path))))
+        paths = (path for path in output_names(listed) if not any(map(is_cache, folders_of(path))))
         found = {file for path in paths for file in _files_at(self.folder / path)}
         by_hand = (file for file in found if history.was_stopped_at(file.lstat().st_ctime))
         return sorted(file.relative_to(self.folder).as_posix() for file in by_hand)
