@@ -9,7 +9,6 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.commands.names import command_in
 from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
@@ -37,9 +36,9 @@ from playbill_actors.protocol.frames import (
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import RECENT_ENTRIES, amend
 from playbill_actors.runs.listing import fold_run, tail
+from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Record
 from playbill_events.errors import RunHeld
@@ -137,12 +136,8 @@ class RemoteLink:
         """It has no place in line to give up."""
 
     def _without_secrets(self, command: Command) -> Command:
-        secrets = Secrets()
-        secrets.workspace = self._info.workspace
-        learn_environment(secrets, os.environ, self._home or Home.locate(os.environ))
-        if self._info.workspace:
-            learn_env_files(secrets, Path(self._info.workspace))
-        clean: Command = secrets.redact_data(command)
+        home, workspace = self._home or Home.locate(os.environ), self._info.workspace
+        clean: Command = local_secrets(home, workspace, workspace).redact_data(command)
         return clean
 
     async def _see_it_logged(self, letter: Letter) -> None:

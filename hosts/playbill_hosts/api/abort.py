@@ -41,3 +41,13 @@ def on_abort(signal: AbortSignal, listener: Callable[[str], None]) -> Iterator[N
     finally:
         with signal._lock:
             signal._listeners.remove(listener)
+
+
+@contextmanager
+def until_aborted(signal: AbortSignal) -> Iterator[None]:
+    """In trio: the signal cancels the block, and the code after it goes on."""
+    import trio
+
+    token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
+    with scope, on_abort(signal, lambda _: token.run_sync_soon(scope.cancel)):
+        yield

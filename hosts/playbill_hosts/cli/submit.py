@@ -164,7 +164,8 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
         return evolve(made, queued=queued, label=(options["label"] or "").strip())
 
     if options["tasks"]:
-        from playbill_hosts.fleet.tasks import read_tasks, task_plans
+        from playbill_hosts.fleet.task_files import read_tasks
+        from playbill_hosts.fleet.tasks import task_plans
 
         tasks = read_tasks(options["tasks"], _say_warning)
         run_options = evolve(run_options, message=tasks[0], worktree=False)

@@ -29,7 +29,7 @@ from playbill_events.errors import Damaged, Fenced, RunHeld, UsageError
 from playbill_events.files import FilesBased
 from playbill_events.run import HANDED_BACK, Failure, RunFinished, RunNoted, RunOutcome, RunQueued
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.api.abort import AbortSignal, on_abort
+from playbill_hosts.api.abort import AbortSignal, until_aborted
 from playbill_hosts.api.callers import run_for_caller
 from playbill_hosts.api.driver import RunDriver
 from playbill_hosts.api.ending import write_lines
@@ -208,9 +208,8 @@ class Attendant:
         self, info: RunInfo, source: str, base: FilesBased | None, last_machine: str
     ) -> workspaces.Workspace | None:
         """None if the worker is told to stop first."""
-        token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
         store, moved = self.queue.store, last_machine != self.machine
-        with scope, on_abort(self.stopping, lambda _: token.run_sync_soon(scope.cancel)):
+        with until_aborted(self.stopping):
             found = await workspaces.provide(store, info, source, base, self.home, moved=moved)
             return None if self.stopping.aborted else found
         return None

@@ -10,7 +10,6 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
@@ -22,13 +21,13 @@ from playbill_actors.programs.load import load_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.best_of import with_best_of
 from playbill_actors.runs.holding import amend, sign
+from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import models_of, with_variables
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import NOTIFY
 from playbill_events.base import HOST
@@ -104,11 +103,7 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
 
 def without_secrets(made: Plan, folder: Path, home: Home) -> Plan:
     """Those of this process, and of the `.env` files in the folder."""
-    secrets = Secrets()
-    secrets.workspace = made.settings.workspace
-    learn_environment(secrets, os.environ, home)
-    learn_env_files(secrets, folder)
-    clean: Plan = secrets.redact_data(made)
+    clean: Plan = local_secrets(home, made.settings.workspace, folder).redact_data(made)
     return clean
 
 

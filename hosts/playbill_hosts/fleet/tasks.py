@@ -1,20 +1,17 @@
 """`submit --tasks`: a run for each task, each on a branch of its own."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve
 
-from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
 from playbill_actors.programs.language import inputs
 from playbill_actors.programs.language.parse import parse
 from playbill_actors.runner.kinds.table import KINDS
+from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.own_folder import task_rules
-from playbill_actors.secrets.env_files import learn_env_files
-from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.git import (
     GitError,
     Repository,
@@ -28,10 +25,7 @@ from playbill_events.files import logged_name
 from playbill_events.run import RunNoted
 from playbill_hosts.fleet.sources import Remote
 from playbill_hosts.fleet.submitting import Plan
-from playbill_hosts.fleet.task_files import read_tasks, tasks_in
 from playbill_projections.text import printable, some_names
-
-__all__ = ["check_branches", "read_tasks", "task_plans", "tasks_in"]
 
 
 def task_plans(plan: Plan, tasks: Sequence[str], home: Home) -> list[Plan]:
@@ -39,11 +33,9 @@ def task_plans(plan: Plan, tasks: Sequence[str], home: Home) -> list[Plan]:
 
     If uncommitted changes will be missing from the worktrees, each plan's last note says so.
     """
-    folder, secrets = Path(plan.settings.workspace), Secrets()
-    secrets.workspace = plan.settings.workspace
-    learn_environment(secrets, os.environ, home)
+    folder = Path(plan.settings.workspace)
+    secrets = local_secrets(home, plan.settings.workspace, *[folder] * folder.is_absolute())
     if folder.is_absolute():
-        learn_env_files(secrets, folder)
         start, notes = _start_in(folder)
     else:
         start, notes = Remote.parse(plan.queued.source).revision or "HEAD", []

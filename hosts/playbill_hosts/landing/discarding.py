@@ -6,6 +6,7 @@ from contextlib import suppress
 import trio
 
 from playbill_actors.config.home import Home
+from playbill_actors.host.remote import withdraw_requests
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
 from playbill_actors.runtime.context import copies_of
@@ -14,7 +15,6 @@ from playbill_actors.workspace.isolation import folder_in, half_made
 from playbill_events.base import HOST
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.landing import RunDiscarded
-from playbill_events.requests import RequestClosed
 from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -70,8 +70,7 @@ async def _discard(held: StoppedRun, home: Home, force: bool) -> Result:
             f"Save what you need; `playbill discard {run.id} --force` then removes the rest."
         )
     if run.status in ("running", "waiting"):
-        for pending in list(run.pending.values()):
-            journal.append(pending.actor, RequestClosed(pending.request.id, "withdrawn"))
+        withdraw_requests(journal)
         journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason="discarded"))
     if run.landing.state not in ("landed", "discarded"):
         journal.append(HOST, RunDiscarded(user_name(), tip or ""))

@@ -16,7 +16,7 @@ from playbill_events.errors import PlaybillError, RunHeld, StoreError
 from playbill_events.landing import LandingRefused
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.api.abort import AbortSignal, on_abort
+from playbill_hosts.api.abort import AbortSignal, until_aborted
 from playbill_hosts.landing.attempt import Attempt
 from playbill_hosts.landing.checking import Scratch
 from playbill_hosts.landing.checkout import Checkout
@@ -95,8 +95,7 @@ class _Lander:
                         yield result_for(info, self.home, "refused", str(error))
 
     async def _land(self, info: RunInfo, checkout: Checkout, scratch: Scratch) -> Result:
-        token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
-        with scope, on_abort(self.signal, lambda _: token.run_sync_soon(scope.cancel)):
+        with until_aborted(self.signal):
             async with hold_stopped(self.store, info, self.home) as held:
                 if is_handed_back(held.run):
                     why = "Its agent has yet to mend it."

@@ -1,6 +1,5 @@
 """Scores a try: the original's checks, on the try's files, with the original's protected files."""
 
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import trio
 from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.config.home import Home
 from playbill_actors.runner.kinds.agent import covers
-from playbill_actors.runs.holding import amend
 from playbill_actors.runs.listing import fold_run
+from playbill_actors.runs.stopped import amend_stopped
 from playbill_actors.workspace.disk import read_inside
 from playbill_actors.workspace.replacing import NewFile, obstacles, replace_files
 from playbill_actors.workspace.survey import Survey
@@ -106,12 +105,9 @@ def _log(store: Store, info: RunInfo, score: TrialScored, home: Home) -> None:
     """If the try has gone on meanwhile, the score is of its earlier files, and is not kept."""
 
     async def append() -> None:
-        async with amend(store, info, home) as journal:
+        async with amend_stopped(store, info, home, LEASE_SECONDS) as journal:
             if journal.run.seq == info.head:
                 journal.append(HOST, score)
 
-    for _ in range(LEASE_SECONDS * 5):
-        with suppress(RunHeld):
-            trio.run(append)
-            return
-        time.sleep(0.2)
+    with suppress(RunHeld):
+        trio.run(append)
