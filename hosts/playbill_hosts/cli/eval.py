@@ -22,8 +22,9 @@ from playbill_hosts.cli.options import batch_cost_option
 from playbill_hosts.cli.submit import warn
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.plans import Plan
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.submitting import Plan, handover_of, new_batch, submit
+from playbill_hosts.fleet.submitting import handover_of, new_batch, submit
 from playbill_hosts.trying.contenders import contenders_of, for_queue, plan_try
 from playbill_hosts.trying.originals import Original, read_original
 from playbill_hosts.trying.scoring import result_of

@@ -22,17 +22,10 @@ from playbill_hosts.cli.options import (
 )
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.plans import Plan, plan, warnings_of
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
-from playbill_hosts.fleet.submitting import (
-    Plan,
-    handover_of,
-    new_batch,
-    plan,
-    resubmit,
-    submit,
-    warnings_of,
-)
+from playbill_hosts.fleet.submitting import handover_of, new_batch, resubmit, submit
 from playbill_projections.text import count, printable
 
 if TYPE_CHECKING:

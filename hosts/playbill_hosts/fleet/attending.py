@@ -35,9 +35,9 @@ from playbill_hosts.api.driver import RunDriver
 from playbill_hosts.api.ending import write_lines
 from playbill_hosts.background.desk import Desk
 from playbill_hosts.background.handover import Handover
-from playbill_hosts.fleet import workspaces
+from playbill_hosts.fleet import clones, workspaces
+from playbill_hosts.fleet.forge_replies import ReplyWatch
 from playbill_hosts.fleet.queue import TRIES, Queue
-from playbill_hosts.fleet.threads import ThreadWatch
 from playbill_hosts.notices.outbox import Outbox
 from playbill_hosts.notices.urls import with_urls
 from playbill_projections.run_state import RunState
@@ -68,8 +68,8 @@ class Attendant:
         return Outbox(self.queue.store, self.home, self._environ_of, self.say)
 
     @cached_property
-    def threads(self) -> ThreadWatch:
-        return ThreadWatch(self.queue.store, self.home, self._environ_of, self.say)
+    def replies(self) -> ReplyWatch:
+        return ReplyWatch(self.queue.store, self.home, self._environ_of, self.say)
 
     def _environ_of(self, uid: str) -> Mapping[str, str]:
         return with_urls(self.desk.offers(uid)[0].environ if self.desk else os.environ, self.notify)
@@ -100,7 +100,7 @@ class Attendant:
         finally:
             is_kept = self.desk and self.desk.holds(uid)
             self.outbox.add(uid, self._environ_of(uid) if is_kept else environ)
-            self.threads.nudge()
+            self.replies.nudge()
 
     def _hold_and_attend(self, uid: str, lost: int) -> None:
         store = self.queue.store
@@ -171,7 +171,7 @@ class Attendant:
         facts = f"{ended.outcome}, {money(cost)}" if cost else ended.outcome
         self.say(f"{run.id}: {facts}{': ' * bool(reason)}{reason}")
         tidy = self.tidy and ended.outcome == RunOutcome.SUCCESS
-        if why := tidy and workspaces.discard(workspace.folder, self.home, self.queue.store, info):
+        if why := tidy and clones.remove(workspace.folder, self.home, self.queue.store, info):
             self.say(f"{run.id}: {why}")
 
     async def _handover(self, info: RunInfo, run: RunState) -> Handover | None:

@@ -9,7 +9,7 @@ from attrs import evolve
 from playbill_actors.config.home import Home
 from playbill_actors.forge.access import open_forge
 from playbill_actors.forge.client import Forge
-from playbill_actors.forge.location import ForgeError, Location, locate, locate_url
+from playbill_actors.forge.location import ForgeError, Location
 from playbill_actors.forge.reading import new_comments
 from playbill_actors.forge.transfer import Transfer
 from playbill_actors.programs.language.parse import parse
@@ -21,9 +21,10 @@ from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld, UsageError
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.handover import Handover, hand_over
+from playbill_hosts.fleet.plans import Plan
 from playbill_hosts.fleet.queue import Queue
-from playbill_hosts.fleet.sources import Remote
-from playbill_hosts.fleet.submitting import Plan, resubmit, submit
+from playbill_hosts.fleet.sources import Remote, forge_location
+from playbill_hosts.fleet.submitting import resubmit, submit
 from playbill_projections.run_state import BRANCHES
 
 
@@ -77,9 +78,8 @@ class Round:
         return folder if folder.is_absolute() and folder.is_dir() else None
 
     def _location(self) -> Location:
-        if folder := self._checkout:
-            return locate(folder, self.home, self.environ)
-        return locate_url([Remote.parse(self.plan.queued.source).url], self.home, self.environ)
+        workspace, source = self.plan.settings.workspace, self.plan.queued.source
+        return forge_location(workspace, source, self.home, self.environ)
 
     async def _look(self) -> tuple[dict[str, Plan], list[RunInfo], list[str]]:
         store, label, location = self.queue.store, self.plan.label, self._location()

@@ -13,9 +13,10 @@ from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
 from playbill_hosts.background.handover import Handover, handing
+from playbill_hosts.fleet.plans import Plan
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.status import ScheduleStatus
-from playbill_hosts.fleet.submitting import Plan, run_ids, submit
+from playbill_hosts.fleet.submitting import run_ids, submit
 
 LATE = timedelta(minutes=10)
 """An occurrence that no worker has seen by then is skipped."""

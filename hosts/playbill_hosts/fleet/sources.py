@@ -2,12 +2,18 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
+from playbill_actors.config.home import Home
 from playbill_actors.config.reading import read_stdin, read_text
 from playbill_actors.workspace.git import Repository, ask_git
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
+
+if TYPE_CHECKING:
+    from playbill_actors.forge.location import Location
 
 _SCHEME = re.compile(r"([A-Za-z][\w+.-]*)://")
 _SCHEMES = ("https", "http", "ssh", "git", "file")
@@ -72,6 +78,17 @@ def source_of(text: str, beside: Path) -> Source:
 def remote_of(workspace: str) -> str:
     """Where a worker that lacks this workspace can clone it. Raises UsageError."""
     return source_of(workspace, Path()).remote
+
+
+def forge_location(
+    workspace: str, source: str, home: Home, environ: Mapping[str, str]
+) -> "Location":
+    """By the workspace's remote if that folder is here, and else by the URL to clone."""
+    from playbill_actors.forge.location import locate, locate_url
+
+    if (folder := Path(workspace)).is_absolute() and folder.is_dir():
+        return locate(folder, home, environ)
+    return locate_url([Remote.parse(source).url], home, environ)
 
 
 def _origin(folder: Path) -> str:

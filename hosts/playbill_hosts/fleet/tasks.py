@@ -23,8 +23,8 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.files import logged_name
 from playbill_events.run import RunNoted
+from playbill_hosts.fleet.plans import Plan
 from playbill_hosts.fleet.sources import Remote
-from playbill_hosts.fleet.submitting import Plan
 from playbill_projections.text import printable, some_names
 
 

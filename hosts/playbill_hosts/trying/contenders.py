@@ -23,8 +23,8 @@ from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.run import RunQueued
 from playbill_events.settings import Binding, Rules
+from playbill_hosts.fleet.plans import Plan, without_secrets
 from playbill_hosts.fleet.sources import source_of
-from playbill_hosts.fleet.submitting import Plan, without_secrets
 from playbill_hosts.trying.originals import Original
 
 

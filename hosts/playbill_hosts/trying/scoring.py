@@ -18,7 +18,7 @@ from playbill_events.errors import RunHeld, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned, TrialScored
-from playbill_hosts.fleet import workspaces
+from playbill_hosts.fleet import clones, workspaces
 from playbill_hosts.trying.scratch import scratch
 from playbill_projections.checks import ending_of, has_passed, last_words
 from playbill_projections.run_state import RunState
@@ -42,7 +42,7 @@ def result_of(store: Store, info: RunInfo, home: Home) -> Result:
         except UsageError as error:
             reason = f"It cannot be scored here. {error}"
         if score and run.status != "waiting":
-            workspaces.discard(Path(run.settings.workspace), home, store, info)
+            clones.remove(Path(run.settings.workspace), home, store, info)
     return Result(
         run.id,
         trial.original,

@@ -10,8 +10,9 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.fleet.access import open_queue
+from playbill_hosts.fleet.plans import plan, warnings_of
 from playbill_hosts.fleet.sources import source_of
-from playbill_hosts.fleet.submitting import handover_of, new_batch, plan, submit, warnings_of
+from playbill_hosts.fleet.submitting import handover_of, new_batch, submit
 from playbill_hosts.fleet.task_files import tasks_in
 from playbill_hosts.fleet.tasks import check_branches, task_plans
 from playbill_hosts.web.budgets import amount_in

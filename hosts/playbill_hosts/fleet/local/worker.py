@@ -59,7 +59,7 @@ class LocalWorker:
         """Whether it has stopped only to begin afresh."""
 
     def work(self, *, announce: bool) -> None:
-        with self._attendant.outbox.working(), self._attendant.threads.working():
+        with self._attendant.outbox.working(), self._attendant.replies.working():
             trio.run(self._work, announce)
 
     async def _work(self, announce: bool) -> None:

@@ -43,7 +43,7 @@ def work(attendant: Attendant, concurrency: int, *, drain: bool) -> None:
         if presence := attendant.queue.store.acquire(name):
             stack.callback(presence.release)
         stack.enter_context(attendant.outbox.working())
-        stack.enter_context(attendant.threads.working())
+        stack.enter_context(attendant.replies.working())
         asyncio.run(_serve(attendant, queue.app, concurrency, drain))
 
 

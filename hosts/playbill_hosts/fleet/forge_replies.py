@@ -14,7 +14,7 @@ from playbill_events.classes import define
 from playbill_events.errors import PlaybillError, RunHeld
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.fleet.sources import Remote
+from playbill_hosts.fleet.sources import forge_location
 from playbill_projections.run_state import RunState
 
 SOONEST, LATEST = 2.0, 120.0
@@ -39,7 +39,7 @@ class _Parked:
     complaint: str = ""
 
 
-class ThreadWatch:
+class ReplyWatch:
     """A look is not logged. The answer that it finds is, with its author and its link."""
 
     def __init__(
@@ -116,18 +116,14 @@ class ThreadWatch:
         from playbill_actors.forge.access import open_forge
         from playbill_actors.forge.asking import awaited, find_replies
         from playbill_actors.forge.errand import Sender
-        from playbill_actors.forge.location import locate, locate_url
         from playbill_actors.host.remote import RemoteLink
         from playbill_actors.host.thread import post_requests
         from playbill_actors.runs.holding import amend
         from playbill_actors.secrets.known import Secrets
 
         environ, folder = self._environ_of(info.uid), Path(run.settings.workspace)
-        if folder.is_dir():
-            location = locate(folder, self._home, environ)
-        else:
-            source = Remote.parse(run.queued.source if run.queued else "")
-            location = locate_url([source.url], self._home, environ)
+        source = run.queued.source if run.queued else ""
+        location = forge_location(run.settings.workspace, source, self._home, environ)
         async with open_forge(location, environ) as forge:
             replies = await find_replies(forge, run) if awaited(run) else []
         if run.pending.keys() - run.forge.asked.keys() and folder.is_dir():
