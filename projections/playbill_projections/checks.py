@@ -44,6 +44,10 @@ class Check:
     current: bool = True
     """Whether the run has changed no file since. What the check itself wrote does not count."""
 
+    def as_command(self) -> CommandStarted:
+        """The intent that runs it again."""
+        return CommandStarted(self.command, "check", self.dir, self.env, self.timeout, self.sandbox)
+
 
 @define
 class Checks:

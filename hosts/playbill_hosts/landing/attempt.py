@@ -23,7 +23,7 @@ from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
 from playbill_events.files import disk_name, logged_name
 from playbill_events.landing import LandingFinished, LandingRefused, LandingStarted, Obstacle
-from playbill_hosts.landing.checking import Scratch, commands_of
+from playbill_hosts.landing.checking import CheckingClone, announced_commands
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.discarding import only_there
 from playbill_hosts.landing.results import Outcome, Result
@@ -33,7 +33,7 @@ from playbill_hosts.landing.work import find_work, last_landing
 from playbill_hosts.landing.worktree import Contents
 from playbill_projections.commit_message import commit_message
 from playbill_projections.landing import SHORT, describe_check, describe_landing
-from playbill_projections.text import count, one_line, some_names
+from playbill_projections.text import one_line, some_names
 
 TRIES = 5
 """How often a landing starts again because the branch moved while its checks ran."""
@@ -45,7 +45,7 @@ class Attempt:
 
     held: StoppedRun
     checkout: Checkout
-    scratch: Scratch
+    clone: CheckingClone
     home: Home
     say: Callable[[str], object]
     _contents: Contents | None = None
@@ -161,14 +161,10 @@ class Attempt:
         return None, adopted
 
     async def _check(self, commit: str) -> Result | None:
-        held, base = self.held, self.held.history.changes.base
-        prefix = base.prefix if base else ""
-        folder = self.checkout.top / prefix
-        commands = commands_of(held.run, held.journal.info.imported, folder, self.home)
+        held = self.held
+        commands = announced_commands(held, self.checkout.top, self.home, self.say)
         self._notes += commands.notes
-        if commands.checks:
-            self.say(f"{held.run.id}: running {count(len(commands.checks), 'check')}")
-        failed = await self.scratch.check(held.journal, held.secrets, commit, prefix, commands)
+        failed = await self.clone.check(held.journal, held.secrets, commit, held.prefix, commands)
         if failed is None:
             return None
         lines = [line for line in failed.output.splitlines() if line.strip()][-4:]

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,10 +31,11 @@ from playbill_events.classes import frozen
 from playbill_events.files import logged_name
 from playbill_events.landing import LandingChecked
 from playbill_events.program import CommandStarted
+from playbill_hosts.landing.stopped import StoppedRun
 from playbill_projections.checks import FEEDBACK
 from playbill_projections.landing import check_passed
 from playbill_projections.run_state import RunState
-from playbill_projections.text import head_and_tail, one_line, some_names
+from playbill_projections.text import count, head_and_tail, one_line, some_names
 
 NAMED = 10
 """How many altered files a check's result names."""
@@ -50,17 +51,23 @@ class Commands:
     """On the checks that are left out."""
 
 
-def commands_of(run: RunState, imported: int, folder: Path, home: Home) -> Commands:
+def announced_commands(
+    held: StoppedRun, top: Path, home: Home, say: Callable[[str], object]
+) -> Commands:
+    """Those for landing the run in the repository at `top`. `say` is told if there are checks."""
+    commands = _commands_of(held.run, held.journal.info.imported, top / held.prefix, home)
+    if commands.checks:
+        say(f"{held.run.id}: running {count(len(commands.checks), 'check')}")
+    return commands
+
+
+def _commands_of(run: RunState, imported: int, folder: Path, home: Home) -> Commands:
     """Up to event `imported` the log is a stranger's, and the person's settings stand in for it."""
     settings = run.settings
     if run.configured_at <= imported:
         settings = SettingsResolver(ProgramInput(), home, os.environ).fresh(folder)
     checks = run.checks.all()
-    wanted = [
-        CommandStarted(each.command, "check", each.dir, each.env, each.timeout, each.sandbox)
-        for each in checks
-        if each.passed and each.seq > imported
-    ]
+    wanted = [each.as_command() for each in checks if each.passed and each.seq > imported]
     if settings.until and all(each.command != settings.until for each in wanted):
         wanted.append(CommandStarted(settings.until, "check"))
     wanted = [evolve(each, sandbox=each.sandbox or settings.sandbox) for each in wanted]
@@ -76,7 +83,7 @@ def commands_of(run: RunState, imported: int, folder: Path, home: Home) -> Comma
     return Commands(settings.setup, tuple(unique), tuple(notes()))
 
 
-class Scratch:
+class CheckingClone:
     """Each commit gets its files and what the setup command made, and nothing of earlier checks."""
 
     def __init__(self, repository: Repository, folder: Path, home: Home) -> None:

@@ -19,8 +19,8 @@ from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.history import History
+from playbill_hosts.landing.readiness import has_own_folder
 from playbill_hosts.landing.results import Result
-from playbill_hosts.landing.review import has_own_folder
 from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
 from playbill_hosts.landing.trash import throw_away
 from playbill_hosts.landing.work import start_of

@@ -25,10 +25,10 @@ from playbill_hosts.fleet.status import survey
 from playbill_hosts.fleet.submitting import resubmit
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.handing_back import hand_back
-from playbill_hosts.landing.lander import land, why_not
+from playbill_hosts.landing.lander import land
 from playbill_hosts.landing.places import repository_for
+from playbill_hosts.landing.readiness import is_handed_back, why_not
 from playbill_hosts.landing.results import Result
-from playbill_hosts.landing.review import is_handed_back
 from playbill_hosts.landing.stopped import hold_stopped, result_for
 from playbill_projections.text import some_names
 
@@ -113,7 +113,7 @@ class _Fixer:
     async def _hand_back(self, info: RunInfo) -> bool:
         checkout = Checkout.of(repository_for(info, self.folder, self.home))
         async with hold_stopped(self.store, info, self.home) as held:
-            may = is_handed_back(held.run) or not why_not(held)
+            may = is_handed_back(held.run) or not why_not(held.run)
             return may and await hand_back(held, checkout, self.home)
 
     def _go_on(self, info: RunInfo) -> None:

@@ -34,7 +34,7 @@ from playbill_events.files import (
 from playbill_events.landing import LandingChecked, LandingHandedBack
 from playbill_events.run import InputReceived, RunConfigured
 from playbill_hosts.landing.checkout import Checkout
-from playbill_hosts.landing.review import HANDER, is_handed_back
+from playbill_hosts.landing.readiness import HANDER, is_handed_back
 from playbill_hosts.landing.stopped import StoppedRun
 from playbill_hosts.landing.trees import Merge, differing, loose_commit, merge, with_markers
 from playbill_hosts.landing.work import Work, find_work

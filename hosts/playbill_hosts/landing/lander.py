@@ -5,10 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 import trio
-from attrs import evolve
 
 from playbill_actors.config.home import Home
-from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.git import Repository
 from playbill_events.base import HOST
 from playbill_events.classes import frozen
@@ -18,21 +16,12 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal, until_aborted
 from playbill_hosts.landing.attempt import Attempt
-from playbill_hosts.landing.checking import Scratch
+from playbill_hosts.landing.checking import CheckingClone
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.places import alone_in, repository_for
+from playbill_hosts.landing.readiness import has_own_folder, is_handed_back, unfinished, why_not
 from playbill_hosts.landing.results import MENDABLE, Outcome, Result
-from playbill_hosts.landing.review import has_own_folder, is_handed_back
-from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
-
-UNFINISHED = {
-    "queued": "It is queued.",
-    "running": "It has not finished.",
-    "crashed": "It crashed. `playbill resume {}` goes on with it.",
-    "waiting": "It is waiting. `playbill show {}` says for what.",
-    "failed": "It failed. `playbill show {}` says why.",
-    "aborted": "It was aborted. `playbill resume {}` goes on with it.",
-}
+from playbill_hosts.landing.stopped import as_of_now, hold_stopped, result_for
 
 
 def land(
@@ -55,10 +44,9 @@ def land(
     ready: dict[Repository, list[RunInfo]] = {}
     places: dict[object, Repository] = {}
     for info in runs:
-        info = store.run(info.uid) or info
-        info = evolve(info, summary=summary_of(store, info))
+        info = as_of_now(store, info)
         if info.summary["status"] != "success":
-            yield lander.not_ready(info, UNFINISHED[info.summary["status"]].format(info.id))
+            yield lander.not_ready(info, unfinished(info.id, info.summary["status"]))
             continue
         if (key := info.workspace and info.summary["origin"]) not in places:
             places[key] = repository_for(info, folder, home)
@@ -81,20 +69,20 @@ class _Lander:
     def land_in(self, repository: Repository, infos: list[RunInfo]) -> Iterator[Result]:
         with alone_in(repository, self.home, self.say) as folder:
             checkout = Checkout.of(repository)
-            with closing(Scratch(checkout.repository, folder, self.home)) as scratch:
+            with closing(CheckingClone(checkout.repository, folder, self.home)) as clone:
                 for info in infos:
                     if self.signal.aborted:
                         return
                     checkout.head()
                     try:
-                        yield trio.run(self._land, info, checkout, scratch)
+                        yield trio.run(self._land, info, checkout, clone)
                     except RunHeld as error:
                         outcome: Outcome = "held" if self.named else "skipped"
                         yield result_for(info, self.home, outcome, str(error))
                     except StoreError as error:
                         yield result_for(info, self.home, "refused", str(error))
 
-    async def _land(self, info: RunInfo, checkout: Checkout, scratch: Scratch) -> Result:
+    async def _land(self, info: RunInfo, checkout: Checkout, clone: CheckingClone) -> Result:
         with until_aborted(self.signal):
             async with hold_stopped(self.store, info, self.home) as held:
                 if is_handed_back(held.run):
@@ -102,10 +90,10 @@ class _Lander:
                     last = held.run.landing.refusal
                     obstacle = last.obstacle if last and last.obstacle in MENDABLE else "conflict"
                     return result_for(info, self.home, "refused", why, obstacle=obstacle)
-                if why := why_not(held):
+                if why := why_not(held.run):
                     return self.not_ready(info, why)
                 try:
-                    return await Attempt(held, checkout, scratch, self.home, self.say).land()
+                    return await Attempt(held, checkout, clone, self.home, self.say).land()
                 except (PlaybillError, OSError) as error:
                     result = result_for(info, self.home, "refused", str(error), obstacle="error")
                     run = held.run
@@ -115,17 +103,3 @@ class _Lander:
                         held.journal.append(HOST, LandingRefused("error", result.message))
                     return result
         return result_for(info, self.home, "refused", "The landing was stopped.")
-
-
-def why_not(held: StoppedRun) -> str:
-    """Why a run is not ready to land. Empty if it is."""
-    run = held.run
-    if run.trial:
-        return f"It is a try of an eval, and is never landed. `playbill diff {run.id}` prints it."
-    if run.status != "success":
-        return UNFINISHED[run.status].format(run.id)
-    if run.landing.state == "discarded":
-        return f"It was discarded. `playbill diff {run.id}` still prints its changes."
-    if run.inputs:
-        return f"It has a message to act on. `playbill resume {run.id}` goes on with it."
-    return ""

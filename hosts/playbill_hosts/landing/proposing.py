@@ -15,7 +15,6 @@ from playbill_actors.forge.actions import perform_logged
 from playbill_actors.forge.errand import Sender
 from playbill_actors.forge.proposing import commit_work
 from playbill_actors.processes.commands import end_orphans
-from playbill_actors.runs.listing import summary_of
 from playbill_actors.workspace.commits import put_commits
 from playbill_actors.workspace.git import (
     Repository,
@@ -33,15 +32,15 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.landing import work as works
-from playbill_hosts.landing.checking import Scratch, commands_of
-from playbill_hosts.landing.lander import UNFINISHED
+from playbill_hosts.landing.checking import CheckingClone, announced_commands
 from playbill_hosts.landing.places import alone_in, repository_for
+from playbill_hosts.landing.readiness import unfinished
 from playbill_hosts.landing.results import Outcome, Result
-from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
+from playbill_hosts.landing.stopped import StoppedRun, as_of_now, hold_stopped, result_for
 from playbill_hosts.landing.trees import differing, merge
 from playbill_projections.commit_message import commit_message
 from playbill_projections.run_state import BRANCHES
-from playbill_projections.text import count, some_names
+from playbill_projections.text import some_names
 
 _SAID = {"opened": "Opened {}", "updated": "Updated {}", "unchanged": "Nothing is new for {}"}
 
@@ -60,11 +59,10 @@ def propose(
     for info in runs:
         if signal and signal.aborted:
             return
-        info = store.run(info.uid) or info
-        info = evolve(info, summary=summary_of(store, info))
+        info = as_of_now(store, info)
         otherwise: Outcome = "refused" if named else "skipped"
         if (status := info.summary["status"]) not in ("success", "failed"):
-            yield result_for(info, home, otherwise, UNFINISHED[status].format(info.id))
+            yield result_for(info, home, otherwise, unfinished(info.id, status))
             continue
         repository = repository_for(info, folder, home)
         try:
@@ -86,7 +84,7 @@ async def _propose(
     async with hold_stopped(store, info, home) as held:
         run = held.run
         if run.status not in ("success", "failed"):
-            return result_for(info, home, otherwise, UNFINISHED[run.status].format(run.id))
+            return result_for(info, home, otherwise, unfinished(run.id, run.status))
         if run.landing.state in ("landed", "discarded"):
             return result_for(info, home, otherwise, f"It was {run.landing.state} already.")
         return await _Proposal(held, repository, home, say).make(info)
@@ -135,9 +133,7 @@ class _Proposal:
         held, top, journal = self.held, self.repository.top, self.held.journal
         ref = f"refs/heads/{BRANCHES}{held.run.id}"
         local = ask_git(top, "rev-parse", "--verify", "--quiet", ref)
-        # A stranger's commits are not taken, because `diff` would not show all that they hold.
-        whole = held.run.branch and held.history.is_committed and not journal.info.imported
-        if whole and (tip := put_commits(journal.store, journal.info, top)):
+        if held.has_logged_commits and (tip := put_commits(journal.store, journal.info, top)):
             if local is None:
                 git(top, "update-ref", ref, tip, "")
             return (local or tip) if is_ancestor(top, tip, ref) else tip
@@ -169,14 +165,10 @@ class _Proposal:
         history = StoredHistory(journal.store, journal.store.run(journal.info.uid) or journal.info)
         if not attest(history, self.home, folder, commit).predicate.uncounted:
             return
-        base = held.history.changes.base
-        prefix = base.prefix if base else ""
-        commands = commands_of(held.run, journal.info.imported, folder / prefix, self.home)
-        if commands.checks:
-            self.say(f"{held.run.id}: running {count(len(commands.checks), 'check')}")
+        commands = announced_commands(held, folder, self.home, self.say)
         repository = held.worktree.repository if held.worktree else self.repository
         with (
             alone_in(repository, self.home, self.say) as place,
-            closing(Scratch(repository, place, self.home)) as scratch,
+            closing(CheckingClone(repository, place, self.home)) as clone,
         ):
-            await scratch.check(journal, held.secrets, commit, prefix, commands)
+            await clone.check(journal, held.secrets, commit, held.prefix, commands)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from attrs import evolve
 
+from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.runs.listing import is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
@@ -13,14 +14,12 @@ from playbill_events.codec import from_data, to_data
 from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.landing.readiness import has_own_folder, is_handed_back
 from playbill_projections.answering import how_to_answer, how_to_raise
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line
 from playbill_projections.waits import waiting_for
-
-HANDER = "land --fix"
-"""The source of the message with which a run is handed back to its agent."""
 
 _CACHED_AS = "review/1"
 _OBSTACLES = {
@@ -153,7 +152,7 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
         request = requests[0]
         asked = request.questions[0].prompt if request.questions else run.reason
         if request.kind == "budget":
-            if request.option == "--batch-cost" and run.queued:
+            if request.option == BATCH_COST and run.queued:
                 again = f"resume --batch {run.queued.batch}"
             return (
                 "waiting",
@@ -182,14 +181,3 @@ def _standing(run: RunState, *, changed: bool) -> tuple[str, str, str]:
     if has_own_folder(run):
         return "ready", "", f"land {run.id}"
     return "success", "", f"diff {run.id}"
-
-
-def has_own_folder(run: RunState) -> bool:
-    """Whether its changes are in no folder of a person's until they land."""
-    return bool(run.branch or run.setup.has_moved_in)
-
-
-def is_handed_back(run: RunState) -> bool:
-    """Whether `land --fix` was stopped between handing the run back and setting it going."""
-    told = any(each.source == HANDER for each in run.inputs.values())
-    return told and run.status == "success" and run.landing.state != "discarded"

@@ -3,8 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from attrs import evolve
+
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import log_inbox
+from playbill_actors.runs.listing import summary_of
 from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.stopped import amend_stopped
 from playbill_actors.runtime.journal import Journal
@@ -34,6 +37,20 @@ class StoppedRun:
     def run(self) -> RunState:
         return self.journal.run
 
+    @property
+    def prefix(self) -> str:
+        """The way from the top of the repository to the run's folder."""
+        return base.prefix if (base := self.history.changes.base) else ""
+
+    @property
+    def has_logged_commits(self) -> bool:
+        """Whether the log's commits hold all its work, and may be taken.
+
+        A stranger's may not, because `diff` would not show all that they hold.
+        """
+        is_ours = not self.journal.info.imported
+        return bool(self.run.branch) and self.history.is_committed and is_ours
+
 
 @asynccontextmanager
 async def hold_stopped(store: Store, info: RunInfo, home: Home) -> AsyncIterator[StoppedRun]:
@@ -50,6 +67,12 @@ async def hold_stopped(store: Store, info: RunInfo, home: Home) -> AsyncIterator
         await log_inbox(journal)
     if status != journal.run.status == "queued":
         wake_worker(home, [info.uid])
+
+
+def as_of_now(store: Store, info: RunInfo) -> RunInfo:
+    """The run's row, with its live status."""
+    info = store.run(info.uid) or info
+    return evolve(info, summary=summary_of(store, info))
 
 
 def result_for(

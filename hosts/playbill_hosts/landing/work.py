@@ -68,14 +68,10 @@ def find_work(held: StoppedRun, checkout: Checkout, head: str, home: Home) -> Wo
 
 
 def _logged_tip(held: StoppedRun, repository: Repository) -> str | None:
-    """The last commit of a task's branch, which may also have files that were not recorded.
-
-    A stranger's is not taken, because `diff` would not show all that it holds.
-    """
+    """The last commit of a task's branch, which may also have files that were not recorded."""
     run, journal = held.run, held.journal
-    whole = run.branch and held.history.is_committed and not journal.info.imported
     with suppress(UsageError):
-        if whole and not (run.landing.onto or run.landing.finished):
+        if held.has_logged_commits and not (run.landing.onto or run.landing.finished):
             return put_commits(journal.store, journal.info, repository.top)
     return None
 

@@ -22,7 +22,7 @@ from playbill_events.base import Json, Record
 from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
 from playbill_events.landing import LandingHandedBack
-from playbill_events.program import CommandStarted, ProgramLoaded, StepStarted
+from playbill_events.program import ProgramLoaded, StepStarted
 from playbill_events.requests import RequestAnswered
 from playbill_events.run import InputReceived, RunResumed, RunStarted
 from playbill_events.settings import Settings
@@ -140,7 +140,7 @@ def read_original(store: Store, info: RunInfo, setup: str | None, home: Home) ->
         info.id,
         info.uid,
         folders,
-        tuple(map(_command, checks)),
+        tuple(map(Check.as_command, checks)),
         standard.protected,
         reading.answers,
         all(check.passed for check in checks) and bool(reading.cut_at or run.status == "success"),
@@ -159,19 +159,15 @@ def read_original(store: Store, info: RunInfo, setup: str | None, home: Home) ->
     return Original(settings, program, tuple(messages), trial, source, cost, reading.approvals)
 
 
-def _command(check: Check) -> CommandStarted:
-    return CommandStarted(
-        check.command, "check", check.dir, check.env, check.timeout, check.sandbox
-    )
-
-
 def _checks(
     standard: _Standard, settings: Settings, folders: tuple[str, ...], *, gated: bool
 ) -> list[Check]:
     checks: list[Check] = []
     owed = [Check(settings.until)] if settings.until else []
     for check in (*reversed(standard.checks), *owed):
-        if check.command.strip() != "true" and _command(check) not in map(_command, checks):
+        if check.command.strip() != "true" and check.as_command() not in map(
+            Check.as_command, checks
+        ):
             checks.insert(0, check)
     if not checks:
         raise UsageError(
@@ -197,7 +193,7 @@ def _those_that_hold(
         if failed := here.set_up(settings):
             raise UsageError(f"Its setup command {ending_of(failed)}.{last_words(failed)}")
         for check in checks:
-            finished = here.run(_command(check), settings) if check.passed else None
+            finished = here.run(check.as_command(), settings) if check.passed else None
             if finished is None or has_passed(finished):
                 holding.append(check)
             elif check.current or (check is checks[-1] and not holding):
