@@ -12,6 +12,7 @@ from playbill_actors.programs.language.keys import MAX_TRIES
 from playbill_actors.runner.kinds import agent
 from playbill_actors.runner.models import try_binding
 from playbill_actors.runner.node import BAD, GAVE_UP, Node, StepOutcome
+from playbill_actors.runner.protecting import protected_among
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.state import ProgramState
 from playbill_actors.runtime.actor import Decided, Intent, Lookup
@@ -116,7 +117,7 @@ def flaw(scope: Scope, outcome: StepOutcome) -> StepOutcome | None:
     if outcome.status in BAD or measured is None:
         return outcome
     try:
-        changed = agent.protected_among(scope, measured.files)
+        changed = protected_among(scope, measured.files)
     except StepError as error:
         return StepOutcome("failed", str(error))
     if changed:

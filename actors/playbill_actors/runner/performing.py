@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from playbill_actors.runner.kinds.agent import is_cache
 from playbill_actors.runner.node import Node
+from playbill_actors.runner.protecting import is_cache
 from playbill_actors.runtime.actor import Effect
 from playbill_actors.runtime.context import RunContext
 from playbill_events import program as events

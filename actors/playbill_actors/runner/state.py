@@ -157,7 +157,7 @@ class ProgramState:
                 self.abandoned += (
                     [node.open_effect.id] if isinstance(node.open_effect, RequestOpened) else []
                 )
-                self._land(node)
+                self._close_effect(node)
 
     def _configure(self, record: Record, event: RunStarted | RunResumed | RunConfigured) -> None:
         self.secrecy.grant(event.settings.flags)
@@ -189,7 +189,7 @@ class ProgramState:
         for node in list(self.flying.values()):
             if isinstance(request := node.open_effect, RequestOpened) and request.kind == "gate":
                 self.abandoned.append(request.id)
-                self._land(node)
+                self._close_effect(node)
         self.tree.doubt_checks(self.tree.root)
 
     def _fork(self, record: Record, event: RunForked) -> None:
@@ -223,7 +223,7 @@ class ProgramState:
         if not (event.step and (node := self.node_at(event.step))):
             return
         self._agents[record.actor] = node
-        self._fly(node, event)
+        self._open_effect(node, event)
         if event.spec.contest == "judge":
             node.judge = record.actor
         else:
@@ -242,7 +242,7 @@ class ProgramState:
 
     def _replace(self, record: Record, event: AgentReplaced) -> None:
         node = self._agents.pop(record.actor)
-        self._land(node)
+        self._close_effect(node)
         node.started, node.replaced, node.attempt = False, True, 1
 
     def _measure(self, node: Node, event: TryMeasured) -> None:
@@ -273,7 +273,7 @@ class ProgramState:
         if (node := self._agents.pop(record.actor, None)) and node.open_effect:
             node.ending, node.seq, self.until = event, record.seq, self.run.settings.until
             node.model_failed &= event.status == "failed"
-            self._land(node)
+            self._close_effect(node)
 
     def _change(self, record: Record, event: FilesChanged) -> None:
         if event.cause != "effect":
@@ -294,11 +294,11 @@ class ProgramState:
                     if (before and before.digest) != (change.after and change.after.digest):
                         node.touched[change.path] = FileChange(change.path, before, change.after)
 
-    def _fly(self, node: Node, event: Event) -> None:
+    def _open_effect(self, node: Node, event: Event) -> None:
         node.open_effect, self.flying[node.path] = event, node
         self.consents.pop(node.path, None)
 
-    def _land(self, node: Node) -> Event | None:
+    def _close_effect(self, node: Node) -> Event | None:
         self.flying.pop(node.path, None)
         open_effect, node.open_effect = node.open_effect, None
         return open_effect
@@ -346,7 +346,7 @@ class ProgramState:
         node.complaint = f"{reason} Its output:\n\n{output}" if output else reason
 
     def _finish(self, node: Node, event: events.StepFinished) -> None:
-        self._land(node)
+        self._close_effect(node)
         self.consents.pop(node.path, None)
         cause = node.outcome if node.outcome and node.outcome.status == event.status else None
         if cause is None or not cause.step:
@@ -363,7 +363,7 @@ class ProgramState:
             node.outcome, node.active = StepOutcome("failed", event.error), {}
 
     def _merge(self, node: Node, event: MergeFinished) -> None:
-        self._land(node)
+        self._close_effect(node)
         node.merged = True
         if event.message:
             node.outcome = StepOutcome("failed", event.message)
@@ -374,7 +374,7 @@ class ProgramState:
         node.printed += event.text
 
     def _end_work(self, node: Node, event: Any) -> None:
-        started, node.printed = self._land(node), ""
+        started, node.printed = self._close_effect(node), ""
         if isinstance(event, events.CommandFinished):
             self.secrecy.granted.update(tokens_in(event.output))
         checking = isinstance(started, events.CommandStarted) and started.purpose == "check"
@@ -387,7 +387,7 @@ class ProgramState:
             node.ending = event
 
     def _report(self, node: Node, event: events.ReportFinished) -> None:
-        self._land(node)
+        self._close_effect(node)
         self.reports.append(event)
 
     def _inspect(self, node: Node, event: events.GateInspected) -> None:
@@ -399,7 +399,7 @@ class ProgramState:
         request = node.open_effect
         if not isinstance(request, RequestOpened) or request.id != event.id:
             return
-        self._land(node)
+        self._close_effect(node)
         if isinstance(event, RequestClosed) and event.reason == "withdrawn":
             return
         if request.kind == "permission":
@@ -452,17 +452,17 @@ _STEP_FOLDS: dict[type, Callable[[ProgramState, Node, Any], None]] = {
     events.StepRetried: ProgramState._retry,
     events.StepFinished: ProgramState._finish,
     events.StepIsolated: ProgramState._isolate,
-    events.StepMerging: ProgramState._fly,
+    events.StepMerging: ProgramState._open_effect,
     MergeFinished: ProgramState._merge,
     TryMeasured: ProgramState._measure,
     TryKept: ProgramState._keep,
-    **dict.fromkeys(STEP_INTENTS, ProgramState._fly),
+    **dict.fromkeys(STEP_INTENTS, ProgramState._open_effect),
     events.CommandPrinted: ProgramState._print,
     **dict.fromkeys(STEP_RESULTS, ProgramState._end_work),
-    events.ReportStarted: ProgramState._fly,
+    events.ReportStarted: ProgramState._open_effect,
     events.ReportFinished: ProgramState._report,
     events.GateInspected: ProgramState._inspect,
-    RequestOpened: ProgramState._fly,
+    RequestOpened: ProgramState._open_effect,
     RequestAnswered: ProgramState._settle,
     RequestClosed: ProgramState._settle,
 }

@@ -10,8 +10,8 @@ from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.rules import parse_rule
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.load import load_program
-from playbill_actors.runner.kinds.agent import protected_changes
 from playbill_actors.runner.kinds.table import KINDS
+from playbill_actors.runner.protecting import protected_changes
 from playbill_actors.runner.scope import Scope
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.lone import as_task

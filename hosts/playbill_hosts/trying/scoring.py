@@ -7,7 +7,7 @@ import trio
 
 from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.config.home import Home
-from playbill_actors.runner.kinds.agent import covers
+from playbill_actors.runner.protecting import covers
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.runs.stopped import amend_stopped
 from playbill_actors.workspace.disk import read_inside

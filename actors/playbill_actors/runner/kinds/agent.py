@@ -2,12 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
 
 from attrs import evolve
 
 from playbill_actors.config.effort import read_effort
-from playbill_actors.permissions.rules import path_matches
 from playbill_actors.programs.language import keys
 from playbill_actors.programs.language.keys import FilePlace, Key
 from playbill_actors.programs.language.model import AbortCase, AgentOptions, Step, every_step
@@ -15,6 +13,7 @@ from playbill_actors.programs.language.templates import references_in
 from playbill_actors.runner.kinds.protocol import StepKind
 from playbill_actors.runner.models import ONE_MODEL, step_binding, try_binding
 from playbill_actors.runner.node import StepOutcome
+from playbill_actors.runner.protecting import protected_changes
 from playbill_actors.runner.scope import Scope, StepError
 from playbill_actors.runner.secrecy import Forgotten
 from playbill_actors.runtime.actor import Decided, Intent
@@ -31,7 +30,6 @@ _NO_OPTIONS = AgentOptions()
 _SUBJECT = re.compile(
     r"\s*[\w*.-]+\s*\(\s*(?:\./)?((?:\{\{(?:(?!\}\}).)*\}\}\s*)+)[*/)]", re.DOTALL
 )
-_CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules")
 _RAN_OUT = "Your last attempt did not pass, and the run has been resumed since."
 _AFRESH = "This is a fresh copy of the workspace. No change from an earlier attempt is in it."
 _MOVED = (
@@ -48,7 +46,7 @@ _GO_ON = "Go on with the task."
 def _decide(scope: Scope) -> Intent | StepOutcome:
     node, step = scope.node, scope.node.step
     if isinstance(node.ending, AgentFinished):
-        return _judge(scope, node.ending)
+        return _outcome_of(scope, node.ending)
     earlier = node.frame.find(step.continues) if step.continues else None
     inherited = earlier.prompted.spec if earlier and earlier.prompted else AgentSpec()
     spec = spec_of(scope, inherited.binding)
@@ -66,7 +64,7 @@ def _follow_up(scope: Scope) -> Intent | StepOutcome:
     """The agent takes the queued messages itself, so the first prompt is empty."""
     node = scope.node
     if isinstance(node.ending, AgentFinished):
-        return _judge(scope, node.ending)
+        return _outcome_of(scope, node.ending)
     if scope.state.last_prompt:
         path, last = scope.state.last_prompt
         spec = evolve(last.spec, schema=None)
@@ -218,7 +216,7 @@ def _lost_its_subject(scope: Scope, rule: str) -> bool:
     return found is not None and not scope.text("allow", found[1]).strip()
 
 
-def _judge(scope: Scope, finished: AgentFinished) -> StepOutcome:
+def _outcome_of(scope: Scope, finished: AgentFinished) -> StepOutcome:
     if changed := protected_changes(scope):
         names = ", ".join(changed[:10]) + (", …" if len(changed) > 10 else "")
         return StepOutcome(
@@ -235,28 +233,6 @@ def _judge(scope: Scope, finished: AgentFinished) -> StepOutcome:
 def _case_for(marker: str, cases: tuple[AbortCase, ...]) -> AbortCase | None:
     said = " ".join(marker.casefold().split())
     return next((case for case in cases if " ".join(case.match.casefold().split()) in said), None)
-
-
-def protected_changes(scope: Scope) -> list[str]:
-    return protected_among(scope, scope.node.touched)
-
-
-def protected_among(scope: Scope, changed: Iterable[str]) -> list[str]:
-    paths = [p for p in sorted(changed) if p not in scope.state.generated and not is_cache(p)]
-    patterns = scope.texts("protect", scope.node.step.protect) if paths else ()
-    return [path for path in paths if covers(patterns, path)]
-
-
-def is_cache(path: str) -> bool:
-    return any(part in _CACHES for part in path.split("/"))
-
-
-def covers(patterns: tuple[str, ...], path: str) -> bool:
-    """As in .gitignore, the last pattern that matches counts, and `!` spares."""
-    for pattern in reversed(patterns):
-        if path_matches(pattern.removeprefix("!"), path, denying=True):
-            return not pattern.startswith("!")
-    return False
 
 
 def _read(step: Step, place: FilePlace) -> None:
