@@ -12,8 +12,9 @@ from playbill_actors.workspace.git import (
     Repository,
     ask_git,
     git,
+    git_names,
+    nul_ended,
     output_line,
-    output_names,
 )
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.worktrees import without_filters
@@ -44,8 +45,10 @@ def content_of(repository: Repository, tree: str) -> bytes:
 
 
 def entries_of(repository: Repository, revision: str) -> Entries:
-    listing = git(repository.top, "ls-tree", "-rz", "--full-tree", revision, config=_AS_STORED)
-    rows = (row.partition("\t") for row in output_names(listing))
+    listing = git_names(
+        repository.top, "ls-tree", "-rz", "--full-tree", revision, config=_AS_STORED
+    )
+    rows = (row.partition("\t") for row in listing)
     return {path: (about.split()[0], about.split()[2]) for about, _, path in rows}
 
 
@@ -135,7 +138,7 @@ class LoggedTree:
 
     def _ignored(self, paths: Iterable[str], tree: Entries) -> set[str]:
         """By the tree's own ignore files, and this repository's and this person's rules."""
-        if not (listing := os.fsencode("".join(f"./{path}\0" for path in paths))):
+        if not (listing := nul_ended(f"./{path}" for path in paths)):
             return set()
         rules = {path: e[1] for path, e in tree.items() if os.path.basename(path) == ".gitignore"}
         stored = self._repository.contents(rules.values())
@@ -150,8 +153,8 @@ class LoggedTree:
                     file.write_bytes(stored.get(digest, b""))
             place = f"--git-dir={self._repository.index_file.parent}", f"--work-tree={folder}"
             asked = ("check-ignore", "--no-index", "-z", "--stdin")
-            found = git(folder, *place, *asked, stdin=listing, accept=(0, 1))
-        return {path.removeprefix("./") for path in output_names(found)}
+            found = git_names(folder, *place, *asked, stdin=listing, accept=(0, 1))
+        return {path.removeprefix("./") for path in found}
 
 
 def _tree(entries: Entries, algorithm: str) -> tuple[str, bytes]:

@@ -8,12 +8,7 @@ from pathlib import Path
 from playbill_actors.attesting.making import attest
 from playbill_actors.attesting.statement import Attestation
 from playbill_actors.config.home import Home
-from playbill_actors.workspace.git import (
-    Repository,
-    ask_git,
-    git,
-    stand_in_committer,
-)
+from playbill_actors.workspace.git import Repository, ask_git, git, stand_in_committer
 from playbill_events.errors import UsageError
 from playbill_events.evidence import StoredHistory
 from playbill_events.store.base import Store

@@ -9,12 +9,7 @@ from playbill_actors.attesting.notes import NOTES, is_about
 from playbill_actors.attesting.statement import Attestation
 from playbill_actors.forge.location import Passing
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import (
-    NOBODY,
-    ask_git,
-    git,
-    output_line,
-)
+from playbill_actors.workspace.git import NOBODY, ask_git, git, output_line
 
 TRIES = 20
 """The runs of a batch may all push their notes at once, and one wins each round."""

@@ -15,13 +15,7 @@ from playbill_actors.forge.notes import push_note
 from playbill_actors.forge.transfer import Behind
 from playbill_actors.workspace.branches import commit_files
 from playbill_actors.workspace.commits import CommitRecorder, ledger_of
-from playbill_actors.workspace.git import (
-    Repository,
-    ask_git,
-    git,
-    is_ancestor,
-    output_names,
-)
+from playbill_actors.workspace.git import Repository, ask_git, git, git_names, is_ancestor
 from playbill_events.base import HOST, Json
 from playbill_events.files import logged_name
 from playbill_projections.forge_texts import DRAFT, Verdict, pull_body
@@ -164,7 +158,7 @@ def _hold_against(
     if _is_ancestor(errand, onto, commit):
         return
     asked = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", onto, commit)
-    listing = output_names(git(repository.top, *asked, accept=(0, 1)))
+    listing = git_names(repository.top, *asked, accept=(0, 1))
     conflicts = some_names([*map(logged_name, listing[1:])])
     ahead = int(git(repository.top, "rev-list", "--count", f"{commit}..{onto}"))
     moved = f"The base has moved: {base} has {count(ahead, 'commit')} that {branch} lacks"

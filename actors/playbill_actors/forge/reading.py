@@ -7,12 +7,7 @@ from playbill_actors.forge.client import Forge, Post
 from playbill_actors.forge.errand import Errand
 from playbill_actors.forge.location import ForgeError
 from playbill_actors.forge.marks import by_writers
-from playbill_actors.workspace.git import (
-    GitError,
-    ask_git,
-    git,
-    is_ancestor,
-)
+from playbill_actors.workspace.git import GitError, ask_git, git, is_ancestor
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import Json
 from playbill_projections.forge import ForgeState

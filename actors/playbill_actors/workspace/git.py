@@ -107,19 +107,20 @@ def nul_ended(lines: Iterable[str]) -> bytes:
 
 
 def git_names(
-    folder: Path, *arguments: str, config: Iterable[str] = (), timeout: float | None = None
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    config: Iterable[str] = (),
+    timeout: float | None = None,
+    accept: Collection[int] = (0,),
 ) -> list[str]:
     """The output of a command that is given `-z`."""
-    return os.fsdecode(git(folder, *arguments, config=config, timeout=timeout)).split("\0")[:-1]
+    output = git(folder, *arguments, stdin=stdin, config=config, timeout=timeout, accept=accept)
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def output_line(output: bytes) -> str:
     return os.fsdecode(output).strip()
-
-
-def output_names(output: bytes) -> list[str]:
-    """The entries of a listing that was asked for with `-z`."""
-    return os.fsdecode(output).split("\0")[:-1]
 
 
 def is_ancestor(folder: Path, older: str, newer: str) -> bool:

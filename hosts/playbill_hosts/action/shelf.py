@@ -3,12 +3,7 @@
 from pathlib import Path
 
 from playbill_actors.forge.transfer import Behind, Transfer
-from playbill_actors.workspace.git import (
-    NOBODY,
-    ask_git,
-    git,
-    output_line,
-)
+from playbill_actors.workspace.git import NOBODY, ask_git, git, output_line
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 

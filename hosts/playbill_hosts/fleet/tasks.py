@@ -12,12 +12,7 @@ from playbill_actors.programs.language.parse import parse
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.own_folder import task_rules
-from playbill_actors.workspace.git import (
-    GitError,
-    Repository,
-    git,
-    output_names,
-)
+from playbill_actors.workspace.git import GitError, Repository, git_names
 from playbill_actors.workspace.worktrees import check_unused, without_filters
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -88,8 +83,8 @@ def _start_in(folder: Path) -> tuple[str, list[RunNoted]]:
 
 
 def _uncommitted(top: Path) -> list[str]:
-    listing = b""
+    listing: list[str] = []
     with suppress(GitError):
         options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty")
-        listing = git(top, "status", *options, "-unormal", config=without_filters(top))
-    return [printable(logged_name(entry[3:])) for entry in output_names(listing)]
+        listing = git_names(top, "status", *options, "-unormal", config=without_filters(top))
+    return [printable(logged_name(entry[3:])) for entry in listing]

@@ -14,10 +14,7 @@ from playbill_actors.attesting.notes import attach_note, is_about, note_on
 from playbill_actors.config.home import Home
 from playbill_actors.processes.commands import end_orphans
 from playbill_actors.runs.names import user_name
-from playbill_actors.workspace.git import (
-    GitError,
-    is_ancestor,
-)
+from playbill_actors.workspace.git import GitError, is_ancestor
 from playbill_events.base import HOST
 from playbill_events.classes import define
 from playbill_events.errors import PlaybillError

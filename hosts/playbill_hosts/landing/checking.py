@@ -16,12 +16,7 @@ from playbill_actors.runs.scratch import run_in_scratch
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.workspace.git import (
-    GitError,
-    Repository,
-    git,
-    output_names,
-)
+from playbill_actors.workspace.git import GitError, Repository, git, git_names
 from playbill_actors.workspace.margins import within
 from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import folders_of
@@ -145,14 +140,14 @@ class CheckingClone:
         return top, False
 
     def _untracked(self, top: Path) -> list[str]:
-        return output_names(git(top, "ls-files", "-zo", "--directory"))
+        return git_names(top, "ls-files", "-zo", "--directory")
 
     def _altered(self, top: Path, commit: str, *, new: bool) -> list[str]:
         """The files that are not as in the commit; with `new`, also those that checks have left."""
         changed = ("diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
-        paths = output_names(git(top, *changed, config=without_filters(top)))
+        paths = git_names(top, *changed, config=without_filters(top))
         if new:
-            made = output_names(git(top, "ls-files", "-zo", "--exclude-standard"))
+            made = git_names(top, "ls-files", "-zo", "--exclude-standard")
             made = [path for path in made if not within(path, self._installed)]
             paths += [path for path in made if not any(map(CACHE.fullmatch, folders_of(path)))]
         return [logged_name(path) for path in paths]

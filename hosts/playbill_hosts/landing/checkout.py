@@ -12,9 +12,10 @@ from playbill_actors.workspace.git import (
     Repository,
     ask_git,
     git,
+    git_names,
     is_ancestor,
+    nul_ended,
     output_line,
-    output_names,
     stand_in_committer,
 )
 from playbill_actors.workspace.stamps import folders_of
@@ -72,8 +73,8 @@ class Checkout:
 
     def in_the_way(self, touched: Mapping[str, str]) -> list[str]:
         """The person's uncommitted, untracked and ignored files that these changes would hit."""
-        status = git(self.top, "status", "--porcelain", "-z", "--no-renames", "-uno")
-        found = {entry[3:] for entry in output_names(status)} & touched.keys()
+        status = git_names(self.top, "status", "--porcelain", "-z", "--no-renames", "-uno")
+        found = {entry[3:] for entry in status} & touched.keys()
         for path in (path for path, how in touched.items() if how == "A"):
             found.update(self._occupying(path, touched))
         return sorted(found)
@@ -95,8 +96,8 @@ class Checkout:
                 return path not in files and not os.path.lexists(self.top / path)
             return ask_git(self.top, "hash-object", "--", path) == files[path][1]
 
-        staged = output_names(git(self.top, "diff-index", "--cached", "-z", "--name-only", "HEAD"))
-        unlike = output_names(git(self.top, "diff-index", "--cached", "-z", "--name-only", commit))
+        staged = git_names(self.top, "diff-index", "--cached", "-z", "--name-only", "HEAD")
+        unlike = git_names(self.top, "diff-index", "--cached", "-z", "--name-only", commit)
         own = set(staged) & set(unlike)
         return [path for path in paths if path not in own and is_same(path)]
 
@@ -106,7 +107,7 @@ class Checkout:
         Git has a session of its own, so it finishes even if we are killed.
         """
         if adopted:
-            listing = os.fsencode("".join(f"{path}\0" for path in adopted))
+            listing = nul_ended(adopted)
             git(self.top, "update-index", "--add", "--remove", "-z", "--stdin", stdin=listing)
         options = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash")
         before = self.head()

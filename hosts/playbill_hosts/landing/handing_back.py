@@ -12,13 +12,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.workspace.admission import holds_secret
 from playbill_actors.workspace.committed import with_crlf
-from playbill_actors.workspace.git import (
-    Repository,
-    TreeEntry,
-    ask_git,
-    git,
-    is_ancestor,
-)
+from playbill_actors.workspace.git import Repository, TreeEntry, ask_git, git, is_ancestor
 from playbill_actors.workspace.survey import MAX_FILE
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.base import HOST

@@ -11,8 +11,8 @@ from playbill_actors.workspace.git import (
     Repository,
     TreeEntry,
     git,
+    git_names,
     output_line,
-    output_names,
 )
 from playbill_actors.workspace.indexes import tree_with
 from playbill_events.classes import frozen
@@ -25,7 +25,7 @@ _ROUTINE = ("Auto-merging", "CONFLICT (content)", "CONFLICT (add/add)")
 
 def differing(top: Path, one: str, other: str) -> dict[str, str]:
     """The paths in which two trees differ, each with git's letter for how."""
-    words = output_names(git(top, "diff-tree", "-r", "-z", "--name-status", one, other))
+    words = git_names(top, "diff-tree", "-r", "-z", "--name-status", one, other)
     return dict(zip(words[1::2], words[::2], strict=True))
 
 

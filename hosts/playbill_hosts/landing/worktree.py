@@ -14,8 +14,9 @@ from playbill_actors.workspace.git import (
     Repository,
     ask_git,
     git,
+    git_names,
+    nul_ended,
     output_line,
-    output_names,
 )
 from playbill_actors.workspace.indexes import index_of
 from playbill_actors.workspace.stamps import folders_of
@@ -96,7 +97,7 @@ class Worktree:
             config = without_filters(folder)
             with index_of(folder, head) as index:
                 asked = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-                listing = os.fsencode("".join(f"{path}\0" for path in loose))
+                listing = nul_ended(loose)
                 git(folder, *asked, stdin=listing, config=config, index=index)
                 tree = output_line(git(folder, "write-tree", config=config, index=index))
             head = loose_commit(folder, tree, head)
@@ -139,9 +140,9 @@ class Worktree:
         """The ignored files that were written while the run was stopped, caches aside."""
         if not self.exists:
             return []
-        listed = git(self.folder, "ls-files", "-zoi", "--exclude-standard", "--directory")
+        listed = git_names(self.folder, "ls-files", "-zoi", "--exclude-standard", "--directory")
         is_cache = cache(lambda folder: _is_cache(self.folder / folder))
-        paths = (path for path in output_names(listed) if not any(map(is_cache, folders_of(path))))
+        paths = (path for path in listed if not any(map(is_cache, folders_of(path))))
         found = {file for path in paths for file in _files_at(self.folder / path)}
         by_hand = (file for file in found if history.was_stopped_at(file.lstat().st_ctime))
         return sorted(file.relative_to(self.folder).as_posix() for file in by_hand)
