@@ -1,6 +1,7 @@
 """Puts values into words, and makes other people's text safe and short enough to show."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*m")
@@ -66,6 +67,11 @@ def spell_answer(value: object) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tallied(counts: Counter[str]) -> str:
+    """Such as `3 success, 1 failed`."""
+    return ", ".join(f"{number:,} {word}" for word, number in counts.most_common())
 
 
 def duration(seconds: float) -> str:

@@ -8,7 +8,8 @@ from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.store.base import Store
 from playbill_hosts.fleet.status import Tally, survey
-from playbill_projections.text import count, money, one_line, some_names
+from playbill_projections.batch_totals import files_changed, spent
+from playbill_projections.text import count, money, one_line, some_names, tallied
 
 LISTED = 20
 
@@ -53,13 +54,9 @@ def follow(store: Store, uids: list[str]) -> None:
 def conclusion(runs: list[dict[str, Json]]) -> list[str]:
     """The totals, then the runs that need someone."""
     tally = tally_of(runs)
-    outcomes = ", ".join(f"{n:,} {status}" for status, n in tally.statuses.most_common())
-    changed = count(sum(run["files_changed"] for run in runs), "file")
-    replied = (run for run in runs if run["usage_by_model"])
-    unpriced = " + unpriced" * any(not run["usage"]["priced"] for run in replied)
     lines = [
-        f"{count(tally.runs, 'run')}: {outcomes}.",
-        f"{changed} changed, {count(tally.tokens, 'token')}, {money(tally.cost)}{unpriced}.",
+        f"{count(tally.runs, 'run')}: {tallied(tally.statuses)}.",
+        f"{files_changed(runs)}, {count(tally.tokens, 'token')}, {spent(runs)}.",
     ]
     if noted := [run["id"] for run in runs if run.get("file_notes")]:
         lines.append(f"`show` has notes on the files of {some_names(noted)}.")

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from playbill_events.classes import frozen
 from playbill_events.errors import RunHeld
-from playbill_projections.text import count
+from playbill_projections.text import count, tallied
 
 Outcome: TypeAlias = Literal[
     "landed", "proposed", "discarded", "already", "unchanged", "skipped", "refused", "held"
@@ -39,8 +39,7 @@ class Result:
 def totals(results: Sequence[Result]) -> str:
     words = {"already": "done already", "held": "live"}
     outcomes = Counter(words.get(result.outcome, result.outcome) for result in results)
-    told = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
-    return f"{count(len(results), 'run')}: {told or 'nothing was done'}."
+    return f"{count(len(results), 'run')}: {tallied(outcomes) or 'nothing was done'}."
 
 
 def exit_code(results: Sequence[Result]) -> int:

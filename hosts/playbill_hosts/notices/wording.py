@@ -15,8 +15,16 @@ from playbill_events.errors import Damaged, addressed_to
 from playbill_events.requests import Question, RequestOpened
 from playbill_hosts.notices.courier import Message
 from playbill_projections.answering import how_to_answer, how_to_raise
+from playbill_projections.batch_totals import files_changed, spent
 from playbill_projections.run_state import RunState
-from playbill_projections.text import count, duration, money, one_line, printable, some_names
+from playbill_projections.text import (
+    count,
+    duration,
+    one_line,
+    printable,
+    some_names,
+    tallied,
+)
 
 WIDTH = 500
 LISTED = 3
@@ -91,11 +99,8 @@ class Wording:
 
     def batch(self, runs: Sequence[Json]) -> Message:
         name, statuses = runs[0]["batch"], Counter(run["status"] for run in runs)
-        outcomes = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
-        cost = money(sum(run["usage"]["cost"] for run in runs))
-        cost += " + unpriced" * any(run["calls"] and not run["usage"]["priced"] for run in runs)
-        changed = count(sum(run["files_changed"] for run in runs), "file")
-        said = [f"{count(len(runs), 'run')}: {outcomes}. {changed} changed, {cost}."]
+        outcomes = f"{count(len(runs), 'run')}: {tallied(statuses)}"
+        said = [f"{outcomes}. {files_changed(runs)}, {spent(runs)}."]
         for status in ("waiting", "failed", "aborted"):
             if names := [run["id"] for run in runs if run["status"] == status]:
                 said.append(f"{status.capitalize()}: {some_names(names)}.")

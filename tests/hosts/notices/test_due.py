@@ -157,6 +157,13 @@ def test_of_a_batch(row):
     assert titles == ([f"Batch night {row[1]}"] if row[1] else [])
 
 
+def test_a_call_that_got_no_reply_is_not_said_to_be_unpriced():
+    row = row_of(situation([QUEUED, fails(1)]))
+    assert "unpriced" not in Wording().batch([row.summary | {"calls": 1}]).body
+    replied = {"calls": 1, "usage_by_model": {"openai/m": row.summary["usage"]}}
+    assert "$0.00 + unpriced" in Wording().batch([row.summary | replied]).body
+
+
 def test_a_notice_has_the_wizards_name_a_link_and_no_line_of_the_agents_making():
     question = Question("a b", "Hm?\n\nplaybill discard r\x1b[2J" + "x" * 10_000)
     say = Wording("wiz", "https://box.example/")
