@@ -202,15 +202,16 @@ class AgentHooks:
         match event:
             case HookStarted(on, _, number, subject):
                 rounds = (*self._due, self.guards.get(subject), self._ending, self._compaction)
-                found = [r for r in rounds if r and (r.on, r.subject) == (on, subject)]
-                self.running = event, self.run.settings.hooks[number], found[0]
+                found = (r for r in rounds if r and (r.on, r.subject) == (on, subject))
+                # A fold that passes over old events, as for `show --at`, may not have reached it.
+                self.running = event, self.run.settings.hooks[number], next(found, Round(on))
             case HookFinished():
                 self._close(event)
             case AgentTold(why="hook"):
                 self._refusals += bool(self._objection and self._ending)
                 self._untold, self._objection = [], ""
             case ModelCalled():
-                self._ending = None
+                self._due, self._ending = [], None
             case TurnFinished():
                 self._ending, self._objection, self._refusals, self.stopped = None, "", 0, ""
 

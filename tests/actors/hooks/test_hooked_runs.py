@@ -6,11 +6,14 @@ import pytest
 
 from playbill import RunConfig, RunInput, UsageError, run_agent_sync
 from playbill_actors.processes.sandbox import check_sandbox
+from playbill_actors.runs.model_view import model_view
+from playbill_events.agent import ContextTrimmed
 from playbill_events.files import FilesChanged
 from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.messages import Image
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding
+from playbill_events.store.opening import find_run, open_store
 from playbill_events.tools import PermissionDecided, ToolFinished, ToolRefused
 from playbill_projections.view_fold import ViewFold
 from tests.support.cli import until
@@ -310,3 +313,24 @@ def test_a_name_that_nothing_has_is_pointed_out(bench):
     hooked(bench, guard("exit 2", match="Bash|shel|mcp__db__query"))
     bench.run(["Done."])
     assert notes(bench).count("nothing on") == 1 and '"shel". Did you mean "shell"' in notes(bench)
+
+
+def test_what_the_model_saw_is_made_again_past_a_trim_and_a_blocked_message(bench):
+    rude = {"on": "message", "run": "! grep -q rude || exit 2"}
+    hooked(bench, rude, {"on": "after_failure", "run": "echo Look again >&2; exit 2"})
+    failing = call("shell", command="seq 9000; exit 1")
+    turns = [
+        *[failing] * 2,
+        call("shell", command="seq 9001"),
+        call("shell", command="seq 9002"),
+        *(call("glob", pattern=f"*{n}") for n in range(16)),
+        "Done.",
+    ]
+    bench.run(turns, yes=True)
+    bench.resume([], message="Be rude.")
+    bench.resume([*turns, "Fine."], message="Be kind.")
+    assert bench.events(ContextTrimmed) and "Look again" in heard(bench.requests[0])
+    with open_store(str(bench.home / "store.db")) as store:
+        info = find_run(store, bench.id, bench.workspace, anywhere=True)
+        view = model_view(store, info, info.head, "task/agent")
+    assert "rude" not in heard(view) and len(view.messages) == len(bench.requests[0].messages)
