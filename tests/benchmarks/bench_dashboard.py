@@ -96,7 +96,7 @@ def opening(cli, run):
 def panes(cli):
     """A real run, which nobody has looked at while it ran."""
     environ = {"PATH": os.environ["PATH"]}
-    run = long_run(Path(cli.root), EVENTS, window=1_000_000, home=cli.home, environ=environ)
+    run = long_run(Path(cli.root), EVENTS + 2000, window=1_000_000, home=cli.home, environ=environ)
     with cli.store() as store:
         head = store.latest().head
         sizes = "SELECT sum(length(content)) FROM snapshots"

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from heapq import merge
+from operator import attrgetter
 from typing import TypeAlias
 
 from attrs import evolve
@@ -48,6 +49,8 @@ _LANDMARKS = (
     *(agent.AgentPrompted, agent.AgentBriefed, agent.ModelSwitched),
     *(agent.ContextCompacted, agent.ContextTrimmed, RequestRepaired),
 )
+_EXCHANGES = {agent.ModelCalled, agent.ModelReplied, agent.ContextCompacted}
+_SEQ = attrgetter("seq")
 _RESULTS = (ToolFinished.TYPE, ToolRefused.TYPE)
 
 _Stubs: TypeAlias = dict[str, tuple[int, str]]
@@ -83,7 +86,7 @@ def model_view(store: Store, info: RunInfo, upto: int, actor: str) -> ModelView 
     run_state = RunState()
     states = AgentStates(run_state)
     shared, own = log.of(_SHARED, 0, call.seq), _history(log, call.actor, call.seq, {})
-    for record in merge(shared, own, key=lambda each: each.seq):
+    for record in merge(shared, own, key=_SEQ):
         if isinstance(event := record.event, _Learned):
             states.agents[record.actor].repairs.keep(event.model, event.kept.repairs)
         elif isinstance(event, agent.ContextCompacted):
@@ -115,13 +118,13 @@ def _history(log: Picker, actor: str, upto: int, later: _Stubs) -> Iterator[Reco
             case agent.AgentBriefed(delegated=True):
                 wanted = _OWN  # Only there does the start of a call show in the conversation.
     stubs |= later
-    start = _start(log, actor, first.seq, compaction) if compaction else None
-    if start:
-        yield from _lasting(log, [each for each in landmarks if each.seq < start])
+    read = partial(log.of, actor=actor, abridge=partial(_stubbed, stubs))
+    if kept := _kept_exchanges(log, actor, first.seq, compaction):
+        yield from _lasting(log, [each for each in landmarks if each.seq < kept[0].seq])
+        yield from merge(kept, read(wanted - _EXCHANGES, kept[0].seq, compaction), key=_SEQ)
     elif isinstance(first.event, agent.AgentPrompted) and first.event.like:
         yield from _history(log, first.event.like, first.seq, stubs)
-    after = (start or first.seq) - 1
-    yield from log.of(wanted, after, upto, actor, abridge=partial(_stubbed, stubs))
+    yield from read(wanted, compaction if kept else first.seq - 1, upto)
 
 
 def _stubbed(stubs: _Stubs, entry: Entry) -> Entry:
@@ -135,14 +138,15 @@ def _stubbed(stubs: _Stubs, entry: Entry) -> Entry:
     return entry
 
 
-def _start(log: Picker, actor: str, after: int, compaction: int) -> int | None:
-    """A call from which on came all the messages that the compaction kept, if there is one.
+def _kept_exchanges(log: Picker, actor: str, after: int, compaction: int) -> list[Record]:
+    """The calls, replies and compactions up to this one, from far enough back for what it kept.
 
-    It is one that follows a plain reply, so that no retry or repair is under way.
+    The first is a call after a plain reply, so that no retry or repair is under way. If there is no
+    such call, there are none.
     """
-    kinds = (agent.ModelCalled, agent.ModelReplied, agent.ContextCompacted)
+    found: list[Record] = []
     lacking, following, replied = sys.maxsize, None, 0
-    for record in log.of(kinds, after, compaction, actor, backwards=True):
+    for record in log.of(_EXCHANGES, after, compaction, actor, backwards=True):
         match record.event:
             case agent.ContextCompacted(kept=kept):
                 lacking, following = min(lacking, kept), None
@@ -151,10 +155,11 @@ def _start(log: Picker, actor: str, after: int, compaction: int) -> int | None:
             case agent.ModelCalled(purpose=purpose):
                 if replied and purpose == "turn":
                     if following and lacking <= 0:
-                        return following
+                        return [each for each in reversed(found) if each.seq >= following]
                     lacking -= replied
                 following, replied = record.seq, 0
-    return None
+        found.append(record)
+    return []
 
 
 def _lasting(log: Picker, landmarks: list[Record]) -> Iterator[Record]:
