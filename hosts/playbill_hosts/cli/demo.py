@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 from attrs import evolve
+from click.core import ParameterSource
 
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.runs.names import new_id
@@ -37,16 +38,29 @@ NEXT = {
 @run_options
 @host_options
 def command(**options: Any) -> int:
-    """Run the real `fix-tests` on a copy of a small project with a bug in it.
+    """Hand over a small backlog, see it survive a crash and an outage, and land it.
 
-    The tools, the tests and the log are real. The model's turns come from a script, unless
-    you name a model.
+    The model is scripted, so no key is needed. Everything else is real, and happens in a
+    temporary folder, apart from your own runs and settings.
+
+    With any option, it makes one run of your own instead: `fix-tests`, on a copy of a small
+    project with a bug in it. That model is scripted too, unless you name one.
 
     \b
     Examples:
       playbill demo
       playbill demo --model anthropic/claude-sonnet-5-5
     """
+    source = click.get_current_context().get_parameter_source
+    if any(source(name) is ParameterSource.COMMANDLINE for name in options):
+        return _fix_tests(options)
+    from playbill_hosts.demo.story import tell
+
+    tell(SAMPLE, _program())
+    return 0
+
+
+def _fix_tests(options: dict[str, Any]) -> int:
     run_options = program_input(**options)
     folder = _copy_sample(options["folder"])
     run_id = run_options.run_id or f"demo-{new_id()[:6]}"
@@ -62,9 +76,8 @@ def command(**options: Any) -> int:
     )
     if code := launch("fix-tests", run_options, options):
         return code
-    program = "playbill" if shutil.which("playbill") else _as_started()
     print("\nTry next:", file=report)
-    hints = {f"{program} {hint.format(run=run_id)}": why for hint, why in NEXT.items()}
+    hints = {f"{_program()} {hint.format(run=run_id)}": why for hint, why in NEXT.items()}
     for hint, why in hints.items():
         print(f"  {hint:<{max(map(len, hints))}}  # {why}", file=report)
     return 0
@@ -89,6 +102,10 @@ def _script(*, paced: bool) -> Path:
     return path
 
 
-def _as_started() -> str:
-    started = sys.argv[0]
-    return f"{sys.executable} -m playbill" if started.endswith(".py") else shlex.quote(started)
+def _program() -> str:
+    """How the person starts Playbill."""
+    if shutil.which("playbill"):
+        return "playbill"
+    started = Path(sys.argv[0]).absolute()
+    as_module = [sys.executable, "-m", "playbill"]
+    return shlex.join(as_module if started.suffix == ".py" else [str(started)])

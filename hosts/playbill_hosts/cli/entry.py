@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 SECTIONS = {
     "Run": {
-        "demo": "Watch a bundled sample get fixed; needs no key",
+        "demo": "See a backlog handed over and landed; needs no key",
         "run": "Run a program",
         "resume": "Go on with a run after a crash, a stop or its end",
         "fork": "Start a new run from a point in another",

@@ -52,7 +52,7 @@ def command(filters: Filters, by: Grouping | None, limit: int | None, as_json: b
         titles = ["RUN", "PROGRAM", "STATUS", "STARTED", "TOKENS", "COST", "TITLE", "WORKSPACE"]
         print(_table([titles, *map(_run_row, summaries)]))
     else:
-        hint = f"`{identity().name} demo` makes one."
+        hint = f"`{identity().name} run -m TEXT` makes one."
         print("No run passes those filters." if filters else f"No runs yet. {hint}")
 
 

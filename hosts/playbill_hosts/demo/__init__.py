@@ -1,0 +1,1 @@
+"""The story that `playbill demo` tells, with real commands in a folder of its own."""
