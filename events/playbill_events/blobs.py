@@ -29,7 +29,9 @@ def unpack(packed: bytes) -> bytes:
     if tag == _RAW:
         return body
     if tag != _ZLIB:
-        raise StoreError(f"A blob has the unknown codec {tag!r}. Upgrade Playbill to read it.")
+        raise StoreError(
+            f"A blob has the unknown codec 0x{tag.hex()}. Upgrade Playbill to read it."
+        )
     try:
         return zlib.decompress(body)
     except zlib.error as error:

@@ -35,7 +35,7 @@ from playbill_events import (
 from playbill_events.base import EVENT_TYPES, FORMAT, Blob, Event, Json, Record
 from playbill_events.blobs import name_blob
 from playbill_events.chain import Entry
-from playbill_events.errors import StoreError, UsageError, too_new
+from playbill_events.errors import StoreError, UsageError, quoted, too_new
 from playbill_events.old_prose import FROM_PROSE
 
 LARGE_TEXT = 600
@@ -155,7 +155,7 @@ def decode(run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Reco
             name, fields = UPCASTERS[older](name, fields)
         if name not in EVENT_TYPES:
             raise UsageError(
-                f"Event {entry.seq} of run {run_id} has the unknown type {name!r}. "
+                f"Event {entry.seq} of run {run_id} has the unknown type {quoted(name)}. "
                 "Upgrade Playbill."
             )
         if name in FROM_PROSE:

@@ -53,6 +53,12 @@ def too_new(what: str, format: int, newest: int) -> UsageError:
     )
 
 
+def quoted(value: object) -> str:
+    """A name or a value as a message shows it: in double quotes, and on one line."""
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(value))
+    return f'"{text}"'
+
+
 def exit_code_of(status: str) -> int:
     """For a command that ends because its run has come to this status."""
     return {"success": 0, "waiting": 3}.get(status, 1)

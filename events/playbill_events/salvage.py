@@ -34,7 +34,7 @@ class Salvaged:
 def salvage(path: Path) -> Salvaged | None:
     """Put a new store in the place of a damaged one. None, with nothing done, if it is sound."""
     if not path.is_file():
-        raise UsageError(f"There is no store at {path}.")
+        raise UsageError(f"There is no store at {path}. `playbill doctor` shows the home.")
     if any(map(is_locked, path.with_name("leases").glob("*"))):
         raise RunHeld(f"A live process is writing to {path}. Stop it first.")
     with TemporaryDirectory(prefix=".salvage-", dir=path.parent) as scratch:

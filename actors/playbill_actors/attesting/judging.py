@@ -12,7 +12,7 @@ from playbill_actors.workspace.git import Repository, ask_git
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.codec import to_data
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.signing import PublicKey
 from playbill_projections.landing import SHORT
 from playbill_projections.text import count, one_line
@@ -104,7 +104,9 @@ def judge(
     named = ask_git(folder, *asked, revision)
     commit = named and ask_git(folder, *asked, f"{named}^{{commit}}")
     if not (commit and (tree := tree_of(repository, commit))):
-        raise UsageError(f"{repository.top} has no commit {one_line(revision)!r}. Fetch it first.")
+        raise UsageError(
+            f"{repository.top} has no commit {quoted(one_line(revision))}. Fetch it first."
+        )
     if file:
         found = _read(file)
     elif not (lines := note_on(repository, commit)):

@@ -37,7 +37,10 @@ def attest(
     `folder` is tried for the repository first. It blocks, and raises UsageError or Damaged.
     """
     if history.withheld:
-        raise UsageError("This bundle was exported with --no-content, so it names no check.")
+        raise UsageError(
+            "This bundle was exported with --no-content, so it names no check. "
+            "Export the run again with its content."
+        )
     key, told = signing_key(home.data, environ), Testimony()
     for entry, _ in history.checked():
         told.evolve(decode(history.id, entry, history.blob))

@@ -62,8 +62,8 @@ def check_library(vendor: Vendor) -> None:
 def _no_library(vendor: Vendor) -> str:
     name = vendor.account
     return (
-        f"Signing in to {CLOUDS[name].title} needs the {name} extra: in Playbill's clone, "
-        f"pip install '.[{name}]'. A key in {vendor.key_variables[0]} needs none."
+        f"Signing in to {CLOUDS[name].title} needs the {name} extra. In Playbill's clone, "
+        f"run `pip install '.[{name}]'`. A key in {vendor.key_variables[0]} needs none."
     )
 
 

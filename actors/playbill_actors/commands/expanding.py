@@ -71,7 +71,9 @@ class Expander:
         wanted = [("shell", {"command": command}) for command in filled.commands]
         wanted += [("read_file", {"path": path}) for path in named if self._exists(path, directory)]
         if len(wanted) > MOST_CALLS:
-            raise UsageError(f"{file.path} has more than {MOST_CALLS} commands and files.")
+            raise UsageError(
+                f"{file.path} has more than {MOST_CALLS} commands and files. Split it."
+            )
         calls = (categorised(ToolCall(f"{call_id}_{n}", *call)) for n, call in enumerate(wanted))
         allow, binding = self._grants(name, file, read, variables)
         return PromptExpanded(

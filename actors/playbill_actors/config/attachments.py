@@ -19,7 +19,9 @@ _MENTION = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 def read_image(path: Path) -> Image:
     content = read_start(path, MAX_IMAGE + 1)
     if len(content) > MAX_IMAGE or not (media_type := image_type(content)):
-        raise UsageError(f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB.")
+        raise UsageError(
+            f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB. Convert or shrink it."
+        )
     return Image(media_type, base64.b64encode(content).decode())
 
 

@@ -70,7 +70,7 @@ def read_hook_tables(tables: Json, path: Path, owner: HookOwner) -> tuple[Hook, 
     if not isinstance(tables, list):
         raise UsageError(f'{path}: "hook" must be tables that each begin with [[hook]].')
     if len(tables) > MAX_HOOKS:
-        raise UsageError(f"{path} has more than the limit of {MAX_HOOKS} hooks.")
+        raise UsageError(f"{path} has more than the limit of {MAX_HOOKS} hooks. Remove some.")
     reader = Reader(suggest=suggestion)
     try:
         read = [reader.read(_Table, table, f"hook {n}") for n, table in enumerate(tables, 1)]

@@ -8,7 +8,7 @@ from hmac import compare_digest
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 
 PATH = "/callback"
 POLL = 0.1
@@ -26,7 +26,9 @@ class Callback(socketserver.ThreadingTCPServer):
         try:
             super().__init__(("127.0.0.1", port), _Page)
         except (OSError, OverflowError) as error:
-            raise UsageError(f"Cannot listen on port {port} for the sign-in: {error}.") from None
+            raise UsageError(
+                f"Cannot listen on port {port} for the sign-in: {error}. Give another --port."
+            ) from None
         self.url = f"http://127.0.0.1:{self.server_address[1]}{PATH}"
         threading.Thread(target=self.serve_forever, args=(POLL,), daemon=True).start()
 
@@ -83,7 +85,7 @@ def _granted(address: str) -> str:
     fields = _fields(address)
     if "error" in fields or "code" not in fields:
         reason = fields.get("error_description") or fields.get("error") or "no code came back"
-        raise UsageError(f"The sign-in was refused: {reason!r}.")
+        raise UsageError(f"The sign-in was refused: {quoted(reason)}.")
     return address
 
 

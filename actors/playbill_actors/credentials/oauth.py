@@ -14,7 +14,7 @@ from playbill_actors.credentials.protocol import Credentials
 from playbill_actors.credentials.vault import Login, Vault
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, quoted
 
 if TYPE_CHECKING:
     from authlib.integrations.httpx_client import OAuth2Client
@@ -79,7 +79,7 @@ class OAuthSession:
             deadline = time.monotonic() + WAIT_SECONDS
             while (code := callback.poll(pasted())) is None:
                 if time.monotonic() > deadline:
-                    raise SignedOut("The sign-in was not finished in ten minutes.")
+                    raise SignedOut("The sign-in was not finished in ten minutes. Start again.")
         with self._client(client_secret) as (client, issuer):
             granted = client.fetch_token(
                 issuer["token_endpoint"],
@@ -167,7 +167,9 @@ class OAuthSession:
                 yield client, _discover(client, issuer)
         except AuthlibBaseError as error:
             reason = " ".join(filter(None, (error.error, error.description)))
-            raise SignedOut(f"{issuer} refused the sign-in ({reason!r}). {self._remedy}") from None
+            raise SignedOut(
+                f"{issuer} refused the sign-in ({quoted(reason)}). {self._remedy}"
+            ) from None
         except httpx2.HTTPError as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise PlaybillError(f"Cannot reach {issuer}: {cause}.") from None

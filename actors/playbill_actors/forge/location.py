@@ -57,7 +57,7 @@ def remote_name(folder: Path) -> str:
     if "origin" not in names and len(names) != 1:
         raise ForgeError(
             f"{folder} has no git remote named origin, so its forge is not known. "
-            "Add one: git remote add origin URL"
+            "Add one with `git remote add origin URL`."
         )
     return "origin" if "origin" in names else names[0]
 

@@ -92,7 +92,9 @@ def _read_events(events: Json, path: Path, owner: HookOwner, found: ClaudeHooks)
                     source = str(path), owner, True
                     hooks.append(Hook(on, read.command, group.matcher, timeout, *source))
                     if len(hooks) > MAX_HOOKS:
-                        raise UsageError(f"{path} has more than the limit of {MAX_HOOKS} hooks.")
+                        raise UsageError(
+                            f"{path} has more than the limit of {MAX_HOOKS} hooks. Remove some."
+                        )
         except Misfit as misfit:
             raise UsageError(f"{path}, {misfit}") from None
     found.hooks += hooks

@@ -7,7 +7,7 @@ from playbill_actors.protocol.frames import Reply
 from playbill_actors.protocol.port import Refused
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.requests import Question, RequestAnswered, RequestOpened
 from playbill_projections.run_state import Pending, RunState
 from playbill_projections.text import suggestion
@@ -24,7 +24,7 @@ def find_request(run: RunState, request_id: str | None) -> Pending:
         return found[0]
     if request_id not in run.pending:
         known = ", ".join(run.pending) or "none"
-        raise Refused(f"The request {request_id!r} is not open. Open requests: {known}.")
+        raise Refused(f"The request {quoted(request_id)} is not open. Open requests: {known}.")
     return run.pending[request_id]
 
 
@@ -50,7 +50,9 @@ def accept(request: RequestOpened, reply: Reply, by: str, secrets: Secrets) -> R
     known = [question.id for question in request.questions]
     for key in given:
         if key not in known:
-            raise Refused(f"{request.id} has no question {key!r}. {suggestion(str(key), known)}")
+            raise Refused(
+                f"{request.id} has no question {quoted(key)}. {suggestion(str(key), known)}"
+            )
     values = {q.id: _checked(request, q, given.get(q.id, q.default)) for q in request.questions}
     for question in request.questions:
         if question.sensitive and values[question.id]:
@@ -78,7 +80,7 @@ def _checked(request: RequestOpened, question: Question, value: Json) -> Json:
     if not fits:
         problem = "needs an answer:" if value is None else "takes"
         choices = f" {', '.join(options)}" if question.kind in ("single", "multi") else ""
-        raise Refused(f"The question {question.id!r} {problem} {wanted}{choices}.")
+        raise Refused(f"The question {quoted(question.id)} {problem} {wanted}{choices}.")
     return value
 
 

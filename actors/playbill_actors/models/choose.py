@@ -13,7 +13,7 @@ from playbill_actors.clouds.headers import headers_of
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.credentials.vendors import VENDORS, is_added
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding
 from playbill_projections.text import suggestion
 
@@ -33,12 +33,12 @@ def split_model(binding: Binding, home: Home | None = None) -> tuple[str, str]:
     if not backend or (is_added(model) and vendor_of(model, home) is None):
         known = [*every_vendor(home), "cli", "script"]
         raise UsageError(
-            f"Unknown back end {backend!r} in the model {model!r}. A model is BACKEND/NAME, such "
-            f"as openai/gpt-5.5. {suggestion(backend, known)}"
+            f"There is no back end {quoted(backend)}, which the model {quoted(model)} names. "
+            f"A model is BACKEND/NAME, such as openai/gpt-5.5. {suggestion(backend, known)}"
         )
     if not name.strip() or "\0" in name:
         wanted = "FILE" if backend == "script" else "NAME"
-        raise UsageError(f"The model {model!r} is incomplete. Write {backend}/{wanted}.")
+        raise UsageError(f"The model {quoted(model)} is incomplete. Write {backend}/{wanted}.")
     return backend, name
 
 
@@ -95,7 +95,7 @@ def default_binding(environ: Mapping[str, str], home: Home | None = None) -> tup
     *keys, last = (vendor.key_variables[0] for vendor in VENDORS.values() if vendor.default_model)
     raise UsageError(
         f"No model is set up. Set {', '.join(keys)} or {last}, run "
-        f"`playbill login`, install a vendor CLI ({', '.join(CLIS)}), or pass "
+        f"`playbill login`, install a vendor CLI ({', '.join(CLIS)}), or give "
         "--model ollama/NAME for a local one. `playbill demo` needs none."
     )
 

@@ -97,7 +97,7 @@ class CliBackend(Backend):
             ending = await supervise(self._adapter, turn, env, log, _stall(env))
         except RequestError as error:
             untrusted = error.code == "untrusted-workspace"
-            way_out = " If you trust this workspace, pass --trust." if untrusted else ""
+            way_out = " If you trust this workspace, give --trust." if untrusted else ""
             raise ModelError("permanent", f"{error}{way_out}") from None
         except BaseException:
             log.close(None)

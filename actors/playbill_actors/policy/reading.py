@@ -16,7 +16,7 @@ from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_actors.policy.locating import SYSTEM, VARIABLE
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Budget, Policy
 from playbill_projections.text import suggestion
 
@@ -39,7 +39,7 @@ def _may_be_a_python_tool(text: str) -> bool:
 
 def _glob(text: str) -> str:
     if text != text.strip() or not ("/" in text.rstrip("/") or "*" in text):
-        raise ValueError(f'must be BACKEND/NAME, as in "anthropic/*", and not {text[:80]!r}.')
+        raise ValueError(f'must be BACKEND/NAME, as in "anthropic/*", and not {quoted(text[:80])}.')
     return text
 
 

@@ -87,7 +87,7 @@ class ProgramFinder:
         if withheld:
             raise UsageError(
                 f"{withheld} comes with this workspace, which is not trusted. Read it, then "
-                "pass --trust or run `playbill trust`."
+                "give --trust or run `playbill trust`."
             )
         known = list(dict.fromkeys(found.name for found in self.all()))
         raise UsageError(f'There is no program "{name}". {suggestion(name, known)}')

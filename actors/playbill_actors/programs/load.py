@@ -25,7 +25,7 @@ from playbill_actors.programs.language.templates import is_template, references_
 from playbill_actors.programs.language.values import Sparse, TemplateError
 from playbill_actors.programs.prelude import with_preludes
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.program import PlannedStep, ProgramLoaded, ProgramSource
 from playbill_events.settings import Binding
 from playbill_projections.text import suggestion
@@ -145,7 +145,7 @@ class _Closure:
 
     def add(self, path: Path, callers: tuple[Path, ...]) -> int:
         if "\0" in str(path):
-            raise UsageError(f"{str(path)!r} is no file name.")
+            raise UsageError(f"{quoted(path)} is no file name.")
         identity = os.path.realpath(path)
         if any(identity == os.path.realpath(caller) for caller in callers):
             cycle = " -> ".join(each.stem for each in (*callers, path))

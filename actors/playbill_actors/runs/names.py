@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 
 
 def new_id() -> str:
@@ -20,8 +20,8 @@ def new_name() -> str:
 def check_name(name: str, what: str = "a run id", longest: int = 100) -> str:
     if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in ("last", ".", ".."):
         raise UsageError(
-            f"{name!r} cannot be {what}. Use up to {longest} letters, digits, '.', '_' and '-', "
-            "and not the word 'last'."
+            f"{quoted(name)} cannot be {what}. Use up to {longest} letters, digits, dots, "
+            'underscores and hyphens, and not the word "last".'
         )
     return name
 

@@ -36,7 +36,7 @@ from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST, Event, Record
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.classes import define, frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.program import PROGRAM, ProgramLoaded
 from playbill_events.run import InputReceived, RunForked, RunNoted, RunResumed, RunStarted
 from playbill_events.settings import Settings
@@ -194,7 +194,7 @@ class RunOpener:
         name = new_name() if self.options.run_id is None else check_name(self.options.run_id)
         if self.store.is_taken(name):
             raise UsageError(
-                f"The run id {name!r} is taken. Choose another, or `playbill resume {name}`."
+                f"The run id {quoted(name)} is taken. Choose another, or `playbill resume {name}`."
             )
         return hold(self.store, RunInfo(new_id(), name, str(workspace), "", 0, {}), self.leases)
 
@@ -415,10 +415,12 @@ def fork_point(
         seq = seq_before(for_step, at)
     if seq is None:
         raise UsageError(
-            f"Run {parent.id} never reached a step {at!r}. `playbill show` lists its steps."
+            f"Run {parent.id} never reached a step {quoted(at)}. `playbill show` lists its steps."
         )
     if not 1 <= seq <= parent.head:
-        raise UsageError(f"Run {parent.id} has events 1 to {parent.head}, so none at {seq}.")
+        raise UsageError(
+            f"Run {parent.id} has events 1 to {parent.head}, so none at {seq}. Give one of those."
+        )
     # A run is nothing without its program or its first prompt.
     first = next((r.seq for r in for_first if r.actor != HOST), parent.head)
     wanted = max(seq, first)

@@ -17,7 +17,7 @@ def with_until(
 ) -> Settings:
     """A lone agent, `task` and `chat` take it. Any other program says itself what to check."""
     if options.until is not None and (not options.until.strip() or "\0" in options.until):
-        raise UsageError("--until takes a shell command, such as --until 'make test'.")
+        raise UsageError("--until takes a shell command, as in `--until 'make test'`.")
     kinds = [step.kind for step in loaded.plan] if loaded else []
     if loaded and (loaded.name not in ("task", "chat") or kinds != ["agent"]):
         if options.until:

@@ -22,7 +22,7 @@ LOGIN_PREFIX = "mcp "
 
 _PASSWORD = re.compile(r"https?://[^/?#]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-NO_SDK = "MCP servers need the mcp extra: in Playbill's clone, pip install '.[mcp]'."
+NO_SDK = "MCP servers need the mcp extra. In Playbill's clone, run `pip install '.[mcp]'`."
 
 
 @frozen

@@ -113,7 +113,9 @@ class McpSession:
                 deadline = trio.current_time() + WAIT_SECONDS
                 while (address := callback.landing(pasted())) is None:
                     if trio.current_time() > deadline:
-                        raise UsageError("The sign-in was not finished in ten minutes.")
+                        raise UsageError(
+                            "The sign-in was not finished in ten minutes. Start again."
+                        )
                 await auth.finish_authorization(address, session_id=_SESSION)
 
             self._do(flow, "sign in to", port)

@@ -13,7 +13,7 @@ from playbill_actors.runtime.messages import Interrupt
 from playbill_actors.triggers import timers
 from playbill_actors.triggers.background import Background, Job
 from playbill_events.base import HOST, Event
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.run import InputReceived, RunNoted
 from playbill_events.triggers import JobEnded, Scheduled, TimerCancelled, TimerFired
 from playbill_projections.text import one_line
@@ -64,7 +64,7 @@ class Triggers:
             self._stop(job, by)
         else:
             known = ", ".join([*self.background.timers, *self.background.jobs]) or "none"
-            raise UsageError(f"There is no timer or job {name!r}. There are: {known}.")
+            raise UsageError(f"There is no timer or job {quoted(name)}. There are: {known}.")
 
     def open_work(self, agent: str | None = None) -> dict[str, str]:
         """A line about each timer and job, by id: all, or those that report to one agent."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypedDict
 
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.triggers import Scheduled
 
 _NICKNAMES = {
@@ -56,7 +56,9 @@ def zone_named(name: str) -> tzinfo:
     try:
         return UTC if name == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise UsageError(f"{name!r} is no time zone. Use a name such as Europe/Paris.") from None
+        raise UsageError(
+            f"{quoted(name)} is no time zone. Use a name such as Europe/Paris."
+        ) from None
 
 
 def local_zone(environ: Mapping[str, str]) -> str:
@@ -77,7 +79,7 @@ def ticks(cron: str, zone: str, after: datetime) -> Iterator[datetime]:
         local = CronSim(line, after.astimezone(zone_named(zone)))
     except CronSimError as error:
         raise UsageError(
-            f"The cron line {cron!r} is not valid: {str(error).lower()}. "
+            f"The cron line {quoted(cron)} is not valid: {str(error).lower()}. "
             "Its fields are minute, hour, day, month and weekday, as in `0 9 * * 1-5`."
         ) from None
     # In the hour that the clocks repeat, a tick that looks ahead may be behind.
@@ -97,7 +99,7 @@ def first_tick(
     place = zone_named(zone)
     if cron is not None:
         if (tick := next_tick(cron, zone, now)) is None:
-            raise UsageError(f"The cron line {cron!r} never comes due.")
+            raise UsageError(f"The cron line {quoted(cron)} never comes due.")
         return tick
     if delay is not None:
         if not 0 <= delay <= 3650 * 86400:
@@ -106,7 +108,7 @@ def first_tick(
     try:
         due = _moment(str(at).strip(), now.astimezone(place)).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise UsageError(f"{at!r} is no time. Write 17:30 or 2031-05-04T17:30.") from None
+        raise UsageError(f"{quoted(at)} is no time. Write 17:30 or 2031-05-04T17:30.") from None
     if due < now - timedelta(minutes=1):
         raise UsageError(f"{at} has passed: it is now {now.astimezone(place):%Y-%m-%d %H:%M %Z}.")
     return due

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, stamp_of, stamps_in
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, quoted
 from playbill_events.files import FileVersion
 from playbill_projections.patches import File, object_id
 
@@ -93,7 +93,9 @@ def check_path(path: str) -> None:
     for part in path.split("/"):
         plain = part.translate(_INVISIBLE).replace("\ufeff", "").lower()
         if part in ("", ".", "..") or plain == ".git" or "\0" in part:
-            raise UsageError(f"The log names the unsafe path {path!r}, so no file was changed.")
+            raise UsageError(
+                f"The log names the unsafe path {quoted(path)}, so no file was changed."
+            )
 
 
 def is_version(file: File | None, version: FileVersion | None) -> bool:

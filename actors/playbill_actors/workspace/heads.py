@@ -10,7 +10,7 @@ from playbill_actors.workspace.git import GitError, Repository, ask_git, git, gi
 from playbill_actors.workspace.recommitting import recommit
 from playbill_actors.workspace.worktrees import without_filters
 from playbill_events.commits import CommitsRecorded
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.files import FilesBased, disk_name
 from playbill_projections.changes import Load
 from playbill_projections.run_state import BRANCHES
@@ -122,7 +122,7 @@ def _check_free(repository: Repository, branch: str, ours: Collection[str | None
     """A branch that is here already moves only if it holds nothing but the run's."""
     top, ref = repository.top, f"refs/heads/{branch}"
     if ask_git(top, "check-ref-format", ref) is None:
-        raise UsageError(f"Git allows no branch named {branch!r}.")
+        raise UsageError(f"Git allows no branch named {quoted(branch)}.")
     found = ask_git(top, "for-each-ref", "--format=%(objectname) %(worktreepath)", ref)
     tip, _, worktree = (found or "").partition(" ")
     if worktree:

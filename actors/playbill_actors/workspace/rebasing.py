@@ -58,7 +58,7 @@ def merged_files(
 
 def overwriting(target: Path, foreign: list[str]) -> UsageError:
     return UsageError(
-        f"Wrong base: restoring would overwrite changes in {target} that are not the run's: "
+        f"Restoring would overwrite changes in {target} that are not the run's: "
         f"{some_names(foreign)}. Put them aside, or use a clean folder."
     )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playbill_actors.workspace.git import Repository, TreeEntry, git
 from playbill_actors.workspace.indexes import tree_with
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_projections.patches import File, merge_files
 
 MAX_COMMITS = 200
@@ -40,7 +40,7 @@ def _merged(repository: Repository, path: str, sides: list[TreeEntry | None]) ->
         return ours
     contents = repository.contents(side[1] for side in sides if side)
     if not (found := merge_files(*(side and File(side[0], contents[side[1]]) for side in sides))):
-        raise UsageError(f"One of them conflicts with the new head, in {path!r}.")
+        raise UsageError(f"One of them conflicts with the new head, in {quoted(path)}.")
     file = found[0]
     return file and (file.mode, _store(repository.top, "blob", file.content))
 

@@ -106,7 +106,7 @@ def restore(
     """
     target = target.resolve()
     if os.path.lexists(target) and not target.is_dir():
-        raise UsageError(f"{target} is not a folder.")
+        raise UsageError(f"{target} is not a folder. Name one with -C.")
     # A bundle's word for where its workspace was must not make us read that folder.
     source = Path(info.workspace).resolve() if info.workspace else None
     past, fork = _Past(), how == "fork"
@@ -261,12 +261,12 @@ def _check_base(info: RunInfo, past: _Past, base: FilesBased, target: Path) -> N
     if repository is None or not past.has_been_at(head):
         found = f"is at {head[:12]}" if head else "is no clone of its repository"
         raise UsageError(
-            f"Wrong base: run {info.id} began at the git revision {base.revision}, and {target} "
+            f"Run {info.id} began at the git revision {base.revision}, and {target} "
             f"{found}. Check that revision out first."
         )
     if repository.prefix != base.prefix:
         raise UsageError(
-            f"Wrong base: run {info.id} worked in {base.prefix or 'the top folder'} of its "
+            f"Run {info.id} worked in {base.prefix or 'the top folder'} of its "
             f"repository. Give -C {repository.top / base.prefix}."
         )
 

@@ -64,7 +64,9 @@ async def undo_files(
     if not root.is_dir():
         raise UsageError(f"The workspace {root} is gone. Say with -C where it is now.")
     if to is not None and not 0 <= to <= journal.run.seq:
-        raise UsageError(f"Run {name} has events 1 to {journal.run.seq}, not {to}.")
+        raise UsageError(
+            f"Run {name} has events 1 to {journal.run.seq}, not {to}. Give one of those."
+        )
     await journal.flush()
 
     def put_back() -> UndoPlan:

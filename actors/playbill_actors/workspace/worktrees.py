@@ -43,7 +43,7 @@ def check_unused(repository: Repository, ids: Sequence[str], home: Home, option:
     if stem in (taken := set((listing or "").split("\n"))):
         raise UsageError(
             f"Git allows no branch under {BRANCHES} while {top} has a branch named {stem}. "
-            f"Rename it: git branch -m {stem} OTHER"
+            f"Rename it with `git branch -m {stem} OTHER`."
         )
     # The ids of a batch differ only in their numbers.
     if ask_git(top, "check-ref-format", "--branch", BRANCHES + ids[0]) is None:

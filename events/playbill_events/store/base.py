@@ -23,6 +23,7 @@ from playbill_events.errors import (
     PlaybillError,
     StoreError,
     UsageError,
+    quoted,
     too_new,
 )
 from playbill_events.store.rows import (
@@ -243,7 +244,7 @@ class Store(ABC):
         if found and batch.entries and bytes(found[0][0][:32]).hex() == batch.entries[-1].hash:
             return None  # Our own commit, whose reply was lost.
         if batch.creates:
-            return UsageError(f"The run id {info.id!r} is taken. Choose another.")
+            return UsageError(f"The run id {quoted(info.id)} is taken. Choose another.")
         return Fenced(f"Another process has taken over run {info.id}.")
 
     def runs(self) -> list[RunInfo]:

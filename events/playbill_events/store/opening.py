@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 
@@ -40,8 +40,8 @@ def _connect(location: str) -> Store:
             from playbill_events.store.postgres import PostgresStore
         except ImportError:
             raise UsageError(
-                "A PostgreSQL store needs the fleet extra: in Playbill's clone, "
-                "pip install '.[fleet]'."
+                "A PostgreSQL store needs the fleet extra. In Playbill's clone, "
+                "run `pip install '.[fleet]'`."
             ) from None
         return PostgresStore(location)
     from playbill_events.store.sqlite import SqliteStore
@@ -79,8 +79,8 @@ def find_run(
         return found
     matches = store.named(name) if name.isascii() and name.isprintable() and name else []
     if not matches:
-        raise UsageError(f"There is no run {name!r}. `playbill runs` lists them.")
+        raise UsageError(f"There is no run {quoted(name)}. `playbill runs` lists them.")
     if len(matches) > 1:
         names = ", ".join(match.id for match in matches)
-        raise UsageError(f"{name!r} fits several runs ({names}). Give more of the id.")
+        raise UsageError(f"{quoted(name)} fits several runs ({names}). Give more of the id.")
     return matches[0]

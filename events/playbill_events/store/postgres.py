@@ -12,7 +12,7 @@ from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
 from playbill_events.base import FORMAT
-from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError
+from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError, quoted
 from playbill_events.store import postgres_leases
 from playbill_events.store.base import TABLES, Lease, Query, Sql, Store, Verdicts, _Waiting
 from playbill_events.store.postgres_connection import (
@@ -144,8 +144,8 @@ class PostgresStore(Store):
             self._reader.use(create)
         except StoreError as error:
             raise UsageError(
-                f"{error} Playbill needs to create the schema {SCHEMA!r} there: use a database "
-                "that this user owns."
+                f"{error} Playbill needs to create the schema {quoted(SCHEMA)} there. "
+                "Use a database that this user owns."
             ) from None
 
     def _learn_types(self, connection: Connection) -> None:

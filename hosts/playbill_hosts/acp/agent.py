@@ -11,6 +11,7 @@ from playbill_actors.host.meaning import Suspend
 from playbill_actors.runs.names import new_id
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.base import Json
+from playbill_events.errors import quoted
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.acp import params
@@ -73,7 +74,7 @@ class AcpAgent:
     async def _new(self, call: Call) -> Json:
         session_id = self._served.options.run_id or f"acp-{new_id()[:8]}"
         if session_id in self._sessions:
-            raise RpcError(INVALID_PARAMS, f"The run id {session_id!r} is taken.")
+            raise RpcError(INVALID_PARAMS, f"The run id {quoted(session_id)} is taken.")
         served = evolve(self._served, options=evolve(self._options_for(call), run_id=session_id))
         session = self._open(session_id, served, call)
         # Any other program would set to work at once, so it starts with the first prompt.
@@ -88,7 +89,7 @@ class AcpAgent:
         found = await trio.to_thread.run_sync(self._store.runs)
         info = next((info for info in found if info.id == session_id), None)
         if info is None:
-            raise RpcError(NOT_FOUND, f"There is no run {session_id[:100]!r}.")
+            raise RpcError(NOT_FOUND, f"There is no run {quoted(session_id[:100])}.")
         if not self._belongs(info, Path(options.install_dir or "")):
             place = info.workspace or "another machine"
             raise RpcError(INVALID_PARAMS, f"Run {info.id} belongs to {place}. Open it there.")
@@ -143,7 +144,7 @@ class AcpAgent:
     def _session(self, call: Call) -> EditorSession:
         session_id = params.read(params.SessionName, call.params).session_id
         if session_id not in self._sessions:
-            raise RpcError(NOT_FOUND, f"There is no open session {session_id[:100]!r}.")
+            raise RpcError(NOT_FOUND, f"There is no open session {quoted(session_id[:100])}.")
         return self._sessions[session_id]
 
     def _open(self, session_id: str, served: ServeOptions, call: Call) -> EditorSession:

@@ -5,6 +5,7 @@ from urllib.parse import unquote, urlsplit
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.wire import parse_command
 from playbill_events.base import Json
+from playbill_events.errors import quoted
 from playbill_hosts.acp.params import ContentBlock
 from playbill_hosts.acp.rpc import INVALID_PARAMS, RpcError
 from playbill_projections.text import fence_for
@@ -48,7 +49,9 @@ def read_prompt(blocks: tuple[ContentBlock, ...]) -> Submit:
             case ContentBlock(type=kind) if kind in _NEEDS:
                 raise RpcError(INVALID_PARAMS, f"A prompt's {kind} needs {_NEEDS[kind]}.")
             case _:
-                raise RpcError(INVALID_PARAMS, f"A prompt cannot hold {block.type[:40]!r} content.")
+                raise RpcError(
+                    INVALID_PARAMS, f"A prompt cannot hold {quoted(block.type[:40])} content."
+                )
     submit = parse_command({"text": "\n\n".join([said, *attached]), "images": images})
     assert isinstance(submit, Submit)
     return submit

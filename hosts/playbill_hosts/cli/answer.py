@@ -9,7 +9,7 @@ from playbill_actors.host import replies
 from playbill_actors.protocol.frames import Reply
 from playbill_actors.runs.listing import fold_run
 from playbill_actors.secrets.known import Secrets
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.requests import RequestOpened
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_hosts.cli.options import pairs
@@ -52,7 +52,7 @@ def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) 
         if len(fitting) != 1:
             listed = "; ".join(map(_names, fitting or requests)) or "nothing"
             problem = "fits several requests, so use a request id" if fitting else "is not open"
-            raise UsageError(f"{name!r} {problem}. Run {run_id} waits for: {listed}.")
+            raise UsageError(f"{quoted(name)} {problem}. Run {run_id} waits for: {listed}.")
         chosen[fitting[0].id] = fitting[0]
     found = []
     for request in chosen.values():

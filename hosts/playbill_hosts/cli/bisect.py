@@ -94,7 +94,7 @@ def _subfolder(run: RunState, shell: str) -> str:
     """From inside the run's folder, the command runs in the same place among the recorded files."""
     folders = [each for each in (run.settings.workspace, run.settings.origin) if each]
     if named := next((each for each in folders if f"{each}/" in f"{shell}/"), None):
-        _say(f"Warning: the command names {named}, where it finds today's files.")
+        _say(f"Warning: The command names {named}, where it finds today's files.")
     inside = (Path.cwd().relative_to(each) for each in folders if Path.cwd().is_relative_to(each))
     return str(next(inside, ""))
 

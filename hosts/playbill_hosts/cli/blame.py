@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.indexing import progress_bar, tell
@@ -35,7 +35,9 @@ def command(file: Path, span: str | None, as_json: bool) -> None:
     with open_store(home().store) as store, progress_bar() as progress:
         blamed = blame(store, file, progress)
     if span and first > len(blamed.lines):
-        raise UsageError(f"{file} has {count(len(blamed.lines), 'line')}, so none at {first}.")
+        raise UsageError(
+            f"{file} has {count(len(blamed.lines), 'line')}, so none at {first}. Give a smaller -L."
+        )
     tell(blamed.notes)
     lines = blamed.lines[first - 1 : last]
     if as_json:
@@ -56,7 +58,8 @@ def _span(text: str) -> tuple[int, int | None]:
         if (match[1] or match[3]) and 1 <= first <= (first if last is None else last):
             return first, last
     raise UsageError(
-        f"-L cannot be {text!r}. Lines count from 1: write 40,60 or 40,+5, or 40 for the rest."
+        f"-L cannot be {quoted(text)}. "
+        "Lines count from 1: write 40,60 or 40,+5, or 40 for the rest."
     )
 
 

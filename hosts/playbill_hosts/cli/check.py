@@ -56,5 +56,5 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
             try:
                 check_key(binding, os.environ, home())
             except UsageError as error:
-                warning = home().worded(f"Warning: step {path} cannot run here. {error}")
+                warning = home().worded(f"Warning: Step {path} cannot run here. {error}")
                 click.echo(one_line(warning, 1000), err=True)

@@ -7,7 +7,7 @@ import click
 
 from playbill_actors.runs.listing import UpToDamage
 from playbill_events.base import Record
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.tries import TryMeasured
 from playbill_hosts.cli.context import stored_run
 from playbill_projections.changes import Changes
@@ -66,7 +66,7 @@ def _patch_of_try(records: Iterable[Record], item: str) -> Patch:
     tries = {each.actor: each.event for each in records if isinstance(each.event, TryMeasured)}
     if (found := tries.get(item)) is None:
         known = f"Choose from: {some_names([*tries])}." if tries else "It has finished none."
-        raise UsageError(f"The run has no try {item!r}. {known}")
+        raise UsageError(f"The run has no try {quoted(item)}. {known}")
     notes = () if found.files else (found.error or f"{item} changed no file.",)
     text = f"{found.patch}\n" if found.patch else ""
     return Patch(text.encode(errors="replace"), text, (), notes)

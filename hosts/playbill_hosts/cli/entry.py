@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from playbill_actors.config.version import VERSION
-from playbill_events.errors import PlaybillError, addressed_to
+from playbill_events.errors import PlaybillError, addressed_to, quoted
 from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
 
@@ -94,13 +94,21 @@ class _Commands(click.Group):
             from playbill_projections.text import suggestion
 
             raise click.UsageError(
-                f"No such command {args[0]!r}. {suggestion(args[0], [*COMMANDS])}"
+                f"There is no command {quoted(args[0])}. {suggestion(args[0], [*COMMANDS])}"
             )
         if "--detach" in args and not ctx.resilient_parsing:
             from playbill_hosts.background.handover import warming_up
 
             ctx.with_resource(warming_up(_home(ctx.obj)))
         return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            # Some of click's errors do not say which command they are about.
+            error.ctx = error.ctx or click.Context(click.Command(""), ctx, ctx.invoked_subcommand)
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in SECTIONS.items():
@@ -136,7 +144,7 @@ def group(ctx: click.Context) -> int | None:
     if ctx.invoked_subcommand:
         return None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise click.UsageError("The dashboard needs a terminal. Name a command, such as `runs`.")
+        raise click.UsageError("The dashboard needs a terminal. Name a command instead.")
     from playbill_hosts.cli.context import home
     from playbill_hosts.dashboard.launch import open_dashboard
 
@@ -181,11 +189,10 @@ def _run(identity: Identity, arguments: list[str] | None) -> int:
     try:
         code = group.main(arguments, identity.name, standalone_mode=False, obj=identity)
         sys.stdout.flush()
-    except click.UsageError as error:
-        path = error.ctx.command_path if error.ctx else identity.name
-        code = _complain(identity, f"{error.format_message()} See `{path} --help`.", 2)
     except click.ClickException as error:
-        code = _complain(identity, error.format_message(), 2)
+        from playbill_hosts.cli.usage import in_our_words
+
+        code = _complain(identity, in_our_words(error), 2)
     except PlaybillError as error:
         code = _complain(identity, str(error), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
@@ -194,7 +201,8 @@ def _run(identity: Identity, arguments: list[str] | None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     except OSError as error:
-        message = f"{error.strerror or error}: {error.filename or 'output'}."
+        what = f"use {error.filename}" if error.filename else "write the output"
+        message = f"Cannot {what}: {error.strerror or error}."
         code = _complain(identity, message, 2 if isinstance(error, PermissionError) else 1)
     return code if isinstance(code, int) else 0
 

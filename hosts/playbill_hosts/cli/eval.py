@@ -10,7 +10,7 @@ import click
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.runs.names import check_name, new_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import Damaged, UsageError
+from playbill_events.errors import Damaged, UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
@@ -102,7 +102,9 @@ def _go_back(store: Store, options: dict[str, Any]) -> str:
         raise UsageError("Name the runs to do again, or give --tag. `playbill runs` lists them.")
     infos = store.batch(batch)
     if not (infos and any(isinstance(r.event, TrialPlanned) for r in store.records(infos[0]))):
-        raise UsageError(f"There is no eval {batch!r}. `{identity().name} fleet` lists batches.")
+        raise UsageError(
+            f"There is no eval {quoted(batch)}. `{identity().name} fleet` lists batches."
+        )
     if busy := [info.uid for info in infos if info.summary["status"] in ("queued", "running")]:
         # Its worker may have ended since, as with a restart of the machine.
         wake_worker(home(), busy)
@@ -126,7 +128,7 @@ def _chosen(store: Store, options: dict[str, Any]) -> list[RunInfo]:
         named = (find_run(store, name, Path.cwd(), anywhere=False) for name in options["runs"])
         return list({info.uid: info for info in named}.values())
     if not (tagged := select_runs(store, Filters(tags=options["tags"]))):
-        raise UsageError(f"No run has the tag {' and '.join(options['tags'])}.")
+        raise UsageError(f"No run has the tag {' and '.join(options['tags'])}. Name runs instead.")
     return tagged[::-1]
 
 
@@ -137,7 +139,10 @@ def _plans(store: Store, options: dict[str, Any]) -> list[Plan]:
     contenders = contenders_of(options["models"], options["programs"], home())
     infos, repeat, cap = _chosen(store, options), options["repeat"] or 1, options["batch_cost"]
     if (most := len(infos) * len(contenders) * repeat) > MAX_TRIES:
-        raise UsageError(f"That is {most:,} tries, and the limit is {MAX_TRIES:,}.")
+        raise UsageError(
+            f"That is {most:,} tries, and the limit is {MAX_TRIES:,}. "
+            "Name fewer runs, or lower --repeat."
+        )
     _say(f"Making sure that the checks of {count(len(infos), 'run')} work in a fresh folder.")
     originals: list[Original] = []
     plans: list[Plan] = []
@@ -149,11 +154,11 @@ def _plans(store: Store, options: dict[str, Any]) -> list[Plan]:
         except (UsageError, Damaged) as error:
             _say(f"Left out {info.id}. {error}")
     if not plans:
-        raise UsageError("No run is left to do again.")
+        raise UsageError("No run is left to do again. Name others: `playbill runs` lists them.")
     warn(plans, capped=cap is not None)
     if (asked := sum(bool(each.approvals) for each in originals)) and not options["allow"]:
         _say(
-            f"Warning: in {count(asked, 'run')} a person allowed calls. A try is refused those "
+            f"Warning: In {count(asked, 'run')} a person allowed calls. A try is refused those "
             "that no rule covers; --allow adds one."
         )
     _say(_announcement(originals, len(contenders), repeat, cap))

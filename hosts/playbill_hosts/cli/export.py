@@ -70,7 +70,7 @@ def command(
     path = Path(output) if output and output != "-" else None
     apart = path if path and (str(output).endswith("/") or os.path.isdir(path)) else None
     if name is None and not (apart or FORMATS[format].joins):
-        raise UsageError(f"Each run needs its own {format} file. Give a folder: -o FOLDER/")
+        raise UsageError(f"Each run needs its own {format} file. Give a folder with -o FOLDER/.")
     if format == "bundle" and path is None and sys.stdout.isatty():
         raise UsageError("A bundle is a zip file, so it cannot go to a terminal. Add -o run.zip.")
 

@@ -14,7 +14,7 @@ from attrs import astuple, evolve
 from playbill_actors.runs.listing import status_of, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import define, frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 
@@ -84,8 +84,8 @@ def moment(text: str, option: str, *, end_of_day: bool = False) -> str:
                 found += timedelta(days=1)
     except (ValueError, OverflowError):
         raise UsageError(
-            f"{option} cannot be {text!r}. Give a date (2027-01-31), a time (2027-01-31T09:00) "
-            "or an age (90m, 12h, 7d, 4w)."
+            f"{option} cannot be {quoted(text)}. Give a date (2027-01-31), "
+            "a time (2027-01-31T09:00) or an age (90m, 12h, 7d, 4w)."
         ) from None
     return found.isoformat(timespec="microseconds")[:-6] + "Z"
 

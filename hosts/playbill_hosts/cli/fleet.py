@@ -9,7 +9,7 @@ import click
 from attrs import asdict
 
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home, identity
@@ -71,7 +71,7 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
 
 def _last_occurrence(fleet: FleetStatus, name: str) -> str:
     if not any(name == each.name for each in fleet.schedules):
-        raise UsageError(f"There is no batch {name!r}. `playbill fleet` lists them.")
+        raise UsageError(f"There is no batch {quoted(name)}. `playbill fleet` lists them.")
     pattern = re.compile(rf"{re.escape(name)}-\d{{8}}-\d{{6}}")
     if latest := max(filter(pattern.fullmatch, (each.name for each in fleet.batches)), default=""):
         return latest

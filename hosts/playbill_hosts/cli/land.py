@@ -45,7 +45,9 @@ def command(
       playbill land last --pr
     """
     if fix and pr:
-        raise UsageError("--fix mends a landing on your own branch, so it cannot go with --pr.")
+        raise UsageError(
+            "--fix mends a landing on your own branch, so it cannot go with --pr. Choose one."
+        )
     if pr:
         from playbill_hosts.landing.proposing import propose as land
     elif fix:

@@ -15,7 +15,7 @@ from playbill_actors.credentials.vault import Login, Vault
 from playbill_actors.credentials.vendors import Vendor
 from playbill_actors.models.choose import check_binding
 from playbill_actors.tools.mcp_config import LOGIN_PREFIX
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding
 from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
@@ -69,7 +69,9 @@ def command(
     """
     if server is not None:
         if backend or base_url or model or ask_key:
-            raise UsageError("--mcp does not go with a back end, --base-url, --model or --key.")
+            raise UsageError(
+                "--mcp does not go with a back end, --base-url, --model or --key. Leave those out."
+            )
         if logout:
             return login_mcp.log_out(home(), server)
         return login_mcp.log_in(
@@ -125,7 +127,7 @@ def _accounts() -> dict[str, Vendor]:
 
 def _known(name: str) -> str:
     if name not in (accounts := _accounts()):
-        raise UsageError(f"Unknown back end {name!r}. {suggestion(name, list(accounts))}")
+        raise UsageError(f"There is no back end {quoted(name)}. {suggestion(name, list(accounts))}")
     return name
 
 
@@ -144,7 +146,7 @@ def _implied(saved: dict[str, Login], model: str | None, issuer: str | None) -> 
     if len(signed := [name for name, login in saved.items() if login.issuer]) == 1:
         return signed[0]
     if not sys.stdin.isatty():
-        raise UsageError(f"Name a back end: playbill login {'|'.join(_accounts())}.")
+        raise UsageError(f"Name a back end. Choose from: {', '.join(_accounts())}.")
     return str(click.prompt("Back end", type=click.Choice(list(_accounts())), err=True))
 
 

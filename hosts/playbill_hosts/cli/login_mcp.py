@@ -22,7 +22,7 @@ from playbill_actors.tools.mcp_config import (
     login_name,
     read_servers,
 )
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_projections.text import suggestion
 
 if TYPE_CHECKING:
@@ -135,8 +135,13 @@ def _find(home: Home, named: str) -> ServerConfig:
         hint = suggestion(named, list(servers))
         if Path(".mcp.json").exists() and not read_project(home, Path.cwd()).trusted:
             hint = f"This folder's .mcp.json counts only after `playbill trust`. {hint}"
-        lacking = f"There is no MCP server {named!r} in {home.config / 'mcp.json'} or this folder."
+        lacking = (
+            f"There is no MCP server {quoted(named)} in {home.config / 'mcp.json'} or this folder."
+        )
         raise UsageError(f"{lacking} Give a server's name or its URL. {hint}".strip())
     if not server.url:
-        raise UsageError(f"The MCP server {named} is a local command, so it has no sign-in.")
+        raise UsageError(
+            f"The MCP server {named} is a local command, so it has no sign-in. "
+            'Give it its keys in "env".'
+        )
     return server

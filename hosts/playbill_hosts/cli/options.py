@@ -13,7 +13,7 @@ from playbill_actors.config.reading import parse_json, parse_toml, read_stdin, r
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import rebind
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding
 from playbill_hosts.api.serve_options import ServeOptions
 from playbill_hosts.cli.context import home, identity
@@ -91,7 +91,7 @@ def _finite(
     context: click.Context, parameter: click.Parameter, value: float | None
 ) -> float | None:
     if value is not None and not math.isfinite(value):
-        raise click.BadParameter("it must be a number.")
+        raise UsageError(f"--batch-cost takes a number of 0 or more, not {value}.")
     return value
 
 
@@ -143,7 +143,7 @@ def pairs(given: tuple[str, ...], where: str) -> dict[str, str]:
     for pair in given:
         name, equals, value = pair.partition("=")
         if not (equals and name.strip()):
-            raise UsageError(f"{where} takes NAME=VALUE, not {pair!r}.")
+            raise UsageError(f"{where} takes NAME=VALUE, not {quoted(pair)}.")
         found[name.strip()] = value
     return found
 

@@ -95,7 +95,9 @@ def _recorded(records: Iterator[Record]) -> ProgramLoaded:
     for record in records:
         if isinstance(record.event, ProgramLoaded):
             return record.event
-    raise UsageError("This run is a lone agent, so it has no program to replace.")
+    raise UsageError(
+        "This run is a lone agent, so it has no program to replace. Leave out --program."
+    )
 
 
 def _edited(path: str, recorded: ProgramLoaded, folder: Path) -> ProgramLoaded:

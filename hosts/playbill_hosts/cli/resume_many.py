@@ -9,7 +9,7 @@ from attrs import evolve
 from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.runs.listing import is_a_workers, status_of, summary_of
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
@@ -77,7 +77,7 @@ def _chosen(store: Store, run: str | None, options: dict[str, Any]) -> list[RunI
         # An imported run has no folder here, and goes on only when it is named.
         return [i for i in select_runs(store, Filters(statuses=statuses))[::-1] if not i.imported]
     if not (members := store.batch(batch)):
-        raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+        raise UsageError(f"There is no batch {quoted(batch)}. `playbill fleet` lists them.")
     members = members if run is None else at_cap(members)
     chosen = [info for info in members if status_of(store, info) in (statuses or _UNFINISHED)]
     if options["batch_cost"] is not None:

@@ -41,7 +41,9 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
     """
     with stored_run(run, folder=folder) as (store, info):
         if at is not None and not 1 <= at <= info.head:
-            raise UsageError(f"Run {info.id} has events 1 to {info.head}, so none at {at}.")
+            raise UsageError(
+                f"Run {info.id} has events 1 to {info.head}, so none at {at}. Give one of those."
+            )
         state, steps, actor = RunState(), StepTree(), ""
         sound = UpToDamage()
         for record in sound(store.records(info, upto=at)):

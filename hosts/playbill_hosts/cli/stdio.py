@@ -27,7 +27,7 @@ def command(program: str | None, resume: str | None, **options: Any) -> int:
       echo '{"text": "What does this project do?"}' | playbill stdio
     """
     if str(options["message_file"]) == "-":
-        raise UsageError("stdio needs stdin for commands. Give the message with -m.")
+        raise UsageError("`playbill stdio` needs stdin for commands. Give the message with -m.")
     who, run_options = identity(), evolve(program_input(**options), resume=resume)
     if resume is None:
         program = program or who.program or "chat"

@@ -123,7 +123,7 @@ def _check_together(options: dict[str, Any]) -> None:
     if "run_id" in given and given & _BATCHES:
         raise UsageError("--run-id names a lone run. Those of a batch are named after --batch.")
     if {"cron", "wait"} <= given:
-        raise UsageError("A schedule never ends, so --cron cannot go with --wait.")
+        raise UsageError("A schedule never ends, so --cron cannot go with --wait. Leave one out.")
     if "resume" in given and given.intersection(_ONLY_NEW):
         raise UsageError(
             "With --resume a run keeps its program, inputs, workspace and names. It takes a "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from playbill_actors.config.version import VERSION
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_hosts.api.identity import Identity
 from playbill_hosts.cli import entry
 
@@ -33,7 +33,10 @@ def main(
     `binding` is the model to use when the person names none.
     """
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9._-]*", name):
-        raise UsageError(f"{name!r} cannot name a command. Use letters, digits, '.', '_' and '-'.")
+        raise UsageError(
+            f"{quoted(name)} cannot name a command. Start with a letter, and use only letters, "
+            "digits, dots, underscores and hyphens."
+        )
     identity, arguments = Identity(name, os.fspath(program), credentials, binding), sys.argv[1:]
     if arguments[:1] in (["-h"], ["--help"]):
         click.echo(_help(identity))

@@ -12,7 +12,7 @@ from textual.app import App
 from playbill_actors.commands.names import split_call
 from playbill_actors.protocol.frames import Abort, Inject
 from playbill_actors.runs.options import ProgramInput
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding, Budget
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.form_screen import Field, FormScreen
@@ -152,7 +152,7 @@ def _number(text: str) -> float:
     except ValueError:
         number = 0
     if not 0 < number < math.inf:
-        raise UsageError(f"Give a number above 0, not {text!r}.")
+        raise UsageError(f"Give a number above 0, not {quoted(text)}.")
     return number
 
 

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 def open_queue(home: Home, patience: float | None = None) -> Iterator[Queue]:
     """`patience` is how many seconds a database may be away."""
     if not (home.is_local or find_spec("procrastinate")):
-        raise UsageError("This needs the fleet extra: in Playbill's clone, pip install '.[fleet]'.")
+        raise UsageError(
+            "This needs the fleet extra. In Playbill's clone, run `pip install '.[fleet]'`."
+        )
     with open_store(home.store) as store:
         if home.is_local:
             yield Queue(store)

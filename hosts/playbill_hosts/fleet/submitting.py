@@ -24,7 +24,7 @@ from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import NOTIFY
 from playbill_events.base import HOST
 from playbill_events.behaviour import BEHAVIOUR
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.program import PROGRAM, ProgramLoaded
 from playbill_events.run import InputReceived, RunConfigured, RunQueued, RunStarted
 from playbill_events.signing import signing_key
@@ -54,7 +54,7 @@ def new_batch(store: Store, batch: str, runs: int) -> Iterator[list[str]]:
         if lease := store.acquire(f"batch {batch}"):
             stack.callback(lease.release)
         if not lease or store.batch(batch) or any(map(store.is_taken, ids)):
-            raise UsageError(f"The batch name {batch!r} is taken. Choose another.")
+            raise UsageError(f"The batch name {quoted(batch)} is taken. Choose another.")
         yield ids
 
 

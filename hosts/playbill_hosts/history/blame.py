@@ -82,7 +82,10 @@ def _content(file: Path) -> bytes:
         if not stat.S_ISREG(found.st_mode):
             raise UsageError(f"{file} is not a file. Name one file.")
         if found.st_size > MAX_BYTES:
-            raise UsageError(f"{file} is over {MAX_BYTES >> 20} MiB, which is too large to blame.")
+            raise UsageError(
+                f"{file} is over {MAX_BYTES >> 20} MiB, which is too large to blame. "
+                "Use `git blame`."
+            )
         content = file.read_bytes()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error

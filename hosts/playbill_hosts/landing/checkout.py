@@ -57,10 +57,15 @@ class Checkout:
         """Raises UsageError if the person has left the branch."""
         said = ask_git(self.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         if said is None:
-            raise UsageError(f"The branch {self.branch} of {self.top} has no commit to land on.")
+            raise UsageError(
+                f"The branch {self.branch} of {self.top} has no commit to land on. Make one first."
+            )
         commit, _, ref = said.partition("\n")
         if ref != f"refs/heads/{self.branch}":
-            raise UsageError(f"{self.top} is no longer on {self.branch}, so landing has stopped.")
+            raise UsageError(
+                f"{self.top} is no longer on {self.branch}, so landing has stopped. "
+                "Switch back, and land again."
+            )
         return commit
 
     def commit(self, tree: str, parent: str, message: str) -> str:

@@ -11,7 +11,7 @@ from playbill_actors.runs.listing import is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.codec import from_data, to_data
-from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError
+from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.readiness import has_own_folder, is_handed_back
@@ -79,7 +79,7 @@ def batch_runs(store: Store, batch: str) -> list[RunInfo]:
     """In the order of their tasks. Raises UsageError if there are none."""
     found = store.batch(batch) if batch and batch.isprintable() else []
     if not found:
-        raise UsageError(f"There is no batch {batch!r}. `playbill fleet` lists them.")
+        raise UsageError(f"There is no batch {quoted(batch)}. `playbill fleet` lists them.")
     return sorted(found, key=lambda info: info.id)
 
 

@@ -75,8 +75,8 @@ def check_urls(urls: Urls, home: Home, environ: Mapping[str, str], *, afresh: bo
     """
     if urls and not find_spec("apprise"):
         raise UsageError(
-            f"Sending notices to {next(iter(urls.values()))} needs the notify extra: "
-            "in Playbill's clone, pip install '.[notify]'."
+            f"Sending notices to {next(iter(urls.values()))} needs the notify extra. "
+            "In Playbill's clone, run `pip install '.[notify]'`."
         )
     passed = home.data / "checked-urls"
     if new := [url for url in urls if afresh or not (passed / fingerprint(url)).exists()]:

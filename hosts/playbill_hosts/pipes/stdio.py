@@ -10,7 +10,7 @@ import trio
 from playbill_actors.protocol.frames import Error, Snapshot
 from playbill_actors.protocol.port import Link
 from playbill_actors.protocol.wire import MAX_FRAME, frame_text, read_command
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, quoted
 from playbill_events.signing import KEY_VARIABLE
 from playbill_hosts.pipes.descriptors import LineReader, Writer
 
@@ -83,9 +83,11 @@ class ChildFrontend:
         try:
             self._words = shlex.split(command)
         except ValueError as error:
-            raise UsageError(f"--frontend {command!r} is no command: {error}.") from None
+            raise UsageError(f"--frontend {quoted(command)} is no command: {error}.") from None
         if not self._words or shutil.which(self._words[0]) is None:
-            raise UsageError(f"--frontend {command!r} names no program that is on the PATH.")
+            raise UsageError(
+                f"--frontend {quoted(command)} names no program that is on the PATH. Give its path."
+            )
 
     async def serve(self, link: Link) -> None:
         (its_input, outgoing), (incoming, its_output) = os.pipe(), os.pipe()

@@ -13,7 +13,7 @@ from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.holding import amend
 from playbill_events.base import HOST, Json
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.messages import Usage
 from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured
@@ -66,7 +66,7 @@ def amount_in(text: str) -> float:
     with suppress(ValueError):
         if 0 < (number := float(text)) < math.inf:
             return number
-    raise UsageError(f"Give a number above 0, not {text[:40]!r}.")
+    raise UsageError(f"Give a number above 0, not {quoted(text[:40])}.")
 
 
 async def log_limit(

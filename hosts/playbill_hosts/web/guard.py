@@ -11,7 +11,7 @@ from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_hosts.web.responses import error_response
 from playbill_hosts.web.sign_ins import SignIns
 
@@ -50,7 +50,7 @@ def check_public_url(url: str) -> str:
     url = url.strip()
     if Origin.of(url) is None or "?" in url or "#" in url:
         raise UsageError(
-            f"--public-url {url!r} is no web address. Give one such as https://box.example.net."
+            f"--public-url {quoted(url)} is no web address. Give one such as https://box.example.net."
         )
     return url.rstrip("/") + "/"
 

@@ -291,7 +291,7 @@ def test_settings_give_both_and_options_replace_them(cli):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"fallback": ["gpt-5"]}, "--fallback: Unknown back end"),
+        ({"fallback": ["gpt-5"]}, "--fallback: There is no back end"),
         ({"fallback": "openai/b"}, "takes a list"),
         ({"patience": float("nan")}, "Patience must be"),
         ({"patience": "long"}, "number of seconds"),

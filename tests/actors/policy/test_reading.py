@@ -46,7 +46,7 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
         ("denny = []", 'unknown key "denny". Did you mean "deny"?'),
         ('allow = ["shell"]', 'unknown key "allow"'),
         ('deny = "shell"', '"deny" must be a list'),
-        ('deny = ["shell", "shel(rm *)"]', "deny 2 is wrong. The rule 'shel(rm *)' names no tool"),
+        ('deny = ["shell", "shel(rm *)"]', 'deny 2 is wrong. The rule "shel(rm *)" names no tool'),
         ('deny = ["read_files"]', "names no tool"),
         ('deny = ["Bash"]', "names no tool"),
         ('sandbox = "yes"', '"sandbox" must be true or false'),

@@ -153,7 +153,7 @@ def test_implement_revises_until_the_reviewer_approves(bench):
 
 
 def test_implement_refuses_a_wrong_reviewer_before_it_builds(bench):
-    with pytest.raises(UsageError, match="Unknown back end"):
+    with pytest.raises(UsageError, match="There is no back end"):
         bench.run("implement", message="Build.", values={"reviewer": "antropic/x"})
 
 

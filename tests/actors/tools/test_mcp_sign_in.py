@@ -168,7 +168,7 @@ def test_from_another_machine_the_address_or_the_code_is_pasted(bench, server, p
 
     mine = session(bench, server.url)
     if pasted == "refusal":
-        with pytest.raises(UsageError, match="refused: 'access_denied'"):
+        with pytest.raises(UsageError, match='refused: "access_denied"'):
             attempt()
     else:
         attempt()

@@ -48,7 +48,7 @@ def test_setting_a_timer_needs_permission_and_a_sound_cron_line(bench):
     wrong, unasked = bench.calls(
         call("schedule", prompt="p", cron="0 25 * * *"), call("schedule", prompt="p", delay=1)
     )
-    assert "'0 25 * * *' is not valid: bad hour" in wrong.output and unasked.status == "denied"
+    assert '"0 25 * * *" is not valid: bad hour' in wrong.output and unasked.status == "denied"
 
 
 def test_a_cron_timer_survives_a_restart_and_its_missed_ticks_fire_once(bench, monkeypatch):

@@ -159,7 +159,8 @@ async def test_restore_refuses_a_wrong_base_and_changes_nothing(repo, record, tm
     elif fault == "no git":
         shutil.rmtree(clone / ".git")
     before = snapshot(clone)
-    with pytest.raises(UsageError, match="Wrong base"):
+    words = {"an edit": "would overwrite changes", "a subfolder": "worked in the top folder"}
+    with pytest.raises(UsageError, match=words.get(fault, "Check that revision out first")):
         run.restore(clone / "src" if fault == "a subfolder" else clone)
     assert snapshot(clone) == before
 

@@ -194,7 +194,7 @@ def test_the_web_client_shows_the_fleet_and_its_answer_goes_to_a_worker(cli, fle
         (["--batch", "a b"], "cannot be a batch"),
         (["--each", "list"], "list, line 2: absent is neither"),
         (["--repo", "https://me:hunter2@example.com/a.git"], "holds a login"),
-        (["--batch-cost", "nan"], "must be a number"),
+        (["--batch-cost", "nan"], "takes a number of 0 or more, not nan"),
         (["--tasks", "list"], "Leave out -m"),
     ],
 )

@@ -153,7 +153,7 @@ def test_of_two_submits_with_one_name_one_is_queued_whole(fleet, cli, repo, tmp_
     given = ("--tasks", backlog(cli, "A", "B"), "--batch", "n", "--model", cli.script(["Done."]))
     first = cli.start("submit", *given, env={"PATH": path})
     until(hold.exists, "the first to look at the branches")
-    assert "batch name 'n' is taken" in cli("submit", *given, code=2).stderr
+    assert 'batch name "n" is taken' in cli("submit", *given, code=2).stderr
     (tmp_path / "bin/git").unlink()
     hold.unlink()
     assert first.wait() == 0 and len(fleet.store.batch("n")) == 2

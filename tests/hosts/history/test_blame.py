@@ -68,7 +68,7 @@ def test_blame_tells_the_run_the_request_the_words_and_who_allowed_it(either):
         (["missing"], "Cannot read missing: No such file"),
         (["."], "is not a file"),
         (["picture"], "is binary"),
-        (["a", "-L", "3,2"], "-L cannot be '3,2'"),
+        (["a", "-L", "3,2"], '-L cannot be "3,2"'),
         (["a", "-L", "9"], "a has 1 line, so none at 9"),
     ],
 )

@@ -484,7 +484,7 @@ def test_a_sign_in_outlasts_the_server_until_it_is_revoked(cli, tab, browser):
     assert "Gone." in download.value.path().read_text()
     for place, words in {
         "runs/%E0": "No such page",
-        "runs/none": "There is no run 'none'.",
+        "runs/none": 'There is no run "none".',
     }.items():
         tab.open(place)
         tab.sees(words)

@@ -7,7 +7,7 @@ from pathlib import Path
 from playbill_actors.config.reading import read_text
 from playbill_actors.permissions.rules import path_matches
 from playbill_actors.workspace.git import listed_files
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 
 _BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
 
@@ -64,7 +64,7 @@ def unset(names: list[str]) -> list[str]:
 
     for name in names:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise UsageError(f"{name!r} is no name for a variable.")
+            raise UsageError(f"{quoted(name)} is no name for a variable.")
     text = read_text(Path(".env")) if os.path.isfile(".env") else ""
     known = dotenv_values(stream=StringIO(text), interpolate=False)
     return [name for name in dict.fromkeys(names) if not known.get(name)]

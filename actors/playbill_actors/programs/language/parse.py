@@ -22,6 +22,7 @@ from playbill_actors.programs.language.model import (
 )
 from playbill_events.base import HOST, Json
 from playbill_events.classes import frozen
+from playbill_events.errors import quoted
 from playbill_events.program import HEALTH, PROGRAM, ProgramLoaded, ProgramSource
 from playbill_events.settings import Budget
 from playbill_projections.text import suggestion
@@ -219,7 +220,7 @@ class _StepReader:
         for number, table in enumerate(tables, 1):
             name = table.get("id", f"step{number}" + (f"_{depth}" if depth > 1 else ""))
             if not keys.ID.fits(name):
-                place = self.file / f"step {number} ({name!r})"
+                place = self.file / f"step {number} ({quoted(name)})"
                 raise place.error(f'"id" must be {keys.ID.words}.')
             if name in ids or name in outer:
                 place = self.file / f'step "{name}"'
@@ -240,7 +241,7 @@ class _StepReader:
             raise place.error('"again" is for a step outside any group. Give it to the group.')
         for variable in table.get("env", ()):
             if not re.fullmatch(r"[A-Za-z_]\w*", variable):
-                raise place.error(f'"env" has {variable!r}, which is no name for a variable.')
+                raise place.error(f'"env" has {quoted(variable)}, which is no name for a variable.')
         kind, body = form.name, table[form.name]
         common = keys.values({**table, "id": name}, keys.STEP)
         common.setdefault("attempts", 3 if "until" in table or "until_expr" in table else 1)

@@ -45,7 +45,7 @@ SECOND_STEPS = [
     ('agent = "x", schema = { "$schema" = 3 }', '"schema" is no JSON Schema'),
     ('agent = "x", deny = ["shel(rm *)"]', "names no tool"),
     ('agent = "x", tools = ["reed_file"]', 'Did you mean "read_file"?'),
-    ('agent = "x", model = "gpt"', "Unknown back end"),
+    ('agent = "x", model = "gpt"', "There is no back end"),
     ('agent = "x", budget = { call = 1 }', 'unknown key "call"'),
     ('ask = [{ id = "q" }]', '"prompt" is missing'),
     ('ask = [{ id = "q", prompt = "?", kind = "single" }]', '"options"'),
