@@ -17,6 +17,7 @@ BENCHMARKS = {
     "resumes": ["bench_resumes"],
     "scale": ["bench_scale"],
     "durability": ["bench_durability"],
+    "large": ["bench_large"],
     "soak": ["soak"],
     "hostile": ["hostile"],
     "sequences": ["sequences"],

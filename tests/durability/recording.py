@@ -32,9 +32,9 @@ def make_cli(root=ROOT):
     return cli
 
 
-def check_out(commit):
+def check_out(commit, under=ROOT):
     """Unpack a commit, and give the variables that make the command run that code."""
-    folder = Path(tempfile.mkdtemp(prefix="installed-", dir=ROOT))
+    folder = Path(tempfile.mkdtemp(prefix="installed-", dir=under))
     archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[2])
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
     # Where `playbill` links to the layers, they are no source roots, and would hide other modules.
