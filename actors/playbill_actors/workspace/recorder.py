@@ -93,7 +93,7 @@ class Recorder:
         self._neighbours.leave()
         if self._inspection:
             self._inspection.spares.drop(but=self.ledger.replaced)
-        if not self._root().is_relative_to(self._home.data.resolve()):
+        if {self._home.worktrees, self._home.clones}.isdisjoint(self._root().parents):
             return []
         from playbill_actors.workspace.branches import leave_branch
 
