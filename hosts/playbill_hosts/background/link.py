@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import trio
 
@@ -79,9 +80,18 @@ class WakingLink(RemoteLink):
             is_owed = await trio.to_thread.run_sync(ledger.expect_again, store, info.uid)
             has_no_worker = registry and not await trio.to_thread.run_sync(registry.live)
         if is_owed and has_no_worker:
-            from playbill_hosts.notices.sending import send_due
+            await self._send_notices()
 
-            await trio.to_thread.run_sync(send_due, store, home, [info.uid], os.environ)
+    async def _send_notices(self) -> None:
+        """What cannot be sent from here stays owed, for the next worker."""
+        from playbill_hosts.notices.sending import FILLING, send_due
+
+        send = partial(send_due, self._store, self._home, [self._info.uid], os.environ)
+        report = await trio.to_thread.run_sync(send)
+        if report.unfinished and not report.problems:
+            # The batch is so new that it may still be growing.
+            await trio.sleep(FILLING)
+            await trio.to_thread.run_sync(send)
 
     async def _is_held(self) -> bool:
         return await trio.to_thread.run_sync(self._store.is_held, self._info.uid)
