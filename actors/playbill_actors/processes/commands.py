@@ -12,7 +12,6 @@ import trio
 from trio.lowlevel import FdStream
 
 from playbill_actors.processes.capture import LIVE, Capture, LiveOutput
-from playbill_actors.processes.no_forge import without_forge
 from playbill_actors.processes.withheld import withheld_in
 from playbill_actors.reaping.trees import end_tree, marked, signal_group
 from playbill_actors.runtime.context import RunContext
@@ -63,6 +62,8 @@ def command_environ(context: RunContext, extras: Mapping[str, str]) -> dict[str,
     environ |= _UNATTENDED
     environ |= {name: context.secrets.reveal(value) for name, value in extras.items()}
     if context.run.settings.no_forge:
+        from playbill_actors.processes.no_forge import without_forge
+
         environ = without_forge(environ, context.home)
     return environ | marked(context.environ, context.run.uid)
 
