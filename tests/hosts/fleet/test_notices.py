@@ -7,6 +7,7 @@ import pytest
 
 from playbill_events.store.marks import Marks
 from tests.support.cli import until
+from tests.support.fleet import on_postgres
 from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.notices import TOKEN
 
@@ -63,6 +64,15 @@ def test_cancelling_the_last_run_that_waits_tells_that_the_batch_has_ended(
         cli.end_workers()
     cli("cancel", "b-1", env={} if worker_lives else url)
     until(lambda: phone.got[1:], "the last notice")
+    assert phone.titles == ["Run b-1 waits for approval", "Batch b has ended"]
+
+
+@on_postgres
+def test_a_fleets_next_worker_tells_that_a_cancel_has_ended_a_batch(cli, fleet, phone):
+    fleet.submit(cli.write("p.toml", GATE), "--each", folders(cli, 1), "--batch", "b")
+    assert fleet.worker("--drain", "--notify", phone.url).wait() == 0
+    cli("cancel", "b-1")
+    assert fleet.worker("--drain", "--notify", phone.url).wait() == 0
     assert phone.titles == ["Run b-1 waits for approval", "Batch b has ended"]
 
 
