@@ -16,13 +16,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from attrs import frozen
-
 from playbill_actors.runner.models import ONE_MODEL
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.replay import replay
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import Json, Record
+from playbill_events.classes import frozen
 from playbill_events.run import Failure, RunOutcome
 from playbill_events.settings import Binding
 from playbill_events.store.opening import find_run, open_store

@@ -10,8 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from attrs import frozen
-
+from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
 from playbill_events.files import FileMode
 

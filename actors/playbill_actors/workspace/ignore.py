@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from attrs import frozen
+from playbill_events.classes import frozen
 
 _MAX_BYTES = 1024 * 1024
 

@@ -1,8 +1,9 @@
 """The fold of a run's file events that the recorder goes on from after a resume."""
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_events.base import Record
+from playbill_events.classes import define
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import FilesBased, FilesChanged, FilesNoted, FileVersion, disk_name
 from playbill_events.run import RunResumed

@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from attrs import Factory, define, evolve
+from attrs import Factory, evolve
 
 from playbill_actors.workspace.git import Repository
 from playbill_actors.workspace.scanner import CACHE
 from playbill_actors.workspace.stamps import Stamp, folders_of, stamp_of
 from playbill_actors.workspace.survey import Difference, Survey
+from playbill_events.classes import define
 from playbill_events.commits import CommitsRecorded
 from playbill_events.files import (
     FilesNoted,

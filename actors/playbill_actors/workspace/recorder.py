@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import trio
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
@@ -23,6 +23,7 @@ from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.neighbours import Neighbours
 from playbill_actors.workspace.stamps import Stamp, stamp_of
 from playbill_events.base import HOST, Event
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
 from playbill_events.files import (
     FilesChanged,

@@ -13,12 +13,13 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import with_executable
 from playbill_actors.workspace.disk import check_path, is_folder, stamp_inside
 from playbill_actors.workspace.stamps import Stamp, folder_of, folders_of, mode_of, usual_folder
+from playbill_events.classes import define, frozen
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.files import FileMode, logged_name
 from playbill_projections.text import count, some_names

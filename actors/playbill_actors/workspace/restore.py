@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from attrs import Factory, define, frozen
+from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.checkout import check_out
@@ -28,6 +28,7 @@ from playbill_actors.workspace.sources import Sources
 from playbill_actors.workspace.spares import Spares
 from playbill_actors.workspace.stamps import permissions_of
 from playbill_events.base import Record
+from playbill_events.classes import define, frozen
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesBased, disk_name, logged_name
 from playbill_events.store.base import Store

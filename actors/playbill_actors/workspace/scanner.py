@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
-from attrs import Factory, define
+from attrs import Factory
 
 from playbill_actors.workspace.ignore import IgnoreRules, is_ignored, read_rules
 from playbill_actors.workspace.inotify import Inotify
@@ -29,6 +29,7 @@ from playbill_actors.workspace.stamps import (
     stats_in,
     usual_folder,
 )
+from playbill_events.classes import define
 from playbill_events.errors import PlaybillError
 
 MAX_UNTRACKED = 50_000

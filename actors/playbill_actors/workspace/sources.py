@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from attrs import define
-
 from playbill_actors.workspace.committed import Committed, with_crlf
 from playbill_actors.workspace.disk import read_inside, stamp_inside
 from playbill_actors.workspace.replacing import NewFile
 from playbill_actors.workspace.spares import Spares
 from playbill_actors.workspace.stamps import mode_of, stamp_digest, stamp_of
+from playbill_events.classes import define
 from playbill_events.files import FilesBased, FileVersion, logged_name
 from playbill_projections.changes import Load
 

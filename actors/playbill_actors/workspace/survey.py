@@ -10,7 +10,7 @@ from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
 
-from attrs import define, evolve
+from attrs import evolve
 
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import (
@@ -31,6 +31,7 @@ from playbill_actors.workspace.stamps import (
     permissions_of,
     stamp_digest,
 )
+from playbill_events.classes import define
 from playbill_events.files import (
     FileChange,
     FilesBased,

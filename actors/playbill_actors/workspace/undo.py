@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import trio
-from attrs import frozen
 
 from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
@@ -15,6 +14,7 @@ from playbill_actors.workspace.branches import leave_branch
 from playbill_actors.workspace.commits import ledger_of
 from playbill_actors.workspace.undo_plan import UndoPlan
 from playbill_events.base import HOST
+from playbill_events.classes import frozen
 from playbill_events.commits import CommitsRecorded
 from playbill_events.errors import UsageError
 from playbill_events.files import FilesChanged
