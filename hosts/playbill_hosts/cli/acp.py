@@ -10,7 +10,7 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.acp.agent import AcpAgent
 from playbill_hosts.acp.rpc import Peer
 from playbill_hosts.cli.context import home
-from playbill_hosts.cli.options import run_options, serve_options_of
+from playbill_hosts.cli.options import RunningCommand, run_options, serve_options_of
 from playbill_hosts.pipes.descriptors import LineReader, Writer, private_stdio
 from playbill_hosts.terminal.headless import until_signalled
 
@@ -18,7 +18,7 @@ FAREWELL = 15.0
 """Seconds for runs to stop, which is more than they need unless the editor has stalled."""
 
 
-@click.command("acp")
+@click.command("acp", cls=RunningCommand)
 @click.argument("program", required=False)
 @run_options
 def command(program: str | None, **options: Any) -> int:

@@ -13,7 +13,7 @@ from playbill_events.errors import UsageError, quoted
 from playbill_events.requests import RequestOpened
 from playbill_hosts.cli.context import folder_option, stored_run
 from playbill_hosts.cli.options import pairs
-from playbill_hosts.cli.steering import deliver
+from playbill_hosts.cli.steering import acknowledge, deliver
 
 
 @click.command("answer")
@@ -32,16 +32,16 @@ def command(
 
     \b
     Example:
-      playbill answer last ship=true --by maintainer --evidence https://example.com/pull/7
+      playbill answer last ship=true --by maintainer
     """
     given = pairs(answers, "answer")
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
         requests = [held.request for held in fold_run(store, info).pending.values()]
-        first, *_ = (
+        obstacle, *_ = (
             deliver(store, info, evolve(reply, by=by, evidence=evidence))
             for reply in _replies(requests, given, info.id)
         )
-        print(f"Answered.{first}")
+        acknowledge(store, info, "Answered.", obstacle)
 
 
 def _replies(requests: list[RequestOpened], given: dict[str, str], run_id: str) -> list[Reply]:

@@ -15,6 +15,8 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import home, identity, stored_run
 from playbill_hosts.cli.diff import print_patch
+from playbill_hosts.cli.saying import say, say_next, warn
+from playbill_hosts.terminal.hints import hint
 from playbill_hosts.trying.bisecting import Bisection, Bisector, Probe, settings_for
 from playbill_projections.changes import patch_of
 from playbill_projections.open_writes import quiet_point
@@ -58,12 +60,13 @@ def command(run: str, words: tuple[str, ...], setup: str | None, as_json: bool) 
             state.evolve(record)
             suspects.evolve(record)
         if not suspects.all:
-            _say(f"Run {info.id} has no recorded change to a file, so there is nothing to bisect.")
+            say(f"Run {info.id} has no recorded change to a file, so there is nothing to bisect.")
             if as_json:
                 print(json.dumps({"run": info.id, "seq": None, "files": [], "runs": 0}))
+            say_next(hint("show", info.id, does="says what the run did"))
             return 1
         most = 2 + (len(suspects.all) - 1).bit_length()
-        _say(f"{count(len(suspects.all), 'change')}, so the command runs at most {most} times.")
+        say(f"{count(len(suspects.all), 'change')}, so the command runs at most {most} times.")
         started = CommandStarted(shell, "check", _subfolder(state, shell))
         settings = settings_for(state, info, setup, home())
         bisector = Bisector(store, info, home(), settings, started, _tell)
@@ -72,36 +75,37 @@ def command(run: str, words: tuple[str, ...], setup: str | None, as_json: bool) 
         patch = patch_of(shows, store.blob)
         for note in bisector.lacks:
             if note not in patch.notes:
-                _say(note)
+                say(note)
         if as_json:
             print(json.dumps(_data(store, info, found) | {"runs": len(bisector.probes)}))
         elif found.culprit:
-            _show(store, info, found, found.culprit, patch)
+            _show(info, found, found.culprit, patch)
         else:
             print(printable("\n".join(_unchanged(info, found))))
+        if found.culprit:
+            fork = _fork(store, info, found.culprit.cause)
+            say_next(hint(*fork, does="goes on from just before it"), needed=not as_json)
+        else:
+            say_next(hint("diff", info.id, does="shows what the run changed"))
     return 0 if found.culprit else 1
 
 
-def _say(text: str) -> None:
-    click.echo(one_line(text, 1000), err=True)
-
-
 def _tell(probe: Probe) -> None:
-    _say(f"{f'After event {probe.seq}' if probe.seq else 'At the start'}: {probe.verdict}.")
+    say(f"{f'After event {probe.seq}' if probe.seq else 'At the start'}: {probe.verdict}.")
 
 
 def _subfolder(run: RunState, shell: str) -> str:
     """From inside the run's folder, the command runs in the same place among the recorded files."""
     folders = [each for each in (run.settings.workspace, run.settings.origin) if each]
     if named := next((each for each in folders if f"{each}/" in f"{shell}/"), None):
-        _say(f"Warning: The command names {named}, where it finds today's files.")
+        warn(f"The command names {named}, where it finds today's files.")
     inside = (Path.cwd().relative_to(each) for each in folders if Path.cwd().is_relative_to(each))
     return str(next(inside, ""))
 
 
-def _fork(store: Store, info: RunInfo, cause: Cause) -> str:
+def _fork(store: Store, info: RunInfo, cause: Cause) -> list[str]:
     at = quiet_point(store.records(info, upto=cause.before), cause.before)
-    return shlex.join([identity().name, "fork", info.id, "--at", str(at)])
+    return ["fork", info.id, "--at", str(at)]
 
 
 def _data(store: Store, info: RunInfo, found: Bisection) -> dict[str, Json]:
@@ -118,11 +122,11 @@ def _data(store: Store, info: RunInfo, found: Bisection) -> dict[str, Json]:
         "reason": cause.reason,
         "diff": patch_of(culprit.changes, store.blob).text,
         "notes": list(culprit.doubts),
-        "fork": _fork(store, info, cause),
+        "fork": shlex.join([identity().name, *_fork(store, info, cause)]),
     }
 
 
-def _show(store: Store, info: RunInfo, found: Bisection, culprit: Suspect, patch: Patch) -> None:
+def _show(info: RunInfo, found: Bisection, culprit: Suspect, patch: Patch) -> None:
     cause, did = culprit.cause, "fixed" if found.after.passed else "broke"
     given = cause.given
     aim = given if isinstance(given, str) else given.get("command") or given.get("path") or given
@@ -135,8 +139,7 @@ def _show(store: Store, info: RunInfo, found: Bisection, culprit: Suspect, patch
     print(printable("\n".join([*lines, *culprit.doubts, ""])), flush=True)
     print_patch(patch)
     failure = found.before if found.after.passed else found.after
-    lines = ["", *_failure("Before it" if found.after.passed else "After it", failure), ""]
-    lines += ["To go on from just before it:", f"  {_fork(store, info, cause)}"]
+    lines = ["", *_failure("Before it" if found.after.passed else "After it", failure)]
     print(printable("\n".join(lines)))
 
 

@@ -10,8 +10,10 @@ import click
 from playbill_events.errors import UsageError, quoted
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home
-from playbill_hosts.cli.indexing import progress_bar, tell
+from playbill_hosts.cli.indexing import progress_bar
+from playbill_hosts.cli.saying import say, say_next
 from playbill_hosts.history.blame import Line, act_facts, blame, line_data, place_of
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import count, cut, moment, printable
 
 WIDTH = 200
@@ -38,7 +40,7 @@ def command(file: Path, span: str | None, as_json: bool) -> None:
         raise UsageError(
             f"{file} has {count(len(blamed.lines), 'line')}, so none at {first}. Give a smaller -L."
         )
-    tell(blamed.notes)
+    say(*blamed.notes)
     lines = blamed.lines[first - 1 : last]
     if as_json:
         print(json.dumps([line_data(line) for line in lines]))
@@ -49,6 +51,10 @@ def command(file: Path, span: str | None, as_json: bool) -> None:
         print(printable(f"Runs have changed {file}, but no run is known to have written {which}."))
     else:
         print(printable(f"No run has changed {file}."))
+    if act := next((line.act for line in lines if line.act), None):
+        say_next(hint("show", act.run, "--at", act.seq, does="shows what the model saw"))
+    else:
+        say_next(hint("search", "--", file.name, does="finds the runs that mention it"))
 
 
 def _span(text: str) -> tuple[int, int | None]:

@@ -18,7 +18,9 @@ from playbill_actors.runner.models import Forecast
 from playbill_events.errors import UsageError
 from playbill_events.settings import Settings
 from playbill_hosts.cli.context import home
-from playbill_hosts.cli.programs import trust_option, workspace_option
+from playbill_hosts.cli.programs import run_hint, trust_option, workspace_option
+from playbill_hosts.cli.saying import say_next, warn
+from playbill_hosts.terminal.hints import Hint
 from playbill_projections.text import count, one_line
 
 
@@ -28,7 +30,7 @@ from playbill_projections.text import count, one_line
 @trust_option
 @click.option("--schema", is_flag=True, help="Print the JSON Schema of program files, for editors.")
 def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> None:
-    """Validate program files, and the programs that they call, without running anything.
+    """Look for faults in program files, and in the programs that they call, without running them.
 
     The first fault is exit 2, with its file, step and key. A step's own model that has no key
     on this machine is a warning.
@@ -40,6 +42,7 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
     """
     if schema:
         click.echo(json.dumps(program_schema(KINDS), indent=2))
+        say_next(Hint("", "Save it, and start a program with the line #:schema ./FILE.json"))
         return
     if not files:
         raise click.UsageError("Name a program file, such as release.toml.")
@@ -56,5 +59,5 @@ def command(files: tuple[str, ...], folder: Path, trust: bool, schema: bool) -> 
             try:
                 check_key(binding, os.environ, home())
             except UsageError as error:
-                warning = home().worded(f"Warning: Step {path} cannot run here. {error}")
-                click.echo(one_line(warning, 1000), err=True)
+                warn(f"Step {path} cannot run here. {error}")
+    say_next(run_hint(files[-1], top, folder, trust))

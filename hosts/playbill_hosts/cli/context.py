@@ -1,7 +1,7 @@
 """What commands share: the home, the store and finding a run."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,21 @@ def stored_run(
     """`last` is the folder's latest run; for a command that only reads, failing that, any."""
     with open_store(home().store) as store:
         yield store, find_run(store, name, (folder or Path()).resolve(), anywhere=anywhere)
+
+
+def named_runs(store: Store, names: Iterable[str], folder: Path | None = None) -> list[RunInfo]:
+    """Each once, for a command that acts on them."""
+    found = (find_run(store, name, (folder or Path()).resolve(), anywhere=False) for name in names)
+    return list({info.uid: info for info in found}.values())
+
+
+def with_options(options: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for each in reversed(options):
+            command = each(command)
+        return command
+
+    return decorate
 
 
 def dir_option(help: str, default: str | None = None, **checks: Any) -> Callable[..., Any]:

@@ -18,7 +18,8 @@ from playbill_events.errors import UsageError
 from playbill_events.settings import Binding
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.launch import host_options, launch, uses_dashboard
-from playbill_hosts.cli.options import program_input, run_options
+from playbill_hosts.cli.options import RunningCommand, program_input, run_options
+from playbill_hosts.terminal.hints import Hint, as_typed, hint_lines
 
 SAMPLE = Path(__file__).with_name("demo_sample")
 PACE = 0.06
@@ -34,7 +35,7 @@ NEXT = {
 }
 
 
-@click.command("demo")
+@click.command("demo", cls=RunningCommand)
 @run_options
 @host_options
 def command(**options: Any) -> int:
@@ -56,7 +57,7 @@ def command(**options: Any) -> int:
         return _fix_tests(options)
     from playbill_hosts.demo.story import tell
 
-    tell(SAMPLE, _program())
+    tell(SAMPLE, as_typed("playbill"))
     return 0
 
 
@@ -76,10 +77,8 @@ def _fix_tests(options: dict[str, Any]) -> int:
     )
     if code := launch("fix-tests", run_options, options):
         return code
-    print("\nTry next:", file=report)
-    hints = {f"{_program()} {hint.format(run=run_id)}": why for hint, why in NEXT.items()}
-    for hint, why in hints.items():
-        print(f"  {hint:<{max(map(len, hints))}}  # {why}", file=report)
+    hints = (Hint(arguments.format(run=run_id), does) for arguments, does in NEXT.items())
+    print("", *hint_lines(hints, as_typed("playbill")), sep="\n", file=report)
     return 0
 
 
@@ -100,12 +99,3 @@ def _script(*, paced: bool) -> Path:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.write_text(json.dumps(script))
     return path
-
-
-def _program() -> str:
-    """How the person starts Playbill."""
-    if shutil.which("playbill"):
-        return "playbill"
-    started = Path(sys.argv[0]).absolute()
-    as_module = [sys.executable, "-m", "playbill"]
-    return shlex.join(as_module if started.suffix == ".py" else [str(started)])

@@ -10,10 +10,12 @@ from playbill_events.base import Record
 from playbill_events.errors import UsageError, quoted
 from playbill_events.tries import TryMeasured
 from playbill_hosts.cli.context import stored_run
+from playbill_hosts.cli.saying import say, say_next, say_next_for
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.changes import Changes
 from playbill_projections.open_writes import Writes
 from playbill_projections.patches import Patch
-from playbill_projections.text import one_line, printable, some_names
+from playbill_projections.text import printable, some_names
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -38,6 +40,7 @@ def command(run: str, other: str | None, item: str | None) -> None:
             if other is not None:
                 raise UsageError("--try shows one try of one run. Leave out the other run.")
             print_patch(_patch_of_try(store.records(info), item))
+            say_next(hint("diff", info.id, does="shows what the whole run changed"))
             return
         if other is not None:
             from playbill_projections.comparison import compare
@@ -46,6 +49,7 @@ def command(run: str, other: str | None, item: str | None) -> None:
                 summary, patch = compare(store.records(info), store.records(second), store.blob)
             click.echo(summary, nl=False)
             print_patch(patch)
+            say_next_for(second.id, but="diff")
             return
         changes, writes, sound = Changes(), Writes(), UpToDamage()
         for record in sound(store.records(info)):
@@ -55,11 +59,12 @@ def command(run: str, other: str | None, item: str | None) -> None:
     print_patch(patch)
     sound.report()
     if writes.unrecorded:
-        click.echo("A write is in flight, so this is the quiet point before it.", err=True)
+        say("A write is in flight, so this is the quiet point before it.")
     elif patch.notes and not patch.files:
-        click.echo(f"Run {info.id} has no change that a patch can show.", err=True)
+        say(f"Run {info.id} has no change that a patch can show.")
     elif not patch.files:
-        click.echo(f"Run {info.id} leaves no file changed.", err=True)
+        say(f"Run {info.id} leaves no file changed.")
+    say_next_for(info.id, but="diff")
 
 
 def _patch_of_try(records: Iterable[Record], item: str) -> Patch:
@@ -79,5 +84,4 @@ def print_patch(patch: Patch) -> None:
             click.secho(line, fg=_COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
     else:
         click.echo(patch.data, nl=False)
-    for note in patch.notes:
-        click.echo(one_line(note, 1000), err=True)
+    say(*patch.notes)

@@ -7,7 +7,9 @@ import click
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import folder_option, home
 from playbill_hosts.cli.land import chosen_runs, print_results
+from playbill_hosts.cli.saying import LIST_RUNS, say_next
 from playbill_hosts.landing.results import exit_code
+from playbill_hosts.terminal.hints import hint
 
 
 @click.command("discard")
@@ -30,4 +32,9 @@ def command(runs: tuple[str, ...], batch: str | None, force: bool, folder: Path 
 
     with open_store(home().store) as store:
         infos = chosen_runs(store, runs, batch, (folder or Path()).resolve())
-        return exit_code(print_results(discard(store, home(), infos, force=force)))
+        results = print_results(discard(store, home(), infos, force=force))
+    if kept := next((each for each in results if each.outcome in ("refused", "held")), None):
+        say_next(hint("show", kept.run, does="says how that run stands"))
+    else:
+        say_next(hint("fleet", batch, does="shows what is left") if batch else LIST_RUNS)
+    return exit_code(results)

@@ -37,7 +37,9 @@ from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.doctor_settings import settings_in_force
 from playbill_hosts.cli.login_cloud import library_state
+from playbill_hosts.cli.saying import say_next
 from playbill_hosts.notices.urls import check_urls, urls_of
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import count
 
 Status = Literal["ok", "absent", "problem"]
@@ -58,7 +60,7 @@ class Finding:
 
 @click.command("doctor")
 @click.option("--json", "as_json", is_flag=True, help="Print an array of findings.")
-def command(as_json: bool) -> None:
+def command(as_json: bool) -> int:
     """Show the home, the store, and which keys, vendor CLIs and tools are usable.
 
     Then each setting that a run in this folder would have, and where it comes from.
@@ -80,8 +82,14 @@ def command(as_json: bool) -> None:
             status = click.style(f"{finding.status:7}", fg=_COLOURS[finding.status])
             source = click.style(f"  ({finding.source})", dim=True) if finding.source else ""
             click.echo(f"{finding.topic:{width}}  {status}  {finding.detail}{source}")
-    if any(finding.status == "problem" for finding in findings):
-        raise SystemExit(1)
+    broken = [finding.topic for finding in findings if finding.status == "problem"]
+    if broken:
+        say_next(hint("doctor", does=f"looks again, once you have mended: {', '.join(broken)}"))
+    elif any((each.topic, each.status) == ("model", "absent") for each in findings):
+        say_next(hint("login", does="saves a key for a model"))
+    else:
+        say_next(hint("run", "-m", "TEXT", does="has an agent do a task here"))
+    return 1 if broken else 0
 
 
 def _is_given(field: object, value: object) -> bool:

@@ -19,53 +19,61 @@ if TYPE_CHECKING:
     from playbill_actors.config.home import Home
 
 SECTIONS = {
-    "Run": {
+    "Get started": {
         "demo": "See a backlog handed over and landed; needs no key",
-        "run": "Run a program",
-        "resume": "Go on with a run after a crash, a stop or its end",
-        "fork": "Start a new run from a point in another",
-        "programs": "List the programs",
-        "check": "Validate a program file without running it",
+        "login": "Save a key, or sign in",
+        "doctor": "Show what is set up, and what is missing",
+        "trust": "Accept a workspace's own settings, programs, servers and hooks",
     },
-    "Steer": {
+    "Do a task": {
+        "run": "Have an agent do a task, or run a program",
         "watch": "Open a run in the dashboard",
         "answer": "Answer a run's question, permission or gate",
         "send": "Send a message to a run",
         "cancel": "Stop a run",
+        "resume": "Go on with a run after a crash, a stop or its end",
         "undo": "Put back the files that a run changed",
+    },
+    "Hand over a backlog": {
+        "submit": "Queue a list of tasks, or one run",
+        "fleet": "Show the queue, or review a batch",
         "land": "Put runs on the current branch, one commit each",
         "discard": "Remove a run's worktree and branch, and keep its log",
+        "worker": "Take queued runs on this machine",
     },
-    "Look back": {
+    "See what happened": {
         "runs": "List runs",
+        "show": "Show the state of a run, now or at any event",
+        "diff": "Print a run's changes as a patch, or compare two runs",
+        "events": "Print a run's events",
         "search": "Find the runs that ran, saw or said something",
         "blame": "Show which run wrote each line of a file",
-        "show": "Show the state of a run, now or at any event",
-        "events": "Print a run's events",
-        "diff": "Print a run's changes as a patch, or compare two runs",
         "bisect": "Find the effect that broke, or fixed, a command",
+    },
+    "Try it another way": {
+        "fork": "Start a new run from a point in another",
         "eval": "Do past runs again with other models or programs, and compare",
         "replay": "Check offline that a run would decide the same again",
+    },
+    "Write programs": {
+        "programs": "List the programs, or describe one",
+        "check": "Look for faults in a program file, without running it",
+    },
+    "Share a run": {
         "export": "Write a run as a bundle, a page, a table or a trace",
         "verify": "Check that a run or a bundle is unaltered",
         "import": "Bring in a run from a bundle",
+        "key": "Print the public signing key",
+    },
+    "Look after the store": {
         "prune": "Remove old runs",
         "erase": "Take a secret out of the log",
         "salvage": "Save what can be read from a damaged store",
     },
-    "Serve": {
-        "serve": "Serve the web client",
-        "stdio": "Speak frames on stdin and stdout",
+    "Connect other tools": {
+        "serve": "Serve the page for a browser",
         "acp": "Be an Agent Client Protocol agent, for editors",
-        "submit": "Queue runs, or a backlog of tasks",
-        "worker": "Take queued runs",
-        "fleet": "Show the queue, the workers and the batches",
-    },
-    "Set up": {
-        "doctor": "Show what is set up, and what is missing",
-        "login": "Store a key, or sign in",
-        "trust": "Accept a workspace's own settings, programs, servers and hooks",
-        "key": "Print the public signing key",
+        "stdio": "Speak frames on stdin and stdout",
     },
 }
 COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
@@ -100,6 +108,7 @@ class _Commands(click.Group):
             from playbill_hosts.background.handover import warming_up
 
             ctx.with_resource(warming_up(_home(ctx.obj)))
+        ctx.meta["typed"] = [*args]
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -114,6 +123,8 @@ class _Commands(click.Group):
         for title, section in SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl([(f"{name:<8}", summary) for name, summary in section.items()])
+        formatter.write_paragraph()
+        formatter.write_text(f"`{ctx.command_path} COMMAND --help` has its options and examples.")
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> Any:
         from click.shell_completion import CompletionItem
@@ -136,8 +147,9 @@ def group(ctx: click.Context) -> int | None:
     With no command, open the dashboard.
 
     \b
-    Example:
-      playbill run fix-tests -C some/repo --model anthropic/claude-sonnet-5-5
+    Examples:
+      playbill run -m "Add a --verbose flag" --until "pytest -q"
+      playbill submit --tasks backlog.md --batch night --until "pytest -q"
     """
     if ctx.invoked_subcommand not in ("submit", "worker", "resume", "answer", "send"):
         _mention_leftovers(ctx.obj)

@@ -3,16 +3,17 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from playbill_actors.config.reading import read_stdin
 from playbill_events.errors import RunHeld, UsageError
-from playbill_events.store.opening import find_run, open_store
-from playbill_hosts.cli.context import home
+from playbill_events.store.opening import open_store
+from playbill_hosts.cli.context import home, named_runs
 from playbill_hosts.cli.indexing import progress_bar
+from playbill_hosts.cli.saying import LIST_RUNS, for_real, say, say_next
+from playbill_hosts.terminal.hints import Hint, hint
 from playbill_projections.erasure import some_events
 from playbill_projections.text import count, one_line, some_names
 
@@ -40,7 +41,7 @@ def command(names: tuple[str, ...], everything: bool, dry_run: bool) -> int:
     if bool(names) == everything:
         raise UsageError("Name runs, or give --all. The text to erase comes on stdin.")
     with open_store(home().store) as store:
-        named = {find_run(store, name, Path().resolve(), anywhere=False).uid for name in names}
+        named = {info.uid for info in named_runs(store, names)}
         if sys.stdin.isatty():
             sought = Sought(click.prompt("The text to erase", hide_input=True, err=True))
         else:
@@ -54,7 +55,17 @@ def command(names: tuple[str, ...], everything: bool, dry_run: bool) -> int:
     for info, error in erased.refused:
         out = "" if isinstance(error, RunHeld) else f" `playbill prune {info.id}` removes it whole."
         line = f"Not erased from {info.id} or its forks. {error}{out}"
-        click.echo(one_line(home().worded(sought.replaced(line)), 2000), err=True)
+        say(sought.replaced(line))
+    if erased.refused:
+        say_next(Hint("", "Deal with the runs named above, and give the same command again."))
+    elif dry_run and (erased.runs or erased.copies):
+        say_next(for_real("erases it, given the same text"))
+    elif erased.runs:
+        say_next(hint("verify", erased.runs[0].info.id, does="shows that the run is intact"))
+    else:
+        say_next(
+            hint("erase", "--all", "-n", does="looks in every run") if others > 0 else LIST_RUNS
+        )
     return erased.exit_code
 
 

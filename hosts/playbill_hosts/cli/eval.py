@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
@@ -12,19 +11,20 @@ from playbill_actors.runs.names import check_name, new_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import Damaged, UsageError, quoted
 from playbill_events.store.base import Store
-from playbill_events.store.opening import find_run
 from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned
 from playbill_hosts.background.handover import wake_worker
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home, named_runs
 from playbill_hosts.cli.filters import Filters, select_runs
 from playbill_hosts.cli.options import batch_cost_option
-from playbill_hosts.cli.submit import warn
+from playbill_hosts.cli.saying import say, say_next, warn
+from playbill_hosts.cli.submit import warn_of
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.plans import Plan
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.submitting import handover_of, new_batch, submit
+from playbill_hosts.terminal.hints import hint
 from playbill_hosts.trying.contenders import contenders_of, for_queue, plan_try
 from playbill_hosts.trying.originals import Original, read_original
 from playbill_hosts.trying.scoring import result_of
@@ -57,7 +57,7 @@ def command(as_json: bool, **options: Any) -> int:
 
     \b
     Examples:
-      playbill eval --tag golden --model openai/gpt-5.5 --model cli/claude --batch-cost 20
+      playbill eval --tag golden --model cli/claude --batch-cost 20
       playbill eval last --program careful.toml --program task --repeat 5
     """
     with open_queue(home()) as queue:
@@ -66,14 +66,13 @@ def command(as_json: bool, **options: Any) -> int:
         uids = progress.members(store, batch)
         try:
             progress.follow(store, uids)
-            _say("Scoring.")
+            say("Scoring.")
             infos = sorted(store.runs_among(uids), key=lambda info: info.id)
             results = [result_of(store, info, home()) for info in infos]
         except KeyboardInterrupt:
-            _say(
-                f"The tries go on. `playbill eval --batch {batch}` comes back to them, and "
-                f"`playbill fleet {batch} --cancel` ends them."
-            )
+            say("The tries go on.")
+            end = hint("fleet", batch, "--cancel", does="ends them")
+            say_next(end, hint("eval", "--batch", batch, does="comes back to them"), needed=True)
             raise
     page = home().data / "reports" / batch / "eval.html"
     page.parent.mkdir(parents=True, exist_ok=True)
@@ -84,16 +83,14 @@ def command(as_json: bool, **options: Any) -> int:
         print("\n".join([*_table(results), "", *remarks(results), *_misses(results)]))
         print(f"Page: {one_line(str(page), 1000)}")
     if unscored := [each for each in results if each.passed is None and each.status != "success"]:
-        cap = " --batch-cost LARGER" * any("--batch-cost" in each.reason for each in unscored)
-        _say(
-            f"`playbill resume --batch {batch} --status {unscored[0].status}{cap}` goes on with "
-            f"those that stopped, and `playbill eval --batch {batch}` scores them."
-        )
+        cap = ["--batch-cost", "LARGER"] * any("--batch-cost" in each.reason for each in unscored)
+        resume = ("resume", "--batch", batch, "--status", unscored[0].status, *cap)
+        score = hint("eval", "--batch", batch, does="then scores them")
+        say_next(hint(*resume, does="goes on with those that stopped"), score, needed=True)
+    elif results:
+        worst = min(results, key=lambda each: bool(each.passed))
+        say_next(hint("diff", worst.original, worst.run, does="compares a try with its original"))
     return 3 if any(each.passed is None for each in results) else 0
-
-
-def _say(text: str) -> None:
-    click.echo(one_line(home().worded(text), 1000), err=True)
 
 
 def _go_back(store: Store, options: dict[str, Any]) -> str:
@@ -102,9 +99,7 @@ def _go_back(store: Store, options: dict[str, Any]) -> str:
         raise UsageError("Name the runs to do again, or give --tag. `playbill runs` lists them.")
     infos = store.batch(batch)
     if not (infos and any(isinstance(r.event, TrialPlanned) for r in store.records(infos[0]))):
-        raise UsageError(
-            f"There is no eval {quoted(batch)}. `{identity().name} fleet` lists batches."
-        )
+        raise UsageError(f"There is no eval {quoted(batch)}. `playbill fleet` lists batches.")
     if busy := [info.uid for info in infos if info.summary["status"] in ("queued", "running")]:
         # Its worker may have ended since, as with a restart of the machine.
         wake_worker(home(), busy)
@@ -117,7 +112,7 @@ def _begin(queue: Queue, options: dict[str, Any]) -> str:
     plans = _plans(store, options)
     with new_batch(store, batch, len(plans)) as ids:
         submit(queue, home(), plans, ids, batch, handover_of(ProgramInput()))
-    _say(f"Queued as the batch {batch}.")
+    say(f"Queued as the batch {batch}.")
     return batch
 
 
@@ -125,8 +120,7 @@ def _chosen(store: Store, options: dict[str, Any]) -> list[RunInfo]:
     if options["runs"] and options["tags"]:
         raise UsageError("Give either runs by name or --tag, not both.")
     if options["runs"]:
-        named = (find_run(store, name, Path.cwd(), anywhere=False) for name in options["runs"])
-        return list({info.uid: info for info in named}.values())
+        return named_runs(store, options["runs"])
     if not (tagged := select_runs(store, Filters(tags=options["tags"]))):
         raise UsageError(f"No run has the tag {' and '.join(options['tags'])}. Name runs instead.")
     return tagged[::-1]
@@ -143,7 +137,7 @@ def _plans(store: Store, options: dict[str, Any]) -> list[Plan]:
             f"That is {most:,} tries, and the limit is {MAX_TRIES:,}. "
             "Name fewer runs, or lower --repeat."
         )
-    _say(f"Making sure that the checks of {count(len(infos), 'run')} work in a fresh folder.")
+    say(f"Making sure that the checks of {count(len(infos), 'run')} work in a fresh folder.")
     originals: list[Original] = []
     plans: list[Plan] = []
     for info in infos:
@@ -152,16 +146,16 @@ def _plans(store: Store, options: dict[str, Any]) -> list[Plan]:
             plans += [plan_try(original, each, options["allow"], home()) for each in contenders]
             originals.append(original)
         except (UsageError, Damaged) as error:
-            _say(f"Left out {info.id}. {error}")
+            say(f"Left out {info.id}. {error}")
     if not plans:
         raise UsageError("No run is left to do again. Name others: `playbill runs` lists them.")
-    warn(plans, capped=cap is not None)
+    warn_of(plans, capped=cap is not None)
     if (asked := sum(bool(each.approvals) for each in originals)) and not options["allow"]:
-        _say(
-            f"Warning: In {count(asked, 'run')} a person allowed calls. A try is refused those "
+        warn(
+            f"In {count(asked, 'run')} a person allowed calls. A try is refused those "
             "that no rule covers; --allow adds one."
         )
-    _say(_announcement(originals, len(contenders), repeat, cap))
+    say(_announcement(originals, len(contenders), repeat, cap))
     return [for_queue(plan, cap, home()) for plan in plans * repeat]
 
 

@@ -9,6 +9,8 @@ from playbill_actors.runs.listing import tail
 from playbill_events.codec import record_json
 from playbill_events.errors import Damaged, StoreError
 from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import hint
 
 
 @click.command("events")
@@ -34,7 +36,7 @@ def command(run: str, follow: bool, after: int, folder: Path | None) -> None:
             while follow:
                 sys.stdout.flush()
                 if (records := tail(store, info, after)) is None:
-                    return
+                    break
                 for record in records:
                     print(record_json(record))
                     after = record.seq
@@ -45,3 +47,4 @@ def command(run: str, follow: bool, after: int, folder: Path | None) -> None:
                 f"Run {info.id} is damaged at event {damage.seq}: {damage.problem}. "
                 "What was printed from there on is unchecked, and may have gaps."
             ) from None
+    say_next(hint("show", info.id, does="sums them up"))

@@ -16,6 +16,7 @@ from playbill_events.evidence import History, StoredHistory
 from playbill_events.signing import PublicKey, parse_public_keys
 from playbill_hosts.cli.context import home, stored_run
 from playbill_hosts.export.verdict import key_of
+from playbill_hosts.terminal.hints import Hint, hint
 
 
 def _read_keys(_context: object, _option: object, paths: tuple[Path, ...]) -> list[PublicKey]:
@@ -44,7 +45,7 @@ size_option = click.option(
 )
 
 
-def _names_bundle(name: str) -> bool:
+def names_bundle(name: str) -> bool:
     """Whether a RUN|BUNDLE argument is a file. No run's id has a slash."""
     if "/" in name or name.lower().endswith(".zip"):
         return True
@@ -60,7 +61,7 @@ def open_history(
 
     With `to_read`, a bundle is refused unless Playbill could have written each of its events.
     """
-    if _names_bundle(name):
+    if names_bundle(name):
         with open_bundle(Path(name), limit) as bundle:
             if to_read:
                 check_readable(bundle)
@@ -68,6 +69,13 @@ def open_history(
     else:
         with stored_run(name, folder=folder) as (store, info):
             yield StoredHistory(store, info)
+
+
+def look_at(name: str, seq: int) -> Hint:
+    """How to see an event of a run or a bundle."""
+    if names_bundle(name):
+        return hint("import", name, does=f"brings the run in, for `show --at {seq}`")
+    return hint("show", name, "--at", seq, does="shows the run at that event")
 
 
 def our_key() -> PublicKey | None:

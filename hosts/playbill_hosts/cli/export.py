@@ -15,9 +15,11 @@ from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import dir_option, home
 from playbill_hosts.cli.evidence import open_history
 from playbill_hosts.cli.filters import Filters, filter_options, select_runs
+from playbill_hosts.cli.saying import LIST_RUNS, say, say_next
 from playbill_hosts.export.collector import Collector
 from playbill_hosts.export.writing import FORMATS, file_name, stored, subject_of, write
-from playbill_projections.text import count, one_line
+from playbill_hosts.terminal.hints import Hint, hint
+from playbill_projections.text import count
 
 
 @click.command("export")
@@ -83,7 +85,21 @@ def command(
         else:
             _write(sources, path, format, content, folder)
     if path:
-        click.echo(f"Wrote {one_line(str(output), 1000)}", err=True)
+        say(f"Wrote {output}.")
+    say_next(_what_next(format, None if apart else path))
+
+
+def _what_next(format: str, file: Path | None) -> Hint:
+    if file and format == "bundle":
+        return hint("verify", file.absolute() if str(file)[0] == "-" else file, does="checks it")
+    if file and format == "attestation":
+        return hint("verify", file, "--commit", "REV", does="holds a commit against it")
+    if file and format == "script":
+        model = f"script/{file.absolute()}"
+        return hint("run", "PROGRAM", "-C", "DIR", "--model", model, does="plays its turns again")
+    if file and format == "html":
+        return Hint("", f"Open {file.absolute().as_uri()} in a browser.")
+    return LIST_RUNS
 
 
 def _format_of(output: str | None) -> str:
@@ -103,19 +119,16 @@ def _sources(
         return
     with open_store(home().store) as store:
         if not (runs := select_runs(store, filters)[::-1]):
-            click.echo("No run matches.", err=True)
+            say("No run matches.")
         yield stored(store, runs)
 
 
 def _write(
     sources: Iterable[History], path: Path | None, format: str, content: bool, folder: Path | None
 ) -> None:
-    def say(text: str) -> None:
-        click.echo(one_line(text, 600), err=True)
-
     if (size := write(home(), sources, path, format, content, folder, say)) > MAX_EXPANDED:
         needed = size // MIB + 1
-        click.echo(f"This bundle is large: verify and import need --max-size {needed}.", err=True)
+        say(f"This bundle is large: verify and import need --max-size {needed}.")
 
 
 def _send(sources: Iterable[History], collector: Collector, content: bool) -> None:
@@ -123,4 +136,4 @@ def _send(sources: Iterable[History], collector: Collector, content: bool) -> No
 
     subjects = (subject_of(home(), source, "otlp", content) for source in sources)
     sent = collector.send(request for subject in subjects for request in requests(subject))
-    click.echo(f"Sent {count(sent, 'span')} to {collector.name}", err=True)
+    say(f"Sent {count(sent, 'span')} to {collector.name}.")

@@ -13,13 +13,17 @@ from playbill_events.errors import UsageError, quoted
 from playbill_events.store.base import Store
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.saying import LIST_RUNS, say, say_next
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.status import FleetStatus, Tally, headlines, survey
+from playbill_hosts.landing.advice import batch_hints
 from playbill_hosts.landing.review import review
-from playbill_hosts.landing.table import next_lines, table
+from playbill_hosts.landing.table import table
+from playbill_hosts.terminal.hints import Hint, hint
 from playbill_projections.text import count, money, one_line
 
 PIPE_WIDTH = 160
+_MORE = hint("submit", "--tasks", "FILE", does="hands over a list of tasks")
 
 
 @click.command("fleet")
@@ -43,15 +47,17 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
         fleet = survey(store)
         if batch is None:
             print(json.dumps(_fleet_data(fleet)) if as_json else _overview(fleet))
+            say_next(_first_batch(fleet))
             return 0
         if cancel and (ended := [each for each in fleet.schedules if each.name == batch]):
             store.query("DELETE FROM schedules WHERE name = ?", batch)
             said = f"Ended the schedule {batch}. Runs that it has queued go on."
             print(json.dumps(asdict(ended[0])) if as_json else said)
+            say_next(hint("fleet", does="shows what is left"))
             return 0
         if not any(batch == each.name for each in fleet.batches):
             batch = _last_occurrence(fleet, batch)
-            click.echo(f"The schedule's latest batch is {batch}.", err=True)
+            say(f"The schedule's latest batch is {batch}.")
         uids = progress.members(store, batch)
         if cancel:
             _cancel(store, uids)
@@ -60,13 +66,21 @@ def command(batch: str | None, wait: bool, cancel: bool, as_json: bool) -> int:
         runs = progress.summaries(store, uids)
         rows = review(store, store.runs_among(uids))
     data = _tally_data(progress.tally_of(runs)) | {"name": batch, "members": runs}
+    hints = batch_hints(rows, runs, batch)
     if as_json:
         print(json.dumps(data | {"review": [asdict(row) for row in rows]}))
     else:
         name, width = identity().name, shutil.get_terminal_size((PIPE_WIDTH, 0)).columns
-        parts = progress.conclusion(runs), table(rows, width, name), next_lines(rows, batch, name)
-        print("\n\n".join(map("\n".join, parts)))
+        last = [] if hints else ["Nothing is left to do."]
+        print("\n".join([*progress.conclusion(runs), "", *table(rows, width, name), "", *last]))
+    say_next(*hints or [_MORE], needed=bool(hints) and not as_json)
     return progress.exit_code(runs) if wait else 0
+
+
+def _first_batch(fleet: FleetStatus) -> Hint:
+    if fleet.batches:
+        return hint("fleet", fleet.batches[0].name, does="reviews that batch")
+    return LIST_RUNS if fleet.total.runs else _MORE
 
 
 def _last_occurrence(fleet: FleetStatus, name: str) -> str:

@@ -10,9 +10,11 @@ from playbill_events.errors import StoreError
 from playbill_events.signing import PublicKey
 from playbill_events.store.opening import open_store
 from playbill_hosts.api.indexing import index_stored
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home
 from playbill_hosts.cli.evidence import key_option, our_key, size_option
+from playbill_hosts.cli.saying import say_next, say_next_for
 from playbill_hosts.export.verdict import examine
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import count, one_line
 
 
@@ -40,14 +42,15 @@ def command(path: Path, pinned: list[PublicKey], limit: int) -> None:
     info, added = imported.info, imported.added
     if not added:
         click.echo(f"Run {info.id} is already here, with every event of the bundle.")
+        say_next_for(info.id)
         return
     done = "Imported" if added == info.head else "Fast-forwarded"
     click.echo(f"{done} run {info.id}: {count(added, 'event')}, {info.summary['status']}.")
     for signer in verdict.signers:
         click.echo(f"Signed by {signer}")
-    click.echo(f"Look with `{identity().name} show {info.id}`.")
-    resume = f"{identity().name} resume {info.id} -C DIR --restore"
-    if info.summary["status"] == "success":
-        click.echo(f"Follow it up, in a clone, with `{resume} -m TEXT`.")
-    else:
-        click.echo(f"Go on, in a clone, with `{resume}`.")
+    more = ["-m", "TEXT"] * (info.summary["status"] == "success")
+    say_next(
+        hint("show", info.id, does="says what it did"),
+        hint("resume", info.id, "-C", "DIR", "--restore", *more, does="goes on, in a clone"),
+        needed=True,
+    )

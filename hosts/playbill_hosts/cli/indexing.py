@@ -2,13 +2,12 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import click
 
 from playbill_hosts.history.catching_up import Progress
-from playbill_projections.text import printable
 
 QUIET_SECONDS = 1.0
 
@@ -28,8 +27,3 @@ def progress_bar(doing: str = "Indexing") -> Iterator[Progress]:
 
     with ExitStack() as stack:
         yield advance
-
-
-def tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        click.echo(printable(note), err=True)

@@ -6,6 +6,8 @@ import click
 
 from playbill_events.signing import signing_key
 from playbill_hosts.cli.context import home
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import Hint
 
 
 @click.command("key")
@@ -21,3 +23,4 @@ def command(fingerprint: bool) -> None:
     """
     public = signing_key(home().data, os.environ).public
     click.echo(public.fingerprint if fingerprint else public.pem.rstrip())
+    say_next(Hint("", "Give a reviewer the key as a file, for `playbill verify --key FILE`."))

@@ -10,11 +10,13 @@ from attrs import asdict
 
 from playbill_events.errors import UsageError
 from playbill_events.store.base import Store
-from playbill_events.store.opening import find_run, open_store
+from playbill_events.store.opening import open_store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.cli.context import dir_option, home, identity
+from playbill_hosts.cli.context import dir_option, home, named_runs
+from playbill_hosts.cli.saying import say, say_next, say_next_for
 from playbill_hosts.landing.results import Result, exit_code, totals
-from playbill_projections.text import one_line
+from playbill_hosts.terminal.hints import Hint, hint
+from playbill_projections.text import one_line, some_names
 
 
 @click.command("land")
@@ -58,13 +60,37 @@ def command(
     here = (folder or Path()).resolve()
     with open_store(home().store) as store:
         infos = chosen_runs(store, runs, batch, here)
-        landing = land(store, home(), infos, here, named=batch is None, say=_say)
+        landing = land(store, home(), infos, here, named=batch is None, say=say)
         results = _print_json(landing) if as_json else print_results(landing)
-    if not (fix or as_json) and (stuck := [result.run for result in results if result.is_fixable]):
-        which = f"--batch {batch}" if batch else " ".join(stuck)
+    where = ["-C", str(here)] * bool(folder)
+    left = [each for each in results if each.outcome in ("refused", "held", "skipped")]
+    if not fix and (stuck := [each.run for each in results if each.is_fixable]):
         whom = "it back to its agent" if len(stuck) == 1 else "them back to their agents"
-        print(f"`{identity().name} land {which} --fix` hands {whom}.")
+        which = ["--batch", batch] if batch else stuck
+        say_next(hint("land", *which, *where, "--fix", does=f"hands {whom}"), needed=not as_json)
+    elif batch and left:
+        say_next(hint("fleet", batch, does="shows what the others need"))
+    elif left and left[0].outcome == "refused":
+        again = (left[0].run, *where, *["--fix"] * fix, *["--pr"] * pr)
+        say_next(hint("land", *again, does="tries again, once that is put right"))
+    elif not left and (done := _what_was_done(results, infos, here)):
+        say_next(done)
+    else:
+        say_next_for((left or results)[0].run)
     return exit_code(results)
+
+
+def _what_was_done(results: list[Result], infos: list[RunInfo], here: Path) -> Hint | None:
+    from playbill_hosts.landing.places import repository_for
+
+    if pulls := [each.pull_request for each in results if each.pull_request]:
+        return Hint("", f"Review {some_names(pulls, 3)}")
+    if not (landed := [each.run for each in results if each.outcome == "landed"]):
+        return None
+    top = repository_for(next(i for i in infos if i.id in landed), here, home()).top
+    where = ["-C", top] * (not Path.cwd().is_relative_to(top))
+    log = (*where, "log", "--stat", f"-{len(landed)}")
+    return hint(*log, does="shows what has landed", program="git")
 
 
 def _print_json(coming: Iterable[Result]) -> list[Result]:
@@ -78,19 +104,12 @@ def _print_json(coming: Iterable[Result]) -> list[Result]:
     return results
 
 
-def _say(text: str) -> None:
-    click.echo(one_line(text, 400), err=True)
-
-
 def chosen_runs(store: Store, names: Sequence[str], batch: str | None, here: Path) -> list[RunInfo]:
     from playbill_hosts.landing.review import batch_runs
 
     if bool(names) == (batch is not None):
         raise UsageError("Name runs, or give --batch NAME. `playbill runs` lists the runs.")
-    if batch is not None:
-        return batch_runs(store, batch)
-    found = (find_run(store, name, here, anywhere=False) for name in names)
-    return list({info.uid: info for info in found}.values())
+    return named_runs(store, names, here) if batch is None else batch_runs(store, batch)
 
 
 def print_results(coming: Iterable[Result]) -> list[Result]:

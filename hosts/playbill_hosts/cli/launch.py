@@ -11,25 +11,34 @@ from attrs import evolve
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
-from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.options import control_timeout_option, option, with_options
+from playbill_hosts.cli.context import home, identity, with_options
+from playbill_hosts.cli.options import control_timeout_option, option
+from playbill_hosts.cli.saying import say, say_next, say_next_for
 from playbill_hosts.terminal.headless import run_headless
-from playbill_projections.text import printable
+from playbill_hosts.terminal.hints import hint
 
 host_options = with_options(
     (
-        option("--detach", is_flag=True, help="Print the run's id, and go on in the background."),
-        option("--ci", is_flag=True, help="Headless; implied when stdout is no terminal."),
-        option("--no-tui", is_flag=True, help="Talk on plain stdin and stdout."),
+        option("--detach", is_flag=True, help="Go on in the background, and print the run's id."),
+        option(
+            "--ci",
+            is_flag=True,
+            help="Print plain lines and ask nothing, as when there is no terminal.",
+        ),
+        option("--no-tui", is_flag=True, help="Talk in plain lines, without the dashboard."),
         option("--json", "as_json", is_flag=True, help="Print only event records, one a line."),
         option("--partial-control", is_flag=True, help="Take replies on a control socket."),
         option("--full-control", is_flag=True, help="Take any command on a control socket."),
-        option("--control-socket", type=click.Path(path_type=Path), help="Where to listen."),
+        option(
+            "--control-socket", type=click.Path(path_type=Path), help="Put the control socket here."
+        ),
         control_timeout_option("to wait for remote control"),
         option(
-            "--frontend", metavar="COMMAND", help="Start this as a frontend that speaks frames."
+            "--frontend",
+            metavar="COMMAND",
+            help="Start this command as a frontend that speaks frames.",
         ),
-        option("--serve", is_flag=True, help="Also serve this run to a browser."),
+        option("--serve", is_flag=True, help="Also show this run in a browser."),
     )
 )
 
@@ -69,6 +78,7 @@ def launch(program: str | None, run_options: ProgramInput, options: dict[str, An
         frontends=_frontends(options),
         credentials=who.credentials,
         command=who.name,
+        on_success=say_next_for,
     )
 
 
@@ -92,9 +102,11 @@ def _detach(program: str | None, run_options: ProgramInput, options: dict[str, A
     run, warnings = detach(program, run_options)
     print(json.dumps({"id": run.id}) if options["as_json"] else run.id, flush=True)
     where = "in the background" if home().is_local else "on the first worker with a free slot"
-    said = f"It goes on {where}. `playbill watch {run.id}` attaches to it."
-    last = said if run.status == "queued" else "It has finished. -m gives it more to do."
-    click.echo(printable(home().worded("\n".join([*warnings, last]))), err=True)
+    say(*warnings, f"It goes on {where}." if run.status == "queued" else "It has finished.")
+    if run.status == "queued":
+        say_next(hint("watch", run.id, does="follows it"), needed=True)
+    else:
+        say_next(hint("resume", run.id, "-m", "TEXT", does="gives it more to do"), needed=True)
     return 0
 
 

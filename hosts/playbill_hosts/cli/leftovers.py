@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 
-import click
-
 from playbill_actors.config.home import Home
 from playbill_events.errors import PlaybillError
 from playbill_events.store.opening import open_store
 from playbill_hosts.background.registry import Registry
+from playbill_hosts.cli.saying import say
 from playbill_hosts.fleet.status import survey
 from playbill_projections.text import count, some_names
 
@@ -30,4 +29,4 @@ def tell_what_was_left(home: Home) -> None:
         what += [count(len(fleet.schedules), "schedule")] * bool(fleet.schedules)
         way = "resume --status queued --status crashed --detach" if left else "worker"
         said = f"The worker has stopped, and left {' and '.join(what)}. `playbill {way}` goes on."
-        click.echo(home.worded(said), err=True)
+        say(said)

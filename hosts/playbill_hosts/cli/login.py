@@ -20,9 +20,12 @@ from playbill_events.settings import Binding
 from playbill_hosts.cli import login_mcp
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.login_cloud import check_sign_in, key_address
+from playbill_hosts.cli.saying import say_next, warn
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import suggestion
 
 MAX_KEY = 16 * 1024
+_DOCTOR = hint("doctor", does="shows the model and the keys that a run would use")
 
 
 @click.command("login")
@@ -62,8 +65,8 @@ def command(
     \b
     Examples:
       playbill login anthropic
-      playbill login openai --issuer https://id.example.com --client-id playbill \\
-          --base-url https://gateway.example.com/v1 --model openai/NAME
+      playbill login openai --issuer https://id.example.com \\
+          --client-id playbill --base-url https://gateway.example.com/v1
       playbill login --mcp tracker
       playbill login --logout
     """
@@ -73,8 +76,9 @@ def command(
                 "--mcp does not go with a back end, --base-url, --model or --key. Leave those out."
             )
         if logout:
-            return login_mcp.log_out(home(), server)
-        return login_mcp.log_in(
+            login_mcp.log_out(home(), server)
+            return say_next(_DOCTOR)
+        login_mcp.log_in(
             home(),
             server,
             issuer=issuer,
@@ -84,9 +88,11 @@ def command(
             port=port,
             browser=not no_browser,
         )
+        return say_next(_DOCTOR)
     vault = Vault(home())
     if logout:
-        return _log_out(vault, backend)
+        _log_out(vault, backend)
+        return say_next(_DOCTOR)
     accounts = _accounts()
     saved = {name: login for name, login in vault.logins().items() if name in accounts}
     name = _known(backend or _implied(saved, model, issuer))
@@ -110,7 +116,7 @@ def command(
         place = sign_in_at_terminal(session, port, client_secret, browser=not no_browser)
     elif name in CLOUDS and not (ask_key or model or base_url or _has_input()):
         click.echo(check_sign_in(vendor))
-        return _warn_if_shadowed(vendor)
+        return _conclude(vendor)
     else:
         address = vendor.base_url(login.base_url, os.environ, None) or key_address(vendor)
         login = evolve(login, base_url=address)
@@ -118,7 +124,7 @@ def command(
         with vault.locked():
             place = vault.save(name, login, key)
     click.echo(f"Saved in {place}. It is sent only to {origin(login.base_url)}.")
-    return _warn_if_shadowed(vendor)
+    return _conclude(vendor)
 
 
 def _accounts() -> dict[str, Vendor]:
@@ -161,10 +167,11 @@ def _read_key(name: str) -> str:
     return key
 
 
-def _warn_if_shadowed(vendor: Vendor) -> None:
+def _conclude(vendor: Vendor) -> None:
     if vendor.has_key(os.environ):
         variable = vendor.key_variable(os.environ)
-        click.echo(f"{variable} is set, and comes first. Unset it to use this sign-in.", err=True)
+        warn(f"{variable} is set, and comes first. Unset it to use this sign-in.")
+    say_next(_DOCTOR)
 
 
 def _log_out(vault: Vault, backend: str | None) -> None:

@@ -16,7 +16,7 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding
 from playbill_hosts.api.serve_options import ServeOptions
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home, identity, with_options
 from playbill_hosts.notices.urls import check_urls, urls_of
 
 _PATH = click.Path(path_type=Path)
@@ -24,31 +24,93 @@ _COUNT, _AMOUNT = click.IntRange(min=0), click.FloatRange(min=0)
 option = click.option
 
 _RUN_OPTIONS = (
-    option("-m", "--message", metavar="TEXT", help="What to do."),
-    option("--message-file", type=_PATH, metavar="FILE", help="The same from a file; - is stdin."),
-    option("--image", "images", type=_PATH, multiple=True, help="A picture to go with it."),
-    option("-C", "--dir", "folder", type=_PATH, metavar="DIR", help="The workspace."),
-    option("--model", metavar="BACKEND/NAME", help="Such as openai/NAME or cli/claude."),
-    option("--base-url", metavar="URL", help="Where the model is served."),
-    option("--context-window", type=click.IntRange(min=1), metavar="TOKENS", help="Its size."),
-    option("--effort", metavar="LEVEL", help="How hard it reasons, such as low, high or max."),
-    option("--fallback", metavar="BACKEND/NAME", multiple=True, help="To use while it fails."),
-    option("--patience", type=_AMOUNT, metavar="SECONDS", help="How long a call may keep failing."),
-    option("--until", metavar="COMMAND", help="For task and chat: done only when it passes."),
-    option("--best-of", type=int, metavar="N", help="Make N tries in copies, and keep the best."),
-    option("--notify", metavar="URL", multiple=True, help="An Apprise URL to send notices to."),
-    option("--set", "values", metavar="NAME=VALUE", multiple=True, help="A program input."),
-    option("--flag", "flags", metavar="NAME=VALUE", multiple=True, help="A flag for templates."),
-    option("--answers", type=_PATH, metavar="FILE", help="Scripted answers, JSON or TOML."),
+    option("-m", "--message", metavar="TEXT", help="What the agent is to do."),
+    option(
+        "--message-file",
+        type=_PATH,
+        metavar="FILE",
+        help="Read the message from this file, or from stdin if it is -.",
+    ),
+    option(
+        "--image",
+        "images",
+        type=_PATH,
+        metavar="FILE",
+        multiple=True,
+        help="Send this picture with the message.",
+    ),
+    option(
+        "-C",
+        "--dir",
+        "folder",
+        type=_PATH,
+        metavar="DIR",
+        help="Work in this folder, not the current one.",
+    ),
+    option("--model", metavar="BACKEND/NAME", help="The model, such as openai/NAME or cli/claude."),
+    option("--base-url", metavar="URL", help="The address of the model's server."),
+    option(
+        "--context-window",
+        type=click.IntRange(min=1),
+        metavar="TOKENS",
+        help="How many tokens the model can take at once.",
+    ),
+    option(
+        "--effort", metavar="LEVEL", help="How hard the model reasons: low, high, max and so on."
+    ),
+    option(
+        "--fallback",
+        metavar="BACKEND/NAME",
+        multiple=True,
+        help="Use this model while the first one is down.",
+    ),
+    option(
+        "--patience",
+        type=_AMOUNT,
+        metavar="SECONDS",
+        help="Keep trying a failing model for this long.",
+    ),
+    option("--until", metavar="COMMAND", help="The task is done only when this command passes."),
+    option(
+        "--best-of",
+        type=int,
+        metavar="N",
+        help="Make N tries, each in a copy of the workspace, and keep the best.",
+    ),
+    option("--notify", metavar="URL", multiple=True, help="Send notices to this Apprise URL."),
+    option(
+        "--set",
+        "values",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="Give the program one of its inputs.",
+    ),
+    option(
+        "--flag",
+        "flags",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="Set a flag that the program's templates read.",
+    ),
+    option(
+        "--answers",
+        type=_PATH,
+        metavar="FILE",
+        help="Answer questions from this JSON or TOML file.",
+    ),
     option("--run-id", metavar="ID", help="Choose the run's id."),
-    option("--tag", "tags", metavar="TAG", multiple=True, help="A label to filter runs by."),
-    option("--yes", is_flag=True, help="Grant permission requests; deny rules still win."),
-    option("--allow", metavar="RULE", multiple=True, help="Such as 'shell(git log *)'."),
-    option("--deny", metavar="RULE", multiple=True, help="Such as 'edit_file(tests/**)'."),
+    option("--tag", "tags", metavar="TAG", multiple=True, help="Label the run, to find it later."),
+    option("--yes", is_flag=True, help="Allow every call that no rule denies."),
+    option(
+        "--allow", metavar="RULE", multiple=True, help="Allow calls such as 'shell(git log *)'."
+    ),
+    option(
+        "--deny", metavar="RULE", multiple=True, help="Deny calls such as 'edit_file(tests/**)'."
+    ),
     option(
         "--when-asked",
         type=click.Choice(["wait", "refuse"]),
-        help="With nobody there: wait for an answer (exit 3), or refuse and go on.",
+        help="If nobody is there to answer, stop and wait (exit 3), or refuse and go on.",
     ),
     option("--plan", is_flag=True, help="Let the agent read, and change nothing."),
     option("--accept-edits", is_flag=True, help="Let the agent edit the workspace without asking."),
@@ -56,15 +118,27 @@ _RUN_OPTIONS = (
     option(
         "--trust-hooks", is_flag=True, help="Run Claude Code's hooks without seeing them first."
     ),
-    option("--sandbox", is_flag=True, help="Commands write only in the workspace; no network."),
+    option(
+        "--sandbox",
+        is_flag=True,
+        help="Keep commands off the network, and let them write only in the workspace.",
+    ),
     option("--network", is_flag=True, help="Let sandboxed commands use the network."),
-    option("--worktree", is_flag=True, help="Work in a fresh git worktree, and leave a branch."),
-    option("--setup", metavar="COMMAND", help="Run first in each fresh worktree, clone or fork."),
-    option("--skill", "skills", metavar="PATH|URL", multiple=True, help="Offer this skill."),
-    option("--max-calls", type=_COUNT, metavar="N", help="A budget of model calls."),
-    option("--max-tokens", type=_COUNT, metavar="N", help="A budget of tokens."),
-    option("--max-cost", type=_AMOUNT, metavar="USD", help="A budget of money."),
-    option("--timeout", type=_AMOUNT, metavar="SECONDS", help="A budget of time."),
+    option("--worktree", is_flag=True, help="Work in a git worktree, on a branch to land."),
+    option("--setup", metavar="COMMAND", help="Run this first in a new worktree, clone or fork."),
+    option(
+        "--skill",
+        "skills",
+        metavar="PATH|URL",
+        multiple=True,
+        help="Offer this skill to the agent.",
+    ),
+    option("--max-calls", type=_COUNT, metavar="N", help="Stop after this many model calls."),
+    option("--max-tokens", type=_COUNT, metavar="N", help="Stop after this many tokens."),
+    option(
+        "--max-cost", type=_AMOUNT, metavar="USD", help="Stop after spending this many dollars."
+    ),
+    option("--timeout", type=_AMOUNT, metavar="SECONDS", help="Stop after running for this long."),
 )
 
 _PASSED_ON = (
@@ -75,16 +149,16 @@ _PASSED_ON = (
 )
 
 
-def with_options(options: tuple[Any, ...]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for each in reversed(options):
-            command = each(command)
-        return command
-
-    return decorate
-
-
 run_options = with_options(_RUN_OPTIONS)
+
+
+class RunningCommand(click.Command):
+    """A command that takes `run_options`, which are too many for one list."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from playbill_hosts.cli.help import write_options
+
+        write_options(self, ctx, formatter)
 
 
 def _finite(
@@ -96,7 +170,11 @@ def _finite(
 
 
 batch_cost_option = option(
-    "--batch-cost", type=_AMOUNT, metavar="USD", callback=_finite, help="A budget for all its runs."
+    "--batch-cost",
+    type=_AMOUNT,
+    metavar="USD",
+    callback=_finite,
+    help="Stop the whole batch after this many dollars.",
 )
 
 
@@ -134,7 +212,7 @@ def serve_options_of(program: str | None, options: dict[str, Any]) -> ServeOptio
 
 
 def control_timeout_option(until: str) -> Callable[..., Any]:
-    help = f"How long {until}; an hour by default."
+    help = f"How long {until}. The default is an hour."
     return option("--control-timeout", type=_AMOUNT, default=3600.0, metavar="SECONDS", help=help)
 
 

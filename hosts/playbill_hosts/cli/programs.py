@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -18,6 +19,8 @@ from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import ProgramSource
 from playbill_hosts.cli.context import dir_option, home
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import Hint, hint
 from playbill_projections.text import one_line
 
 workspace_option = dir_option(
@@ -47,6 +50,7 @@ def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
         path = finder.locate(name)
         program = _read(path)
         click.echo(json.dumps(_describe(program), indent=2) if as_json else _sheet(program))
+        say_next(run_hint(name, program, folder, trust))
         return
     rows: list[dict[str, Json]] = []
     for found in finder.all():
@@ -55,7 +59,23 @@ def command(name: str | None, folder: Path, trust: bool, as_json: bool) -> None:
         rows.append(_row(found, "untrusted" if untrusted else "hidden" if hidden else "ready"))
     if as_json:
         click.echo(json.dumps(rows, indent=2))
-        return
+    else:
+        _list(rows)
+    ready = next((row["name"] for row in rows if row["status"] == "ready"), "NAME")
+    say_next(hint("programs", ready, *_as_here(folder, trust), does="shows a program's inputs"))
+
+
+def run_hint(name: str, program: Program, folder: Path, trust: bool) -> Hint:
+    required = [key for key, each in program.inputs.items() if each.default is None]
+    inputs = (("-m", "TEXT") if key == "message" else ("--set", f"{key}=VALUE") for key in required)
+    return hint("run", name, *chain(*inputs), *_as_here(folder, trust), does="runs it")
+
+
+def _as_here(folder: Path, trust: bool) -> list[str]:
+    return ["-C", str(folder)] * (folder != Path.cwd()) + ["--trust"] * trust
+
+
+def _list(rows: list[dict[str, Json]]) -> None:
     width = max(len(one_line(row["name"], 40)) for row in rows)
     for row in rows:
         note = "" if row["status"] == "ready" else f"({row['status']}) "

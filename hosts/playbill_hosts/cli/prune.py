@@ -1,17 +1,18 @@
 """`playbill prune`."""
 
 import sys
-from pathlib import Path
 
 import click
 
 from playbill_actors.runs.pruning import prune, sweep
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.store.base import Store
-from playbill_events.store.opening import find_run, open_store
+from playbill_events.store.opening import open_store
 from playbill_events.store.rows import RunInfo
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home, named_runs
 from playbill_hosts.cli.filters import Filters, filter_options, moment, select_runs
+from playbill_hosts.cli.saying import LIST_RUNS, for_real, say_next
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import count, one_line
 
 DEFAULT_AGE = "30d"
@@ -41,13 +42,14 @@ def command(
         raise UsageError("Give either runs by name or filters, not both.")
     unchosen = older_than is None and not (names or filters)
     with open_store(home().store) as store:
-        named = [find_run(store, name, Path().resolve(), anywhere=False) for name in names]
+        named = named_runs(store, names)
         chosen = named or _select(store, filters, DEFAULT_AGE if unchosen else older_than)
         if unchosen and not dry_run:
             chosen = _go_through(store, chosen, waiting_too=False, dry_run=True)
             if chosen and not _agreed(len(chosen)):
-                order = f"{identity().name} prune --older-than {DEFAULT_AGE}"
-                click.echo(f"Removed nothing. `{order}` removes them without asking.")
+                click.echo("Removed nothing.")
+                unasked = ("prune", "--older-than", DEFAULT_AGE)
+                say_next(hint(*unasked, does="removes them without asking"), needed=True)
                 return
         waiting_too = bool(names) or "waiting" in filters.statuses
         removed = _go_through(store, chosen, waiting_too=waiting_too, dry_run=dry_run)
@@ -57,6 +59,7 @@ def command(
         else:
             click.echo(f"Removed {runs} and {count(sweep(store), 'blob')}.")
             store.compact(WORTH_COMPACTING)
+    say_next(for_real("removes them") if dry_run and removed else LIST_RUNS)
 
 
 def _go_through(

@@ -20,8 +20,10 @@ from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_events.settings import Rules
 from playbill_hosts.cli.context import folder_option, home
-from playbill_hosts.cli.evidence import open_history
+from playbill_hosts.cli.evidence import look_at, names_bundle, open_history
 from playbill_hosts.cli.replay_rules import try_rules
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.erasure import some_events
 from playbill_projections.text import count, printable
 
@@ -59,10 +61,19 @@ def command(
         if program:
             raise UsageError("Try either a program or rules, not both at once.")
         return try_rules(runs, Rules(allow, deny), folder, as_json)
-    return max(_replay(run, program, as_json, folder, named=len(runs) > 1) for run in runs)
+    results = [_replay(run, program, as_json, folder, named=len(runs) > 1) for run in runs]
+    run, result = min(results, key=lambda each: each[1].identical)
+    if result.divergence:
+        say_next(look_at(run, result.divergence.seq))
+    else:
+        say_next(hint("verify", run, does="checks that the log is unaltered"))
+    return 0 if result.identical else 1
 
 
-def _replay(run: str, program: str | None, as_json: bool, folder: Path | None, named: bool) -> int:
+def _replay(
+    run: str, program: str | None, as_json: bool, folder: Path | None, named: bool
+) -> tuple[str, Replayed]:
+    """Print the result. Also returns a name for the run that holds in any folder."""
     with open_history(run, folder, to_read=True) as history:
         if program:
             recorded = _recorded(history.records())
@@ -88,7 +99,7 @@ def _replay(run: str, program: str | None, as_json: bool, folder: Path | None, n
     else:
         counts = f"{count(result.events, 'event')}, {count(result.decisions, 'decision')}"
         print("\n".join([f"identical: {counts}", *notes]))
-    return 0 if result.identical else 1
+    return run if names_bundle(run) else history.id, result
 
 
 def _recorded(records: Iterator[Record]) -> ProgramLoaded:

@@ -11,15 +11,19 @@ from playbill_actors.runs.rejudging import Difference, Rejudged
 from playbill_events.base import Record
 from playbill_events.run import RunResumed, RunStarted
 from playbill_events.settings import Rules
-from playbill_hosts.cli.evidence import open_history
+from playbill_hosts.cli.evidence import look_at, names_bundle, open_history
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import Hint
 from playbill_projections.text import count, one_line
 
 
 def try_rules(runs: Sequence[str], rules: Rules, folder: Path | None, as_json: bool) -> int:
     result, python_tools = Rejudged(rules), set[str]()
+    bundles: dict[str, str] = {}
     for run in runs:
         with open_history(run, folder, to_read=True) as history:
             result.add(_noting_tools(history.records(), python_tools))
+        bundles |= {history.id: run} if names_bundle(run) else {}
     for rule in (*rules.allow, *rules.deny):
         check_rule(rule, allowing=rule in rules.allow, logged=python_tools)
     found, notes = result.differences, []
@@ -33,6 +37,10 @@ def try_rules(runs: Sequence[str], rules: Rules, folder: Path | None, as_json: b
         calls = count(result.calls, "call")
         total = f"{len(found):,} of {calls}" if found else f"None of {calls}"
         print("\n".join([*_lines(found), f"{total} would have been decided differently.", *notes]))
+    if found:
+        say_next(look_at(bundles.get(found[0].run, found[0].run), found[0].seq))
+    else:
+        say_next(Hint("", "To keep a rule, add it to `allow` or `deny` in settings.toml."))
     return 1 if found else 0
 
 

@@ -8,28 +8,32 @@ from attrs import evolve
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.filters import STATUSES
 from playbill_hosts.cli.launch import host_options, launch
-from playbill_hosts.cli.options import batch_cost_option, program_input, run_options
+from playbill_hosts.cli.options import RunningCommand, batch_cost_option, program_input, run_options
 
 
-@click.command("resume")
+@click.command("resume", cls=RunningCommand)
 @click.argument("run", required=False)
-@click.option("--restore", is_flag=True, help="First rebuild the run's files in this clone.")
+@click.option(
+    "--restore", is_flag=True, help="First rebuild the run's files in the clone that -C names."
+)
 @click.option("--program", metavar="FILE", help="Go on with this program instead.")
 @click.option(
     "--status",
     "statuses",
     type=click.Choice([status for status in STATUSES if status != "running"]),
+    metavar="STATUS",
     multiple=True,
-    help="In place of RUN: every run in this state.",
+    help="Resume every run in this state, such as crashed or waiting.",
 )
-@click.option("--batch", metavar="NAME", help="In place of RUN: the unfinished runs of this batch.")
+@click.option("--batch", metavar="NAME", help="Resume the unfinished runs of this batch.")
 @batch_cost_option
 @run_options
 @host_options
 def command(run: str | None, **options: Any) -> int:
-    """Go on with RUN after a crash, a signal, a stop or a failure; with -m, after its end.
+    """Go on with RUN after a crash, a stop or a failure. With -m, give it more to do.
 
-    What you do not give comes from the log, the program too, credentials aside.
+    The run keeps the program and the options that it had, except for those that you give now.
+    Keys are never logged, so they must be at hand again.
 
     \b
     Examples:

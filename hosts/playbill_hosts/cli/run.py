@@ -6,19 +6,27 @@ import click
 
 from playbill_hosts.cli.context import identity
 from playbill_hosts.cli.launch import host_options, is_steered, launch
-from playbill_hosts.cli.options import program_input, run_options, with_default_model
+from playbill_hosts.cli.options import (
+    RunningCommand,
+    program_input,
+    run_options,
+    with_default_model,
+)
 
 
-@click.command("run")
+@click.command("run", cls=RunningCommand)
 @click.argument("program", required=False)
 @run_options
 @host_options
 def command(program: str | None, **options: Any) -> int:
-    """Run PROGRAM, a name or a .toml file. The default is `task`, or with no message, `chat`.
+    """Have an agent do what -m says, or run PROGRAM.
+
+    PROGRAM is a name from `playbill programs`, or a .toml file. With neither a message nor a
+    program, you get a chat.
 
     \b
     Examples:
-      playbill run -m "Add a --verbose flag" --allow 'edit_file(src/**)'
+      playbill run -m "Add a --verbose flag" --until "pytest -q" --yes
       playbill run fix-tests -C some/repo --set test="pytest -q" --ci
     """
     run_options = program_input(**options)

@@ -10,15 +10,11 @@ from attrs import asdict, evolve
 from playbill_actors.runs.listing import summary_of
 from playbill_events.base import Json
 from playbill_events.store.opening import open_store
-from playbill_hosts.cli.context import home, identity
-from playbill_hosts.cli.filters import (
-    GROUPINGS,
-    Filters,
-    Grouping,
-    filter_options,
-    select_runs,
-    totals,
-)
+from playbill_hosts.cli.context import home
+from playbill_hosts.cli.filters import Filters, filter_options, select_runs
+from playbill_hosts.cli.saying import LIST_RUNS, say_next
+from playbill_hosts.cli.totals import GROUPINGS, Grouping, totals
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import cut, money, one_line
 
 TITLE_WIDTH = 40
@@ -52,8 +48,11 @@ def command(filters: Filters, by: Grouping | None, limit: int | None, as_json: b
         titles = ["RUN", "PROGRAM", "STATUS", "STARTED", "TOKENS", "COST", "TITLE", "WORKSPACE"]
         print(_table([titles, *map(_run_row, summaries)]))
     else:
-        hint = f"`{identity().name} run -m TEXT` makes one."
-        print("No run passes those filters." if filters else f"No runs yet. {hint}")
+        print("No run passes those filters." if filters else "No runs yet.")
+    if summaries:
+        say_next(hint("show", summaries[0]["id"], does="says more about the latest"))
+    else:
+        say_next(LIST_RUNS if filters else hint("run", "-m", "TEXT", does="makes one"))
 
 
 def _run_row(run: dict[str, Json]) -> Sequence[str]:

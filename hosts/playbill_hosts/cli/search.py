@@ -7,10 +7,12 @@ import click
 from attrs import asdict
 
 from playbill_events.store.opening import open_store
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home
 from playbill_hosts.cli.filters import Filters, filter_options, select_runs
-from playbill_hosts.cli.indexing import progress_bar, tell
+from playbill_hosts.cli.indexing import progress_bar
+from playbill_hosts.cli.saying import LIST_RUNS, say, say_next
 from playbill_hosts.history.search import EACH, RUNS, Found, search
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import count, moment, one_line
 
 
@@ -37,13 +39,18 @@ def command(
     with open_store(home().store) as store, progress_bar() as progress:
         among = {info.uid for info in select_runs(store, filters)} if filters else None
         found = search(store, text, among=among, runs=runs, each=each, progress=progress)
-    tell(found.notes)
+    say(*found.notes)
     if as_json:
         print(json.dumps([asdict(hit) for run in found.runs for hit in run.hits]))
     elif found.runs:
-        print("\n".join(_lines(found, limited=bool(limit))))
+        print("\n".join(_lines(found, limited=bool(limit))).rstrip())
     else:
         print(f'No run{" that passes those filters" * bool(filters)} has "{one_line(text)}".')
+    if found.runs:
+        first = found.runs[0].hits[0]
+        say_next(hint("show", first.run, "--at", first.seq, does="shows the run at that event"))
+    else:
+        say_next(hint("search", "--", text, does="looks in every run") if filters else LIST_RUNS)
 
 
 def _lines(found: Found, *, limited: bool) -> Iterator[str]:
@@ -55,5 +62,3 @@ def _lines(found: Found, *, limited: bool) -> Iterator[str]:
         yield ""
     if (found.more and not limited) or any(run.more for run in found.runs):
         yield f"{'Older runs have it too. ' * found.more}--all lists every hit."
-    first = found.runs[0].hits[0]
-    yield f"`{identity().name} show {first.run} --at {first.seq}` shows the run at that event."

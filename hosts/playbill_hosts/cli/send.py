@@ -6,7 +6,7 @@ import click
 
 from playbill_actors.protocol.frames import Inject, Submit
 from playbill_hosts.cli.context import folder_option, stored_run
-from playbill_hosts.cli.steering import deliver
+from playbill_hosts.cli.steering import acknowledge, deliver
 
 
 @click.command("send")
@@ -22,5 +22,5 @@ def command(run: str, text: str, now: bool, folder: Path | None) -> None:
       playbill send last "Leave the public API alone" --now
     """
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
-        follows = deliver(store, info, Inject(text) if now else Submit(text, strict=True))
-        print(f"Sent.{follows}")
+        obstacle = deliver(store, info, Inject(text) if now else Submit(text, strict=True))
+        acknowledge(store, info, "Sent.", obstacle)

@@ -14,6 +14,8 @@ from playbill_events.messages import AssistantMessage, ToolResult
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_hosts.cli.saying import say_next, say_next_for
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.checks import Check, check_lines
 from playbill_projections.landing import landing_words
 from playbill_projections.run_state import RunState, describe
@@ -59,6 +61,10 @@ def command(run: str, at: int | None, as_json: bool, folder: Path | None) -> Non
             shown["status"] = "crashed"
     print(json.dumps(shown) if as_json else printable("\n".join(_lines(shown))))
     sound.report()
+    if at is None or not info.workspace:
+        say_next_for(info.id)
+    else:
+        say_next(hint("fork", info.id, "--at", at, does="goes on from there, as a new run"))
 
 
 def _model_saw(store: Store, info: RunInfo, at: int, actor: str) -> Json:

@@ -7,13 +7,18 @@ from attrs import evolve
 
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import identity
-from playbill_hosts.cli.options import program_input, run_options, with_default_model
+from playbill_hosts.cli.options import (
+    RunningCommand,
+    program_input,
+    run_options,
+    with_default_model,
+)
 from playbill_hosts.pipes.descriptors import private_stdio
 from playbill_hosts.pipes.stdio import StdioFrontend
 from playbill_hosts.terminal.headless import run_headless
 
 
-@click.command("stdio")
+@click.command("stdio", cls=RunningCommand)
 @click.argument("program", required=False)
 @click.option("--resume", metavar="RUN", help="Go on with this run, in place of starting one.")
 @run_options

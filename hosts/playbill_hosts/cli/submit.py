@@ -12,21 +12,24 @@ from attrs import evolve
 from playbill_actors.runs.names import check_name, new_name
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import UsageError
-from playbill_events.store.opening import find_run
-from playbill_hosts.cli.context import home, identity
+from playbill_hosts.cli.context import home, identity, named_runs
 from playbill_hosts.cli.options import (
+    RunningCommand,
     batch_cost_option,
     program_input,
     run_options,
     with_default_model,
 )
+from playbill_hosts.cli.saying import say, say_next, warn
+from playbill_hosts.cli.waiting import wait_for
 from playbill_hosts.fleet import progress
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.plans import Plan, plan, warnings_of
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.sources import Source, read_sources, source_of
 from playbill_hosts.fleet.submitting import handover_of, new_batch, resubmit, submit
-from playbill_projections.text import count, printable
+from playbill_hosts.terminal.hints import hint
+from playbill_projections.text import count
 
 if TYPE_CHECKING:
     from playbill_hosts.fleet.labels import Round
@@ -42,40 +45,47 @@ _ONLY_NEW = (
 _BATCHES = {"each", "tasks", "label", "cron", "batch", "batch_cost"}
 
 
-@click.command("submit")
+@click.command("submit", cls=RunningCommand)
 @click.argument("program", required=False)
 @click.option(
     "--tasks",
     type=click.Path(path_type=Path),
     metavar="FILE|DIR",
-    help="A run and a branch for each task: a Markdown list, lines, or a folder of files.",
+    help="Make a run and a branch for each task in a list, or for each file in a folder.",
 )
-@click.option("--repo", metavar="URL[#REVISION]", help="A git repository for a worker to clone.")
+@click.option("--repo", metavar="URL[#REVISION]", help="Have the worker clone this repository.")
 @click.option(
     "--each",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="A run for each line: a folder or a git URL. - is stdin.",
+    help="Make a run for each folder or git URL in this file, or in stdin if it is -.",
 )
-@click.option("--label", metavar="NAME", help="A run for each open issue with this label, once.")
+@click.option("--label", metavar="NAME", help="Make a run for each new issue with this label.")
 @click.option("--batch", metavar="NAME", help="Name the batch, or the schedule.")
 @batch_cost_option
-@click.option("--priority", type=click.IntRange(-1000, 1000), help="Higher goes first; default 0.")
+@click.option(
+    "--priority",
+    type=click.IntRange(-1000, 1000),
+    metavar="N",
+    help="Higher goes first. The default is 0.",
+)
 @click.option("--cron", metavar="'M H D M W'", help="Queue at these times (UTC) instead of now.")
-@click.option("--resume", metavar="RUN", multiple=True, help="Queue a run that has stopped.")
-@click.option("--wait", is_flag=True, help="Show progress, then a summary; exit as `run` would.")
+@click.option("--resume", metavar="RUN", multiple=True, help="Queue this stopped run again.")
+@click.option("--wait", is_flag=True, help="Wait for the runs, and exit as `run` would.")
 @click.option("--detach", is_flag=True, help="Start at once, ahead of the queue.")
 @run_options
 def command(**options: Any) -> int:
-    """Queue PROGRAM for a worker, and print the id of each run.
+    """Queue a list of tasks, or PROGRAM, and print the id of each run.
+
+    A worker does them in the background, so you can close the terminal.
 
     \b
     Examples:
-      playbill submit --tasks backlog.md --batch night --until "pytest -q" --batch-cost 20
+      playbill submit --tasks backlog.md --batch night --until "pytest -q"
       playbill submit issue --label playbill --cron '*/5 * * * *'
       playbill submit fix-tests -C some/repo --yes
       playbill submit migrate.toml --each repos.txt --batch spring --wait
-      playbill submit audit --repo https://example.com/shop.git --cron '0 2 * * *'
+      playbill submit audit --repo https://example.com/shop.git --cron @daily
     """
     _check_together(options)
     run_options = program_input(**options)
@@ -87,17 +97,19 @@ def command(**options: Any) -> int:
             return _schedule(queue, run_options, options)
         elif options["label"] is not None:
             if not (ids := _labelled(queue, run_options, options)):
+                say_next(hint("fleet", does="shows the runs that were queued before"))
                 return 0
         else:
             ids = _now(queue, run_options, options)
         print("\n".join(ids), flush=True)
-        if not options["wait"]:
-            return 0
-        uids = [store.named(run_id)[0].uid for run_id in ids]
-        progress.follow(store, uids)
-        runs = progress.summaries(store, uids)
-    click.echo("\n".join(progress.conclusion(runs)), err=True)
-    return progress.exit_code(runs)
+        if options["wait"]:
+            return wait_for(store, [store.named(run_id)[0].uid for run_id in ids])
+        batch = store.named(ids[0])[0].summary.get("batch")
+    if batch and not options["resume"]:
+        say_next(hint("fleet", batch, "--wait", does="follows it"), needed=True)
+    else:
+        say_next(hint("watch", ids[0], does="follows it"))
+    return 0
 
 
 def _check_together(options: dict[str, Any]) -> None:
@@ -160,22 +172,18 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
         from playbill_hosts.fleet.task_files import read_tasks
         from playbill_hosts.fleet.tasks import task_plans
 
-        tasks = read_tasks(options["tasks"], _say_warning)
+        tasks = read_tasks(options["tasks"], warn)
         run_options = evolve(run_options, message=tasks[0], worktree=False)
         plans = task_plans(plan_for(sources[0]), tasks, home())
     else:
         plans = [plan_for(source) for source in sources]
-    warn(plans, capped=options["batch_cost"] is not None)
+    warn_of(plans, capped=options["batch_cost"] is not None)
     return plans
 
 
-def warn(plans: list[Plan], *, capped: bool) -> None:
+def warn_of(plans: list[Plan], *, capped: bool) -> None:
     for text in warnings_of(plans, home(), capped=capped)[: progress.LISTED]:
-        _say_warning(text)
-
-
-def _say_warning(text: str) -> None:
-    click.echo(f"Warning: {printable(text)}", err=True)
+        warn(text)
 
 
 def _batch_name(options: dict[str, Any]) -> str:
@@ -198,15 +206,14 @@ def _now(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> li
             check_branches(plans[0], ids, home())
         submit(queue, home(), plans, ids, batch, handover_of(run_options))
     if batch:
-        hint = "" if options["wait"] else f" `{identity().name} fleet {batch} --wait` follows it."
-        click.echo(f"Queued {count(len(ids), 'run')} as the batch {batch}.{hint}", err=True)
+        say(f"Queued {count(len(ids), 'run')} as the batch {batch}.")
     return ids
 
 
 def _round(queue: Queue, plan: Plan, run_options: ProgramInput) -> "Round":
     from playbill_hosts.fleet.labels import Round
 
-    return Round(queue, home(), plan, handover_of(run_options), os.environ, _say_warning)
+    return Round(queue, home(), plan, handover_of(run_options), os.environ, warn)
 
 
 def _labelled(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
@@ -214,12 +221,12 @@ def _labelled(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) 
     [plan], batch = _plans(run_options, options), _batch_name(options)
     ids = _round(queue, plan, run_options).go(batch)
     said = f"Queued {count(len(ids), 'run')}" if ids else "Nothing is new"
-    click.echo(printable(f"{said} for the label {plan.label}."), err=True)
+    say(f"{said} for the label {plan.label}.")
     return ids
 
 
 def _again(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) -> list[str]:
-    runs = [find_run(queue.store, name, Path.cwd(), anywhere=False) for name in options["resume"]]
+    runs = named_runs(queue.store, options["resume"])
     for info in runs:
         resubmit(queue, home(), info, run_options, options["priority"])
     return [info.id for info in runs]
@@ -235,8 +242,6 @@ def _schedule(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) 
         _round(queue, plans[0], run_options).check()
     what = "a run for each new issue" if plans[0].label else count(len(plans), "run")
     schedule(queue.store, home(), name, options["cron"], plans, handover_of(run_options))
-    print(
-        f"Scheduled {name}: {what}, first at {first:%Y-%m-%d %H:%M} UTC. "
-        f"`{identity().name} fleet {name} --cancel` ends it."
-    )
+    print(f"Scheduled {name}: {what}, first at {first:%Y-%m-%d %H:%M} UTC.")
+    say_next(hint("fleet", name, "--cancel", does="ends the schedule"), needed=True)
     return 0

@@ -15,6 +15,8 @@ from playbill_actors.runs.settings import existing_folder
 from playbill_events.errors import UsageError
 from playbill_events.settings import Hook
 from playbill_hosts.cli.context import dir_option, home
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.text import printable
 
 
@@ -43,6 +45,11 @@ def command(path: Path | None, folder: Path | None, revoke: bool) -> None:
     else:
         update_project(home(), workspace, trusted=True, hooks=_show_hooks(workspace))
     print(printable(f"{workspace} is {'no longer ' * revoke}trusted."))
+    there = ["-C", str(workspace)] * (workspace != Path.cwd())
+    if revoke:
+        say_next(hint("trust", *there, does="accepts it again"))
+    else:
+        say_next(hint("programs", *there, does="lists what can run there"))
 
 
 def _show_hooks(workspace: Path) -> tuple[str, ...]:

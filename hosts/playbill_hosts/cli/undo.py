@@ -6,6 +6,8 @@ import click
 
 from playbill_events.errors import UsageError
 from playbill_hosts.cli.context import dir_option, home, stored_run
+from playbill_hosts.cli.saying import say_next
+from playbill_hosts.terminal.hints import hint
 from playbill_projections.landing import SHORT
 from playbill_projections.text import one_line
 
@@ -52,4 +54,8 @@ def command(run: str, to: int | None, turn: bool, force: bool, folder: Path | No
         undone = trio.run(undo)
     for line in undone.lines:
         click.echo(one_line(line, 2000))
+    if undone.whole and info.summary.get("calls") and folder is None:
+        say_next(hint("resume", info.id, "-m", "TEXT", does="has it try another way"))
+    else:
+        say_next(hint("diff", info.id, does="shows what is left of its changes"))
     return 0 if undone.whole else 1

@@ -13,8 +13,10 @@ from playbill_events.codec import decode
 from playbill_events.errors import Damaged, StoreError, UsageError
 from playbill_events.signing import PublicKey
 from playbill_hosts.cli.context import dir_option
-from playbill_hosts.cli.evidence import key_option, open_history, our_key, size_option
+from playbill_hosts.cli.evidence import key_option, names_bundle, open_history, our_key, size_option
+from playbill_hosts.cli.saying import say_next
 from playbill_hosts.export.verdict import LogVerdict, examine
+from playbill_hosts.terminal.hints import Hint, hint
 from playbill_projections.exports.decisions import DECIDING_TYPES, Decision, Decisions
 from playbill_projections.text import one_line
 
@@ -70,7 +72,20 @@ def command(
         verdict = examine(history, our_key(), pinned, visit)
         approvals.seek(0)
         (_print_json if as_json else _print_text)(verdict, () if verdict.damage else approvals)
+    say_next(_what_next(name, history.id, verdict))
     return 1 if verdict.damage else 0
+
+
+def _what_next(name: str, run_id: str, verdict: LogVerdict) -> Hint:
+    if not names_bundle(name):
+        if verdict.damage:
+            return hint("events", run_id, does="prints what can still be read")
+        return hint("export", run_id, "-o", f"{run_id}.zip", does="writes it for others to verify")
+    if verdict.damage:
+        return Hint("", "Do not rely on this bundle. Ask its sender for it again.")
+    if verdict.withheld:
+        return Hint("", "To read the run as well, ask for a bundle with its content.")
+    return hint("import", name, does="brings the run in")
 
 
 def _verify_commit(
@@ -84,6 +99,10 @@ def _verify_commit(
     else:
         for line in judged.lines():
             click.echo(one_line(line, 600))
+    if judged.problem:
+        say_next(Hint("", "Do not take this commit as checked. Run its checks yourself."))
+    else:
+        say_next(hint("-C", folder, "show", revision, does="shows the commit", program="git"))
     return 1 if judged.problem else 0
 
 

@@ -14,11 +14,13 @@ from playbill_hosts.background.handover import SLOTS
 from playbill_hosts.background.registry import Card, Registry, our_release
 from playbill_hosts.cli.context import home
 from playbill_hosts.cli.options import read_answers
+from playbill_hosts.cli.saying import say_next
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.attending import Attendant
 from playbill_hosts.fleet.local import starting
 from playbill_hosts.fleet.local.service import unit
 from playbill_hosts.notices.urls import check_urls, urls_of
+from playbill_hosts.terminal.hints import Hint, hint
 from playbill_projections.text import one_line
 
 
@@ -57,10 +59,12 @@ def command(
 
     \b
     Example:
-      PLAYBILL_STORE=postgresql://playbill@db/fleet playbill worker --concurrency 8
+      PLAYBILL_STORE=postgresql://db/fleet playbill worker --concurrency 8
     """
     if systemd:
         print(unit(home(), os.environ), end="")
+        saved = "Save it as ~/.config/systemd/user/playbill-worker.service, and run"
+        say_next(Hint("", f"{saved} `systemctl --user enable --now playbill-worker`."))
         return
     signing_key(home().data, os.environ)
     check_urls(urls_of(ProgramInput(home=home(), notify=notify)), home(), os.environ)
@@ -71,8 +75,9 @@ def command(
         registry.show(card := Card(own, f"{name}:{os.getpid()}", concurrency, our_release()))
         until: Until = "drained" if drain else "stopped"
         starting.work(Brief(home(), card, until, scripted, tidy, [*notify]), listener)
-        return
-    with open_queue(home(), patience=math.inf) as queue:
-        from playbill_hosts.fleet.postgres.worker import work
+    else:
+        with open_queue(home(), patience=math.inf) as queue:
+            from playbill_hosts.fleet.postgres.worker import work
 
-        work(Attendant(queue, home(), name, scripted, tidy, notify), concurrency, drain=drain)
+            work(Attendant(queue, home(), name, scripted, tidy, notify), concurrency, drain=drain)
+    say_next(hint("fleet", does="shows what is done, and what is left"))

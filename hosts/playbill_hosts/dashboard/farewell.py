@@ -1,27 +1,39 @@
 """What stays in the terminal after the dashboard has closed."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 
 from playbill_actors.runs.listing import LIVE, is_a_workers, summary_of
 from playbill_events.errors import PlaybillError
 from playbill_events.run import ProgramFinished, RunResumed
+from playbill_events.store.rows import RunInfo
 from playbill_hosts.dashboard.services import DashboardServices
-from playbill_projections.answering import how_to_raise
+from playbill_hosts.landing.advice import run_hints
+from playbill_hosts.terminal.hints import Hint, hint, write_hints
 from playbill_projections.checks import check_lines
 from playbill_projections.text import count, head_and_tail, money, one_line, printable
 from playbill_projections.unmet import unmet_lines
 
 
-def farewell(services: DashboardServices) -> None:
+def farewell(services: DashboardServices, opened: RunInfo | None) -> None:
     """How each run that was hosted here ended. Raises what made one of them break off."""
     # After a hang-up there is no terminal left to tell.
     with suppress(OSError):
         for name in dict.fromkeys(run.run_id for run in services.port.runs):
             print(_line(services, name), file=sys.stderr)
+            write_hints(_hints(services, name), services.name, needed=True)
+        if not services.port.runs:
+            others = [hint("--help", does="lists the commands")]
+            write_hints(_hints(services, opened.id) if opened else others, services.name)
     for run in services.port.runs:
         if run.error:
             raise run.error
+
+
+def _hints(services: DashboardServices, name: str) -> Iterator[Hint]:
+    for info in services.store.named(name)[:1]:
+        yield from run_hints(services.store, info)
 
 
 def _line(services: DashboardServices, name: str) -> str:
@@ -32,7 +44,7 @@ def _line(services: DashboardServices, name: str) -> str:
     except (PlaybillError, IndexError):
         return f"Run {name} cannot be read."
     if is_a_workers(info, summary) and summary["status"] in LIVE:
-        return f"Run {name} goes on in the background. To attach: {services.name} watch {name}"
+        return f"Run {name} goes on in the background."
     why = summary["failure"]["message"] if summary["failure"] else summary["reason"]
     facts = [summary["status"] + (f" ({one_line(why, 200)})" if why else "")]
     facts += [f"{count(summary['files_changed'], 'file')} changed"]
@@ -50,7 +62,4 @@ def _line(services: DashboardServices, name: str) -> str:
         lines += [f"Report: {printable(result.report_file)}"] if result.report_file else []
     unmet = hosted.snapshot.unmet if hosted else ()
     lines += [f"Unmet: {line}" for line in unmet_lines(unmet, 8)]
-    again = f"To go on: {services.name} resume {name}"
-    if spent := next((each for each in summary["pending"] if "option" in each), None):
-        again += f" {how_to_raise(spent['option'], spent.get('policy', ''))}"
-    return "\n".join([*lines, again])
+    return "\n".join(lines)

@@ -119,5 +119,5 @@ def _show(services: DashboardServices, info: RunInfo | None, caught: _Caught) ->
         code = next((128 + number for number in caught if number != signal.SIGHUP), 0)
     names = {128 + number: signal.Signals(number).name for number in _SIGNALS}
     services.port.stop(Abort(names.get(code, "the dashboard failed")) if code else Shutdown())
-    farewell(services)
+    farewell(services, info)
     return code

@@ -85,10 +85,3 @@ def next_steps(rows: Sequence[Row], batch: str) -> list[tuple[str, str]]:
     if not steps and (left := sum(bool(row.command) for row in rows)):
         steps.append((f"discard --batch {batch}", f"clears away {count(left, 'unchanged task')}"))
     return steps
-
-
-def next_lines(rows: Sequence[Row], batch: str, name: str) -> list[str]:
-    steps = next_steps(rows, batch)
-    width = max((len(command) for command, does in steps if does), default=0)
-    lines = [f"  {name} {cmd:<{width}}  {f'# {does}' * bool(does)}".rstrip() for cmd, does in steps]
-    return ["Next:", *lines] if lines else ["Nothing is left to do."]

@@ -18,7 +18,9 @@ from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.api.ending import wait_for_no_reader, write_lines
 from playbill_hosts.api.results import ProgramOutcome
 from playbill_hosts.api.running import run_program
-from playbill_hosts.terminal.plain_log import PlainLog, closing
+from playbill_hosts.terminal.closing import closing
+from playbill_hosts.terminal.hints import as_typed
+from playbill_hosts.terminal.plain_log import PlainLog
 
 
 @asynccontextmanager
@@ -69,10 +71,11 @@ def run_headless(
     frontends: Sequence[FrontendPort] = (),
     credentials: Any = None,
     command: str = "playbill",
+    on_success: Callable[[str], None] | None = None,
 ) -> int:
     """Return the exit code. Without `narrate`, a frontend tells the story itself.
 
-    Without `conclude` too, nothing at all is printed.
+    Without `conclude` too, nothing at all is printed. `on_success` is given the run's id.
     """
     plain_log, abort, stdout = PlainLog(), AbortSignal(), sys.stdout
 
@@ -102,7 +105,10 @@ def run_headless(
     if isinstance(outcome, PlaybillError):
         raise outcome
     if conclude and not (as_json and outcome.outcome == "success"):
-        write_lines(sys.stderr if as_json else sys.stdout, closing(outcome, command))
+        stream = sys.stderr if as_json else sys.stdout
+        write_lines(stream, closing(outcome, as_typed(command) if stream.isatty() else command))
+    if on_success and outcome.outcome == "success":
+        on_success(outcome.run_id)
     if caught and outcome.outcome == "aborted":
         return 128 + caught[0]
     return exit_code_of(outcome.outcome)

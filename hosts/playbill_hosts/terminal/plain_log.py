@@ -8,9 +8,6 @@ from playbill_events.effects import STEP_INTENTS
 from playbill_events.erasure import TextErased
 from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.repairs import RequestRepaired
-from playbill_hosts.api.results import ProgramOutcome
-from playbill_projections.answering import how_to_answer, how_to_raise
-from playbill_projections.checks import check_lines
 from playbill_projections.commands import CLEARED, describe_expansion
 from playbill_projections.entries import ToolEntry, call_outcome, describe_call
 from playbill_projections.erasure import describe_erasure
@@ -19,15 +16,11 @@ from playbill_projections.modes import mode_of
 from playbill_projections.repairs import describe_repair, describe_trim
 from playbill_projections.scores import describe_trial
 from playbill_projections.steps import is_health_check
-from playbill_projections.text import as_redrawn, count, money, one_line, printable, spell_answer
+from playbill_projections.text import as_redrawn, count, one_line, printable, spell_answer
 from playbill_projections.transcript import Transcript
-from playbill_projections.unmet import unmet_lines
-from playbill_projections.unrecorded import no_files
 from playbill_projections.waits import describe_outage
 
 TAIL_LINES = 8
-NAMED_FILES = 12
-NAMED_UNMET = 8
 WORTH_A_HINT = 10
 
 
@@ -186,40 +179,3 @@ def _heading(run_id: str, event: run.RunStarted | run.RunResumed) -> str:
 def _tail(output: str) -> list[str]:
     lines = output[-4000:].strip().split("\n")[-TAIL_LINES:]
     return [f"  | {as_redrawn(line)[:200]}" for line in lines if line.strip()]
-
-
-def closing(outcome: ProgramOutcome, command: str = "playbill") -> list[str]:
-    """The last words: outcome, changed files, tokens, cost and run id, and how to go on."""
-    snapshot, failure = outcome.snapshot, outcome.failure
-    why = failure.message if failure else outcome.reason
-    where = f" in step {failure.step}" if failure and failure.step else ""
-    files, notes, usage = snapshot.changed_files, snapshot.file_notes, snapshot.usage
-    more = f", and {len(files) - NAMED_FILES} more" if len(files) > NAMED_FILES else ""
-    spent = f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"
-    rows = [
-        ("Outcome", f"{outcome.outcome}{where}{f': {why}' if why else ''}"),
-        ("Changed", f"{', '.join(files[:NAMED_FILES])}{more}" if files else no_files(notes)),
-        *(("Note", note) for note in notes),
-        *(("Check", line) for line in check_lines(snapshot.checks)),
-        *(("Unmet", line) for line in unmet_lines(snapshot.unmet, NAMED_UNMET)),
-        ("Report", str(outcome.artifacts.report_file or "")),
-        ("Tokens", f"{spent}, over {count(snapshot.calls, 'model call')}"),
-        ("Cost", money(usage.cost if snapshot.calls else 0.0).removeprefix("cost ")),
-        ("Run", outcome.run_id),
-        *(("Next", f"{command} {hint}") for hint in next_steps(outcome)),
-    ]
-    return ["", *(f"{name + ':':<9}{one_line(text, 1000)}" for name, text in rows if text)]
-
-
-def next_steps(outcome: ProgramOutcome) -> list[str]:
-    if outcome.outcome == "success":
-        return []
-    hints, resume = [], f"resume {outcome.run_id}"
-    for request in outcome.snapshot.pending:
-        if request.kind == "budget":
-            resume = f"resume {outcome.run_id} {how_to_raise(request.option, request.policy)}"
-        elif any(question.sensitive for question in request.questions):
-            resume = resume.removesuffix(" --answers FILE") + " --answers FILE"
-        else:
-            hints.append(how_to_answer(outcome.run_id, request, outcome.snapshot.pending))
-    return [*hints[:5], resume]

@@ -15,7 +15,7 @@ from playbill import (
     run_agent_sync,
     run_program_sync,
 )
-from playbill_hosts.terminal.plain_log import next_steps
+from playbill_hosts.terminal.closing import next_steps
 from tests.support.cli import tool, until
 from tests.support.folders import write
 from tests.support.landing import shell

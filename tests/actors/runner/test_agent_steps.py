@@ -206,7 +206,7 @@ def test_a_missing_key_of_a_later_step_is_a_warning_until_that_step_is_over(cli)
     cli.write("main.toml", LATE_MODEL), cli.write("inner.toml", INNER)
     cli.env["PLAYBILL_MODEL"] = cli.script([])
     checked = cli("check", "main.toml")
-    assert "step late/judge" in checked.stderr and "ANTHROPIC_API_KEY" in checked.stderr
+    assert "Step late/judge" in checked.stderr and "ANTHROPIC_API_KEY" in checked.stderr
     warning = "Warning: The run will stop if it reaches step late/judge."
     assert warning in cli("run", "main.toml", code=3).stdout
     assert warning in cli("resume", "last", code=3).stdout

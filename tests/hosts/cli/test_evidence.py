@@ -87,8 +87,8 @@ def test_a_parked_run_is_finished_from_its_bundle_in_another_home_and_clone(cli,
     told = cli("verify", tmp_path / "run.zip", "--key", "ci.pub").stdout
     assert "asserted by the signer" in told
     assert "approved by maintainer [https://example.com/runs/7]  gate in ship: Ship it?" in told
-    imported = cli("import", tmp_path / "run.zip").stdout
-    assert "Fast-forwarded" in imported and "--restore -m TEXT" in imported
+    imported = cli("import", tmp_path / "run.zip")
+    assert "Fast-forwarded" in imported.stdout and "--restore -m TEXT" in imported.stderr
     assert cli.events("ci-7") == other.events("ci-7")
 
 

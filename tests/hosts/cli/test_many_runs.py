@@ -36,6 +36,7 @@ def playbill(store, capsys):
             main(arguments=list(map(str, arguments)))
         out, err = capsys.readouterr()
         assert stopped.value.code == code, err
+        run.stderr = err
         return err if code else out
 
     return run
@@ -168,7 +169,8 @@ def test_prune_removes_old_runs_and_only_the_blobs_that_are_theirs_alone(store, 
     Log(store, "old", began=LONG_AGO).change("a", "f", "shared", "unshared").finish()
     Log(store, "new").change("a", "f", None, "shared").finish()
     assert "Would remove old" in playbill("prune", "--dry-run")
-    assert "Removed nothing. `playbill prune --older-than 30d`" in playbill("prune")
+    assert playbill("prune").endswith("Removed nothing.\n")
+    assert "playbill prune --older-than 30d  # removes" in playbill.stderr
     assert len(store.runs()) == 2
     assert "Removed 1 run and 1 blob." in playbill("prune", "--older-than", "30d")
     assert [info.id for info in store.runs()] == ["new"]

@@ -225,7 +225,7 @@ def test_a_stopped_run_refuses_a_command_and_takes_it_as_text_after_a_space(cli)
 
 def test_a_demo_that_failed_offers_no_fix_to_look_at(cli):
     done = cli("demo", "-C", cli.root / "sample", "--model", cli.script([]), code=1)
-    assert "playbill resume" in done.stdout and "Try next" not in done.stdout
+    assert "playbill resume" in done.stdout and "playbill undo" not in done.stdout
 
 
 def test_a_frontend_that_dies_is_reported_in_words(cli):

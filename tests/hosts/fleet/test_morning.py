@@ -31,11 +31,12 @@ def test_the_morning_after_a_batch(fleet, cli, tmp_path):
         options = ("--model", "openai/m", "--base-url", server.url, "--until", "test -e b", "--yes")
         fleet.submit("--tasks", tmp_path / "tasks.md", "--batch", "n", *options)
         worker = fleet.worker()
-        told = cli("fleet", "n", "--wait", code=3, env={"COLUMNS": "80"}).stdout
+        done = cli("fleet", "n", "--wait", code=3, env={"COLUMNS": "80"})
+        told = done.stdout
 
         assert "\nn-1  Add one      ready      1 file +1 -0  passed\n" in told
         assert "    Which one?\n    $ playbill answer n-4 which=VALUE\n" in told
-        assert told.endswith("playbill land --batch n  # lands 2 tasks\n")
+        assert done.stderr.endswith("playbill land --batch n  # lands 2 tasks\n")
         landed = cli("land", "--batch", "n", code=1).stdout
         assert "4 runs: 1 skipped, 1 landed, 1 refused, 1 unchanged." in landed
         rows = json.loads(cli("fleet", "n", "--json").stdout)["review"]

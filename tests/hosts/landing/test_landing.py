@@ -32,10 +32,11 @@ def test_each_run_is_one_commit_and_a_conflict_stops_only_itself(cli, project):
     project.git("add", "staged")
     status = project.git("status", "--porcelain")
 
-    told = cli("land", "r1", "r2", "r3", "r4", code=1).stdout
+    done = cli("land", "r1", "r2", "r3", "r4", code=1)
+    told = done.stdout
 
     assert "r2 (Do r2): Refused. It conflicts with main in a." in told
-    assert "r4 (Do r4): It changed nothing" in told and "playbill land r2 --fix" in told
+    assert "r4 (Do r4): It changed nothing" in told and "playbill land r2 --fix" in done.stderr
     assert project.subjects() == ["Do r3", "Do r1", "Start"]
     assert project.git("log", "-1", "--format=%an %cn%n%b") == (
         "Ada Ada\nReport of r3.\n\nPlaybill-Run: r3"

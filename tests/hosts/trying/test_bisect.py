@@ -72,7 +72,7 @@ def test_it_shows_the_call_and_a_fork_that_has_the_files_from_before(cli):
     assert (exactly(cli.workspace), len(cli.events())) == (before, events)
 
     model = cli.script([BREAKS[0], "I will leave it."])
-    fork = shlex.split(done.stdout.splitlines()[-1])[1:]
+    fork = shlex.split(done.stderr.splitlines()[-1], comments=True)[2:]
     cli(*fork, "-C", cli.root / "fork", "--model", model)
     assert (cli.root / "fork/lib/answer").read_text() == "4\n"
     assert (cli.root / "fork/notes.txt").exists() and (cli.root / "fork/uncommitted").exists()
