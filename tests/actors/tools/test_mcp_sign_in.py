@@ -8,7 +8,7 @@ import pytest
 
 from playbill_actors.config.home import Home
 from playbill_actors.credentials.vault import Vault
-from playbill_actors.tools.mcp_config import ServerConfig
+from playbill_actors.tools.mcp_config import ServerConfig, login_name
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.run import RunNoted
 from playbill_events.tools import ToolFinished
@@ -84,6 +84,27 @@ def test_the_commands_sign_in_and_out_and_two_processes_share_one_renewal(cli, s
 
     assert "and revoked it" in cli("login", "--logout").stdout and not server.issuer.refresh
     assert json.loads((cli.home / "credentials.json").read_text()) == {}
+
+
+def test_a_kill_during_a_renewal_holds_up_no_other_run(cli, server, monkeypatch):
+    configure(cli.home, url=server.url)
+    vault = Vault(Home.locate(cli.env))
+    McpSession(vault, ServerConfig("tracker", "http", url=server.url)).sign_in(browse, lambda: None)
+    server.issuer.access.clear()
+    model = cli.script([tool("mcp__tracker__whoami"), "Done."])
+    run = ("run", "-m", "Go.", "--model", model, "--yes")
+
+    async def kill(client, token):
+        monkeypatch.setattr(server.issuer, "load_refresh_token", usual)
+        first.kill()
+
+    usual = server.issuer.load_refresh_token
+    monkeypatch.setattr(server.issuer, "load_refresh_token", kill)
+    first = cli.start(*run)
+    assert first.wait(PATIENCE) == -9
+    assert json.loads(vault.secret(login_name(server.url)))["lock"]
+    cli(*run)
+    assert [each["data"]["status"] for each in cli.events(type="tool.finished")] == ["ok"]
 
 
 def test_a_run_says_which_command_signs_in_and_goes_on(bench, server):
