@@ -20,7 +20,7 @@ KEPT = {"config/effort.py"}
 """`decide` quotes these errors, so replay compares their words."""
 
 CLAUSES = {
-    *("commands/expanding.py", "commands/grants.py", "config/python_tools.py"),
+    "config/python_tools.py",
     *("fleet/task_files.py", "processes/logged.py", "programs/load.py"),
 }
 """These may raise a clause, before which the one who catches it puts the place."""

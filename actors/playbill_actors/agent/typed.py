@@ -28,7 +28,7 @@ class Expand(Lookup):
 
 
 async def expand(context: ToolContext, text: str) -> None:
-    from playbill_actors.commands.expanding import Expander
+    from playbill_actors.commands.expanding import AS_TEXT, Expander
 
     run_context, run = context.run_context, context.run_context.run
     given = (run.settings, run_context.home, run_context.environ, run.imported)
@@ -42,7 +42,7 @@ async def expand(context: ToolContext, text: str) -> None:
         # A try of an eval measures one model.
         context.log(evolve(found, binding=None) if run.trial else found)
     elif problem := expander.unknown(text):
-        expander.warnings.append(f"{problem} This message goes to the model as text.")
+        expander.warnings.append(f"{problem} {AS_TEXT}")
     for warning in expander.warnings:
         run_context.journal.append(HOST, RunNoted(warning, "warning"))
 

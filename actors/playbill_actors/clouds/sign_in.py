@@ -87,6 +87,13 @@ class SignIn:
             assert self._held
             return self._held
 
+    def redact_with(self, secrets: Secrets) -> None:
+        """These learn what has been fetched, and all that will be."""
+        self._secrets = secrets
+        for part in ("secret", "key_id", "session"):
+            if value := getattr(self._held, part, ""):
+                secrets.add(f"{self._vendor.account}.{part}", value)
+
     async def _renew(self) -> None:
         try:
             grant = await self._fetch()
@@ -95,10 +102,8 @@ class SignIn:
                 raise
             self._due = min(time.time() + AGAIN, self._held.expires_at)
             return
-        for part in ("secret", "key_id", "session"):
-            if value := getattr(grant, part):
-                self._secrets.add(f"{self._vendor.account}.{part}", value)
         self._held = grant
+        self.redact_with(self._secrets)
         self._due = grant.expires_at - min(EARLY, (grant.expires_at - time.time()) / 2)
 
     async def _fetch(self) -> Grant:
@@ -140,6 +145,10 @@ class SignIn:
             return UsageError(f"The sign-in to {title} failed: {said}. {fix}")
         # To the libraries, a machine's metadata service that is down looks like no sign-in.
         return (PlaybillError if self._held else UsageError)(f"{title} has no sign-in here. {fix}")
+
+
+SignIns = dict[tuple[str, str], SignIn]
+"""By the cloud, and by what the token is good for."""
 
 
 async def _end(process: trio.Process) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from attrs import Factory
 
 from playbill_actors.commands.catalogue import Catalogue, CommandFile
-from playbill_actors.commands.grants import as_rule, entries_in
 from playbill_actors.commands.names import COMMANDS, RESERVED, split_call
 from playbill_actors.commands.template import fill
 from playbill_actors.config.attachments import mentions_in
 from playbill_actors.config.built_in_tools import categorised
+from playbill_actors.config.claude_names import in_our_words
 from playbill_actors.config.home import Home
+from playbill_actors.config.rule_check import check_rule
 from playbill_actors.models.choose import check_binding
 from playbill_actors.processes.quoting import Unquotable
 from playbill_actors.tools.definitions import Definition
@@ -26,6 +27,7 @@ from playbill_projections.text import one_line
 
 MOST_CALLS = 100
 MOST_PLACES = 100
+AS_TEXT = "This message goes to the model as text."
 
 _GRANTS = ("allowed-tools", "model")
 
@@ -97,6 +99,14 @@ class Expander:
         hint = f"Did you mean {' or '.join(close)}?" if close else "/help lists the commands."
         return f"There is no command {one_line(name, 80)}. {hint}"
 
+    def is_near_miss(self, text: str) -> bool:
+        """Whether text that is `unknown` was probably meant as a command."""
+        word = (split_call(text) or ("", ""))[0][1:].lower()
+        names = [each[1:].lower() for each in (*COMMANDS, *self.catalogue.files)]
+        names += [each.rpartition(":")[2] for each in names]
+        swapped = {f"{word[:n]}{word[n + 1]}{word[n]}{word[n + 2 :]}" for n in range(len(word) - 1)}
+        return bool(swapped.intersection(names) or get_close_matches(word, names, cutoff=0.8))
+
     def _shown(self, path: Path) -> str:
         for folder, mark in ((self.settings.workspace, ""), (self.environ.get("HOME"), "~/")):
             if folder and path.is_relative_to(folder):
@@ -123,18 +133,13 @@ class Expander:
         return allow, self._model(read) if "model" in keys else None
 
     def _allowed(self, read: Definition, variables: Mapping[str, str]) -> tuple[str, ...]:
-        listed, rules = read.header["allowed-tools"], []
-        try:
-            if isinstance(listed, dict) or not all(isinstance(each, str) for each in listed):
-                raise UsageError("it must be a list such as Read, Bash(git log:*).")
-            entries = entries_in(listed if isinstance(listed, str) else ",".join(listed))
-        except UsageError as error:
-            raise UsageError(f"{read.path}, allowed-tools: {error}") from None
-        for entry in entries:
+        rules = []
+        for entry in read.tools("allowed-tools") or ():
             for variable, value in variables.items():
                 entry = entry.replace(f"${{{variable}}}", value)
             try:
-                rules.append(as_rule(entry))
+                check_rule(rule := in_our_words(entry), allowing=True)
+                rules.append(rule)
             except UsageError as error:
                 self.warnings.append(f"{read.path}, allowed-tools: left out {entry}. {error}")
         return tuple(dict.fromkeys(rules))

@@ -1,13 +1,16 @@
 """Refuses a typed `/NAME` before it is logged, so that its sender hears what is wrong."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from playbill_actors.commands.names import split_call
+from playbill_actors.commands.names import command_in, split_call
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.port import Refused
 from playbill_events.errors import UsageError
 from playbill_events.settings import Settings
+
+_WAY_OUT = "To send this as a message, start with a space."
 
 
 def is_defined(
@@ -28,5 +31,23 @@ def is_defined(
     except UsageError as error:
         raise Refused(str(error)) from None
     if strict and (problem := expander.unknown(text)):
-        raise Refused(f"{problem} To send this as a message, start with a space.")
+        raise Refused(f"{problem} {_WAY_OUT}")
     return False
+
+
+def vet_scripted(text: str, settings: Settings, home: Home, environ: Mapping[str, str]) -> str:
+    """For text from no terminal: a warning if its `/word` is no command. It blocks.
+
+    Raises Refused only for a near miss, since `/users is broken` is a fair message for a script.
+    Where the run's files are on another machine, only its writer knows its commands.
+    """
+    if command_in(text) or not (call := split_call(text)) or not os.path.isdir(settings.workspace):
+        return ""
+    from playbill_actors.commands.expanding import AS_TEXT, Expander
+
+    expander = Expander(settings, home, environ)
+    if expander.catalogue.find(call[0]) or not (problem := expander.unknown(text)):
+        return ""
+    if expander.is_near_miss(text):
+        raise Refused(f"{problem} {_WAY_OUT}")
+    return f"{problem} {AS_TEXT}"

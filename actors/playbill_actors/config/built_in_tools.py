@@ -229,7 +229,7 @@ def _question(given: Json) -> Json:
     return given
 
 
-@built_in("ask", "ask:Ask", "query")
+@built_in("ask", "ask:Ask", "query", alias="AskUserQuestion")
 @frozen
 class AskArguments:
     """Of `ask`."""
@@ -324,7 +324,7 @@ class SetEnvArguments:
                 raise ValueError(f"the value of {name} must be text.")
 
 
-@built_in("load_skill", "skills:LoadSkill", "read")
+@built_in("load_skill", "skills:LoadSkill", "read", alias="Skill")
 @frozen
 class SkillArguments:
     """Of `load_skill`."""
@@ -335,7 +335,7 @@ class SkillArguments:
     file: Annotated[Text, "A path in the skill's folder."] = ""
 
 
-@built_in("spawn_agent", "spawn_agent:SpawnAgent", "delegate")
+@built_in("spawn_agent", "spawn_agent:SpawnAgent", "delegate", alias="Agent")
 @frozen
 class SpawnArguments:
     """Of `spawn_agent`."""

@@ -42,6 +42,7 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "vendors": ((dict,), "tables that each begin with [vendors.NAME]"),
     "notify": ((list, str), 'a list of Apprise URLs such as ["ntfys://HOST/TOPIC"]'),
 }
+_OPTIONS_ONLY = ("plan", "accept_edits", "yes", "network", "trust", "trust_hooks", "worktree")
 
 
 @frozen
@@ -107,6 +108,11 @@ def _hooks(tables: Json, path: Path) -> tuple[Hook, ...]:
 def _check(path: Path, key: str, value: Json) -> None:
     if key == "hook":
         return
+    if key in _OPTIONS_ONLY:
+        raise UsageError(
+            f'{path}: "{key}" is chosen for each run, so it is no setting. Remove it, and give '
+            f"--{key.replace('_', '-')}."
+        )
     if key not in _KEYS:
         known = [*_KEYS, "hook"]
         raise UsageError(f'{path}: unknown key "{key}". {suggestion(key, known)}')
@@ -118,10 +124,10 @@ def _check(path: Path, key: str, value: Json) -> None:
     if type(value) in _NUMBER and (key, value) != ("patience", 0) and not 0 < value < float("inf"):
         raise UsageError(f'{path}: "{key}" must be more than 0.')
     for rule in rules if key in ("allow", "deny") else ():
-        from playbill_actors.config.rule_check import check_rule
+        from playbill_actors.config.rule_check import check_standing_rule
 
         try:
-            check_rule(rule, allowing=key == "allow")
+            check_standing_rule(rule, allowing=key == "allow")
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
 

@@ -142,7 +142,8 @@ def _installed(search_path: tuple[tuple[str, int], ...]) -> list[ToolFunction]:
             kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
             raise UsageError(
                 f"The package {name} has a broken {ENTRY_POINTS} entry point, {entry}: "
-                f"{kind}{str(error).rstrip('.')}. Mend the package, or uninstall it."
+                f"{kind}{str(error).rstrip('.')}. Mend the package, or remove it with "
+                f"`pip uninstall {name}`."
             ) from None
     return tools
 

@@ -41,7 +41,7 @@ class ToolDescription(Generic[A]):
     hint: str = ""
     """A line for the system prompt of an agent that has the tool."""
     alias: str = ""
-    """Its name in Claude Code, so that subagents written for that work as they are."""
+    """Its name in Claude Code, so that files written for that work as they are."""
     stands_for: tuple[str, ...] = ()
     """For a tool that only some models are trained on: those whose work it does, all of which
     the agent must have."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from playbill_actors.config.claude_names import THEIRS
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.messages import ToolCall
@@ -22,31 +23,26 @@ class _Counterpart:
 
 
 _PATH = {"path": "file_path"}
-_COUNTERPARTS = {
-    "shell": _Counterpart(
-        "Bash", {"command": "command", "timeout": "timeout", "background": "run_in_background"}
-    ),
-    "read_file": _Counterpart("Read", _PATH | {"offset": "offset", "limit": "limit"}),
-    "write_file": _Counterpart("Write", _PATH | {"content": "content"}),
-    "edit_file": _Counterpart(
-        "Edit", _PATH | {"old": "old_string", "new": "new_string", "replace_all": "replace_all"}
-    ),
-    "grep": _Counterpart(
-        "Grep",
-        {key: key for key in ("pattern", "path", "glob")} | {"context": "-C", "ignore_case": "-i"},
-    ),
-    "glob": _Counterpart("Glob", {"pattern": "pattern", "path": "path"}),
-    "web_fetch": _Counterpart("WebFetch", {"url": "url"}),
-    "spawn_agent": _Counterpart(
-        "Agent",
-        {"prompt": "prompt", "agent": "subagent_type", "background": "run_in_background"},
-        ("Task",),
-    ),
-    "load_skill": _Counterpart("Skill", {"name": "skill"}),
-    "update_tasks": _Counterpart("TodoWrite", {}),
-    "ask": _Counterpart("AskUserQuestion", {}),
-    "set_env": _Counterpart("Edit", _PATH),
+_KEYS = {
+    "shell": {"command": "command", "timeout": "timeout", "background": "run_in_background"},
+    "read_file": _PATH | {"offset": "offset", "limit": "limit"},
+    "write_file": _PATH | {"content": "content"},
+    "edit_file": _PATH | {"old": "old_string", "new": "new_string", "replace_all": "replace_all"},
+    "grep": {key: key for key in ("pattern", "path", "glob")}
+    | {"context": "-C", "ignore_case": "-i"},
+    "glob": {"pattern": "pattern", "path": "path"},
+    "web_fetch": {"url": "url"},
+    "spawn_agent": {
+        "prompt": "prompt",
+        "agent": "subagent_type",
+        "background": "run_in_background",
+    },
+    "load_skill": {"name": "skill"},
 }
+_COUNTERPARTS = {
+    ours: _Counterpart(theirs, _KEYS.get(ours, {}), ("Task",) * (ours == "spawn_agent"))
+    for ours, theirs in THEIRS.items()
+} | {"set_env": _Counterpart("Edit", _PATH)}
 
 CLAUDE_NAMES = tuple(name for tool in _COUNTERPARTS.values() for name in (tool.name, *tool.also))
 

@@ -132,6 +132,7 @@ class Host:
             self._intake.post.send,
             nursery,
             held_run.options.mcp_servers,
+            sign_ins=held_run.sign_ins,
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
             halted=lambda: self._intake.leaving is not None,

@@ -10,11 +10,10 @@ from attrs import evolve
 
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.config.roots import is_checkout
-from playbill_actors.config.rule_check import check_rule
+from playbill_actors.config.rule_check import names_no_tool
 from playbill_actors.permissions.rules import parse_rule, seen_from
 from playbill_actors.policy.locating import SYSTEM, policy_files
 from playbill_actors.policy.reading import read_policy
-from playbill_events.errors import UsageError
 from playbill_events.settings import Policy, Settings
 from playbill_projections.policy import LIMITS, bound, ceiling, model_refusal
 
@@ -69,9 +68,7 @@ def idle_rules(settings: Settings) -> Iterator[str]:
     """A sentence for each rule that may be misspelt, or may be meant for other runs."""
     for policy in settings.policies:
         for rule in policy.deny:
-            try:
-                check_rule(rule)
-            except UsageError:
+            if names_no_tool(rule):
                 yield f"The deny rule {rule} of the policy {policy.file} names no tool of this run."
 
 

@@ -2,16 +2,13 @@
 
 import math
 import os
-import re
 import stat
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
-from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.hook_tables import read_hook_tables
 from playbill_actors.config.reading import parse_toml, read_text
-from playbill_actors.config.rule_check import check_rule
+from playbill_actors.config.rule_check import check_standing_rule
 from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_actors.policy.locating import SYSTEM, VARIABLE
 from playbill_events.base import Json
@@ -25,16 +22,10 @@ MAX_BYTES = 256 * 1024
 
 def _rule(text: str) -> str:
     try:
-        check_rule(text, logged=[text.strip()] * _may_be_a_python_tool(text.strip()))
+        check_standing_rule(text)
     except UsageError as error:
         raise ValueError(f"is wrong. {error}") from None
     return text.strip()
-
-
-def _may_be_a_python_tool(text: str) -> bool:
-    """A policy holds for all runs, and only some are given a team's own tools."""
-    plain = re.fullmatch(r"[a-z][a-z0-9_*-]*", text) and text != "bash"
-    return bool(plain) and not get_close_matches(text, TOOL_NAMES, cutoff=0.8)
 
 
 def _glob(text: str) -> str:

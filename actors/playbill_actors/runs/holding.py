@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -29,6 +30,9 @@ from playbill_events.store.opening import open_store
 from playbill_events.store.rows import RunInfo
 from playbill_projections.run_state import RunState
 from playbill_projections.transcript import Transcript
+
+if TYPE_CHECKING:
+    from playbill_actors.clouds.sign_in import SignIns
 
 RECENT_ENTRIES = 50
 """How much of the transcript a snapshot carries."""
@@ -56,6 +60,7 @@ class HeldRun:
     by_worker: bool
     files_as_logged: bool
     """Whether this process has just made the folder from the log, so that nothing can differ."""
+    sign_ins: "SignIns"
 
 
 def surroundings(options: ProgramInput) -> tuple[Home, Mapping[str, str]]:
@@ -107,10 +112,14 @@ async def hold_run(
                 secrets.workspace = settings.workspace
                 learn_environment(secrets, environ, home)
                 learn_env_files(secrets, Path(settings.workspace))
+        for sign_in in opening.sign_ins.values():
+            sign_in.redact_with(secrets)
         for actor, event in opening.events:
             journal.append(actor, event)
         held = (options, home, environ, secrets, folds, journal, leases, first_seq)
-        yield HeldRun(*held, opening.crashed, presence.by_worker, opening.files_as_logged)
+        yield HeldRun(
+            *held, opening.crashed, presence.by_worker, opening.files_as_logged, opening.sign_ins
+        )
 
 
 async def fork_aside(

@@ -46,6 +46,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_projections.run_state import BRANCHES
 
 if TYPE_CHECKING:
+    from playbill_actors.clouds.sign_in import SignIns
     from playbill_actors.workspace.restore import How
 
 _MOVED = (
@@ -72,6 +73,8 @@ class FrontendPresence:
     """Whether keys come from somewhere other than the environment and the home."""
     by_worker: bool = False
     """Whether a worker has taken the run from a queue, to which it can go back."""
+    works_here: bool = False
+    """Whether this process goes on to do the run's work, and does not only queue it."""
 
 
 @define
@@ -84,6 +87,8 @@ class Opening:
     """Empty if there is nothing to do."""
     crashed: bool = False
     files_as_logged: bool = False
+    sign_ins: "SignIns" = Factory(dict)
+    """Those that were tried, so that the run need not fetch their tokens again."""
 
 
 @frozen
@@ -128,6 +133,7 @@ class RunOpener:
         settings = with_until(settings, options, loaded, resolver.notes)
         settings = with_best_of(settings, options, loaded)
         own_keys = not self.presence.has_credentials
+        resolver.sign_ins = {} if self.presence.works_here else None
         settings = resolver.with_model_for(settings, loaded, check_key=own_keys)
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
@@ -164,7 +170,7 @@ class RunOpener:
             images = tuple(options.images)
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
         events.append((PROGRAM if loaded else LONE_AGENT, work))
-        return Opening(info, True, events)
+        return Opening(info, True, events, sign_ins=resolver.sign_ins or {})
 
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
         finder = ProgramFinder(Path(settings.workspace), self.home, settings.trusted)

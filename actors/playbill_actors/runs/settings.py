@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import trio
 from attrs import astuple, evolve
 
 from playbill_actors.agent.outages import fallback_binding
+from playbill_actors.clouds.catalog import CLOUDS
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import (
@@ -17,7 +19,7 @@ from playbill_actors.config.preferences import (
     read_project,
 )
 from playbill_actors.config.python_tools import python_tools
-from playbill_actors.config.repository_rules import SETTINGS_FILE, repository_limits
+from playbill_actors.config.repository_rules import SETTINGS_FILE, limits_by_file, repository_limits
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.credentials.vendors import is_added
 from playbill_actors.models import choose
@@ -30,6 +32,7 @@ from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
 
 if TYPE_CHECKING:
+    from playbill_actors.clouds.sign_in import SignIns
     from playbill_actors.hooks.finding import HookFinder
 
 MAX_PATIENCE = 366 * 86_400
@@ -98,6 +101,8 @@ class SettingsResolver:
         self._options, self._home, self._environ = options, home, environ
         self._model_source = ""
         self.notes: list[RunNoted] = []
+        self.sign_ins: SignIns | None = None
+        """If it is set, checking a key also tries a cloud's sign-in, and keeps that here."""
 
     def fresh(self, workspace: Path, program: object = None, *, foreign: bool = False) -> Settings:
         """For a new run of the `program` so named."""
@@ -160,9 +165,23 @@ class SettingsResolver:
             settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
             self._model_source = "PLAYBILL_MODEL names it"
         settings = self._ordered(self._limited(settings, str(workspace)))
+        if settings.rules.allow or settings.rules.deny or claude_settings(workspace, self._environ):
+            self._warn_of_idle_rules(settings, users, own)
         if users.hooks or own.hooks or self._may_have_claude_hooks(workspace):
             return self._hooks().fresh(settings, workspace)
         return settings
+
+    def _warn_of_idle_rules(self, settings: Settings, *files: Preferences) -> None:
+        from playbill_actors.runs import idle_rules
+
+        said = (
+            *idle_rules.without_a_tool(
+                (*files, *limits_by_file(Path(settings.workspace), self._home))
+            ),
+            *idle_rules.half_translated(settings),
+            *idle_rules.left_in_claude_files(settings, self._environ),
+        )
+        self.notes += [RunNoted(text, "warning") for text in dict.fromkeys(said)]
 
     def _may_have_claude_hooks(self, workspace: Path) -> bool:
         return self._options.trust_hooks or bool(claude_settings(workspace, self._environ))
@@ -312,7 +331,7 @@ class SettingsResolver:
     def _check_key(self, settings: Settings, *, at_once: bool) -> None:
         """A missing key refuses a run that calls its model `at_once`; any other is warned."""
         try:
-            choose.check_key(settings.binding, self._environ, self._home)
+            self._check_access(settings.binding)
         except UsageError as error:
             if at_once:
                 raise
@@ -320,13 +339,18 @@ class SettingsResolver:
             self.notes.append(RunNoted(text, "warning"))
         self.check_fallback_keys(settings)
 
+    def _check_access(self, binding: Binding) -> None:
+        choose.check_key(binding, self._environ, self._home)
+        if self.sign_ins is not None and (binding.model or "").partition("/")[0] in CLOUDS:
+            from playbill_actors.clouds.readiness import try_sign_in
+
+            trio.from_thread.run(try_sign_in, binding, self._environ, self._home, self.sign_ins)
+
     def check_fallback_keys(self, settings: Settings) -> None:
         """The person should not learn in the middle of an outage that a fallback has no key."""
         for model in settings.fallbacks:
             try:
-                choose.check_key(
-                    fallback_binding(model, settings.binding), self._environ, self._home
-                )
+                self._check_access(fallback_binding(model, settings.binding))
             except UsageError as error:
                 text = self._home.worded(f"The run cannot fall back to {model}. {error}")
                 self.notes.append(RunNoted(text, "warning"))

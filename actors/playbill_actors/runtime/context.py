@@ -24,7 +24,7 @@ from playbill_projections.open_writes import Writes
 from playbill_projections.run_state import RunState
 
 if TYPE_CHECKING:
-    from playbill_actors.clouds.sign_in import SignIn
+    from playbill_actors.clouds.sign_in import SignIns
 
 _IN_COPY = re.compile(r"/.*/copies/[0-9a-f]{12}/(.+)", re.DOTALL)
 _joined = lru_cache(maxsize=1024)(Path)
@@ -100,7 +100,7 @@ class RunContext:
     """The models that the run's settings and its program's steps name."""
     vendor_variables: dict[str, set[str]] = Factory(dict)
     """What is kept from commands for each cloud or gateway that the run uses."""
-    sign_ins: "dict[tuple[str, str], SignIn]" = Factory(dict)
+    sign_ins: "SignIns" = Factory(dict)
     """By cloud, and by what the token is good for."""
     _warned: set[str] = Factory(set)
 

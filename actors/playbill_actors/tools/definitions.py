@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
+from playbill_actors.config.claude_names import entries_in
 from playbill_actors.config.home import Home
 from playbill_actors.config.nesting import check_yaml
 from playbill_actors.config.reading import read_text
@@ -56,6 +57,17 @@ class Definition:
         if (truth := _TRUTH.get(str(self.header.get(key, "")).lower())) is None:
             raise UsageError(f"{self.path}: {key} must be true or false.")
         return truth
+
+    def tools(self, key: str) -> list[str] | None:
+        """The tools or rules that the key lists, as written. None if it is not set."""
+        if (listed := self.header.get(key, "")) == "":
+            return None
+        try:
+            if isinstance(listed, dict) or not all(isinstance(each, str) for each in listed):
+                raise ValueError("it must be a list such as Read, Bash(git log:*).")
+            return entries_in(listed if isinstance(listed, str) else ",".join(listed))
+        except ValueError as error:
+            raise UsageError(f"{self.path}, {key}: {error}") from None
 
 
 @frozen

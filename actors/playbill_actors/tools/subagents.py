@@ -1,20 +1,19 @@
 """The kinds of subagent that Markdown files define."""
 
 import os
-import re
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
 from attrs import evolve
 
-from playbill_actors.config.built_in_tools import BUILT_IN_TOOLS, TOOL_NAMES
+from playbill_actors.config.built_in_tools import TOOL_NAMES
+from playbill_actors.config.claude_names import our_tool
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import (
     OWN_HOOKS,
-    Definition,
     SearchFolder,
     finder,
     gather,
@@ -25,27 +24,6 @@ from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_projections.text import some_names, suggestion
-
-_ALSO_CALLED = {
-    "MultiEdit": "edit_file",
-    "NotebookEdit": "edit_file",
-    "NotebookRead": "read_file",
-    "LS": "glob",
-    "Task": "spawn_agent",
-    "Agent": "spawn_agent",
-    "Skill": "load_skill",
-    "AskUserQuestion": "ask",
-    **dict.fromkeys(("TaskCreate", "TaskUpdate", "TaskList", "TaskGet"), "update_tasks"),
-}
-"""Claude Code's further names, beside each tool's own alias."""
-_OURS = {
-    name.lower(): ours
-    for name, ours in (
-        *_ALSO_CALLED.items(),
-        *((name, tool.name) for tool in BUILT_IN_TOOLS for name in (tool.name, tool.alias) if name),
-    )
-}
-_LISTED = re.compile(r"""[^\s,;()\[\]"']+(?:\([^()]*\))?""")
 
 _ROLE = (
     "You are a subagent. Another agent gave you this task and sees only your last reply, so put "
@@ -99,7 +77,7 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
     read_only = definition.flag("read_only") or definition.header.get("permissionMode") == "plan"
     # A model can be a program to start or another place to send the code, so it needs trust.
     chosen = model if "/" in model and search.boundary is None else None
-    listed = _listed(definition, "tools")
+    listed = definition.tools("tools")
     for doubt in filter(None, map(_doubt, listed or ())):
         doubts.setdefault(doubt, []).append(os.path.relpath(path, search.folder.parent))
     if definition.header.get("hooks"):
@@ -117,24 +95,10 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
         None if listed is None else _patterns(listed),
         chosen,
         read_only,
-        without=_patterns(_listed(definition, "disallowedTools") or []),
+        without=_patterns(definition.tools("disallowedTools") or []),
         path=path,
         effort=effort,
     )
-
-
-def _listed(definition: Definition, key: str) -> list[str] | None:
-    if (listed := definition.header.get(key, "")) == "":
-        return None
-    if isinstance(listed, dict) or not all(isinstance(name, str) for name in listed):
-        raise UsageError(f"{definition.path}: {key} must be a list of names.")
-    text = listed if isinstance(listed, str) else ",".join(listed)
-    return [name for name in _LISTED.findall(text) if name != "-"]
-
-
-def our_tool(name: str) -> str:
-    """Our name for a tool that Claude Code may call something else."""
-    return _OURS.get(name.lower(), name)
 
 
 def _patterns(listed: list[str]) -> tuple[str, ...]:
@@ -146,8 +110,8 @@ def _patterns(listed: list[str]) -> tuple[str, ...]:
 
 def _doubt(listed: str) -> str:
     name, narrowed, _ = listed.partition("(")
-    if name.lower() in _OURS:
-        whole = f"{listed} gives all of {_OURS[name.lower()]}. Narrow it with a deny rule."
+    if (ours := our_tool(name)) in TOOL_NAMES:
+        whole = f"{listed} gives all of {ours}. Narrow it with a deny rule."
         return whole if narrowed else ""
     if name.startswith("mcp__") or "*" in name or name in python_tool_names():
         return ""

@@ -76,7 +76,9 @@ class RunDriver:
             options = evolve(options, flags={**options.flags, "credentials": named})
         steering = [port for port in self.frontends if steers(port)]
         attended = not all(map(is_patient, steering))
-        presence = FrontendPresence(bool(steering), attended, provider is not None, self.by_worker)
+        presence = FrontendPresence(
+            bool(steering), attended, provider is not None, self.by_worker, works_here=True
+        )
         shown = bool(self.frontends or self.watchers)
         async with hold_run(self.program, options, presence, secrets, shown=shown) as held_run:
             if keys is None:

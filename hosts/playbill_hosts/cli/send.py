@@ -1,11 +1,18 @@
 """`playbill send`."""
 
+import os
+import sys
 from pathlib import Path
 
 import click
 
+from playbill_actors.commands.names import split_call
+from playbill_actors.commands.vetting import vet_scripted
 from playbill_actors.protocol.frames import Inject, Submit
-from playbill_hosts.cli.context import folder_option, stored_run
+from playbill_actors.runs.listing import fold_run
+from playbill_events.store.base import Store
+from playbill_events.store.rows import RunInfo
+from playbill_hosts.cli.context import folder_option, home, stored_run
 from playbill_hosts.cli.steering import acknowledge, deliver
 
 
@@ -22,5 +29,16 @@ def command(run: str, text: str, now: bool, folder: Path | None) -> None:
       playbill send last "Leave the public API alone" --now
     """
     with stored_run(run, anywhere=False, folder=folder) as (store, info):
-        obstacle = deliver(store, info, Inject(text) if now else Submit(text, strict=True))
+        obstacle = deliver(store, info, Inject(text) if now else _message(text, store, info))
         acknowledge(store, info, "Sent.", obstacle)
+
+
+def _message(text: str, store: Store, info: RunInfo) -> Submit:
+    """A person can type a refused `/word` again, and a script cannot."""
+    if sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        return Submit(text, strict=True)
+    if split_call(text):
+        settings = fold_run(store, info).settings
+        if warning := vet_scripted(text, settings, home(), os.environ):
+            click.echo(f"Warning: {warning}", err=True)
+    return Submit(text)

@@ -11,7 +11,9 @@ from contextlib import suppress
 from typing import TextIO
 
 import trio
+from attrs import evolve
 
+from playbill_actors.commands.vetting import vet_scripted
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.frames import Abort, Cancel, Command, Inject, Snapshot, Submit
 from playbill_actors.protocol.port import Link, Refused
@@ -164,6 +166,9 @@ class PlainFrontend:
                 command = Submit(text, strict=True)
         elif command is None and text.strip():
             command = parse_command({"text": text, "strict": True})
+        if isinstance(command, Submit) and command.strict and not os.isatty(self._keyboard):
+            vet_scripted(command.text, self._activity.run.settings, self._home, os.environ)
+            command = evolve(command, strict=False)
         if command:
             await link.send(command)
         if busy and isinstance(command, Submit) and not command.text.startswith(("/", "!")):

@@ -35,7 +35,7 @@ def client_for(model, root, keyed):
         case "bedrock", False:
             keys = {"access_key_id": ID, "secret_access_key": SECRET, "session_token": SESSION}
             given = {"api_key": KEY} if keyed else keys
-            url = f"{root}/openai/v1"
+            url = f"{root}/openai/v1" if "openai." in model else f"{root}/v1"
             return openai.OpenAI(provider=bedrock(region="eu-west-1", base_url=url, **given))
         case "vertex", True:
             make = partial(anthropic.AnthropicVertex, region="us-east5", project_id="p")
@@ -44,12 +44,18 @@ def client_for(model, root, keyed):
             # The SDK works out the path, and is then pointed at our server.
             usual = vertex(project="p", location="us-east5", token_provider=lambda: KEY)
             url = root + openai.OpenAI(provider=usual).base_url.path
+            if "gemini" in model:
+                # The SDK knows only the route of OpenAI's own models.
+                url = url.replace("publishers/openai/v1", "endpoints/openapi")
             return openai.OpenAI(provider=vertex(base_url=url, token_provider=lambda: KEY))
     given = (
         {"api_key": KEY} if keyed else {"azure_ad_token_provider": lambda: "fetched-entra-token"}
     )
     if "claude" in model:
         return anthropic.AnthropicFoundry(base_url=f"{root}/anthropic/", **given)
+    if "DeepSeek" in model:
+        # For Chat Completions, AzureOpenAI knows only the older API, with a route per deployment.
+        return openai.OpenAI(base_url=f"{root}/openai/v1/", api_key="fetched-entra-token")
     return openai.AzureOpenAI(base_url=f"{root}/openai/v1/", api_version="v1", **given)
 
 
@@ -57,7 +63,8 @@ def send_again(client, ours, name):
     body = ours.body | {"model": name}
     body.pop("anthropic_version", None)
     with client:
-        list((client.messages if ours.protocol == "messages" else client.responses).create(**body))
+        api = client.chat.completions if ours.protocol == "chat" else getattr(client, ours.protocol)
+        list(api.create(**body))
 
 
 def signature_by_the_sdk(request, root, monkeypatch):
@@ -89,6 +96,9 @@ def signature_by_the_sdk(request, root, monkeypatch):
         ("azure/claude-sonnet-5-5", None),
         ("azure/gpt-5.5", "AZURE_OPENAI_API_KEY"),
         ("azure/gpt-5.5", None),
+        ("bedrock/qwen.qwen3-coder", None),
+        ("vertex/google/gemini-3.8-flash", "CLOUDSDK_AUTH_ACCESS_TOKEN"),
+        ("azure/DeepSeek-V4-Pro", None),
     ],
 )
 async def test_a_request_is_the_one_that_the_sdk_sends(
@@ -108,7 +118,7 @@ async def test_a_request_is_the_one_that_the_sdk_sends(
     if "anthropic_version" in theirs.body:
         theirs.body["anthropic_version"] = "vertex-2023-10-16"
     assert (ours.path, ours.body) == (theirs.path.removesuffix("?api-version=v1"), theirs.body)
-    assert ours.protocol == "messages" or ours.body["include"] == ["reasoning.encrypted_content"]
+    assert ours.protocol != "responses" or ours.body["include"] == ["reasoning.encrypted_content"]
     if model.startswith("bedrock") and not variable:
         assert ours.headers["authorization"] == signature_by_the_sdk(ours, server.root, monkeypatch)
         for each in (ours, theirs):

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from playbill import Binding, ProgramInput, Task, run_program_sync
+from playbill import Binding, ProgramInput, Task, UsageError, run_program_sync
 from playbill_actors.config.home import Home
 from playbill_actors.runs.settings import SettingsResolver, rebind
 from playbill_events.settings import Settings
-from tests.support.cli import until
+from tests.support.cli import PATIENCE, until
 from tests.support.clouds import AWS_KEYS
 from tests.support.clouds import sign_ins as sign_ins
 from tests.support.folders import write
@@ -175,6 +175,42 @@ def test_a_person_who_leaves_a_run_is_told_of_a_missing_sign_in(command, cli, si
         options = "-m", "Go.", "--model", cli.script(["Done."]), "--fallback", "bedrock/m"
         left = cli(*command, *options, env=place)
     assert "Calls to bedrock/m will fail. AWS has no sign-in here." in left.stderr
+
+
+@pytest.mark.slow
+def test_a_missing_sign_in_refuses_a_run_and_one_that_works_is_fetched_once(bench, sign_ins):
+    bench.write({"notes.txt": "fetched-secret-1"})
+    with ModelServer([call("read_file", path="notes.txt"), "Done."]) as server:
+        place = {"AWS_BEDROCK_BASE_URL": server.root, "AWS_REGION": "eu-west-1"}
+
+        def run(environ):
+            given = {"binding": Binding("bedrock/m"), "environ": bench.environ | place | environ}
+            return run_program_sync(
+                "task", ProgramInput(bench.workspace, message="Go.", run_id="a", **given)
+            )
+
+        with pytest.raises(UsageError, match="AWS has no sign-in here"):
+            run(sign_ins.environ)
+        # The id is still free, so nothing was logged.
+        assert run(sign_ins.container()).outcome == "success"
+    assert sign_ins.issued == 1 and "[REDACTED:bedrock.secret]" in server.requests[1].results[0]
+
+
+@pytest.mark.slow
+def test_a_run_that_is_killed_in_a_call_signs_in_again_when_resumed(cli, sign_ins):
+    def model(request):
+        if len(server.requests) == 1:
+            first.kill()
+        return "Done."
+
+    with ModelServer(model) as server:
+        place = {"AWS_BEDROCK_BASE_URL": server.root, "AWS_REGION": "eu-west-1"}
+        environ = sign_ins.container()
+        first = cli.start("run", "-m", "Go.", "--model", "bedrock/m", env=environ | place)
+        assert first.wait(PATIENCE) == -9
+        cli("resume", "last", env=environ)
+    signers = [each.headers["authorization"].split("=")[1][:12] for each in server.requests]
+    assert signers == ["fetched-id-1", "fetched-id-2"] and "fetched-" not in str(cli.events())
 
 
 def test_login_and_doctor_know_clouds_and_gateways(cli, sign_ins):

@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 
 from playbill_actors.commands.expanding import Expander
-from playbill_actors.commands.grants import as_rule, entries_in
 from playbill_actors.commands.names import command_in, split_call
 from playbill_actors.commands.template import fill
+from playbill_actors.commands.vetting import vet_scripted
+from playbill_actors.config.claude_names import entries_in, in_our_words
 from playbill_actors.config.home import Home
 from playbill_actors.permissions.judging import judge
+from playbill_actors.protocol.port import Refused
 from playbill_events.behaviour import BEHAVIOUR
 from playbill_events.errors import UsageError
 from playbill_events.settings import Binding, Rules, Settings
@@ -94,7 +96,7 @@ def test_any_argument_reaches_a_real_shell_as_text(tmp_path):
     ],
 )
 def test_allowed_tools_become_rules_that_are_no_wider(listed, rules):
-    assert list(map(as_rule, entries_in(listed))) == rules
+    assert list(map(in_our_words, entries_in(listed))) == rules
 
 
 @pytest.mark.parametrize(
@@ -186,3 +188,22 @@ def test_a_commands_model_keeps_the_endpoint_only_of_its_own_vendor(tmp_path, ow
     found = expander(tmp_path, files, binding=Binding(own, "https://gate.test"))
     assert found.expand("/m", tmp_path).binding == chosen
     assert bool(found.warnings) == (chosen is None)
+
+
+@pytest.mark.parametrize(
+    ("words", "verdict"),
+    [
+        ("/reveiw /Review /reviews /hlep /modle /compcat /biuld /web:biuld", "refused"),
+        ("/users /posts /health /api /v2 /r /login /quit", "warned"),
+        ("/review /build /help /etc/hosts /tmp users", "silent"),
+    ],
+)
+def test_a_script_is_refused_only_a_near_miss_of_a_command(words, verdict, tmp_path):
+    write(tmp_path / ".claude/commands", {"review.md": "Review.", "web/build.md": "Build."})
+    run = Settings(str(tmp_path)), Home(tmp_path, tmp_path, ""), {}
+    for word in words.split():
+        try:
+            found = "warned" if vet_scripted(f"{word} is broken", *run) else "silent"
+        except Refused:
+            found = "refused"
+        assert (word, found) == (word, verdict)

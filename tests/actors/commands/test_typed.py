@@ -133,6 +133,15 @@ def test_programs_still_get_their_text_to_the_model_and_people_get_a_suggestion(
     assert "Did you mean /review? This message goes to the model as text." in notes(cli)
 
 
+def test_with_no_terminal_a_word_that_is_far_from_any_command_is_text(cli):
+    text = "/users endpoint is broken"
+    with ModelServer(lambda request: "Fine.") as server:
+        cli("run", "--no-tui", *model_options(cli, server), input=f"/modle x\n{text}\n")
+        assert "Warning: There is no command /users." in cli("send", "last", text).stderr
+    assert server.requests[0].last == text
+    assert [each["data"]["text"] for each in cli.events(type="input.received")][:2] == [text] * 2
+
+
 def test_a_skill_is_sent_to_a_stopped_run_whose_worktree_lacks_it(cli):
     repository(cli.workspace, {"a": "1"})
     skill = "---\nname: pdf\ndescription: PDFs\ndisable-model-invocation: true\n---\nFill $0."

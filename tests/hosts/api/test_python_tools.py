@@ -269,7 +269,11 @@ def package(folder, name, code, entry):
 @pytest.mark.parametrize(
     ("name", "code", "said"),
     [
-        ("acme_a", "import absent", "ModuleNotFoundError: No module named 'absent'. Mend"),
+        (
+            "acme_a",
+            "import absent",
+            "ModuleNotFoundError: No module named 'absent'.*uninstall acme_a",
+        ),
         ("acme_b", "raise SystemExit('no key')", "SystemExit: no key"),
         ("acme_c", "def ticket(): ...", "must name a @playbill.tool function"),
         ("acme_d", "import playbill\n@playbill.tool\ndef ticket(n): ...", "has no annotation"),
