@@ -10,8 +10,14 @@ import pytest
 from tests.support.cli import PATIENCE, tool
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_CODE = "".join((ROOT / "docs" / name).read_text() for name in ("python.md", "frontends.md"))
+PAGES = [
+    ROOT / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    *sorted(ROOT.glob("docs/*/*.md")),
+]
+WITH_CODE = "".join(
+    (ROOT / "docs/reference" / name).read_text() for name in ("python.md", "frontends.md")
+)
 EXAMPLES = re.findall(r"```python\n(.*?)```", WITH_CODE, re.DOTALL)
 
 
@@ -31,7 +37,7 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))

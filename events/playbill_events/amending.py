@@ -1,4 +1,4 @@
-"""Gives an event another payload and keeps its hash, as erasing does. See docs/format.md.
+"""Gives an event another payload and keeps its hash, as erasing does. See docs/reference/format.md.
 
 Each amendment has its own signature, so it holds in any fork or part of a log that has the event.
 """

@@ -1,4 +1,4 @@
-"""Events as stored, and the hash chain over them. docs/format.md is the specification."""
+"""Events as stored, and the hash chain over them. docs/reference/format.md is the specification."""
 
 import os
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""The in-toto statement, whose keys are these classes' fields. docs/format.md specifies it."""
+"""The in-toto statement, whose keys are these classes' fields. See docs/reference/format.md."""
 
 import json
 from base64 import b64decode

@@ -1,1 +1,1 @@
-"""A run in one signed zip file. docs/format.md is the specification."""
+"""A run in one signed zip file. docs/reference/format.md is the specification."""

@@ -48,18 +48,18 @@ def built_in_turns():
 
 
 PAGES = {
-    "first-program.md": {
+    "guides/first-program.md": {
         "write[0]": [put("packages/api/README.md"), "Done."],
         "write[1]": [put("packages/web/README.md"), "Done."],
     },
-    "programs.md": {"read": ["[ABORT] no changelog"]},
-    "built-in-programs.md": built_in_turns(),
+    "reference/programs.md": {"read": ["[ABORT] no changelog"]},
+    "reference/built-in-programs.md": built_in_turns(),
 }
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_every_example_does_what_the_page_says(cli, page):
-    if page == "built-in-programs.md":
+    if page == "reference/built-in-programs.md":
         shutil.copytree(DEMO / "project", cli.workspace, dirs_exist_ok=True)
         repository(cli.workspace, {})
     agents = [{"path": path, "turns": turns} for path, turns in PAGES[page].items()]
@@ -84,7 +84,7 @@ def test_every_example_does_what_the_page_says(cli, page):
 
 
 def test_the_reference_names_every_key():
-    text = (ROOT / "docs" / "programs.md").read_text()
+    text = (ROOT / "docs" / "reference/programs.md").read_text()
     tables = [keys.PROGRAM, keys.STEP, keys.INPUT, QUESTION, keys.BUDGET, keys.REPORT]
     names = {name for table in (*tables, *(kind.keys for kind in KINDS.values())) for name in table}
     assert [name for name in names if not re.search(rf"`\[*{name}\b", text)] == []

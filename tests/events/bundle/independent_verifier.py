@@ -1,4 +1,4 @@
-"""A verifier that follows docs/format.md and imports nothing of Playbill.
+"""A verifier that follows docs/reference/format.md and imports nothing of Playbill.
 
 Usage: python independent_verifier.py BUNDLE PUBLIC_KEY.pem...
 """
