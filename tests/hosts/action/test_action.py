@@ -116,8 +116,7 @@ def test_the_action_and_the_manuals_workflows_pass_actionlint(tmp_path):
     if not shutil.which("actionlint"):
         pytest.skip("actionlint is not installed; conda-forge has it")
     manual = "".join(
-        (ROOT / "docs" / name).read_text()
-        for name in ("guides/pull-requests.md", "reference/audit.md")
+        (ROOT / "docs" / name).read_text() for name in ("reference/forges.md", "reference/audit.md")
     )
     workflows = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     assert len(workflows) == 3
