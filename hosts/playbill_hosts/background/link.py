@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack, suppress
-from functools import partial
 
 import trio
 
@@ -13,9 +12,9 @@ from playbill_actors.runs.listing import fold_run, is_a_workers
 from playbill_actors.runs.variables import differences
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.background.batch_end import ending_without_writer
 from playbill_hosts.background.handover import Handover, handing, wake_worker
 from playbill_hosts.background.registry import Registry
-from playbill_hosts.notices import ledger
 
 
 def missing_environment(store: Store, info: RunInfo, home: Home) -> str:
@@ -45,8 +44,9 @@ class WakingLink(RemoteLink):
             await super().send(command)
         elif isinstance(command, Submit | Inject | Reply):
             await self._send_work(info, command)
-        elif isinstance(command, Abort) and info.summary["batch"]:
-            await self._abort_in_batch(info, command)
+        elif isinstance(command, Abort) and not await self._is_held():
+            async with ending_without_writer(self._store, info, self._home):
+                await super().send(command)
         else:
             await super().send(command)
 
@@ -64,34 +64,6 @@ class WakingLink(RemoteLink):
             door = handing(home, [info.uid], Handover({**os.environ}), first=False)
             await trio.to_thread.run_sync(stack.enter_context, door)
             await super().send(command)
-
-    async def _abort_in_batch(self, info: RunInfo, command: Abort) -> None:
-        """With no writer to stop, nothing else would look whether the batch has now ended."""
-        store, home = self._store, self._home
-        if await self._is_held():
-            await super().send(command)
-            return
-        registry = Registry(home.store) if home.is_local else None
-        with ExitStack() as stack:
-            if registry:
-                # A worker that stayed only for this run must not leave before the run is marked.
-                await trio.to_thread.run_sync(stack.enter_context, registry.queueing())
-            await super().send(command)
-            is_owed = await trio.to_thread.run_sync(ledger.expect_again, store, info.uid)
-            has_no_worker = registry and not await trio.to_thread.run_sync(registry.live)
-        if is_owed and has_no_worker:
-            await self._send_notices()
-
-    async def _send_notices(self) -> None:
-        """What cannot be sent from here stays owed, for the next worker."""
-        from playbill_hosts.notices.sending import FILLING, send_due
-
-        send = partial(send_due, self._store, self._home, [self._info.uid], os.environ)
-        report = await trio.to_thread.run_sync(send)
-        if report.unfinished and not report.problems:
-            # The batch is so new that it may still be growing.
-            await trio.sleep(FILLING)
-            await trio.to_thread.run_sync(send)
 
     async def _is_held(self) -> bool:
         return await trio.to_thread.run_sync(self._store.is_held, self._info.uid)

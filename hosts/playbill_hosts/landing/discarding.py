@@ -1,7 +1,7 @@
 """Removes a run's worktree and branch, and keeps its log."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import trio
 
@@ -18,10 +18,11 @@ from playbill_events.landing import RunDiscarded
 from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_hosts.background.batch_end import ending_without_writer
 from playbill_hosts.landing.history import History
 from playbill_hosts.landing.readiness import has_own_folder
 from playbill_hosts.landing.results import Result
-from playbill_hosts.landing.stopped import StoppedRun, hold_stopped, result_for
+from playbill_hosts.landing.stopped import StoppedRun, as_of_now, hold_stopped, result_for
 from playbill_hosts.landing.trash import throw_away
 from playbill_hosts.landing.work import start_of
 from playbill_hosts.landing.worktree import Contents, Worktree
@@ -37,7 +38,10 @@ def discard(
     """
 
     async def one(info: RunInfo) -> Result:
-        async with hold_stopped(store, info, home) as held:
+        info = as_of_now(store, info)
+        ends = info.summary["status"] in ("waiting", "crashed")
+        ending = ending_without_writer(store, info, home) if ends else nullcontext()
+        async with ending, hold_stopped(store, info, home) as held:
             return await _discard(held, home, force)
 
     for info in runs:

@@ -8,6 +8,7 @@ import pytest
 from playbill_events.store.marks import Marks
 from tests.support.cli import until
 from tests.support.fleet import on_postgres
+from tests.support.folders import repository
 from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.notices import TOKEN
 
@@ -63,6 +64,23 @@ def test_cancelling_the_last_run_that_waits_tells_that_the_batch_has_ended(
     if not worker_lives:
         cli.end_workers()
     cli("cancel", "b-1", env={} if worker_lives else url)
+    until(lambda: phone.got[1:], "the last notice")
+    assert phone.titles == ["Run b-1 waits for approval", "Batch b has ended"]
+
+
+@pytest.mark.parametrize("worker_lives", [True, False])
+def test_discarding_the_last_run_that_waits_tells_that_the_batch_has_ended(
+    cli, phone, worker_lives
+):
+    url = {"PLAYBILL_NOTIFY": phone.url}
+    repository(cli.workspace, {"a": "a"})
+    program = cli.write("p.toml", f'inputs.message.type = "string"\n{GATE}')
+    cli("submit", program, "--tasks", cli.write("tasks.md", "- One"), "--batch", "b", env=url)
+    with cli.store() as store:
+        until(lambda: phone.got and not Marks(store, "owed").all(), "all to be sent")
+    if not worker_lives:
+        cli.end_workers()
+    cli("discard", "--batch", "b", env={} if worker_lives else url)
     until(lambda: phone.got[1:], "the last notice")
     assert phone.titles == ["Run b-1 waits for approval", "Batch b has ended"]
 
