@@ -20,8 +20,8 @@ from playbill_hosts.landing.checking import CheckingClone
 from playbill_hosts.landing.checkout import Checkout
 from playbill_hosts.landing.places import alone_in, repository_for
 from playbill_hosts.landing.readiness import has_own_folder, is_handed_back, unfinished, why_not
-from playbill_hosts.landing.results import MENDABLE, Outcome, Result
-from playbill_hosts.landing.stopped import as_of_now, hold_stopped, result_for
+from playbill_hosts.landing.results import Outcome, Result
+from playbill_hosts.landing.stopped import as_of_now, hold_stopped, not_yet_mended, result_for
 
 
 def land(
@@ -86,10 +86,7 @@ class _Lander:
         with until_aborted(self.signal):
             async with hold_stopped(self.store, info, self.home) as held:
                 if is_handed_back(held.run):
-                    why = "Its agent has yet to mend it."
-                    last = held.run.landing.refusal
-                    obstacle = last.obstacle if last and last.obstacle in MENDABLE else "conflict"
-                    return result_for(info, self.home, "refused", why, obstacle=obstacle)
+                    return not_yet_mended(held.run, info, self.home)
                 if why := why_not(held.run):
                     return self.not_ready(info, why)
                 try:

@@ -34,9 +34,15 @@ from playbill_hosts.api.abort import AbortSignal
 from playbill_hosts.landing import work as works
 from playbill_hosts.landing.checking import CheckingClone, announced_commands
 from playbill_hosts.landing.places import alone_in, repository_for
-from playbill_hosts.landing.readiness import unfinished
+from playbill_hosts.landing.readiness import is_handed_back, unfinished
 from playbill_hosts.landing.results import Outcome, Result
-from playbill_hosts.landing.stopped import StoppedRun, as_of_now, hold_stopped, result_for
+from playbill_hosts.landing.stopped import (
+    StoppedRun,
+    as_of_now,
+    hold_stopped,
+    not_yet_mended,
+    result_for,
+)
 from playbill_hosts.landing.trees import differing, merge
 from playbill_projections.commit_message import commit_message
 from playbill_projections.run_state import BRANCHES
@@ -87,6 +93,8 @@ async def _propose(
             return result_for(info, home, otherwise, unfinished(run.id, run.status))
         if run.landing.state in ("landed", "discarded"):
             return result_for(info, home, otherwise, f"It was {run.landing.state} already.")
+        if is_handed_back(run):
+            return not_yet_mended(run, info, home)
         return await _Proposal(held, repository, home, say).make(info)
 
 

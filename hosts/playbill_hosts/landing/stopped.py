@@ -18,7 +18,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.handover import wake_worker
 from playbill_hosts.landing.history import History
-from playbill_hosts.landing.results import Outcome, Result
+from playbill_hosts.landing.results import MENDABLE, Outcome, Result
 from playbill_hosts.landing.worktree import Worktree
 from playbill_projections.run_state import RunState
 from playbill_projections.text import one_line
@@ -88,3 +88,10 @@ def result_for(
     said, *noted = (one_line(home.worded(logged_name(t)), 2000) for t in (message, *notes) if t)
     title = str(info.summary.get("title", info.id))
     return Result(info.id, title, outcome, said, commit, obstacle, paths, tuple(noted))
+
+
+def not_yet_mended(run: RunState, info: RunInfo, home: Home) -> Result:
+    """The refusal of a run that `is_handed_back`, whose files may be half merged."""
+    last = run.landing.refusal
+    obstacle = last.obstacle if last and last.obstacle in MENDABLE else "conflict"
+    return result_for(info, home, "refused", "Its agent has yet to mend it.", obstacle=obstacle)

@@ -42,6 +42,8 @@ def test_a_fix_that_is_killed_loses_no_side_of_a_conflict(cli, project, tmp_path
     cli("land", "r", "--fix", env=killing_git(tmp_path, words, when), code=-9)
     assert project.review("r")[0].command == "land r --fix"
     assert project.land("r")[0].outcome == "refused"
+    [offered] = json.loads(cli("land", "r", "--pr", "--json", code=1).stdout)
+    assert (offered["outcome"], offered["message"]) == ("refused", "Its agent has yet to mend it.")
     assert project.land("r", fix=True)[0].outcome == "landed"
     assert project.git("show", "HEAD:b") == "\0both" and len(cli.events("r", "input.received")) == 1
 
