@@ -25,9 +25,9 @@ def learn_environment(secrets: "Secrets", environ: Mapping[str, str], home: Home
 def learn_vendor(secrets: "Secrets", environ: Mapping[str, str], vendor: Vendor) -> None:
     for name in (*vendor.key_variables, *secret_variables(vendor, environ)):
         if value := environ.get(name, "").strip():
-            secrets.add(name, value)
+            secrets.withhold(name, value)
     for header, value in written_secrets(vendor):
-        secrets.add(f"{vendor.account}.{header}", value)
+        secrets.withhold(f"{vendor.account}.{header}", value)
 
 
 def variables_to_withhold(vendor: Vendor, environ: Mapping[str, str]) -> set[str]:

@@ -92,7 +92,7 @@ class SignIn:
         self._secrets = secrets
         for part in ("secret", "key_id", "session"):
             if value := getattr(self._held, part, ""):
-                secrets.add(f"{self._vendor.account}.{part}", value)
+                secrets.withhold(f"{self._vendor.account}.{part}", value)
 
     async def _renew(self) -> None:
         try:

@@ -46,8 +46,9 @@ class _Source:
             self.due = credentials.expires_at - min(EARLY, life / 2)
         for name, value in credentials.secrets.items():
             self._secrets.renew(name, value)
+            self._secrets.offered.add(value)
         if credentials.api_key:
-            self._secrets.add("api_key", credentials.api_key)
+            self._secrets.withhold("api_key", credentials.api_key)
 
 
 class RunKeys:
@@ -80,7 +81,7 @@ class RunKeys:
             if key and (not given.base_url or origin(given.base_url) == origin(url)):
                 return key.strip()
         if key := self._environ.get(variable, "").strip():
-            self._secrets.add(variable, key)
+            self._secrets.withhold(variable, key)
             return key
         if (backend, url) not in self._saved:
             self._saved[backend, url] = self._saved_for(backend, url)

@@ -58,6 +58,7 @@ def accept(request: RequestOpened, reply: Reply, by: str, secrets: Secrets) -> R
         if question.sensitive and values[question.id]:
             secret = str(values[question.id])
             values[question.id] = secrets.add(question.id, secret, min_length=SHORTEST_SENSITIVE)
+            secrets.offered.add(secret)
     return RequestAnswered(request.id, values, by, reply.evidence, reply.reason)
 
 

@@ -51,6 +51,10 @@ class Secrets:
         """The names of tokens and weak passwords that a model has itself spelled out."""
         self.workspace = ""
         """What stands in this path or this project is no secret, and is not hidden there."""
+        self.withheld: set[str] = set()
+        """Playbill's own keys and tokens, which no agent may have written to a file."""
+        self.offered: set[str] = set()
+        """The secrets that a person or a provider gave for the work itself."""
 
     def add(self, name: str, value: str, *, min_length: int = MIN_LENGTH) -> str:
         """Remember a secret and return its placeholder. A short one is not sought in text."""
@@ -58,6 +62,11 @@ class Secrets:
         if len(value) >= min_length:
             self._seek(value, mark)
         return mark
+
+    def withhold(self, name: str, value: str) -> None:
+        """Remember a key or a token that is for Playbill's own use."""
+        self.add(name, value)
+        self.withheld.add(value)
 
     def _named(self, name: str, value: str) -> str:
         stem = name = re.sub(r"[^\w.-]", "_", name) or "secret"

@@ -2,13 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from io import StringIO
 
 from playbill_actors.config.built_in_tools import CheckEnvArguments, SetEnvArguments
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
-from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate
@@ -67,11 +67,7 @@ class SetEnv(Rewriter[SetEnvArguments]):
         self, call: ToolCall, inspected: ToolInspected, context: ToolContext
     ) -> ToolOutcome:
         secrets = context.run_context.secrets
-        environ, is_kept = context.run_context.environ, context.run_context.run.forge.in_use
-        written = secrets.reveal("\n".join(self.read(call).values.values()))
-        for name in (*(FORGE_TOKENS if is_kept else ()), ACTION_TOKEN):
-            if (token := environ.get(name, "").strip()) and token in written:
-                raise ToolError(f"{name} is kept from this run's commands, so nothing was written.")
+        _refuse_withheld(self.read(call).values.values(), context)
         lost = {
             name: Question(name, f"Enter {name}, to store it as {variable}.", sensitive=True)
             for variable, value in self.read(call).values.items()
@@ -125,6 +121,22 @@ class SetEnv(Rewriter[SetEnvArguments]):
     def report(self, call: ToolCall, shown: str, *, created: bool) -> str:
         advice = " The file is new: make sure that git ignores it." if created else ""
         return f"Set {', '.join(self.read(call).values)} in {shown}.{advice}"
+
+
+def _refuse_withheld(values: Iterable[str], context: ToolContext) -> None:
+    """A command could read from the file what is kept out of its environment."""
+    run_context, secrets = context.run_context, context.run_context.secrets
+    seen = command_environ(run_context, context.spec.env)
+    kept = [*secrets.withheld, *(v for name, v in run_context.environ.items() if name not in seen)]
+    for name in PLACEHOLDER.findall("\n".join(values)):
+        secret = secrets.value_of(name)
+        if not secret or secret in secrets.offered or any(secret in v for v in seen.values()):
+            continue
+        if any(secret in each for each in kept):
+            raise ToolError(
+                f"{name} is kept from this run's commands, so nothing was written. "
+                "If the project needs such a secret, ask the user for it."
+            )
 
 
 def _quoted(value: str) -> str:

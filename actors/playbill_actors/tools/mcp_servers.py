@@ -48,6 +48,7 @@ class McpConnection:
         for name, value in config.headers.items():
             variable = name.replace("-", "_").upper().replace("AUTHORIZATION", "AUTH")
             context.secrets.learn({variable: value.rpartition(" ")[2]})
+            context.secrets.withheld.add(value)
 
     async def open(self) -> "Client | None":
         async with self._lock:

@@ -98,7 +98,7 @@ class VaultStore:
             held = (tokens.access_token, tokens.refresh_token, tokens.extra.get("id_token"))
             for secret in (*held, client_secret):
                 if isinstance(secret, str):
-                    self._secrets.add("MCP_TOKEN", secret)
+                    self._secrets.withhold("MCP_TOKEN", secret)
 
 
 def _lock_in(value: str | None) -> object:

@@ -27,6 +27,7 @@ async def vet_urls(options: ProgramInput, secrets: Secrets, *, check: bool) -> N
     """Before a run opens: keep its URLs out of the log, and refuse one that cannot work."""
     if urls := urls_of(options):
         secrets.learn(with_urls({}, urls))
+        secrets.withheld.update(urls)
         if check:
             await trio.to_thread.run_sync(check_urls, urls, *surroundings(options))
 

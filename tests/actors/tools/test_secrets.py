@@ -1,6 +1,7 @@
 import stat
 import subprocess
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
 from dotenv import dotenv_values
@@ -93,6 +94,29 @@ def test_a_sensitive_answer_reaches_the_dotenv_and_nothing_else(bench):
         *("PATH: set in the environment", "NOPE: missing"),
     ]
     assert "LICENCE=[REDACTED:LICENCE]" in bench.one(call("read_file", path=".env")).output
+
+
+def test_set_env_stores_only_what_commands_may_see_or_a_person_gave(bench):
+    bench.environ |= {"ANTHROPIC_API_KEY": f" {SECRET}x ", "DEPLOY_TOKEN": "deploy-1234567890"}
+    results = bench.calls(
+        call("set_env", values={"A": "[REDACTED:OPENAI_API_KEY]"}),
+        call("set_env", values={"A": "1", "B": "Bearer [REDACTED:ANTHROPIC_API_KEY]"}),
+        call("set_env", values={"C": "[REDACTED:DEPLOY_TOKEN]"}),
+        call("ask", questions=[KEY_QUESTION]),
+        call("set_env", values={"D": "[REDACTED:key]"}),
+        answers={"key": MODEL_KEY},
+        yes=True,
+    )
+    assert all("is kept from this run's commands" in each.output for each in results[:2])
+    assert dotenv_values(bench.workspace / ".env") == {"C": "deploy-1234567890", "D": MODEL_KEY}
+
+
+def test_set_env_stores_a_providers_named_secret_and_not_its_key_for_the_model(bench):
+    provider = SimpleNamespace(resolve=lambda _: {"api_key": SECRET, "acme": "acme-1234567890"})
+    turns = [call("set_env", values={"A": f"[REDACTED:{name}]"}) for name in ("acme", "api_key")]
+    bench.run([*turns, "Done."], hooks={"credentials": provider}, yes=True)
+    assert [each.status for each in bench.events(ToolFinished)] == ["ok", "error"]
+    assert dotenv_values(bench.workspace / ".env") == {"A": "acme-1234567890"}
 
 
 @pytest.mark.parametrize("answered", [True, False])
