@@ -15,6 +15,11 @@ def is_header_text(text: str) -> bool:
     return text.isascii() and text.isprintable()
 
 
+def has_stray_variable(text: str) -> bool:
+    """Whether it has such as `$TOKEN` or `${TOKEN`, which would be sent as it stands."""
+    return bool(re.search(r"\$\{|(^|[ =])\$[A-Z][A-Z0-9_]+($|[ ;])", re.sub(_VARIABLE, "", text)))
+
+
 def header_variables(vendor: Vendor) -> list[str]:
     return [name for _, value in vendor.headers for name in re.findall(_VARIABLE, value)]
 

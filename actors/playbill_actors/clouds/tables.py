@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from attrs import Factory, evolve
 
-from playbill_actors.clouds.headers import is_header_text
+from playbill_actors.clouds.headers import has_stray_variable, is_header_text
 from playbill_actors.config.typed import Misfit, Reader
 from playbill_actors.credentials.addresses import check_url
 from playbill_actors.credentials.vendors import DialectName, Vendor, is_added
@@ -40,6 +40,8 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
             raise ValueError(f"cannot set {name}, which is part of each request. Leave it out.")
         if not is_header_text(value):
             raise ValueError(f"must give {name} one line of ASCII text.")
+        if has_stray_variable(value):
+            raise ValueError(f"must write a variable in {name} as ${{NAME}}, with no default.")
     return headers
 
 
@@ -82,6 +84,8 @@ def _vendor(name: str, data: Json, path: Path, row: Vendor | None) -> Vendor:
         if not table.base_url:
             raise UsageError(f'{place} needs "base_url": the address of the gateway.')
         row = Vendor(name, None, "", (), (), table.protocol.removesuffix("-responses"))
+    if "${" in table.base_url:
+        raise UsageError(f'{place}: "base_url" cannot hold a variable. Write the address out.')
     if table.base_url:
         row = evolve(row, url=check_url(table.base_url, f'{place}: "base_url"'), url_variables=())
     return evolve(

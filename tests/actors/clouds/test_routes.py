@@ -166,6 +166,9 @@ WORK = '[vendors.work]\nprotocol = "openai"\nbase_url = "https://w.example"\n'
         (WORK + 'headers = {"A: hush" = ""}', '"headers" must have names'),
         (WORK + 'headers = {A = "hush\\r\\nB: c"}', "must give A one line"),
         (WORK + 'headers = {Host = "hush"}', "cannot set Host"),
+        (WORK + 'headers = {A = "Bearer $TOKEN"}', "must write a variable in A as ${NAME}"),
+        (WORK + 'headers = {A = "${TOKEN:-hush}"}', "must write a variable in A as ${NAME}"),
+        (WORK.replace("w.example", "${HOST}"), '"base_url" cannot hold a variable'),
         (WORK + "headers = {A = 1}", "must be a string"),
     ],
 )

@@ -27,8 +27,8 @@ from playbill_events.agent import AgentBriefed
 from playbill_events.run import RunNoted
 from playbill_events.tools import ToolFinished, ToolRefused
 from tests.support import cli as script
-from tests.support.folders import write
-from tests.support.model_server import Reply, call
+from tests.support.folders import repository, write
+from tests.support.model_server import ModelServer, Reply, call
 from tests.support.stand_in_cli import stand_in
 from tests.support.toolbench import bench as bench
 from tests.support.toolbench import by_prompt
@@ -225,6 +225,27 @@ def test_a_program_and_a_subagent_may_name_a_tool_and_a_resume_without_it_says_s
     assert [each.output for each in bench.events(ToolFinished)] == ["Ticket 1", "Read it."]
     (warning,) = (each.text for each in bench.events(RunNoted) if each.level == "warning")
     assert "had the Python tool note, and goes on without it" in warning
+
+
+@pytest.mark.slow
+def test_a_fork_and_each_try_hand_a_tool_their_own_folder(bench, tmp_path):
+    repository(bench.workspace, {"a": "1"})
+    folders = []
+
+    @tool
+    def mark(folder: Workspace) -> None:
+        folders.append(folder)
+        (folder / "mark").write_text("here")
+
+    turns, given = [call("mark"), "Done."], {"extra_tools": [mark], "allow": ["mark"]}
+    assert bench.run(turns, best_of=2, until="test -f mark", **given).outcome == "success"
+    assert len({bench.workspace, *folders}) == 3 and bench.read("mark") == b"here"
+    bench.run(turns, **given)
+    with ModelServer(turns) as server:
+        given |= {"resume": bench.id, "fork_at": "task", "environ": bench.environ}
+        fork = ProgramInput(tmp_path / "fork", binding=Binding(bench.model, server.url), **given)
+        assert run_program_sync(None, fork).outcome == "success"
+    assert folders[2:] == [bench.workspace, tmp_path / "fork"]
 
 
 def test_a_run_on_a_vendor_cli_warns_that_it_is_not_offered_the_tools(tmp_path):
