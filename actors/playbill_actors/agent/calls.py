@@ -2,7 +2,8 @@
 
 import shlex
 
-from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.turn import CallState
 from playbill_actors.permissions import parent_folders
 from playbill_actors.permissions.judging import Verdict, judge
 from playbill_actors.policy.refusals import call_refusal

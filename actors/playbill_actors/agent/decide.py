@@ -9,7 +9,8 @@ Every text here reaches the model or the log, so changing one changes behaviour:
 from playbill_actors.agent import batch_cost, compaction, patience
 from playbill_actors.agent.calls import decide_calls
 from playbill_actors.agent.conversation import Conversation, chained
-from playbill_actors.agent.state import AgentState, Turn
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.turn import Turn
 from playbill_actors.policy.refusals import backend_refusal, cost_refusal
 from playbill_actors.runtime.actor import Lookup
 from playbill_events.agent import (

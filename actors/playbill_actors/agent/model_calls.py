@@ -41,7 +41,7 @@ def model_request(agent: AgentState) -> ModelRequest:
         replies=agent.replies,
         schema=agent.spec.schema,
         conversation=conversation,
-        seen=agent.seen if conversation else 0,
+        seen=agent.cli.seen if conversation else 0,
         repairs=agent.repairs.standing.get(model, ()),
         trial=agent.trial,
         effort=agent.calling.effort if agent.calling else agent.effort,
@@ -108,7 +108,7 @@ class ModelCaller:
         async def finish(finished: ToolFinished) -> None:
             nonlocal watch
             # While another call runs there must be no moment at which nothing watches.
-            if watch is None or len(state.vendor_calls) > 1:
+            if watch is None or len(state.cli.calls) > 1:
                 self._tools.context.log(finished)
                 return
             with trio.CancelScope(shield=True):
@@ -162,7 +162,7 @@ class ModelCaller:
 
     def _loose_ends(self) -> list[Event]:
         """What a vendor CLI left open."""
-        unknown, calls = outcome_unknown().output, self._state.vendor_calls.values()
+        unknown, calls = outcome_unknown().output, self._state.cli.calls.values()
         return [
             *self._tools.unanswered(),
             *(ToolFinished(call.call_id, call.name, "unknown", unknown) for call in calls),

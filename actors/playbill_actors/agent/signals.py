@@ -1,5 +1,6 @@
 """Markers with which an agent reports, each at the start of a line of its reply."""
 
+import re
 from enum import StrEnum
 
 
@@ -10,3 +11,7 @@ class AgentSignals(StrEnum):
     TASK = "[TASK]"
     NOTICE = "[NOTICE]"
     ABORT = "[ABORT]"
+
+
+MARKED_LINE = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
+"""Its groups are the marker and the rest of the line."""

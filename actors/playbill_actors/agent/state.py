@@ -1,18 +1,19 @@
 """An agent's state, as a fold of its events."""
 
-import re
 from copy import deepcopy
 
 from attrs import Factory, evolve
 
+from playbill_actors.agent.cli_conversation import CliConversation
 from playbill_actors.agent.conversation import Conversation, measure_brief
 from playbill_actors.agent.guidance import Guidance
 from playbill_actors.agent.known import Known
-from playbill_actors.agent.ladder import Ladder, Relapses, Repairs
+from playbill_actors.agent.ladder import Ladder, Repairs
 from playbill_actors.agent.loops import Repetition
 from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
-from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.agent.signals import MARKED_LINE
 from playbill_actors.agent.trimming import Trimming
+from playbill_actors.agent.turn import CallState, Turn
 from playbill_actors.agent.typed import message_of
 from playbill_actors.agent.until import Checking
 from playbill_actors.commands.names import split_call
@@ -40,7 +41,6 @@ from playbill_events.agent import (
     ModelWaiting,
     ModelWoke,
     PromptExpanded,
-    Stop,
     TurnCancelled,
     TurnFinished,
 )
@@ -48,7 +48,7 @@ from playbill_events.base import Event
 from playbill_events.behaviour import Change
 from playbill_events.classes import define, frozen
 from playbill_events.hooks import HookFinished
-from playbill_events.messages import AssistantMessage, ToolCall, ToolResult, Usage, UserMessage
+from playbill_events.messages import AssistantMessage, ToolResult, Usage, UserMessage
 from playbill_events.program import CommandStarted
 from playbill_events.repairs import Repair, RequestRepaired
 from playbill_events.requests import RequestClosed, RequestOpened, Settlement
@@ -64,64 +64,6 @@ from playbill_events.tools import (
 )
 from playbill_projections.folding import folds_of
 from playbill_projections.run_state import RunState
-from playbill_projections.text import head_and_tail
-
-_MARKER = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
-
-
-@define
-class CallState:
-    """How far one tool call has got: inspected, asked about, permitted, started, finished."""
-
-    call: ToolCall
-    inspected: ToolInspected | None = None
-    request: RequestOpened | None = None
-    settlement: Settlement | None = None
-    settled_in: int = 0
-    """The epoch of the settlement. A secret answer is known only to the writer of that epoch."""
-    permission: PermissionDecided | None = None
-    started: bool = False
-    imported: bool = False
-    printed: str = ""
-    result: ToolResult | None = None
-
-
-@define
-class Turn:
-    """From a prompt to the reply that ends the work on it."""
-
-    cancelled: bool = False
-    abort: str | None = None
-    stop: Stop = "end"
-    refusal: str = ""
-    fault: ModelFailed | None = None
-    attempts: int = 0
-    """Calls made for the reply that is owed."""
-    faults: int = 0
-    outage: Outage = Factory(Outage)
-    overflows: int = 0
-    nudges: int = 0
-    must_nudge: bool = False
-    gave_up_before: bool = False
-    must_compact: bool = False
-    summary: ModelReplied | None = None
-    bad_summaries: int = 0
-    compactions: int = 0
-    """Since the model last answered the conversation."""
-    ladder: Ladder = Factory(Ladder)
-    relapses: Relapses = Factory(Relapses)
-    unexpanded: UserMessage | None = None
-    """A person's message that may call a command, until the model has seen it."""
-    expanding: tuple[PromptExpanded, UserMessage] | None = None
-    """The command whose calls are being made, and the message that called it."""
-    granted: Rules = Rules()
-    """By the turn's command, as is the `binding`."""
-    binding: Binding | None = None
-    must_clear: bool = False
-    ending: TurnFinished | None = None
-    """Of a turn that has nothing for the model."""
-    blocked: str = ""
-    """Why the message that began it was taken back."""
 
 
 @frozen
@@ -186,12 +128,7 @@ class AgentState:
     _blocked_prompt: UserMessage | None = None
     """A step's work is not done without its prompt, so a resume puts that to the hooks again."""
 
-    link: tuple[Binding, str, str] | None = None
-    """The vendor's conversation, with the binding and the place in which it is valid."""
-    seen: int = 0
-    vendor_calls: dict[str, ToolStarted] = Factory(dict)
-    vendor_story: list[str] = Factory(list)
-
+    cli: CliConversation = Factory(CliConversation)
     usage: Usage = Usage()
     model_calls: int = 0
     since: float = 0.0
@@ -288,9 +225,7 @@ class AgentState:
 
     @property
     def vendor_conversation(self) -> str | None:
-        if self.link and self.link[:2] == (self.binding, self.place):
-            return self.link[2]
-        return None
+        return self.cli.name_in(self.binding, self.place)
 
     @property
     def working(self) -> bool:
@@ -325,7 +260,7 @@ class AgentState:
 
     def distrust(self) -> None:
         """Judge unfinished calls anew, and repeat none: their events may be a stranger's."""
-        self.link = None
+        self.cli.unlink()
         if self.turn:
             self.turn.granted, self.turn.binding, self.turn.unexpanded = Rules(), None, None
         self.hooks.drop_due()
@@ -426,7 +361,7 @@ class AgentState:
         self.conversation, self.known, self.trimming = Conversation(), Known(), Trimming()
         self.guidance.guides.clear()
         self.files.clear()
-        self.task, self.link, self.seen, self.compacted, self.compacted_to = "", None, 0, False, 1
+        self.task, self.cli, self.compacted, self.compacted_to = "", CliConversation(), False, 1
         self.turn.must_clear, self.turn.ending = False, TurnFinished("success")
         self.hooks.cleared()
 
@@ -437,7 +372,7 @@ class AgentState:
             self.usage, self.model_calls, self.since = Usage(), 0, self.run.seconds
         if event.spec.contest != self.spec.contest:
             # A vendor's conversation belongs to the copy in which the try worked.
-            self.link = None
+            self.cli.unlink()
         self.spec, self.finished, self.last_turn = event.spec, None, None
         self.brief_is_old = self.brief is not None
         given = UserMessage(event.text, event.images) if event.text or event.images else None
@@ -531,8 +466,8 @@ class AgentState:
             self.parent.spend(usage, calls)
 
     def _on_linked(self, event: ModelLinked) -> None:
-        self.link = (self.binding, self.place, event.conversation)
-        self.seen = len(self.conversation.messages)
+        self.cli.link(self.binding, self.place, event.conversation)
+        self.cli.seen = len(self.conversation.messages)
 
     def _on_replied(self, event: ModelReplied) -> None:
         assert self.turn and self.calling
@@ -540,7 +475,7 @@ class AgentState:
         message, turn, purpose = event.message, self.turn, self.calling.purpose
         self.hooks.expect(message.calls)
         if event.stop == "partial":
-            self.vendor_story.append(message.text)
+            self.cli.said(message.text)
             if message.calls:
                 turn.outage = Outage()
             return
@@ -554,7 +489,7 @@ class AgentState:
         self._keep_repairs(turn)
         if self.vendor_conversation is None:
             # The vendor's conversation lacks this reply, so it can never be taken up again.
-            self.link = None
+            self.cli.unlink()
         self._tell_vendor_story()
         self.conversation.add(message)
         if (
@@ -562,7 +497,7 @@ class AgentState:
             and event.usage.input_tokens + event.usage.output_tokens
         ):
             self.conversation.tokens = max(used - self.brief_tokens, 0)
-        self.seen = len(self.conversation.messages)
+        self.cli.seen = len(self.conversation.messages)
         self.replies += 1
         self.trimming.replied(self.replies)
         self.text, self.owes_reply = message.text, bool(message.calls)
@@ -570,7 +505,7 @@ class AgentState:
         if not message.calls and self.spec.contest != "judge":
             self.hooks.concluded(message.text, self.spec.name if self.spec.parent else None)
         turn.stop, turn.refusal, turn.overflows = event.stop, event.refusal, 0
-        marked = _MARKER.findall(message.text)
+        marked = MARKED_LINE.findall(message.text)
         self.signals = [AgentSignalled(mark[1:-1].lower(), text.strip()) for mark, text in marked]
 
     def _keep_repairs(self, turn: Turn) -> None:
@@ -597,11 +532,9 @@ class AgentState:
             turn.bad_summaries += 1
 
     def _tell_vendor_story(self) -> None:
-        """Keep what a vendor CLI did as plain text, which any other model can go on from."""
-        if story := "\n\n".join(filter(None, self.vendor_story)):
+        if story := self.cli.take_story():
             self.conversation.add(AssistantMessage(story))
-            self.seen = len(self.conversation.messages)
-        self.vendor_story = []
+            self.cli.seen = len(self.conversation.messages)
 
     def _on_failed(self, event: ModelFailed) -> None:
         assert self.turn
@@ -689,7 +622,7 @@ class AgentState:
         if not (state and state.inspected and state.inspected.mode == "read"):
             self.checking.unsettle()
         if self.calling:
-            self.vendor_calls[event.call_id] = event
+            self.cli.calls[event.call_id] = event
         else:
             self.calls[event.call_id].started = True
 
@@ -700,12 +633,8 @@ class AgentState:
     def _on_ended(self, event: ToolFinished | ToolRefused) -> None:
         self.hooks.ended(event, cancelled=bool(self.turn and self.turn.cancelled))
         if self.calling:
-            began = self.vendor_calls.pop(event.call_id, None)
+            began = self.cli.end_call(event)
             self.repetition.add(began.arguments if began else event.call_id, event)
-            call = head_and_tail(f"{event.name} {began.arguments if began else ''}", 500)
-            self.vendor_story.append(
-                f"[{call}: {event.status}]\n{head_and_tail(event.output, 2000)}"
-            )
             return
         if isinstance(event, ToolFinished) and event.seen:
             self.files[event.seen.path] = event.seen

@@ -14,7 +14,8 @@ from attrs import evolve
 from playbill_actors.agent.calls import decide_permission
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN
 from playbill_actors.agent.guides import FolderGuides
-from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.turn import CallState
 from playbill_actors.config.built_in_tools import PATTERN_TOOLS
 from playbill_actors.hooks.rounds import Round
 from playbill_actors.permissions import parent_folders

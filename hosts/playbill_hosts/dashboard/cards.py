@@ -5,7 +5,7 @@ import re
 
 from rich.text import Text
 
-from playbill_actors.agent.signals import AgentSignals
+from playbill_actors.agent.signals import MARKED_LINE, AgentSignals
 from playbill_hosts.dashboard.lines import (
     Line,
     clip,
@@ -39,7 +39,6 @@ UNFOLDED = 100_000
 """Characters shown of one text. The log keeps the rest."""
 _QUIET = {"read", "search", "query", "plan", "fetch"}
 _TROUBLE = {"error", "timeout", "cancelled", "unknown", "denied", "invalid"}
-_MARKED = re.compile(rf"^({'|'.join(map(re.escape, AgentSignals))})(.*)", re.MULTILINE)
 
 
 def card(entry: Entry, width: int, palette: Palette, unfolded: bool) -> list[Line]:
@@ -96,7 +95,7 @@ def _assistant(entry: AssistantEntry, width: int, palette: Palette, unfolded: bo
         text = "… " + text[(len(text) // 4000 - 3) * 4000 :]
     elif not streaming:
         text = head_and_tail(text, UNFOLDED if unfolded else FOLDED)
-    *pieces, rest = _MARKED.split(text)
+    *pieces, rest = MARKED_LINE.split(text)
     for before, marker, words in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         lines += markdown(before, width - 2, palette) if before.strip() else []
         lines += _signal(marker, words.strip(), width - 2, palette)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from playbill import ProgramInput
 from playbill_actors.agent.calls import decide_permission
 from playbill_actors.agent.decide import over_budget
-from playbill_actors.agent.state import AgentState, CallState
+from playbill_actors.agent.state import AgentState
+from playbill_actors.agent.turn import CallState
 from playbill_actors.config.home import Home
 from playbill_actors.permissions.rules import HIDDEN
 from playbill_actors.policy.refusals import backend_refusal
