@@ -15,7 +15,6 @@ from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
 from playbill_actors.agent.typed import Expand, expand
-from playbill_actors.agent.waiting import sit_out
 from playbill_actors.models.choose import Connections
 from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
@@ -164,6 +163,8 @@ class Agent(Actor):
         return self._cancellable(perform)
 
     def _wait(self, wait: ModelWaiting, *, resumed: bool) -> Effect:
+        from playbill_actors.agent.waiting import sit_out
+
         journal = self.context.journal
         return self._cancellable(partial(sit_out, journal, self._state, wait, resumed=resumed))
 

@@ -6,7 +6,7 @@ import trio
 from attrs import evolve
 
 from playbill_actors.agent import compaction, patience
-from playbill_actors.agent.decide import over_budget
+from playbill_actors.agent.budgets import over_budget
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.tool_calls import ToolCaller
 from playbill_actors.config.built_in_tools import categorised

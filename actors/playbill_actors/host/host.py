@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import evolve
 
-from playbill_actors.agent.decide import budget_request, used_up
+from playbill_actors.agent.budgets import budget_request, used_up
 from playbill_actors.agent.entry import Agents
 from playbill_actors.config.python_tools import python_tools
 from playbill_actors.credentials.keys import RunKeys

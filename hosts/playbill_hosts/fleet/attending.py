@@ -12,7 +12,7 @@ import trio
 from attrs import Factory, evolve, field
 
 from playbill_actors.agent import batch_cost
-from playbill_actors.agent.decide import budget_request
+from playbill_actors.agent.budgets import budget_request
 from playbill_actors.config.home import Home
 from playbill_actors.host.remote import withdraw_requests
 from playbill_actors.models.endpoints import PROCESS_CLOCK

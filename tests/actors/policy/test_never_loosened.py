@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from playbill import ProgramInput
+from playbill_actors.agent.budgets import over_budget
 from playbill_actors.agent.calls import decide_permission
-from playbill_actors.agent.decide import over_budget
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.turn import CallState
 from playbill_actors.config.home import Home
