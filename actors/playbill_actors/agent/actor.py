@@ -18,7 +18,7 @@ from playbill_actors.agent.typed import Expand, expand
 from playbill_actors.models.choose import Connections
 from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
-from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.runtime.mailboxes import Interrupt
 from playbill_actors.tools.catalog import warn_of_unused_functions
 from playbill_actors.tools.protocol import ToolContext
 from playbill_events.agent import AgentBriefed, ModelCalled, ModelWaiting, TurnCancelled

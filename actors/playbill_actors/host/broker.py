@@ -11,7 +11,7 @@ from playbill_actors.protocol.frames import Inject, Reply, Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.names import new_id
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import Asked
+from playbill_actors.runtime.mailboxes import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Json
 from playbill_events.classes import define

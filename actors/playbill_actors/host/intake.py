@@ -17,8 +17,7 @@ from playbill_actors.host.replies import granted_for_good
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runs.holding import HeldRun
-from playbill_actors.runtime.mailboxes import MAILBOX
-from playbill_actors.runtime.messages import Asked
+from playbill_actors.runtime.mailboxes import MAILBOX, Asked
 from playbill_events.base import HOST
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError

@@ -14,7 +14,7 @@ from playbill_actors.policy.commands import command_refusal
 from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import Asked
+from playbill_actors.runtime.mailboxes import Asked
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.workspace.ledger import FileLedger
 from playbill_actors.workspace.recorder import Recorder

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import trio
 
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.runtime.messages import ActorMessage, Interrupt
+from playbill_actors.runtime.mailboxes import ActorMessage, Interrupt
 from playbill_events.base import HOST, Event
 from playbill_events.classes import frozen
 from playbill_events.errors import Fenced, StoreError

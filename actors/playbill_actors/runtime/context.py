@@ -13,7 +13,7 @@ from attrs import Factory
 
 from playbill_actors.config.home import Home
 from playbill_actors.runtime.journal import Journal
-from playbill_actors.runtime.messages import Asked
+from playbill_actors.runtime.mailboxes import Asked
 from playbill_actors.secrets.env_files import EnvFiles
 from playbill_actors.secrets.known import Secrets
 from playbill_events.base import HOST, Event, Json

@@ -1,17 +1,45 @@
-"""The mailboxes of a run's deciding actors, and which events wake whom."""
+"""The mailboxes of a run's deciding actors, and which events wake whom.
+
+Facts go through the log. The messages here only say where to look.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeAlias
 
 import trio
 
-from playbill_actors.runtime.messages import ActorMessage, Interrupt, Wake
 from playbill_events.agent import ModelWoke
 from playbill_events.base import HOST, Event
+from playbill_events.classes import frozen
+from playbill_events.requests import Settlement
 from playbill_events.run import InputReceived, RunConfigured
 from playbill_events.triggers import JobEnded, TimerCancelled, TimerFired
 
 MAILBOX = 16
+
+
+@frozen
+class Wake:
+    """The log has moved, so there may be something to decide."""
+
+
+@frozen
+class Interrupt:
+    """End the running turn."""
+
+    by: str
+
+
+@frozen
+class Asked:
+    """To the host: find an answer to this open request, log it, and send it back."""
+
+    request_id: str
+    reply: trio.MemorySendChannel[Settlement]
+
+
+ActorMessage: TypeAlias = Wake | Interrupt
 
 
 class Mailboxes:

@@ -9,7 +9,7 @@ import trio
 
 from playbill_actors.runtime import clock
 from playbill_actors.runtime.context import RunContext
-from playbill_actors.runtime.messages import Interrupt
+from playbill_actors.runtime.mailboxes import Interrupt
 from playbill_actors.triggers import timers
 from playbill_actors.triggers.background import Background, Job
 from playbill_events.base import HOST, Event
