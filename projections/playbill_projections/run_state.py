@@ -1,12 +1,11 @@
-"""The state of a run as a whole: what every actor may rely on, and what `show` prints."""
+"""The state of a run as a whole: what every actor may rely on."""
 
 from attrs import Factory
 
 from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
-from playbill_events.base import Event, Json, Record
+from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
 from playbill_events.classes import define, frozen
-from playbill_events.codec import to_data
 from playbill_events.erasure import TextErased
 from playbill_events.files import FileChange, FilesBased, FilesChanged, FilesNoted, Unsure
 from playbill_events.forge import ForgeReplied
@@ -30,10 +29,10 @@ from playbill_events.settings import Settings
 from playbill_events.tools import PermissionDecided
 from playbill_events.trials import TrialPlanned, TrialScored
 from playbill_projections.account import ACCOUNT_EVENTS, Account
-from playbill_projections.checks import CHECK_EVENTS, Checks, check_data
+from playbill_projections.checks import CHECK_EVENTS, Checks
 from playbill_projections.folding import folds_of
 from playbill_projections.forge import FORGE_FOLDED, ForgeState
-from playbill_projections.landing import LANDING_FOLDED, Landing, landing_data
+from playbill_projections.landing import LANDING_FOLDED, Landing
 from playbill_projections.policy import bound
 from playbill_projections.setup import SETUP_EVENTS, Setup
 from playbill_projections.times import seconds_between
@@ -43,6 +42,7 @@ from playbill_projections.unrecorded import STOPPED, Unrecorded, unsure_notes
 from playbill_projections.waits import FOLDED, Waits
 
 BRANCHES = "playbill/"
+ENDED = ("success", "failed", "aborted")
 
 
 @frozen
@@ -159,6 +159,11 @@ class RunState:
         return self._asked or self._described or self.program or self.id
 
     @property
+    def has_ended(self) -> bool:
+        """Whether it has stopped, and waits for nothing. It can still be resumed."""
+        return self.status in ENDED
+
+    @property
     def has_messages(self) -> bool:
         """Whether the input queue holds more than orders such as `/clear`."""
         return any(entry.is_message for entry in self.inputs.values())
@@ -180,7 +185,7 @@ class RunState:
     @property
     def wakes_at(self) -> str | None:
         """When a wait for a model ends or a timer is due, whichever is first."""
-        return None if self.status in ("success", "failed", "aborted") else self.waits.first_end
+        return None if self.has_ended else self.waits.first_end
 
     @property
     def due_at(self) -> str | None:
@@ -305,7 +310,7 @@ class RunState:
             self.notes.append(event)
         else:
             self.inputs[event.id] = event
-        if self._converses and not self._asked and event.mode in ("submit", "inject"):
+        if self._converses and not self._asked and event.is_message:
             self._asked = title_of(event.as_typed)
 
     def _on_take(self, record: Record, event: InputTaken) -> None:
@@ -346,70 +351,3 @@ class RunState:
 
 
 _FOLDS = dict.fromkeys(FOLDED, RunState._wait) | folds_of(RunState)
-
-
-def summarise(run: RunState) -> dict[str, Json]:
-    """A run as `runs --json` lists it. It is stored with each commit, so it stays small."""
-    return {
-        "id": run.id,
-        "title": run.title,
-        "program": run.program,
-        "status": run.status,
-        "reason": run.reason,
-        "workspace": run.settings.workspace,
-        "started_in": run.started_in,
-        "user": run.user,
-        "origin": run.settings.origin or None,
-        "branch": None if run.landing.state in ("landed", "discarded") else run.branch,
-        "model": run.settings.binding.model,
-        "created": run.created,
-        "updated": run.updated,
-        "events": run.seq,
-        "parent": run.parent,
-        "batch": run.queued.batch if run.queued else None,
-        "batch_cost": run.queued.batch_cost if run.queued else None,
-        "tags": list(run.tags),
-        "calls": run.calls,
-        "usage": _usage_data(run.usage),
-        "usage_by_model": {name: _usage_data(used) for name, used in run.usage_by_model.items()},
-        "files_changed": len(run.changes),
-        "file_notes": list(run.file_notes),
-        "pending": [_pending_data(pending) for pending in run.pending.values()],
-        "wakes_at": run.wakes_at,
-        "failure": to_data(run.failure),
-        "landing": landing_data(run.landing),
-        "pull_request": run.forge.pull_url or None,
-    }
-
-
-def describe(run: RunState) -> dict[str, Json]:
-    """A run as `show --json` prints it: the summary, and what is too large for one."""
-    result = run.result if run.status != "running" else None
-    return summarise(run) | {
-        "seconds": round(run.seconds, 3),
-        "pending": [_pending_data(p) | {"detail": p.request.detail} for p in run.pending.values()],
-        "unmet": [to_data(need) for need in run.unmet.all],
-        "files": sorted(run.changes),
-        "checks": [check_data(check) for check in run.checks.all()],
-        "queued_input": [entry.text for entry in run.inputs.values()],
-        "outputs": result.outputs if result else {},
-        "settings": to_data(run.settings),
-    }
-
-
-def _usage_data(usage: Usage) -> dict[str, Json]:
-    data: dict[str, Json] = to_data(usage)
-    return data | {"cost": round(usage.cost or 0.0, 8), "priced": usage.cost is not None}
-
-
-def _pending_data(pending: Pending) -> dict[str, Json]:
-    request = pending.request
-    return {
-        "id": request.id,
-        "kind": request.kind,
-        "actor": pending.actor,
-        "step": request.step or None,
-        "questions": [to_data(question) for question in request.questions],
-        **({"option": request.option} if request.option else {}),
-        **({"policy": request.policy} if request.policy else {}),
-    }

@@ -165,6 +165,10 @@ class Transcript:
         if slot := self._streams.pop(actor, None):
             _change(slot, record, state="cut")
 
+    def _cut_all(self, record: Record) -> None:
+        for actor in list(self._streams):
+            self._cut(record, actor)
+
     def _on_reply(self, record: Record, event: agent.ModelReplied) -> None:
         message, sources = event.message, [record.seq]
         if slot := self._streams.pop(record.actor, None):
@@ -374,8 +378,7 @@ class Transcript:
         self._notice(record, f"Cancelled {event.id}.")
 
     def _on_resume(self, record: Record, event: run.RunResumed | run.RunForked) -> None:
-        for actor in list(self._streams):
-            self._cut(record, actor)
+        self._cut_all(record)
         for slot in chain(self._calls.values(), self._commands.values()):
             call = evolve(slot.entry, status=slot.halted or slot.entry.status)
             lost = stopped_status(call, "unknown") == "unknown"
@@ -387,16 +390,14 @@ class Transcript:
             self._notice(record, "Resumed.", "run")
 
     def _on_queue(self, record: Record, event: run.RunQueued) -> None:
-        for actor in list(self._streams):
-            self._cut(record, actor)
+        self._cut_all(record)
 
     def _on_conclude(self, record: Record, event: run.ProgramFinished) -> None:
         if event.outro:
             self._notice(record, event.outro, "outro")
 
     def _on_stop(self, record: Record, event: run.RunFinished) -> None:
-        for actor in list(self._streams):
-            self._cut(record, actor)
+        self._cut_all(record)
         parks = event.outcome == run.RunOutcome.WAITING
         for slot in chain(self._calls.values(), self._commands.values()):
             call, slot.halted = slot.entry, slot.halted or slot.entry.status

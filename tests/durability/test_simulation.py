@@ -19,7 +19,7 @@ from playbill_actors.tools.shell import Shell
 from playbill_events.codec import record_data
 from playbill_projections.changes import file_of
 from playbill_projections.file_tree import FileTree
-from playbill_projections.run_state import summarise
+from playbill_projections.run_summary import summarise
 from tests.support.folders import snapshot
 from tests.support.scenarios import STEPS, Scenario
 from tests.support.simulation import SECRET, simulate

@@ -12,7 +12,8 @@ from playbill_events.messages import AssistantMessage, ToolCall, ToolSpec, Usage
 from playbill_events.settings import AgentSpec, Binding, Settings
 from playbill_events.signing import seal_head
 from playbill_events.store.rows import Batch, RunInfo
-from playbill_projections.run_state import RunState, summarise
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import summarise
 
 MODEL = "anthropic/test-model"
 SETTINGS = Settings("/srv/shop", Binding(MODEL))

@@ -12,7 +12,8 @@ from playbill_events.files import FileChange, FilesChanged, FileVersion
 from playbill_events.messages import AssistantMessage, ToolCall, Usage
 from playbill_events.settings import AgentSpec, Binding, Settings
 from playbill_events.store.rows import Batch, RunInfo
-from playbill_projections.run_state import RunState, summarise
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import summarise
 
 DIFF = """\
 --- a/cart.py

@@ -7,7 +7,8 @@ from playbill_actors.protocol.frames import Command, Frame, Ready, Reply, Snapsh
 from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runtime.journal import Journal
 from playbill_events.codec import to_data
-from playbill_projections.run_state import RunState, describe
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.transcript import Transcript
 

@@ -178,7 +178,7 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
     if isinstance(command, Abort):
         if run.status == "success" and run.landing.started and live:
             raise Refused(f"Run {run.id} is being landed. To stop that, stop `land` itself.")
-        if run.status in ("success", "failed", "aborted") and not live:
+        if run.has_ended and not live:
             raise Refused(f"Run {run.id} has already stopped ({run.status}).")
     elif isinstance(command, Submit | Inject):
         if not command.text.strip():
@@ -286,7 +286,7 @@ def _log_unattended(journal: Journal, command: Command, source: str) -> None:
         if rules and run.configured_at > journal.info.imported:
             settings = evolve(run.settings, rules=run.settings.rules + Rules(allow=rules))
             journal.append(HOST, RunConfigured(settings, source))
-    elif isinstance(command, Abort) and run.status not in ("success", "failed", "aborted"):
+    elif isinstance(command, Abort) and not run.has_ended:
         withdraw_requests(journal)
         journal.append(HOST, RunFinished(RunOutcome.ABORTED, reason=command.reason))
 

@@ -16,7 +16,8 @@ from playbill_events.errors import UNREADABLE, RunHeld, StoreError, UsageError
 from playbill_events.run import RunForked, RunStarted
 from playbill_events.store.base import PAGE, Store
 from playbill_events.store.rows import Batch, RunInfo
-from playbill_projections.run_state import RunState, summarise
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import summarise
 
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,128}")
 _UID = re.compile(r"[A-Za-z0-9._-]{1,100}")

@@ -57,7 +57,8 @@ def summary_of(store: Store, info: RunInfo) -> dict[str, Json]:
     summary: dict[str, Json] = info.summary
     # One that an older release wrote lacks the newest key.
     if "user" not in summary:
-        from playbill_projections.run_state import RunState, summarise
+        from playbill_projections.run_state import RunState
+        from playbill_projections.run_summary import summarise
 
         run, sound = RunState(), UpToDamage()
         with suppress(Damaged):

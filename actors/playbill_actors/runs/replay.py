@@ -91,7 +91,7 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
         if _lines(before) != _lines(now):
             actor = next((i.path for i in (now, before) if isinstance(i, Decided)), PROGRAM)
             divergence = Divergence(run.seq + 1, actor, _diff(before, now))
-    ended = run.status in ("success", "failed", "aborted")
+    ended = run.has_ended
     return Replayed(run.seq, decisions, divergence, ended, tuple(unchecked))
 
 

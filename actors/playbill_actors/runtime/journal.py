@@ -24,7 +24,8 @@ from playbill_events.blobs import name_blob
 from playbill_events.errors import PlaybillError
 from playbill_events.store.base import PAGE, Store
 from playbill_events.store.rows import Batch, RunInfo
-from playbill_projections.run_state import RunState, summarise
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import summarise
 
 LINGER = 0.01
 """How long an event that no effect waits for may stay uncommitted, to share a commit."""

@@ -12,7 +12,6 @@ from playbill_actors.config.python_tools import naming
 from playbill_actors.programs.language.check import check_schema, check_tools
 from playbill_actors.programs.language.keys import FilePlace
 from playbill_actors.protocol.port import FrontendPort
-from playbill_actors.runs.lone import as_task
 from playbill_actors.runs.options import ProgramInput as ProgramInput
 from playbill_actors.runs.options import check_types
 from playbill_events.agent import AgentPrompted
@@ -170,6 +169,8 @@ async def run_agent(
     prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
     work: AgentPrompted | str = prompted
     if config.best_of not in (None, 1):
+        from playbill_actors.runs.lone import as_task
+
         work, run_options = "task", as_task(prompted, run_options)
     driver = RunDriver(work, run_options, credentials, interaction, None, observer, signal)
     ended = await run_for_caller(driver.run, apart=on_progress is not None)

@@ -18,7 +18,8 @@ from playbill_hosts.cli.saying import say_next, say_next_for
 from playbill_hosts.terminal.hints import hint
 from playbill_projections.checks import Check, check_lines
 from playbill_projections.landing import landing_words
-from playbill_projections.run_state import RunState, describe
+from playbill_projections.run_state import RunState
+from playbill_projections.run_summary import describe
 from playbill_projections.steps import StepTree, steps_data
 from playbill_projections.text import count, moment, money, one_line, printable
 from playbill_projections.unmet import Unmet, unmet_lines

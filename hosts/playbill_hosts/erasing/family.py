@@ -21,7 +21,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import Batch, RunInfo
 from playbill_hosts.erasing.cleaning import Cleaned, Cleaner
 from playbill_hosts.erasing.sought import Sought
-from playbill_projections.run_state import summarise
+from playbill_projections.run_summary import summarise
 
 TRIES = 5
 

@@ -63,7 +63,7 @@ def _is_cut_short(run: RunState) -> bool:
     """Whether it was stopped, or never began, for a reason that says nothing of the contender."""
     if run.status == "waiting":
         return not run.pending or any(p.request.option == OPTION for p in run.pending.values())
-    return run.status not in ("success", "failed", "aborted") or run.result is None
+    return not run.has_ended or run.result is None
 
 
 def _score(

@@ -21,6 +21,7 @@ from playbill_projections.checks import check_lines, doubted_first
 from playbill_projections.entries import Entry
 from playbill_projections.marks import step_status
 from playbill_projections.modes import mode_of
+from playbill_projections.run_state import ENDED
 from playbill_projections.text import one_line, printable
 from playbill_projections.unmet import unmet_lines
 from playbill_projections.view_fold import WINDOW
@@ -121,7 +122,7 @@ class RunView:
 
     def _controls(self, snapshot: ViewSnapshot, run: dict[str, Json]) -> dict[str, Json]:
         status, now = run["status"], clock.now()
-        running, over = status == "running", status in ("success", "failed", "aborted")
+        running, over = status == "running", status in ENDED
         doing, since = snapshot.doing if running and not snapshot.pending else ("", "")
         took = (now - datetime.fromisoformat(since)).total_seconds() if doing else 0
         wait = None if over else snapshot.wait

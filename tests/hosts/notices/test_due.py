@@ -13,7 +13,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices import due
 from playbill_hosts.notices.situation import Situation
 from playbill_hosts.notices.wording import Wording
-from playbill_projections.run_state import summarise
+from playbill_projections.run_summary import summarise
 from tests.support.decisions import resumed, settings, table
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

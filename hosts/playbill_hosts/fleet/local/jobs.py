@@ -12,13 +12,13 @@ from playbill_events.run import RunQueued, RunResumed
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_events.tools import ToolFinished
-from playbill_projections.run_state import RunState
+from playbill_projections.run_state import ENDED, RunState
 
 LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 _UNENDED = "SELECT uid FROM runs WHERE imported = 0" + "".join(
     f" AND NOT instr(summary, '{text}')"
-    for text in ('"batch":null', *(f'"status":"{s}"' for s in ("success", "failed", "aborted")))
+    for text in ('"batch":null', *(f'"status":"{s}"' for s in ENDED))
 )
 
 
