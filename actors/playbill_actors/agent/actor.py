@@ -14,7 +14,7 @@ from playbill_actors.agent.prompt import system_prompt
 from playbill_actors.agent.state import AgentState
 from playbill_actors.agent.states import AgentStates
 from playbill_actors.agent.tool_calls import ToolCaller
-from playbill_actors.agent.typed import Expand, expand
+from playbill_actors.agent.typed_commands import Expand, expand
 from playbill_actors.models.choose import Connections
 from playbill_actors.processes.logged import perform_command
 from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup

@@ -15,7 +15,7 @@ from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.protocol import ToolContext, ToolError, ToolOutcome, outcome_unknown
 from playbill_actors.tools.services import ToolServices
-from playbill_actors.tools.subagents import Kind, child_spec
+from playbill_actors.tools.subagents import SubagentKind, child_spec
 from playbill_actors.triggers.background import Job
 from playbill_actors.triggers.keeping import MAX_JOBS
 from playbill_events.agent import AgentFinished, AgentPrompted, TurnCancelled
@@ -55,7 +55,7 @@ class Agents:
         parent: ToolContext,
         call_id: str,
         prompt: str,
-        kind: Callable[[], Kind],
+        kind: Callable[[], SubagentKind],
         offered: list[str],
         *,
         background: bool,
@@ -148,7 +148,7 @@ class Agents:
         ]
 
 
-def _spec(kind: Kind, parent: AgentState, offered: list[str], home: Home) -> AgentSpec:
+def _spec(kind: SubagentKind, parent: AgentState, offered: list[str], home: Home) -> AgentSpec:
     spec = child_spec(kind, parent.path, parent.spec, offered, parent.chosen)
     try:
         return (

@@ -14,7 +14,7 @@ from playbill_actors.agent.outages import ModelHealth, Outage, fallback_binding
 from playbill_actors.agent.signals import MARKED_LINE
 from playbill_actors.agent.trimming import Trimming
 from playbill_actors.agent.turn import CallState, Turn
-from playbill_actors.agent.typed import message_of
+from playbill_actors.agent.typed_commands import message_of
 from playbill_actors.agent.until import Checking
 from playbill_actors.commands.names import split_call
 from playbill_actors.credentials.vendors import is_added

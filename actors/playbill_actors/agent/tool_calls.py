@@ -202,7 +202,7 @@ class ToolCaller:
 
     async def permit(self, call: ToolCall) -> PermissionDecided:
         """Judge a call that a vendor CLI wants to make, by the rules and the broker of our own."""
-        inspected = self._with_parent_folder(call, await self._inspect_foreign(call))
+        inspected = self._with_parent_folder(call, await self._inspect_vendors(call))
         self.context.log(inspected)
         state = CallState(call, inspected)
         while isinstance(step := decide_permission(self._state, state), RequestOpened):
@@ -214,7 +214,7 @@ class ToolCaller:
         await self._context.journal.flush()
         return decided
 
-    async def _inspect_foreign(self, call: ToolCall) -> ToolInspected:
+    async def _inspect_vendors(self, call: ToolCall) -> ToolInspected:
         if call.name in ("edit_file", "write_file") and isinstance(call.arguments.get("path"), str):
             # A vendor's edit need not be one that our tool could make; its path is what counts.
             emptying = {"path": call.arguments["path"], "content": ""}
@@ -223,7 +223,7 @@ class ToolCaller:
             stand_ins = [call]
         shown = head_and_tail(str(call.arguments), 4000)
         spec = AgentSpec(dir=self._state.spec.dir, tools=PATTERN_TOOLS)
-        plain = evolve(self.context, spec=spec, seen={}, foreign=True)
+        plain = evolve(self.context, spec=spec, seen={}, by_vendor_cli=True)
         tools = await toolbox(plain)
         for stand_in in stand_ins:
             with suppress(KeyError, ToolError, OSError, ValueError):

@@ -38,7 +38,7 @@ from playbill_events.run import (
 from playbill_projections.policy import ceiling
 
 if TYPE_CHECKING:
-    from playbill_actors.host.thread import Thread
+    from playbill_actors.host.forge_thread import ForgeThread
 
 FAREWELL = 10.0
 """Seconds that frontends get to read the last events."""
@@ -71,7 +71,7 @@ class Host:
         self._intake = Intake(held_run, self._broker, self.stop, frontends, watchers)
         self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._working = trio.CancelScope()
-        self._thread: Thread | None = None
+        self._forge_thread: ForgeThread | None = None
         self._hooked: RunContext | None = None
         """The context of a run that has got as far as its work, if it has hooks."""
         self._last_hooks: trio.CancelScope | None = None
@@ -150,7 +150,7 @@ class Host:
         if held_run.first_seq > 1:
             await catch_up(context, held_run)
         if context.run.forge.in_use or context.run.forge.unsettled:
-            await self._join_thread(context, nursery)
+            await self._join_forge_thread(context, nursery)
         dispatcher = Dispatcher(context, self._folds, triggers)
         await self._intake.start(
             dispatcher, nursery, partial(rest_until, self._folds, context, tools)
@@ -168,13 +168,13 @@ class Host:
         await triggers.settle()
         self.stop(ending)
 
-    async def _join_thread(self, context: RunContext, nursery: trio.Nursery) -> None:
+    async def _join_forge_thread(self, context: RunContext, nursery: trio.Nursery) -> None:
         from playbill_actors.forge.errand import Sender
-        from playbill_actors.host.thread import Thread
+        from playbill_actors.host.forge_thread import ForgeThread
 
-        self._thread = Thread(Sender.of(context), self._broker)
-        await self._thread.catch_up()
-        nursery.start_soon(self._thread.attend)
+        self._forge_thread = ForgeThread(Sender.of(context), self._broker)
+        await self._forge_thread.catch_up()
+        nursery.start_soon(self._forge_thread.attend)
 
     async def _finish(self) -> None:
         held_run, ending, requeued = self._held, self._intake.ending, self._intake.requeued
@@ -186,8 +186,8 @@ class Host:
         if self._hooked and not (waits or requeued or ending.reason == HANDED_BACK):
             await self._run_end_hooks(self._hooked, ending)
         await self._files.leave(done=ending.outcome == RunOutcome.SUCCESS)
-        if self._thread:
-            await self._thread.post([] if requeued else [*self._journal.run.pending])
+        if self._forge_thread:
+            await self._forge_thread.post([] if requeued else [*self._journal.run.pending])
         if self._journal.run.forge.read and not waits:
             from playbill_actors.forge.pull_folders import clear_away
 

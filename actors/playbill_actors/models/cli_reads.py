@@ -39,8 +39,8 @@ def as_reads(command: str) -> list[Action] | None:
     if not _PIPELINE.fullmatch(command := command.strip()):
         return None
     actions: list[Action] = []
-    for number, context in enumerate(re.findall(_STAGE, command)):
-        name, *words = shlex.split(context)
+    for number, stage in enumerate(re.findall(_STAGE, command)):
+        name, *words = shlex.split(stage)
         found = _stage(name, words, piped=number > 0) if name in _OPTIONS else None
         if found is None:
             return None

@@ -3,7 +3,7 @@
 from playbill_actors.tools.definitions import MANUAL, Definition
 from playbill_actors.tools.project_files import ProjectFiles
 from playbill_actors.tools.protocol import ToolContext
-from playbill_actors.tools.subagents import BUILT_IN_KINDS, Kind
+from playbill_actors.tools.subagents import BUILT_IN_KINDS, SubagentKind
 
 
 def project_files(context: ToolContext) -> ProjectFiles:
@@ -17,7 +17,7 @@ def skills_on_offer(context: ToolContext) -> dict[str, Definition]:
     return {s.name: s for s in skills if not s.flag(MANUAL) and files.vouches_for(s.path)}
 
 
-def kinds_on_offer(context: ToolContext) -> dict[str, Kind]:
+def kinds_on_offer(context: ToolContext) -> dict[str, SubagentKind]:
     kinds, files = context.services.kinds.values(), project_files(context)
     vouched = {kind.name: kind for kind in kinds if kind.path and files.vouches_for(kind.path)}
     return vouched | {name: kind for name, kind in BUILT_IN_KINDS.items() if name not in vouched}

@@ -10,7 +10,7 @@ from attrs import Factory
 from playbill_actors.config.tool_description import A, ToolDescription
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import ToolServices
-from playbill_actors.tools.subagents import Kind
+from playbill_actors.tools.subagents import SubagentKind
 from playbill_actors.triggers.background import Job
 from playbill_events.base import Blob, Event
 from playbill_events.classes import frozen
@@ -48,7 +48,7 @@ class Subagents(Protocol):
         parent: "ToolContext",
         call_id: str,
         prompt: str,
-        kind: Callable[[], Kind],
+        kind: Callable[[], SubagentKind],
         offered: list[str],
         *,
         background: bool,
@@ -75,7 +75,7 @@ class ToolContext:
     """The files that the agent has read or written, by path, as the log has them."""
     room: int = 1_000_000
     """Characters that one result may take of this model's context."""
-    foreign: bool = False
+    by_vendor_cli: bool = False
     """Whether a vendor CLI will make the calls itself, in a shell whose state is unknown."""
 
     @property

@@ -15,7 +15,7 @@ from playbill_actors.tools.definitions import Definition, find_skills
 from playbill_actors.tools.mcp_config import ServerConfig, find_servers
 from playbill_actors.tools.mcp_servers import McpConnection
 from playbill_actors.tools.project_files import CommittedFiles, ProjectFiles
-from playbill_actors.tools.subagents import Kind, find_kinds
+from playbill_actors.tools.subagents import SubagentKind, find_kinds
 from playbill_actors.triggers.keeping import Triggers
 
 InLoop: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
@@ -53,7 +53,7 @@ class ToolServices:
         return find_skills(self._context)
 
     @cached_property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, SubagentKind]:
         return find_kinds(self._context)
 
     @cached_property

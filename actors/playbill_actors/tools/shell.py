@@ -90,7 +90,7 @@ class Shell(BuiltInTool[ShellArguments]):
 
 async def _with_git_reads(accesses: list[Access], context: ToolContext) -> tuple[Access, ...]:
     """The accesses, with the git commands marked as harmless. Nothing unless all of those are."""
-    if context.foreign:
+    if context.by_vendor_cli:
         return ()
     reads = {a: as_git_read(words) for a in accesses if not is_inert(words := words_of(a.target))}
     certain = [read for read in reads.values() if read]

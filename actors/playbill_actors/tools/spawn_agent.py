@@ -5,7 +5,7 @@ from functools import partial
 from playbill_actors.config.built_in_tools import SpawnArguments
 from playbill_actors.tools.on_offer import kinds_on_offer
 from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
-from playbill_actors.tools.subagents import Kind
+from playbill_actors.tools.subagents import SubagentKind
 from playbill_events.messages import ToolCall
 from playbill_events.tools import ToolInspected
 from playbill_projections.text import suggestion
@@ -16,7 +16,7 @@ class SpawnAgent(BuiltInTool[SpawnArguments]):
 
     repeatable = True
 
-    def _kind(self, call: ToolCall, context: ToolContext) -> Kind:
+    def _kind(self, call: ToolCall, context: ToolContext) -> SubagentKind:
         kinds = kinds_on_offer(context)
         if (name := self.read(call).agent) not in kinds:
             raise ToolError(f"There is no kind of agent {name!r}. {suggestion(name, list(kinds))}")

@@ -32,7 +32,7 @@ _ROLE = (
 
 
 @frozen
-class Kind:
+class SubagentKind:
     """A kind of subagent."""
 
     name: str
@@ -47,8 +47,8 @@ class Kind:
     effort: str = ""
 
 
-GENERAL = Kind("general", "Any task, with the same tools as you.")
-_EXPLORE = Kind(
+GENERAL = SubagentKind("general", "Any task, with the same tools as you.")
+_EXPLORE = SubagentKind(
     "explore",
     "Finds things out in the code, and changes nothing.",
     "Search widely, read what matters, and report facts with their paths and line numbers.",
@@ -57,8 +57,8 @@ _EXPLORE = Kind(
 BUILT_IN_KINDS = {kind.name: kind for kind in (GENERAL, _EXPLORE)}
 
 
-def find_kinds(context: RunContext) -> dict[str, Kind]:
-    found: dict[str, Kind] = {}
+def find_kinds(context: RunContext) -> dict[str, SubagentKind]:
+    found: dict[str, SubagentKind] = {}
     doubts: dict[str, list[str]] = {}
     read = partial(_read, doubts=doubts)
     defined = gather(context, finder(context, "agents"), markdown_files, read)
@@ -70,7 +70,7 @@ def find_kinds(context: RunContext) -> dict[str, Kind]:
     return found
 
 
-def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kind:
+def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> SubagentKind:
     definition = read_definition(path, path.stem)
     if not isinstance(model := definition.header.get("model", ""), str):
         raise UsageError(f"{path}: model must be BACKEND/NAME.")
@@ -88,7 +88,7 @@ def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> Kin
         # Claude Code also takes a number here, and such a subagent is still worth having.
         effort = ""
         doubts.setdefault(str(error), []).append(os.path.relpath(path, search.folder.parent))
-    return Kind(
+    return SubagentKind(
         definition.name,
         definition.description,
         definition.body,
@@ -120,7 +120,7 @@ def _doubt(listed: str) -> str:
 
 
 def child_spec(
-    kind: Kind, parent_path: str, parent: AgentSpec, offered: list[str], binding: Binding
+    kind: SubagentKind, parent_path: str, parent: AgentSpec, offered: list[str], binding: Binding
 ) -> AgentSpec:
     """The parent's own limits, narrowed by the kind and never widened."""
     tools = parent.tools

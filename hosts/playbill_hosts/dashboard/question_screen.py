@@ -8,9 +8,9 @@ from textual.widgets import Input, OptionList
 from playbill_actors.protocol.frames import Reply
 from playbill_events.base import Json
 from playbill_events.requests import Question
-from playbill_hosts.dashboard.checklist import Checklist
 from playbill_hosts.dashboard.dialog import Dialog, caption, plain
 from playbill_hosts.dashboard.lines import Line, prose, verbatim
+from playbill_hosts.dashboard.multi_choice import MultiChoice
 from playbill_hosts.dashboard.pager import Pager
 from playbill_hosts.dashboard.palette import Palette
 from playbill_hosts.dashboard.text_field import TextField
@@ -59,7 +59,7 @@ class QuestionScreen(Dialog[Reply]):
             value = "" if given is None else plain(str(given), 10_000).plain
             return TextField(value, placeholder="Your answer", password=question.sensitive)
         if question.kind == "multi":
-            return Checklist(question.options, given if isinstance(given, list | tuple) else ())
+            return MultiChoice(question.options, given if isinstance(given, list | tuple) else ())
         confirms = question.kind == "confirm"
         options = OptionList(*map(plain, ("Yes", "No") if confirms else question.options))
         if given in (values := _values_of(question)):
@@ -75,7 +75,7 @@ class QuestionScreen(Dialog[Reply]):
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         await self._answer(_values_of(self._question)[event.option_index])
 
-    async def on_checklist_done(self, message: Checklist.Done) -> None:
+    async def on_multi_choice_done(self, message: MultiChoice.Done) -> None:
         await self._answer(message.ticked)
 
     def action_back(self) -> None:

@@ -25,10 +25,10 @@ from playbill_hosts.dashboard.file_list import FileList
 from playbill_hosts.dashboard.follower import Earlier, Follower, View
 from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.forms import export_form, fork_form, go_to_form
-from playbill_hosts.dashboard.history import typed_before
 from playbill_hosts.dashboard.inspector_screen import InspectorScreen
 from playbill_hosts.dashboard.messages import Open, Seek
 from playbill_hosts.dashboard.prompter import Prompter
+from playbill_hosts.dashboard.recall import typed_before
 from playbill_hosts.dashboard.scrubber import Scrubber
 from playbill_hosts.dashboard.services import DashboardServices
 from playbill_hosts.dashboard.sidebar import Sidebar

@@ -7,7 +7,7 @@ from playbill_hosts.dashboard.check_list import CheckList
 from playbill_hosts.dashboard.file_list import FileList
 from playbill_hosts.dashboard.follower import View
 from playbill_hosts.dashboard.pane import Pane
-from playbill_hosts.dashboard.step_tree import StepPane
+from playbill_hosts.dashboard.step_pane import StepPane
 from playbill_hosts.dashboard.task_list import TaskList
 from playbill_hosts.dashboard.usage_pane import UsagePane
 

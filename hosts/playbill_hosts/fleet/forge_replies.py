@@ -116,8 +116,8 @@ class ReplyWatch:
         from playbill_actors.forge.access import open_forge
         from playbill_actors.forge.asking import awaited, find_replies
         from playbill_actors.forge.errand import Sender
+        from playbill_actors.host.forge_thread import post_requests
         from playbill_actors.host.remote import RemoteLink
-        from playbill_actors.host.thread import post_requests
         from playbill_actors.runs.holding import amend
         from playbill_actors.secrets.known import Secrets
 

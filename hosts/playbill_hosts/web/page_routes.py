@@ -14,8 +14,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from playbill_actors.runs.listing import UpToDamage
 from playbill_events.codec import record_data
 from playbill_events.errors import PlaybillError
-from playbill_hosts.web.cards import what_became_of
 from playbill_hosts.web.hub import Hub
+from playbill_hosts.web.request_cards import what_became_of
 from playbill_hosts.web.responses import fields_of, json_response, number_in
 from playbill_hosts.web.view import RunView
 

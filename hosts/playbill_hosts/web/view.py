@@ -15,8 +15,8 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.api.checkpoints import STRIDE
 from playbill_hosts.api.timeline import Timeline
-from playbill_hosts.web.cards import card_data
-from playbill_hosts.web.drawn import as_shown, entry_data, key_text
+from playbill_hosts.web.entries import as_shown, entry_data, key_text
+from playbill_hosts.web.request_cards import card_data
 from playbill_projections.checks import check_lines, doubted_first
 from playbill_projections.entries import Entry
 from playbill_projections.marks import step_status

@@ -10,7 +10,7 @@ from textual.widgets import OptionList
 from playbill_hosts.dashboard.dialog import plain
 
 
-class Checklist(OptionList):
+class MultiChoice(OptionList):
     """Space ticks an option, and enter posts `Done` with those that are ticked."""
 
     BINDINGS = [Binding("space", "select", "Tick"), Binding("enter", "done", "Done")]

@@ -9,7 +9,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.web.budgets import budget_data
 from playbill_hosts.web.diffs import split_patch, verbatim
-from playbill_hosts.web.drawn import patch_in
+from playbill_hosts.web.entries import patch_in
 from playbill_projections.entries import RequestEntry, ToolEntry, describe_answer
 from playbill_projections.text import one_line, printable
 from playbill_projections.view_snapshot import ViewSnapshot

@@ -34,7 +34,7 @@ async def post_requests(sender: Sender, requests: list[str]) -> str:
     return ""
 
 
-class Thread:
+class ForgeThread:
     """Nothing that goes wrong here ends the run: it is a warning, given once."""
 
     def __init__(self, sender: Sender, broker: Broker) -> None:
