@@ -17,7 +17,7 @@ from playbill_actors.agent.turn import CallState, Turn
 from playbill_actors.agent.typed_commands import message_of
 from playbill_actors.agent.until import Checking
 from playbill_actors.commands.names import split_call
-from playbill_actors.credentials.vendors import is_added
+from playbill_actors.credentials.vendors import backend_of, is_added
 from playbill_actors.hooks.rounds import AgentHooks, Round
 from playbill_actors.models.repairing import EDITS, edited
 from playbill_actors.triggers.background import Background
@@ -172,11 +172,9 @@ class AgentState:
         own = (self.turn and self.turn.binding) or own
         if own is None:
             return shared
-        backend = (own.model or "").partition("/")[0]
+        backend = backend_of(own.model)
         # An address that came without a model may be a project's, which no cloud or gateway takes.
-        served = (
-            shared.model.partition("/")[0] == backend if shared.model else not is_added(backend)
-        )
+        served = backend_of(shared.model) == backend if shared.model else not is_added(backend)
         if run.imported or (served and own.base_url in run.endpoints):
             return evolve(own, base_url=shared.base_url if served else None)
         return own

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences
-from playbill_actors.credentials.vendors import VENDORS, Vendor, is_added
+from playbill_actors.credentials.vendors import VENDORS, Vendor, backend_of, is_added
 from playbill_events.classes import frozen
 
 
@@ -117,5 +117,4 @@ def every_vendor(home: Home | None) -> dict[str, Vendor]:
 
 def vendor_of(model: str | None, home: Home | None) -> Vendor | None:
     """None for a script, a vendor CLI or an unknown back end. Raises UsageError."""
-    backend = (model or "").partition("/")[0]
-    return (added_vendors(home) if is_added(model) else VENDORS).get(backend)
+    return (added_vendors(home) if is_added(model) else VENDORS).get(backend_of(model))

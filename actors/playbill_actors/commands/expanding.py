@@ -15,6 +15,7 @@ from playbill_actors.config.built_in_tools import categorised
 from playbill_actors.config.claude_names import in_our_words
 from playbill_actors.config.home import Home
 from playbill_actors.config.rule_check import check_rule
+from playbill_actors.credentials.vendors import backend_of
 from playbill_actors.models.choose import check_binding
 from playbill_actors.processes.quoting import Unquotable
 from playbill_actors.tools.definitions import Definition
@@ -148,7 +149,7 @@ class Expander:
         model, own = read.header["model"], self.settings.binding
         if not isinstance(model, str):
             raise UsageError(f"{read.path}, model: it must be BACKEND/NAME.")
-        backend = (own.model or "").partition("/")[0]
+        backend = backend_of(own.model)
         if "/" not in model and f"{own.model}/".startswith("cli/claude/"):
             model = f"cli/claude/{model}"
         elif "/" not in model and backend == "anthropic" and model.startswith("claude-"):
@@ -160,7 +161,7 @@ class Expander:
             )
             return None
         try:
-            url = own.base_url if model.partition("/")[0] == backend else None
+            url = own.base_url if backend_of(model) == backend else None
             return None if model == own.model else check_binding(Binding(model, url), self.home)
         except UsageError as error:
             raise UsageError(f"{read.path}, model: {error}") from None

@@ -4,8 +4,8 @@ import codecs
 import json
 import sys
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NoReturn
 
@@ -62,6 +62,13 @@ def _within(limit: int, content: bytes, name: object) -> bytes:
     if len(content) > limit:
         raise UsageError(f"{name} is larger than the limit of {limit:,} bytes.")
     return content
+
+
+def seconds_in(environ: Mapping[str, str], variable: str, default: float) -> float:
+    with suppress(ValueError):
+        if (seconds := float(environ.get(variable, "").strip() or default)) > 0:
+            return seconds
+    raise UsageError(f"{variable} must be a positive number of seconds.")
 
 
 def parse_toml(text: str, name: object) -> dict[str, Json]:

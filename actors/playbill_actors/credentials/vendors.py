@@ -90,6 +90,11 @@ VENDORS = {
 """The models' makers, in the order in which a key that is present makes one the default."""
 
 
+def backend_of(model: str | None) -> str:
+    """The first part of `BACKEND/NAME`."""
+    return (model or "").partition("/")[0]
+
+
 def is_added(model: str | None) -> bool:
     """Whether only a cloud or a gateway could have this model. `clouds.catalog` lists those."""
     return (model or "").strip().partition("/")[0] not in (*VENDORS, "cli", "script", "")
@@ -97,7 +102,7 @@ def is_added(model: str | None) -> bool:
 
 def share_key(model: str | None, other: str | None) -> bool:
     """Whether two models take their key from the same variable."""
-    backends = [(each or "").partition("/")[0] for each in (model, other)]
+    backends = backend_of(model), backend_of(other)
     if is_added(model):
         return backends[0] == backends[1]
     one, two = map(VENDORS.get, backends)

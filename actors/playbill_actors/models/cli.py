@@ -1,13 +1,13 @@
 """A vendor's agent CLI as a back end. One call is one invocation, and a whole turn."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from attrs import evolve
 
 from playbill_actors.clouds.catalog import SHIPPED
 from playbill_actors.config import error_words
+from playbill_actors.config.reading import seconds_in
 from playbill_actors.models import cli_reads, cli_terms
 from playbill_actors.models.cli_turn import TurnLog
 from playbill_actors.models.endpoints import endpoint
@@ -92,9 +92,10 @@ class CliBackend(Backend):
         keys = {k: v for k, v in run_context.environ.items() if k in names}
         env = keys | command_environ(run_context, context.tools.spec.env)
         turn = self._turn(request, context, conversation)
+        stall = seconds_in(env, STALL_VARIABLE, STALL)
         log = TurnLog(self._adapter.title, request.model, context)
         try:
-            ending = await supervise(self._adapter, turn, env, log, _stall(env))
+            ending = await supervise(self._adapter, turn, env, log, stall)
         except RequestError as error:
             untrusted = error.code == "untrusted-workspace"
             way_out = " If you trust this workspace, give --trust." if untrusted else ""
@@ -192,13 +193,3 @@ def _fault(failure: CliFailure, retrying: Retrying | None) -> tuple[FaultKind, F
         return "permanent", ""
     kind: FaultKind = "rate-limit" if failure.category == "rate-limit" else "transient"
     return kind, "unreached" if unreached else "stalled" if retrying else ""
-
-
-def _stall(env: Mapping[str, str]) -> float:
-    try:
-        seconds = float(env.get(STALL_VARIABLE) or STALL)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
-    return seconds

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import httpx2
 import trio
 
+from playbill_actors.config.reading import seconds_in
 from playbill_actors.credentials.addresses import is_loopback, origin
 from playbill_actors.models.dialect import ReplyReader
 from playbill_actors.models.failures import failure
@@ -38,7 +39,7 @@ class Connection:
 
     def __init__(self, url: str, context: RunContext) -> None:
         self._origin = origin(url)
-        self._stall = _stall_seconds(context.environ)
+        self._stall = seconds_in(context.environ, STALL_VARIABLE, STALL_SECONDS)
         self._answered = False
         self._proxy = ""
         """For messages; it shows no password."""
@@ -259,15 +260,6 @@ def _is_error(data: Json) -> bool:
     return isinstance(data, dict) and bool(
         data.get("error") or "error" in (data.get("type"), data.get("object"))
     )
-
-
-def _stall_seconds(environ: Mapping[str, str]) -> float:
-    try:
-        if (seconds := float(environ.get(STALL_VARIABLE, "").strip() or STALL_SECONDS)) > 0:
-            return seconds
-    except ValueError:
-        pass
-    raise UsageError(f"{STALL_VARIABLE} must be a positive number of seconds.")
 
 
 def transport_for(

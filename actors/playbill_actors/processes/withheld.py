@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playbill_actors.clouds.catalog import vendor_of
 from playbill_actors.clouds.guarding import variables_to_withhold
-from playbill_actors.credentials.vendors import VENDORS, is_added
+from playbill_actors.credentials.vendors import VENDORS, backend_of, is_added
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.secrets.names import ACTION_TOKEN, NOTIFY
 from playbill_actors.vendor_clis.catalog import CLIS
@@ -30,7 +30,7 @@ def withheld_in(context: RunContext) -> set[str]:
     """With the keys of each cloud and gateway that the run has used, or is set to use."""
     known = context.vendor_variables
     for model in filter(is_added, (*context.models_ahead(), *context.run.models)):
-        backend = model.partition("/")[0]
+        backend = backend_of(model)
         if backend not in known and (vendor := vendor_of(model, context.home)):
             known[backend] = variables_to_withhold(vendor, context.environ)
     return withheld_variables().union(*known.values())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from playbill_actors.agent.outages import fallback_binding
+from playbill_actors.credentials.vendors import backend_of
 from playbill_actors.programs.language.model import AgentOptions, Program, Step, anchored
 from playbill_actors.programs.language.templates import fill, render
 from playbill_actors.programs.language.values import TemplateError
@@ -28,7 +29,7 @@ def step_binding(model: str, url: str, outer: Binding | None, settings: Settings
     own = settings.binding
     model = anchored(model, settings.workspace) or (outer or own).model or ""
     # The run's endpoint serves its own back end only: another vendor's key must not go there.
-    same = model.partition("/")[0] == (own.model or "").partition("/")[0]
+    same = backend_of(model) == backend_of(own.model)
     window = own.context_window if model == own.model else None
     return Binding(model, url or (own.base_url if same else None), window)
 

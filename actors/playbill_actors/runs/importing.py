@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from attrs import evolve
 
 from playbill_events import codec
-from playbill_events.base import Record
+from playbill_events.base import Record, timestamp
 from playbill_events.bundle.reading import MIB, Bundle
 from playbill_events.chain import Entry
 from playbill_events.classes import frozen
@@ -116,7 +116,7 @@ def _batches(bundle: Bundle, info: RunInfo) -> Iterator[Batch]:
     run, size = RunState(), 0
     entries: list[Entry] = []
     blobs: dict[str, bytes] = {}
-    now = datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    now = timestamp(datetime.now(UTC))
     for entry in bundle.entries():
         run.evolve(codec.decode(bundle.id, entry, bundle.blob))
         if entry.seq <= info.head:

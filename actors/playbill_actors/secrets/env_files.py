@@ -8,12 +8,10 @@ from pathlib import Path
 import trio
 
 from playbill_actors.config.reading import encoding_of
-from playbill_actors.secrets.assignments import SECRET_NOTE, secrets_in_file
+from playbill_actors.secrets.assignments import secrets_in_file
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.secrets.names import holds_credentials, is_env_file, is_secret_file
+from playbill_actors.secrets.names import holds_credentials, is_secret_file
 from playbill_actors.secrets.weak import files_under
-
-__all__ = ["SECRET_NOTE", "EnvFiles", "is_env_file", "learn_env_files"]
 
 MAX_BYTES = 1 << 20
 

@@ -7,8 +7,9 @@ from io import StringIO
 
 from playbill_actors.config.built_in_tools import CheckEnvArguments, SetEnvArguments
 from playbill_actors.processes.commands import command_environ
-from playbill_actors.secrets.env_files import SECRET_NOTE, is_env_file
+from playbill_actors.secrets.assignments import SECRET_NOTE
 from playbill_actors.secrets.known import PLACEHOLDER, Secrets
+from playbill_actors.secrets.names import is_env_file
 from playbill_actors.tools.ask import UNAVAILABLE
 from playbill_actors.tools.document import Document
 from playbill_actors.tools.paths import locate, relocate

@@ -11,6 +11,7 @@ from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.claude_names import our_tool
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.python_tools import python_tool_names
+from playbill_actors.credentials.vendors import backend_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import (
     OWN_HOOKS,
@@ -128,7 +129,7 @@ def child_spec(
         tools = tuple(name for name in offered if any(fnmatchcase(name, p) for p in kind.tools))
     own = parent.binding
     if kind.model:
-        same_backend = (binding.model or "").partition("/")[0] == kind.model.partition("/")[0]
+        same_backend = backend_of(binding.model) == backend_of(kind.model)
         own = Binding(kind.model, binding.base_url if same_backend else None)
     inherited = parent.instructions.partition(_ROLE)[0].strip()
     return evolve(

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
+from playbill_actors.credentials.vendors import backend_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.store.rows import RunInfo
@@ -71,7 +72,7 @@ def of_run(seen: Situation, batch: Sequence[RunInfo], now: float, say: Wording) 
 
 
 def _of_outage(outage: Outage, run: RunState, say: Wording) -> Notice:
-    back_end, refused = outage.model.partition("/")[0], outage.fault.kind == "auth"
+    back_end, refused = backend_of(outage.model), outage.fault.kind == "auth"
     key = f"{'key' if refused else 'outage'} {run.settings.binding.base_url or ''}"
     message = say.outage(run, outage.model, outage.fault)
     # Under a rate limit some runs succeed all the time.

@@ -4,7 +4,7 @@ The run is one trajectory, whose steps name their actor. Each subagent is embedd
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from attrs import Factory
 
@@ -166,20 +166,20 @@ class _Writer:
         if not message.calls or more:
             yield self._write(record.actor, step)
             return
-        step["tool_calls"] = list(map(_call, message.calls))
+        self._await_results(record.actor, step, message.calls)
+
+    def _await_results(self, actor: str, step: dict[str, Json], calls: Sequence[ToolCall]) -> None:
+        step["tool_calls"] = list(map(_call, calls))
         step["observation"] = {"results": []}
-        turn = _Turn(record.actor, step, len(message.calls))
-        self._turns.update((call.id, turn) for call in message.calls)
+        turn = _Turn(actor, step, len(calls))
+        self._turns.update((call.id, turn) for call in calls)
 
     def _expand(self, record: Record, event: agents.PromptExpanded) -> Iterator[Piece]:
         """ATIF has calls only in an agent's step, so a command's get one of their own."""
         yield self._write(record.actor, _step(record, "user", event.outline, command=event.name))
         if event.calls:
             step = _step(record, "agent", "", command=event.name)
-            step["tool_calls"] = list(map(_call, event.calls))
-            step["observation"] = {"results": []}
-            turn = _Turn(record.actor, step, len(event.calls))
-            self._turns.update((call.id, turn) for call in event.calls)
+            self._await_results(record.actor, step, event.calls)
 
     def _result(self, event: ToolFinished | ToolRefused) -> Iterator[Piece]:
         if (turn := self._turns.pop(event.call_id, None)) is None:
