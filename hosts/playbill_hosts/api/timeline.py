@@ -1,5 +1,7 @@
 """Gives a run at any of its events, quickly, from checkpoints that the store keeps."""
 
+import time
+from collections.abc import Callable
 from itertools import chain
 
 from attrs import evolve
@@ -38,6 +40,14 @@ class Timeline:
     def index(self, head: int) -> None:
         """Fold on towards `head`, by one stride at most."""
         self._advance(self._front, min(head, (self._front.seq // STRIDE + 1) * STRIDE))
+
+    def index_for(
+        self, seconds: float, head: int, stop: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Fold on towards `head` for about so long, unless `stop` says otherwise."""
+        deadline = time.monotonic() + seconds
+        while self.indexed < head and time.monotonic() < deadline and not stop():
+            self.index(head)
 
     def save(self) -> None:
         self._checkpoints.save()

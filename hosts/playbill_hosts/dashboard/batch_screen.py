@@ -12,8 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import DataTable, Static
+from textual.widgets import Static
 
 from playbill_actors.runs.listing import LIVE, fold_run
 from playbill_events.errors import PlaybillError
@@ -27,18 +26,19 @@ from playbill_hosts.dashboard.forms import follow_up_form
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import Palette, palette_of
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.table_screen import TableScreen
 from playbill_hosts.landing.discarding import discard
 from playbill_hosts.landing.fixing import land_and_fix
 from playbill_hosts.landing.lander import land
 from playbill_hosts.landing.places import destination
 from playbill_hosts.landing.results import Result, totals
-from playbill_hosts.landing.review import FIXABLE, Row, batch_runs, review
+from playbill_hosts.landing.review import LANDABLE, Row, batch_runs, review
 from playbill_hosts.landing.table import cells_of, column_widths, fit
 from playbill_projections.text import count, money, one_line
 from playbill_projections.unrecorded import no_files
 
 
-class BatchScreen(Screen[None]):
+class BatchScreen(TableScreen):
     """It lands in the checkout that each task was submitted in."""
 
     AUTO_FOCUS = "DataTable"
@@ -60,9 +60,6 @@ class BatchScreen(Screen[None]):
         self._runs: list[RunInfo] = []
         self._rows: list[Row] = []
         self._cells: list[list[Text]] = []
-        self._table: DataTable[Text] = DataTable(
-            cursor_type="row", cursor_foreground_priority="renderable"
-        )
         self._stale = asyncio.Event()
         self._acting: AbortSignal | None = None
         self._doing = ""
@@ -126,10 +123,6 @@ class BatchScreen(Screen[None]):
         self._say("#totals", Content(" · ".join(facts)))
         self._describe()
 
-    def _say(self, selector: str, words: Content) -> None:
-        if (line := self.query_one(selector, Static)).content != words:
-            line.update(words)
-
     def _describe(self) -> None:
         row, width = self._rows[self._table.cursor_row], self.size.width - 2
         command = row.command and f"$ {self.services.name} {row.command}"
@@ -182,8 +175,8 @@ class BatchScreen(Screen[None]):
             await self._offer_landing([info], f"Land {info.id}", land_and_fix, more)
 
     async def action_land_all(self) -> None:
-        pairs, wanted = zip(self._runs, self._rows, strict=True), ("ready", "blocked", *FIXABLE)
-        if ready := [info for info, row in pairs if row.verdict in wanted]:
+        pairs = zip(self._runs, self._rows, strict=True)
+        if ready := [info for info, row in pairs if row.verdict in LANDABLE]:
             await self._offer_landing(ready, f"Land {count(len(ready), 'task')}", land)
         else:
             self.notify("No task is ready to land.")

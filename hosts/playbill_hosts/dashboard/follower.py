@@ -124,7 +124,7 @@ class Follower:
                     self._first = None
                     self._show(Earlier(first, timeline.before(first)))
                 if timeline.indexed < view.head:
-                    self._index(timeline, view.head)
+                    timeline.index_for(POLL, view.head, self._wake.is_set)
                 elif not view.playing:
                     self._wake.wait(POLL)
                 else:
@@ -142,11 +142,6 @@ class Follower:
                     self._wake.wait(1)
         if timeline:
             timeline.save()
-
-    def _index(self, timeline: Timeline, head: int) -> None:
-        deadline = time.monotonic() + POLL
-        while timeline.indexed < head and time.monotonic() < deadline and not self._wake.is_set():
-            timeline.index(head)
 
     def _look(self, timeline: Timeline, shown: View | None) -> View:
         # In this order, a writer that ends between the two reads is not taken for a crash.

@@ -10,7 +10,6 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
-from textual.screen import Screen
 from textual.widgets import DataTable, Input, Static
 
 from playbill_events.classes import frozen
@@ -20,6 +19,7 @@ from playbill_hosts.dashboard.footer import KeyFooter
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import palette_of
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.table_screen import TableScreen
 from playbill_hosts.dashboard.text_field import TextField
 from playbill_hosts.history.blame import act_facts, blame, place_of
 from playbill_hosts.history.catching_up import Progress
@@ -41,7 +41,7 @@ class _Left(Exception):
     """Stops the indexing for a question that nobody waits for any more."""
 
 
-class HistoryScreen(Screen[None]):
+class HistoryScreen(TableScreen):
     """The last question is asked again when the screen opens, so a person can go back to it."""
 
     NAME: ClassVar[str]
@@ -55,11 +55,8 @@ class HistoryScreen(Screen[None]):
     ]
 
     def __init__(self, services: DashboardServices) -> None:
-        super().__init__()
+        super().__init__("rows")
         self.services, self._rows, self._turn = services, list[Row](), 0
-        self._table: DataTable[Text] = DataTable(
-            cursor_type="row", cursor_foreground_priority="renderable", id="rows"
-        )
 
     def answer(self, question: str, progress: Progress) -> tuple[list[Row], str, list[str]]:
         """The rows, a few words about them all, and any notes. It blocks."""
@@ -94,9 +91,9 @@ class HistoryScreen(Screen[None]):
         def progress(done: int, total: int) -> None:
             if turn != self._turn:
                 raise _Left
-            self.call_later(self._say, "#totals", f"Indexing {total:,} events: {done / total:.0%}")
+            self.call_later(self._tell, "#totals", f"Indexing {total:,} events: {done / total:.0%}")
 
-        self._say("#totals", "Looking…")
+        self._tell("#totals", "Looking…")
         try:
             rows, words, notes = await asyncio.to_thread(self.answer, question, progress)
         except _Left:
@@ -105,14 +102,14 @@ class HistoryScreen(Screen[None]):
             rows, words, notes = [], "", [addressed_to(self.services.name, str(error))]
         self.call_later(self._show, rows, words, notes)
 
-    def _say(self, selector: str, words: str) -> None:
-        self.query_one(selector, Static).update(plain(words))
+    def _tell(self, selector: str, words: str) -> None:
+        self._say(selector, plain(words))
 
     def _show(self, rows: list[Row], words: str, notes: list[str]) -> None:
         self._rows, palette = rows, palette_of(self)
-        self._say("#totals", words)
-        self._say("#notes", "\n".join(notes))
-        self._say("#detail", "")
+        self._tell("#totals", words)
+        self._tell("#notes", "\n".join(notes))
+        self._tell("#detail", "")
         self._table.clear(columns=True)
         if rows:
             self._table.add_columns(*self.COLUMNS)
@@ -125,7 +122,7 @@ class HistoryScreen(Screen[None]):
     def on_data_table_row_highlighted(self, event: DataTable.RowHighlighted) -> None:
         for row in self._rows[event.cursor_row : event.cursor_row + 1]:
             lines = (one_line(line, self.size.width - 2) for line in row.detail)
-            self._say("#detail", "\n".join(lines))
+            self._tell("#detail", "\n".join(lines))
 
     async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:
         if (row := self._rows[event.cursor_row]).run:
@@ -133,7 +130,7 @@ class HistoryScreen(Screen[None]):
             if found and found[0].id == row.run:
                 self.post_message(Open(found[0], row.seq))
             else:
-                self._say("#notes", f"Run {row.run} is not in the store.")
+                self._tell("#notes", f"Run {row.run} is not in the store.")
 
 
 class SearchScreen(HistoryScreen):

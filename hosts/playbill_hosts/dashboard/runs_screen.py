@@ -11,8 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import DataTable, Input, Static, Tab, Tabs
+from textual.widgets import Input, Static, Tab, Tabs
 
 from playbill_actors.runs.listing import fold_run
 from playbill_events.errors import PlaybillError
@@ -31,6 +30,7 @@ from playbill_hosts.dashboard.listing import FILTERS, Listed, list_runs
 from playbill_hosts.dashboard.messages import Open
 from playbill_hosts.dashboard.palette import Palette, palette_of
 from playbill_hosts.dashboard.services import DashboardServices
+from playbill_hosts.dashboard.table_screen import TableScreen
 from playbill_hosts.dashboard.text_field import TextField
 from playbill_projections.text import count, money, one_line
 
@@ -38,7 +38,7 @@ MOST = 200
 """Rows in the table. A search reaches every run."""
 
 
-class RunsScreen(Screen[None]):
+class RunsScreen(TableScreen):
     """The list of runs, from which one is opened, started, resumed or forked."""
 
     AUTO_FOCUS = "DataTable"
@@ -60,14 +60,11 @@ class RunsScreen(Screen[None]):
     ]
 
     def __init__(self, services: DashboardServices) -> None:
-        super().__init__()
+        super().__init__("runs")
         self.services = services
         self._runs: list[Listed] | None = None
         self._shown: list[Listed] = []
         self._cells: list[list[Text]] = []
-        self._table: DataTable[Text] = DataTable(
-            cursor_type="row", cursor_foreground_priority="renderable", id="runs"
-        )
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="top"):
@@ -138,10 +135,6 @@ class RunsScreen(Screen[None]):
         self._say("#empty", Content(empty))
         self._say("#totals", _totals(kept))
         self._describe()
-
-    def _say(self, selector: str, words: Content) -> None:
-        if (line := self.query_one(selector, Static)).content != words:
-            line.update(words)
 
     def _describe(self) -> None:
         words = ""

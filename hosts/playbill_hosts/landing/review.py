@@ -31,6 +31,8 @@ _OBSTACLES = {
 }
 FIXABLE = ("conflict", "check failed", "setup failed")
 """The verdicts that `land --fix` hands back to the agent."""
+LANDABLE = ("ready", "blocked", *FIXABLE)
+"""The verdicts for which landing is worth a try."""
 _LOOKS_LIKE = {
     "landed": "success",
     "blocked": "warning",

@@ -12,10 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
-from playbill_actors.clouds.guarding import learn_environment
 from playbill_actors.config.home import Home
-from playbill_actors.secrets.env_files import learn_env_files
-from playbill_actors.secrets.known import Secrets
+from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.workspace.admission import holds_secret
 from playbill_events.base import Json
@@ -91,9 +89,7 @@ def _lines(store: Store, home: Home, workspace: Path, name: str, progress: Progr
     if not file.is_relative_to(workspace.resolve()) or ".git" in file.parts[len(workspace.parts) :]:
         raise UsageError(f"Name a file of the project in {workspace}.")
     blamed = blame(store, file, progress)
-    secrets = Secrets()
-    learn_environment(secrets, os.environ, home)
-    learn_env_files(secrets, workspace)
+    secrets = local_secrets(home, "", workspace)
     content = "\n".join(line.text for line in blamed.lines).encode()
     if is_secret_file(str(file)) or holds_secret(str(file), content, secrets):
         raise UsageError(f"{name} holds a secret, so only `playbill blame` shows it.")

@@ -20,12 +20,11 @@ from playbill_hosts.landing.fixing import land_and_fix
 from playbill_hosts.landing.lander import land
 from playbill_hosts.landing.places import destination
 from playbill_hosts.landing.results import Result
-from playbill_hosts.landing.review import FIXABLE, Row, batch_runs, review
+from playbill_hosts.landing.review import FIXABLE, LANDABLE, Row, batch_runs, review
 from playbill_hosts.landing.stopped import hold_stopped, result_for
 from playbill_hosts.web.run_list import NEEDS, RunList, Search
 from playbill_projections.text import some_names
 
-_LANDABLE = ("ready", "blocked", *FIXABLE)
 _DEALT_WITH = ("landed", "discarded", "unchanged", "success", "queued", "running")
 
 
@@ -59,7 +58,7 @@ class Desk:
         runs = [each for each in members if each.summary["status"] not in LIVE]
         for row in sorted(review(self.store, runs), key=lambda row: row.id <= info.id):
             if row.id != info.id and row.verdict not in _DEALT_WITH:
-                yield {"id": row.id, "part": "changes" * (row.verdict in _LANDABLE)}
+                yield {"id": row.id, "part": "changes" * (row.verdict in LANDABLE)}
         waiting = [each["id"] for each in self.run_list.page(Search(status=NEEDS))["runs"]]
         at = waiting.index(info.id) if info.id in waiting else len(waiting)
         yield from ({"id": name, "part": ""} for name in (*waiting[at + 1 :], *waiting[:at]))
@@ -122,7 +121,7 @@ def _row_data(row: Row, info: RunInfo) -> dict[str, Json]:
         "seq": info.head,
         "mark": row.looks_like,
         "open": row.verdict not in _DEALT_WITH,
-        "lands": row.verdict in _LANDABLE,
+        "lands": row.verdict in LANDABLE,
         "fixable": row.verdict in FIXABLE,
-        "discards": stopped and bool(info.summary.get("branch") or row.verdict in _LANDABLE),
+        "discards": stopped and bool(info.summary.get("branch") or row.verdict in LANDABLE),
     }

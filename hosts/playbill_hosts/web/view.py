@@ -1,7 +1,6 @@
 """What the page draws of one run: its latest entries as they change, and any stretch before."""
 
 import sys
-import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Literal, TypeAlias, TypeVar
@@ -62,7 +61,7 @@ class RunView:
             raise StoreError(f"Run {self._info.id} is no longer in the store.")
         run, self.seq = summary_of(self._store, info), info.head
         if self._last and not self.exact:
-            self._up_to_damage(info, _index)
+            self._up_to_damage(info, lambda timeline, head: timeline.index_for(INDEXING, head))
         elif self._last == (info.head, run["status"], standing, True):
             return None
         snapshot = self._up_to_damage(info, Timeline.at)
@@ -164,12 +163,6 @@ class RunView:
             "open": [key_text(entry) for entry in snapshot.unsettled],
             "entries": [entry_data(e) for key, e in self._sent.items() if before.get(key) != e],
         }
-
-
-def _index(timeline: Timeline, head: int) -> None:
-    deadline = time.monotonic() + INDEXING
-    while timeline.indexed < head and time.monotonic() < deadline:
-        timeline.index(head)
 
 
 def _panes(snapshot: ViewSnapshot, status: str) -> dict[str, Json]:
