@@ -13,7 +13,7 @@ from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.messages import AssistantMessage, Message, ToolResult, UserMessage
-from playbill_events.settings import AgentSpec
+from playbill_events.settings import AgentSpec, Rules
 
 _EVENTS = {point: name for name, point in CLAUDE_POINTS.items()}
 
@@ -33,13 +33,12 @@ class Occasion:
 def payload(context: RunContext, occasion: Occasion, transcript: Path) -> dict[str, Json]:
     run, spec, directory = context.run, occasion.spec, context.folder(occasion.spec.dir)
     rules, reached = run.settings.rules + spec.rules, occasion.round
-    mode = "plan" if rules.read_only else "bypassPermissions" if rules.yes else "default"
     data: dict[str, Json] = {
         "session_id": run.uid,
         "run_id": run.id,
         "transcript_path": str(transcript),
         "cwd": str(directory),
-        "permission_mode": mode,
+        "permission_mode": _permission_mode(rules),
         "hook_event_name": _EVENTS[reached.on],
     }
     if spec.parent:
@@ -62,6 +61,12 @@ def payload(context: RunContext, occasion: Occasion, transcript: Path) -> dict[s
         "run_end": {"reason": reached.subject},
     }
     return data | own.get(reached.on, {}) | occasion.more
+
+
+def _permission_mode(rules: Rules) -> str:
+    if rules.read_only:
+        return "plan"
+    return "bypassPermissions" if rules.yes else "acceptEdits" if rules.accept_edits else "default"
 
 
 def transcript_lines(context: RunContext, occasion: Occasion) -> Iterator[str]:

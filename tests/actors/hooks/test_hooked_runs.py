@@ -157,6 +157,15 @@ def test_every_point_is_reached_in_order_and_subagents_are_held_too(bench):
     assert not any((bench.home / "hooks").glob("*/*"))
 
 
+def test_a_hook_is_told_the_mode_in_claude_codes_words(bench):
+    seen = bench.folder / "seen"
+    hooked(bench, {"on": "message", "run": f"cat >> {seen}"})
+    for mode in ({}, {"accept_edits": True}, {"yes": True}, {"plan": True, "yes": True}):
+        bench.run(["Done."], **mode)
+    modes = [given["permission_mode"] for given in inputs_in(seen)]
+    assert modes == ["default", "acceptEdits", "bypassPermissions", "plan"]
+
+
 def test_a_hook_runs_before_a_compaction_and_can_add_to_what_follows_it(bench):
     seen = bench.folder / "seen"
     hooked(
