@@ -26,7 +26,7 @@ def bound(settings: Settings) -> Settings:
     """A run's fold takes all settings through this, so that no event can loosen a policy."""
     if not (policies := settings.policies):
         return settings
-    confined = any(policy.sandbox for policy in policies)
+    confined = bool(sandbox_required_by(policies))
     hooks = [hook for policy in policies for hook in policy.hooks]
     hooks += [hook for hook in settings.hooks if hook.owner != "policy"]
     return evolve(
@@ -43,6 +43,11 @@ def policies_above(policies: Sequence[Policy], hook: Hook) -> Sequence[Policy]:
     """Those that bind a hook's command. A later policy can neither stop nor evade an earlier."""
     own = (number for number, policy in enumerate(policies) if hook in policy.hooks)
     return policies[: next(own, None)]
+
+
+def sandbox_required_by(policies: Sequence[Policy]) -> str:
+    """The file of the first that requires the sandbox, if any does."""
+    return next((policy.file for policy in policies if policy.sandbox), "")
 
 
 def deny_rules(policy: Policy) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from tests.support.model_server import call
 
 SHARED = ("hook_event_name", "cwd", "prompt", "tool_name", "tool_input", "stop_hook_active")
 EVENTS = "SessionStart UserPromptSubmit PreToolUse PostToolUse PostToolUseFailure Stop SessionEnd"
-COMMANDS = "touch forbidden", "touch draft", "exit 3"
+COMMANDS = "touch forbidden", "touch draft", "echo $STAGE > stage; exit 3"
 GUARD = f"""given=$(cat)
 case $given in *forbidden*) echo NOT-THAT >&2; exit 2;; esac
 case $given in *draft*) {decides("allow", updatedInput={"command": "touch final"})};; esac
@@ -24,6 +24,7 @@ def test_scripts_see_and_do_the_same_as_under_claude_code_and_never_run_twice(cl
     seen, path = cli.root / "seen", str(cli.workspace / "a.txt")
     hooks = {event: [f"(cat; echo) | grep . >> {seen}"] for event in EVENTS.split()}
     hooks["PreToolUse"].append(("Bash", 'sh "$CLAUDE_PROJECT_DIR"/.claude/guard.sh'))
+    hooks["SessionStart"].append('echo export STAGE=dev >> "$CLAUDE_ENV_FILE"')
     hooks["PostToolUse"].append(("Edit", "echo tidy >> a.txt"))
     hooks["Stop"].append("grep -q 'stop_hook_active\":true' || { echo ONCE-MORE >&2; exit 2; }")
     theirs = [vendor.write("a.txt", "one\n"), call("Read", file_path=path)]
@@ -56,12 +57,13 @@ def test_scripts_see_and_do_the_same_as_under_claude_code_and_never_run_twice(cl
         return lambda env: cli("run", "-m", "Go", *options, env=env)
 
     files, given = outcome(claude)
-    assert files == {"a.txt": "two\ntidy\n", "final": ""}
+    assert files == {"a.txt": "two\ntidy\n", "final": "", "stage": "dev\n"}
     # Here the other guards also see a call once it is rewritten.
     rewritten = [each["tool_input"] for each in given].index({"command": "touch final"})
     given.insert(rewritten, given[rewritten] | {"hook_event_name": "PreToolUse"})
     assert outcome(playbill(cli.script(ours))) == (files, given)
     assert outcome(playbill(vendor.backend)) == (files, given)
+    assert "No other runs, even if it is a guard" in json.dumps(cli.events(type="run.noted"))
 
 
 @pytest.mark.parametrize("vendor", ["codex"], indirect=True)

@@ -32,6 +32,11 @@ _HOOKS_IN_A_CLI = (
     "A vendor CLI runs its own tools. A before_tool hook sees only the calls that it asks about, "
     "what a hook says after a call reaches it when its turn ends, and before_compact does not run."
 )
+_CLAUDE_HOOKS_OFF = (
+    "Playbill runs the hooks that you accepted, so the Claude CLI starts with all its own switched "
+    "off. No other runs, even if it is a guard: a plugin's, a skill's, one that is not supported, "
+    "or one that has changed. In a run that has accepted none, the CLI runs them all."
+)
 
 
 class Agent(Actor):
@@ -91,8 +96,12 @@ class Agent(Actor):
         if backend.delegated:
             warn_of_unused_functions(self._tools.context)
         tools = {} if backend.delegated else await self._tools.gather(backend.native_tools)
-        if backend.delegated and self.context.run.settings.hooks:
+        if backend.delegated and (hooks := self.context.run.settings.hooks):
+            from playbill_actors.hooks.claude_terms import is_claude_cli
+
             self.context.warn_once(_HOOKS_IN_A_CLI)
+            if is_claude_cli(self._state.binding.model) and any(hook.claude for hook in hooks):
+                self.context.warn_once(_CLAUDE_HOOKS_OFF)
         system, guides = await system_prompt(
             self._tools.context, self._state, delegated=backend.delegated
         )

@@ -2,7 +2,8 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from os import PathLike
 from pathlib import Path
 
 from playbill_actors.config.reading import encoding_of, image_type, read_start
@@ -23,6 +24,20 @@ def read_image(path: Path) -> Image:
             f"{path} is not a PNG, JPEG, GIF or WebP image of up to 5 MB. Convert or shrink it."
         )
     return Image(media_type, base64.b64encode(content).decode())
+
+
+class Pictures(tuple[Image, ...]):
+    """Images that know the files which they were read from, since a policy may deny one."""
+
+    files: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, given: Sequence[Image | str | PathLike[str]]) -> "Pictures":
+        if isinstance(given, Pictures):
+            return given
+        made = cls(read_image(Path(i)) if isinstance(i, str | PathLike) else i for i in given)
+        made.files = tuple(Path(i).absolute() for i in given if isinstance(i, str | PathLike))
+        return made
 
 
 def mentions_in(text: str) -> list[str]:

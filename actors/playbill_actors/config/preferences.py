@@ -132,10 +132,15 @@ def _check(path: Path, key: str, value: Json) -> None:
             raise UsageError(f"{path}: {error}") from None
 
 
+def claude_folder(environ: Mapping[str, str]) -> str:
+    """The user's own, or nothing."""
+    home = environ.get("HOME", "")
+    return environ.get("CLAUDE_CONFIG_DIR") or (home and os.path.join(home, ".claude"))
+
+
 def claude_settings(workspace: Path, environ: Mapping[str, str]) -> dict[Path, HookOwner]:
     """Those of Claude Code's settings files that exist, the user's first."""
-    home = environ.get("HOME", "")
-    folder = environ.get("CLAUDE_CONFIG_DIR") or (home and os.path.join(home, ".claude"))
+    folder = claude_folder(environ)
     files: dict[Path, HookOwner] = {Path(folder, "settings.json"): "user"} if folder else {}
     for name in ("settings.json", "settings.local.json"):
         files.setdefault(workspace / ".claude" / name, "project")

@@ -6,9 +6,10 @@ from pathlib import Path
 from attrs import Factory
 
 from playbill_actors.config.hook_tables import CLAUDE_POINTS, MAX_HOOKS, Command, Pattern, Seconds
-from playbill_actors.config.preferences import claude_settings
+from playbill_actors.config.preferences import claude_folder, claude_settings
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.config.typed import Misfit, Reader
+from playbill_actors.hooks.plugins import has_hooks
 from playbill_actors.hooks.scripts import with_scripts
 from playbill_events.base import Json
 from playbill_events.classes import define, frozen
@@ -49,6 +50,7 @@ def read_claude_hooks(workspace: Path, environ: Mapping[str, str], *, own: bool)
     """The user's hooks, and with `own` the workspace's. A hook that two files name counts once."""
     home, found = environ.get("HOME", ""), ClaudeHooks()
     disabled: dict[HookOwner, bool] = {}
+    plugins: dict[str, Path | None] = {}
     for path, owner in claude_settings(workspace, environ).items():
         if owner == "project" and not own:
             continue
@@ -57,11 +59,16 @@ def read_claude_hooks(workspace: Path, environ: Mapping[str, str], *, own: bool)
                 raise UsageError(f"{path} must hold a JSON object.")
             if isinstance(off := data.get("disableAllHooks"), bool):
                 disabled[owner] = off
+            if isinstance(enabled := data.get("enabledPlugins"), dict):
+                plugins |= {name: path if on else None for name, on in enabled.items()}
             _read_events(data.get("hooks") or {}, path, owner, found)
         except UsageError as error:
             found.errors.append(str(error))
     # A repository cannot switch off the user's guards.
     disabled.setdefault("project", disabled.get("user", False))
+    for name, file in plugins.items():
+        if file and (folder := claude_folder(environ)) and has_hooks(name, Path(folder)):
+            found.unsupported.append((file, f"the hooks of the plugin {one_line(name, 80)}"))
     distinct: dict[tuple[str, str, str], Hook] = {}
     for hook in found.hooks:
         if not disabled.get(hook.owner):

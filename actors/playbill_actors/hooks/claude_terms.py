@@ -47,6 +47,10 @@ _COUNTERPARTS = {
 CLAUDE_NAMES = tuple(name for tool in _COUNTERPARTS.values() for name in (tool.name, *tool.also))
 
 
+def is_claude_cli(model: str | None) -> bool:
+    return (model or "").lower().split("/")[:2] in (["cli", "claude"], ["cli", "anthropic"])
+
+
 def _counterpart(call: ToolCall) -> _Counterpart | None:
     if call.name == "apply_patch":
         updates = call.arguments.get("type") == "update_file"
@@ -68,11 +72,15 @@ def input_of(call: ToolCall, directory: Path, home: str = "") -> dict[str, Json]
     if (tool := _counterpart(call)) is None:
         return dict(call.arguments)
     given = {key: value for key, value in call.arguments.items() if value is not None}
+    # To the tools, these are absent when they are empty.
+    given = {key: value for key, value in given.items() if value or key not in ("path", "agent")}
     found = {theirs: given[ours] for ours, theirs in tool.keys.items() if ours in given}
     found = _DERIVED.get(call.name, lambda given: {})(given) | found
     if isinstance(path := found.get("file_path"), str):
         path = home + path[1:] if home and path.startswith("~/") else path
-        found["file_path"] = os.path.normpath(directory / path)
+        # After a link, `..` leads elsewhere than it seems to.
+        climbs = ".." in Path(path).parts and "\0" not in path
+        found["file_path"] = (os.path.realpath if climbs else os.path.normpath)(directory / path)
     if isinstance(found.get("timeout"), int | float):
         found["timeout"] = round(found["timeout"] * 1000)
     return found

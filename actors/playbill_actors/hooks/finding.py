@@ -1,7 +1,7 @@
 """Which hooks a run has, and what the person is told of the others. A policy adds its own later."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import read_preferences, read_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE
 from playbill_actors.hooks.claude_files import ClaudeHooks, read_claude_hooks
-from playbill_actors.hooks.claude_terms import CLAUDE_NAMES
+from playbill_actors.hooks.claude_terms import CLAUDE_NAMES, is_claude_cli
 from playbill_actors.hooks.rounds import listed_in
 from playbill_actors.hooks.scripts import with_scripts
 from playbill_events.classes import frozen
@@ -43,8 +43,8 @@ class HookFinder:
         if settings.trusted and (own := folder / SETTINGS_FILE).parent != self.home.config:
             shipped = (evolve(hook, owner="project") for hook in read_preferences(own).hooks)
             hooks += (with_scripts(hook, folder, self.environ.get("HOME", "")) for hook in shipped)
-        for hook in hooks:
-            self._warn_of_idle_names(hook, settings)
+        for line in idle_names(hooks, settings):
+            self._warn(line)
         if self.trust and not folder.is_dir():
             self._warn(
                 "--trust-hooks cannot read the hooks of a repository that is not cloned yet."
@@ -72,28 +72,31 @@ class HookFinder:
                 raise UsageError(error)
             self._warn(f"Claude Code's hooks cannot be read, and are not run. {error}")
         hooks = [hook for hook in found.hooks if self.trust or fingerprint(hook) in shown]
+        by_cli = not hooks and is_claude_cli(settings.binding.model)
         if left := [hook for hook in found.hooks if hook not in hooks]:
             what = count(len(left), f"{'new or changed ' * bool(shown)}Claude Code hook")
             files = some_names(list(dict.fromkeys(_shown(hook.source, folder) for hook in left)))
             way = "`playbill trust` shows and accepts hooks; --trust-hooks runs them once."
-            by_cli = not hooks and (settings.binding.model or "").startswith("cli/claude")
             lead = "Left to the Claude CLI, and not logged" if by_cli else "Found and not run"
             self._warn(f"{lead}: {what}, in {files}. {self.home.worded(way)}")
-        for line in unsupported_lines(found, folder) if wanted or not left else ():
-            self._warn(line)
+        if (wanted or not left) and not by_cli:
+            for line in unsupported_lines(found, folder):
+                self._warn(line)
         return hooks
 
-    def _warn_of_idle_names(self, hook: Hook, settings: Settings) -> None:
-        """A misspelt name would leave a guard off in silence."""
-        tools = (*TOOL_NAMES, *CLAUDE_NAMES, *settings.python_tools)
+    def _warn(self, text: str) -> None:
+        self.notes.append(RunNoted(text, "warning"))
+
+
+def idle_names(hooks: Iterable[Hook], settings: Settings) -> Iterator[str]:
+    """A sentence for each name that nothing has. A misspelt one would leave a guard off."""
+    tools = (*TOOL_NAMES, *CLAUDE_NAMES, *settings.python_tools)
+    for hook in hooks:
         known = tools if hook.on.endswith(("_tool", "_failure")) else _OCCASIONS.get(hook.on)
         for name in listed_in(hook.match):
             if known and name not in known and not name.startswith(("mcp__", "cli__")):
                 said = f'{hook.source}: nothing on {hook.on} matches "{name}".'
-                self._warn(f"{said} {suggestion(name, [*known])}".strip())
-
-    def _warn(self, text: str) -> None:
-        self.notes.append(RunNoted(text, "warning"))
+                yield f"{said} {suggestion(name, [*known])}".strip()
 
 
 def fingerprint(hook: Hook) -> str:

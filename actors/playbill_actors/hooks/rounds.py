@@ -59,22 +59,25 @@ class Round:
     def next(self, hooks: Sequence[Hook]) -> HookStarted | None:
         if not hooks or self.blocked:
             return None
-        owed = [n for n, hook in enumerate(hooks) if self._is_owed(hook, hooks[:n])]
+        owed = [n for n, hook in enumerate(hooks) if self._is_owed(hook)]
         return HookStarted(self.on, hooks[owed[0]].run, owed[0], self.subject) if owed else None
 
-    def _is_owed(self, hook: Hook, before: Sequence[Hook]) -> bool:
-        """A guard that passed something else sees the call again.
+    def _is_owed(self, hook: Hook) -> bool:
+        """A guard sees a call again that another has changed since.
 
-        One that has rewritten it does not, so that the round ends. A policy's is the exception:
-        only its own file or an earlier policy may change what it has seen.
+        One that has itself rewritten it does not, unless it is a policy's.
         """
         if hook not in self._seen:
             return self._is_for(hook)
-        since = self._rewriters[self._seen[hook] :]
+        changed = self._seen[hook] < len(self._rewriters)
+        return changed and (hook.owner == "policy" or hook not in self._rewriters)
+
+    def may_rewrite(self, hook: Hook, hooks: Sequence[Hook]) -> bool:
+        """So that the round ends, a policy's guard does so again only after a lesser hook."""
         if hook not in self._rewriters:
-            return bool(since)
-        lesser = (each for each in since if each not in before and each.source != hook.source)
-        return hook.owner == "policy" and any(lesser)
+            return True
+        since, before = self._rewriters[self._seen[hook] :], hooks[: hooks.index(hook)]
+        return any(each not in before and each.source != hook.source for each in since)
 
     def _is_for(self, hook: Hook) -> bool:
         if hook.on != self.on:

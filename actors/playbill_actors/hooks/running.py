@@ -15,7 +15,8 @@ from playbill_actors.config.roots import root_of
 from playbill_actors.hooks.answers import failed, interrupted, understand
 from playbill_actors.hooks.claude_terms import arguments_from
 from playbill_actors.hooks.payloads import Occasion, payload, transcript_lines
-from playbill_actors.hooks.scripts import ELSEWHERE, as_accepted
+from playbill_actors.hooks.scripts import ELSEWHERE, as_accepted, with_project_quoted
+from playbill_actors.processes import exports
 from playbill_actors.processes.commands import CommandResult, run_command
 from playbill_actors.processes.logged import with_secrets
 from playbill_actors.processes.quoting import Unquotable
@@ -24,7 +25,7 @@ from playbill_events.base import Event
 from playbill_events.errors import UsageError
 from playbill_events.hooks import HookFinished, HookStarted
 from playbill_events.settings import Hook
-from playbill_projections.policy import policies_above
+from playbill_projections.policy import policies_above, sandbox_required_by
 from playbill_projections.text import head_and_tail
 
 MAX_TEXT = 10_000
@@ -70,7 +71,8 @@ async def _answer(
     except (OSError, UsageError, Unquotable) as error:
         return failed(started, "error", f"could not start: {str(error).rstrip('.')}.")
     arguments = None
-    if finished.arguments is not None and occasion.round.call:
+    heeded = occasion.round.may_rewrite(hook, context.run.settings.hooks)
+    if finished.arguments is not None and occasion.round.call and heeded:
         call, home = context.secrets.as_typed(occasion.round.call), context.environ.get("HOME", "")
         directory = context.folder(occasion.spec.dir)
         try:
@@ -102,7 +104,8 @@ async def _execute(context: RunContext, hook: Hook, occasion: Occasion) -> Comma
     origin = Path(settings.origin or settings.workspace)
     origin = Path(hook.source).parent.parent if hook.owner == "project" else origin
     command = as_accepted(hook, with_secrets(context, hook.run), project, origin)
-    above = policies_above(settings.policies, hook)
+    if above := policies_above(settings.policies, hook):
+        command = with_project_quoted(command)
     scratch = scratch_of(context.home, context.run.uid)
     scratch.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=scratch) as folder:
@@ -112,16 +115,28 @@ async def _execute(context: RunContext, hook: Hook, occasion: Occasion) -> Comma
         given.write_text(
             json.dumps(data, ensure_ascii=False, separators=(",", ":")) + "\n", "utf-8"
         )
-        return await run_command(
+        env = {"CLAUDE_PROJECT_DIR": str(project), ELSEWHERE: str(origin)}
+        written = Path(folder, exports.VARIABLE)
+        if starts := hook.on == "run_start":
+            written.touch()
+            env[exports.VARIABLE] = str(written)
+        result = await run_command(
             context,
             command,
             directory=project,
-            env={"CLAUDE_PROJECT_DIR": str(project), ELSEWHERE: str(origin)},
+            env=env,
             timeout=hook.timeout,
             sandbox=occasion.spec.sandbox,
-            unconfined=hook.owner != "project" and not any(policy.sandbox for policy in above),
+            unconfined=hook.owner != "project" and not sandbox_required_by(above),
             policies=above,
             readable=[transcript, *(origin / script.path for script in hook.scripts)],
             stdin=given,
+            writable=[written] * starts,
             apart=True,
         )
+        if starts and not result.timed_out:
+            try:
+                exports.keep_exports(context, written)
+            except (OSError, UsageError) as error:
+                context.warn_once(f"What a hook wrote to {exports.VARIABLE} is not used. {error}")
+        return result

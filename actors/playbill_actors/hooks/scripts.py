@@ -72,11 +72,18 @@ def as_accepted(hook: Hook, command: str, here: Path, origin: Path) -> str:
         spelled = rf"""(?<![\w./'-])(")?(?:{_PROJECT}(")?/)?(?:\./)?({re.escape(script.path)})"""
         command, moved = re.subn(spelled, _from_origin, command)
         if not moved or _digest(origin / script.path) != script.digest:
+            if not any((folder / script.path).exists() for folder in (here, origin)):
+                raise OSError(f"{script.path} was there when the run began, and is not here")
             raise OSError(
                 f"{script.path} has changed since the run began. A person can read it, then "
                 "resume with --trust-hooks"
             )
     return command
+
+
+def with_project_quoted(command: str) -> str:
+    """Unquoted, the variable could hide any command, so a policy's deny rules would refuse it."""
+    return re.sub(rf"((?:^|[;&|(\n])[ \t]*)({_PROJECT})(?=/)", r'\1"\2"', command)
 
 
 def _from_origin(found: re.Match[str]) -> str:

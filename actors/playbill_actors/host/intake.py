@@ -17,6 +17,7 @@ from playbill_actors.host.replies import granted_for_good
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runs.holding import HeldRun
+from playbill_actors.runs.settings import check_images
 from playbill_actors.runtime.mailboxes import MAILBOX, Asked
 from playbill_events.base import HOST
 from playbill_events.classes import frozen
@@ -185,6 +186,8 @@ class Intake:
         run = self._journal.run
         if self.ending and not isinstance(command, frames.Abort | frames.Shutdown):
             raise Refused(f"Run {self._journal.info.id} has stopped.")
+        if isinstance(command, frames.Submit):
+            check_images(run.settings, command.images)
         match command:
             case frames.Submit(text) if command_in(text):
                 self._dispatcher.obey(text, source)

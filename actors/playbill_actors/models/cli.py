@@ -13,6 +13,7 @@ from playbill_actors.models.cli_turn import TurnLog
 from playbill_actors.models.endpoints import endpoint
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.models.stated_waits import stated_wait
+from playbill_actors.processes import exports
 from playbill_actors.processes.commands import command_environ
 from playbill_actors.vendor_clis.command import CliImage, RequestError, SupervisedTurn
 from playbill_actors.vendor_clis.failures import CliFailure
@@ -91,6 +92,8 @@ class CliBackend(Backend):
         names = (*self._adapter.credential_keys, *(gateway.key_variables if gateway else ()))
         keys = {k: v for k, v in run_context.environ.items() if k in names}
         env = keys | command_environ(run_context, context.tools.spec.env)
+        if file := exports.exported(run_context):
+            env[exports.VARIABLE] = str(file)
         turn = self._turn(request, context, conversation)
         stall = seconds_in(env, STALL_VARIABLE, STALL)
         log = TurnLog(self._adapter.title, request.model, context)

@@ -15,7 +15,7 @@ from playbill_actors.permissions.rules import parse_rule, seen_from
 from playbill_actors.policy.locating import SYSTEM, policy_files
 from playbill_actors.policy.reading import read_policy
 from playbill_events.settings import Policy, Settings
-from playbill_projections.policy import LIMITS, bound, ceiling, model_refusal
+from playbill_projections.policy import LIMITS, bound, ceiling, model_refusal, sandbox_required_by
 
 _PATH_TOOLS = [name for name in PATTERN_TOOLS if name not in ("shell", "web_fetch")]
 
@@ -50,7 +50,7 @@ def under_policy(
 def what_is_lost(asked: Settings, given: Settings) -> Iterator[str]:
     """A sentence for each thing that the person asked for, and that a policy takes away."""
     if asked.network and not given.network:
-        file = next(policy.file for policy in given.policies if policy.sandbox)
+        file = sandbox_required_by(given.policies)
         yield f"--network is ignored: the policy {file} requires the sandbox, which has none."
     for model in asked.fallbacks:
         if refusal := model_refusal(given.policies, model):

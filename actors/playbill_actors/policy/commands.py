@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from playbill_actors.config.attachments import Pictures
 from playbill_actors.config.roots import root_of
 from playbill_actors.permissions.path_names import denied_name
 from playbill_actors.policy.refusals import call_refusal
 from playbill_events.errors import UsageError
+from playbill_events.messages import Image
 from playbill_events.settings import Policy
 from playbill_events.tools import Access
-from playbill_projections.policy import deny_rules
+from playbill_projections.policy import deny_rules, sandbox_required_by
 
 
 def command_refusal(
@@ -39,8 +41,8 @@ def check_command(
 
 def server_refusal(policies: Sequence[Policy], argv: list[str], workspace: Path, home: str) -> str:
     """For an MCP server that would be started on this machine."""
-    if confining := next((policy for policy in policies if policy.sandbox), None):
-        return f"it would run outside the sandbox, which the policy {confining.file} requires"
+    if confining := sandbox_required_by(policies):
+        return f"it would run outside the sandbox, which the policy {confining} requires"
     return command_refusal(policies, shlex.join(argv), workspace, workspace, home)
 
 
@@ -51,11 +53,16 @@ def check_attachment(policies: Sequence[Policy], name: str, workspace: Path) -> 
         raise UsageError(f"{name} cannot be attached, because of {refusal}.")
 
 
+def check_pictures(policies: Sequence[Policy], images: Sequence[Image], workspace: Path) -> None:
+    for file in images.files if isinstance(images, Pictures) else ():
+        check_attachment(policies, str(file), workspace)
+
+
 def report_refusal(policies: Sequence[Policy], name: str, workspace: Path) -> str:
     """For the file that a program names for its report."""
-    confining = next((policy for policy in policies if policy.sandbox), None)
+    confining = sandbox_required_by(policies)
     if confining and not Path(os.path.realpath(workspace / name)).is_relative_to(workspace):
-        return f"it is outside the sandbox, which the policy {confining.file} requires"
+        return f"it is outside the sandbox, which the policy {confining} requires"
     home, path = os.environ.get("HOME", ""), str(workspace / name)
     denied = _denied(policies, "write_file", "write", path, workspace, workspace, home)
     return call_refusal(policies, "write_file", denied)

@@ -6,7 +6,7 @@ from playbill_actors.permissions.judging import denying_rule, doubting_rule
 from playbill_events.messages import Usage
 from playbill_events.settings import Policy
 from playbill_events.tools import Access
-from playbill_projections.policy import ceiling, deny_rules, model_refusal
+from playbill_projections.policy import ceiling, deny_rules, model_refusal, sandbox_required_by
 
 _COUNT_AS_THEY_GO = ("claude", "anthropic", "codex", "openai")
 """The vendor CLIs that report what they spend before their turn is over, with their aliases."""
@@ -35,9 +35,9 @@ def backend_refusal(policies: Sequence[Policy], model: str | None) -> str:
     backend, _, name = model.strip().partition("/")
     if (unlisted := model_refusal(policies, model)) or backend != "cli":
         return unlisted
-    if confining := next((policy for policy in policies if policy.sandbox), None):
+    if confining := sandbox_required_by(policies):
         return (
-            f"The policy {confining.file} requires the sandbox, and {model} runs its own commands "
+            f"The policy {confining} requires the sandbox, and {model} runs its own commands "
             "outside it. Choose an API back end with --model."
         )
     top = ceiling(policies, "--max-tokens") or ceiling(policies, "--max-cost")

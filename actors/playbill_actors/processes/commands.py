@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -82,12 +83,15 @@ async def run_command(
     unconfined: bool = False,
     policies: Sequence[Policy] | None = None,
     readable: Sequence[Path] = (),
+    writable: Sequence[Path] = (),
+    sourcing: Path | None = None,
 ) -> CommandResult:
     """Run a command with no terminal, and no input but the file `stdin`, until its shell exits.
 
     A timeout or a cancellation ends its whole process tree. What it leaves running in the
     background lives until the run stops. With `apart`, the result also has each stream alone.
-    A sandbox shows it the `readable` files, and does not hold it if it is `unconfined`.
+    A sandbox shows it the `readable` and `writable` files, and does not hold it if it is
+    `unconfined`. Its shell first loads the file `sourcing`.
     Raises OSError if it cannot start, and UsageError if a policy refuses it, or if a sandbox is
     wanted and cannot be had. A policy's own hook names the `policies` that bind it.
     """
@@ -101,12 +105,14 @@ async def run_command(
 
         check_command(policies, command, context.workspace, directory, environ.get("HOME", ""))
     environ |= marked(environ, token) | {"PWD": str(directory)}
+    prelude = f". {shlex.quote(str(sourcing))}; " if sourcing else ""
     # The trap keeps the shell from replacing itself, so a marked process heads the tree.
-    argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {command}"]
+    argv = [shutil.which("bash") or "/bin/sh", "-c", f"trap : EXIT; {prelude}{command}"]
     if (sandbox or context.run.settings.sandbox) and not unconfined:
         from playbill_actors.processes.sandbox import confine
 
-        argv = await confine(argv, context, directory, environ, readable)
+        shown = [*readable, *filter(None, [sourcing])]
+        argv = await confine(argv, context, directory, environ, shown, writable)
     known = context.env_files
     await known.survey(directory, command, environ.get("HOME", ""))
 

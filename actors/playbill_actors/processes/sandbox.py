@@ -16,6 +16,7 @@ from playbill_actors.processes.withheld import hidden_paths
 from playbill_actors.runtime.context import RunContext
 from playbill_events.errors import UsageError
 from playbill_events.settings import Policy
+from playbill_projections.policy import sandbox_required_by
 
 _LAYERS = ("", "_actors", "_events", "_projections", "_hosts")
 
@@ -30,7 +31,7 @@ _BASE = (
 
 def check_sandbox(policies: Sequence[Policy] = ()) -> str:
     """The path of a bubblewrap that works here. Raises UsageError if there is none."""
-    file = next((policy.file for policy in policies if policy.sandbox), "")
+    file = sandbox_required_by(policies)
     way_out = f": the policy {file} requires the sandbox" if file else ", or leave out --sandbox"
     if sys.platform != "linux":
         raise UsageError(f"The sandbox needs Linux. Use a container{way_out}.")
@@ -64,6 +65,7 @@ async def confine(
     directory: Path,
     environ: Mapping[str, str],
     shown: Sequence[Path] = (),
+    writable: Sequence[Path] = (),
 ) -> list[str]:
     """The command line that runs `argv` so that it can write only in the workspace."""
     policies = context.run.settings.policies
@@ -77,7 +79,7 @@ async def confine(
     readable += [root.parent] if _is_scratch(root.parent) else []
     mounts += [_bind("--ro-bind", Path(path)) for path in _present(*readable)]
     mounts += [_bind("--ro-bind", Path(path)) for path in _present(*shown)]
-    mounts.append(_bind("--bind", root))
+    mounts += [_bind("--bind", path) for path in (root, *writable)]
     # What is written to these runs later, outside the sandbox.
     for name in (".git/hooks", ".git/config", ".playbill", ".mcp.json"):
         mounts += [_bind("--ro-bind", root / name)] if _is_plain(root / name) else []

@@ -29,7 +29,14 @@ from playbill_actors.runs.leases import hold
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.own_folder import Arrival, arrive, awaits_worktree
-from playbill_actors.runs.settings import SettingsResolver, check_model, existing_folder, loggable
+from playbill_actors.runs.settings import (
+    SettingsResolver,
+    check_images,
+    check_model,
+    check_not_nested,
+    existing_folder,
+    loggable,
+)
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
@@ -132,6 +139,10 @@ class RunOpener:
         loaded = work if isinstance(work, ProgramLoaded) else None
         settings = with_until(settings, options, loaded, resolver.notes)
         settings = with_best_of(settings, options, loaded)
+        if isinstance(work, AgentPrompted):
+            check_images(settings, work.images)
+        if loaded is None or loaded.needs_model:
+            check_not_nested(settings, self.environ)
         own_keys = not self.presence.has_credentials
         resolver.sign_ins = {} if self.presence.works_here else None
         settings = resolver.with_model_for(settings, loaded, check_key=own_keys)
@@ -301,6 +312,8 @@ class RunOpener:
         reloaded = self._reload(program, settings) if program or options.values else None
         if (going := reloaded or loaded) is None or going.needs_model:
             check_model(settings)
+            if options.fork_at is not None:
+                check_not_nested(settings, self.environ)
         keys = not self.presence.has_credentials
         other = differences(settings, self.environ, self.home, keys=keys)
         if other and not self.presence.by_worker:

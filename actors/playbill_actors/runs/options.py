@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from attrs import Factory, field
@@ -22,9 +21,9 @@ DEFAULT_BINDING = Binding()
 def _loaded(images: Sequence[Image | str | PathLike[str]]) -> Sequence[Image]:
     if not images or not isinstance(images, list | tuple):
         return images or ()  # type: ignore[return-value]  # `check_types` refuses it.
-    from playbill_actors.config.attachments import read_image
+    from playbill_actors.config.attachments import Pictures
 
-    return [read_image(Path(i)) if isinstance(i, str | PathLike) else i for i in images]
+    return Pictures.of(images)
 
 
 @frozen

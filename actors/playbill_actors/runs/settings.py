@@ -25,8 +25,10 @@ from playbill_actors.credentials.vendors import is_added
 from playbill_actors.models import choose
 from playbill_actors.policy.locating import policy_files
 from playbill_actors.policy.refusals import backend_refusal
+from playbill_actors.reaping.trees import MARK
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
+from playbill_events.messages import Image
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
@@ -115,8 +117,13 @@ class SettingsResolver:
         from playbill_actors.policy.applying import idle_rules, under_policy, what_is_lost
 
         given = under_policy(asked, self._environ, *earlier, adding=by_worker)
+        check_images(given, self._options.images)
         if not by_worker or given != asked:
-            said = (*what_is_lost(asked, given), *(() if asked.policies else idle_rules(given)))
+            said = [*what_is_lost(asked, given), *(() if asked.policies else idle_rules(given))]
+            if added := [hook for hook in given.hooks if hook not in asked.hooks]:
+                from playbill_actors.hooks.finding import idle_names
+
+                said += idle_names(added, given)
             self.notes += [RunNoted(text, "warning") for text in said]
         return given
 
@@ -360,6 +367,24 @@ def check_model(settings: Settings) -> None:
     """Raises UsageError if a policy refuses the run's own model."""
     if refusal := backend_refusal(settings.policies, settings.binding.model):
         raise UsageError(refusal)
+
+
+def check_images(settings: Settings, images: Sequence[Image]) -> None:
+    """Raises UsageError if a policy denies a file that one of them was read from."""
+    if settings.policies and images:
+        from playbill_actors.policy.commands import check_pictures
+
+        check_pictures(settings.policies, images, Path(settings.workspace))
+
+
+def check_not_nested(settings: Settings, environ: Mapping[str, str]) -> None:
+    """For a new run or a fork that calls a model. Each would have a ceiling of its own."""
+    limiting = next((each for each in settings.policies if each.budget != Budget()), None)
+    if limiting and environ.get(MARK):
+        raise UsageError(
+            f"The policy {limiting.file} limits what a run spends, so a run's own commands may not "
+            "start or fork another. Start it from your own shell, or make it a step of the program."
+        )
 
 
 def _outlasting(

@@ -12,6 +12,7 @@ from playbill_actors.permissions.git_reads import as_git_read, is_inert
 from playbill_actors.permissions.judging import judge
 from playbill_actors.permissions.rules import words_of
 from playbill_actors.processes.commands import run_command
+from playbill_actors.processes.exports import exported
 from playbill_actors.secrets.known import PLACEHOLDER
 from playbill_actors.tools.git_reads import are_harmless
 from playbill_actors.tools.output import clipped
@@ -149,6 +150,7 @@ async def _execute(
             timeout=timeout,
             sandbox=context.sandboxed,
             on_output=show,
+            sourcing=exported(context.run_context),
         )
     except UsageError as error:
         raise ToolError(f"The command was not run. {error}") from None

@@ -15,7 +15,7 @@ from playbill_events.errors import quoted
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.acp import params
-from playbill_hosts.acp.content import read_prompt
+from playbill_hosts.acp.content import files_in, read_prompt
 from playbill_hosts.acp.offers import mode_state
 from playbill_hosts.acp.rpc import INVALID_PARAMS, NOT_FOUND, Call, Method, Peer, RpcError
 from playbill_hosts.acp.session import EditorSession
@@ -121,7 +121,10 @@ class AcpAgent:
 
     async def _prompt(self, call: Call) -> Json:
         session = self._session(call)
-        submit = read_prompt(params.read(params.PromptBlocks, call.params).prompt)
+        blocks = params.read(params.PromptBlocks, call.params).prompt
+        submit = read_prompt(blocks)
+        if files := files_in(blocks):
+            await session.check_attachments(files)
         return {"stopReason": await session.prompt(submit)}
 
     async def _set_mode(self, call: Call) -> Json:

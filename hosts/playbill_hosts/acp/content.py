@@ -57,6 +57,16 @@ def read_prompt(blocks: tuple[ContentBlock, ...]) -> Submit:
     return submit
 
 
+def files_in(blocks: tuple[ContentBlock, ...]) -> list[str]:
+    """The paths of the files whose content the editor has put in a prompt."""
+    uris = (
+        block.resource.uri if block.resource else block.uri
+        for block in blocks
+        if block.type in ("resource", "image")
+    )
+    return [unquote(urlsplit(uri).path) for uri in uris if uri and uri.startswith("file:///")]
+
+
 def _join(said: str, more: str) -> str:
     apart = not said or said[-1].isspace() or more[:1].isspace()
     return f"{said}{more}" if apart else f"{said} {more}"

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 import trio
 from attrs import evolve
 
 from playbill_actors.commands.names import command_in, split_call
 from playbill_actors.commands.vetting import is_defined
+from playbill_actors.policy.commands import check_attachment
 from playbill_actors.protocol.frames import Abort, Cancel, Command, Reply, Submit
 from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.runs.holding import surroundings
@@ -84,6 +86,12 @@ class EditorSession:
         if self._run.seq and not self._run.imported and self._run.settings.workspace:
             return self._run.settings
         return await trio.to_thread.run_sync(self._served.settings)
+
+    async def check_attachments(self, files: list[str]) -> None:
+        """Raises UsageError for one that the run's policies deny, or today's."""
+        own, fresh = await self._settings(), await trio.to_thread.run_sync(self._served.settings)
+        for file in files:
+            check_attachment((*own.policies, *fresh.policies), file, Path(own.workspace))
 
     async def mode(self) -> str:
         """The mode that the next prompt will meet."""

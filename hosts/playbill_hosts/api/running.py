@@ -166,7 +166,8 @@ async def run_agent(
     run_options = ProgramInput(where.directory, **{name: given[name] for name in shared})
     observer = on_progress and partial(_report_each, lambda r: on_progress(event_record(r)))
     check_types(shown := ProgramInput(images=where.images))
-    prompted = AgentPrompted(config.prompt, spec, tuple(shown.images))
+    images = shown.images if isinstance(shown.images, tuple) else tuple(shown.images)
+    prompted = AgentPrompted(config.prompt, spec, images)
     work: AgentPrompted | str = prompted
     if config.best_of not in (None, 1):
         from playbill_actors.runs.lone import as_task

@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import trio
 
-from playbill_actors.config.attachments import read_image
+from playbill_actors.config.attachments import Pictures
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import Link, Refused
 from playbill_actors.runs.holding import surroundings
@@ -109,8 +108,7 @@ class Task:
 
     def send(self, text: str, images: Sequence[Image | str | os.PathLike[str]] = ()) -> None:
         """Start a turn, or queue one."""
-        loaded = tuple(i if isinstance(i, Image) else read_image(Path(i)) for i in images)
-        self._command(frames.Submit(text, loaded))
+        self._command(frames.Submit(text, Pictures.of(images)))
 
     def inject(self, text: str) -> None:
         """Join the running turn, before its next model call."""

@@ -66,6 +66,7 @@ def _go_through(
     store: Store, chosen: list[RunInfo], *, waiting_too: bool, dry_run: bool
 ) -> list[RunInfo]:
     """Say what becomes of each run, and return those that go."""
+    from playbill_actors.processes.exports import exports_of
     from playbill_actors.runtime.context import copies_of
     from playbill_actors.workspace.spares import Spares
     from playbill_hosts.landing.discarding import drop_copies
@@ -76,6 +77,7 @@ def _go_through(
     for result in prune(store, chosen, waiting_too=waiting_too, dry_run=dry_run):
         if not (result.kept_because or dry_run):
             Spares(home(), result.info.uid).drop()
+            exports_of(home(), result.info.uid).unlink(missing_ok=True)
             drop_copies(home(), result.info.uid, tries.get(result.info.uid, ()))
         gone += [] if result.kept_because else [result.info]
         verb = "Kept" if result.kept_because else "Would remove" if dry_run else "Removed"

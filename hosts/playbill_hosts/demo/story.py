@@ -1,6 +1,7 @@
 """A backlog is handed over, meets a crash and an outage, and is landed in the morning."""
 
 import json
+import os
 import shlex
 import shutil
 import tempfile
@@ -12,6 +13,8 @@ from pathlib import Path
 import click
 
 from playbill_actors.models.script_file import load_script
+from playbill_actors.policy.locating import policy_files
+from playbill_actors.policy.reading import read_policy
 from playbill_events.agent import ModelWaiting
 from playbill_events.base import Event
 from playbill_events.errors import PlaybillError, UsageError
@@ -19,9 +22,11 @@ from playbill_events.store.opening import open_store
 from playbill_events.tools import ToolStarted
 from playbill_hosts.demo.model import ModelServer
 from playbill_hosts.demo.shell import PYTHON, Shell, has_ended
+from playbill_projections.policy import model_refusal
 from playbill_projections.text import count
 
 BATCH, TEST = "night", f"{PYTHON} -m unittest"
+MODEL = "openai/scripted"
 QUESTION = "playbill blame invoice/money.py -L 4,6"
 PATIENCE = 120
 """Seconds for which a run outlives the model's server, should the demo itself be killed."""
@@ -34,11 +39,19 @@ def tell(sample: Path, program: str) -> None:
     """
     if not shutil.which("git"):
         raise UsageError("The demo lands commits, so it needs git. Install git 2.38 or later.")
+    policies = [read_policy(path) for path in policy_files(os.environ)]
+    if refusal := model_refusal(policies, MODEL):
+        raise UsageError(
+            f"{refusal} The demo's model is only a script on this machine. "
+            f'Ask the administrator to add "{MODEL}" to "models".'
+        )
     shell = Shell(Path(tempfile.mkdtemp(prefix="playbill-demo-")).resolve())
     # By its second reply, each task has made its first edits.
     with ModelServer(load_script(sample / "night.toml"), stall_at=2).serving() as model:
         click.echo("The model is scripted, so this needs no key. Everything else is real.")
         click.echo(f"It all happens in {shell.home.parent}, and touches nothing of yours.")
+        for policy in policies:
+            click.echo(f"The policy {policy.file} holds here too, and may stop the demo.")
         try:
             _prepare(shell, sample, model)
             for part in (_evening, _crash, _outage, _morning, _check):
@@ -53,7 +66,7 @@ def _prepare(shell: Shell, sample: Path, model: ModelServer) -> None:
     for part in ("project", "night"):
         shutil.copytree(sample / part, shell.repository, ignore=skip, dirs_exist_ok=True)
     shell.home.mkdir(mode=0o700)
-    settings = f'model = "openai/scripted"\nbase_url = "{model.url}"\npatience = {PATIENCE}\n'
+    settings = f'model = "{MODEL}"\nbase_url = "{model.url}"\npatience = {PATIENCE}\n'
     (shell.home / "settings.toml").write_text(settings)
     shell.ask("git init --quiet --initial-branch=main")
     shell.ask("git config user.name Demo")

@@ -10,6 +10,7 @@ from attrs import Factory
 from playbill_actors.config.home import Home
 from playbill_actors.config.writing import replacing
 from playbill_actors.hooks.running import scratch_of
+from playbill_actors.processes.exports import exports_of
 from playbill_actors.workspace.replacing import Rescue
 from playbill_actors.workspace.spares import Spares
 from playbill_events.base import Json
@@ -94,7 +95,7 @@ def left_in_home(home: Home, sought: Sought, runs: Sequence[RunInfo]) -> list[Pa
     """The files that may be someone's only copy, or are being written, and so stay as they are."""
     rescued = (home.data / "rescued").is_dir()
     places = [folder for info in runs if rescued for folder in Rescue.folders(home, info.id)]
-    places += [scratch_of(home, info.uid) for info in runs]
+    places += [place(home, info.uid) for info in runs for place in (scratch_of, exports_of)]
     places += [*home.data.glob(f"{LOG}*"), *home.data.glob("*.damaged-*")]
     return list(holding(sought, places))
 

@@ -17,7 +17,7 @@ from playbill_actors.runs.best_of import with_best_of
 from playbill_actors.runs.local_secrets import local_secrets
 from playbill_actors.runs.names import user_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver
+from playbill_actors.runs.settings import SettingsResolver, check_not_nested
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import models_of, with_variables
 from playbill_events.classes import frozen
@@ -58,6 +58,8 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     loaded = load_program(program, finder, KINDS, options.values, options.message)
     settings = with_until(settings, options, loaded, resolver.notes)
     settings = with_best_of(settings, options, loaded)
+    if loaded.needs_model:
+        check_not_nested(settings, os.environ)
     if home.is_local:
         settings = resolver.with_model_for(settings, loaded, check_key=True)
         settings = evolve(settings, addresses=addresses_in(os.environ))

@@ -16,7 +16,7 @@ from playbill_actors.runner.models import try_binding
 from playbill_actors.runs.best_of import with_best_of
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver, check_model
+from playbill_actors.runs.settings import SettingsResolver, check_model, check_not_nested
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import with_variables
 from playbill_events.classes import frozen
@@ -79,6 +79,7 @@ def plan_try(original: Original, contender: Contender, allow: tuple[str, ...], h
     settings = resolver.policed(settings)
     if loaded.needs_model:
         check_model(settings)
+        check_not_nested(settings, os.environ)
     settings = with_best_of(with_until(settings, options, loaded, []), options, loaded)
     if home.is_local:
         settings = resolver.with_model_for(settings, loaded, check_key=True)

@@ -12,8 +12,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
 from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
-from playbill_actors.config.attachments import attach
-from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot
+from playbill_actors.host.meaning import with_attachments
+from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot, Submit
 from playbill_actors.protocol.port import Link
 from playbill_actors.runs.listing import is_a_workers, is_live
 from playbill_actors.runs.options import ProgramInput
@@ -123,9 +123,13 @@ class HostingHub(Hub):
         # A command's `@files` are read by the agent, under the rules.
         vet = partial(self.served.calls_a_file, strict=strict)
         if message and not await trio.to_thread.run_sync(vet, message):
-            text, images, _ = await trio.to_thread.run_sync(attach, message, self.served.workspace)
-            options = evolve(options, message=text, images=[*own.images, *images])
+            whole = await trio.to_thread.run_sync(self._attached, message)
+            options = evolve(options, message=whole.text, images=[*own.images, *whole.images])
         return (await self.supervisor.start(program, options)).run_id
+
+    def _attached(self, message: str) -> Submit:
+        settings = self.served.settings()
+        return with_attachments(Submit(message), settings.workspace, settings.policies)
 
     async def go_on(self, info: RunInfo) -> None:
         """Resume a run that has stopped: a worker's on a worker, and any other here."""

@@ -11,7 +11,7 @@ from json.encoder import encode_basestring_ascii as quoted
 
 from attrs import Factory
 
-from playbill_events import agent, program, run, tools
+from playbill_events import agent, hooks, program, run, tools
 from playbill_events.base import Json, Record
 from playbill_events.classes import define
 from playbill_events.effects import COMMAND, WENT_WELL, StepEffect
@@ -94,6 +94,14 @@ class _Tracer:
                 self._tool(record, event.call_id, event.name).attributes.update(arguments)
             case tools.ToolFinished() | tools.ToolRefused():
                 yield from self._result(record, event)
+            case hooks.HookStarted(on, command):
+                span = self._begin(record, ("hook", actor), f"hook {on}")
+                span.attributes["process.command_line"] = self._content(command)
+            case hooks.HookFinished(status=ended, exit_code=exit_code, failure=failure):
+                said: Attributes = {"process.exit.code": exit_code}
+                said["playbill.hook.verdict"] = event.verdict or None
+                fault = (_fault(ended) or "exit") if failure else ""
+                yield from self._end("hook", actor, fault, failure, said)
             case agent.ModelFailed():
                 yield from self._end("model", actor, event.kind, event.message)
             case agent.AgentPrompted():

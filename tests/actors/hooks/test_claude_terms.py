@@ -87,6 +87,27 @@ def test_a_pattern_chooses_tools(match, claude, name, runs):
     assert bool(Round("before_tool", "c", ToolCall("c", name)).next(hooks)) == runs
 
 
+def test_a_policy_s_guard_that_has_rewritten_a_call_still_sees_what_its_own_file_makes_of_it():
+    hooks = [Hook("before_tool", name, source="p.toml", owner="policy") for name in "xy"]
+    guards, saw = Round("before_tool", "c", ToolCall("c", "shell", {"command": "a"})), []
+    while started := guards.next(hooks):
+        hook, command = hooks[started.number], guards.call.arguments["command"]
+        saw.append((hook.run, command))
+        longer = {"command": command + hook.run} if guards.may_rewrite(hook, hooks) else None
+        guards.close(hook, HookFinished("before_tool", "x", "c", "exited", arguments=longer))
+    assert saw == [("x", "a"), ("y", "ax"), ("x", "axy")]
+    assert guards.call.arguments == {"command": "axy"}
+
+
+def test_a_guard_is_shown_the_file_that_the_tool_will_use(tmp_path):
+    (tmp_path / "prod/deep").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("prod/deep")
+    climbing = ToolCall("c", "write_file", {"path": "link/../a", "content": ""})
+    assert input_of(climbing, tmp_path) == {"file_path": f"{tmp_path}/prod/a", "content": ""}
+    by_default = ToolCall("c", "set_env", {"path": "", "values": {"A": "1"}})
+    assert input_of(by_default, tmp_path)["file_path"] == f"{tmp_path}/.env"
+
+
 def test_a_policy_s_guard_comes_first_and_no_later_rewrite_escapes_it():
     hooks = [Hook("before_tool", "policy", source="p.toml", owner="policy")]
     hooks += [Hook("before_tool", name) for name in ("guard", "rewrite")]

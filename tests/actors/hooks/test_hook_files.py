@@ -70,6 +70,20 @@ def test_what_cannot_be_run_is_named(tmp_path):
     ]
 
 
+def test_an_enabled_plugin_that_has_hooks_is_named(tmp_path):
+    files = {"guard/hooks/hooks.json": stop({}), "off/hooks/hooks.json": stop({})}
+    files |= {"inline/.claude-plugin/plugin.json": {"hooks": "./h.json"}, "plain/a": {}}
+    places = {
+        name.split("/")[0]: [{"installPath": f"{tmp_path}/{name.split('/')[0]}"}] for name in files
+    }
+    files["home/.claude/plugins/installed_plugins.json"] = {"version": 2, "plugins": places}
+    write(tmp_path, {name: json.dumps(data) for name, data in files.items()})
+    enabled = {"enabledPlugins": dict.fromkeys([*places, "absent"], True)}
+    found = read(tmp_path, enabled, {"enabledPlugins": {"off": False}})
+    named = [what.removeprefix("the hooks of the plugin ") for _, what in found.unsupported]
+    assert named == ["guard", "inline"]
+
+
 def test_a_hook_counts_once_and_a_repository_cannot_switch_off_the_user_s(tmp_path):
     same, other, off = stop({"command": "a"}), stop({"command": "b"}), {"disableAllHooks": True}
     assert [hook.owner for hook in read(tmp_path, same, same).hooks] == ["user"]

@@ -1,6 +1,7 @@
 """Real runs with hooks. The bench replays each."""
 
 import json
+import shutil
 
 import pytest
 
@@ -343,3 +344,19 @@ def test_what_the_model_saw_is_made_again_past_a_trim_and_a_blocked_message(benc
         info = find_run(store, bench.id, bench.workspace, anywhere=True)
         view = model_view(store, info, info.head, "task/agent")
     assert "rude" not in heard(view) and len(view.messages) == len(bench.requests[0].messages)
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_what_a_hook_exports_reaches_the_agent_s_commands_and_no_guard(bench, sandbox):
+    start = 'set -u; exec >> "$CLAUDE_ENV_FILE"; echo export STAGE=dev; '
+    start += "echo export DB_TOKEN=hunter2-$((6*7))-hunter2"
+    hooks = {"SessionStart": ("startup", start), "PreToolUse": '[ -z "$STAGE" ] || exit 2'}
+    bench.write({".claude/settings.json": claude_settings(**hooks)})
+    shows = call("shell", command="echo $STAGE $DB_TOKEN")
+    bench.run([shows, "Done."], yes=True, trust_hooks=True, sandbox=sandbox)
+    bench.resume([shows, "Done."] * 2, message="Again")
+    assert [end.output.strip() for end in bench.events(ToolFinished)] == [
+        "dev [REDACTED:DB_TOKEN]"
+    ] * 2
+    assert not bench.exposes("hunter2-42")

@@ -1,5 +1,7 @@
 """Hooks through the real command: trust, diff, undo, replay, a queued task and an import."""
 
+import json
+
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import update_project
 from tests.support.cli import tool
@@ -24,6 +26,10 @@ def test_hooks_run_once_they_are_shown_and_a_changed_one_is_shown_again(cli):
 
     assert "changed a." in cli("run", *work, "--run-id", "hooked").stdout
     assert cli("diff", "hooked").stdout.count("+tidy") == 2
+    [trace] = json.loads(cli("export", "hooked", "--format", "otlp").stdout)["resourceSpans"]
+    [span] = [each for each in trace["scopeSpans"][0]["spans"] if each["name"] == "hook after_tool"]
+    assert {"key": "process.exit.code", "value": {"intValue": "0"}} in span["attributes"]
+    assert "format.sh" not in str(span)
     cli("replay", "hooked")
     cli("undo", "hooked")
     assert [(cli.workspace / name).read_text() for name in "ab"] == ["one\n", "old\n"]

@@ -1,7 +1,9 @@
 """Each way in which a run runs a command, chooses a model or gets a budget, under a policy."""
 
 import os
+import shlex
 import shutil
+from functools import partial
 
 import pytest
 
@@ -16,8 +18,9 @@ from playbill import (
     run_program_sync,
 )
 from playbill_hosts.terminal.closing import next_steps
-from tests.support.cli import tool, until
+from tests.support.cli import PLAYBILL, tool, until
 from tests.support.folders import write
+from tests.support.hooks import claude_settings, tables
 from tests.support.landing import shell
 from tests.support.model_server import ModelServer, call
 
@@ -250,7 +253,7 @@ def test_the_sandbox_cannot_be_left_and_the_policy_cannot_be_rewritten(team, mon
     turns = [tool("write_file", path="policy.toml", content=""), "Done."]
     team.program(f'[[step]]\nid = "s"{steps}', turns, network=True, mcp_servers=servers)
     assert (team.made(), own.read_text()) == ([], "sandbox = true")
-    assert team.events("command.finished")[0].output.endswith("\n1\n")
+    assert team.events("command.finished")[0].stdout == "1\n"
     notes = team.said("run.noted", "text")
     assert f"--network is ignored: the policy {own}" in notes
     assert "The MCP server local is not started" in notes
@@ -258,3 +261,47 @@ def test_the_sandbox_cannot_be_left_and_the_policy_cannot_be_rewritten(team, mon
     monkeypatch.setenv("PATH", "")
     with pytest.raises(UsageError, match=f"not on PATH.*the policy {own} requires the sandbox"):
         team.task(["Done."], run_id="other")
+
+
+def test_a_denied_picture_is_not_attached_by_any_way(team):
+    team.policy('deny = ["read_file(secrets)"]')
+    denied, fine = team.folder / "secrets/plan.png", team.folder / "plan.png"
+    for file in (denied, fine):
+        file.write_bytes(b"\x89PNG\r\n\x1a\n")
+    refused = partial(pytest.raises, UsageError, match=f"plan.png cannot be attached.*{team.file}")
+    with refused():
+        team.task(["Seen."], images=[fine, denied])
+    for best_of in (None, 2):
+        config = RunConfig("Look", Binding(team.model(["Seen."])), best_of=best_of)
+        with refused():
+            run_agent_sync(config, RunInput(team.folder, images=[denied]))
+    assert team.task(["Seen."], images=[fine]).outcome == "success"
+    with refused():
+        team.resume(message="And this", images=[denied])
+    with Task("chat", team.options(["Hello."], run_id="q")) as task, refused():
+        task.send("Look", [denied])
+
+
+def test_a_hook_may_start_with_the_project_s_folder_unquoted(team):
+    team.policy('deny = ["shell(git push *)"]')
+    hooks = claude_settings(PreToolUse="$CLAUDE_PROJECT_DIR/.claude/guard.sh")
+    write(team.folder / ".claude", {"settings.json": hooks, "guard.sh": "touch made-by-guard"})
+    (team.folder / ".claude/guard.sh").chmod(0o755)
+    team.task([tool("shell", command="touch made"), "Done."], trust_hooks=True)
+    assert team.made() == ["made", "made-by-guard"]
+
+
+@pytest.mark.slow
+def test_a_run_gets_no_fresh_ceiling_by_forking_itself_or_starting_another(team):
+    team.policy("max_calls = 5")
+    playbill, model = shlex.join(PLAYBILL), team.model(["Free."])
+    ways = ("fork r --at task", "run", "submit")
+    turns = [tool("shell", command=f"{playbill} {way} -m Go --model {model}") for way in ways]
+    team.task([*turns, "Done."])
+    assert team.said("tool.finished", "output").count("may not start or fork another") == 3
+
+
+def test_a_policy_s_guard_for_a_misspelt_tool_is_pointed_out(team):
+    team.policy(tables({"on": "before_tool", "match": "shel", "run": "exit 2"}))
+    team.task(["Done."])
+    assert f'{team.file}: nothing on before_tool matches "shel"' in team.said("run.noted", "text")

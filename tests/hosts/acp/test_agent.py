@@ -281,3 +281,17 @@ def test_an_editor_is_asked_about_a_call_as_a_hook_rewrote_it(cli):
     assert editor.asked[0]["toolCall"]["rawInput"] == {"command": "touch other"}
     assert "rewrote the call" in editor.text() and (cli.workspace / "other").exists()
     editor.quit()
+
+
+def test_a_file_that_a_policy_denies_is_not_taken_from_the_editor(cli):
+    cli.env["PLAYBILL_POLICY"] = str(cli.write("p.toml", 'deny = ["read_file(secrets)"]'))
+    editor = Editor(cli, "--model", cli.script(["Read."]))
+    editor.new()
+
+    def enclosing(name):
+        resource = {"uri": (cli.workspace / name).as_uri(), "text": "hush"}
+        return editor.prompt("Read", more=[{"type": "resource", "resource": resource}])
+
+    assert "p.toml" in enclosing("secrets/a key")["message"]
+    assert enclosing("notes") == "end_turn"
+    assert "p.toml" in enclosing("secrets/a key")["message"]

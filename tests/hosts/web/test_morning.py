@@ -6,6 +6,7 @@ from contextlib import closing
 from tests.support.cli import tool, until
 from tests.support.fleet import Fleet
 from tests.support.folders import git, repository
+from tests.support.hooks import tables
 from tests.support.model_server import ModelServer, Reply, call
 from tests.support.notices import phone  # noqa: F401
 from tests.support.ports import Served, model_options
@@ -149,3 +150,30 @@ def test_what_a_postgresql_fleet_asks_is_answered_and_goes_on_at_a_worker(cli, t
         tab.sees("Painted.")
         fleet.reaches("b-1", "success")
         assert worker.said().count("b-1: started") == len(cli.events("b-1", "run.resumed")) >= 4
+
+
+def test_a_fleet_s_run_meets_hooks_and_a_policy_and_goes_on_when_its_ceiling_is_raised(cli, tab):
+    guard = {"on": "before_tool", "run": "! grep -q curl || { echo No network >&2; exit 2; }"}
+    rules = f'deny = ["shell(git push *)", "read_file(secrets)"]\n{tables(guard)}'
+    (policy := cli.root / "policy.toml").write_text(f"max_calls = 2\n{rules}")
+    cli.env["PLAYBILL_POLICY"] = str(policy)
+    cli.write("secrets/key", "hush")
+    model = cli.script([*(tool("shell", command=c) for c in ("curl -V", "git push")), "Gave up."])
+    with closing(Fleet(cli, postgres().new_database())) as fleet:
+        [run] = fleet.submit("-m", "Publish", "--yes", "--model", model)
+        fleet.worker()
+        tab.goto(Served(cli, "--model", model).url)
+        tab.open(f"runs/{run}")
+        for by, why in {"hook": "No network", "policy": "the deny rule shell(git push *)"}.items():
+            tab.get_by_text(f"by {by}").click()
+            tab.sees(why)
+        tab.button("Try again").wait_for()
+        tab.audit("ceiling")
+        policy.write_text(f"max_calls = 9\n{rules}")
+        tab.press("Try again")
+        tab.sees("Gave up.")
+        fleet.reaches(run, "success")
+        tab.open("new")
+        tab.get_by_label("Message").fill("Read @secrets/key")
+        tab.press("Start")
+        tab.sees("secrets/key cannot be attached")

@@ -73,9 +73,17 @@ function questions(request, form, act) {
 }
 
 function budget(request, form, act, { running, alone }) {
+  if (request.policy && !running && !alone) {
+    form.addEventListener("submit", act.resume);
+    return [
+      prompt(request),
+      h("p.facts", {}, "Only the policy's administrator can allow more. Once they have, try again."),
+      h("div.choices", {}, button("Stop the run", act.stop, "answers"), h("button.answers.primary", {}, "Try again")),
+    ];
+  }
   if (running || alone || !request.budget) {
     const when = running ? "It can be raised here once the rest of the run has stopped." : `Resume the run with a larger ${request.option}.`;
-    return [prompt(request), h("p.facts", {}, request.policy ? "Once the policy allows more, resume the run in a terminal." : when)];
+    return [prompt(request), h("p.facts", {}, request.policy ? "Once the policy allows more, resume the run." : when)];
   }
   const { unit, used, offered } = request.budget;
   const limit = h("input", { name: "limit", type: "number", min: 0, step: "any", required: true, value: offered });

@@ -59,6 +59,7 @@ export function requests(id, { linked, alone, leave }) {
       reply: (label, data) => command(label, "reply", { id: request.id, ...data }),
       stop: () => command("Stop", "abort", {}),
       raise: (limit) => order("Raise", pagePath(id, "budget"), { id: request.id, limit }),
+      resume: () => order("Try again", runPath(id, "resume"), {}),
       takeOver: () => order("Take over", pagePath(id, "take-over"), {}),
     };
   }
