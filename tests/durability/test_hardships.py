@@ -32,7 +32,9 @@ def check_recovery(cli, stopped):
 
 @pytest.mark.slow
 def test_a_short_soak_loses_and_repeats_nothing():
-    soak = [sys.executable, "-m", "tests.benchmarks.soak", "15"]
+    scenes = ["commands", "hooks", "best_of", "land", "erase"]
+    scenes += ["forge"] * bool(shutil.which("gitea"))
+    soak = [sys.executable, "-m", "tests.benchmarks.soak", "15", "0", *scenes]
     done = subprocess.run(soak, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "| 15 | 15 (" in done.stdout
