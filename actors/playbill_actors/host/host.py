@@ -16,7 +16,7 @@ from playbill_actors.credentials.keys import RunKeys
 from playbill_actors.host.broker import Answerer, Broker
 from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.intake import Intake
-from playbill_actors.host.resting import rest_until
+from playbill_actors.host.stopping import Stopping, rest_until
 from playbill_actors.host.work import catch_up, do_work, prepare_folder
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.holding import HeldRun, sign
@@ -68,7 +68,8 @@ class Host:
         earlier = run.trial.answers if run.trial and not run.imported else {}
         answers = {**earlier, **held_run.options.answers}
         self._broker = Broker(self._journal, held_run.secrets, answers, answerer)
-        self._intake = Intake(held_run, self._broker, self.stop, frontends, watchers)
+        self._stopping = Stopping(held_run, self._broker, self.stop)
+        self._intake = Intake(held_run, self._broker, self._stopping, frontends, watchers)
         self._files = Recorder(self._journal, self._folds.files, held_run.secrets, held_run.home)
         self._working = trio.CancelScope()
         self._forge_thread: ForgeThread | None = None
@@ -78,7 +79,7 @@ class Host:
 
     def stop(self, ending: RunFinished) -> None:
         """End the run with this, unless it is ending already."""
-        self._intake.ending = self._intake.ending or ending
+        self._stopping.ending = self._stopping.ending or ending
         self._working.cancel()
         if self._last_hooks:
             self._last_hooks.cancel()
@@ -109,9 +110,9 @@ class Host:
                 async with trio.open_nursery() as nursery:
                     await self._work(nursery)
         except ExceptionGroup as group:
-            self._intake.ending, self._intake.requeued = self._log_crash(group), None
+            self._stopping.ending, self._stopping.requeued = self._log_crash(group), None
         except BaseException:
-            self._intake.ending = self._intake.ending or RunFinished(
+            self._stopping.ending = self._stopping.ending or RunFinished(
                 RunOutcome.ABORTED, reason="cancelled"
             )
             with trio.CancelScope(shield=True), suppress(PlaybillError):
@@ -135,7 +136,7 @@ class Host:
             sign_ins=held_run.sign_ins,
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
-            halted=lambda: self._intake.leaving is not None,
+            halted=lambda: self._stopping.leaving is not None,
             models_ahead=cache(partial(models_ahead, self._folds)),
         )
         states = self._folds.agent_states
@@ -177,10 +178,10 @@ class Host:
         nursery.start_soon(self._forge_thread.attend)
 
     async def _finish(self) -> None:
-        held_run, ending, requeued = self._held, self._intake.ending, self._intake.requeued
+        held_run, ending, requeued = self._held, self._stopping.ending, self._stopping.requeued
         assert ending
         waits = ending.outcome == RunOutcome.WAITING
-        self._broker.withdraw([each.id for each in self._intake.answerable_later if waits])
+        self._broker.withdraw([each.id for each in self._stopping.answerable_later if waits])
         if writer := self._folds.files.writes.writer:
             await self._files.catch_up(writer)
         if self._hooked and not (waits or requeued or ending.reason == HANDED_BACK):

@@ -14,6 +14,7 @@ from playbill_actors.host.commands import Dispatcher
 from playbill_actors.host.frontend_queue import FrontendQueue, LocalLink, is_patient, steers
 from playbill_actors.host.meaning import LeaveRunning, Suspend, take_letter, with_attachments
 from playbill_actors.host.replies import granted_for_good
+from playbill_actors.host.stopping import Stopping
 from playbill_actors.protocol import frames
 from playbill_actors.protocol.port import FrontendPort, Refused
 from playbill_actors.runs.holding import HeldRun
@@ -22,19 +23,13 @@ from playbill_actors.runtime.mailboxes import MAILBOX, Asked
 from playbill_events.base import HOST
 from playbill_events.classes import frozen
 from playbill_events.errors import PlaybillError
-from playbill_events.requests import RequestOpened
-from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome, RunQueued
-from playbill_projections.answering import how_to_answer
-from playbill_projections.text import one_line
+from playbill_events.run import RunConfigured, RunFinished, RunNoted, RunOutcome
 
 TICK = 0.2
 """Seconds between looks at the inbox and the clock."""
 
 CROWD = 50
 """With so many runs in a process, looking would cost more than working, so each looks less."""
-
-SHUTDOWN_GRACE = 3.0
-"""Seconds that work under way gets after a `shutdown`."""
 
 
 @frozen
@@ -57,17 +52,17 @@ _Message: TypeAlias = Asked | _Commanded | _Left
 
 
 class Intake:
-    """The host's mailbox. It also sees when nobody is left who could move the run on."""
+    """The host's mailbox."""
 
     def __init__(
         self,
         held_run: HeldRun,
         broker: Broker,
-        stop: Callable[[RunFinished], None],
+        stopping: Stopping,
         frontends: Sequence[FrontendPort],
         watchers: Sequence[FrontendPort],
     ) -> None:
-        self._held, self._broker, self._stop = held_run, broker, stop
+        self._held, self._broker, self._stopping = held_run, broker, stopping
         self._journal, self._folds = held_run.journal, held_run.folds
         self.post, self._mailbox = trio.open_memory_channel[_Message](MAILBOX)
         self.frontends = FrontendQueue(
@@ -82,26 +77,6 @@ class Intake:
         )
         self._in_order: deque[_Commanded | _Left] = deque()
         """Bounded by its senders, each of which waits for its verdict."""
-        self._explained: set[str] = set()
-        self.ending: RunFinished | None = None
-        """How the run ends, once that is decided. From then on commands are refused."""
-        self.requeued: RunQueued | None = None
-        """In place of the ending, if the run only moves to the queue."""
-        self.leaving: LeaveRunning | None = None
-
-    @property
-    def answerable_later(self) -> list[RequestOpened]:
-        """The open requests that can outlive this process. A vendor CLI's end with the CLI."""
-        parked = self._broker.parked
-        return [
-            held.request
-            for held in self._journal.run.pending.values()
-            if held.request.parks or (held.request in parked and not self._is_vendors(held.request))
-        ]
-
-    def _is_vendors(self, request: RequestOpened) -> bool:
-        agent = self._folds.agent_states.active.get(self._journal.run.pending[request.id].actor)
-        return bool(agent and agent.calling)
 
     async def start(
         self, dispatcher: Dispatcher, nursery: trio.Nursery, rest_until: Callable[[], str]
@@ -118,7 +93,7 @@ class Intake:
         try:
             await link.port.serve(link)
         except Exception as error:
-            if not self.ending:
+            if not self._stopping.ending:
                 why = str(error) if isinstance(error, OSError | PlaybillError) else repr(error)
                 text = f"A frontend has failed ({link.port.name}): {why.rstrip('.')}."
                 self._journal.append(HOST, RunNoted(text, "warning"))
@@ -184,7 +159,7 @@ class Intake:
     def _obey(self, command: frames.Command, source: str) -> None:
         """Log what a command means, with no checkpoint, or raise why not."""
         run = self._journal.run
-        if self.ending and not isinstance(command, frames.Abort | frames.Shutdown):
+        if self._stopping.ending and not isinstance(command, frames.Abort | frames.Shutdown):
             raise Refused(f"Run {self._journal.info.id} has stopped.")
         if isinstance(command, frames.Submit):
             check_images(run.settings, command.images)
@@ -208,16 +183,16 @@ class Intake:
             case frames.Cancel():
                 self._nursery.start_soon(self._interrupt, source)
             case LeaveRunning():
-                self.leaving, self._broker.suspended = command, True
+                self._stopping.leaving, self._broker.suspended = command, True
                 for port in self.frontends.waiting:
                     self._leave(port)
             case frames.Shutdown():
                 self._broker.suspended |= isinstance(command, Suspend)
                 for port in self.frontends.waiting:
                     self._leave(port)
-                self._nursery.start_soon(self._stop_after_grace)
+                self._nursery.start_soon(self._stopping.stop_after_grace)
             case frames.Abort(reason):
-                self._stop(RunFinished(RunOutcome.ABORTED, reason=reason))
+                self._stopping.stop(RunFinished(RunOutcome.ABORTED, reason=reason))
 
     async def _interrupt(self, by: str) -> None:
         self._dispatcher.cancel_commands()
@@ -225,13 +200,6 @@ class Intake:
             if not agent.parent:
                 with trio.move_on_after(5):
                     await self._journal.mailboxes.interrupt(path, by)
-
-    async def _stop_after_grace(self) -> None:
-        await trio.sleep(SHUTDOWN_GRACE)
-        if self._broker.suspended and (requests := self.answerable_later):
-            self._park(requests[0])
-        else:
-            self._stop(RunFinished(RunOutcome.ABORTED, reason="shutdown"))
 
     def _leave(self, port: FrontendPort) -> None:
         if not any(port is other for other in self.frontends.waiting):
@@ -245,7 +213,7 @@ class Intake:
     async def _read_inbox(self) -> None:
         journal = self._journal
         for letter in await trio.to_thread.run_sync(journal.store.inbox, journal.info.uid):
-            if self.ending:
+            if self._stopping.ending:
                 break
             take_letter(journal, letter, self._obey)
         await journal.flush()
@@ -268,7 +236,7 @@ class Intake:
     def _time_out(self, port: FrontendPort) -> None:
         if not self._folds.at_rest:
             for request in self._broker.offered:
-                self._explain_staying(request)
+                self._stopping.explain_staying(request)
             return
         self._journal.append(HOST, RunNoted(f"Nobody came to the {port.name} in time."))
         if len(self.frontends.waiting) == 1:
@@ -276,44 +244,5 @@ class Intake:
         self._leave(port)
 
     def _park_if_stuck(self) -> None:
-        parked, queued = self._broker.parked, self._journal.run.queued
         quiet = not self._in_order and self._dispatcher.settled.is_set()
-        rests = self._held.by_worker and quiet and not self._broker.busy and self._rest_until()
-        if self.leaving:
-            # A vendor CLI that waits for an answer would wait for ever.
-            if (quiet and not self._folds.mid_effect) or any(map(self._is_vendors, parked)):
-                queued = queued or RunQueued(self.leaving.source)
-                self._requeue(evolve(queued, detached=True, not_before=""))
-        elif parked and not self._broker.busy and (rests or self._folds.at_rest):
-            self._park(parked[0])
-        elif rests and queued:
-            self._requeue(evolve(queued, not_before=rests))
-        elif not (self.ending or self._broker.suspended):
-            for request in parked:
-                self._explain_staying(request)
-
-    def _requeue(self, queued: RunQueued) -> None:
-        if not self.ending:
-            self.requeued = queued
-            self._stop(RunFinished(RunOutcome.WAITING))
-
-    def _park(self, request: RequestOpened) -> None:
-        self._stop(RunFinished(RunOutcome.WAITING, reason=request.questions[0].prompt))
-
-    def _explain_staying(self, request: RequestOpened) -> None:
-        """Say once why a run that waits for an agent's request does not park: it may be long."""
-        if not request.call_id or request.id in self._explained:
-            return
-        jobs = self._folds.agent_states.background.jobs.values()
-        if self._is_vendors(request):
-            why = "A vendor CLI cannot pause, so the run keeps its process"
-        elif any(job.started.kind == "command" for job in jobs):
-            why = "A command runs in the background, so the run keeps its process"
-        else:
-            return
-        self._explained.add(request.id)
-        run = self._journal.run
-        hint = how_to_answer(run.id, request, [held.request for held in run.pending.values()])
-        way = f"`playbill {hint}` answers it." if hint else "Stop it, and resume with --answers."
-        text = f"Waiting for {request.id}: {one_line(request.questions[0].prompt, 400)}\n{why}. "
-        self._journal.append(HOST, RunNoted(text + self._held.home.worded(way)))
+        self._stopping.park_if_stuck(self._rest_until, quiet=quiet)
