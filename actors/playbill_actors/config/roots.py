@@ -1,8 +1,11 @@
 """Which folder counts as the workspace for work that starts in a given directory."""
 
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
+
+from playbill_events.errors import UsageError
 
 
 def is_checkout(folder: Path) -> bool:
@@ -30,4 +33,28 @@ def root_of(workspace: Path, directory: Path) -> Path:
         with suppress(OSError):
             if b"/worktrees/" in (folder / ".git").read_bytes():
                 return workspace if workspace.is_relative_to(folder) else folder
+    return workspace
+
+
+def existing_folder(folder: Path) -> Path:
+    resolved = folder.expanduser().resolve()
+    try:
+        # Newer Pythons' `is_dir` hides why a folder cannot be reached.
+        what = "" if stat.S_ISDIR(resolved.stat().st_mode) else " is not a folder"
+    except (FileNotFoundError, NotADirectoryError):
+        what = " does not exist"
+    except OSError as error:
+        what = f": {error.strerror}"
+    if what:
+        raise UsageError(f"The workspace {folder}{what}. Name a folder with -C.")
+    return loggable(resolved)
+
+
+def loggable(workspace: Path) -> Path:
+    try:
+        str(workspace).encode()
+    except UnicodeError:
+        raise UsageError(
+            f"The path {str(workspace)!a} is not UTF-8, so it cannot be logged. Rename the folder."
+        ) from None
     return workspace

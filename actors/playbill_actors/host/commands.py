@@ -15,8 +15,8 @@ from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
+from playbill_actors.runs.model_choice import rebind
 from playbill_actors.runs.names import new_id
-from playbill_actors.runs.settings import rebind
 from playbill_actors.runtime import clock
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.runtime.journal import Journal

@@ -15,6 +15,7 @@ from playbill_actors.commands.names import split_call
 from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
 from playbill_actors.config.python_tools import missing_tools
+from playbill_actors.config.roots import existing_folder, loggable
 from playbill_actors.config.version import VERSION
 from playbill_actors.credentials.vendors import addresses_in
 from playbill_actors.programs.find import ProgramFinder
@@ -26,17 +27,11 @@ from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.best_of import replacing_agents, with_best_of
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
 from playbill_actors.runs.leases import hold
+from playbill_actors.runs.model_choice import check_model
 from playbill_actors.runs.names import check_name, new_id, new_name, user_name
 from playbill_actors.runs.options import DEFAULT_BINDING, ProgramInput
 from playbill_actors.runs.own_folder import Arrival, arrive, awaits_worktree
-from playbill_actors.runs.settings import (
-    SettingsResolver,
-    check_images,
-    check_model,
-    check_not_nested,
-    existing_folder,
-    loggable,
-)
+from playbill_actors.runs.settings import SettingsResolver, check_images, check_not_nested
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import differences, with_variables
 from playbill_events.agent import AgentPrompted
@@ -144,8 +139,8 @@ class RunOpener:
         if loaded is None or loaded.needs_model:
             check_not_nested(settings, self.environ)
         own_keys = not self.presence.has_credentials
-        resolver.sign_ins = {} if self.presence.works_here else None
-        settings = resolver.with_model_for(settings, loaded, check_key=own_keys)
+        resolver.model.sign_ins = {} if self.presence.works_here else None
+        settings = resolver.model.with_model_for(settings, loaded, check_key=own_keys)
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             resolver.notes.append(RunNoted(text, "warning"))
@@ -181,7 +176,7 @@ class RunOpener:
             images = tuple(options.images)
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
         events.append((PROGRAM if loaded else LONE_AGENT, work))
-        return Opening(info, True, events, sign_ins=resolver.sign_ins or {})
+        return Opening(info, True, events, sign_ins=resolver.model.sign_ins or {})
 
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
         finder = ProgramFinder(Path(settings.workspace), self.home, settings.trusted)
@@ -305,10 +300,10 @@ class RunOpener:
         if options.setup and not (arrival.fresh or run.setup.applies_to(settings.workspace)):
             resolver.notes.append(_NO_SETUP)
         if options.fallback and not self.presence.has_credentials:
-            resolver.check_fallback_keys(settings)
+            resolver.model.check_fallback_keys(settings)
         rebound = options.binding not in (None, DEFAULT_BINDING) or options.fallback
         if rebound or options.max_cost is not None or not settings.binding.model:
-            settings = resolver.with_model(settings, needed=False)
+            settings = resolver.model.with_model(settings, needed=False)
         reloaded = self._reload(program, settings) if program or options.values else None
         if (going := reloaded or loaded) is None or going.needs_model:
             check_model(settings)

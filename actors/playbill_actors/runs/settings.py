@@ -1,15 +1,11 @@
 """Works out a run's settings from the caller's options, the settings files and the log."""
 
-import stat
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import trio
 from attrs import astuple, evolve
 
-from playbill_actors.agent.outages import fallback_binding
-from playbill_actors.clouds.catalog import CLOUDS
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.home import Home
 from playbill_actors.config.preferences import (
@@ -24,17 +20,15 @@ from playbill_actors.config.rule_check import check_rule
 from playbill_actors.credentials.vendors import is_added
 from playbill_actors.models import choose
 from playbill_actors.policy.locating import policy_files
-from playbill_actors.policy.refusals import backend_refusal
 from playbill_actors.reaping.trees import MARK
+from playbill_actors.runs.model_choice import ModelChoice, rebind
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
-from playbill_events.program import ProgramLoaded
 from playbill_events.run import RunNoted
 from playbill_events.settings import Binding, Budget, Rules, Settings
 
 if TYPE_CHECKING:
-    from playbill_actors.clouds.sign_in import SignIns
     from playbill_actors.hooks.finding import HookFinder
 
 MAX_PATIENCE = 366 * 86_400
@@ -51,60 +45,14 @@ _NOT_THE_PROJECTS = RunNoted(
 )
 
 
-def existing_folder(folder: Path) -> Path:
-    resolved = folder.expanduser().resolve()
-    try:
-        # Newer Pythons' `is_dir` hides why a folder cannot be reached.
-        what = "" if stat.S_ISDIR(resolved.stat().st_mode) else " is not a folder"
-    except (FileNotFoundError, NotADirectoryError):
-        what = " does not exist"
-    except OSError as error:
-        what = f": {error.strerror}"
-    if what:
-        raise UsageError(f"The workspace {folder}{what}. Name a folder with -C.")
-    return loggable(resolved)
-
-
-def loggable(workspace: Path) -> Path:
-    try:
-        str(workspace).encode()
-    except UnicodeError:
-        raise UsageError(
-            f"The path {str(workspace)!a} is not UTF-8, so it cannot be logged. Rename the folder."
-        ) from None
-    return workspace
-
-
-def rebind(old: Binding, new: Binding | None) -> Binding:
-    """`new` on top of `old`. An endpoint never carries over to another vendor, with its key."""
-    if new is None:
-        return old
-    model = new.model or old.model
-
-    def vendor(name: str | None) -> str:
-        backend = (name or "").partition("/")[0]
-        return "openai" if backend == "openai-responses" else backend
-
-    # An address that came without a model may be a project's, which no cloud or gateway takes.
-    same_vendor = vendor(model) == vendor(old.model) if old.model else not is_added(model)
-    same_model = not old.model or model == old.model
-    return Binding(
-        model,
-        new.base_url or (old.base_url if same_vendor else None),
-        new.context_window or (old.context_window if same_model else None),
-    )
-
-
 class SettingsResolver:
     """Gathers what the person should be told in `notes`."""
 
     def __init__(self, options: ProgramInput, home: Home, environ: Mapping[str, str]) -> None:
         check_types(options)
         self._options, self._home, self._environ = options, home, environ
-        self._model_source = ""
         self.notes: list[RunNoted] = []
-        self.sign_ins: SignIns | None = None
-        """If it is set, checking a key also tries a cloud's sign-in, and keeps that here."""
+        self.model = ModelChoice(options.binding or Binding(), home, environ, self.notes)
 
     def fresh(self, workspace: Path, program: object = None, *, foreign: bool = False) -> Settings:
         """For a new run of the `program` so named."""
@@ -167,10 +115,10 @@ class SettingsResolver:
                 self._home,
             )
             if preferences.binding.model:
-                self._model_source = f"it is set in {preferences.path}"
+                self.model.source = f"it is set in {preferences.path}"
         if named := self._environ.get("PLAYBILL_MODEL", "").strip():
             settings = evolve(settings, binding=rebind(settings.binding, Binding(named)))
-            self._model_source = "PLAYBILL_MODEL names it"
+            self.model.source = "PLAYBILL_MODEL names it"
         settings = self._ordered(self._limited(settings, str(workspace)))
         if settings.rules.allow or settings.rules.deny or claude_settings(workspace, self._environ):
             self._warn_of_idle_rules(settings, users, own)
@@ -270,7 +218,7 @@ class SettingsResolver:
         if not all(limit is None or 0 <= limit < float("inf") for limit in astuple(budget)):
             raise UsageError("A budget must be a number, and not negative.")
         if options.binding and options.binding.model:
-            self._model_source = ""
+            self.model.source = ""
         rules = Rules(tuple(options.allow), tuple(options.deny), options.yes, options.plan)
         rules += Rules(accept_edits=options.accept_edits)
         settings = _outlasting(
@@ -299,74 +247,6 @@ class SettingsResolver:
         from playbill_actors.tools.skills import resolve_skill
 
         return tuple(resolve_skill(source, self._home) for source in self._options.skills)
-
-    def with_model(self, settings: Settings, *, needed: bool) -> Settings:
-        """Check the model; if one is needed and none is named, choose one and say why."""
-        binding = settings.binding
-        if not binding.model:
-            try:
-                found, self._model_source = choose.default_binding(self._environ, self._home)
-            except UsageError:
-                if needed:
-                    raise
-                return settings
-            if is_added(found.model) and not (self._options.binding or Binding()).base_url:
-                binding = evolve(binding, base_url=None)
-            binding = rebind(found, binding)
-        binding = choose.check_binding(binding, self._home)
-        if needed or (self._options.binding and self._options.binding.model):
-            check_model(evolve(settings, binding=binding))
-        if needed and self._model_source:
-            self.notes.append(RunNoted(f"Using {binding.model}: {self._model_source}."))
-        for each in (binding, *(fallback_binding(model, binding) for model in settings.fallbacks)):
-            if settings.budget.cost is not None and not choose.is_priced(each, self._home):
-                text = f"{each.model} has no known price, so --max-cost cannot stop this run."
-                self.notes.append(RunNoted(f"{text} --max-tokens can.", "warning"))
-        return evolve(settings, binding=binding)
-
-    def with_model_for(
-        self, settings: Settings, loaded: ProgramLoaded | None, *, check_key: bool
-    ) -> Settings:
-        """For a new run of this program, or of a lone agent."""
-        needed = loaded is None or loaded.needs_model
-        settings = self.with_model(settings, needed=needed)
-        if needed and check_key:
-            first = loaded.plan[0].kind if loaded and loaded.plan else "agent"
-            self._check_key(settings, at_once=first == "agent")
-        return settings
-
-    def _check_key(self, settings: Settings, *, at_once: bool) -> None:
-        """A missing key refuses a run that calls its model `at_once`; any other is warned."""
-        try:
-            self._check_access(settings.binding)
-        except UsageError as error:
-            if at_once:
-                raise
-            text = self._home.worded(f"The run will stop at its first agent. {error}")
-            self.notes.append(RunNoted(text, "warning"))
-        self.check_fallback_keys(settings)
-
-    def _check_access(self, binding: Binding) -> None:
-        choose.check_key(binding, self._environ, self._home)
-        if self.sign_ins is not None and (binding.model or "").partition("/")[0] in CLOUDS:
-            from playbill_actors.clouds.readiness import try_sign_in
-
-            trio.from_thread.run(try_sign_in, binding, self._environ, self._home, self.sign_ins)
-
-    def check_fallback_keys(self, settings: Settings) -> None:
-        """The person should not learn in the middle of an outage that a fallback has no key."""
-        for model in settings.fallbacks:
-            try:
-                self._check_access(fallback_binding(model, settings.binding))
-            except UsageError as error:
-                text = self._home.worded(f"The run cannot fall back to {model}. {error}")
-                self.notes.append(RunNoted(text, "warning"))
-
-
-def check_model(settings: Settings) -> None:
-    """Raises UsageError if a policy refuses the run's own model."""
-    if refusal := backend_refusal(settings.policies, settings.binding.model):
-        raise UsageError(refusal)
 
 
 def check_images(settings: Settings, images: Sequence[Image]) -> None:

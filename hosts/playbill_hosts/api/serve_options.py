@@ -8,6 +8,7 @@ from typing import Any
 from playbill_actors.commands.names import command_in, split_call
 from playbill_actors.commands.vetting import is_defined
 from playbill_actors.config.home import Home
+from playbill_actors.config.roots import existing_folder
 from playbill_actors.programs.find import ProgramFinder
 from playbill_actors.programs.language.model import Input, every_step
 from playbill_actors.programs.language.parse import parse
@@ -15,7 +16,7 @@ from playbill_actors.programs.load import read_program
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver, existing_folder
+from playbill_actors.runs.settings import SettingsResolver
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
 from playbill_events.settings import Settings

@@ -13,8 +13,9 @@ from playbill_actors.config.repository_rules import SETTINGS_FILE, limits_by_fil
 from playbill_actors.credentials.addresses import check_url, origin
 from playbill_actors.forge import location
 from playbill_actors.models.choose import default_binding
+from playbill_actors.runs.model_choice import rebind
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver, rebind
+from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.secrets.env_files import learn_env_files
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import NOTIFY

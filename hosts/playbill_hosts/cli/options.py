@@ -10,8 +10,8 @@ import click
 from attrs import evolve
 
 from playbill_actors.config.reading import parse_json, parse_toml, read_stdin, read_text
+from playbill_actors.runs.model_choice import rebind
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import rebind
 from playbill_events.base import Json
 from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Binding

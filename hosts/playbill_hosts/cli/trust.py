@@ -9,9 +9,9 @@ import click
 
 from playbill_actors.config.preferences import read_preferences, read_project, update_project
 from playbill_actors.config.repository_rules import SETTINGS_FILE
+from playbill_actors.config.roots import existing_folder
 from playbill_actors.hooks.claude_files import read_claude_hooks
 from playbill_actors.hooks.finding import fingerprint, unsupported_lines
-from playbill_actors.runs.settings import existing_folder
 from playbill_events.errors import UsageError
 from playbill_events.settings import Hook
 from playbill_hosts.cli.context import dir_option, home

@@ -61,11 +61,11 @@ def plan(program: str, options: ProgramInput, source: Source, priority: int, hom
     if loaded.needs_model:
         check_not_nested(settings, os.environ)
     if home.is_local:
-        settings = resolver.with_model_for(settings, loaded, check_key=True)
+        settings = resolver.model.with_model_for(settings, loaded, check_key=True)
         settings = evolve(settings, addresses=addresses_in(os.environ))
         settings = with_variables(settings, loaded, os.environ, home)
     elif settings.binding.model:
-        settings = resolver.with_model(settings, needed=False)
+        settings = resolver.model.with_model(settings, needed=False)
     start = Remote.parse(source.remote).revision or "HEAD"
     made = Plan(
         evolve(settings, workspace=source.workspace),

@@ -142,7 +142,7 @@ def resubmit(
                 settings = with_until(settings, options, loaded, resolver.notes)
                 settings = with_best_of(settings, options, loaded)
             if settings.binding != run.settings.binding:
-                settings = resolver.with_model(settings, needed=False)
+                settings = resolver.model.with_model(settings, needed=False)
             if settings != run.settings:
                 journal.append(HOST, RunConfigured(settings, user_name()), *resolver.notes)
             if options.message:

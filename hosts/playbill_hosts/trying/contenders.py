@@ -14,9 +14,10 @@ from playbill_actors.programs.load import check_models, read_program, reload_pro
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runner.models import try_binding
 from playbill_actors.runs.best_of import with_best_of
+from playbill_actors.runs.model_choice import check_model
 from playbill_actors.runs.names import new_id, user_name
 from playbill_actors.runs.options import ProgramInput
-from playbill_actors.runs.settings import SettingsResolver, check_model, check_not_nested
+from playbill_actors.runs.settings import SettingsResolver, check_not_nested
 from playbill_actors.runs.until import with_until
 from playbill_actors.runs.variables import with_variables
 from playbill_events.classes import frozen
@@ -82,7 +83,7 @@ def plan_try(original: Original, contender: Contender, allow: tuple[str, ...], h
         check_not_nested(settings, os.environ)
     settings = with_best_of(with_until(settings, options, loaded, []), options, loaded)
     if home.is_local:
-        settings = resolver.with_model_for(settings, loaded, check_key=True)
+        settings = resolver.model.with_model_for(settings, loaded, check_key=True)
         settings = evolve(settings, addresses=settings.addresses | addresses_in(os.environ))
         settings = with_variables(settings, loaded, os.environ, home)
     source = original.source or (source_of(str(own), Path()).remote if own.is_dir() else "")

@@ -6,7 +6,8 @@ import pytest
 
 from playbill import Binding, ProgramInput, Task, UsageError, run_program_sync
 from playbill_actors.config.home import Home
-from playbill_actors.runs.settings import SettingsResolver, rebind
+from playbill_actors.runs.model_choice import rebind
+from playbill_actors.runs.settings import SettingsResolver
 from playbill_events.settings import Settings
 from tests.support.cli import PATIENCE, until
 from tests.support.clouds import AWS_KEYS
