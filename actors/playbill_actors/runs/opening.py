@@ -51,10 +51,6 @@ if TYPE_CHECKING:
     from playbill_actors.clouds.sign_in import SignIns
     from playbill_actors.workspace.restore import How
 
-_MOVED = (
-    "This run is a fork, and its files have moved to {own}. Use that folder wherever you see "
-    "{before}, which belongs to another run: any call that names it needs a person's permission."
-)
 _TRIES_GET_TEXT = RunNoted(
     "Tries that start now get a later /command as plain text. Resume with --best-of 1 to call it.",
     "warning",
@@ -260,13 +256,15 @@ class RunOpener:
         return Opening(info, False, events, run.status != "success" and not untouched)
 
     def _fork(self, parent: RunInfo, program: str | None, resolver: SettingsResolver) -> Opening:
+        from playbill_actors.runs.forking import MOVED, fork_point, standing_prompt
+
         assert self.options.fork_at is not None
         # The log is read once, since a baseline may hold 50,000 files.
         for_point, for_folds, for_files = tee(self.store.records(parent), 3)
         seq = fork_point(for_point, parent, self.options.fork_at, resolver.notes)
         run = self._fold(islice(for_folds, seq)).run
         if not program:
-            resolver.notes += _standing_prompt(self.options, self.folds.loaded)
+            resolver.notes += standing_prompt(self.options, self.folds.loaded)
         info = self._claim_name(Path())
         # A fork of this fork may start among the events that came from a bundle.
         imported = min(parent.imported, seq)
@@ -278,7 +276,7 @@ class RunOpener:
         events = self._going_on(arrival, program, resolver, run.configured_at <= imported)
         exact = self._restore(events, parent, seq, workspace, "fork", for_files)
         if (before := run.settings.workspace) != str(workspace):
-            moved = _MOVED.format(own=workspace, before=before)
+            moved = MOVED.format(own=workspace, before=before)
             events.insert(1, (HOST, InputReceived(new_id(), moved, "note", source="fork")))
         return Opening(info, True, [(HOST, forked), *events], files_as_logged=exact)
 
@@ -379,19 +377,6 @@ class RunOpener:
         return restored.exact
 
 
-def _standing_prompt(options: ProgramInput, loaded: ProgramLoaded | None) -> list[RunNoted]:
-    """Someone who forks before a step, with a message, may think that it replaces the prompt."""
-    if not (loaded and options.message) or "message" in options.values:
-        return []
-    if str(options.fork_at).isdigit():
-        return []
-    way = "edit a copy of the program and give that with --program FILE"
-    if loaded.inputs.get("message"):
-        way = "give --set message=TEXT in place of -m"
-    text = f"The old prompt still stands, and -m is added to it. To replace it, {way}."
-    return [RunNoted(text, "warning")]
-
-
 def _unexpanded(loaded: ProgramLoaded) -> list[RunNoted]:
     """A message calls its command only where it is the whole of a prompt."""
     steps = every_step(parse_all(loaded, KINDS)[0].steps)
@@ -413,33 +398,3 @@ def _lacks_branch(loaded: ProgramLoaded | None, workspace: Path, run_id: str) ->
             f"{workspace} is none. Name one with -C."
         )
     return repository.branch() != BRANCHES + run_id
-
-
-def fork_point(
-    records: Iterable[Record], parent: RunInfo, at: int | str, notes: list[RunNoted]
-) -> int:
-    """The last event that a fork inherits."""
-    from playbill_projections.open_writes import quiet_point
-    from playbill_projections.steps import seq_before
-
-    for_step, for_first, for_quiet = tee(records, 3)
-    if isinstance(at, int) or (at.isascii() and at.isdigit()):
-        seq: int | None = int(at)
-    else:
-        seq = seq_before(for_step, at)
-    if seq is None:
-        raise UsageError(
-            f"Run {parent.id} never reached a step {quoted(at)}. `playbill show` lists its steps."
-        )
-    if not 1 <= seq <= parent.head:
-        raise UsageError(
-            f"Run {parent.id} has events 1 to {parent.head}, so none at {seq}. Give one of those."
-        )
-    # A run is nothing without its program or its first prompt.
-    first = next((r.seq for r in for_first if r.actor != HOST), parent.head)
-    wanted = max(seq, first)
-    quiet = quiet_point(islice(for_quiet, wanted), wanted)
-    if quiet != wanted:
-        text = f"Files were being changed at event {wanted}, so the fork starts from event {quiet}."
-        notes.append(RunNoted(text))
-    return quiet
