@@ -13,6 +13,7 @@ import trio
 
 from playbill_actors.agent.guide_imports import imports_in
 from playbill_actors.permissions.judging import judge
+from playbill_actors.permissions.path_names import from_home
 from playbill_actors.permissions.rules import words_of
 from playbill_actors.secrets.names import is_secret_file
 from playbill_actors.tools.on_offer import project_files
@@ -116,8 +117,7 @@ def _down_to(top: Path, folder: Path) -> list[Path]:
 
 
 def _at_home(context: ToolContext, name: str) -> str:
-    home = context.run_context.environ.get("HOME")
-    return home + name[1:] if home and name.startswith("~/") else name
+    return from_home(name, context.run_context.environ.get("HOME"))
 
 
 class _Refused(Exception):

@@ -17,6 +17,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.config.rule_check import check_rule
 from playbill_actors.credentials.vendors import backend_of
 from playbill_actors.models.choose import check_binding
+from playbill_actors.permissions.path_names import from_home
 from playbill_actors.processes.quoting import Unquotable
 from playbill_actors.tools.definitions import Definition
 from playbill_events.agent import PromptExpanded
@@ -116,8 +117,7 @@ class Expander:
 
     def _exists(self, path: str, directory: Path) -> bool:
         """Text is full of words such as `@dataclass`, which name no file."""
-        if path.startswith("~/") and (user := self.environ.get("HOME")):
-            path = user + path[1:]
+        path = from_home(path, self.environ.get("HOME"))
         return bool(path.strip("/")) and os.path.exists(os.path.join(directory, path))
 
     def _grants(

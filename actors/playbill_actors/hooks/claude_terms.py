@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from playbill_actors.config.claude_names import THEIRS
+from playbill_actors.permissions.path_names import from_home
 from playbill_events.base import Json
 from playbill_events.classes import frozen
 from playbill_events.messages import ToolCall
@@ -77,7 +78,7 @@ def input_of(call: ToolCall, directory: Path, home: str = "") -> dict[str, Json]
     found = {theirs: given[ours] for ours, theirs in tool.keys.items() if ours in given}
     found = _DERIVED.get(call.name, lambda given: {})(given) | found
     if isinstance(path := found.get("file_path"), str):
-        path = home + path[1:] if home and path.startswith("~/") else path
+        path = from_home(path, home)
         # After a link, `..` leads elsewhere than it seems to.
         climbs = ".." in Path(path).parts and "\0" not in path
         found["file_path"] = (os.path.realpath if climbs else os.path.normpath)(directory / path)

@@ -15,6 +15,11 @@ def within(root: str, path: str) -> str | None:
     return path[len(prefix) :] if path.startswith(prefix) else None
 
 
+def from_home(name: str, home: str | None) -> str:
+    """With a leading `~/` spelled out. The home is the run's, which need not be this process's."""
+    return home + name[1:] if home and name.startswith("~/") else name
+
+
 def names_of(real: str, root: str, home: str) -> list[str]:
     """A resolved path as seen from the workspace, in full, and from the user's home."""
     at_home = within(os.path.realpath(home), real) if home else None

@@ -8,7 +8,7 @@ from typing import Literal
 
 from playbill_actors.config.attachments import Pictures
 from playbill_actors.config.roots import root_of
-from playbill_actors.permissions.path_names import denied_name
+from playbill_actors.permissions.path_names import denied_name, from_home
 from playbill_actors.policy.refusals import call_refusal
 from playbill_events.errors import UsageError
 from playbill_events.messages import Image
@@ -79,7 +79,7 @@ def _denied(
 ) -> list[Access]:
     if "\0" in name:
         return []
-    named = os.path.join(directory, home + name[1:] if home and name.startswith("~/") else name)
+    named = os.path.join(directory, from_home(name, home))
     rules = [rule for policy in policies for rule in deny_rules(policy)]
     places = (str(root_of(workspace, directory)), str(directory), home)
     found = denied_name(
