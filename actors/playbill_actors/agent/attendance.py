@@ -10,7 +10,7 @@ NAMED_RULES = 40
 
 def attendance(context: ToolContext, *, delegated: bool) -> str:
     """A section of the system prompt; empty if every request would reach a person."""
-    run_context, rules, lines = context.run_context, context.rules, []
+    run_context, rules, lines = context.run_context, context.standing_rules, []
     if run_context.refuses("question"):
         prepared = run_context.has_answers and not delegated and offers(context.spec, "ask")
         lines.append(
@@ -26,7 +26,7 @@ def attendance(context: ToolContext, *, delegated: bool) -> str:
 
 def without_asking(context: ToolContext) -> str:
     """What needs no permission, for an agent whose other calls would reach a person."""
-    rules = context.rules
+    rules = context.standing_rules
     if context.run_context.refuses("permission") or rules.read_only:
         return ""
     return f"A person can grant a permission. {_what_is_allowed(context, 'will wait for one')}"
@@ -38,7 +38,7 @@ def is_out_of_date(system: str, section: str) -> bool:
 
 
 def _what_is_allowed(context: ToolContext, otherwise: str, delegated: bool = False) -> str:
-    rules, shell = context.rules, offers(context.spec, "shell") and not delegated
+    rules, shell = context.standing_rules, offers(context.spec, "shell") and not delegated
     denied = f" These are always denied: {some_names(rules.deny, NAMED_RULES)}." * bool(rules.deny)
     if rules.yes:
         return f"Your calls are granted without one.{denied}"

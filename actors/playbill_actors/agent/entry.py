@@ -83,7 +83,13 @@ class Agents:
 
     def _tool_context(self, state: AgentState) -> ToolContext:
         return ToolContext(
-            self._context, self._services, self, state.path, state.spec, seen=state.files
+            self._context,
+            self._services,
+            self,
+            state.path,
+            state.spec,
+            seen=state.files,
+            granted=lambda: state.granted,
         )
 
     def _check_limits(self, parent: AgentState, in_background: bool) -> None:

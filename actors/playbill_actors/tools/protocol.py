@@ -77,6 +77,8 @@ class ToolContext:
     """Characters that one result may take of this model's context."""
     by_vendor_cli: bool = False
     """Whether a vendor CLI will make the calls itself, in a shell whose state is unknown."""
+    granted: Callable[[], Rules] = Rules
+    """What the typed command of the turn under way allows."""
 
     @property
     def directory(self) -> Path:
@@ -94,6 +96,12 @@ class ToolContext:
 
     @property
     def rules(self) -> Rules:
+        """Those by which a call is judged now."""
+        return self.standing_rules + self.granted()
+
+    @property
+    def standing_rules(self) -> Rules:
+        """Those that outlast the turn."""
         return self.run_context.run.settings.rules + self.spec.rules
 
     def log(self, *events: Event) -> None:

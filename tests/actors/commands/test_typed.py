@@ -101,6 +101,15 @@ def test_the_policy_binds_a_trusted_commands_calls_and_its_model(cli, review):
     assert "policy.toml" in outcome.failure.message and not server.requests
 
 
+def test_a_commands_rule_covers_a_file_by_its_name_in_the_home(bench):
+    write(bench.user, {"notes/plan.md": "The plan."})
+    bench.write({".claude/commands/go.md": "---\nallowed-tools: Read(~/notes/**)\n---\nGo on."})
+    turns = [call("read_file", path="~/notes/plan.md"), "Done."]
+    bench.run(turns, program="chat", values={"message": "/go"}, trust=True)
+    assert "The plan." in bench.requests[1].last
+    assert "~/notes" not in bench.requests[0].system, "the rule ends with the turn"
+
+
 def test_a_crash_repeats_no_embedded_command_and_needs_the_file_no_more(cli):
     text = "---\nallowed-tools: Bash\n---\nA !`echo ran >> log; sleep 600` B !`echo after`"
     path = cli.write(".playbill/commands/slow.md", text)

@@ -1,0 +1,1 @@
+from tests.support.toolbench import bench  # noqa: F401
