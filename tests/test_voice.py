@@ -149,3 +149,10 @@ def test_what_click_refuses_is_said_in_the_same_voice(line, cause):
         group.main(line.split(), "playbill", standalone_mode=False)
     said = in_our_words(refusal.value)
     assert said == f"{cause} See `playbill {line.split()[0]} --help`." and not faults_of(said)
+
+
+def test_a_mistyped_command_points_to_the_list_of_commands():
+    with pytest.raises(click.UsageError) as refusal:
+        group.main(["shwo"], "playbill", standalone_mode=False)
+    said = 'There is no command "shwo". Did you mean "show"? See `playbill --help`.'
+    assert in_our_words(refusal.value) == said

@@ -179,7 +179,10 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
         if run.status == "success" and run.landing.started and live:
             raise Refused(f"Run {run.id} is being landed. To stop that, stop `land` itself.")
         if run.has_ended and not live:
-            raise Refused(f"Run {run.id} has already stopped ({run.status}).")
+            raise Refused(
+                f"Run {run.id} has already stopped ({run.status}). "
+                f"`playbill show {run.id}` says how it ended."
+            )
     elif isinstance(command, Submit | Inject):
         if not command.text.strip():
             raise Refused("There is nothing in that message.")
@@ -194,7 +197,7 @@ def _vetted(command: Command, run: RunState, info: RunInfo, live: bool) -> Comma
         elif isinstance(command, Submit) and not live:
             _as_message(command, run, info)
     elif not live:
-        raise Refused(f"Run {run.id} is not running.")
+        raise Refused(f"Run {run.id} is not running. `playbill show {run.id}` says how it stands.")
     return command
 
 

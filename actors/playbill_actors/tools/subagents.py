@@ -22,7 +22,7 @@ from playbill_actors.tools.definitions import (
     read_definition,
 )
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import AgentSpec, Binding, Budget, Rules
 from playbill_projections.text import some_names, suggestion
 
@@ -117,7 +117,7 @@ def _doubt(listed: str) -> str:
     if name.startswith("mcp__") or "*" in name or name in python_tool_names():
         return ""
     hint = suggestion(name, [*TOOL_NAMES]) if name.islower() else ""
-    return f"there is no tool {name!r}, so the subagent goes without. {hint}".strip()
+    return f"there is no tool {quoted(name)}, so the subagent goes without. {hint}".strip()
 
 
 def child_spec(

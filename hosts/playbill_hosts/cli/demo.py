@@ -75,7 +75,7 @@ def _fix_tests(options: dict[str, Any]) -> int:
     run_options = evolve(
         run_options, install_dir=folder, values=values, binding=binding, run_id=run_id
     )
-    if code := launch("fix-tests", run_options, options):
+    if code := launch("fix-tests", run_options, options, hints=False):
         return code
     hints = (Hint(arguments.format(run=run_id), does) for arguments, does in NEXT.items())
     print("", *hint_lines(hints, as_typed("playbill")), sep="\n", file=report)

@@ -124,7 +124,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         if find_spec(module):
             yield Finding(extra, "ok", "installed")
         else:
-            yield Finding(extra, "absent", f"In Playbill's clone: pip install '.[{extra}]'")
+            yield Finding(extra, "absent", f"In Playbill's clone, run `pip install '.[{extra}]'`.")
     yield from (Finding(*row) for row in login_mcp.examine(home))
     yield _checked("python tools", _python_tools)
 

@@ -102,7 +102,7 @@ class _Commands(click.Group):
             from playbill_projections.text import suggestion
 
             raise click.UsageError(
-                f"There is no command {quoted(args[0])}. {suggestion(args[0], [*COMMANDS])}"
+                f"There is no command {quoted(args[0])}. {suggestion(args[0], [*COMMANDS])}", ctx
             )
         if "--detach" in args and not ctx.resilient_parsing:
             from playbill_hosts.background.handover import warming_up
@@ -116,7 +116,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except click.UsageError as error:
             # Some of click's errors do not say which command they are about.
-            error.ctx = error.ctx or click.Context(click.Command(""), ctx, ctx.invoked_subcommand)
+            if error.ctx is None and ctx.invoked_subcommand:
+                error.ctx = click.Context(click.Command(""), ctx, ctx.invoked_subcommand)
             raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -95,10 +95,10 @@ def _what_next(format: str, file: Path | None) -> Hint:
     if file and format == "attestation":
         return hint("verify", file, "--commit", "REV", does="holds a commit against it")
     if file and format == "script":
-        model = f"script/{file.absolute()}"
+        model = f"script/{file.resolve()}"
         return hint("run", "PROGRAM", "-C", "DIR", "--model", model, does="plays its turns again")
     if file and format == "html":
-        return Hint("", f"Open {file.absolute().as_uri()} in a browser.")
+        return Hint("", f"Open {file.resolve().as_uri()} in a browser.")
     return LIST_RUNS
 
 

@@ -70,9 +70,9 @@ def command(
         say_next(hint("land", *which, *where, "--fix", does=f"hands {whom}"), needed=not as_json)
     elif batch and left:
         say_next(hint("fleet", batch, does="shows what the others need"))
-    elif left and left[0].outcome == "refused":
+    elif left and left[0].obstacle == "uncommitted":
         again = (left[0].run, *where, *["--fix"] * fix, *["--pr"] * pr)
-        say_next(hint("land", *again, does="tries again, once that is put right"))
+        say_next(hint("land", *again, does="tries again, once those changes are put aside"))
     elif not left and (done := _what_was_done(results, infos, here)):
         say_next(done)
     else:

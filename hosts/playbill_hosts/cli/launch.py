@@ -55,8 +55,13 @@ def is_steered(options: dict[str, Any]) -> bool:
     return uses_dashboard(options) or any(options[name] for name in steering)
 
 
-def launch(program: str | None, run_options: ProgramInput, options: dict[str, Any]) -> int:
-    """Run with the values of `host_options`, and return the exit code."""
+def launch(
+    program: str | None, run_options: ProgramInput, options: dict[str, Any], *, hints: bool = True
+) -> int:
+    """Run with the values of `host_options`, and return the exit code.
+
+    Without `hints`, the caller says what comes after a success.
+    """
     who = identity()
     if options["detach"]:
         return _detach(program, run_options, options)
@@ -78,7 +83,7 @@ def launch(program: str | None, run_options: ProgramInput, options: dict[str, An
         frontends=_frontends(options),
         credentials=who.credentials,
         command=who.name,
-        on_success=say_next_for,
+        on_success=say_next_for if hints else None,
     )
 
 

@@ -12,7 +12,7 @@ from playbill_actors.config.repository_rules import SETTINGS_FILE
 from playbill_actors.config.roots import existing_folder
 from playbill_actors.hooks.claude_files import read_claude_hooks
 from playbill_actors.hooks.finding import fingerprint, unsupported_lines
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, quoted
 from playbill_events.settings import Hook
 from playbill_hosts.cli.context import dir_option, home
 from playbill_hosts.cli.saying import say_next
@@ -70,6 +70,6 @@ def _listed(hooks: Sequence[Hook], before: Sequence[str]) -> Iterator[str]:
         yield f"These hooks of {source} will run:"
         for hook in its_own:
             is_new = hook.claude and before and fingerprint(hook) not in before
-            matching = f" for {hook.match!r}" if hook.match else ""
+            matching = f" for {quoted(hook.match)}" if hook.match else ""
             yield f"  {hook.on}{matching}{' (new or changed)' if is_new else ''}"
             yield from (f"    | {line}" for line in hook.run.splitlines())

@@ -49,6 +49,9 @@ def _by_verdict(row: Row, run: dict[str, Json], by_worker: bool) -> Iterator[Hin
         yield hint("resume", name, "-m", "TEXT", does="gives it more to do")
     elif verdict in ("success", "unchanged", "landed", "discarded"):
         yield hint("runs", does="lists the runs")
+    elif verdict == "blocked" and run["landing"].get("obstacle") == "error":
+        # The refusal has said why, and landing again may never help.
+        yield hint("diff", name, does="shows what it changed")
     elif row.command.startswith("land "):
         does = "hands it back to its agent" if verdict in FIXABLE else "tries again"
         yield Hint(_with(row.command, _elsewhere([run])), does)

@@ -54,7 +54,7 @@ def test_a_definition_chooses_the_model_only_in_a_trusted_workspace(bench):
     for trust, expected in ((False, "m"), (True, "small")):
         bench.run(model, trust=trust)
         assert [request.model for request in bench.requests] == ["m", expected, "m"]
-    assert any("broken.md: there is no tool 'shel'" in e.text for e in bench.events(RunNoted))
+    assert any('broken.md: there is no tool "shel"' in e.text for e in bench.events(RunNoted))
 
 
 def test_a_child_spends_its_parents_budget_and_goes_on_after_a_resume(bench):
