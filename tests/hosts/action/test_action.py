@@ -115,9 +115,7 @@ def test_the_log_that_is_kept_in_the_repository_holds_no_token(cli, hosted):
 def test_the_action_and_the_manuals_workflows_pass_actionlint(tmp_path):
     if not shutil.which("actionlint"):
         pytest.skip("actionlint is not installed; conda-forge has it")
-    manual = "".join(
-        (ROOT / "docs" / name).read_text() for name in ("reference/forges.md", "reference/audit.md")
-    )
+    manual = (ROOT / "docs/reference/github-action.md").read_text()
     workflows = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     assert len(workflows) == 3
     workflows = [re.sub(r"OWNER/playbill@\w+", "./", text) for text in workflows]
