@@ -12,11 +12,15 @@ WITHHELD = "[withheld]"
 """Stands for any text in an export without content."""
 
 
+def without_colours(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 def printable(text: str) -> str:
     """Text that cannot steer a terminal: colours are dropped and other controls are spelled out."""
     if text.isascii() and not text.encode().translate(None, _PLAIN):
         return text
-    text = _ESCAPES.sub("", text.replace("\r\n", "\n"))
+    text = without_colours(text.replace("\r\n", "\n"))
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TypeAlias
 
 from playbill_actors.secrets.replacing import ERASED, placeholder
 from playbill_events.errors import UsageError
+from playbill_projections.text import without_colours
 
 SHORTEST, LONGEST = 8, 16_384
 MARK = placeholder(ERASED)
@@ -30,7 +32,7 @@ class Sought:
 
     def __init__(self, text: str) -> None:
         """Raises UsageError, whose message never repeats the text."""
-        self.text = text = text.strip()
+        text = text.strip()
         if len(text) < SHORTEST:
             raise UsageError(
                 f"The text to erase must have at least {SHORTEST} characters, or it would be found "
@@ -40,17 +42,22 @@ class Sought:
             raise UsageError(
                 f"The text to erase has over {LONGEST:,} characters. Give only the secret in it."
             )
-        if text in MARK or MARK in text:
+        if "\0" in text:
+            raise UsageError("What came on stdin is not text. Give the secret as UTF-8.")
+        self._forms = _forms_of(text)
+        if any(form in MARK or MARK in form for form in self._forms):
             raise UsageError(f"{MARK} is what erasing leaves behind. Give the secret itself.")
-        lines = [line.strip() for line in text.split("\n")]
-        # A line of a key may be shown by itself. A line of prose is no secret by itself.
-        words = [line for line in lines if len(line) >= SHORTEST and len(line.split()) == 1]
-        self._alone = list(dict.fromkeys([text, *sorted(words, key=len, reverse=True)]))
-        whole = [re.escape(text), _BREAK.join(map(_spelled, lines))] if lines[1:] else []
-        self._pattern = re.compile("|".join(whole + [*map(_spelled, words if whole else lines)]))
+        wholes: list[str] = []
+        words: list[str] = []
+        for form in self._forms:
+            lines = [line.strip() for line in form.split("\n")]
+            wholes += [re.escape(form)] * bool(lines[1:]) + [_BREAK.join(map(_spelled, lines))]
+            # A line of a key may be shown by itself. A line of prose is no secret by itself.
+            words += [line for line in lines if len(line) >= SHORTEST and len(line.split()) == 1]
+        self._pattern = re.compile("|".join(dict.fromkeys([*wholes, *map(_spelled, words)])))
         self._encoded = [
             each.encode(codec, "ignore")
-            for each in self._alone
+            for each in dict.fromkeys([*self._forms, *sorted(words, key=len, reverse=True)])
             for codec in ("utf-16-le", "utf-16-be", "latin-1")
             if each.encode(codec, "ignore").decode(codec) == each
         ]
@@ -63,24 +70,12 @@ class Sought:
         if "…" not in text:
             return found
         merged: list[Span] = []
-        for start, end in sorted([*found, *self._cut_off(text)]):
+        cut_off = (span for form in self._forms for span in _cut_off(form, text))
+        for start, end in sorted([*found, *cut_off]):
             if merged and start < merged[-1][1]:
                 start, end = merged[-1][0], max(end, merged.pop()[1])
             merged.append((start, end))
         return merged
-
-    def _cut_off(self, text: str) -> Iterator[Span]:
-        """Long output loses its middle, and a title its end, wherever that falls."""
-        for cut in _CUT_AFTER.finditer(text):
-            at, start = cut.start(), max(cut.start() - len(self.text), 0) - 1
-            while (start := text.find(self.text[:SHORTEST], start + 1, at)) != -1:
-                if self.text.startswith(text[start:at]):
-                    yield start, at
-        for cut in re.finditer(re.escape(_CUT_BEFORE), text):
-            at, last = cut.end(), cut.end() - 1
-            while (last := text.find(self.text[-SHORTEST:], last + 1, at + len(self.text))) != -1:
-                if self.text.endswith(text[at : last + SHORTEST]):
-                    yield at, last + SHORTEST
 
     def replaced(self, text: str) -> str:
         spans = self.spans(text)
@@ -116,6 +111,27 @@ def without(piece: str, spans: list[Span], offset: int) -> str:
             kept += [piece[done:start], MARK] if start >= 0 else []
             done = end
     return "".join(kept) + piece[done:]
+
+
+def _forms_of(text: str) -> list[str]:
+    """Copying from a terminal, a page or a Mac changes a text in ways that nobody can see."""
+    plain = without_colours(text).replace("\xa0", " ").strip()
+    forms = (text, plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    return [form for form in dict.fromkeys(forms) if len(form) >= SHORTEST]
+
+
+def _cut_off(sought: str, text: str) -> Iterator[Span]:
+    """Long output loses its middle, and a title its end, wherever that falls."""
+    for cut in _CUT_AFTER.finditer(text):
+        at, start = cut.start(), max(cut.start() - len(sought), 0) - 1
+        while (start := text.find(sought[:SHORTEST], start + 1, at)) != -1:
+            if sought.startswith(text[start:at]):
+                yield start, at
+    for cut in re.finditer(re.escape(_CUT_BEFORE), text):
+        at, last = cut.end(), cut.end() - 1
+        while (last := text.find(sought[-SHORTEST:], last + 1, at + len(sought))) != -1:
+            if sought.endswith(text[at : last + SHORTEST]):
+                yield at, last + SHORTEST
 
 
 def _spelled(line: str) -> str:

@@ -10,17 +10,17 @@ from typing import TypeAlias
 from playbill_actors.config.reading import read_stdin, read_text
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
-from playbill_projections.text import count, one_line
+from playbill_projections.text import count, one_line, without_colours
 
 MAX_TASKS = 1000
 MAX_LINES = 20_000
 MAX_BYTES = 1_000_000
 
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n[\w-]+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n([\w-]+:.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 _ODD_BULLET = re.compile(r"^( *)(?:[•◦‣▪●·–—]\s+|-(?=\[.?\])|(?=\[[ xX]?\]\s|[☐☑☒✅]))")
 _NUMBER = re.compile(r"^\d{1,3}(?=[.)] )")
 _MARKER = re.compile(r"^ *(?:[-*+]|\d+[.)])(?:\s+|$)")
-_BOX = re.compile(r"(?:\[ ?\]|☐|(\[ ?[xX✓✔-] ?\]|[☑☒✅]))\ufe0f?(?:\s+|$|(?<=[☐☑☒✅])|(?=\w))")
+_BOX = re.compile(r"(?:\[\s?\]|☐|(\[\s?[xX✓✔-]\s?\]|[☑☒✅]))\ufe0f?(?:\s+|$|(?<=[☐☑☒✅])|(?=\w))")
 _STRUCK = re.compile(r"~~[^~]+~~\.?")
 _LITTER = re.compile(r"[.#].*|.*~|Thumbs\.db|desktop\.ini|(?i:readme)(\.\w+)?", re.DOTALL)
 
@@ -66,7 +66,8 @@ def tasks_in(text: str, warn: Warn = lambda doubt: None) -> list[str]:
         raise UsageError("it is not text. Save the tasks as Markdown or plain text.")
     if len(text) > MAX_BYTES:
         raise UsageError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
-    if len(lines := re.split(r"\r\n?|\n", _FRONT_MATTER.sub("", text))) > MAX_LINES:
+    lines = re.split(r"\r\n?|\n", _FRONT_MATTER.sub("", without_colours(text)))
+    if len(lines) > MAX_LINES:
         raise UsageError(f"it has more than the limit of {MAX_LINES:,} lines. Split it.")
     blocks = list(_blocks([line.rstrip() for line in lines]))
     read = _items if any(block.kind == "list_item" for block in blocks) else _lines
@@ -168,13 +169,13 @@ def _from_folder(folder: Path) -> list[str]:
 
 
 def _whole_file(path: Path) -> str:
-    text = read_text(path, MAX_BYTES).strip()
+    text = without_colours(read_text(path, MAX_BYTES)).strip()
     if not text or "\0" in text:
         what = "is not text" if text else "is empty"
         raise UsageError(f"{path} {what}. Each file is a task, so move it out of the folder.")
     if matter := _FRONT_MATTER.match(text):
         # The first line becomes the title, so the front matter goes last.
-        return f"{text[matter.end() :]}\n\n{matter[0].strip('-').strip()}".strip()
+        return f"{text[matter.end() :]}\n\n{matter[1]}".strip()
     return text
 
 

@@ -14,6 +14,7 @@ from playbill_hosts.erasing.sought import MARK, Sought, without
 from playbill_projections.text import cut, head_and_tail
 
 ODD = "pä\\\\ss/'wo\"rd &\t😀x"
+NAME, DECOMPOSED = "Zo\xeb M\xfcller-Lang", "Zoe\u0308 Mu\u0308ller-Lang"
 KEY = "BEGIN THE KEY\nQUJDREVGR0hJSktM\n\n  TU5PUFFSU1RVVldY\nEND THE KEY"
 
 
@@ -49,6 +50,18 @@ def test_a_text_of_several_lines_is_found_as_tools_show_it(text, left):
     assert Sought(KEY).replaced(text) == left
 
 
+@pytest.mark.parametrize(
+    "given", [NAME, DECOMPOSED, NAME.replace(" ", "\xa0"), f"\x1b[31m{NAME}\x1b[0m"]
+)
+def test_a_text_is_found_whatever_copying_did_to_it(given):
+    sought = Sought(given)
+    for logged in (given, NAME, DECOMPOSED):
+        assert sought.replaced(f"Call {logged}.") == f"Call {MARK}."
+        assert sought.replaced(f"Call {logged[:-3]}…") == f"Call {MARK}…"
+        assert sought.is_in(logged.encode("utf-16"))
+    assert sought.replaced(other := "Call Zoe Muller-Lang.") == other
+
+
 def test_what_a_cut_left_of_the_text_goes_too():
     sought = Sought(secret := "abcdefghijklmnopqrstuvwxyz")
     assert sought.replaced(cut(f"Use {secret}", 15)) == f"Use {MARK}…"
@@ -76,7 +89,10 @@ def test_pieces_join_to_the_cleaned_text_wherever_they_are_split(seed):
     assert "".join(cleaned) == text.replace("abababab1", MARK)
 
 
-@pytest.mark.parametrize("text", ["", "1234567\n", "  short   ", "REDACTED", "x" * 20_000])
+@pytest.mark.parametrize(
+    "text",
+    ["", "1234567\n", "  short   ", "REDACTED", "\x1b[1mREDACTED", "x" * 20_000, "k\0e\0y\0s\0"],
+)
 def test_a_text_that_cannot_be_erased_is_refused(text):
     with pytest.raises(UsageError):
         Sought(text)

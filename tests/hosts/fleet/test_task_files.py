@@ -17,6 +17,8 @@ AB = ["Fix a", "Add b"]
         ("- [ ] Fix a\n- [x] Done\n  in two lines\n- [X] Too\n- [-] Dropped\n- [] Add b", AB),
         ("[ ] Fix a\n[x] Done\n-[ ] Add b", AB),
         ("• Fix a\n☑ Done\n☐ Add b", AB),
+        ("-\xa0[\xa0]\xa0Fix a\n- [\xa0x\xa0] Done\n[\xa0] Add b", AB),
+        ("\x1b[32m- [ ] Fix a\x1b[0m\n\x1b[2m- [x] Done\x1b[m\n- Add \x1b[1mb\x1b[0m", AB),
         ("•\tFix a\r\n•\tAdd b\r\n", AB),
         ("- Fix a\n- ~~Not any more~~\n-\n- [ ]\n- Add b", AB),
         ("Backlog\n\n    - Fix a\n    - Add b", AB),
@@ -64,6 +66,13 @@ def test_a_folder_has_a_task_in_each_file_in_the_order_of_their_numbers(tmp_path
     files = {"10.md": "---\nid: 7\n---\n# Add b\n- one\n", "2.txt": "Fix a\n", "done/1.md": "Old"}
     write(tmp_path / "t", files | {".gitkeep": "", "2.txt~": "Draft", "README.md": "Tasks"})
     assert read_tasks(tmp_path / "t") == ["Fix a", "# Add b\n- one\n\nid: 7"]
+
+
+@pytest.mark.parametrize(
+    "text", ["--- \nid: 7\n--- \n# Add b", "---\nid: 7\n---\n\x1b[1m# Add b\x1b[0m\n"]
+)
+def test_what_cannot_be_seen_in_a_tasks_file_changes_nothing(tmp_path, text):
+    assert read_tasks(write(tmp_path, {"t/1.md": text}) / "t") == ["# Add b\n\nid: 7"]
 
 
 @pytest.mark.parametrize(
