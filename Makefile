@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOWEST := .lowest
+UV ?= uv
+RESOLVE := $(UV) pip compile pyproject.toml --all-extras --no-header --no-annotate --quiet
 
-.PHONY: demo test quick check bench lock
+.PHONY: demo test quick check bench lock lowest
 
 demo: .venv/installed
 	@$(BIN)/playbill demo $(ARGS)
@@ -24,8 +27,21 @@ bench: .venv/installed-dev
 
 # Needs uv.
 lock:
-	uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet -o requirements.lock
+	$(RESOLVE) --group dev --universal --python-version 3.11 -o requirements.lock
+
+# Needs uv.
+lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/python -m pytest -q $(or $(ARGS),-n 4 --dist worksteal)
+
+# The locked versions, with each of our dependencies then taken down to its minimum. Two minimums
+# that conflict are an error. The test tools stay as locked, even if they ask for something newer.
+$(LOWEST)/installed: pyproject.toml requirements.lock
+	$(UV) venv --quiet --clear --python $(PYTHON) $(LOWEST)
+	$(RESOLVE) --python $(LOWEST) --no-deps --resolution lowest-direct -o $(LOWEST)/minimums.txt
+	$(UV) pip install --quiet --python $(LOWEST) -r requirements.lock pip
+	$(UV) pip install --quiet --python $(LOWEST) -c $(LOWEST)/minimums.txt \
+		-r pyproject.toml --all-extras -e .
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else \
