@@ -66,7 +66,7 @@ resume g                           0 playbill runs
 fork g --at ship --run-id f        3
 cancel f                           0 playbill resume f
 run -m Edit HERE --run-id h        0 playbill resume h -m TEXT
-land h                             1 playbill diff h
+land h                             1 playbill resume h -m TEXT
 undo h                             0 playbill resume h -m TEXT
 send h More                        0 playbill resume h
 resume --status crashed            0 playbill runs
