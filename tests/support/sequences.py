@@ -253,7 +253,7 @@ class Sequence:
         self._check_nothing_lost(before, undone.lines)
         self.seen["undos whole" if undone.whole else "undos that named a loss"] += 1
         self.seen["undos with a rescue"] += any("/rescued/" in line for line in undone.lines)
-        way_back = re.search(r"--to (\d+)$", "\n".join(undone.lines), re.MULTILINE)
+        way_back = re.search(r"--to (\d+)`$", "\n".join(undone.lines), re.MULTILINE)
         if way_back and not last and self.random.random() < 0.5:
             again = await self.run.undo(int(way_back[1]))
             self.story += [f"  | {line}" for line in again.lines]

@@ -89,7 +89,7 @@ async def undo_files(
     lines = [*plan.notes()]
     if paths:
         lines.insert(0, f"Put back {count(len(paths), 'file')}: {some_names(paths)}.")
-        lines.append(f"To undo this undo: playbill undo {name} --to {way_back}")
+        lines.append(f"To undo this undo: `playbill undo {name} --to {way_back}`")
     elif plan.touched:
         lines.insert(0, "The run's files were already as before.")
     else:

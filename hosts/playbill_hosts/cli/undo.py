@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from playbill_events.errors import UsageError
-from playbill_hosts.cli.context import dir_option, home, stored_run
+from playbill_events.errors import UsageError, addressed_to
+from playbill_hosts.cli.context import dir_option, home, identity, stored_run
 from playbill_hosts.cli.saying import say_next
 from playbill_hosts.terminal.hints import hint
 from playbill_projections.landing import SHORT
@@ -53,7 +53,7 @@ def command(run: str, to: int | None, turn: bool, force: bool, folder: Path | No
 
         undone = trio.run(undo)
     for line in undone.lines:
-        click.echo(one_line(line, 2000))
+        click.echo(one_line(addressed_to(identity().name, line), 2000))
     if undone.whole and info.summary.get("calls") and folder is None:
         say_next(hint("resume", info.id, "-m", "TEXT", does="has it try another way"))
     else:

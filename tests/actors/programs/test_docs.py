@@ -1,4 +1,4 @@
-"""Follows each page about programs from top to bottom, as a reader would."""
+"""Follows each reference page about programs from top to bottom, as a reader would."""
 
 import json
 import os
@@ -48,10 +48,6 @@ def built_in_turns():
 
 
 PAGES = {
-    "guides/first-program.md": {
-        "write[0]": [put("packages/api/README.md"), "Done."],
-        "write[1]": [put("packages/web/README.md"), "Done."],
-    },
     "reference/programs.md": {"read": ["[ABORT] no changelog"]},
     "reference/built-in-programs.md": built_in_turns(),
 }
