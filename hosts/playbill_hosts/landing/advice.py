@@ -41,6 +41,8 @@ def _by_verdict(row: Row, run: dict[str, Json], by_worker: bool) -> Iterator[Hin
     elif verdict == "landed" and (commit := run["landing"].get("commit")):
         where = _elsewhere([run])
         yield hint(*where, "show", commit[:SHORT], does="shows its commit", program="git")
+    elif verdict == "ready" and run.get("pull_request"):
+        yield hint("show", name, does="gives the address of its pull request")
     elif verdict == "ready":
         yield hint("land", name, *_elsewhere([run]), does="puts it on your branch")
     elif verdict == "unchanged" and row.command:
