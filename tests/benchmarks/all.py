@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
+PLOT = PAGE.with_suffix(".svg")
 HEAD = "| Measure | Target | Result |\n|---|---|---|\n"
 BENCHMARKS = {
     "baseline": ["bench_peers", "baseline", "--rounds", "7"],
-    "peers": ["bench_peers", "peers", "--plot", str(PAGE.with_suffix(".svg"))],
+    "peers": ["bench_peers", "peers", "--sizes", "1", "20", "200", "--plot", str(PLOT)],
     "resumes": ["bench_resumes"],
     "scale": ["bench_scale"],
     "durability": ["bench_durability"],
