@@ -86,7 +86,8 @@ def test_every_type_of_event_is_in_some_fixture(cli):
     for fixture in Path(__file__).parent.glob("format-*.db"):
         with open_store(str(shutil.copy(fixture, cli.root))) as store:
             found |= {record.event.TYPE for run in store.runs() for record in store.records(run)}
-    assert set(EVENT_TYPES) - found == UNMADE
+    advice = "Add a scene for each new event to tests/durability/make_samples.py, and record it."
+    assert set(EVENT_TYPES) - found == UNMADE, advice
 
 
 def test_a_store_of_a_newer_format_is_refused_by_name_and_left_as_it_is(cli):

@@ -83,4 +83,5 @@ def test_the_reference_names_every_key():
     text = (ROOT / "docs" / "reference/programs.md").read_text()
     tables = [keys.PROGRAM, keys.STEP, keys.INPUT, QUESTION, keys.BUDGET, keys.REPORT]
     names = {name for table in (*tables, *(kind.keys for kind in KINDS.values())) for name in table}
-    assert [name for name in names if not re.search(rf"`\[*{name}\b", text)] == []
+    missing = [name for name in names if not re.search(rf"`\[*{name}\b", text)]
+    assert missing == [], "Describe these keys in docs/reference/programs.md."

@@ -20,7 +20,10 @@ class StepWork:
 
     intent: type[Event]
     perform: Callable[[RunContext, Node, Any], Awaitable[Event]]
-    """Does what the durable intent says, and returns the result. Changed files are recorded."""
+    """Does what the durable intent says, and returns the result. Changed files are recorded.
+
+    An exception crashes the run, so a failure is returned as a result with the status `error`.
+    """
     recover: Callable[[Node], Event]
     """The result to log for an intent that a crash left open. Its status is `unknown`."""
 
