@@ -131,7 +131,8 @@ def test_after_a_crash_a_persons_work_is_undone_only_with_force(cli):
     assert doubt in cli("undo", "r", "--turn", code=1).stdout
     theirs = snapshot(cli.workspace)
     assert [theirs[name][1] for name in "abc"] == [b"zero\n", b"a day's work\n", b"more\n"]
-    way_back = cli("undo", "r", "--turn", "--force").stdout.rpartition(": playbill ")[2].split()
+    said = cli("undo", "r", "--turn", "--force").stdout
+    way_back = said.split("To undo this undo: `playbill ")[1].split("`")[0].split()
     assert snapshot(cli.workspace) == start
     cli(*way_back)
     assert snapshot(cli.workspace) == theirs
