@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from playbill_actors.runner.node import Node
+from playbill_actors.runner.node import BAD, Node
 from playbill_actors.runner.protecting import is_cache
 from playbill_actors.runtime.actor import Effect
 from playbill_actors.runtime.context import RunContext
@@ -171,13 +171,26 @@ async def measure(context: RunContext, node: Node) -> None:
 async def merge(context: RunContext, node: Node) -> None:
     from playbill_actors.workspace.isolation import merge_copy
 
-    rivals = [*node.whole.children.values()] if node.rival is not None else []
-    if rivals and not context.folder(node.folder).is_dir():
+    if node.rival is not None and not context.folder(node.folder).is_dir():
         context.journal.append(node.path, merged := MergeFinished(node.path, message=_GONE))
     else:
         merged = await merge_copy(context, node.path, _outer_copy(context, node))
+    await drop(context, _spent(node, failed=bool(merged.conflicts)))
+
+
+def _spent(node: Node, *, failed: bool) -> list[Node]:
+    """Those whose copies are not needed once `node` has had its merge."""
+    rivals = node.whole.children.values() if node.rival is not None else ()
     others = [each for each in rivals if each is not node]
-    await drop(context, others if merged.conflicts else [*others, node])
+    return others if failed else [*others, node]
+
+
+async def drop_after_crash(context: RunContext, nodes: Iterable[Node]) -> None:
+    """A kill may have come between a merge and the deleting of its copies."""
+    if context.copies.exists():
+        for node in [each for each in nodes if each.merged]:
+            failed = node.outcome is not None and node.outcome.status in BAD
+            await drop(context, _spent(node, failed=failed))
 
 
 async def drop(context: RunContext, nodes: Iterable[Node]) -> None:

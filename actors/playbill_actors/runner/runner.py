@@ -33,6 +33,10 @@ class Runner(Actor):
     def done(self) -> bool:
         return self.state.finished
 
+    async def run(self) -> None:
+        await performing.drop_after_crash(self.context, self.state.tree.nodes.values())
+        await super().run()
+
     def decide(self) -> Intent | None:
         return decide(self.state)
 

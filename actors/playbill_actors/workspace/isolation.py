@@ -135,7 +135,7 @@ def half_made(copies: Path) -> list[Path]:
 def _make(workspace: Path, folder: Path, home: Home) -> None:
     draft = folder.with_name(f"{folder.name}.draft")
     try:
-        if (folder / "base").exists():
+        if (folder / "base").exists() and _changed(folder):
             # An earlier attempt failed. What it did is not ours to delete.
             folder.rename(folder.with_name(f"{folder.name}-earlier-{folder.stat().st_mtime_ns}"))
         for unfinished in (folder, draft):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -142,6 +143,18 @@ def test_it_resumes_after_a_kill_and_a_lost_copy_is_never_taken_for_done(cli, lo
         cli("resume", "last")
         assert (cli.workspace / "answer").read_text() == "42\n"
         assert len(cli.events(type="try.measured")) == 2
+
+
+def test_a_resume_deletes_the_copies_that_a_kill_left_after_the_merge(cli):
+    steps = '{ agent = "Go.", best_of = 2 }, { gate = "Ship?", required = true }'
+    cli.write("p.toml", f"step = [{steps}]")
+    cli("run", "p.toml", "--yes", "--model", cli.script(writes("42\n")), code=3)
+    copies = [Path(each["data"]["folder"]) for each in cli.events(type="step.isolated")]
+    assert len(copies) == 2
+    for copy in copies:
+        copy.mkdir(parents=True)
+    cli("resume", "last", code=3)
+    assert not list((cli.home / "copies").iterdir())
 
 
 def test_tries_inside_an_items_copy_start_from_it_and_are_merged_into_it(cli):

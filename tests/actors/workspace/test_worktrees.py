@@ -135,6 +135,16 @@ async def test_a_resume_finds_the_same_copy_and_merges_it_once(repo, record):
     assert (repo / "a.txt").read_text() == "a later change\n"
 
 
+@pytest.mark.parametrize("work", [{}, {"a.txt": "item\n"}])
+async def test_an_earlier_copy_is_kept_only_if_it_holds_work(repo, record, work):
+    run = record(repo)
+    write(await open_copy(staged(run), "step[0]"), work)
+    run.journal.append("step[0]", StepFinished("failed"))
+    assert snapshot(await open_copy(staged(run), "step[0]")) == snapshot(repo)
+    kept = run.home.data.glob("copies/*/*-earlier-*/workspace/a.txt")
+    assert [each.read_text() for each in kept] == [*work.values()]
+
+
 async def test_a_copy_that_is_gone_is_reported(repo, record):
     run = record(repo)
     await open_copy(staged(run), "step[0]")
