@@ -1,6 +1,6 @@
 """Runs the benchmarks, and writes each one's output between its marks in docs/performance.md.
 
-make bench                      all of them, about 80 minutes
+make bench                      all of them, about an hour
 make bench ARGS="peers scale"   some
 """
 
