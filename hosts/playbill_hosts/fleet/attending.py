@@ -23,6 +23,7 @@ from playbill_actors.runs.listing import fold_run, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.runs.settings import SettingsResolver
 from playbill_actors.runs.variables import differences, way_out
+from playbill_actors.runtime import clock
 from playbill_events.base import HOST, Json
 from playbill_events.classes import frozen
 from playbill_events.errors import Damaged, Fenced, RunHeld, UsageError
@@ -135,7 +136,9 @@ class Attendant:
                 base = event
             elif isinstance(event, RunNoted) and event.text.startswith(_TAKEN):
                 taker = event.text
-        if run.due_at is None or not run.queued:
+        due = run.due_at
+        # A job too many may come at any time, and must not wake a run that sleeps.
+        if due is None or not run.queued or (due and datetime.fromisoformat(due) > clock.now()):
             return
         self.outbox.expect(info, run, self._environ_of(info.uid))
         if lost >= TRIES:

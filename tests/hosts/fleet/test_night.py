@@ -2,8 +2,11 @@
 
 import json
 
+from playbill_events.run import RunQueued
+from playbill_hosts.fleet.postgres.jobs import open_jobs
 from playbill_hosts.landing.review import review
 from tests.support.cli import tool, until
+from tests.support.fleet import on_postgres
 from tests.support.model_server import Fault, ModelServer, Reply
 
 GATED_BESIDE_A_WAIT = """
@@ -65,6 +68,29 @@ def test_a_sleeping_run_keeps_its_folder_obeys_a_command_and_can_be_cancelled(cl
     cli("cancel", first)
     fleet.reaches(second, "success")
     assert fleet.summary(first)["status"] == "aborted"
+
+
+@on_postgres
+def test_a_job_too_many_does_not_wake_a_sleeping_run(cli, fleet):
+    """Upkeep makes one when it sees a run between `submit`'s commit and its job."""
+
+    def jobs():
+        query = "SELECT status, scheduled_at IS NOT NULL FROM procrastinate_jobs"
+        return list(map(tuple, fleet.store.query(f"{query} WHERE task_name = 'attend'")))
+
+    worker = fleet.worker()
+    [run] = fleet.submit("-m", "Go.", "--model", cli.script([limited(3600)]))
+    until(lambda: jobs() == [("todo", True)], "the job that is to wake it")
+    worker.terminate()
+    worker.wait()
+    [before] = fleet.store.named(run)
+    with open_jobs(fleet.store) as queue:
+        queue.withdraw(before)
+        queue.defer(before, RunQueued())
+    assert jobs() == [("todo", False)]
+    fleet.worker()
+    until(lambda: jobs() == [("todo", True)], "another job that is to wake it")
+    assert fleet.store.named(run)[0].head == before.head
 
 
 def test_a_run_that_waits_for_a_person_is_still_woken_for_its_vendor(cli, fleet):
