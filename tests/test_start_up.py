@@ -14,9 +14,8 @@ HEAVY = (
     *("rich", "textual", "pygments", "markdown_it", "markdownify", "bs4"),
     *("starlette", "hypercorn", "authlib", "joserfc", "jwt", "keyring", "requests", "urllib3"),
     *("boto3", "botocore", "google", "azure", "genai_prices", "pydantic", "griffe", "mcp"),
-    *("psycopg", "procrastinate", "apprise", "cronsim", "psutil"),
+    *("psycopg", "procrastinate", "apprise", "cronsim", "psutil", "cryptography"),
     *("asyncio", "concurrent", "multiprocessing", "zoneinfo", "tarfile", "xml", "unittest"),
-    *("cryptography.x509", "cryptography.hazmat.primitives.serialization"),
 )
 """Libraries that only some runs need. Import one inside the function that uses it."""
 

@@ -1,6 +1,7 @@
 """Ed25519 keys, and the seals that sign the head of a run's chain.
 
-`cryptography` is imported on use, because every run imports this module.
+Every run signs, so this uses PyNaCl, which takes a fifth of the memory that `cryptography` does.
+It is imported on use, because a command that only reads a log imports this module too.
 """
 
 import json
@@ -11,13 +12,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from playbill_events.classes import frozen
 from playbill_events.errors import UsageError
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 KEY_VARIABLE = "PLAYBILL_SIGNING_KEY"
 KEY_FILE = "signing-key.pem"
@@ -47,13 +44,12 @@ class PublicKey:
         return _pem("PUBLIC KEY", _PUBLIC_DER + self.raw)
 
     def signed(self, message: bytes, signature: str) -> bool:
-        from cryptography.exceptions import InvalidSignature
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+        from nacl.exceptions import BadSignatureError
+        from nacl.signing import VerifyKey
 
         try:
-            key = Ed25519PublicKey.from_public_bytes(self.raw)
-            key.verify(b64decode(signature, validate=True), message)
-        except (InvalidSignature, ValueError):
+            VerifyKey(self.raw).verify(message, b64decode(signature, validate=True))
+        except (BadSignatureError, ValueError):
             return False
         return True
 
@@ -61,12 +57,14 @@ class PublicKey:
 class SigningKey:
     """The Ed25519 key with which this installation signs."""
 
-    def __init__(self, key: "Ed25519PrivateKey") -> None:
-        self._key = key
-        self.public = PublicKey(key.public_key().public_bytes_raw())
+    def __init__(self, seed: bytes) -> None:
+        import nacl.signing
+
+        self._key = nacl.signing.SigningKey(seed)
+        self.public = PublicKey(bytes(self._key.verify_key))
 
     def sign(self, message: bytes) -> str:
-        return b64encode(self._key.sign(message)).decode()
+        return b64encode(self._key.sign(message).signature).decode()
 
     def seal(self, uid: str, seq: int, hash: str) -> "Seal":
         return Seal(uid, seq, hash, self.public, self.sign(_sealed(uid, seq, hash)))
@@ -177,11 +175,9 @@ def _read_private(path: Path, name: str) -> SigningKey:
 
 
 def _parse_private(text: str, name: str) -> SigningKey:
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
     for body in _pem_bodies(text, "PRIVATE KEY"):
         if len(body) == 48 and body.startswith(_PRIVATE_DER):
-            return SigningKey(Ed25519PrivateKey.from_private_bytes(body[-32:]))
+            return SigningKey(body[-32:])
     raise UsageError(f"There is no unencrypted Ed25519 private key in {name}. {_MAKE_ONE}")
 
 

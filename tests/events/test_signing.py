@@ -1,3 +1,4 @@
+from base64 import b64decode, b64encode
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,7 @@ from playbill_events.errors import UsageError
 from playbill_events.signing import (
     KEY_FILE,
     KEY_VARIABLE,
+    PublicKey,
     Seal,
     parse_public_keys,
     seal_head,
@@ -74,6 +76,23 @@ def test_a_seal_holds_for_its_own_run_event_and_hash_only(tmp_path):
     assert seal.genuine
     for change in ({"uid": "other"}, {"seq": 8}, {"hash": "cd" * 32}, {"signature": "?"}):
         assert not evolve(seal, **change).genuine
+
+
+def test_signatures_are_those_of_another_library_which_older_releases_used(tmp_path):
+    key = signing_key(tmp_path, {KEY_VARIABLE: private(KEY)})
+    assert b64decode(key.sign(b"words")) == KEY.sign(b"words")
+    assert key.public.signed(b"words", b64encode(KEY.sign(b"words")).decode())
+
+
+def test_a_key_or_a_signature_of_the_wrong_length_proves_nothing():
+    raw, signature = KEY.public_key().public_bytes_raw(), KEY.sign(b"words")
+    for key, message, given in [
+        (raw[:-1], b"words", signature),
+        (raw, b"words", b""),
+        (raw, b"ords", signature + b"w"),
+        (raw, signature[-1:] + b"words", signature[:-1]),
+    ]:
+        assert not PublicKey(key).signed(message, b64encode(given).decode())
 
 
 def test_one_file_may_pin_several_keys_but_no_private_one(tmp_path):
