@@ -54,6 +54,9 @@ _whole = Converter(unstruct_collection_overrides={tuple: list}, detailed_validat
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 _from_json = json.JSONDecoder().raw_decode
 
+# cattrs would look at each key and value, and change none.
+_whole.register_structure_hook_func(lambda cls: cls == dict[str, Json], lambda data, _: {**data})
+
 
 def to_data(value: object) -> Json:
     """An event, or any value that events hold, as plain data with every field."""

@@ -8,13 +8,12 @@ from attrs import Factory
 from playbill_events.agent import AgentBriefed, AgentPrompted
 from playbill_events.base import Event, Record
 from playbill_events.classes import define
-from playbill_events.effects import MODEL, TOOL, EffectKey
+from playbill_events.effects import EFFECT_OF, MODEL, TOOL, EffectKey, EffectKind
 from playbill_events.files import CopyOpened, MergeFinished
 from playbill_events.program import StepFinished
 from playbill_events.run import RunFinished
 from playbill_events.tools import PermissionDecided, ToolInspected
 from playbill_events.triggers import JobEnded, Scheduled, TimerFired
-from playbill_projections.effects import Began, Effects, Ended
 from playbill_projections.folding import folds_of
 
 _Reach = frozenset[str] | None
@@ -28,20 +27,20 @@ class Writes:
     open: dict[EffectKey, _Reach] = Factory(dict)
     copies: dict[str, tuple[int, MergeFinished | None]] = Factory(dict)
     """For each unfinished item with a copy of its own: where that was opened, and its merge."""
-    _effects: Effects = Factory(Effects)
     _inspected: dict[EffectKey, _Reach] = Factory(dict)
     _delegated: set[str] = Factory(set)
     _folders: dict[str, str] = Factory(dict)
 
     def evolve(self, record: Record) -> None:
-        match self._effects.evolve(record):
-            case Began() as began:
-                self._begin(began)
-            case Ended(kind, key, result) if not kind.goes_on(result):
-                self.open.pop(key, None)
+        event = record.event
+        if kind := EFFECT_OF.get(type(event)):
+            if type(event) is kind.intent:
+                self._begin(kind, record.actor, event)
+            elif (self.open or self._inspected) and not kind.goes_on(event):
+                self.open.pop(key := kind.key(record.actor, event), None)
                 self._inspected.pop(key, None)
-        if fold := _FOLDS.get(type(record.event)):
-            fold(self, record, record.event)
+        if fold := _FOLDS.get(type(event)):
+            fold(self, record, event)
 
     @property
     def writer(self) -> str | None:
@@ -58,13 +57,15 @@ class Writes:
         known = [paths for paths in self.open.values() if paths is not None]
         return frozenset().union(*known) if known and len(known) == len(self.open) else None
 
-    def _begin(self, began: Began) -> None:
-        kind, key, paths = began.kind, began.key, began.kind.writes(began.record.event)
+    def _begin(self, kind: EffectKind, actor: str, intent: Event) -> None:
         if kind is TOOL:
-            if key in self._inspected:
+            if self._inspected and (key := kind.key(actor, intent)) in self._inspected:
                 self.open[key] = self._inspected.pop(key)
-        elif paths != () and (kind is not MODEL or began.record.actor in self._delegated):
-            self.open[key] = None if paths is None else frozenset(map(posixpath.normpath, paths))
+        elif kind is not MODEL or actor in self._delegated:
+            paths = kind.writes(intent)
+            if paths != ():
+                reach = None if paths is None else frozenset(map(posixpath.normpath, paths))
+                self.open[kind.key(actor, intent)] = reach
 
     def _on_inspect(self, record: Record, event: ToolInspected) -> None:
         if event.mode == "write":

@@ -132,21 +132,22 @@ class RunState:
     _live_since: str = ""
 
     def evolve(self, record: Record) -> None:
-        if (fold := _FOLDS.get(type(record.event))) is not None:
+        kind = type(record.event)
+        if (fold := _FOLDS.get(kind)) is not None:
             fold(self, record, record.event)
-        if type(record.event) in CHECK_EVENTS:
+        if kind in CHECK_EVENTS:
             self.checks.evolve(record)
-        if type(record.event) in ACCOUNT_EVENTS:
+        if kind in ACCOUNT_EVENTS:
             self.account.evolve(record)
-        if type(record.event) in LANDING_FOLDED:
+        if kind in LANDING_FOLDED:
             self.landing.evolve(record)
-        if type(record.event) in SETUP_EVENTS:
+        if kind in SETUP_EVENTS:
             self.setup.evolve(record)
-        if type(record.event) in FORGE_FOLDED:
+        if kind in FORGE_FOLDED:
             self.forge.evolve(record)
         self.seq, self.hash = record.seq, record.hash
         # An erasure is none of the run's time, and must not put off a timer that is due.
-        if type(record.event) is not TextErased:
+        if kind is not TextErased:
             self.updated = record.time
 
     def has(self, change: Change) -> bool:

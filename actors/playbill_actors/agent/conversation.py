@@ -27,6 +27,8 @@ class Conversation:
     """Of no message, of the first, and so on. They are chained, so each message is hashed once."""
     tokens: int = 0
     """The last size that the model reported, and an estimate of what came after."""
+    sizes: list[int] = Factory(list)
+    """The estimate of each message."""
 
     @classmethod
     def of(cls, messages: Iterable[Message]) -> "Conversation":
@@ -43,20 +45,21 @@ class Conversation:
         return self.digests[-1]
 
     def copy(self) -> "Conversation":
-        return Conversation([*self.messages], [*self.digests], self.tokens)
+        return Conversation([*self.messages], [*self.digests], self.tokens, [*self.sizes])
 
     def changed_to(self, messages: Sequence[Message]) -> "Conversation":
-        """As `of`, but the messages before the first change are not hashed again."""
+        """As `of`, but the messages before the first change are not hashed or sized again."""
         same = sum(takewhile(bool, map(is_, self.messages, messages)))
-        kept = self.messages[:same]
-        conversation = Conversation(kept, self.digests[: same + 1], sum(map(estimate, kept)))
+        kept, sizes = self.messages[:same], self.sizes[:same]
+        conversation = Conversation(kept, self.digests[: same + 1], sum(sizes), sizes)
         for message in messages[same:]:
             conversation.add(message)
         return conversation
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
-        self.tokens += estimate(message)
+        self.sizes.append(size := estimate(message))
+        self.tokens += size
 
 
 def chained(digest: str, value: object) -> str:
@@ -75,7 +78,9 @@ def _digest(text: str) -> str:
 
 def estimate(message: Message) -> int:
     if isinstance(message, AssistantMessage):
-        size = len(message.text) + sum(len(str(call.arguments)) for call in message.calls)
+        size = len(message.text)
+        for call in message.calls:
+            size += len(str(call.arguments))
         return size // CHARACTERS_PER_TOKEN + 4
     return len(message.text) // CHARACTERS_PER_TOKEN + IMAGE_TOKENS * len(message.images) + 4
 

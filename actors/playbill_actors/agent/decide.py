@@ -104,7 +104,8 @@ def decide(agent: AgentState, *, expecting: bool = False) -> Event | Lookup | No
         return agent.turn.ending or ContextCleared()
     if agent.turn:
         intent = _in_turn(agent, agent.turn)
-        return _checked(agent, expecting) if intent == TurnFinished("success") else intent
+        ends_well = isinstance(intent, TurnFinished) and intent == TurnFinished("success")
+        return _checked(agent, expecting) if ends_well else intent
     return _between_turns(agent, expecting)
 
 

@@ -25,7 +25,7 @@ class Known:
     _asked: dict[str, RequestOpened] = Factory(dict)
 
     def evolve(self, event: Event) -> None:
-        if not isinstance(event, _FOLDED):
+        if type(event) not in _FOLDED:
             return
         match event:
             case AgentPrompted(text) if text:
@@ -61,4 +61,4 @@ class Known:
                 self.answers.append(f"{asked}\nNo. {answer.reason}".strip())
 
 
-_FOLDED = (AgentPrompted, TasksUpdated, ToolStarted, RequestOpened, RequestAnswered)
+_FOLDED = {AgentPrompted, TasksUpdated, ToolStarted, RequestOpened, RequestAnswered}

@@ -62,7 +62,7 @@ class Ladder:
 
     @property
     def summaries(self) -> int:
-        return self.tried[Repair("summary")]
+        return self.tried[Repair("summary")] if self.tried else 0
 
     def climb(self, event: RequestRepaired, fault: ModelFailed) -> None:
         self.tried[event.repairs[-1]] += 1

@@ -7,7 +7,6 @@ Every text here reaches the model or the log, so changing one changes behaviour:
 import json
 import re
 from collections import deque
-from hashlib import sha256
 from itertools import islice
 
 from attrs import Factory
@@ -35,7 +34,6 @@ _DURATION = re.compile(r"(?<![\d.])(?:\d+\.\d+ ?(?:s|secs?|seconds)|\d+(?:\.\d+)
 class _Made:
     """One call that has ended."""
 
-    digest: str
     name: str
     failure: str | None
     """The end of what a call that failed was told."""
@@ -48,6 +46,8 @@ class Repetition:
     request: str | None = None
     """The open `stuck` request."""
     _latest: deque[_Made] = Factory(lambda: deque(maxlen=LONGEST_CYCLE * STUCK_AT))
+    _compared: deque[tuple[object, Json]] = Factory(lambda: deque(maxlen=LONGEST_CYCLE))
+    """The last few calls with their results, newest first."""
     _matches: list[int] = Factory(lambda: [0] * LONGEST_CYCLE)
     """For each length of cycle, how many calls in a row were the same as one cycle before."""
     _told: bool = False
@@ -60,16 +60,17 @@ class Repetition:
         failed = ended.status != "ok"
         output = _DURATION.sub("", ended.output) if failed else ended.output
         images = [image.data for image in ended.images] if isinstance(ended, ToolFinished) else []
-        whole = json.dumps([ended.name, arguments, ended.status, output, images], sort_keys=True)
-        failure = ended.output[-2000:] if failed else None
-        made, latest = _Made(sha256(whole.encode()).hexdigest(), ended.name, failure), self._latest
-        for place in range(min(LONGEST_CYCLE, len(latest))):
-            same = latest[-1 - place].digest == made.digest
+        whole = ended.name, ended.status, output, images
+        for place, (before, given) in enumerate(self._compared):
+            same = before == whole and _spelled(given) == _spelled(arguments)
             self._matches[place] = self._matches[place] + 1 if same else 0
-        latest.append(made)
+        self._compared.appendleft((whole, arguments))
+        self._latest.append(_Made(ended.name, ended.output[-2000:] if failed else None))
         self._told, self._just_told = self._told and bool(self._cycle()), False
 
     def evolve(self, event: Event) -> None:
+        if type(event) not in _FOLDED:
+            return
         match event:
             case AgentTold(why="loop"):
                 self._told = self._just_told = True
@@ -90,11 +91,14 @@ class Repetition:
 
     def _forget(self) -> None:
         self._latest.clear()
+        self._compared.clear()
         self._matches = [0] * LONGEST_CYCLE
         self._told = self._just_told = self._stopped = False
 
     def _cycle(self) -> int:
         """The length of the cycle that goes back furthest, or 0 if none has had enough rounds."""
+        if not any(self._matches):
+            return 0
         lengths = [n for n, same in enumerate(self._matches, 1) if same >= n * (NOTE_AT - 1)]
         return max(lengths, key=lambda n: self._matches[n - 1] + n, default=0)
 
@@ -144,3 +148,14 @@ class Repetition:
             f"{seen} Doing it again will fail again. Read the error, check what you assumed, and "
             "try another way. If there is none, say what blocks you."
         )
+
+
+def _spelled(arguments: Json) -> str:
+    """To `==`, 1 and 1.0 and true are the same."""
+    return json.dumps(arguments, sort_keys=True)
+
+
+_FOLDED = {
+    *(AgentPrompted, AgentTold, InputTaken, TurnFinished),
+    *(RequestOpened, RequestAnswered, RequestClosed),
+}

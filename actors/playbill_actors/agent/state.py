@@ -425,7 +425,7 @@ class AgentState:
     def _on_called(self, event: ModelCalled) -> None:
         assert self.turn
         self.calling, self.turn.attempts, self.turn.unexpanded = event, event.attempt, None
-        self.spend(Usage(), calls=event.attempt == 1)
+        self.spend(None, calls=event.attempt == 1)
         self.called, self.batch, self._unscreened = self.binding, None, None
         self._blocked_prompt = None
         self.turn.outage.go_on()
@@ -457,8 +457,9 @@ class AgentState:
         last = self.conversation.messages[-1]
         self.turn.must_nudge |= self.owes_reply and isinstance(last, AssistantMessage)
 
-    def spend(self, usage: Usage, calls: int = 0) -> None:
-        self.usage += usage
+    def spend(self, usage: Usage | None, calls: int = 0) -> None:
+        if usage:
+            self.usage += usage
         self.model_calls += calls
         if self.parent:
             self.parent.spend(usage, calls)

@@ -18,6 +18,12 @@ from playbill_events.tries import AgentReplaced
 from playbill_projections.policy import deny_rules
 from playbill_projections.run_state import RunState
 
+_OF_ALL = {
+    *(AgentPrompted, AgentFinished, AgentReplaced, ActorCrashed),
+    *(ProgramLoaded, RunResumed, RunConfigured),
+}
+"""The events that may concern more than one agent's own state."""
+
 
 @define
 class AgentStates:
@@ -32,6 +38,13 @@ class AgentStates:
 
     def evolve(self, record: Record) -> None:
         """Comes before the run's own fold, which forgets an input once it is taken."""
+        if type(record.event) in _OF_ALL:
+            self._evolve_all(record)
+        if agent := self.agents.get(record.actor):
+            agent.evolve(record.event)
+        self.background.evolve(record)
+
+    def _evolve_all(self, record: Record) -> None:
         event, path = record.event, record.actor
         if isinstance(event, AgentPrompted):
             if path not in self.agents:
@@ -72,9 +85,6 @@ class AgentStates:
         if isinstance(event, RunResumed | RunConfigured) and self._policy_tightens(event.settings):
             for known in self.agents.values():
                 known.judge_again()
-        if agent := self.agents.get(path):
-            agent.evolve(event)
-        self.background.evolve(record)
 
     def _guard_begins(self, event: RunResumed) -> bool:
         """Whether this is a fork whose calls were inspected with no thought of its parent."""

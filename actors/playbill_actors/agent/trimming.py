@@ -7,7 +7,7 @@ reading it. So a batch waits until keeping the old output has cost as much as th
 from collections import deque
 from collections.abc import Sequence
 
-from attrs import Factory, evolve
+from attrs import Factory
 
 from playbill_actors.agent.conversation import estimate
 from playbill_events.agent import ContextTrimmed
@@ -30,6 +30,7 @@ BULK = 60_000
 
 _KEPT = ("ask", "load_skill", "spawn_agent")
 """These give instructions, or what cannot be had again."""
+_STUB_TOKENS = estimate(ToolResult("", "", STUB))
 
 
 @define
@@ -56,7 +57,7 @@ class Trimming:
 
     def add(self, result: ToolResult, replies: int) -> None:
         if result.name not in _KEPT and (size := estimate(result)) > SMALL:
-            self.recent.append((replies, result.call_id, size - estimate(_stubbed(result, STUB))))
+            self.recent.append((replies, result.call_id, size - _STUB_TOKENS))
 
     def replied(self, replies: int) -> None:
         self.carried += self.tokens
@@ -80,15 +81,13 @@ class Trimming:
         return ContextTrimmed(tuple(self.old), STUB, self.tokens) if due else None
 
     def trim(self, messages: Sequence[Message], event: ContextTrimmed) -> list[Message]:
+        """A call has one result, so the search ends at the batch's oldest."""
         self.freed += event.tokens
         self.old, self.tokens, self.carried, calls = [], 0, 0, set(event.calls)
-        return [
-            _stubbed(each, event.stub)
-            if isinstance(each, ToolResult) and each.call_id in calls
-            else each
-            for each in messages
-        ]
-
-
-def _stubbed(result: ToolResult, stub: str) -> ToolResult:
-    return evolve(result, text=stub, images=())
+        trimmed, place, left = list(messages), len(messages), len(event.calls)
+        while left and place:
+            place -= 1
+            if isinstance(each := messages[place], ToolResult) and each.call_id in calls:
+                trimmed[place] = ToolResult(each.call_id, each.name, event.stub, each.is_error)
+                left -= 1
+        return trimmed

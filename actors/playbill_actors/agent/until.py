@@ -16,6 +16,12 @@ from playbill_projections.text import count, head_and_tail, one_line
 
 ATTEMPTS = 3
 
+_FOLDED = {
+    *(ModelCalled, AgentTold, TurnFinished),
+    *(CommandStarted, CommandPrinted, CommandFinished),
+    *(RequestOpened, RequestAnswered, RequestClosed),
+}
+
 
 @define
 class Checking:
@@ -47,6 +53,8 @@ class Checking:
         self._settled = ""
 
     def evolve(self, event: Event) -> None:
+        if type(event) not in _FOLDED:
+            return
         match event:
             case ModelCalled(purpose="turn"):
                 self._failures = 0 if self._turn_over else self._failures

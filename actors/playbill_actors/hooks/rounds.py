@@ -130,7 +130,8 @@ class AgentHooks:
     _refusals: int = 0
 
     def expect(self, calls: Sequence[ToolCall]) -> None:
-        self.guards |= {call.id: Round("before_tool", call.id, call) for call in calls}
+        for call in calls:
+            self.guards[call.id] = Round("before_tool", call.id, call)
 
     def reach(self, reached: Round) -> bool:
         """Whether any hook is owed for it. Those come before whatever else the agent does."""
@@ -143,7 +144,7 @@ class AgentHooks:
         guard = self.guards.pop(event.call_id, None)
         if not (guard and isinstance(event, ToolFinished)) or cancelled:
             return
-        if event.status in ("ok", "error", "timeout"):
+        if self.run.settings.hooks and event.status in ("ok", "error", "timeout"):
             well = event.status == "ok" and not event.exit_code
             self.reach(
                 Round("after_tool" if well else "after_failure", guard.subject, guard.call, event)
@@ -177,8 +178,10 @@ class AgentHooks:
         return bool(self.running or self._due and self.next_due())
 
     def next_due(self) -> HookStarted | None:
-        hooks = self.run.settings.hooks
-        return next(filter(None, (each.next(hooks) for each in self._due)), None)
+        for each in self._due:
+            if started := each.next(self.run.settings.hooks):
+                return started
+        return None
 
     def next_guard(self, call_id: str) -> HookStarted | None:
         guard = self.guards.get(call_id)
@@ -200,7 +203,7 @@ class AgentHooks:
         return self.told() if self._objection else None
 
     def evolve(self, event: Event) -> None:
-        if not isinstance(event, _FOLDED):
+        if type(event) not in _FOLDED:
             return
         match event:
             case HookStarted(on, _, number, subject):
@@ -243,7 +246,7 @@ class AgentHooks:
             self._untold.append(f"{name} adds:\n{event.context}")
 
 
-_FOLDED = (HookStarted, HookFinished, AgentTold, ModelCalled, TurnFinished)
+_FOLDED = {HookStarted, HookFinished, AgentTold, ModelCalled, TurnFinished}
 
 
 @define
@@ -257,7 +260,7 @@ class RunHooks:
     _has_worked: bool = False
 
     def evolve(self, record: Record) -> None:
-        if not isinstance(event := record.event, _RUN_FOLDED):
+        if type(event := record.event) not in _RUN_FOLDED:
             return
         match event:
             case HookStarted() if record.actor == HOST:
@@ -278,7 +281,7 @@ class RunHooks:
                 self.end = Round("run_end", "other")
 
 
-_RUN_FOLDED = (
+_RUN_FOLDED = {
     *(HookStarted, HookFinished, ModelCalled, StepStarted),
     *(RunForked, RunResumed, RunFinished),
-)
+}

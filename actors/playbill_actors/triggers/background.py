@@ -36,7 +36,7 @@ class Background:
     """The agents at work, each with the path of its parent, if it has one."""
 
     def evolve(self, record: Record) -> None:
-        if not isinstance(event := record.event, _FOLDED):
+        if type(event := record.event) not in _FOLDED:
             return
         match event:
             case AgentPrompted():
@@ -73,8 +73,8 @@ class Background:
         return any(job.child not in self.active for job in self.jobs.values())
 
 
-_FOLDED = (
+_FOLDED = {
     *(AgentPrompted, AgentFinished, ActorCrashed),
     *(triggers.Scheduled, triggers.TimerFired, triggers.TimerCancelled),
     *(triggers.JobStarted, triggers.JobPrinted, triggers.JobEnded),
-)
+}

@@ -49,6 +49,20 @@ def test_what_counts_as_a_loop(calls, expected):
     assert remarks(calls) == expected
 
 
+@pytest.mark.parametrize(
+    ("arguments", "loops"),
+    [
+        ([{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"a": 1, "b": 2}], True),
+        ([{"a": 1}, {"a": 1.0}, {"a": True}], False),
+    ],
+)
+def test_arguments_are_the_same_if_their_json_is(arguments, loops):
+    repetition = Repetition()
+    for given in arguments:
+        repetition.add(given, ToolFinished("id", "tool", "ok", ""))
+    assert bool(repetition.decide(RunState(behaviour=BEHAVIOUR))) == loops
+
+
 def stuck(bench, turns):  # noqa: F811
     bench.write({"a.txt": "a"})
     take = bench.play(WORK, turns, yes=True)
