@@ -129,6 +129,7 @@ def check(simulation, kept, lives, whole):
     logged = {path: file_of(version, store.blob) for path, version in tree.files.items() if version}
     assert (logged if tree.base else files) == files
     assert "outside" not in tally("cause", "files.changed")
+    assert not [text for text in tally("text", "run.noted") if "while the run was stopped" in text]
 
 
 def crash_everywhere(plan, seed):

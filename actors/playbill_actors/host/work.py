@@ -44,9 +44,10 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
     if run.setup.running:
         await settle_setup(context)
     withdraw_budgets(journal)
-    writer = held_run.folds.files.writes.writer
-    if not held_run.files_as_logged and (changed := await context.files.catch_up(writer)):
-        text = f"These files changed while the run was stopped: {some_names(changed, NAMED_FILES)}."
+    writes = held_run.folds.files.writes
+    reach = writes.reach() if writes.writer else frozenset()
+    if not held_run.files_as_logged and (changed := await context.files.catch_up(writes.writer)):
+        text = _tell_of(changed, reach)
         note = InputReceived(new_id(), text, "note", source="playbill")
         journal.append(HOST, RunNoted(text, "warning"), note)
     # A log from another machine must not choose files to be read.
@@ -57,6 +58,21 @@ async def catch_up(context: RunContext, held_run: HeldRun) -> None:
             f"To use the file, resume with --program {loaded.sources[0].file}."
         )
         journal.append(HOST, RunNoted(text, "warning"))
+
+
+def _tell_of(changed: list[str], reach: frozenset[str] | None) -> str:
+    """`reach` has the files that the interrupted effects may have written; None for any."""
+    own = [path for path in changed if reach is None or path in reach]
+    others = [path for path in changed if reach is not None and path not in reach]
+    groups = {
+        "were changed by the work that was cut short, or after it": own,
+        "changed while the run was stopped": others,
+    }
+    return " ".join(
+        f"These files {how}: {some_names(paths, NAMED_FILES)}."
+        for how, paths in groups.items()
+        if paths
+    )
 
 
 def withdraw_budgets(journal: Journal) -> None:

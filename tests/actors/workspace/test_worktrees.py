@@ -1,14 +1,18 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from playbill_actors.config.home import Home
+from playbill_actors.host.work import catch_up
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.workspace import branches, worktrees
 from playbill_actors.workspace.isolation import drop_copy, merge_copy, open_copy
+from playbill_events.base import HOST
 from playbill_events.errors import UsageError
+from playbill_events.files import MergeStarted
 from playbill_events.program import StepFinished
-from playbill_events.run import RunNoted
+from playbill_events.run import InputReceived, RunNoted
 from tests.support.folders import git, repository, snapshot, write
 
 LINES = "".join(f"line {number}\n" for number in range(10))
@@ -153,3 +157,29 @@ async def test_a_copy_that_is_gone_is_reported(repo, record):
     await open_copy(staged(run), "step[0]")
     await run.journal.flush()
     assert any(isinstance(r.event, RunNoted) and "is gone" in r.event.text for r in run.records())
+
+
+@pytest.mark.parametrize("cut_short", ["merge", "command", "nothing"])
+async def test_a_resume_does_not_say_that_the_runs_own_writes_came_while_it_was_stopped(
+    repo, record, cut_short
+):
+    run = record(repo)
+    await run.effect({})
+    if cut_short == "merge":
+        run.journal.append(HOST, MergeStarted("step[0]", ("a.txt", "unwritten")))
+    elif cut_short == "command":
+        await run.begin()
+    write(repo, {"a.txt": "the run's\n", "mine": "a person's\n"})
+    run = await run.resumed()
+    folds = SimpleNamespace(files=run.files.ledger, loaded=None)
+    await catch_up(staged(run), SimpleNamespace(crashed=False, files_as_logged=False, folds=folds))
+    await run.journal.flush()
+    own = "These files were changed by the work that was cut short, or after it:"
+    others = "These files changed while the run was stopped:"
+    wanted = {
+        "merge": f"{own} a.txt. {others} mine.",
+        "command": f"{own} a.txt, mine.",
+        "nothing": f"{others} a.txt, mine.",
+    }
+    said = [r.event.text for r in run.records() if isinstance(r.event, RunNoted | InputReceived)]
+    assert said == [wanted[cut_short]] * 2
