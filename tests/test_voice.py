@@ -8,6 +8,8 @@ from pathlib import Path
 import click
 import pytest
 
+from playbill_actors.config.reading import read_text
+from playbill_events.errors import UsageError
 from playbill_hosts.cli.entry import COMMANDS, group
 from playbill_hosts.cli.usage import in_our_words
 
@@ -34,6 +36,7 @@ FAULTS = {
     "repr": rf"{HOLE}!r",
     "quotes": r"(?<![\w" + HOLE + r"])'[^']*'(?!\w)",
     "command": r"\b(playbill [a-z]|pip install|git (remote add|branch -|switch -))",
+    "way out": rf"^Cannot (?!.*\. [A-Z`{HOLE}])",
     "prefix": r"^(Error|Warning|Fatal|Wrong \w+|playbill):",
     "word": r"(?i)\b(backend(?!/)|director(y|ies)|invalid|illegal|please|sorry|failed to|unable to"
     r"|no such (command|option)|pass --|\w+n't)|!(\s|$)",
@@ -120,10 +123,26 @@ def test_every_error_in_the_source_keeps_to_the_voice():
         ("Error: There is no run.", "prefix"),
         ("The directory is gone.", "word"),
         ("It can't be read.", "word"),
+        ("Cannot read a.md: Is a folder.", "way out"),
     ],
 )
 def test_each_way_to_stray_is_noticed(message, fault):
     assert faults_of(message) == ({fault} if fault else set())
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("gone", "No such file or directory. Check the path."),
+        ("", "Is a directory. Name a file, not a folder."),
+        ("n" * 300, "File name too long. Use a shorter name."),
+    ],
+    ids=["missing", "folder", "long"],
+)
+def test_a_file_that_cannot_be_read_has_a_way_out_that_suits_the_cause(tmp_path, name, ending):
+    with pytest.raises(UsageError) as refusal:
+        read_text(tmp_path / name)
+    assert str(refusal.value) == f"Cannot read {tmp_path / name}: {ending}"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,19 @@
 The exit codes are here too.
 """
 
+import errno
+
+_WAYS_OUT = {
+    (errno.ENOENT, errno.ENOTDIR, errno.ELOOP): "Check the path.",
+    (errno.EISDIR,): "Name a file, not a folder.",
+    (errno.EEXIST, errno.ENOTEMPTY): "Move away what is there.",
+    (errno.EACCES, errno.EPERM): "Check its owner and permissions, and those of its folders.",
+    (errno.EROFS,): "Use a disk that can be written to.",
+    (errno.ENOSPC, errno.EDQUOT): "Free some space, and try again.",
+    (errno.ENAMETOOLONG,): "Use a shorter name.",
+    (errno.EMFILE, errno.ENFILE): "Raise the limit with `ulimit -n`, and try again.",
+}
+
 
 class PlaybillError(Exception):
     """Shown as one line, never as a traceback."""
@@ -51,6 +64,13 @@ def too_new(what: str, format: int, newest: int) -> UsageError:
         f"{what} is in format {format}, and this Playbill reads up to format {newest}. "
         "Upgrade Playbill."
     )
+
+
+def cannot(what: str, error: Exception) -> str:
+    """The message for what the system refused: the cause, and the way out that suits it."""
+    cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+    ways = (way for codes, way in _WAYS_OUT.items() if getattr(error, "errno", None) in codes)
+    return f"Cannot {what}: {cause}. {next(ways, 'Put that right, and try again.')}"
 
 
 def quoted(value: object) -> str:

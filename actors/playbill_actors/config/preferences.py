@@ -15,7 +15,7 @@ from playbill_actors.config.reading import parse_json, parse_toml, read_text
 from playbill_actors.config.writing import replacing
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.settings import Binding, Budget, Hook, HookOwner, Rules, WhenAsked
 from playbill_projections.text import suggestion
 
@@ -190,7 +190,7 @@ def update_project(
             with replacing(path, path.with_suffix(".new")) as file:
                 file.write(json.dumps(data, indent=2).encode() + b"\n")
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from None
+        raise UsageError(cannot(f"write {path}", error)) from None
 
 
 def _project_file(home: Home, workspace: Path) -> Path:

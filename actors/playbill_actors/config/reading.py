@@ -11,7 +11,7 @@ from typing import Literal, NoReturn
 
 from playbill_actors.config.nesting import TOO_DEEP, check_depth, check_toml_keys
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 
 MAX_BYTES = 4 * 1024 * 1024
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -46,7 +46,7 @@ def read_start(path: Path, size: int) -> bytes:
         with path.open("rb") as file:
             return file.read(size)
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        raise UsageError(cannot(f"read {path}", error)) from None
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:

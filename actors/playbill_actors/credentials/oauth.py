@@ -172,7 +172,9 @@ class OAuthSession:
             ) from None
         except httpx2.HTTPError as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
-            raise PlaybillError(f"Cannot reach {issuer}: {cause}.") from None
+            raise PlaybillError(
+                f"Cannot reach {issuer}: {cause}. Check the address and the network."
+            ) from None
         except (ValueError, LookupError, TypeError, AttributeError, httpx2.InvalidURL):
             raise UsageError(
                 f"{issuer} does not answer as an OAuth issuer. Check the URL."

@@ -16,7 +16,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.config.writing import replacing
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 
 SERVICE = "playbill"
 
@@ -73,7 +73,7 @@ class Vault:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             lock = os.open(self.path.with_suffix(".lock"), os.O_CREAT | os.O_RDWR, 0o600)
         except OSError as error:
-            raise UsageError(f"Cannot write in {self.path.parent}: {error.strerror}.") from None
+            raise UsageError(cannot(f"write in {self.path.parent}", error)) from None
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
@@ -118,4 +118,4 @@ class Vault:
             with replacing(self.path, Path(f"{self.path}.new"), 0o600, keep_access=False) as file:
                 file.write(json.dumps(data, indent=2).encode())
         except OSError as error:
-            raise UsageError(f"Cannot write {self.path}: {error.strerror}.") from None
+            raise UsageError(cannot(f"write {self.path}", error)) from None

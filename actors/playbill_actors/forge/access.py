@@ -31,7 +31,10 @@ async def open_forge(
     try:
         transport = transport_for(site, proxy_for(root, environ)[1], environ)
     except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
-        raise ForgeError(f"The proxy or certificate settings are unusable: {error}") from None
+        raise ForgeError(
+            f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "
+            "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE."
+        ) from None
     async with httpx2.AsyncClient(
         transport=transport, timeout=TIMEOUT, trust_env=False, headers={"user-agent": "playbill"}
     ) as client:

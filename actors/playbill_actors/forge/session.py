@@ -116,7 +116,9 @@ async def reach(client: httpx2.AsyncClient, method: str, url: str, **more: Json)
         return await client.request(method, url, **more)
     except httpx2.RequestError as error:
         host, why = httpx2.URL(url).netloc.decode(), one_line(str(error) or type(error).__name__)
-        raise Passing(f"Cannot reach the forge at {host}: {why.rstrip('.')}.") from None
+        raise Passing(
+            f"Cannot reach the forge at {host}: {why.rstrip('.')}. Check the address and the network."
+        ) from None
 
 
 def rate_limit(response: httpx2.Response, now: float) -> float | None:

@@ -77,7 +77,10 @@ class Transfer:
         try:
             done = await network_git(self.folder, *arguments, environ=self._environment())
         except OSError as error:
-            raise ForgeError(f"Cannot run git in {self.folder}: {error.strerror}.") from None
+            raise ForgeError(
+                f"Cannot run git in {self.folder}: {error.strerror}. Check that git is installed, "
+                "and that the folder exists."
+            ) from None
         if done.returncode:
             raise self._refusal(arguments[0], ref, done.stderr.decode(errors="replace"))
         return os.fsdecode(done.stdout)

@@ -51,7 +51,10 @@ class Connection:
         except ImportError:
             raise UsageError(f"A SOCKS proxy ({variable}) needs `pip install socksio`.") from None
         except (ValueError, OSError, httpx2.InvalidURL) as error:
-            raise UsageError(f"The proxy or certificate settings are unusable: {error}") from None
+            raise UsageError(
+                f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "
+                "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE."
+            ) from None
         context.nursery.start_soon(self._close_with_the_run)
 
     async def _close_with_the_run(self) -> None:

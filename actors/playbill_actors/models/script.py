@@ -15,7 +15,7 @@ from playbill_actors.models.draft import Gauge, tool_call
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
 from playbill_actors.models.script_file import ScriptedAgent, ScriptedTurn, ScriptFile, load_script
 from playbill_events.agent import ModelReplied
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.messages import AssistantMessage, Usage, UserMessage
 
 CONTEXT_WINDOW = 1_000_000
@@ -26,7 +26,7 @@ def read_script(path: Path) -> ScriptFile:
     try:
         found = path.stat()
     except OSError as error:
-        raise UsageError(f"Cannot read the script {path}: {error.strerror}.") from None
+        raise UsageError(cannot(f"read the script {path}", error)) from None
     return _read_script(path, found.st_ino, found.st_mtime_ns, found.st_size)
 
 

@@ -13,7 +13,7 @@ from playbill_actors.config.typed import Before, Misfit, Reader
 from playbill_actors.policy.locating import SYSTEM, VARIABLE
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError, quoted
+from playbill_events.errors import UsageError, cannot, quoted
 from playbill_events.settings import Budget, Policy
 from playbill_projections.text import suggestion
 
@@ -69,9 +69,9 @@ def _text(path: Path) -> str:
     except ValueError:
         raise UsageError(f"The path {str(path)!a} is not UTF-8 text.") from None
     except OSError as error:
-        dangles = isinstance(error, FileNotFoundError) and os.path.islink(path)
-        cause = "it is a link that leads nowhere" if dangles else error.strerror
-        raise UsageError(f"Cannot read {path}: {cause}.") from None
+        if isinstance(error, FileNotFoundError) and os.path.islink(path):
+            raise UsageError(f"{path} is a link that leads nowhere. Point it at a file.") from None
+        raise UsageError(cannot(f"read {path}", error)) from None
     # A pipe would block, and could be read only once.
     if not stat.S_ISREG(mode):
         raise UsageError(f"{path} is {'a folder, ' * stat.S_ISDIR(mode)}not a regular file.")

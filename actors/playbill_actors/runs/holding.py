@@ -22,7 +22,7 @@ from playbill_actors.secrets.known import Secrets
 from playbill_events.agent import AgentPrompted
 from playbill_events.base import HOST
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.run import RunFinished, RunOutcome
 from playbill_events.signing import seal_head, signing_key
 from playbill_events.store.base import Store
@@ -101,7 +101,7 @@ async def hold_run(
             store, opening = await trio.to_thread.run_sync(open_run, limiter=door)
         except OSError as error:
             where = error.filename or "the current folder"
-            raise UsageError(f"Cannot use {where}: {error.strerror}.") from None
+            raise UsageError(cannot(f"use {where}", error)) from None
         first_seq = folds.run.seq + 1
         journal = Journal(
             store, opening.info, folds.run, folds.evolve, secrets, creates=opening.creates

@@ -23,7 +23,7 @@ from playbill_actors.runner.models import Forecast
 from playbill_actors.runs.folds import RunFolds
 from playbill_actors.secrets.known import Secrets
 from playbill_actors.secrets.names import is_secret_name
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.program import ProgramLoaded
 from playbill_events.settings import Binding, Settings
 
@@ -138,4 +138,4 @@ def _digest_key(home: Home) -> bytes:
             draft.unlink()
         return path.read_bytes()
     except OSError as error:
-        raise UsageError(f"Cannot use {path}: {error.strerror}.") from None
+        raise UsageError(cannot(f"use {path}", error)) from None

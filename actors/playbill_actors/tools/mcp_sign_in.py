@@ -144,4 +144,7 @@ class McpSession:
             ) from None
         except oauth.OAuthError as error:
             kind = PlaybillError if isinstance(error, oauth.OAuthUnavailableError) else UsageError
-            raise kind(f"Cannot {verb} the MCP server {name}: {_cause(error)}.") from None
+            raise kind(
+                f"Cannot {verb} the MCP server {name}: {_cause(error)}. "
+                "Check its address and the network, and try again."
+            ) from None

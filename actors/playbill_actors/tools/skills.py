@@ -79,7 +79,10 @@ def _clone(source: str, home: Home) -> Path:
         cause = error.cause
     except OSError as error:
         cause = str(error)
-    raise UsageError(_public(f"Cannot fetch the skill {source}: {cause}"))
+    raise UsageError(
+        _public(f"Cannot fetch the skill {source}: {cause.rstrip('.')}. ")
+        + "Check the address, and that you have access."
+    )
 
 
 class LoadSkill(BuiltInTool[SkillArguments]):

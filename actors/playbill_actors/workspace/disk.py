@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from playbill_actors.workspace.stamps import Stamp, folders_of, mode_of, stamp_of, stamps_in
-from playbill_events.errors import PlaybillError, UsageError, quoted
+from playbill_events.errors import PlaybillError, UsageError, cannot, quoted
 from playbill_events.files import FileVersion
 from playbill_projections.patches import File, object_id
 
@@ -84,7 +84,7 @@ def read_inside(root: Path, path: str) -> File | None:
     try:
         return read_file(root, path)
     except OSError as error:
-        raise PlaybillError(f"Cannot read {root / path}: {error.strerror}.") from None
+        raise PlaybillError(cannot(f"read {root / path}", error)) from None
 
 
 def check_path(path: str) -> None:

@@ -84,7 +84,11 @@ def git(
             f"git {arguments[0]} took too long in {folder}.", "git took too long"
         ) from None
     except OSError as error:
-        raise GitError(f"Cannot run git in {folder}: {error.strerror}.", str(error)) from None
+        raise GitError(
+            f"Cannot run git in {folder}: {error.strerror}. Check that git is installed, and that "
+            "the folder exists.",
+            str(error),
+        ) from None
     if done.returncode not in accept:
         said = done.stderr.decode(errors="replace").strip()
         message = f"git {arguments[0]} failed in {folder}: {' '.join(said.split())}"

@@ -25,7 +25,7 @@ from playbill_actors.workspace.replacing import NewFile, Rescue, obstacles, repl
 from playbill_actors.workspace.stamps import Stamp, mode_of, permissions_of
 from playbill_actors.workspace.survey import MAX_FILE, Survey
 from playbill_events.base import HOST
-from playbill_events.errors import PlaybillError
+from playbill_events.errors import PlaybillError, cannot
 from playbill_events.files import CopyOpened, MergeFinished, MergeStarted, logged_name
 from playbill_events.run import InputReceived, RunNoted
 from playbill_projections.patches import Edit, merge_files, render
@@ -145,7 +145,7 @@ def _make(workspace: Path, folder: Path, home: Home) -> None:
         (draft / "workspace").symlink_to(copy.relative_to(draft))
         draft.rename(folder)
     except OSError as error:
-        raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
+        raise PlaybillError(cannot(f"copy the workspace to {folder}", error)) from None
 
 
 def _keep_base(folder: Path) -> None:
@@ -155,7 +155,7 @@ def _keep_base(folder: Path) -> None:
         copy_files(copy, draft, Survey(copy, None).scanner.scan())
         draft.rename(folder / "base")
     except OSError as error:
-        raise PlaybillError(f"Cannot copy the workspace to {folder}: {error.strerror}.") from None
+        raise PlaybillError(cannot(f"copy the workspace to {folder}", error)) from None
 
 
 def _changed(folder: Path) -> list[str]:

@@ -20,7 +20,7 @@ from playbill_actors.workspace.committed import with_executable
 from playbill_actors.workspace.disk import check_path, is_folder, stamp_inside
 from playbill_actors.workspace.stamps import Stamp, folder_of, folders_of, mode_of, usual_folder
 from playbill_events.classes import define, frozen
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, cannot
 from playbill_events.files import FileMode, logged_name
 from playbill_projections.text import count, some_names
 
@@ -132,7 +132,8 @@ def replace_files(
         _check_move(source, target)
     if blocked := obstacles(root, files, waiting):
         raise UsageError(
-            f"No file was changed, because these are in the way in {root}: {some_names(blocked)}."
+            f"No file was changed, because these are in the way in {root}: {some_names(blocked)}. "
+            "Move them, and try again."
         )
     if not (rescue or waiting) and root.is_dir() and not os.listdir(root):
         _fill_empty(root, files)
@@ -186,8 +187,7 @@ def _naming(location: Path) -> Iterator[None]:
 
 
 def _unwritable(location: Path, error: OSError | ValueError) -> PlaybillError:
-    reason = error.strerror if isinstance(error, OSError) else error
-    return PlaybillError(f"Cannot write {location}: {reason}.")
+    return PlaybillError(cannot(f"write {location}", error))
 
 
 def _draft_of(root: Path, path: str) -> Path:

@@ -29,7 +29,7 @@ from playbill_actors.workspace.spares import Spares
 from playbill_actors.workspace.stamps import permissions_of
 from playbill_events.base import Record
 from playbill_events.classes import define, frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.files import FilesBased, disk_name, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -139,7 +139,7 @@ def restore(
         if isinstance(error, UsageError) and fork and not fresh:
             raise UsageError(f"{error} A fork can also go to a new or empty folder.") from None
         if isinstance(error, OSError):
-            raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from None
+            raise UsageError(cannot(f"write {error.filename}", error)) from None
         raise
     past.lacks += [caveat.text for caveat in unrecorded.caveats() if caveat.loss]
     notes += past.lacks

@@ -12,7 +12,7 @@ from attrs import evolve
 from playbill_actors.config.home import Home
 from playbill_actors.workspace.committed import no_submodules_note
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git, git_names
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.files import logged_name
 from playbill_projections.run_state import BRANCHES
 
@@ -84,7 +84,7 @@ def make_worktree(
         (folder / repository.prefix).mkdir(parents=True, exist_ok=True)
         unfinished.unlink()
     except (GitError, OSError) as error:
-        raise UsageError(f"Cannot make the worktree {folder}: {error}") from None
+        raise UsageError(cannot(f"make the worktree {folder}", error)) from None
     notes = [no_submodules_note([*map(logged_name, missing)])] if missing else []
     return folder / repository.prefix, notes
 

@@ -17,7 +17,7 @@ from playbill_events.bundle.lines import bare_line, full_line, read_line, says_t
 from playbill_events.bundle.manifest import BLOBS, EVENTS, MANIFEST, read_manifest
 from playbill_events.chain import Entry
 from playbill_events.codec import blob_ids, decode
-from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
+from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError, cannot
 from playbill_events.evidence import ChainCheck, History
 from playbill_events.signing import Seal
 
@@ -38,7 +38,7 @@ def open_bundle(path: Path, limit: int = MAX_EXPANDED) -> Iterator["Bundle"]:
         with path.open("rb"):
             pass
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
+        raise UsageError(cannot(f"read {path}", error)) from None
     try:
         archive = zipfile.ZipFile(path)
     except _BROKEN_ZIP:

@@ -12,7 +12,7 @@ from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
 from psycopg.types.composite import register_composite
 
 from playbill_events.base import FORMAT
-from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError, quoted
+from playbill_events.errors import Fenced, PlaybillError, StoreError, UsageError, cannot, quoted
 from playbill_events.store import postgres_leases
 from playbill_events.store.base import TABLES, Lease, Query, Sql, Store, Verdicts, _Waiting
 from playbill_events.store.postgres_connection import (
@@ -193,7 +193,7 @@ class PostgresStore(Store):
         try:
             return self._reader.use(lambda _: read(uid, after, upto))
         except PersistenceError as error:
-            raise StoreError(f"Cannot read events past {after} from {self.name}: {error}") from None
+            raise StoreError(cannot(f"read events past {after} from {self.name}", error)) from None
 
     def acquire(self, uid: str) -> Lease | None:
         return self._leases.acquire(uid)

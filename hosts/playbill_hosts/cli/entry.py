@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from playbill_actors.config.version import VERSION
-from playbill_events.errors import PlaybillError, addressed_to, quoted
+from playbill_events.errors import PlaybillError, addressed_to, cannot, quoted
 from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
 
@@ -215,7 +215,7 @@ def _run(identity: Identity, arguments: list[str] | None) -> int:
         code = 141
     except OSError as error:
         what = f"use {error.filename}" if error.filename else "write the output"
-        message = f"Cannot {what}: {error.strerror or error}."
+        message = cannot(what, error)
         code = _complain(identity, message, 2 if isinstance(error, PermissionError) else 1)
     return code if isinstance(code, int) else 0
 

@@ -13,7 +13,7 @@ from playbill_actors.config.home import Home
 from playbill_actors.runs.names import user_name
 from playbill_actors.runs.pruning import sweep
 from playbill_events.classes import define
-from playbill_events.errors import PlaybillError, RunHeld, UsageError
+from playbill_events.errors import PlaybillError, RunHeld, UsageError, cannot
 from playbill_events.indexes.forgetting import forget_runs
 from playbill_events.signing import signing_key
 from playbill_events.store.base import Store
@@ -74,7 +74,7 @@ def erase(
         except PlaybillError as error:
             erased.refused.append((members[0], error))
         except OSError as error:
-            cause = PlaybillError(f"Cannot change {error.filename}: {error.strerror}.")
+            cause = PlaybillError(cannot(f"change {error.filename}", error))
             erased.refused.append((members[0], cause))
         progress(done := done + sum(info.head - info.parent_seq for info in members), total)
     erased.copies += copies.in_inbox(runs)

@@ -44,7 +44,8 @@ class Collector:
                         time.sleep(min(int(wait), 30) if wait.isdecimal() else attempt)
                 except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                     raise PlaybillError(
-                        f"Cannot reach the collector {self.name}: {error}."
+                        f"Cannot reach the collector {self.name}: {error}. "
+                        "Check --endpoint, and that the collector is running."
                     ) from None
                 if not response.is_success:
                     raise PlaybillError(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from playbill_actors.config.writing import replacing
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_projections.exports.subject import Piece
 
 _BUFFERED = 1 << 18
@@ -35,7 +35,7 @@ def destination(path: Path | None) -> Iterator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise UsageError(f"Cannot write {path or 'the export'}: {error.strerror}.") from None
+        raise UsageError(cannot(f"write {path or 'the export'}", error)) from None
 
 
 def assemble(pieces: Iterable[Piece], file: IO[bytes]) -> None:

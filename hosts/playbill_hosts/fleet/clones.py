@@ -17,7 +17,7 @@ from playbill_actors.workspace.committed import no_submodules_note
 from playbill_actors.workspace.git import GitError, Repository, ask_git, git
 from playbill_actors.workspace.network_git import network_git
 from playbill_events.commits import CommitsRecorded
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_events.files import FilesBased, logged_name
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
@@ -67,7 +67,7 @@ def of_local(repository: Repository, start: str, root: Path) -> tuple[Path, list
         missing = evolve(repository, folder=repository.top).fill_submodules(start, top, {})
         (top / repository.prefix).mkdir(parents=True, exist_ok=True)
     except (GitError, OSError) as error:
-        raise UsageError(f"The worker cannot clone {repository.top}: {error}") from None
+        raise UsageError(cannot(f"clone {repository.top} on the worker", error)) from None
     notes = [no_submodules_note([*map(logged_name, missing)])] if missing else []
     return top / repository.prefix, [f"Cloned {repository.top} into {top}.", *notes]
 
@@ -106,7 +106,9 @@ async def _git(folder: Path, *arguments: str) -> None:
                 folder, *arguments, environ=os.environ | _PROTOCOLS, own_session=True
             )
     except OSError as error:
-        raise UsageError(f"The worker cannot run git: {error.strerror}.") from None
+        raise UsageError(
+            f"The worker cannot run git: {error.strerror}. Install git on its machine."
+        ) from None
     except trio.TooSlowError:
         raise UsageError(f"git {arguments[0]} took over {GIT_SECONDS // 60} minutes.") from None
     if done.returncode:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from playbill_actors.config.reading import read_stdin, read_text
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, cannot
 from playbill_projections.text import count, one_line, without_colours
 
 MAX_TASKS = 1000
@@ -159,7 +159,7 @@ def _from_folder(folder: Path) -> list[str]:
     try:
         names = [name for name in os.listdir(folder) if not _LITTER.fullmatch(name)]
     except OSError as error:
-        raise UsageError(f"Cannot read {folder}: {error.strerror}.") from None
+        raise UsageError(cannot(f"read {folder}", error)) from None
     files = [folder / name for name in sorted(names, key=_by_number) if (folder / name).is_file()]
     if not files:
         raise UsageError(f"The folder {folder} has no task. Put a file in it for each.")

@@ -91,7 +91,9 @@ def _listening(path: Path) -> Iterator[socket.socket]:
             path.chmod(0o600)
             listening.listen()
         except OSError as error:
-            raise UsageError(f"Cannot listen on {path}: {error.strerror}.") from None
+            raise UsageError(
+                f"Cannot listen on {path}: {error.strerror}. Give another --control-socket."
+            ) from None
         ours = path.lstat()
         try:
             yield listening

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import PlaybillError
+from playbill_events.errors import PlaybillError, cannot
 
 DAY = 24 * 3600
 LAPSES_AFTER = 30 * DAY
@@ -36,9 +36,7 @@ class SignIns:
             self._file(id_of(key)).write_text(json.dumps({"name": name, "since": time.time()}))
             (self.folder / "port").write_text(str(port))
         except OSError as error:
-            raise PlaybillError(
-                f"Cannot keep the sign-in in {self.folder}: {error.strerror}."
-            ) from None
+            raise PlaybillError(cannot(f"keep the sign-in in {self.folder}", error)) from None
         return key
 
     @property
@@ -72,7 +70,7 @@ class SignIns:
             try:
                 self._file(id).unlink(missing_ok=True)
             except OSError as error:
-                raise PlaybillError(f"Cannot remove {error.filename}: {error.strerror}.") from None
+                raise PlaybillError(cannot(f"remove {error.filename}", error)) from None
 
     def revoke_all(self) -> int:
         """Returns how many were signed in."""

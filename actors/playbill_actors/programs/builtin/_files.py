@@ -21,7 +21,7 @@ def matching(patterns: list[str]) -> list[str]:
 
     if found := sorted(name for name in set(_files()) if covered(name) and os.path.isfile(name)):
         return found
-    raise UsageError(f"No file matches {', '.join(patterns)}.")
+    raise UsageError(f"No file matches {', '.join(patterns)}. Give globs from the workspace's top.")
 
 
 def _files() -> list[str]:
@@ -52,7 +52,7 @@ def skill(path: str) -> dict[str, str]:
     given = Path(path).expanduser()
     file = given / "SKILL.md" if given.is_dir() else given
     if not (text := read_text(file).strip()):
-        raise UsageError(f"{file} is empty.")
+        raise UsageError(f"{file} is empty. Write the skill in it, or name another.")
     return {"file": str(file), "folder": str(file.resolve().parent), "text": text}
 
 
@@ -64,7 +64,9 @@ def unset(names: list[str]) -> list[str]:
 
     for name in names:
         if not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise UsageError(f"{quoted(name)} is no name for a variable.")
+            raise UsageError(
+                f"{quoted(name)} is no name for a variable. Use letters, digits and underscores."
+            )
     text = read_text(Path(".env")) if os.path.isfile(".env") else ""
     known = dotenv_values(stream=StringIO(text), interpolate=False)
     return [name for name in dict.fromkeys(names) if not known.get(name)]
