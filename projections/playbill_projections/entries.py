@@ -142,8 +142,11 @@ def call_outcome(call: ToolEntry) -> str:
 
 
 def describe_permission(call: ToolEntry) -> str:
-    given = call.permission
-    return f"{'allowed' if given.granted else 'denied'} by {one_line(given.by)}" if given else ""
+    """To stand after `call_outcome`, whose word it does not repeat."""
+    if not (given := call.permission):
+        return ""
+    verdict = "" if call.status == "denied" and not given.granted else "denied "
+    return f"{'allowed ' if given.granted else verdict}by {one_line(given.by)}"
 
 
 def call_subject(arguments: dict[str, Json], width: int = 100) -> str:

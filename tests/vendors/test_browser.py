@@ -19,5 +19,5 @@ def test_a_clis_requests_are_allowed_and_denied_in_the_browser(cli, vendor):
         tab.has(".request", "unwanted.txt")
         tab.press("Deny")
         tab.sees("All done.")
-        assert tab.locator(".call small").all_inner_texts() == ["allowed by web", "denied by web"]
+        assert tab.locator(".call small").all_inner_texts() == ["allowed by web", "by web"]
     assert [path.name for path in cli.workspace.iterdir() if path.is_file()] == ["made"]

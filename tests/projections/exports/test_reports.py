@@ -36,6 +36,8 @@ def test_the_page_answers_a_reviewers_questions_and_loads_nothing(store, export,
     gate = page.locator("#decisions tr", has_text="Push the branch?").inner_text()
     assert all(word in gate for word in ("approved", "maintainer", "https://example.com/pull/7"))
     assert page.locator("#decisions tbody tr").count() == 5
+    refused = page.locator("summary", has_text="git fetch").last.text_content()
+    assert refused.endswith("git fetch denied by rule")
     assert page.inner_text("#changes .del").strip() == "-    return sum(prices[1:])"
     assert page.inner_text("#cost tbody tr").split() == ["fix", "3,900", "2,700", "260", "$0.0395"]
     assert "this home's key; not pinned" in page.inner_text("#verification")
