@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,19 @@ from playbill_projections.transcript import Transcript
 from tests.support.cli import tool
 
 TOOLS = {described.name: described for described in BUILT_IN_TOOLS}
+
+
+def test_the_manual_lists_each_tool_with_its_arguments():
+    page = (Path(__file__).parents[3] / "docs/reference/tools.md").read_text()
+    table = page.partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| \[?`([a-z_]+)`[^|]*\| ([^|:]*)", table)
+    assert {name: re.findall(r"`(.*?)`", cell) for name, cell in rows} == {
+        name: [
+            each + "?" * (each not in schema.get("required", ())) for each in schema["properties"]
+        ]
+        for name, described in TOOLS.items()
+        for schema in [described.parameters]
+    }
 
 
 def question(**more):
