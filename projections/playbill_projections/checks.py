@@ -2,6 +2,8 @@
 
 import json
 import posixpath
+import re
+import unicodedata
 from collections.abc import Sequence
 
 from attrs import Factory, evolve
@@ -142,6 +144,19 @@ def ending_of(finished: CommandFinished) -> str:
     if finished.status == "error":
         return f"could not start: {finished.output.rstrip('.')}"
     return "timed out" if finished.status == "timeout" else f"exited with {finished.exit_code}"
+
+
+def odd_space(command: str) -> str:
+    """Advice, if it has a space outside quotes that a shell takes for a letter, as pasted text may."""
+    if command.isascii():
+        return ""
+    bare = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "", command)
+    if not (found := re.search(r"[^\S\0-\x85]|[\u200b\ufeff]", bare)):
+        return ""
+    return (
+        f"The command has a {unicodedata.name(found[0]).lower()} (U+{ord(found[0]):04X}), which a "
+        "shell takes for part of a word. Type it again, or put that word in quotes."
+    )
 
 
 def last_words(finished: CommandFinished) -> str:

@@ -12,6 +12,9 @@ from playbill_actors.secrets.replacing import ERASED
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
 from playbill_events.program import CallStarted, CommandFinished, CommandPrinted, CommandStarted
+from playbill_projections.checks import odd_space
+
+NOT_FOUND = 127
 
 
 async def perform_command(
@@ -31,10 +34,16 @@ async def perform_command(
         result = await execute(context, command, started, apart=apart, on_output=log)
     except (OSError, UsageError, Unquotable) as error:
         return CommandFinished("error", output=str(error))
-    stdout = result.stdout if apart and result.stdout != result.output else None
+    output = result.output
+    # Later steps may read what a `run` step printed, so that is kept unless nothing was found.
+    if (result.exit_code == NOT_FOUND if apart else result.exit_code) and (
+        advice := odd_space(started.command)
+    ):
+        output = f"{output.rstrip()}\n{advice}".lstrip("\n")
+    stdout = result.stdout if apart and result.stdout != output else None
     status: Literal["timeout", "exited"] = "timeout" if result.timed_out else "exited"
     around = around if around and around == await context.files.commit_around() else ""
-    return CommandFinished(status, result.exit_code, result.output, stdout, result.cut, around)
+    return CommandFinished(status, result.exit_code, output, stdout, result.cut, around)
 
 
 def with_secrets(context: RunContext, command: str) -> str:

@@ -222,9 +222,13 @@ def _try_defaults(
     if "project" in roots and "flags" not in roots and workspace.is_dir():
         from playbill_actors.workspace.detect import detect
 
+        doubts: list[str] = []
         context = {
-            "project": asdict(detect(workspace)) | dict(project),
+            "project": asdict(detect(workspace, warn=doubts.append)) | dict(project),
             "program_dir": os.path.dirname(program.file),
             "steps": Sparse(),
         }
-        inputs.resolve(program, given, context, top=True)
+        try:
+            inputs.resolve(program, given, context, top=True)
+        except inputs.InputError as error:
+            raise inputs.InputError(". ".join([str(error), *doubts]).removesuffix(".")) from None

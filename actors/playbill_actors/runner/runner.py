@@ -17,9 +17,10 @@ from playbill_actors.runtime.actor import Actor, Decided, Effect, Intent, Lookup
 from playbill_actors.runtime.context import RunContext
 from playbill_events import program as events
 from playbill_events.agent import AgentPrompted
-from playbill_events.base import Event
+from playbill_events.base import HOST, Event
 from playbill_events.program import PROGRAM
 from playbill_events.requests import RequestClosed, RequestOpened
+from playbill_events.run import RunNoted
 
 
 class Runner(Actor):
@@ -46,7 +47,9 @@ class Runner(Actor):
                 from playbill_actors.workspace.detect import detect
 
                 where = self.context.workspace, self.context.environ.get("PATH")
-                found = await trio.to_thread.run_sync(detect, *where)
+                doubts: list[str] = []
+                found = await trio.to_thread.run_sync(detect, *where, doubts.append)
+                self.context.journal.append(HOST, *(RunNoted(text, "warning") for text in doubts))
                 self.context.journal.append(PROGRAM, found)
             case InspectGate(node):
                 await performing.inspect_gate(self.context, node)

@@ -10,6 +10,7 @@ from playbill_events.errors import UsageError
 from playbill_events.program import ProgramLoaded
 from playbill_events.run import RunNoted
 from playbill_events.settings import Settings
+from playbill_projections.checks import odd_space
 
 
 def with_until(
@@ -18,6 +19,8 @@ def with_until(
     """A lone agent, `task` and `chat` take it. Any other program says itself what to check."""
     if options.until is not None and (not options.until.strip() or "\0" in options.until):
         raise UsageError("--until takes a shell command, as in `--until 'make test'`.")
+    if advice := odd_space(options.until or ""):
+        raise UsageError(f"--until is wrong. {advice}")
     kinds = [step.kind for step in loaded.plan] if loaded else []
     if loaded and (loaded.name not in ("task", "chat") or kinds != ["agent"]):
         if options.until:

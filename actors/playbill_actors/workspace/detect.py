@@ -4,14 +4,14 @@ It starts no process, and the test command is always one of our own: nothing tha
 repository writes becomes a command.
 """
 
-import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from playbill_actors.config.reading import decode_text, read_start
+from playbill_actors.config.reading import decode_text, parse_json, read_start
 from playbill_events.errors import UsageError
 from playbill_events.program import ProjectDetected
 
@@ -22,6 +22,8 @@ class _Folder:
     def __init__(self, path: Path, search_path: str | None) -> None:
         self.path = path
         self.which = partial(shutil.which, path=search_path)
+        self.fault = ""
+        """What is wrong with its package.json."""
 
     def has(self, *patterns: str) -> bool:
         return any(next(self.path.glob(pattern), None) for pattern in patterns)
@@ -94,13 +96,16 @@ def _only_a_command(folder: _Folder, name: str) -> bool:
 def _node(folder: _Folder) -> ProjectDetected | None:
     if not folder.has("package.json"):
         return None
+    needs, script, declared = set[str](), "", ""
     try:
-        package = json.loads(folder.text("package.json"))
+        package = parse_json(folder.text("package.json"), "package.json")
         needs = {*package.get("dependencies", ()), *package.get("devDependencies", ())}
         script = str(package.get("scripts", {}).get("test", ""))
         declared = str(package.get("packageManager", "")).partition("@")[0]
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        needs, script, declared = set(), "", ""
+    except UsageError as error:
+        folder.fault = str(error)
+    except (TypeError, AttributeError):
+        folder.fault = "package.json must be an object, and so must its scripts and dependencies."
     locks = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock*": "bun"}
     manager = declared if declared in ("npm", "pnpm", "yarn", "bun") else folder.first(locks, "npm")
     frameworks = {"next": "next", "nuxt": "nuxt", "@sveltejs/kit": "sveltekit", "astro": "astro"}
@@ -159,10 +164,14 @@ def _ruby(folder: _Folder) -> ProjectDetected | None:
 _DETECTORS = (_go, _rust, _java, _python, _ruby, _node, _loose_python)
 
 
-def detect(workspace: Path, search_path: str | None = None) -> ProjectDetected:
+def detect(
+    workspace: Path, search_path: str | None = None, warn: Callable[[str], None] = lambda text: None
+) -> ProjectDetected:
     """Of several languages, the first that has tests counts. Blocking."""
     folder = _Folder(workspace, search_path)
     found = [project for detector in _DETECTORS if (project := detector(folder))]
+    if folder.fault:
+        warn(f"{folder.fault} No test command is taken from it until you mend it.")
     if tested := next((project for project in found if project.test_command), None):
         return tested
     best = found[0] if found else ProjectDetected()

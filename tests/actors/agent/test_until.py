@@ -142,3 +142,8 @@ def test_cancelling_the_turn_ends_its_check_which_has_then_not_passed(tmp_path):
             ended = next(event for event in task.outbox if event.type == "turn.finished")
     assert ended.data["status"] == "cancelled"
     assert verdicts(task.wait()) == [(given.until, False, True)]
+
+
+def test_a_pasted_no_break_space_is_refused_before_the_model_is_paid(bench):
+    with pytest.raises(UsageError, match=r"--until is wrong.* no-break space \(U\+00A0\)"):
+        bench.run(["Done."], until="cat\xa0wanted", yes=True)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -224,3 +225,19 @@ def test_integrate_changes_nothing_if_it_is_declined(bench):
     bench.write({"SKILL.md": "Do it."})
     take = bench.run("integrate", values={"skill": "SKILL.md"}, answers={"confirm": False})
     assert (take.outcome, take.prompts) == ("aborted", {})
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"scripts": {"test": "jest",}}', "is not valid JSON: .*line 1"),
+        ("[]", "must be an object"),
+    ],
+)
+def test_a_broken_package_json_is_named_where_a_test_command_is_wanted(bench, content, cause):
+    bench.write({"package.json": content})
+    said = rf"package.json {cause}.*\. No test command is taken from it until you mend it\.$"
+    with pytest.raises(UsageError, match=rf"--set test=VALUE\. {said}"):
+        bench.run("fix-tests")
+    take = bench.play('step = [{ run = "echo {{ project.test_command }}" }]')
+    assert [bool(re.match(said, each["text"])) for each in data_of(take, "run.noted")] == [True]

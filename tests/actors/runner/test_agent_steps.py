@@ -299,3 +299,17 @@ def test_a_resume_shows_the_failure_with_which_a_step_ran_out_of_attempts(bench,
     told = take.prompts["fix"][-1]
     assert take.outcome == "success" and "Fix it." in told
     assert told.count("try 2") == 1 and "try 1" not in told
+
+
+@pytest.mark.parametrize(
+    ("step", "named"),
+    [
+        ('agent = "Go.", attempts = 1, until = "ls -d\xa0."', "no-break space (U+00A0)"),
+        ('run = "ls\u202f-l"', "narrow no-break space (U+202F)"),
+        ("""agent = "Go.", attempts = 1, until = "test -d 'a\xa0b'" """, ""),
+        ('run = "echo a\xa0b; false"', ""),
+    ],
+)
+def test_a_command_that_fails_names_a_space_that_is_none_to_the_shell(bench, step, named):
+    message = bench.play(f"step = [{{ {step} }}]", ["Done."]).failure.message
+    assert f"The command has a {named}" in message if named else "space" not in message
