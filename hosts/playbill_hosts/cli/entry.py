@@ -14,6 +14,7 @@ from playbill_actors.config.version import VERSION
 from playbill_events.errors import PlaybillError, addressed_to, cannot, quoted
 from playbill_hosts.api.ending import ending_tidily
 from playbill_hosts.api.identity import Identity
+from playbill_hosts.cli.hyphens import with_names_apart
 
 if TYPE_CHECKING:
     from playbill_actors.config.home import Home
@@ -109,7 +110,10 @@ class _Commands(click.Group):
 
             ctx.with_resource(warming_up(_home(ctx.obj)))
         ctx.meta["typed"] = [*args]
-        return super().resolve_command(ctx, args)
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            words = with_names_apart(command, words)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

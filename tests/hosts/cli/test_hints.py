@@ -141,6 +141,25 @@ def test_each_ending_says_what_to_do_next(cli, at_terminal):
             )
 
 
+def test_a_hint_can_be_typed_for_a_name_that_starts_with_a_hyphen(cli, at_terminal):
+    Project(cli.workspace)
+    model = cli.script([shell("echo edited > b"), "Done.", "Done."])
+
+    def follow(line):
+        code, _, shown = at_terminal(shlex.split(line))
+        assert code == 0, (line, shown)
+        return shlex.join(shlex.split(shown[-1], comments=True)[2:])
+
+    # To click, this id is the option -m with a value.
+    assert follow(f"run -m Edit --model {model} --yes --run-id -mine") == "resume -mine -m TEXT"
+    follow("resume -mine -m -mine")
+    assert cli.events(type="input.received")[-1]["data"]["text"] == "-mine"
+    assert follow(follow("export -mine -o -mine.zip")) == "import -mine.zip"
+    assert follow("show --at 3 -mine") == "fork -mine --at 3"
+    code, _, shown = at_terminal(["show", "-yours"])
+    assert code == 2 and "There is no option" in shown[0]
+
+
 def test_a_hint_names_the_checkout_from_another_folder(cli, at_terminal, monkeypatch):
     project = Project(cli.root / "my shop")
     project.run("r", "echo more >> b")
