@@ -23,7 +23,7 @@ KEPT = {"config/effort.py"}
 
 CLAUSES = {
     "config/python_tools.py",
-    *("fleet/task_files.py", "processes/logged.py", "programs/load.py"),
+    *("config/task_lists.py", "processes/logged.py", "programs/load.py"),
 }
 """These may raise a clause, before which the one who catches it puts the place."""
 

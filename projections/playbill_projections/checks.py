@@ -147,7 +147,7 @@ def ending_of(finished: CommandFinished) -> str:
 
 
 def odd_space(command: str) -> str:
-    """Advice, if it has a space outside quotes that a shell takes for a letter, as pasted text may."""
+    """Advice, if outside quotes it has a space that is none to a shell, as pasted text may."""
     if command.isascii():
         return ""
     bare = re.sub(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", "", command)

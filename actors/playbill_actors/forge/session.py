@@ -117,7 +117,8 @@ async def reach(client: httpx2.AsyncClient, method: str, url: str, **more: Json)
     except httpx2.RequestError as error:
         host, why = httpx2.URL(url).netloc.decode(), one_line(str(error) or type(error).__name__)
         raise Passing(
-            f"Cannot reach the forge at {host}: {why.rstrip('.')}. Check the address and the network."
+            f"Cannot reach the forge at {host}: {why.rstrip('.')}. "
+            "Check the address and the network."
         ) from None
 
 

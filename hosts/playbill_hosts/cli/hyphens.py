@@ -24,7 +24,9 @@ def with_names_apart(command: click.Command, words: list[str]) -> list[str]:
         if word == "--":
             arguments += rest
         elif word.partition("=")[0] in takes:
-            options += [word, *islice(rest, takes.get(word, 0))]
+            options += [word, *(values := [*islice(rest, takes.get(word, 0))])]
+            if len(values) < takes.get(word, 0):
+                return words
         elif word == "-" or not word.startswith("-"):
             arguments.append(word)
         elif _is_name(word):

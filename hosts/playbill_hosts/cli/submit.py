@@ -169,7 +169,7 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
         return evolve(made, queued=queued, label=(options["label"] or "").strip())
 
     if options["tasks"]:
-        from playbill_hosts.fleet.task_files import read_tasks
+        from playbill_actors.config.task_lists import read_tasks
         from playbill_hosts.fleet.tasks import task_plans
 
         tasks = read_tasks(options["tasks"], warn)

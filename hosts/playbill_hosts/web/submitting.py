@@ -5,6 +5,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from playbill_actors.config.task_lists import tasks_in
 from playbill_actors.runs.names import check_name, new_name
 from playbill_events.base import Json
 from playbill_events.errors import UsageError
@@ -13,7 +14,6 @@ from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.plans import plan, warnings_of
 from playbill_hosts.fleet.sources import source_of
 from playbill_hosts.fleet.submitting import handover_of, new_batch, submit
-from playbill_hosts.fleet.task_files import tasks_in
 from playbill_hosts.fleet.tasks import check_branches, task_plans
 from playbill_hosts.web.budgets import amount_in
 from playbill_hosts.web.starting import check_order

@@ -25,7 +25,7 @@ def test_the_manual_lists_each_tool_with_its_arguments():
             each + "?" * (each not in schema.get("required", ())) for each in schema["properties"]
         ]
         for name, described in TOOLS.items()
-        for schema in [described.parameters]
+        for schema in [described.spec.parameters]
     }
 
 

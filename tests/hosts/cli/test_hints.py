@@ -154,8 +154,10 @@ def test_a_hint_can_be_typed_for_a_name_that_starts_with_a_hyphen(cli, at_termin
     assert follow(f"run -m Edit --model {model} --yes --run-id -mine") == "resume -mine -m TEXT"
     follow("resume -mine -m -mine")
     assert cli.events(type="input.received")[-1]["data"]["text"] == "-mine"
-    assert follow(follow("export -mine -o -mine.zip")) == "import -mine.zip"
+    follow("export -mine -o -mine.zip")
+    assert follow("verify -mine.zip").startswith("import ")
     assert follow("show --at 3 -mine") == "fork -mine --at 3"
+    assert at_terminal(["resume", "-mine", "-m"])[0] == 2
     code, _, shown = at_terminal(["show", "-yours"])
     assert code == 2 and "There is no option" in shown[0]
 

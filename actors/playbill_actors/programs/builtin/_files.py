@@ -5,11 +5,10 @@ import re
 from pathlib import Path
 
 from playbill_actors.config.reading import read_text
+from playbill_actors.config.task_lists import checks_in
 from playbill_actors.permissions.rules import path_matches
 from playbill_actors.workspace.git import listed_files
 from playbill_events.errors import UsageError, quoted
-
-_BULLET = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s*)?")
 
 
 def matching(patterns: list[str]) -> list[str]:
@@ -32,18 +31,12 @@ def _files() -> list[str]:
 
 
 def checklist(path: str) -> list[str]:
-    """The items of a Markdown list, or else every line that is no heading."""
-    lines = read_text(Path(path).expanduser()).splitlines()
-    listed = any(map(_BULLET.match, lines))
-    items: list[str] = []
-    for line in lines:
-        if bullet := _BULLET.match(line):
-            items.append(line[bullet.end() :].strip())
-        elif listed and items and line[:1].isspace():
-            items[-1] = f"{items[-1]} {line.strip()}".strip()
-        elif not listed and not line.lstrip().startswith("#"):
-            items.append(line.strip())
-    if items := [item for item in items if item]:
+    text = read_text(Path(path).expanduser())
+    try:
+        items = checks_in(text)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    if items:
         return items
     raise UsageError(f"{path} holds no items. Write one a line.")
 

@@ -1,7 +1,7 @@
 import pytest
 
+from playbill_actors.config.task_lists import MAX_TASKS, checks_in, read_tasks, tasks_in
 from playbill_events.errors import UsageError
-from playbill_hosts.fleet.task_files import MAX_TASKS, read_tasks, tasks_in
 from tests.support.folders import write
 
 AB = ["Fix a", "Add b"]
@@ -11,6 +11,7 @@ AB = ["Fix a", "Add b"]
     ("text", "tasks"),
     [
         ("- Fix a\n* Add b", AB),
+        ("<details><summary>More</summary>\n- Fix a\n- Add b\n</details>", AB),
         ("1. Fix a\n\n2) Add b\n", AB),
         ("Left to do:\n9. Fix a\n10. Add b", AB),
         ("# Backlog\n\nFor tonight.\n\n## Bugs\n- Fix a\n\n## Features\n+ Add b\n\nThanks.", AB),
@@ -94,3 +95,22 @@ def test_what_holds_no_tasks_is_refused_by_name(tmp_path, files, said):
     with pytest.raises(UsageError, match=said) as refusal:
         read_tasks(write(tmp_path, files) / "t")
     assert str(tmp_path / "t") in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "- [x] Fix a\n- [ ] Add b",
+        "- Fix a\n  - Add\n    b",
+        "1. Fix\n   a\n\n\t* Add b",
+        "- Fix\na\n- Add b",
+        "Ours:\n\t- Fix a\n- Add b",
+        "# Ours\nFix a\n#note\n\nAdd b",
+        "Fix a\n  • Add b",
+        "☐ Fix a\n☑ Add b",
+        "---\ntags:\n  - x\n---\n- Fix a\n\n* * *\n\n<!--\n- Not this\n-->\n- Add b",
+        "Such as:\n```\n- Not this\n```\n- Fix a\n<details>\n- Add b\n</details>",
+    ],
+)
+def test_a_checklist_is_read_alike_but_keeps_ticked_and_nested_items(text):
+    assert checks_in(text) == AB

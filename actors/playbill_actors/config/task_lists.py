@@ -1,8 +1,9 @@
-"""Reads a backlog as people save it: a Markdown list, a task a line, or a folder of files."""
+"""Reads a backlog or a checklist as people save it: a Markdown list, an item a line, a folder."""
 
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
 from typing import TypeAlias
@@ -21,6 +22,7 @@ _ODD_BULLET = re.compile(r"^( *)(?:[•◦‣▪●·–—]\s+|-(?=\[.?\])|(?=\
 _NUMBER = re.compile(r"^\d{1,3}(?=[.)] )")
 _MARKER = re.compile(r"^ *(?:[-*+]|\d+[.)])(?:\s+|$)")
 _BOX = re.compile(r"(?:\[\s?\]|☐|(\[\s?[xX✓✔-]\s?\]|[☑☒✅]))\ufe0f?(?:\s+|$|(?<=[☐☑☒✅])|(?=\w))")
+_WRAPPER = re.compile(r"</?(?:details|summary|div)\b")
 _STRUCK = re.compile(r"~~[^~]+~~\.?")
 _LITTER = re.compile(r"[.#].*|.*~|Thumbs\.db|desktop\.ini|(?i:readme)(\.\w+)?", re.DOTALL)
 
@@ -66,10 +68,7 @@ def tasks_in(text: str, warn: Warn = lambda doubt: None) -> list[str]:
         raise UsageError("it is not text. Save the tasks as Markdown or plain text.")
     if len(text) > MAX_BYTES:
         raise UsageError(f"it is larger than the limit of {MAX_BYTES:,} bytes.")
-    lines = re.split(r"\r\n?|\n", _FRONT_MATTER.sub("", without_colours(text)))
-    if len(lines) > MAX_LINES:
-        raise UsageError(f"it has more than the limit of {MAX_LINES:,} lines. Split it.")
-    blocks = list(_blocks([line.rstrip() for line in lines]))
+    blocks = list(_blocks(_lines_of(text)))
     read = _items if any(block.kind == "list_item" for block in blocks) else _lines
     tasks = [task for each in read(blocks, warn) if (task := _if_open(each))]
     if len(tasks) > MAX_TASKS:
@@ -77,17 +76,51 @@ def tasks_in(text: str, warn: Warn = lambda doubt: None) -> list[str]:
     return tasks
 
 
-def _blocks(lines: list[str]) -> Iterator[_Block]:
+def checks_in(text: str) -> list[str]:
+    """Every item, each on one line. To an audit a tick is only a claim, and nested items count."""
+    lines = _lines_of(text)
+    blocks = list(_blocks(lines, nested=True))
+    if any(each.kind == "list_item" and _MARKER.match(each.lines[0].lstrip()) for each in blocks):
+        items = list(_items(blocks, lambda doubt: None, nested=True))
+    else:
+        said = (line for each in blocks if _is_said(each) for line in each.lines)
+        items = [_unmarked(line) for line in said if not line.lstrip().startswith("#")]
+    bare = (item[box.end() :] if (box := _BOX.match(item)) else item for item in items)
+    return [check for item in bare if (check := re.sub(r"\s*\n\s*", " ", item.strip()))]
+
+
+def _lines_of(text: str) -> list[str]:
+    lines = re.split(r"\r\n?|\n", _FRONT_MATTER.sub("", without_colours(text)))
+    if len(lines) > MAX_LINES:
+        raise UsageError(f"it has more than the limit of {MAX_LINES:,} lines. Split it.")
+    return [line.rstrip() for line in lines]
+
+
+def _blocks(lines: list[str], *, nested: bool = False) -> Iterator[_Block]:
+    """With `nested`, each bullet outside code and comments starts an item, whatever its indent."""
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").enable("table").disable(["code", "inline", "reference"])
-    for token in parser.parse("\n".join(_as_markdown(lines))):
+    written = list(_as_markdown(lines))
+    tokens = parser.parse("\n".join(written))
+    starts = {at for at, line in enumerate(written) if nested and _has_item(line)}
+    for token in tokens:
+        if token.map and token.type in ("fence", "html_block", "hr"):
+            starts.difference_update(range(*token.map))
+    for token in tokens:
         kind = token.type.removesuffix("_open")
         if token.map and token.level == (kind == "list_item") and not kind.endswith("_list"):
-            own = lines[token.map[0] : token.map[1]]
-            # A rule under several lines parts them from the next, and makes no heading of them.
-            underlined = kind == "heading" and len(own) > 2
-            yield _Block("paragraph", own[:-1]) if underlined else _Block(kind, own)
+            start, end = token.map
+            if kind == "heading" and end - start > 2:
+                # A rule under several lines parts them from the next, and makes no heading of them.
+                kind, end = "paragraph", end - 1
+            inner = (at for at in range(start + 1, end) if at in starts)
+            for first, last in pairwise([start, *inner, end]):
+                yield _Block("list_item" if first in starts else kind, lines[first:last])
+
+
+def _has_item(line: str) -> bool:
+    return bool(_MARKER.match(line) and _MARKER.sub("", line))
 
 
 def _as_markdown(lines: list[str]) -> Iterator[str]:
@@ -95,6 +128,8 @@ def _as_markdown(lines: list[str]) -> Iterator[str]:
     lines = [_bulleted(line.replace("\xa0", " ").expandtabs(4)) for line in lines]
     margin = min((_indent(line) for line in lines if _MARKER.match(line)), default=0)
     for line in lines:
+        # Markdown would take a list right under such a tag for HTML.
+        line = "<!-- -->" if _WRAPPER.match(line) else line
         # After a sentence, only a list that starts at 1 counts.
         yield _NUMBER.sub(lambda n: "1".zfill(len(n[0])), line[min(margin, _indent(line)) :])
 
@@ -107,13 +142,14 @@ def _bulleted(line: str) -> str:
     return _ODD_BULLET.sub(r"\1- ", line)
 
 
-def _items(blocks: list[_Block], warn: Warn) -> Iterator[str]:
+def _items(blocks: list[_Block], warn: Warn, *, nested: bool = False) -> Iterator[str]:
     """An item takes the code right after it, and what is indented too little for Markdown."""
     items: list[_Block] = []
     prose: list[str] = []
     last = None
     for block in blocks:
-        if last and (block.kind == "fence" or block.indent > last.indent + 1):
+        apart = nested and block.kind == "list_item"
+        if last and not apart and (block.kind == "fence" or block.indent > last.indent + 1):
             gap = [""] * (block.kind == "paragraph" and bool(last.lines[-1].strip()))
             last.lines.extend([*gap, *block.lines])
         elif last := block if block.kind == "list_item" else None:
@@ -127,7 +163,15 @@ def _items(blocks: list[_Block], warn: Warn) -> Iterator[str]:
         )
     for item in items:
         first, *rest = item.lines
-        yield "\n".join([_MARKER.sub("", _bulleted(first.lstrip())), dedent("\n".join(rest))])
+        yield "\n".join([_unmarked(first), dedent("\n".join(rest))])
+
+
+def _unmarked(line: str) -> str:
+    return _MARKER.sub("", _bulleted(line.lstrip()))
+
+
+def _is_said(block: _Block) -> bool:
+    return block.kind not in ("heading", "hr") and not block.lines[0].lstrip().startswith("<!--")
 
 
 def _lines(blocks: list[_Block], warn: Warn) -> Iterator[str]:
@@ -142,7 +186,7 @@ def _lines(blocks: list[_Block], warn: Warn) -> Iterator[str]:
             raise UsageError("it has a table and no list. Write each task as an item of a list.")
         if block.kind == "fence" and tasks:
             tasks[-1] += "\n" + "\n".join(block.lines)
-        elif block.kind not in ("heading", "hr") and not block.lines[0].lstrip().startswith("<!--"):
+        elif _is_said(block):
             tasks += [line for line in block.lines if line.strip()]
     return iter(tasks)
 
