@@ -8,7 +8,7 @@ RESOLVE := $(UV) pip compile pyproject.toml --all-extras --no-header --no-annota
 .PHONY: demo test quick check bench lock lowest
 
 demo: .venv/installed
-	@$(BIN)/playbill demo $(ARGS)
+	@$(BIN)/playbill demo $(or $(ARGS),--backlog)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -q -n 4 --dist worksteal $(ARGS)

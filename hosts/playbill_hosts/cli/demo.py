@@ -32,29 +32,33 @@ NEXT = {
     "export {run} --format html -o demo.html": "a page for a reviewer",
     "watch {run}": "scrub through it in the dashboard",
     "undo {run}": "put the bug back",
+    "demo --backlog": "see a backlog handed over and landed",
 }
 
 
 @click.command("demo", cls=RunningCommand)
+@click.option("--backlog", is_flag=True, help="Show a night's backlog, in place of one run.")
 @run_options
 @host_options
-def command(**options: Any) -> int:
-    """Hand over a small backlog, see it survive a crash and an outage, and land it.
+def command(backlog: bool, **options: Any) -> int:
+    """Run the real `fix-tests` on a copy of a small project with a bug in it.
 
-    The model is scripted, so no key is needed. Everything else is real, and happens in a
-    temporary folder, apart from your own runs and settings.
+    The tools, the tests and the log are real. The model's turns come from a script, unless
+    you name a model.
 
-    With any option, it makes one run of your own instead: `fix-tests`, on a copy of a small
-    project with a bug in it. That model is scripted too, unless you name one.
+    With --backlog, it hands over three tasks, sees them survive a crash and an outage, and
+    lands them. That happens in a temporary folder, apart from your own runs and settings.
 
     \b
     Examples:
-      playbill demo
+      playbill demo --backlog
       playbill demo --model anthropic/claude-sonnet-5-5
     """
+    if not backlog:
+        return _fix_tests(options)
     source = click.get_current_context().get_parameter_source
     if any(source(name) is ParameterSource.COMMANDLINE for name in options):
-        return _fix_tests(options)
+        raise UsageError("--backlog follows a script, so it takes no other option. Give it alone.")
     from playbill_hosts.demo.story import tell
 
     tell(SAMPLE, as_typed("playbill"))

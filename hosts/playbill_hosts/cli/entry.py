@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SECTIONS = {
     "Get started": {
-        "demo": "See a backlog handed over and landed; needs no key",
+        "demo": "See a task done, or a backlog landed; needs no key",
         "login": "Save a key, or sign in",
         "doctor": "Show what is set up, and what is missing",
         "trust": "Accept a workspace's own settings, programs, servers and hooks",

@@ -1,4 +1,4 @@
-"""`playbill demo`, which checks its own story, as a person with an untidy shell runs it."""
+"""`playbill demo --backlog`, which checks its own story, run from an untidy shell."""
 
 import re
 import shlex
@@ -28,7 +28,7 @@ def test_the_story_ends_in_three_commits_and_uses_nothing_of_the_persons(cli):
         **{"HOME": str(mine), "PLAYBILL_HOME": str(mine / "playbill"), "TMPDIR": str(cli.root)},
         **{"GIT_DIR": str(mine / ".git"), "GIT_AUTHOR_NAME": "Ada", "PLAYBILL_MODEL": "cli/none"},
     }
-    said = cli("demo", env=shell, cwd=mine).stdout
+    said = cli("demo", "--backlog", env=shell, cwd=mine).stdout
     after = demo_of(cli)
     assert after.workers() == []
     assert snapshot(mine) == before and git(mine, "log", "--format=%s") == "Start\n"
@@ -45,7 +45,7 @@ def test_the_story_ends_in_three_commits_and_uses_nothing_of_the_persons(cli):
 
 
 def test_ctrl_c_leaves_no_worker(cli):
-    demo = cli.start("demo", env={"TMPDIR": str(cli.root)})
+    demo = cli.start("demo", "--backlog", env={"TMPDIR": str(cli.root)})
     next(line for line in demo.stdout if line.startswith("$ playbill fleet night"))
     (worker,) = demo_of(cli).workers()
     demo.send_signal(signal.SIGINT)
@@ -55,12 +55,18 @@ def test_ctrl_c_leaves_no_worker(cli):
 
 def test_a_policy_holds_and_the_demo_claims_no_success(cli):
     policy = cli.write("policy.toml", 'models = ["anthropic/*"]')
-    done = cli("demo", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=2)
+    done = cli("demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=2)
     assert 'add "openai/scripted"' in done.stderr and not list(cli.root.glob("playbill-demo-*"))
     policy.write_text('deny = ["shell"]')
-    done = cli("demo", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=1)
+    done = cli("demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=1)
     assert "policy.toml holds here too" in done.stdout and "Checked" not in done.stdout
     assert "The demo has stopped" in done.stderr and demo_of(cli).workers() == []
+
+
+def test_without_the_option_it_leaves_one_run_in_the_persons_store(cli):
+    assert "no other option" in cli("demo", "--backlog", "--yes", code=2).stderr
+    cli("demo", env={"TMPDIR": str(cli.root)})
+    assert (cli.show()["program"], cli.events()[-1]["data"]["outcome"]) == ("fix-tests", "success")
 
 
 def test_a_command_that_fails_unseen_stops_the_demo_with_its_output(tmp_path):
