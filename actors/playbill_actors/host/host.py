@@ -138,6 +138,7 @@ class Host:
             has_answers=bool(held_run.options.answers),
             halted=lambda: self._stopping.leaving is not None,
             models_ahead=cache(partial(models_ahead, self._folds)),
+            named_secrets=lambda: self._folds.program.secrecy.granted,
         )
         states = self._folds.agent_states
         triggers = Triggers(context, states.background)

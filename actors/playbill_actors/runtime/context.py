@@ -98,6 +98,8 @@ class RunContext:
     """A token for each command that has ended and left a process running."""
     models_ahead: Callable[[], Collection[str]] = tuple
     """The models that the run's settings and its program's steps name."""
+    named_secrets: Callable[[], Collection[str]] = tuple
+    """The placeholders that came with the program, its inputs, its flags or an answer."""
     vendor_variables: dict[str, set[str]] = Factory(dict)
     """What is kept from commands for each cloud or gateway that the run uses."""
     sign_ins: "SignIns" = Factory(dict)

@@ -10,7 +10,7 @@ import trio
 from playbill_actors.config.reading import encoding_of
 from playbill_actors.secrets.assignments import secrets_in_file
 from playbill_actors.secrets.known import Secrets
-from playbill_actors.secrets.names import holds_credentials, is_secret_file
+from playbill_actors.secrets.names import holds_credentials, is_env_file, is_secret_file
 from playbill_actors.secrets.weak import files_under
 
 MAX_BYTES = 1 << 20
@@ -66,7 +66,9 @@ class EnvFiles:
     def _learn(self, path: str, content: bytes) -> None:
         text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content), "replace"))
         if holds_credentials(path):
-            self._secrets.weigh(secrets_in_file(os.path.basename(path), text))
+            self._secrets.weigh(found := list(secrets_in_file(os.path.basename(path), text)))
+            if is_env_file(os.path.basename(path)):
+                self._secrets.offered.update(each.value for each in found)
         self._secrets.learn_tokens(text)
 
 

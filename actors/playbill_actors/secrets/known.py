@@ -54,7 +54,7 @@ class Secrets:
         self.withheld: set[str] = set()
         """Playbill's own keys and tokens, which no agent may have written to a file."""
         self.offered: set[str] = set()
-        """The secrets that a person or a provider gave for the work itself."""
+        """The secrets that a person, a provider or a .env file gave for the work itself."""
 
     def add(self, name: str, value: str, *, min_length: int = MIN_LENGTH) -> str:
         """Remember a secret and return its placeholder. A short one is not sought in text."""

@@ -130,7 +130,7 @@ def _refuse_withheld(values: Iterable[str], context: ToolContext) -> None:
     seen = command_environ(run_context, context.spec.env)
     kept = [*secrets.withheld, *(v for name, v in run_context.environ.items() if name not in seen)]
     for name in PLACEHOLDER.findall("\n".join(values)):
-        secret = secrets.value_of(name)
+        secret = None if name in run_context.named_secrets() else secrets.value_of(name)
         if not secret or secret in secrets.offered or any(secret in v for v in seen.values()):
             continue
         if any(secret in each for each in kept):

@@ -111,6 +111,17 @@ def test_set_env_stores_only_what_commands_may_see_or_a_person_gave(bench):
     assert dotenv_values(bench.workspace / ".env") == {"C": "deploy-1234567890", "D": MODEL_KEY}
 
 
+@pytest.mark.parametrize("given_by", ["the message", "a .env file"])
+def test_set_env_stores_the_models_key_if_it_was_given_for_the_work(bench, given_by):
+    mark = "[REDACTED:OPENAI_API_KEY]"
+    bench.write({"api/.env": f"OPENAI_API_KEY={MODEL_KEY}" * (given_by == "a .env file")})
+    message = f"Store {mark if given_by == 'the message' else 'the key'}."
+    turns = [call("read_file", path="api/.env"), call("set_env", values={"A": mark}), "Done."]
+    bench.run(turns, program="chat", values={"message": message}, yes=True)
+    assert dotenv_values(bench.workspace / ".env") == {"A": MODEL_KEY}
+    assert not bench.exposes(MODEL_KEY)
+
+
 def test_set_env_stores_a_providers_named_secret_and_not_its_key_for_the_model(bench):
     provider = SimpleNamespace(resolve=lambda _: {"api_key": SECRET, "acme": "acme-1234567890"})
     turns = [call("set_env", values={"A": f"[REDACTED:{name}]"}) for name in ("acme", "api_key")]
