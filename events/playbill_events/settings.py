@@ -159,6 +159,8 @@ class Settings:
     hooks: tuple[Hook, ...] = ()
     python_tools: tuple[str, ...] = ()
     """The names of the tools in Python that the run's process has."""
+    typed: bool = False
+    """Whether a `/NAME` in `-m` calls a command, as it does when a person types it."""
 
 
 @frozen

@@ -242,7 +242,7 @@ def test_a_typed_command_is_expanded_here_and_accept_edits_holds_for_the_cli(cli
     turns = [vendor.write("hello.txt", "hello\n"), vendor.shell("touch denied.txt"), "Done."]
     options = ["--model", vendor.backend, "--accept-edits", "--allow", "shell(echo *)"]
     with vendor.server(*turns) as server:
-        cli("run", "-m", "/hi Ann", *options, env=vendor.environment(server))
+        cli("run", "-m", "/hi Ann", "--typed", *options, env=vendor.environment(server))
     assert "Greet Ann on main." in last_request(server) and "/hi Ann" not in last_request(server)
     assert [d["by"] for d in data(cli, "permission.decided")] == ["rule", "accept-edits", "nobody"]
 

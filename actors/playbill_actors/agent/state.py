@@ -380,7 +380,7 @@ class AgentState:
                 self.known.evolve(evolve(event, text=prompt.text))
             self._screen(prompt)
             self.task = prompt.text
-            own = not event.spec.parent and (prompt.text == self.first_message or not event.step)
+            own = self.run.settings.typed and not self.parent and prompt.text == self.first_message
             (self._hear_person if own else self._hear)(prompt)
         elif unfinished and self.conversation.messages:
             self.turn = Turn(must_nudge=not self.owes_reply)
@@ -419,7 +419,8 @@ class AgentState:
         if self.turn is None:
             self.task = taken.text
         self.known.take(taken)
-        own = not taken.to and (taken.mode == "submit" or taken.source == "-m")
+        typed = taken.mode == "submit" or (taken.source == "-m" and self.run.settings.typed)
+        own = typed and not taken.to
         (self._hear_person if own else self._hear)(UserMessage(taken.text, taken.images))
 
     def _on_called(self, event: ModelCalled) -> None:

@@ -41,7 +41,7 @@ RESERVED = frozenset({*COMMANDS, "/quit", "/exit", "/cancel", "/inject"})
 NAME = r"\w[\w.:-]*"
 
 _CALL = re.compile(rf"(/{NAME})(?:\s+(.*))?", re.DOTALL)
-_MOST_WORDS = {"/accept-edits": 0, "/clear": 0, "/cost": 0, "/mode": 1}
+_MOST_WORDS = {"/accept-edits": 0, "/clear": 0, "/cost": 0, "/retry": 0, "/effort": 1, "/mode": 1}
 """With more after them, these begin a sentence, as in `/clear the cache`."""
 
 

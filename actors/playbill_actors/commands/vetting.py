@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from playbill_actors.commands.names import command_in, split_call
+from playbill_actors.commands.names import COMMANDS, command_in, split_call
 from playbill_actors.config.home import Home
 from playbill_actors.protocol.port import Refused
 from playbill_events.errors import UsageError
@@ -48,6 +48,6 @@ def vet_scripted(text: str, settings: Settings, home: Home, environ: Mapping[str
     expander = Expander(settings, home, environ)
     if expander.catalogue.find(call[0]) or not (problem := expander.unknown(text)):
         return ""
-    if expander.is_near_miss(text):
+    if call[0] not in COMMANDS and expander.is_near_miss(text):
         raise Refused(f"{problem} {_WAY_OUT}")
     return f"{problem} {AS_TEXT}"

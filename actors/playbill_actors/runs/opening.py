@@ -4,7 +4,7 @@ Everything that can be refused is checked here, before the first event is append
 """
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,7 @@ from playbill_actors.programs.language.model import every_step
 from playbill_actors.programs.language.parse import parse_all
 from playbill_actors.programs.language.uses import reads_message
 from playbill_actors.programs.load import load_program, reload_program
+from playbill_actors.protocol.port import Refused
 from playbill_actors.runner.kinds.table import KINDS
 from playbill_actors.runs.best_of import replacing_agents, with_best_of
 from playbill_actors.runs.folds import LONE_AGENT, RunFolds
@@ -54,6 +55,9 @@ if TYPE_CHECKING:
 _TRIES_GET_TEXT = RunNoted(
     "Tries that start now get a later /command as plain text. Resume with --best-of 1 to call it.",
     "warning",
+)
+_NOT_TYPED = RunNoted(
+    "The message goes to the model as plain text. To call its /command, add --typed.", "warning"
 )
 _NO_SETUP = RunNoted(
     "--setup is for a fresh worktree, clone or fork folder, so it does not run in this one.",
@@ -140,7 +144,7 @@ class RunOpener:
         if loaded and options.message and not reads_message(parse_all(loaded, KINDS)[0]):
             text = f"{loaded.name} never reads the input `message`, so -m has no effect."
             resolver.notes.append(RunNoted(text, "warning"))
-        if is_defined(options.message or "", settings, self.home, self.environ) and loaded:
+        if self._calls_a_file(settings, resolver.notes) and loaded:
             resolver.notes += _unexpanded(loaded)
         settings, info = self._ready(settings, loaded), self._claim_name(workspace)
         apart = options.worktree or _lacks_branch(loaded, workspace, info.id)
@@ -173,6 +177,16 @@ class RunOpener:
             events.append((HOST, InputReceived(new_id(), "See the attached.", "inject", images)))
         events.append((PROGRAM if loaded else LONE_AGENT, work))
         return Opening(info, True, events, sign_ins=resolver.model.sign_ins or {})
+
+    def _calls_a_file(self, settings: Settings, notes: list[RunNoted]) -> bool:
+        """Whether the message calls a command that a file defines. Raises Refused."""
+        given = self.options.message or "", settings, self.home, self.environ
+        if settings.typed:
+            return is_defined(*given)
+        with suppress(Refused):
+            if is_defined(*given):
+                notes.append(_NOT_TYPED)
+        return False
 
     def _load(self, program: str, settings: Settings) -> ProgramLoaded:
         finder = ProgramFinder(Path(settings.workspace), self.home, settings.trusted)
@@ -316,6 +330,7 @@ class RunOpener:
         settings = self._ready(settings, reloaded or loaded)
         if lost := missing_tools(run.settings.python_tools, settings.python_tools):
             resolver.notes.append(RunNoted(lost, "warning"))
+        self._calls_a_file(settings, resolver.notes)
         resumed = RunResumed(
             settings,
             BEHAVIOUR,
@@ -334,8 +349,8 @@ class RunOpener:
         events += replacing_agents(self.folds, options)
         if reloaded:
             events.append((PROGRAM, reloaded))
-        texts = [options.message or "", *(entry.as_typed for entry in run.inputs.values())]
-        is_defined(texts[0], settings, self.home, self.environ)
+        texts = [entry.as_typed for entry in run.inputs.values()]
+        texts += [options.message] if options.message and settings.typed else []
         if settings.best_of > 1 and any(map(split_call, texts)):
             events.append((HOST, _TRIES_GET_TEXT))
         if options.message:

@@ -39,6 +39,8 @@ class ProgramInput:
     binding: Binding | None = None
 
     message: str | None = field(default=None, kw_only=True)
+    typed: bool = field(default=False, kw_only=True)
+    """Have a `/NAME` in `message` call a command or a skill. Otherwise it is plain text."""
     images: Sequence[Image] = field(default=(), kw_only=True, converter=_loaded)
     """Pictures, or their paths."""
     run_id: str | None = field(default=None, kw_only=True)
@@ -95,7 +97,7 @@ class ProgramInput:
 
 _FLAGS = ("yes", "plan", "trust", "sandbox", "network", "worktree", "restore", "no_forge")
 _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
-    ((*_FLAGS, "accept_edits", "trust_hooks"), bool, "True or False"),
+    ((*_FLAGS, "accept_edits", "trust_hooks", "typed"), bool, "True or False"),
     (("install_dir",), str | PathLike | None, "a path"),
     (("message", "run_id", "resume", "until", "effort", "setup"), str | None, "text"),
     (("binding",), Binding | None, 'a Binding, such as Binding(model="openai/NAME")'),

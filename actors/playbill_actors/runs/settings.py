@@ -232,6 +232,7 @@ class SettingsResolver:
             sandbox=settings.sandbox or options.sandbox,
             network=settings.network or options.network,
             no_forge=settings.no_forge or options.no_forge,
+            typed=settings.typed or options.typed,
             trusted=(settings.trusted or options.trust) and not settings.foreign,
             skills=tuple(dict.fromkeys(settings.skills + self._skills())),
             python_tools=tuple(python_tools(options.extra_tools)),

@@ -150,7 +150,7 @@ class EditorSession:
             if given and command_in(given.text) == "" and split_call(given.text):
                 settings = await self._settings()
                 vet = partial(is_defined, given.text, settings, *surroundings(options), strict=True)
-                await trio.to_thread.run_sync(vet)
+                options = evolve(options, typed=await trio.to_thread.run_sync(vet))
             if given:
                 options = evolve(options, message=given.text, images=given.images)
             program, seen = None if resumes else self._served.program, self._run.seq

@@ -12,7 +12,7 @@ COMMON = {
     "submit": "--tasks --batch --until --batch-cost --wait --message --dir --model --yes --allow",
 }
 SECTIONS = {
-    "The task": "--message --message-file --image --set --flag --until --best-of --skill",
+    "The task": "--message --message-file --typed --image --set --flag --until --best-of --skill",
     "The workspace": "--dir --worktree --setup --trust --trust-hooks",
     "The model": "--model --effort --base-url --context-window --fallback --patience",
     "Permissions": "--yes --accept-edits --plan --allow --deny --sandbox --network",

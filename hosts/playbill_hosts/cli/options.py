@@ -31,6 +31,7 @@ _RUN_OPTIONS = (
         metavar="FILE",
         help="Read the message from this file, or from stdin if it is -.",
     ),
+    option("--typed", is_flag=True, help="Let a /NAME in the message call your command or skill."),
     option(
         "--image",
         "images",
@@ -142,7 +143,7 @@ _RUN_OPTIONS = (
 )
 
 _PASSED_ON = (
-    "accept_edits",
+    *("accept_edits", "typed"),
     *("run_id", "until", "tags", "yes", "allow", "deny", "plan", "trust", "sandbox", "network"),
     *("worktree", "skills", "max_calls", "max_tokens", "max_cost", "timeout", "trust_hooks"),
     *("when_asked", "patience", "fallback", "effort", "notify", "setup", "best_of"),

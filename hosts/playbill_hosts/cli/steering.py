@@ -1,5 +1,7 @@
 """What `answer`, `send` and `cancel` share."""
 
+import sys
+
 import trio
 
 from playbill_actors.protocol.frames import Command, Inject, Reply, Submit
@@ -11,7 +13,7 @@ from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.background.link import WakingLink, missing_environment
 from playbill_hosts.background.registry import Registry
-from playbill_hosts.cli.context import home
+from playbill_hosts.cli.context import home, identity
 from playbill_hosts.cli.saying import say, say_next
 from playbill_hosts.notices.ledger import lost_urls
 from playbill_hosts.terminal.hints import hint
@@ -37,5 +39,7 @@ def acknowledge(store: Store, info: RunInfo, done: str, obstacle: str) -> None:
         print(f"{done} A worker goes on with it." if is_a_workers(info) else done)
         say_next(hint("watch", info.id, does="follows it"))
     else:
-        print(done)
-        say_next(hint("resume", info.id, does="goes on with it"), needed=True)
+        # This is how a script learns that the run needs a resume.
+        way = f" `{identity().name} resume {info.id}` goes on."
+        print(done if sys.stdout and sys.stdout.isatty() else done + way)
+        say_next(hint("resume", info.id, does="goes on with it"))

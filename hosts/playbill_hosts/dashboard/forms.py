@@ -35,7 +35,8 @@ def start_form(services: DashboardServices) -> FormScreen[RunInfo]:
 
             here = evolve(options, home=services.home, environ=services.environ)
             vet = ServeOptions(given["program"], here).calls_a_file
-            await asyncio.to_thread(vet, given["message"], strict=True)
+            typed = await asyncio.to_thread(vet, given["message"], strict=True)
+            options = evolve(options, typed=typed)
         return await services.host(given["program"], options)
 
     first = programs.get("chat") or next(iter(programs.values()))

@@ -122,7 +122,9 @@ class HostingHub(Hub):
         options = evolve(own, message=message, values=values)
         # A command's `@files` are read by the agent, under the rules.
         vet = partial(self.served.calls_a_file, strict=strict)
-        if message and not await trio.to_thread.run_sync(vet, message):
+        if message and (strict or own.typed) and await trio.to_thread.run_sync(vet, message):
+            options = evolve(options, typed=True)
+        elif message:
             whole = await trio.to_thread.run_sync(self._attached, message)
             options = evolve(options, message=whole.text, images=[*own.images, *whole.images])
         return (await self.supervisor.start(program, options)).run_id

@@ -280,7 +280,7 @@ def test_a_stopped_run_can_be_compacted(cli):
 
     with ModelServer(answer) as server:
         cli("run", "-m", "Go.", "--model", "openai/m", "--base-url", server.url, code=1)
-        assert "resume" in cli("send", "last", "/compact").stderr
+        assert "resume" in cli("send", "last", "/compact").stdout
         assert "Done." in cli("resume", "last").stdout
 
 

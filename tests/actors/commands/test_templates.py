@@ -195,6 +195,7 @@ def test_a_commands_model_keeps_the_endpoint_only_of_its_own_vendor(tmp_path, ow
     [
         ("/reveiw /Review /reviews /hlep /modle /compcat /biuld /web:biuld", "refused"),
         ("/users /posts /health /api /v2 /r /login /quit", "warned"),
+        ("/clear /cost /mode /accept-edits /retry /effort", "warned"),
         ("/review /build /help /etc/hosts /tmp users", "silent"),
     ],
 )

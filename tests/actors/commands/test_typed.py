@@ -6,7 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from playbill import Binding, ProgramInput, Task, UsageError
+from playbill import (
+    Binding,
+    ProgramInput,
+    RunConfig,
+    RunInput,
+    Task,
+    UsageError,
+    run_agent_sync,
+    run_program_sync,
+)
 from playbill_actors.runs.rejudging import Rejudged
 from playbill_events.settings import Rules
 from tests.support.cli import tool, until
@@ -81,7 +90,7 @@ def test_a_trusted_commands_grants_hold_for_its_turn_and_never_pass_a_deny_rule(
 
 def test_an_untrusted_command_as_the_first_message_gets_no_grant_and_exports(cli, review):
     with ModelServer(["Done."]) as server:
-        said = cli("run", "-m", "/review 12", *model_options(cli, server)).stdout
+        said = cli("run", "-m", "/review 12", "--typed", *model_options(cli, server)).stdout
     assert "Ignored allowed-tools and model of /review" in said
     assert server.requests[0].model != "cheap" and "NOTES" in server.requests[0].last
     assert [granted for _, granted, _ in decisions(cli)] == [False] * 3
@@ -96,7 +105,7 @@ def test_the_policy_binds_a_trusted_commands_calls_and_its_model(cli, review):
     environ = cli.env | {"PLAYBILL_POLICY": str(policy / "policy.toml")}
     with ModelServer([]) as server:
         options = {"message": "/review 1", "trust": True, "yes": True, "environ": environ}
-        outcome = start(cli, server, "task", **options).start().wait()
+        outcome = start(cli, server, "task", typed=True, **options).start().wait()
     assert ("shell(rm notes)", False, "policy") in decisions(cli)
     assert "policy.toml" in outcome.failure.message and not server.requests
 
@@ -105,7 +114,7 @@ def test_a_commands_rule_covers_a_file_by_its_name_in_the_home(bench):
     write(bench.user, {"notes/plan.md": "The plan."})
     bench.write({".claude/commands/go.md": "---\nallowed-tools: Read(~/notes/**)\n---\nGo on."})
     turns = [call("read_file", path="~/notes/plan.md"), "Done."]
-    bench.run(turns, program="chat", values={"message": "/go"}, trust=True)
+    bench.run(turns, program="chat", values={"message": "/go"}, typed=True, trust=True)
     assert "The plan." in bench.requests[1].last
     assert "~/notes" not in bench.requests[0].system, "the rule ends with the turn"
 
@@ -114,7 +123,7 @@ def test_a_crash_repeats_no_embedded_command_and_needs_the_file_no_more(cli):
     text = "---\nallowed-tools: Bash\n---\nA !`echo ran >> log; sleep 600` B !`echo after`"
     path = cli.write(".playbill/commands/slow.md", text)
     with ModelServer(["Done."]) as server:
-        process = cli.start("run", "-m", "/slow", "--trust", *model_options(cli, server))
+        process = cli.start("run", "-m", "/slow", "--typed", "--trust", *model_options(cli, server))
         until(lambda: (cli.workspace / "log").exists())
         process.kill()
         process.wait()
@@ -137,9 +146,23 @@ def test_programs_still_get_their_text_to_the_model_and_people_get_a_suggestion(
             with pytest.raises(UsageError, match=r"bad\.md"):
                 task.send("/bad")
         with pytest.raises(UsageError, match=r"bad\.md"):
-            start(cli, server, message="/bad").start()
+            start(cli, server, message="/bad", typed=True).start()
     assert [request.last for request in server.requests] == ["/plan", *texts]
     assert "Did you mean /review? This message goes to the model as text." in notes(cli)
+
+
+def test_a_message_is_plain_text_unless_it_is_said_to_be_typed(cli, review):
+    cli.write(".claude/commands/bad.md", "---\nmodel: [\n---\nGo")
+    text = "/review answers 500"
+    with ModelServer(lambda request: "Fine.") as server:
+        config = RunConfig(text, Binding("openai/m", server.url))
+        run_agent_sync(config, RunInput(directory=cli.workspace))
+        start(cli, server, "task", message=text, trust=True, run_id="r").start().wait()
+        for message, typed in ((text, False), ("/bad", False), ("/review 12", True)):
+            run_program_sync(None, ProgramInput(resume="r", message=message, typed=typed))
+    *plain, called = (request.last for request in server.requests)
+    assert plain == [text, text, text, "/bad"] and called.startswith("Review 12.")
+    assert notes(cli).count("add --typed") == 2
 
 
 def test_with_no_terminal_a_word_that_is_far_from_any_command_is_text(cli):
@@ -157,7 +180,8 @@ def test_a_skill_is_sent_to_a_stopped_run_whose_worktree_lacks_it(cli):
     cli.write(".claude/skills/pdf/SKILL.md", skill)
     write(Path(cli.env["HOME"]), {".claude/commands/git/sum.md": "Sum up $ARGUMENTS."})
     with ModelServer(lambda request: "Fine.") as server:
-        start(cli, server, "task", message="/git:sum it", worktree=True, run_id="r").start().wait()
+        options = {"message": "/git:sum it", "typed": True, "worktree": True, "run_id": "r"}
+        start(cli, server, "task", **options).start().wait()
         cli("send", "r", "/pdf form.pdf")
         Task(None, ProgramInput(resume="r")).start().wait()
         Task(None, ProgramInput(resume="r", message="/sum again")).start().wait()

@@ -300,9 +300,9 @@ def test_only_a_project_s_hook_is_held_in_the_sandbox_and_it_can_read_its_transc
 def test_a_typed_command_is_screened_first_and_its_embedded_commands_are_guarded(bench):
     write(bench.home, {"commands/go.md": "Look: !`touch made`"})
     hooked(bench, {"on": "message", "run": "! grep -q rude || exit 2"}, guard("exit 2"))
-    refused = bench.run([], program="chat", values={"message": "/go rude"}, yes=True)
+    refused = bench.run([], program="chat", values={"message": "/go rude"}, typed=True, yes=True)
     assert refused.outcome == "failed" and not bench.events(ToolRefused)
-    bench.run(["Done."], program="chat", values={"message": "/go"}, yes=True)
+    bench.run(["Done."], program="chat", values={"message": "/go"}, typed=True, yes=True)
     assert "blocked the call" in heard(bench.requests[0])
     assert not (bench.workspace / "made").exists()
 

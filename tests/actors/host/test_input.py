@@ -190,7 +190,7 @@ def test_send_from_another_process_gets_a_turn_before_a_one_shot_run_ends(cli):
 
 def test_send_to_a_stopped_run_is_kept_for_its_resume(cli):
     cli("run", "-m", "go", "--model", cli.script(["One.", "Two."]))
-    assert "resume" in cli("send", "last", "more").stderr
+    assert "resume" in cli("send", "last", "more").stdout
     assert cli.show()["queued_input"] == ["more"]
     assert "Two." in cli("resume", "last").stdout
 

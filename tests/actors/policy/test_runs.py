@@ -121,9 +121,11 @@ def test_a_typed_commands_file_and_accept_edits_grant_nothing_past_it(team):
     files = {"a.md": "---\nallowed-tools: Bash(touch:*)\n---\nSee !`touch made`"}
     write(team.home.config / "commands", files | {"b.md": f"---\nmodel: {other}\n---\nGo"})
     turns = [tool("write_file", path="made", content="x"), "Done."]
-    run_program_sync("task", team.options(turns, message="/a", yes=False, accept_edits=True))
+    run_program_sync(
+        "task", team.options(turns, message="/a", typed=True, yes=False, accept_edits=True)
+    )
     assert (team.said("permission.decided", "by"), team.made()) == ("policy\npolicy", [])
-    ended = run_program_sync("task", team.options(turns, message="/b", run_id="q"))
+    ended = run_program_sync("task", team.options(turns, message="/b", typed=True, run_id="q"))
     assert (str(team.file) in ended.failure.message, team.events("model.called", "q")) == (True, [])
 
 

@@ -160,7 +160,7 @@ def test_the_main_commands_work(cli, location):
     )
     model = cli.script([tool("write_file", path="big.txt", content="line\n" * 2000), "Done."])
     cli("run", program, "--model", model, "--yes", "--run-id", "r1", code=3)
-    assert "playbill resume r1  # goes on" in cli("answer", "r1", "ship=true").stderr
+    assert "`playbill resume r1` goes on" in cli("answer", "r1", "ship=true").stdout
     cli("resume", "last")
     assert cli("diff", "r1").stdout.count("+line") == 2000
     cli("fork", "r1", "--at", "ship", "-C", cli.root / "fork", "--run-id", "r2", code=3)

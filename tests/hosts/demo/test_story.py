@@ -55,10 +55,14 @@ def test_ctrl_c_leaves_no_worker(cli):
 
 def test_a_policy_holds_and_the_demo_claims_no_success(cli):
     policy = cli.write("policy.toml", 'models = ["anthropic/*"]')
-    done = cli("demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=2)
+    done = cli(
+        "demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=2
+    )
     assert 'add "openai/scripted"' in done.stderr and not list(cli.root.glob("playbill-demo-*"))
     policy.write_text('deny = ["shell"]')
-    done = cli("demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=1)
+    done = cli(
+        "demo", "--backlog", env={"TMPDIR": str(cli.root), "PLAYBILL_POLICY": policy.name}, code=1
+    )
     assert "policy.toml holds here too" in done.stdout and "Checked" not in done.stdout
     assert "The demo has stopped" in done.stderr and demo_of(cli).workers() == []
 
