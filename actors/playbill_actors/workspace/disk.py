@@ -19,6 +19,7 @@ _INVISIBLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *ran
 """macOS ignores these in a name, so they could spell `.git`."""
 _ORDINARY = re.compile(r"\w[\w.-]*+(?:/\w[\w.-]*+)*+", re.ASCII)
 _BLOCK = 1 << 20
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def stamp_inside(root: Path, path: str) -> Stamp | None:
@@ -63,7 +64,7 @@ def read_file(root: Path, path: str, limit: int = -1) -> File | None:
             return File("link", os.fsencode(os.readlink(location)))
         if not stat.S_ISREG(found):
             return None
-        opened = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        opened = os.open(location, _READING)
     except (FileNotFoundError, NotADirectoryError):
         return None
     # A file object would double the calls to the system, which is most of a small file's cost.
@@ -75,6 +76,19 @@ def read_file(root: Path, path: str, limit: int = -1) -> File | None:
         return File(mode_of(found), b"".join(parts))
     finally:
         os.close(opened)
+
+
+def read_stamped(root: Path, path: str, stamp: Stamp, limit: int) -> File | None:
+    """Like `read_file`, in three calls to the system if the file still has the stamp's size."""
+    if stat.S_ISREG(stamp[3]) and 0 < stamp[2] < limit:
+        with suppress(OSError):
+            opened = os.open(f"{root}/{path}", _READING)
+            try:
+                if len(content := os.read(opened, limit)) == stamp[2]:
+                    return File(mode_of(stamp[3]), content)
+            finally:
+                os.close(opened)
+    return read_file(root, path, limit)
 
 
 def read_inside(root: Path, path: str) -> File | None:

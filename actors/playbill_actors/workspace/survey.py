@@ -19,7 +19,7 @@ from playbill_actors.workspace.committed import (
     with_crlf,
     with_executable,
 )
-from playbill_actors.workspace.disk import read_file
+from playbill_actors.workspace.disk import read_stamped
 from playbill_actors.workspace.ignore import IgnoreRules, read_rules
 from playbill_actors.workspace.scanner import Scanner
 from playbill_actors.workspace.stamps import (
@@ -79,6 +79,12 @@ def own_paths(root: Path, home: Home) -> set[str]:
         elif folder.is_relative_to(root):
             paths.add(f"{folder.relative_to(root)}/")
     return paths
+
+
+def _reading_order(sizes: dict[str, int]) -> Iterable[str]:
+    """The smallest first if not all will fit. Else as they are: neighbours are read faster."""
+    fit = sum(size for size in sizes.values() if size <= MAX_FILE) <= MAX_TOTAL
+    return sizes if fit else sorted(sizes, key=sizes.__getitem__)
 
 
 class Survey:
@@ -171,7 +177,7 @@ class Survey:
         if self._usual is None and only is None:
             self._usual = self._usual_permissions(present)
         suspects = self._suspects(logged, only, present).difference(skip)
-        stamps = {path: present[path] for path in suspects if path in present}
+        stamps = {path: present[path] for path in sorted(suspects) if path in present}
         found = []
         for path in suspects.difference(present):
             if before := self.known(path, logged):
@@ -181,7 +187,7 @@ class Survey:
         self._crlf.difference_update(vouched)
         self.last_seen.update(vouched)
         room, unread = MAX_TOTAL, set()
-        for _, path in sorted((s[2], p) for p, s in stamps.items() if p not in vouched):
+        for path in _reading_order({p: s[2] for p, s in stamps.items() if p not in vouched}):
             try:
                 difference = self._examine(path, stamps[path], logged, room)
             except OSError:
@@ -245,7 +251,7 @@ class Survey:
         why: Withheld = "size"
         try:
             if size <= min(MAX_FILE, room):
-                file = read_file(self.root, path, size + 1 if size else MAX_FILE)
+                file = read_stamped(self.root, path, stamp, size + 1 if size else MAX_FILE)
                 if file is None:
                     raise FileNotFoundError(path)
                 digest = object_id(file.content, like=self.committed.revision or "")
