@@ -82,6 +82,8 @@ class RunForked(Event):
     parent_uid: str
     parent_seq: int
     parent_hash: str
+    counts_on: bool = False
+    """Whether what those events spent counts toward a policy's ceilings."""
 
 
 @stored_as("run.resumed")

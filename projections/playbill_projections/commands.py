@@ -25,10 +25,13 @@ def spending_lines(run: RunState) -> list[str]:
     if run.usage.cost is not None and any(u.cost is None for u in run.usage_by_model.values()):
         lines.append("The sum leaves out the models whose price is unknown.")
     limit, top = run.settings.budget.cost, ceiling(run.settings.policies, "--max-cost")
-    if top and (limit is None or top.amount <= limit):
+    before = run.before_fork.usage.cost or 0.0
+    if top and (limit is None or top.amount - before <= limit):
         lines.append(
             f"The ceiling is {money(top.amount)}, in the policy {one_line(top.file, 400)}."
         )
+        if before:
+            lines.append(f"It also counts the {money(before)} that was spent before the fork.")
     elif limit is not None:
         lines.append(f"The budget is {money(limit)}.")
     return lines

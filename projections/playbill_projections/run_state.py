@@ -2,7 +2,13 @@
 
 from attrs import Factory
 
-from playbill_events.agent import AgentPrompted, InputTaken, ModelCalled, ModelReplied
+from playbill_events.agent import (
+    AgentPrompted,
+    InputTaken,
+    ModelCalled,
+    ModelReplied,
+    PromptExpanded,
+)
 from playbill_events.base import Event, Record
 from playbill_events.behaviour import Change
 from playbill_events.classes import define, frozen
@@ -53,6 +59,16 @@ class Pending:
     request: RequestOpened
 
 
+@frozen
+class Spent:
+    """What the events that a fork inherits have used."""
+
+    calls: int = 0
+    usage: Usage = Usage()
+    usage_by_model: dict[str, Usage] = Factory(dict)
+    seconds: float = 0.0
+
+
 @define
 class RunState:
     """Folds in place: a copy for each event would make long runs quadratic."""
@@ -94,6 +110,8 @@ class RunState:
     """What this run spent itself; a fork starts from nothing."""
     usage_by_model: dict[str, Usage] = Factory(dict)
     calls: int = 0
+    before_fork: Spent = Factory(Spent)
+    """A policy's ceilings count this too, so that forking lifts none."""
     call_ids: set[str] = Factory(set)
 
     pending: dict[str, Pending] = Factory(dict)
@@ -241,6 +259,13 @@ class RunState:
     def _on_fork(self, record: Record, event: RunForked) -> None:
         self.id, self.uid, self.created = event.id, event.uid, record.time
         self.parent, self.user = event.parent, ""
+        if event.counts_on:
+            before = self.before_fork
+            by_model = dict(before.usage_by_model)
+            for model, used in self.usage_by_model.items():
+                by_model[model] = by_model.get(model, Usage()) + used
+            calls, seconds = before.calls + self.calls, before.seconds + self.seconds
+            self.before_fork = Spent(calls, before.usage + self.usage, by_model, seconds)
         self.usage, self.usage_by_model, self.calls = Usage(), {}, 0
         self._seconds_before, self._live_since, self.queued = 0.0, "", None
         self._inherited, self.parent_folders = self._folders, ()
@@ -260,6 +285,10 @@ class RunState:
     def _on_prompt(self, record: Record, event: AgentPrompted) -> None:
         if not (self.program or self._asked):
             self._asked = title_of(event.text)
+
+    def _on_expand(self, record: Record, event: PromptExpanded) -> None:
+        if event.binding and event.binding.model:
+            self.models.add(event.binding.model)
 
     def _on_read_issue(self, record: Record, event: ForgeReplied) -> None:
         if event.action == "read_issue" and event.value:

@@ -22,11 +22,12 @@ def over_budget(agent: AgentState, *, mid_call: bool = False) -> str:
 
 def spent_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str, str] | None:
     """The reason, the option that raises the budget, and the policy if it is one's ceiling."""
-    run = agent.run
+    run, before, model = agent.run, agent.run.before_fork, agent.binding.model or ""
     for policy in run.settings.policies:
-        if spent := _spent(policy.budget, 0 if mid_call else run.calls, run.usage):
-            return used_up("run", *spent, policy.file)
-    used = run.usage_by_model.get(agent.binding.model or "")
+        calls = 0 if mid_call else before.calls + run.calls
+        if spent := _spent(policy.budget, calls, before.usage + run.usage):
+            return used_up("run", *spent, policy.file, forked=before.calls > 0)
+    used = run.usage_by_model.get(model) or before.usage_by_model.get(model)
     if unpriced := cost_refusal(run.settings.policies, agent.binding.model, used):
         return unpriced[0], "--max-cost", unpriced[1]
     if spent := _spent(run.settings.budget, 0 if mid_call else run.calls, run.usage):
@@ -44,9 +45,12 @@ def spent_budget(agent: AgentState, mid_call: bool = False) -> tuple[str, str, s
     return None
 
 
-def used_up(who: str, what: str, option: str, policy: str = "") -> tuple[str, str, str]:
+def used_up(
+    who: str, what: str, option: str, policy: str = "", *, forked: bool = False
+) -> tuple[str, str, str]:
     source = f", the ceiling in the policy {policy}" if policy else f" ({option})"
-    return f"The {who} has used its {what}{source}.", option, policy
+    counted = " That counts what was used before the fork." * forked
+    return f"The {who} has used its {what}{source}.{counted}", option, policy
 
 
 def _spent(budget: Budget, calls: int, usage: Usage) -> tuple[str, str] | None:

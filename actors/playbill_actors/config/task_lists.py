@@ -41,6 +41,11 @@ class _Block:
         return _indent(self.lines[0])
 
 
+def task_files(path: Path) -> list[Path]:
+    """Those that `read_tasks` reads."""
+    return _files_in(path) if os.path.isdir(path) else [path] * (str(path) != "-")
+
+
 def read_tasks(path: Path, warn: Warn = lambda doubt: None) -> list[str]:
     """The open tasks of a file or a folder; `-` is stdin. Raises UsageError if there is none.
 
@@ -48,7 +53,7 @@ def read_tasks(path: Path, warn: Warn = lambda doubt: None) -> list[str]:
     """
     name = "stdin" if str(path) == "-" else str(path)
     if os.path.isdir(path):
-        return _from_folder(path)
+        return [_whole_file(file) for file in _files_in(path)]
     text = read_stdin("The list") if str(path) == "-" else read_text(path, MAX_BYTES)
     try:
         tasks = tasks_in(text, lambda doubt: warn(f"{name} {doubt}"))
@@ -199,7 +204,7 @@ def _if_open(task: str) -> str:
     return "" if _STRUCK.fullmatch(task.partition("\n")[0]) else task
 
 
-def _from_folder(folder: Path) -> list[str]:
+def _files_in(folder: Path) -> list[Path]:
     try:
         names = [name for name in os.listdir(folder) if not _LITTER.fullmatch(name)]
     except OSError as error:
@@ -209,7 +214,7 @@ def _from_folder(folder: Path) -> list[str]:
         raise UsageError(f"The folder {folder} has no task. Put a file in it for each.")
     if len(files) > MAX_TASKS:
         raise UsageError(f"{folder} has more than the limit of {MAX_TASKS:,} tasks. Split it.")
-    return [_whole_file(file) for file in files]
+    return files
 
 
 def _whole_file(path: Path) -> str:

@@ -12,6 +12,7 @@ from playbill_actors.config.effort import read_effort
 from playbill_actors.config.preferences import update_project
 from playbill_actors.models.choose import check_binding
 from playbill_actors.policy.refusals import backend_refusal
+from playbill_actors.processes.withheld import withheld_in
 from playbill_actors.protocol.frames import Submit
 from playbill_actors.protocol.port import Refused
 from playbill_actors.runs.folds import RunFolds
@@ -144,13 +145,16 @@ class Dispatcher:
         self._log(RunNoted("\n".join(lines)))
 
     def _model(self, arguments: str, source: str) -> None:
-        settings = self._context.run.settings
+        settings, withheld = self._context.run.settings, withheld_in(self._context)
         if arguments:
             model, _, url = arguments.partition(" ")
             binding = rebind(settings.binding, Binding(model, url.strip() or None))
             binding = check_binding(binding, self._context.home)
             self._configure(settings := evolve(settings, binding=binding), source)
-        self._log(RunNoted(f"The model is {settings.binding.model}."))
+        said = f"The model is {settings.binding.model}."
+        if lost := sorted((withheld_in(self._context) - withheld) & self._context.environ.keys()):
+            said += f" Commands no longer get {', '.join(lost)}, but any that started before did."
+        self._log(RunNoted(said))
 
     def _effort(self, level: str, source: str) -> None:
         settings = self._context.run.settings

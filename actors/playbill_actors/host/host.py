@@ -24,6 +24,7 @@ from playbill_actors.runs.variables import models_ahead
 from playbill_actors.runtime.actor import cause_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import InLoop, ToolServices
+from playbill_actors.tools.subagents import subagent_models
 from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
@@ -123,7 +124,7 @@ class Host:
 
     async def _work(self, nursery: trio.Nursery) -> None:
         held_run = self._held
-        context = RunContext(
+        context: RunContext = RunContext(
             self._journal,
             held_run.secrets,
             self._files,
@@ -137,7 +138,7 @@ class Host:
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
             halted=lambda: self._stopping.leaving is not None,
-            models_ahead=cache(partial(models_ahead, self._folds)),
+            models_ahead=cache(lambda: self._models_ahead(context)),
             named_secrets=lambda: self._folds.program.secrecy.granted,
         )
         states = self._folds.agent_states
@@ -223,15 +224,22 @@ class Host:
         step = None if path == HOST else path
         return RunFinished(RunOutcome.FAILED, Failure(step, self._journal.run.seq, message))
 
+    def _models_ahead(self, context: RunContext) -> set[str]:
+        """A program with no agent starts no subagent."""
+        own = models_ahead(self._folds)
+        return own and own | subagent_models(context)
+
     async def _keep_time(self) -> None:
         run = self._journal.run
         limit, policy = run.settings.budget.seconds, ""
         top = ceiling(run.settings.policies, "--timeout")
-        if top and (limit is None or top.amount <= limit):
-            limit, policy = top.amount, top.file
+        before = 0.0
+        if top and (limit is None or top.amount - run.before_fork.seconds <= limit):
+            limit, policy, before = top.amount, top.file, run.before_fork.seconds
         if limit is not None:
-            await trio.sleep(max(limit - run.seconds, 0))
+            await trio.sleep(max(limit - before - run.seconds, 0))
             seconds = "1 second" if limit == 1 else f"{limit:g} seconds"
-            reason, *way = used_up("run", f"budget of {seconds}", "--timeout", policy)
+            what = f"budget of {seconds}"
+            reason, *way = used_up("run", what, "--timeout", policy, forked=before > 0)
             self._journal.append(HOST, budget_request(run, reason, *way))
             self.stop(RunFinished(RunOutcome.WAITING, reason=reason))

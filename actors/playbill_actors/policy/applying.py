@@ -27,7 +27,8 @@ def under_policy(
 
     A logged policy goes on holding. Only its own file's present text takes its place, and not even
     that when `adding`: a worker's file of that name may be another machine's. `earlier` are
-    folders in which the run has been.
+    folders in which the run has been. A logged file that nothing names here is read too, if it is
+    here, and only adds: a schedule or a resume must not miss that it has been tightened.
     """
     read = [read_policy(path) for path in policy_files(environ)]
     renewed = {policy.file for policy in read}
@@ -36,6 +37,10 @@ def under_policy(
         for policy in settings.policies
         if policy.file not in renewed or (adding and evolve(policy, implied={}) not in read)
     ]
+    unnamed = dict.fromkeys(each.file for each in kept if each.file not in renewed)
+    logged = [evolve(each, implied={}) for each in kept]
+    present = (read_policy(Path(file)) for file in unnamed if os.path.exists(file))
+    kept += [each for each in present if each not in logged]
     folders = [Path(each) for each in (settings.workspace, settings.origin, *earlier) if each]
     known = {each.file: each.implied for each in settings.policies}
     policies = [_placed(each, folders, known.get(each.file, {})) for each in read]

@@ -285,7 +285,7 @@ class RunOpener:
         info = evolve(info, parent_uid=parent.uid, parent_seq=seq, head=seq, imported=imported)
         folder = self.options.install_dir or self.home.data / "forks" / info.id
         workspace = Path(folder).expanduser().resolve()
-        forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash)
+        forked = RunForked(info.id, info.uid, parent.id, parent.uid, seq, run.hash, counts_on=True)
         arrival = Arrival(workspace, fresh=True)
         events = self._going_on(arrival, program, resolver, run.configured_at <= imported)
         exact = self._restore(events, parent, seq, workspace, "fork", for_files)

@@ -41,6 +41,8 @@ class ProgramInput:
     message: str | None = field(default=None, kw_only=True)
     typed: bool = field(default=False, kw_only=True)
     """Have a `/NAME` in `message` call a command or a skill. Otherwise it is plain text."""
+    message_files: Sequence[str | PathLike[str]] = field(default=(), kw_only=True)
+    """Those that the message was read from. The run is refused if a policy denies one."""
     images: Sequence[Image] = field(default=(), kw_only=True, converter=_loaded)
     """Pictures, or their paths."""
     run_id: str | None = field(default=None, kw_only=True)
@@ -107,6 +109,11 @@ _TYPES: list[tuple[tuple[str, ...], Any, str]] = [
     (("best_of",), int | None, "a whole number"),
     (("fork_at",), int | str | None, "an event's number or a step"),
 ]
+_ITEMS: dict[str, Any] = {
+    "images": Image,
+    "skills": str | PathLike,
+    "message_files": str | PathLike,
+}
 
 
 def check_types(options: ProgramInput) -> None:
@@ -117,11 +124,11 @@ def check_types(options: ProgramInput) -> None:
                 raise UsageError(f"`{name}` takes {wanted}, not {type(value).__name__}.")
     if options.when_asked not in (None, "wait", "refuse"):
         raise UsageError(f'`when_asked` takes "wait" or "refuse", not {options.when_asked!r:.60}.')
-    for name in ("allow", "deny", "tags", "skills", "images", "fallback"):
+    for name in ("allow", "deny", "tags", "skills", "images", "fallback", "message_files"):
         value = getattr(options, name)
         if isinstance(value, str) or not isinstance(value, Collection):
             raise UsageError(f"`{name}` takes a list, not one {type(value).__name__}.")
-        types = {"images": Image, "skills": str | PathLike}.get(name, str)
+        types = _ITEMS.get(name, str)
         if wrong := [each for each in value if not isinstance(each, types)]:
             raise UsageError(f"`{name}` cannot hold {wrong[0]!r:.60}. It takes a list of strings.")
     urls = options.notify

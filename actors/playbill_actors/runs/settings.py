@@ -66,6 +66,11 @@ class SettingsResolver:
 
         given = under_policy(asked, self._environ, *earlier, adding=by_worker)
         check_images(given, self._options.images)
+        if files := self._options.message_files:
+            from playbill_actors.policy.commands import check_attachment
+
+            for file in files:
+                check_attachment(given.policies, str(Path(file).absolute()), Path(given.workspace))
         if not by_worker or given != asked:
             said = [*what_is_lost(asked, given), *(() if asked.policies else idle_rules(given))]
             if added := [hook for hook in given.hooks if hook not in asked.hooks]:
@@ -259,7 +264,7 @@ def check_images(settings: Settings, images: Sequence[Image]) -> None:
 
 
 def check_not_nested(settings: Settings, environ: Mapping[str, str]) -> None:
-    """For a new run or a fork that calls a model. Each would have a ceiling of its own."""
+    """For a new run or a fork that calls a model. Each would go on with a count of its own."""
     limiting = next((each for each in settings.policies if each.budget != Budget()), None)
     if limiting and environ.get(MARK):
         raise UsageError(

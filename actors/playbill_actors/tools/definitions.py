@@ -198,8 +198,10 @@ def gather(
     places: Iterable[SearchFolder],
     files: Callable[[Path], list[Path]],
     read: Callable[[Path, SearchFolder], T],
+    *,
+    quiet: bool = False,
 ) -> Iterator[T]:
-    """What can be read. For each file that cannot, the person gets a warning."""
+    """What can be read. For each file that cannot, the person gets a warning, unless `quiet`."""
     for search in places:
         for path in files(search.folder) if os.path.isdir(search.folder) else ():
             try:
@@ -209,7 +211,8 @@ def gather(
                     context.warn_once(f"{path}: {OWN_HOOKS}")
                 yield found
             except (UsageError, OSError) as error:
-                context.warn_once(f"Skipped: {error}")
+                if not quiet:
+                    context.warn_once(f"Skipped: {error}")
 
 
 def markdown_files(folder: Path) -> list[Path]:

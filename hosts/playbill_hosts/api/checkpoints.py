@@ -15,7 +15,7 @@ from playbill_projections.view_fold import Checkpoint, ViewFold
 
 STRIDE = 400
 """A checkpoint is at a multiple of so many events."""
-VERSION = 9
+VERSION = 10
 """Raise it when any part of `ViewFold` changes, so that old checkpoints are ignored."""
 BYTES_AN_EVENT = 100
 """An indexer leaves more events between large checkpoints, so that its cost for each stays flat."""

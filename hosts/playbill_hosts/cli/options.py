@@ -187,6 +187,7 @@ def program_input(**options: Any) -> ProgramInput:
         pairs(options["values"], "--set"),
         binding,
         message=_message(options["message"], options["message_file"]),
+        message_files=[file] if (file := options["message_file"]) and str(file) != "-" else (),
         images=options["images"],
         flags=pairs(options["flags"], "--flag"),
         answers=read_answers(options["answers"]) if options["answers"] else {},

@@ -169,11 +169,11 @@ def _plans(run_options: ProgramInput, options: dict[str, Any]) -> list[Plan]:
         return evolve(made, queued=queued, label=(options["label"] or "").strip())
 
     if options["tasks"]:
-        from playbill_actors.config.task_lists import read_tasks
+        from playbill_actors.config.task_lists import read_tasks, task_files
         from playbill_hosts.fleet.tasks import task_plans
 
-        tasks = read_tasks(options["tasks"], warn)
-        run_options = evolve(run_options, message=tasks[0], worktree=False)
+        tasks, files = read_tasks(options["tasks"], warn), task_files(options["tasks"])
+        run_options = evolve(run_options, message=tasks[0], message_files=files, worktree=False)
         plans = task_plans(plan_for(sources[0]), tasks, home())
     else:
         plans = [plan_for(source) for source in sources]
@@ -243,5 +243,10 @@ def _schedule(queue: Queue, run_options: ProgramInput, options: dict[str, Any]) 
     what = "a run for each new issue" if plans[0].label else count(len(plans), "run")
     schedule(queue.store, home(), name, options["cron"], plans, handover_of(run_options))
     print(f"Scheduled {name}: {what}, first at {first:%Y-%m-%d %H:%M} UTC.")
+    for file in dict.fromkeys(policy.file for policy in plans[0].settings.policies):
+        say(
+            f"Its runs keep today's limits of the policy {file}, and get new ones from the file of "
+            "that name on their worker. If a limit is lifted, submit the schedule again."
+        )
     say_next(hint("fleet", name, "--cancel", does="ends the schedule"), needed=True)
     return 0

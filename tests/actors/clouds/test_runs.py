@@ -97,6 +97,30 @@ def test_a_subagents_key_stays_withheld_after_it_and_after_a_resume(bench):
         assert request.results[-1].split() == ["groq", "."]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("mine", "seen"), [(True, "groq ."), (False, "sesame toll groq .")])
+def test_a_subagents_key_is_withheld_from_the_start_unless_its_model_is_ignored(mine, seen, bench):
+    bench.environ |= KEYS
+    scout = {"agents/scout.md": "---\ndescription: Looks.\nmodel: work/m\n---\nLook."}
+    write(bench.home if mine else bench.workspace / ".playbill", scout)
+    with ModelServer() as server:
+        gateway(bench.home, server)
+    assert bench.calls(SEEN, yes=True)[0].output.split() == seen.split()
+
+
+@pytest.mark.slow
+def test_a_typed_commands_own_commands_do_not_get_the_key_of_its_model(bench):
+    bench.environ |= KEYS
+    text = f"---\nmodel: work/m\n---\nSaw !`{SEEN.arguments['command']}`"
+    write(bench.home, {"commands/look.md": text})
+    with ModelServer(key=KEYS["SESAME"]) as server:
+        gateway(bench.home, server)
+        given = {"binding": Binding("ollama/m", server.url), "environ": bench.environ}
+        given |= {"message": "/look", "typed": True}
+        run_program_sync("task", ProgramInput(bench.workspace, yes=True, **given))
+    assert server.requests[0].prompt.split() == ["Saw", "groq", "."]
+
+
 def test_a_gateway_chosen_with_the_model_command_has_its_key_withheld_from_then_on(cli):
     look = f"!{SEEN.arguments['command']}"
 
@@ -116,6 +140,7 @@ def test_a_gateway_chosen_with_the_model_command_has_its_key_withheld_from_then_
             cli.wait_for("turn.finished")
     assert outputs() == [["sesame", "toll", "groq", "."], ["groq", "."]]
     assert (len(first.requests), len(server.requests)) == (0, 1)
+    assert "Commands no longer get SESAME, TOLL, but any" in str(cli.events(type="run.noted"))
 
 
 ELSEWHERE = 'base_url = "https://elsewhere.invalid"\n'

@@ -100,6 +100,20 @@ def test_land_bisect_and_eval_run_no_old_command_that_todays_policy_denies(cli, 
     assert project.land("old")[0].outcome == "landed"
 
 
+def test_no_message_or_task_is_read_from_a_denied_file(team, cli):
+    team.task(["Done."])
+    team.policy('deny = ["read_file(secrets)"]')
+    (team.folder / "tasks").mkdir()
+    (team.folder / "tasks/1.md").write_text("Fine")
+    (team.folder / "tasks/2.md").symlink_to(key := team.folder / "secrets/key")
+    with pytest.raises(UsageError, match="key cannot be attached"):
+        team.resume(message="hush", message_files=[key])
+    options = ("-C", team.folder, "--model", team.model(["Done."]))
+    for way in (("run", "--message-file", key), ("submit", "--tasks", team.folder / "tasks")):
+        said = cli(*way, *options, env={"PLAYBILL_POLICY": str(team.file)}, code=2).stderr
+        assert f"the deny rule read_file(secrets) of the policy {team.file}" in said
+
+
 def test_the_page_raises_a_budget_only_up_to_the_ceiling(team):
     team.policy("max_calls = 3")
     looks = [tool("glob", pattern=f"{number}*") for number in range(6)]

@@ -206,6 +206,28 @@ def test_a_ceiling_holds_until_the_administrator_raises_it(team, monkeypatch):
     assert team.resume().outcome == "success"
 
 
+def test_a_fork_counts_on_from_what_it_inherits_but_only_toward_a_ceiling(team):
+    team.task([*LOOKS, "Done."], max_calls=1)
+    team.resume(fork_at=team.records()[-1].seq, run_id="f")
+    team.policy("max_calls = 3")
+    for parent, fork in ("fg", "gh"):
+        ended = team.resume(parent, fork_at=team.records(parent)[-1].seq, run_id=fork, max_calls=9)
+        assert ended.reason.endswith(f"{team.file}. That counts what was used before the fork.")
+    assert [len(team.events("model.called", run)) for run in "rfgh"] == [1, 2, 3, 3]
+
+
+def test_a_tightened_file_holds_where_nothing_names_it_and_a_loosened_one_does_not(
+    team, monkeypatch
+):
+    team.policy("max_calls = 4")
+    team.task([*LOOKS, "Done."], max_calls=1)
+    monkeypatch.delenv("PLAYBILL_POLICY")
+    for text in ("max_calls = 2", "max_calls = 99", None):
+        team.policy(text) if text else team.file.unlink()
+        assert "2 model calls, the ceiling" in team.resume(max_calls=50).reason
+    assert len(team.events("model.called")) == 2
+
+
 def test_a_ceiling_on_time_stops_a_command(team):
     team.policy("timeout = 0.2")
     ended = team.program('[[step]]\nid = "s"\nrun = "sleep 600"', timeout=900)
@@ -217,6 +239,7 @@ def test_a_model_with_no_price_does_not_escape_a_ceiling_on_cost(team):
     with ModelServer([[call("glob", pattern="*")], "Done."]) as server:
         ended = team.task(binding=Binding("openai/unpriced", server.url))
         assert f"no known price, so the policy {team.file}" in ended.reason
+        assert team.resume(fork_at=team.records()[-1].seq, run_id="f").reason == ended.reason
         assert len(server.requests) == 1
         team.policy("max_cost = 5\nmax_tokens = 1_000_000")
         assert team.resume().outcome == "success"
