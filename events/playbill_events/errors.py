@@ -4,6 +4,8 @@ The exit codes are here too.
 """
 
 import errno
+import os
+import sys
 
 _WAYS_OUT = {
     (errno.ENOENT, errno.ENOTDIR, errno.ELOOP): "Check the path.",
@@ -71,6 +73,18 @@ def cannot(what: str, error: Exception) -> str:
     cause = str(getattr(error, "strerror", None) or error).rstrip(".")
     ways = (way for codes, way in _WAYS_OUT.items() if getattr(error, "errno", None) in codes)
     return f"Cannot {what}: {cause}. {next(ways, 'Put that right, and try again.')}"
+
+
+def pip_install(requirement: str) -> str:
+    """The command that installs it beside Playbill. A plain pip misses the environment of pipx."""
+    if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
+        return f"pipx runpip {os.path.basename(sys.prefix)} install {requirement}"
+    return f"pip install {requirement}"
+
+
+def way_to_extra(name: str) -> str:
+    requirement = f"'.[{name}]'"
+    return f"In Playbill's clone, run `{pip_install(requirement)}`."
 
 
 def quoted(value: object) -> str:

@@ -19,7 +19,7 @@ from playbill_actors.credentials.vendors import Vendor
 from playbill_actors.reaping.trees import signal_group
 from playbill_actors.secrets.known import Secrets
 from playbill_events.classes import frozen
-from playbill_events.errors import PlaybillError, UsageError
+from playbill_events.errors import PlaybillError, UsageError, way_to_extra
 
 EARLY = 240.0
 """Seconds before its expiry at which a token is replaced. The libraries renew from 300 on."""
@@ -62,8 +62,8 @@ def check_library(vendor: Vendor) -> None:
 def _no_library(vendor: Vendor) -> str:
     name = vendor.account
     return (
-        f"Signing in to {CLOUDS[name].title} needs the {name} extra. In Playbill's clone, "
-        f"run `pip install '.[{name}]'`. A key in {vendor.key_variables[0]} needs none."
+        f"Signing in to {CLOUDS[name].title} needs the {name} extra. {way_to_extra(name)} "
+        f"A key in {vendor.key_variables[0]} needs none."
     )
 
 

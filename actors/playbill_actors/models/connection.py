@@ -16,7 +16,7 @@ from playbill_actors.models.failures import failure
 from playbill_actors.models.protocol import ModelError
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, pip_install
 
 STALL_VARIABLE = "PLAYBILL_STALL_TIMEOUT"
 STALL_SECONDS = 300.0
@@ -49,7 +49,8 @@ class Connection:
             if proxy:
                 self._proxy = f"proxy {origin(proxy)} ({variable})"
         except ImportError:
-            raise UsageError(f"A SOCKS proxy ({variable}) needs `pip install socksio`.") from None
+            way = pip_install("socksio")
+            raise UsageError(f"A SOCKS proxy ({variable}) needs `{way}`.") from None
         except (ValueError, OSError, httpx2.InvalidURL) as error:
             raise UsageError(
                 f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "

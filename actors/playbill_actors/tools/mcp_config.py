@@ -15,14 +15,14 @@ from playbill_actors.config.reading import parse_json, read_text
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
 from playbill_events.classes import frozen
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, way_to_extra
 
 TIMEOUT = 120.0
 LOGIN_PREFIX = "mcp "
 
 _PASSWORD = re.compile(r"https?://[^/?#]*@")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
-NO_SDK = "MCP servers need the mcp extra. In Playbill's clone, run `pip install '.[mcp]'`."
+NO_SDK = f"MCP servers need the mcp extra. {way_to_extra('mcp')}"
 
 
 @frozen

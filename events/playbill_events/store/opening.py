@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playbill_events.errors import UsageError, quoted
+from playbill_events.errors import UsageError, quoted, way_to_extra
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 
@@ -40,8 +40,7 @@ def _connect(location: str) -> Store:
             from playbill_events.store.postgres import PostgresStore
         except ImportError:
             raise UsageError(
-                "A PostgreSQL store needs the fleet extra. In Playbill's clone, "
-                "run `pip install '.[fleet]'`."
+                f"A PostgreSQL store needs the fleet extra. {way_to_extra('fleet')}"
             ) from None
         return PostgresStore(location)
     from playbill_events.store.sqlite import SqliteStore

@@ -30,7 +30,7 @@ from playbill_actors.processes.sandbox import check_sandbox
 from playbill_actors.runs.options import ProgramInput
 from playbill_actors.vendor_clis.registry import survey_clis
 from playbill_events.classes import frozen
-from playbill_events.errors import PlaybillError
+from playbill_events.errors import PlaybillError, way_to_extra
 from playbill_events.settings import Binding, Policy
 from playbill_events.store.opening import open_store
 from playbill_hosts.cli import login_mcp
@@ -124,7 +124,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         if find_spec(module):
             yield Finding(extra, "ok", "installed")
         else:
-            yield Finding(extra, "absent", f"In Playbill's clone, run `pip install '.[{extra}]'`.")
+            yield Finding(extra, "absent", way_to_extra(extra))
     yield from (Finding(*row) for row in login_mcp.examine(home))
     yield _checked("python tools", _python_tools)
 

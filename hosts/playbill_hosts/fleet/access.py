@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
 from playbill_actors.config.home import Home
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, way_to_extra
 from playbill_events.store.opening import open_store
 from playbill_hosts.fleet.queue import Queue
 
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 def open_queue(home: Home, patience: float | None = None) -> Iterator[Queue]:
     """`patience` is how many seconds a database may be away."""
     if not (home.is_local or find_spec("procrastinate")):
-        raise UsageError(
-            "This needs the fleet extra. In Playbill's clone, run `pip install '.[fleet]'`."
-        )
+        raise UsageError(f"This needs the fleet extra. {way_to_extra('fleet')}")
     with open_store(home.store) as store:
         if home.is_local:
             yield Queue(store)

@@ -15,7 +15,7 @@ from playbill_actors.config.repository_rules import SETTINGS_FILE
 from playbill_actors.runs.holding import surroundings
 from playbill_actors.runs.options import ProgramInput, check_types
 from playbill_actors.secrets.names import NOTIFY
-from playbill_events.errors import UsageError
+from playbill_events.errors import UsageError, way_to_extra
 from playbill_events.settings import Settings
 
 Urls: TypeAlias = dict[str, str]
@@ -76,7 +76,7 @@ def check_urls(urls: Urls, home: Home, environ: Mapping[str, str], *, afresh: bo
     if urls and not find_spec("apprise"):
         raise UsageError(
             f"Sending notices to {next(iter(urls.values()))} needs the notify extra. "
-            "In Playbill's clone, run `pip install '.[notify]'`."
+            f"{way_to_extra('notify')}"
         )
     passed = home.data / "checked-urls"
     if new := [url for url in urls if afresh or not (passed / fingerprint(url)).exists()]:
