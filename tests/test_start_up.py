@@ -46,3 +46,10 @@ def test_a_run_of_one_step_imports_nothing_heavy_that_it_does_not_use(tmp_path):
     assert {"trio", "playbill_actors.tools.read_file"} <= imported
     assert not imported.intersection(HEAVY + UNUSED), "`python -X importtime` shows who imports it"
     assert sum(name.startswith("playbill") for name in imported) <= MOST_MODULES
+
+
+@pytest.mark.slow
+def test_a_dashboard_that_only_looks_does_not_import_trio():
+    modules = "playbill_hosts.dashboard.launch, playbill_hosts.dashboard.app"
+    code = f"import sys, {modules}; print('trio' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

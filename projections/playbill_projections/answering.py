@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from playbill_events.requests import Question, RequestOpened
 from playbill_projections.text import one_line
 
+BATCH_COST = "--batch-cost"
+"""The option of a request for the budget that the runs of a batch share."""
+
 
 def can_be_raised(request: RequestOpened) -> bool:
     """Whether it is for a budget that the person can enlarge."""

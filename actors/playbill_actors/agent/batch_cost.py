@@ -7,10 +7,9 @@ from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import BatchCounted
 from playbill_events.classes import frozen
 from playbill_events.store.base import Store
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.run_state import RunState
 from playbill_projections.text import money
-
-OPTION = "--batch-cost"
 
 
 @frozen
@@ -39,4 +38,4 @@ def over_cap(counted: BatchCounted) -> str:
     """Why no more model calls may start, if that is so."""
     if counted.spent < counted.cap:
         return ""
-    return f"The batch has spent {money(counted.spent)} of its ${counted.cap:g} ({OPTION})."
+    return f"The batch has spent {money(counted.spent)} of its ${counted.cap:g} ({BATCH_COST})."

@@ -35,6 +35,7 @@ from playbill_events.program import CommandStarted
 from playbill_events.repairs import RequestRepaired
 from playbill_events.requests import RequestClosed, RequestOpened
 from playbill_events.tools import PermissionDecided, ToolRefused, ToolStarted
+from playbill_projections.answering import BATCH_COST
 
 MAX_OVERFLOWS = 4
 MAX_NUDGES = 3
@@ -203,7 +204,7 @@ def _call_model(agent: AgentState, turn: Turn) -> Event | Lookup:
         if agent.batch is None:
             return batch_cost.CountBatch()
         if reason := batch_cost.over_cap(agent.batch):
-            return budget_request(agent.run, reason, batch_cost.OPTION)
+            return budget_request(agent.run, reason, BATCH_COST)
     if not fault and (trimmed := compaction.trim_first(agent)):
         return trimmed
     delay = 0.0

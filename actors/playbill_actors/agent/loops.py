@@ -29,6 +29,9 @@ STUCK_AT = 20
 # A test runner that fails in just the same way still reports another time.
 _DURATION = re.compile(r"(?<![\d.])(?:\d+\.\d+ ?(?:s|secs?|seconds)|\d+(?:\.\d+)? ?ms)\b")
 
+_spelled = json.JSONEncoder(sort_keys=True).encode
+"""Arguments are compared as JSON: to `==`, 1 and 1.0 and true are the same."""
+
 
 @frozen
 class _Made:
@@ -46,7 +49,7 @@ class Repetition:
     request: str | None = None
     """The open `stuck` request."""
     _latest: deque[_Made] = Factory(lambda: deque(maxlen=LONGEST_CYCLE * STUCK_AT))
-    _compared: deque[tuple[object, Json]] = Factory(lambda: deque(maxlen=LONGEST_CYCLE))
+    _compared: deque[object] = Factory(lambda: deque(maxlen=LONGEST_CYCLE))
     """The last few calls with their results, newest first."""
     _matches: list[int] = Factory(lambda: [0] * LONGEST_CYCLE)
     """For each length of cycle, how many calls in a row were the same as one cycle before."""
@@ -60,11 +63,10 @@ class Repetition:
         failed = ended.status != "ok"
         output = _DURATION.sub("", ended.output) if failed else ended.output
         images = [image.data for image in ended.images] if isinstance(ended, ToolFinished) else []
-        whole = ended.name, ended.status, output, images
-        for place, (before, given) in enumerate(self._compared):
-            same = before == whole and _spelled(given) == _spelled(arguments)
-            self._matches[place] = self._matches[place] + 1 if same else 0
-        self._compared.appendleft((whole, arguments))
+        whole = ended.name, _spelled(arguments), ended.status, output, images
+        for place, before in enumerate(self._compared):
+            self._matches[place] = self._matches[place] + 1 if before == whole else 0
+        self._compared.appendleft(whole)
         self._latest.append(_Made(ended.name, ended.output[-2000:] if failed else None))
         self._told, self._just_told = self._told and bool(self._cycle()), False
 
@@ -148,11 +150,6 @@ class Repetition:
             f"{seen} Doing it again will fail again. Read the error, check what you assumed, and "
             "try another way. If there is none, say what blocks you."
         )
-
-
-def _spelled(arguments: Json) -> str:
-    """To `==`, 1 and 1.0 and true are the same."""
-    return json.dumps(arguments, sort_keys=True)
 
 
 _FOLDED = {

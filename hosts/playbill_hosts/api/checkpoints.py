@@ -14,7 +14,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_projections.view_fold import Checkpoint, ViewFold
 
 STRIDE = 400
-"""A checkpoint is at a multiple of so many events."""
+"""A checkpoint is at a multiple of so many events, or where an indexer finished."""
 VERSION = 10
 """Raise it when any part of `ViewFold` changes, so that old checkpoints are ignored."""
 BYTES_AN_EVENT = 100
@@ -77,3 +77,9 @@ class Indexer:
             if record.seq % STRIDE == 0 and record.seq >= self._due:
                 self._due = record.seq + self._checkpoints.add(self._fold) // BYTES_AN_EVENT
                 self._checkpoints.save()
+
+    def finish(self) -> None:
+        """A screen opens at the end, which the wide gaps would leave far from a checkpoint."""
+        if self.seq - self._checkpoints.last(self.seq) >= STRIDE:
+            self._checkpoints.add(self._fold)
+            self._checkpoints.save()

@@ -18,15 +18,19 @@ HANDFUL = RECENT // 2
 async def index_as_written(journal: Journal, scope: trio.CancelScope) -> None:
     """An observer, until `scope` is cancelled. What it leaves undone, the first screen does."""
     # Whatever goes wrong here, the run goes on. A screen meets the same fault, and reports it.
-    with scope, suppress(Exception):
-        # A fork is not in the store before its first commit.
-        await journal.reach(max(SHORT, journal.run.seq))
-        from playbill_hosts.api.checkpoints import Indexer
+    with suppress(Exception):
+        indexer = None
+        with scope:
+            # A fork is not in the store before its first commit.
+            await journal.reach(max(SHORT, journal.run.seq))
+            from playbill_hosts.api.checkpoints import Indexer
 
-        indexer = await trio.to_thread.run_sync(Indexer, journal.store, journal.info)
-        while records := await journal.read(indexer.seq):
-            await trio.to_thread.run_sync(indexer.take, records)
-            await journal.reach(indexer.seq + HANDFUL)
+            indexer = await trio.to_thread.run_sync(Indexer, journal.store, journal.info)
+            while records := await journal.read(indexer.seq):
+                await trio.to_thread.run_sync(indexer.take, records)
+                await journal.reach(indexer.seq + HANDFUL)
+        if indexer:
+            await trio.to_thread.run_sync(indexer.finish)
 
 
 def index_stored(store: Store, info: RunInfo) -> None:
@@ -36,3 +40,4 @@ def index_stored(store: Store, info: RunInfo) -> None:
         with suppress(PlaybillError):
             indexer = Indexer(store, info)
             indexer.take(store.records(info, indexer.seq))
+            indexer.finish()

@@ -5,7 +5,6 @@ from typing import Any
 
 from attrs import evolve
 
-from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.runs.listing import is_a_workers, status_of, summary_of
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import PlaybillError, UsageError
@@ -23,6 +22,7 @@ from playbill_hosts.landing.review import batch_runs
 from playbill_hosts.notices.ledger import lost_urls
 from playbill_hosts.terminal.headless import run_headless
 from playbill_hosts.terminal.hints import Hint, hint
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.text import count
 
 _UNFINISHED = ("failed", "aborted", "waiting", "queued", "crashed")
@@ -81,7 +81,7 @@ def _chosen(store: Store, run: str | None, options: dict[str, Any]) -> list[RunI
         # The cap is the batch's, so raising it for one run frees all that wait for it.
         batch = find_run(store, run, Path.cwd(), anywhere=False).summary.get("batch")
     if not batch and options["batch_cost"] is not None:
-        raise UsageError(f"{OPTION} is the cap of a batch. Name one with --batch.")
+        raise UsageError(f"{BATCH_COST} is the cap of a batch. Name one with --batch.")
     if batch is None:
         # An imported run has no folder here, and goes on only when it is named.
         return [i for i in select_runs(store, Filters(statuses=statuses))[::-1] if not i.imported]

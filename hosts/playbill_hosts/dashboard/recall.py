@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from playbill_events.base import HOST
-from playbill_events.codec import decode
 from playbill_events.errors import PlaybillError
 from playbill_events.run import InputReceived
 from playbill_events.store.base import Store
+from playbill_events.store.picking import Picker
 from playbill_events.store.rows import RunInfo
 from playbill_events.tools import ToolStarted
 
@@ -29,10 +29,9 @@ def typed_before(store: Store, shown: RunInfo) -> list[str]:
 
 
 def _typed(store: Store, run: RunInfo, after: int) -> Iterator[str]:
-    for entry in store.entries(run, after, run.head):
-        if entry.actor == HOST and entry.type in (InputReceived.TYPE, ToolStarted.TYPE):
-            match decode(run.id, entry, store.blob).event:
-                case InputReceived(mode="submit" | "inject", to="") as said if said.text.strip():
-                    yield said.as_typed
-                case ToolStarted(arguments={"command": command}):
-                    yield f"!{command}"
+    for record in Picker(store, run).of([InputReceived, ToolStarted], after, run.head, HOST):
+        match record.event:
+            case InputReceived(mode="submit" | "inject", to="") as said if said.text.strip():
+                yield said.as_typed
+            case ToolStarted(arguments={"command": command}):
+                yield f"!{command}"

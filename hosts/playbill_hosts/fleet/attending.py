@@ -41,6 +41,7 @@ from playbill_hosts.fleet.forge_replies import ReplyWatch
 from playbill_hosts.fleet.queue import TRIES, Queue
 from playbill_hosts.notices.outbox import Outbox
 from playbill_hosts.notices.urls import with_urls
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.run_state import RunState
 from playbill_projections.text import moment, money, one_line
 
@@ -196,7 +197,7 @@ class Attendant:
         if run.epoch > 1 or not batch_cost.is_capped(run):
             return False
         if reason := batch_cost.over_cap(batch_cost.count_batch(self.queue.store, run)):
-            await self._park(info, reason, batch_cost.OPTION)
+            await self._park(info, reason, BATCH_COST)
         return bool(reason)
 
     async def _park(self, info: RunInfo, reason: str, option: str = "") -> None:

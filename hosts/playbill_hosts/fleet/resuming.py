@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.config.home import Home
 from playbill_actors.runs.options import ProgramInput
 from playbill_events.errors import PlaybillError, RunHeld, UsageError
@@ -13,6 +12,7 @@ from playbill_hosts.background.handover import handing
 from playbill_hosts.fleet.access import open_queue
 from playbill_hosts.fleet.queue import Queue
 from playbill_hosts.fleet.submitting import handover_of, resubmit
+from playbill_projections.answering import BATCH_COST
 
 
 def queue_again(
@@ -33,7 +33,7 @@ def queue_again(
 
 
 def at_cap(members: Sequence[RunInfo]) -> list[RunInfo]:
-    return [i for i in members if any(p.get("option") == OPTION for p in i.summary["pending"])]
+    return [i for i in members if any(p.get("option") == BATCH_COST for p in i.summary["pending"])]
 
 
 def check_cap(store: Store, batch: str, cap: float, chosen: Sequence[RunInfo]) -> None:

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.runs.listing import is_a_workers, summary_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
@@ -15,7 +14,7 @@ from playbill_events.errors import UNREADABLE, Damaged, PlaybillError, UsageErro
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
 from playbill_hosts.landing.readiness import has_own_folder, is_handed_back
-from playbill_projections.answering import how_to_answer, how_to_raise
+from playbill_projections.answering import BATCH_COST, how_to_answer, how_to_raise
 from playbill_projections.changes import Changes
 from playbill_projections.run_state import RunState
 from playbill_projections.text import count, money, one_line

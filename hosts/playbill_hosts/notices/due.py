@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.credentials.vendors import backend_of
 from playbill_events.base import Json
 from playbill_events.classes import frozen
@@ -11,6 +10,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_hosts.notices.courier import Message
 from playbill_hosts.notices.situation import Outage, Situation
 from playbill_hosts.notices.wording import Wording
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.run_state import RunState
 from playbill_projections.times import seconds
 

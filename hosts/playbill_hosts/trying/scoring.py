@@ -5,7 +5,6 @@ from pathlib import Path
 
 import trio
 
-from playbill_actors.agent.batch_cost import OPTION
 from playbill_actors.config.home import Home
 from playbill_actors.runner.protecting import covers
 from playbill_actors.runs.listing import fold_run
@@ -20,6 +19,7 @@ from playbill_events.store.rows import RunInfo
 from playbill_events.trials import TrialPlanned, TrialScored
 from playbill_hosts.fleet import clones, workspaces
 from playbill_hosts.trying.scratch import scratch
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.checks import ending_of, has_passed, last_words
 from playbill_projections.run_state import RunState
 from playbill_projections.scores import Result
@@ -62,7 +62,7 @@ def result_of(store: Store, info: RunInfo, home: Home) -> Result:
 def _is_cut_short(run: RunState) -> bool:
     """Whether it was stopped, or never began, for a reason that says nothing of the contender."""
     if run.status == "waiting":
-        return not run.pending or any(p.request.option == OPTION for p in run.pending.values())
+        return not run.pending or any(p.request.option == BATCH_COST for p in run.pending.values())
     return not run.has_ended or run.result is None
 
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.config.home import Home
 from playbill_actors.policy.applying import under_policy
 from playbill_actors.protocol.port import Refused
@@ -19,6 +18,7 @@ from playbill_events.requests import RequestOpened
 from playbill_events.run import RunConfigured
 from playbill_events.store.base import Store
 from playbill_events.store.rows import RunInfo
+from playbill_projections.answering import BATCH_COST
 from playbill_projections.policy import ceiling
 from playbill_projections.view_snapshot import ViewSnapshot
 

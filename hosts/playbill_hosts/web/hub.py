@@ -11,7 +11,6 @@ from attrs import evolve
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
-from playbill_actors.agent.batch_cost import OPTION as BATCH_COST
 from playbill_actors.host.meaning import with_attachments
 from playbill_actors.protocol.frames import Abort, Frame, Ready, Snapshot, Submit
 from playbill_actors.protocol.port import Link
@@ -31,6 +30,7 @@ from playbill_hosts.web.receipts import Receipts
 from playbill_hosts.web.run_list import RunList
 from playbill_hosts.web.target import Target
 from playbill_hosts.web.view import Standing
+from playbill_projections.answering import BATCH_COST
 
 NAME = "web"
 LETTING_GO = 20.0

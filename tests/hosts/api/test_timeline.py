@@ -122,7 +122,8 @@ def test_large_checkpoints_are_further_apart_and_a_reader_fills_the_gaps(store, 
     index_stored(store, info)
     made = len(store.query("SELECT key FROM snapshots"))
     assert 1 < made < LENGTH // STRIDE // 2
-    timeline, seqs = Timeline(store, info), range(STRIDE + 1, 3000, STRIDE)
+    timeline, seqs = Timeline(store, info), [*range(STRIDE + 1, 3000, STRIDE), LENGTH]
+    assert LENGTH - timeline.indexed < STRIDE, "a screen opens at the end"
     assert [timeline.at(seq) for seq in seqs] == [*folded(store, info, set(seqs)).values()]
     timeline.save()
     assert len(store.query("SELECT key FROM snapshots")) > made
