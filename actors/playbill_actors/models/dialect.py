@@ -33,6 +33,7 @@ _to_json = json.JSONEncoder(separators=(",", ":")).encode
 _to_unicode_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+_NOT_PORTABLE = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 def dump(value: Json) -> bytes:
@@ -78,7 +79,7 @@ class Dialect(ABC):
         self._opaque_sent = False
         self._stale: list[Message] = []
         self._bookmark: tuple[int, dict[str, object]] | None = None
-        """Where the history last changed, and all these attributes as they were at that message.
+        """Where the last change to the history ended, and all these attributes as they were there.
         The next batch of stubs changes nothing before it."""
 
     @property
@@ -109,10 +110,12 @@ class Dialect(ABC):
         sent = self._sent if self._sent and self._brief == _brief(request) else []
         count = same = _alike(sent, messages)
         stale: Container[int] = ()
+        changed = 0
         if not 0 < same == len(sent):
             count, stale = self._go_back(same, request), set(map(id, self._stale))
+            changed = bytes(map(is_, sent, messages)).rfind(False) + 1
         for number, message in enumerate(messages[count:], count):
-            if 0 < number == same < len(sent):
+            if 0 < number == changed:
                 self._bookmark = number, _copies(vars(self))
             for valid in self._mend(message, "" if id(message) in stale else request.model):
                 self._recent += self.encode(valid)
@@ -190,7 +193,7 @@ def _portable(call: ToolCall, own: bool) -> ToolCall:
     call_id = call.id
     if not _PORTABLE_ID.fullmatch(call_id):
         call_id = f"call_{sha256(call_id.encode(errors='replace')).hexdigest()[:24]}"
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed"
+    name = _NOT_PORTABLE.sub("_", call.name)[:64] or "unnamed"
     return ToolCall(call_id, name, call.arguments, opaque=call.opaque if own else None)
 
 

@@ -51,9 +51,12 @@ def backoff(tries: int) -> float:
 
 def endpoint(*identity: Hashable) -> "Endpoint":
     """Vendors count by key and by model, so both belong to the identity, with the address."""
-    shares = trio.lowlevel.current_clock() is PROCESS_CLOCK
-    _endpoints.set(known := _endpoints.get(PROCESS_CLOCK.endpoints if shares else {}))
-    return known.setdefault(identity, Endpoint())
+    try:
+        known = _endpoints.get()
+    except LookupError:
+        shares = trio.lowlevel.current_clock() is PROCESS_CLOCK
+        _endpoints.set(known := PROCESS_CLOCK.endpoints if shares else {})
+    return known.get(identity) or known.setdefault(identity, Endpoint())
 
 
 class Endpoint:

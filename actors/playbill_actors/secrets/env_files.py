@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from playbill_actors.secrets.names import holds_credentials, is_env_file, is_sec
 from playbill_actors.secrets.weak import files_under
 
 MAX_BYTES = 1 << 20
+_PRIVATE_KEY = b"PRIVATE KEY"
 
 
 def learn_env_files(secrets: Secrets, folder: Path) -> None:
@@ -59,9 +61,15 @@ class EnvFiles:
             known = path if is_secret_file(path) else os.path.realpath(path)
             with open(path, "rb") as file:
                 content = file.read(min(status.st_size or MAX_BYTES, MAX_BYTES))
-            if is_secret_file(known) or b"PRIVATE KEY" in content:
+            if is_secret_file(known) or _PRIVATE_KEY in content:
                 self._stamps[path] = stamp
                 self._learn(known, content)
+
+    def learn_read(self, names: Collection[str], content: bytes) -> None:
+        """`learn_file` under each name, one of them the real one. `content` is all or none."""
+        if not content or _PRIVATE_KEY in content or any(map(is_secret_file, names)):
+            for path in names:
+                self.learn_file(path)
 
     def _learn(self, path: str, content: bytes) -> None:
         text = re.sub(r"\r\n?", "\n", content.decode(encoding_of(content), "replace"))

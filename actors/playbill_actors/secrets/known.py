@@ -158,8 +158,9 @@ class Secrets:
         def spell(name: str) -> str:
             return self.reveal(placeholder(name)) if name in self._typed else placeholder(name)
 
-        arguments = replacing.respell(call.arguments, spell) if self._typed else call.arguments
-        return attrs.evolve(call, arguments=arguments)
+        if not self._typed:
+            return call
+        return attrs.evolve(call, arguments=replacing.respell(call.arguments, spell))
 
     def redact(self, text: str) -> str:
         """Replace secrets, and lone surrogates, which no UTF-8 consumer accepts."""

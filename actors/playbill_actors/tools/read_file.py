@@ -53,11 +53,11 @@ class ReadFile(BuiltInTool[ReadArguments]):
             return _list(place, context)
         if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{place.shown} is a device, pipe or socket, not a file.")
-        for path in {str(place.path), os.path.join(context.directory, name)}:
-            context.run_context.env_files.learn_file(path)
 
         # Both are taken first, so that a change during the read counts as one that was not seen.
         before, content = stamp(place), place.path.read_bytes() if status.st_size <= _QUICK else b""
+        names = {str(place.path), os.path.join(context.directory, name)}
+        context.run_context.env_files.learn_read(names, content)
         read = partial(_read, place, content, first, limit, min(MAX_CHARACTERS, context.room))
         if status.st_size <= _QUICK:
             found = read()
@@ -71,7 +71,7 @@ class ReadFile(BuiltInTool[ReadArguments]):
             outcome = ToolOutcome(
                 _numbered(place, first, lines, total, context), found=Found(len(lines))
             )
-            whole = len(lines) == total and all(len(line) <= MAX_LINE for line in lines)
+            whole = len(lines) == total and max(map(len, lines), default=0) <= MAX_LINE
         exact = exact_digest(place, content, context) if whole and content else ""
         return evolve(outcome, seen=FileSeen(place.shown, exact, "" if exact else before, whole))
 
@@ -82,7 +82,7 @@ def _numbered(
     if not lines:
         return f"({place.shown} ends at line {total})" if total else "(empty file)"
     shown = context.run_context.secrets.redact("\n".join(lines)).split("\n")
-    text = "\n".join(f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first))
+    text = "\n".join([f"{n}\t{_cut(line)}" for n, line in enumerate(shown, first)])
     if total == first + len(lines) - 1:
         return text
     rest = f"The file has {total} lines" if total else "More follows"

@@ -32,7 +32,8 @@ from playbill_hosts.notices.following import Notifier, vet_urls
 Observer: TypeAlias = Callable[[list[Record]], None]
 """A plain function that is given every new record, in batches. It may be slow."""
 
-BATCH_SECONDS = 0.02
+BATCH_SECONDS = 0.05
+"""The least time between two batches, each of which costs a trip to another thread."""
 
 
 @frozen
@@ -107,7 +108,7 @@ class RunDriver:
         def stop(reason: str) -> None:
             host.stop(RunFinished(RunOutcome.ABORTED, reason=reason))
 
-        failure, indexing = None, trio.CancelScope()
+        failure, indexing, ended = None, trio.CancelScope(), trio.Event()
         with ExitStack() as listening:
             for signal in filter(None, (self.signal, cancelled)):
                 listening.enter_context(on_abort(signal, lambda r: token.run_sync_soon(stop, r)))
@@ -115,7 +116,7 @@ class RunDriver:
                     stop(signal.reason)
             async with trio.open_nursery() as nursery:
                 if self.observer:
-                    nursery.start_soon(_observe, held_run, self.observer, caller)
+                    nursery.start_soon(_observe, held_run, self.observer, caller, ended)
                 nursery.start_soon(notifier.follow)
                 nursery.start_soon(index_as_written, held_run.journal, indexing)
                 try:
@@ -125,16 +126,20 @@ class RunDriver:
                     failure = error
                 finally:
                     held_run.journal.close()
+                    ended.set()
                     notifier.following.cancel()
                     indexing.cancel()
         if failure:
             raise failure
 
 
-async def _observe(held_run: HeldRun, observer: Observer, caller: Caller) -> None:
+async def _observe(
+    held_run: HeldRun, observer: Observer, caller: Caller, ended: trio.Event
+) -> None:
     journal, after = held_run.journal, held_run.first_seq - 1
     while records := await journal.read(after):
         await caller.notify(partial(observer, records))
         after = records[-1].seq
-        if not journal.closed and journal.durable - after < 100:
-            await trio.sleep(BATCH_SECONDS)
+        if journal.durable - after < 100:
+            with trio.move_on_after(BATCH_SECONDS):
+                await ended.wait()

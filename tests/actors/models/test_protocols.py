@@ -171,7 +171,7 @@ def test_the_bytes_encoded_for_a_step_do_not_grow_with_the_history(name):
         del sizes[:]
         messages[changed] = ToolResult(messages[changed].call_id, "read_file", "A stub.")
         speaker.body(ModelRequest("v/m", "", (READ,), messages))
-    assert len(sizes) == len(messages) - 350
+    assert len(sizes) == len(messages) - 351
 
 
 TEXT = st.text(st.sampled_from(' \n\0"\\a}é\ud83d\U0001f600'), max_size=4)
