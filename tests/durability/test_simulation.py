@@ -197,9 +197,9 @@ def test_the_simulation_notices_a_command_that_is_repeated(monkeypatch):
 def test_the_simulation_notices_an_effect_that_does_not_wait_for_its_intent(monkeypatch):
     flush = Journal.flush
 
-    async def lazy(journal):
+    async def lazy(journal, **options):
         if not any(entry.type == "model.called" for entry, _ in journal._staged[-1:]):
-            await flush(journal)
+            await flush(journal, **options)
 
     monkeypatch.setattr(Journal, "flush", lazy)
     with pytest.raises(AssertionError, match="too early"):

@@ -109,7 +109,9 @@ class Actor(ABC):
             if self.done:
                 return
             if effects:
-                await journal.flush()
+                # Idle if the only effect in flight, if any, is the one that this actor is.
+                await journal.flush(idle=journal.effects <= 1 and not nursery.child_tasks)
+                journal.effects += len(effects)
                 for effect in effects:
                     nursery.start_soon(self._perform, effect)
                 effects = []
@@ -118,5 +120,8 @@ class Actor(ABC):
                 self.interrupt(message.by)
 
     async def _perform(self, effect: Effect) -> None:
-        await effect()
+        try:
+            await effect()
+        finally:
+            self.context.journal.effects -= 1
         self.context.journal.mailboxes.wake(self.path)

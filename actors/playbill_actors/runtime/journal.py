@@ -62,6 +62,8 @@ class Journal:
         """Set at the next commit, and then replaced."""
         self._awaited: list[tuple[int, trio.Event]] = []
         self.mailboxes = Mailboxes()
+        self.effects = 0
+        """How many the actors have in flight. An agent at work is one of whoever started it."""
         self._error: PlaybillError | None = None
         self.closed = False
 
@@ -102,8 +104,11 @@ class Journal:
         """Store a signature of the current head in the commit that holds it."""
         self._seals.append((self.run.seq, signature))
 
-    async def flush(self) -> None:
-        """Return once everything appended so far is durable. After one failure, always raises."""
+    async def flush(self, *, idle: bool = False) -> None:
+        """Return once everything appended so far is durable. After one failure, always raises.
+
+        `idle` says that the run has nothing else to do meanwhile.
+        """
         wanted = self.run.seq
         async with self._committing:
             if self._error:
@@ -114,7 +119,7 @@ class Journal:
             if self._linger:
                 self._linger.deadline = inf
             try:
-                await commit(self.store, self._take_batch(staged))
+                await commit(self.store, self._take_batch(staged), idle=idle)
             except PlaybillError as error:
                 self._error = error
                 raise

@@ -7,7 +7,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar, get_args
 
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
@@ -183,12 +182,13 @@ class Store(ABC):
                 self._commit_group(group)
         return [waiting.error for waiting in mine]
 
-    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts]:
-        """Do the part of `commit_all` that never waits, and return the rest, which must be called.
+    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts] | None:
+        """Do `commit_all` up to its sync, without waiting, and return that. It must be called.
 
-        A thread that runs statements beside a busy loop spends longer on the GIL than on them.
+        None if that cannot be done, and then nothing has been. A thread that runs statements
+        beside a busy loop spends longer on the GIL than on them.
         """
-        return partial(self.commit_all, batches)
+        return None
 
     def _commit_group(self, group: list[_Waiting]) -> None:
         errors: Verdicts = [StoreError("The commit was cut short.")] * len(group)

@@ -62,6 +62,8 @@ class _Transaction:
         self._recorder._insert_events(self._cursor, events)
 
     def add_blobs(self, packed: Sequence[tuple[bytes, bytes]]) -> None:
+        if not packed:
+            return
         # In order, so that many new ids visit each page of the index once.
         self._cursor.executemany(
             "INSERT INTO blobs VALUES (?,?) ON CONFLICT (id) DO UPDATE"
@@ -211,11 +213,11 @@ class SqliteStore(Store):
     def _page(self, uid: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
         return self._patiently(partial(super()._page, uid, after, upto))
 
-    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts]:
+    def begin(self, batches: Sequence[Batch]) -> Callable[[], Verdicts] | None:
         """What is large, busy or goes wrong is left to `commit_all`, which waits and explains."""
-        writer, afresh = self._writer, super().begin(batches)
+        writer = self._writer
         if sum(batch.size for batch in batches) > QUICK_BYTES or not writer.lock.acquire(False):
-            return afresh
+            return None
 
         def let_go() -> None:
             with suppress(sqlite3.Error):
@@ -227,7 +229,7 @@ class SqliteStore(Store):
                 writer("COMMIT")
             except Exception:
                 let_go()
-                return afresh()
+                return self.commit_all(batches)
             writer.lock.release()
             return verdicts
 
@@ -236,7 +238,7 @@ class SqliteStore(Store):
             verdicts = self._write_group(writer, list(map(_Waiting.of, batches)))
         except Exception:
             let_go()
-            return afresh
+            return None
         return finish
 
     def acquire(self, uid: str) -> Lease | None:

@@ -11,6 +11,7 @@ import trio
 
 from playbill_actors.protocol.port import FrontendPort
 from playbill_actors.runs.options import ProgramInput
+from playbill_actors.runtime.committing import reserve_loop
 from playbill_events.base import Record
 from playbill_events.codec import record_json
 from playbill_events.errors import PlaybillError, exit_code_of
@@ -85,6 +86,8 @@ def run_headless(
 
     async def run() -> tuple[ProgramOutcome | PlaybillError, list[int]]:
         outcome: ProgramOutcome | PlaybillError
+        if not frontends:
+            reserve_loop()
         async with catching_signals(abort.abort) as caught:
             try:
                 outcome = await run_program(
