@@ -24,7 +24,6 @@ from playbill_actors.runs.variables import models_ahead
 from playbill_actors.runtime.actor import cause_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.services import InLoop, ToolServices
-from playbill_actors.tools.subagents import subagent_models
 from playbill_actors.triggers.keeping import Triggers
 from playbill_actors.workspace.recorder import Recorder
 from playbill_events.base import HOST
@@ -124,7 +123,7 @@ class Host:
 
     async def _work(self, nursery: trio.Nursery) -> None:
         held_run = self._held
-        context: RunContext = RunContext(
+        context = RunContext(
             self._journal,
             held_run.secrets,
             self._files,
@@ -138,7 +137,7 @@ class Host:
             refuses=self._broker.refuses,
             has_answers=bool(held_run.options.answers),
             halted=lambda: self._stopping.leaving is not None,
-            models_ahead=cache(lambda: self._models_ahead(context)),
+            models_ahead=cache(partial(models_ahead, self._folds)),
             named_secrets=lambda: self._folds.program.secrecy.granted,
         )
         states = self._folds.agent_states
@@ -223,11 +222,6 @@ class Host:
         )
         step = None if path == HOST else path
         return RunFinished(RunOutcome.FAILED, Failure(step, self._journal.run.seq, message))
-
-    def _models_ahead(self, context: RunContext) -> set[str]:
-        """A program with no agent starts no subagent."""
-        own = models_ahead(self._folds)
-        return own and own | subagent_models(context)
 
     async def _keep_time(self) -> None:
         run = self._journal.run

@@ -97,7 +97,7 @@ class RunContext:
     lingering: set[str] = Factory(set)
     """A token for each command that has ended and left a process running."""
     models_ahead: Callable[[], Collection[str]] = tuple
-    """The models that the run's settings, its program's steps and its subagents' files name."""
+    """The models that the run's settings and its program's steps name."""
     named_secrets: Callable[[], Collection[str]] = tuple
     """The placeholders that came with the program, its inputs, its flags or an answer."""
     vendor_variables: dict[str, set[str]] = Factory(dict)

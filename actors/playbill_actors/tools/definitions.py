@@ -198,10 +198,8 @@ def gather(
     places: Iterable[SearchFolder],
     files: Callable[[Path], list[Path]],
     read: Callable[[Path, SearchFolder], T],
-    *,
-    quiet: bool = False,
 ) -> Iterator[T]:
-    """What can be read. For each file that cannot, the person gets a warning, unless `quiet`."""
+    """What can be read. For each file that cannot, the person gets a warning."""
     for search in places:
         for path in files(search.folder) if os.path.isdir(search.folder) else ():
             try:
@@ -211,8 +209,7 @@ def gather(
                     context.warn_once(f"{path}: {OWN_HOOKS}")
                 yield found
             except (UsageError, OSError) as error:
-                if not quiet:
-                    context.warn_once(f"Skipped: {error}")
+                context.warn_once(f"Skipped: {error}")
 
 
 def markdown_files(folder: Path) -> list[Path]:

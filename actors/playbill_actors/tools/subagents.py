@@ -71,14 +71,6 @@ def find_kinds(context: RunContext) -> dict[str, SubagentKind]:
     return found
 
 
-def subagent_models(context: RunContext) -> set[str]:
-    """Those that the files name. It warns of nothing, since the run may offer no subagent."""
-    read = partial(_read, doubts={})
-    kinds = gather(context, finder(context, "agents"), markdown_files, read, quiet=True)
-    models = {kind.name: kind.model for kind in reversed([*kinds])}
-    return set(filter(None, models.values()))
-
-
 def _read(path: Path, search: SearchFolder, doubts: dict[str, list[str]]) -> SubagentKind:
     definition = read_definition(path, path.stem)
     if not isinstance(model := definition.header.get("model", ""), str):

@@ -98,14 +98,13 @@ def test_a_subagents_key_stays_withheld_after_it_and_after_a_resume(bench):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("mine", "seen"), [(True, "groq ."), (False, "sesame toll groq .")])
-def test_a_subagents_key_is_withheld_from_the_start_unless_its_model_is_ignored(mine, seen, bench):
+def test_a_subagent_that_is_never_started_takes_no_key_from_commands(bench):
     bench.environ |= KEYS
     scout = {"agents/scout.md": "---\ndescription: Looks.\nmodel: work/m\n---\nLook."}
-    write(bench.home if mine else bench.workspace / ".playbill", scout)
+    write(bench.home, scout)
     with ModelServer() as server:
         gateway(bench.home, server)
-    assert bench.calls(SEEN, yes=True)[0].output.split() == seen.split()
+    assert bench.calls(SEEN, yes=True)[0].output.split() == ["sesame", "toll", "groq", "."]
 
 
 @pytest.mark.slow
