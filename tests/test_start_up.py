@@ -28,7 +28,7 @@ UNUSED = (
 )
 """Our own features that this run does not use."""
 
-MOST_MODULES = 330
+MOST_MODULES = 318
 """Of our own. Each costs the run about a thousandth of its CPU."""
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
-from playbill_actors.agent.carried import carried
 from playbill_actors.agent.conversation import CHARACTERS_PER_TOKEN, estimate
 from playbill_actors.agent.state import AgentState
 from playbill_actors.models.repairing import answered
@@ -113,6 +112,8 @@ def _compacted(agent: AgentState, title: str, summary: str) -> ContextCompacted:
         request = f"The request being worked on:\n{head_and_tail(agent.task, room)}"
         allowance = 0 if agent.turn.overflows else int(window * KEPT)
         return ContextCompacted(f"{lead}\n\n{request}\n\n{summary}", _tail(messages, allowance))
+    from playbill_actors.agent.carried import carried
+
     text = "\n\n".join([lead, *carried(agent, room), summary])
     seen, kept = answered(messages), 0
     if not agent.repairs.refused:

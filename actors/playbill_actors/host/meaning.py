@@ -5,7 +5,6 @@ from pathlib import Path
 
 from playbill_actors.config.attachments import attach
 from playbill_actors.host import replies
-from playbill_actors.protocol import wire
 from playbill_actors.protocol.frames import Command, Inject, Reply, Shutdown, Submit
 from playbill_actors.runtime.journal import Journal
 from playbill_actors.secrets.known import Secrets
@@ -75,6 +74,8 @@ def with_attachments(submit: Submit, workspace: str, policies: Sequence[Policy])
 
 def take_letter(journal: Journal, letter: Letter, obey: Callable[[Command, str], None]) -> None:
     """Obey a command from the inbox, or log why not: its sender may have gone."""
+    from playbill_actors.protocol import wire
+
     command, source = wire.parse_command(letter.body["command"]), letter.body["source"]
     try:
         obey(command, source)

@@ -12,7 +12,6 @@ import trio
 from playbill_actors.config.reading import seconds_in
 from playbill_actors.credentials.addresses import is_loopback, origin
 from playbill_actors.models.dialect import ReplyReader
-from playbill_actors.models.failures import failure
 from playbill_actors.models.protocol import ModelError
 from playbill_actors.runtime.context import RunContext
 from playbill_events.base import Json
@@ -189,6 +188,8 @@ async def _read(
         moved = response.headers.get("location", "elsewhere")
         raise ModelError("permanent", f"HTTP {status}: the server points to {moved}. Use that URL.")
     if status != 200 or _is_error(data):
+        from playbill_actors.models.failures import failure
+
         raise failure(status, data, response.headers)
     try:
         return reader.take_whole(data)
@@ -231,6 +232,8 @@ def _take(event: httpx2.ServerSentEvent, reader: ReplyReader) -> bool:
     try:
         data = "[DONE]" if event.data.strip() == "[DONE]" else json.loads(event.data)
         if event.event == "error" or _is_error(data):
+            from playbill_actors.models.failures import failure
+
             raise failure(200, data)
         reader.take(data)
         return event.event not in _KEEP_ALIVES and not _says_nothing(data)

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from pkgutil import resolve_name
 from urllib.parse import urlsplit
 
 import httpx2
@@ -10,17 +11,14 @@ from attrs import evolve
 from playbill_actors.clouds.headers import headers_of
 from playbill_actors.credentials.addresses import origin
 from playbill_actors.credentials.vendors import Vendor, is_added
-from playbill_actors.models.anthropic_messages import Messages
 from playbill_actors.models.connection import Connection
 from playbill_actors.models.dialect import Dialect
 from playbill_actors.models.draft import Gauge
 from playbill_actors.models.empty_replies import check_not_empty
 from playbill_actors.models.endpoints import endpoint
 from playbill_actors.models.openai_chat import Chat
-from playbill_actors.models.openai_responses import Responses
 from playbill_actors.models.prices import Listing, listing_of
 from playbill_actors.models.protocol import Backend, CallContext, ModelError, ModelRequest
-from playbill_actors.models.refusals import repairs_for
 from playbill_actors.models.repairing import repaired
 from playbill_actors.runtime.context import RunContext
 from playbill_events.agent import ModelReplied
@@ -33,7 +31,11 @@ MAX_MESSAGE = 600
 
 _EFFORT = re.compile("effort|output_config|thinking.?level|not support thinking", re.I)
 
-DIALECTS: dict[str, type[Dialect]] = {"chat": Chat, "responses": Responses, "messages": Messages}
+DIALECTS = {
+    "chat": "playbill_actors.models.openai_chat:Chat",
+    "responses": "playbill_actors.models.openai_responses:Responses",
+    "messages": "playbill_actors.models.anthropic_messages:Messages",
+}
 
 
 class HttpBackend(Backend):
@@ -197,6 +199,8 @@ class HttpBackend(Backend):
             without := self._dialect.relent(str(error), repaired(request))
         ):
             return ModelError("transient", f"{words} Going on without {without}.", 0.0)
+        from playbill_actors.models.refusals import repairs_for
+
         explained = ModelError(error.kind, words, error.retry_after, error.cause)
         explained.repairs = repairs_for(error, request, chat=isinstance(self._dialect, Chat))
         return explained
@@ -204,11 +208,12 @@ class HttpBackend(Backend):
 
 def _dialect_of(vendor: Vendor) -> type[Dialect]:
     assert vendor.dialect
+    usual: type[Dialect] = resolve_name(DIALECTS[vendor.dialect])
     if not is_added(vendor.account):
-        return DIALECTS[vendor.dialect]
+        return usual
     from playbill_actors.models.variants import VARIANTS
 
-    return VARIANTS.get((vendor.account, vendor.dialect), DIALECTS[vendor.dialect])
+    return VARIANTS.get((vendor.account, vendor.dialect), usual)
 
 
 def _endpoint(vendor: Vendor, base: str, path: str) -> str:

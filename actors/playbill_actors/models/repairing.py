@@ -5,7 +5,6 @@ from hashlib import sha256
 
 from attrs import evolve
 
-from playbill_actors.models.plain_schemas import plain_schema
 from playbill_actors.models.protocol import ModelRequest
 from playbill_events.messages import AssistantMessage, Image, Message, ToolResult, UserMessage
 from playbill_events.repairs import Repair, RepairKind
@@ -25,6 +24,8 @@ def repaired(request: ModelRequest) -> ModelRequest:
     left_out = {name for repair in repairs for name in repair.tools}
     tools = [tool for tool in request.tools if tool.name not in left_out]
     if "schemas" in kinds:
+        from playbill_actors.models.plain_schemas import plain_schema
+
         tools = [evolve(tool, parameters=plain_schema(tool.parameters)) for tool in tools]
     messages = edited(request.messages, repairs)
     if "roles" in kinds:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import trio
 
@@ -13,10 +13,12 @@ from playbill_actors.config.roots import top_of
 from playbill_actors.runtime.context import RunContext
 from playbill_actors.tools.definitions import Definition, find_skills
 from playbill_actors.tools.mcp_config import ServerConfig, find_servers
-from playbill_actors.tools.mcp_servers import McpConnection
 from playbill_actors.tools.project_files import CommittedFiles, ProjectFiles
 from playbill_actors.tools.subagents import SubagentKind, find_kinds
 from playbill_actors.triggers.keeping import Triggers
+
+if TYPE_CHECKING:
+    from playbill_actors.tools.mcp_servers import McpConnection
 
 InLoop: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
 """Awaits a function in the loop of the run's caller. Gives None if that loop cancelled it."""

@@ -8,13 +8,11 @@ import trio
 from attrs import evolve
 
 from playbill_actors.config.built_in_tools import BACKGROUND_TIMEOUT, TIMEOUT, ShellArguments
-from playbill_actors.permissions.git_reads import as_git_read, is_inert
 from playbill_actors.permissions.judging import judge
 from playbill_actors.permissions.rules import words_of
 from playbill_actors.processes.commands import run_command
 from playbill_actors.processes.exports import exported
 from playbill_actors.secrets.known import PLACEHOLDER
-from playbill_actors.tools.git_reads import are_harmless
 from playbill_actors.tools.output import clipped
 from playbill_actors.tools.paths import locate
 from playbill_actors.tools.protocol import BuiltInTool, ToolContext, ToolError, ToolOutcome
@@ -91,6 +89,9 @@ class Shell(BuiltInTool[ShellArguments]):
 
 async def _with_git_reads(accesses: list[Access], context: ToolContext) -> tuple[Access, ...]:
     """The accesses, with the git commands marked as harmless. Nothing unless all of those are."""
+    from playbill_actors.permissions.git_reads import as_git_read, is_inert
+    from playbill_actors.tools.git_reads import are_harmless
+
     if context.by_vendor_cli:
         return ()
     reads = {a: as_git_read(words) for a in accesses if not is_inert(words := words_of(a.target))}

@@ -3,6 +3,7 @@
 import json
 import threading
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import trio
@@ -10,8 +11,7 @@ from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from playbill_actors.models import dialect
-from playbill_actors.models.http import DIALECTS
+from playbill_actors.models import dialect, http
 from playbill_actors.models.protocol import ModelRequest
 from playbill_events.codec import from_data, to_data
 from playbill_events.messages import AssistantMessage, Image, ToolCall, ToolResult, UserMessage
@@ -19,6 +19,7 @@ from tests.support.backends import PROTOCOLS, READ, talking
 from tests.support.model_rules import understand
 from tests.support.model_server import Fault, ModelServer, Raw, Reply, Request, call
 
+DIALECTS = {name: resolve_name(code) for name, code in http.DIALECTS.items()}
 MODELS = [*PROTOCOLS, "anthropic/claude-sonnet-5-5", "gemini/gemini-3.8-flash", "ollama/qwen3:8b"]
 CAPTURES = Path(__file__).parent / "captures"
 PICTURE = Image("image/png", "iVBORw0KGgo=")

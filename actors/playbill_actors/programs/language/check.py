@@ -9,7 +9,6 @@ from playbill_actors.config.built_in_tools import TOOL_NAMES
 from playbill_actors.config.effort import read_effort
 from playbill_actors.config.python_tools import python_tool_names
 from playbill_actors.config.rule_check import check_rule
-from playbill_actors.config.schemas import schema_fault
 from playbill_actors.programs.language import keys, uses
 from playbill_actors.programs.language.inputs import InputError, convert
 from playbill_actors.programs.language.keys import FilePlace, unknown
@@ -195,6 +194,8 @@ def check_tools(key: str, names: Sequence[str], place: FilePlace) -> None:
 
 
 def check_schema(schema: Json, place: FilePlace) -> None:
+    from playbill_actors.config.schemas import schema_fault
+
     if fault := schema_fault(schema):
         raise place.error(f'"schema" is no JSON Schema: {fault}.')
 
