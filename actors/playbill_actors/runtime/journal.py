@@ -110,7 +110,13 @@ class Journal:
         `idle` says that the run has nothing else to do meanwhile.
         """
         wanted = self.run.seq
-        async with self._committing:
+        if idle and not self._committing.locked():
+            await trio.lowlevel.checkpoint_if_cancelled()
+            self._committing.acquire_nowait()
+        else:
+            # Other tasks get a turn here, so what they append shares the commit.
+            await self._committing.acquire()
+        try:
             if self._error:
                 raise self._error
             if self.durable >= wanted and not (self._consumed or self._seals):
@@ -126,6 +132,8 @@ class Journal:
             self._creates, self.durable = False, self.info.head
             self._recent.extend(record for _, record in staged)
             self.announce()
+        finally:
+            self._committing.release()
 
     def _take_batch(self, staged: list[tuple[chain.Entry, Record]]) -> Batch:
         run = self.run

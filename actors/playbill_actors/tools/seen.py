@@ -27,16 +27,20 @@ def stamp(place: Place) -> str:
 
 def public_digest(place: Place, content: bytes, context: ToolContext) -> str:
     """A digest of the content less its secrets, or none for a file that is meant for secrets."""
+    public = _public(place, content, context)
+    return "" if public is None else digest(public)
+
+
+def _public(place: Place, content: bytes, context: ToolContext) -> bytes | None:
     if is_secret_file(str(place.path)):
-        return ""
+        return None
     text, secrets = Document.decode(content).text, context.run_context.secrets
-    return digest(secrets.redact(text).encode() if secrets.found_in(text) else content)
+    return secrets.redact(text).encode() if secrets.found_in(text) else content
 
 
 def exact_digest(place: Place, content: bytes, context: ToolContext) -> str:
     """The content's digest, or none if it holds a secret."""
-    public = public_digest(place, content, context)
-    return public if public == digest(content) else ""
+    return digest(content) if _public(place, content, context) == content else ""
 
 
 def last_seen(place: Place, context: ToolContext) -> FileSeen | None:
