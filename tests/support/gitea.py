@@ -5,7 +5,6 @@ import json
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.support.cli import tool, until
+from tests.support.cli import spare_port, tool, until
 from tests.support.folders import git, repository
 
 USERS = ("ada", "bot", "eve")
@@ -81,13 +80,13 @@ def server():
     with (folder / "starting").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "ready").exists():
-            (folder / "ready").write_text(json.dumps(_start(os.path.realpath(program), folder)))
+            with spare_port() as port:
+                started = _start(os.path.realpath(program), folder, port)
+            (folder / "ready").write_text(json.dumps(started))
     return json.loads((folder / "ready").read_text())
 
 
-def _start(program, folder):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+def _start(program, folder, port):
     (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port))
     how = {"cwd": str(folder), "env": {"PATH": os.defpath, "HOME": str(folder)}}
     if os.getuid() == 0:  # It refuses to run as root.

@@ -1,5 +1,4 @@
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qs, urlsplit
 
@@ -12,7 +11,7 @@ from playbill_actors.tools.mcp_config import ServerConfig, login_name
 from playbill_events.errors import PlaybillError, UsageError
 from playbill_events.run import RunNoted
 from playbill_events.tools import ToolFinished
-from tests.support.cli import PATIENCE, tool
+from tests.support.cli import PATIENCE, spare_port, tool
 from tests.support.folders import write
 from tests.support.model_server import call
 
@@ -154,9 +153,7 @@ def test_a_sign_in_is_for_one_url_and_a_damaged_vault_is_left_alone(bench, serve
 
 
 def test_a_client_that_was_registered_by_hand_is_kept_and_renews_over_sse(bench):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with OAuthMcpServer(registers=False, sse=True) as server:
+    with spare_port() as port, OAuthMcpServer(registers=False, sse=True) as server:
         configure(bench.home, url=server.url, type="sse")
         bench.calls()
         assert "it needs a sign-in" in warnings(bench)[0]
