@@ -58,7 +58,7 @@ async def test_the_end_of_a_long_command_is_announced_and_can_be_read(cli):
     async with dashboard(cli, "chat", [tool("shell", command=command)], message="go") as seat:
         await seat.sees("pgdn shows the rest")
         await seat.press(*["pagedown"] * 8)
-        assert "the-end" in seat.text.partition("Permission")[2]
+        await seat.until(lambda: "the-end" in seat.text.partition("Permission")[2])
 
 
 @piloted

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 
@@ -31,7 +32,9 @@ async def test_every_pane_and_the_inspector_show_the_chosen_moment(cli):
         await seat.press("i")
         await seat.sees('"type": "tool.finished"', cli.events("past")[seq - 1]["hash"])
         await seat.press("tab")
-        await seat.sees("system ─", "1 message")
+        await seat.sees("system ─")
+        # Where that line breaks depends on the length of the script's path.
+        await seat.until(lambda: re.search(r"1[\s│]+message", seat.text))
         await seat.press("end")
         await seat.sees("user ─", "Write two files")
         await seat.press("escape", "left", "left")

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -64,11 +65,12 @@ def test_the_text_is_nowhere_afterwards_and_the_runs_go_on(cli, tmp_path, store)
     if store == "postgres":
         cli.env["PLAYBILL_STORE"] = postgres.server().new_database()
     repository(cli.workspace, {"a": "one\n"})
-    pieces = "head -c 9 ../leak; sleep 0.4; tail -c +10 ../leak; sleep 0.4"
+    wait = "until rm ../logged 2>/dev/null; do sleep 0.02; done"
+    halves = f"head -c 9 ../leak; {wait}; tail -c +10 ../leak"
     commit = "git add -A && git -c user.name=A -c user.email=a@example.com commit -qm"
     turns = [
-        shell(pieces),
-        shell("head -c 9 ../leak; sleep 0.4; tail -c +10 ../leak"),
+        shell(f"{halves}; {wait}"),
+        shell(halves),
         shell(f"seq 30000; {LEAK}; seq 30000"),
         shell(f"{LEAK} > config && echo two >> a && {commit} Config"),
         shell(
@@ -78,7 +80,13 @@ def test_the_text_is_nowhere_afterwards_and_the_runs_go_on(cli, tmp_path, store)
         "Still here.",
     ]
     write(cli.root, {"leak": SECRET})
-    cli("run", "-m", f"Use {SECRET}", "--run-id", "r", "--yes", "--model", cli.script(turns))
+    options = ("--run-id", "r", "--yes", "--model", cli.script(turns))
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(cli, "run", "-m", f"Use {SECRET}", *options)
+        for count in (1, 2, 3):
+            cli.wait_for("tool.printed", "r", count)
+            (cli.root / "logged").touch()
+        running.result()
     before = cli.events("r")
     pieces = [e["data"]["text"] for e in cli.events("r", "tool.printed")]
     assert "zanzibar" in pieces and not any(SECRET in piece for piece in pieces[:2])

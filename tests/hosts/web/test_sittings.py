@@ -18,6 +18,14 @@ from tests.support.model_server import Fault, ModelServer, Reply, call
 from tests.support.ports import Served, collect, model_options
 
 KEY = "-----BEGIN KEY-----\nfirst line of it\nsecond line of it\n-----END KEY-----"
+# The page's own timers fire in order however slow it is, so no gap outlasts that of its guard.
+FOUR_TAPS = """async ([x, y]) => {
+    for (let taps = 0; taps < 4; taps++) {
+        const gap = new Promise((done) => setTimeout(done, 300));
+        document.elementFromPoint(x, y).click();
+        await gap;
+    }
+}"""
 FAN_OUT = """
 [[step]]
 id = "deploy"
@@ -153,9 +161,7 @@ def test_an_approval_covers_one_card_and_all_that_it_showed(cli, tab):
     # The footer grows upwards, so the card above takes the place of the lower one.
     tab.button("Approve").last.click(trial=True)
     box = tab.button("Approve").last.bounding_box()
-    for _ in range(4):
-        tab.mouse.click(box["x"] + 5, box["y"] + 5)
-        tab.wait_for_timeout(300)
+    tab.evaluate(FOUR_TAPS, [box["x"] + 5, box["y"] + 5])
     tab.lacks(".request", "america")
     assert [e["data"]["id"] for e in cli.events("fan", "request.answered")] == ["req-2"]
     other.sees("Already answered: yes (web).")
