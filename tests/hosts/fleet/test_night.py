@@ -2,12 +2,16 @@
 
 import json
 
+from playbill_actors.host.stopping import SHORTEST
 from playbill_events.run import RunQueued
 from playbill_hosts.fleet.postgres.jobs import open_jobs
 from playbill_hosts.landing.review import review
 from tests.support.cli import tool, until
 from tests.support.fleet import on_postgres
 from tests.support.model_server import Fault, ModelServer, Reply
+
+SOON = SHORTEST + 4
+"""Seconds. A run goes to sleep for so long a wait, even if the machine stalls for a few."""
 
 GATED_BESIDE_A_WAIT = """
 [[step]]
@@ -40,8 +44,8 @@ def folder(cli, name):
 
 def test_runs_that_wait_for_a_vendor_or_a_timer_free_the_one_slot_and_are_woken(cli, fleet):
     fleet.worker("--concurrency", 1)
-    timed = [tool("schedule", prompt="Again.", delay=5), "Set.", "Woken."]
-    models = {"day": [limited(3600)], "soon": [limited(5)], "timer": timed}
+    timed = [tool("schedule", prompt="Again.", delay=SOON), "Set.", "Woken."]
+    models = {"day": [limited(3600)], "soon": [limited(SOON)], "timer": timed}
     for name, turns in models.items():
         options = ("--run-id", name, "--yes", *folder(cli, name))
         fleet.submit("-m", "Go.", "--model", cli.script(turns), *options)
@@ -96,7 +100,7 @@ def test_a_job_too_many_does_not_wake_a_sleeping_run(cli, fleet):
 def test_a_run_that_waits_for_a_person_is_still_woken_for_its_vendor(cli, fleet):
     fleet.worker()
     program = cli.write("both.toml", GATED_BESIDE_A_WAIT)
-    [run] = fleet.submit(program, "--model", cli.script([limited(5)]))
+    [run] = fleet.submit(program, "--model", cli.script([limited(SOON)]))
     assert fleet.reaches(run, "waiting")["pending"]
     cli.wait_for("agent.finished", run)
     cli.wait_for("run.finished", run, 2)
@@ -111,16 +115,16 @@ def test_a_run_whose_command_left_a_server_running_keeps_it_through_a_wait(cli, 
         { id = "use", run = "kill $(cat pid)" },
     ]"""
     fleet.worker()
-    [run] = fleet.submit(cli.write("p.toml", steps), "--model", cli.script([limited(4)]))
+    [run] = fleet.submit(cli.write("p.toml", steps), "--model", cli.script([limited(SOON)]))
     fleet.reaches(run, "success")
     assert "keeps its slot" in str(cli.events(run, "run.noted"))
 
 
 def test_patience_runs_out_across_sleeps(cli, fleet):
     fleet.worker()
-    with ModelServer(lambda _: Fault(429, retry_after=4)) as server:
+    with ModelServer(lambda _: Fault(429, retry_after=SOON)) as server:
         model = ("--model", "openai/m", "--base-url", server.url)
-        [run] = fleet.submit("-m", "Go.", *model, "--patience", 6)
+        [run] = fleet.submit("-m", "Go.", *model, "--patience", SOON + 2)
         assert "--patience" in fleet.reaches(run, "failed")["reason"]
     assert len(cli.events(run, "run.queued")) == 2
 
