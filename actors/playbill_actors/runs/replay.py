@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
+from itertools import islice
 
 from attrs import evolve
 
@@ -59,7 +60,7 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
     # The recorded program says what a logged placeholder stood for, so an edit cannot hide in one.
     recorded = ProgramState(folds.run, KINDS) if program else None
     erased, unchecked = False, list[int]()
-    for logged in records:
+    for logged in _read_ahead(records):
         check_behaviour(folds)
         erased |= logged.amended
         record = logged
@@ -93,6 +94,13 @@ def replay(records: Iterable[Record], program: ProgramLoaded | None = None) -> R
             divergence = Divergence(run.seq + 1, actor, _diff(before, now))
     ended = run.has_ended
     return Replayed(run.seq, decisions, divergence, ended, tuple(unchecked))
+
+
+def _read_ahead(records: Iterable[Record]) -> Iterator[Record]:
+    """To turn from reading to deciding at each event is a tenth slower."""
+    rest = iter(records)
+    while batch := list(islice(rest, 500)):
+        yield from batch
 
 
 def _is_edited(intent: Intent | None, recorded: ProgramState | None) -> bool:
