@@ -81,13 +81,11 @@ class Trimming:
         return ContextTrimmed(tuple(self.old), STUB, self.tokens) if due else None
 
     def trim(self, messages: Sequence[Message], event: ContextTrimmed) -> list[Message]:
-        """A call has one result, so the search ends at the batch's oldest."""
         self.freed += event.tokens
         self.old, self.tokens, self.carried, calls = [], 0, 0, set(event.calls)
-        trimmed, place, left = list(messages), len(messages), len(event.calls)
-        while left and place:
-            place -= 1
-            if isinstance(each := messages[place], ToolResult) and each.call_id in calls:
-                trimmed[place] = ToolResult(each.call_id, each.name, event.stub, each.is_error)
-                left -= 1
-        return trimmed
+        return [
+            ToolResult(each.call_id, each.name, event.stub, each.is_error)
+            if type(each) is ToolResult and each.call_id in calls
+            else each
+            for each in messages
+        ]
