@@ -34,7 +34,7 @@ class Guidance:
         return [told for _, told in self._untold]
 
     def evolve(self, event: Event) -> None:
-        if isinstance(event, ToolFinished) and event.guides:
+        if isinstance(event, ToolFinished):
             self._add([guide for guide in event.guides if guide.path not in self.guides])
         elif isinstance(event, AgentTold) and event.why == "guide":
             del self._untold[:1]
