@@ -66,10 +66,20 @@ def chained(digest: str, value: object) -> str:
     return _digest(digest + json.dumps(value))
 
 
-def measure_brief(brief: AgentBriefed) -> tuple[str, int]:
-    """Its digest, and an estimate of its tokens."""
-    text = brief.system + json.dumps([(t.name, t.description, t.parameters) for t in brief.tools])
-    return _digest(text), len(text) // CHARACTERS_PER_TOKEN
+@define
+class BriefMeasure:
+    """One for all the agents of a run. In a stored fan-out they have one brief between them."""
+
+    _brief: AgentBriefed | None = None
+    _found: tuple[str, int] = ("", 0)
+
+    def of(self, brief: AgentBriefed) -> tuple[str, int]:
+        """Its digest, and an estimate of its tokens."""
+        if brief is not self._brief:
+            tools = [(tool.name, tool.description, tool.parameters) for tool in brief.tools]
+            text = brief.system + json.dumps(tools)
+            self._brief, self._found = brief, (_digest(text), len(text) // CHARACTERS_PER_TOKEN)
+        return self._found
 
 
 def _digest(text: str) -> str:

@@ -5,7 +5,7 @@ from copy import deepcopy
 from attrs import Factory, evolve
 
 from playbill_actors.agent.cli_conversation import CliConversation
-from playbill_actors.agent.conversation import Conversation, measure_brief
+from playbill_actors.agent.conversation import BriefMeasure, Conversation
 from playbill_actors.agent.guidance import Guidance
 from playbill_actors.agent.known import Known
 from playbill_actors.agent.ladder import Ladder, Repairs
@@ -96,6 +96,7 @@ class AgentState:
     """Whether the agent has been resumed, or prompted again, since it was briefed."""
     brief_digest: str = ""
     brief_tokens: int = 0
+    measure: BriefMeasure = Factory(BriefMeasure)
     conversation: Conversation = Factory(Conversation)
     task: str = ""
     """The latest prompt, which is all that compaction kept under its old rule."""
@@ -389,7 +390,7 @@ class AgentState:
 
     def _on_briefed(self, event: AgentBriefed) -> None:
         self.brief, self.briefed_for, self.brief_is_old = event, self.circumstances, False
-        self.brief_digest, self.brief_tokens = measure_brief(event)
+        self.brief_digest, self.brief_tokens = self.measure.of(event)
 
     def _on_told(self, event: AgentTold) -> None:
         self.notes_seen += event.why == "note"

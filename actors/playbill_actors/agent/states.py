@@ -2,6 +2,7 @@
 
 from attrs import Factory
 
+from playbill_actors.agent.conversation import BriefMeasure
 from playbill_actors.agent.decide import decide
 from playbill_actors.agent.outages import ModelHealth
 from playbill_actors.agent.state import AgentState
@@ -35,6 +36,7 @@ class AgentStates:
     background: Background = Factory(Background)
     health: ModelHealth = Factory(ModelHealth)
     _first_message: str = ""
+    _measure: BriefMeasure = Factory(BriefMeasure)
 
     def evolve(self, record: Record) -> None:
         """Comes before the run's own fold, which forgets an input once it is taken."""
@@ -56,6 +58,7 @@ class AgentStates:
                     parent,
                     first_message=self._first_message,
                     notes_seen=seen,
+                    measure=self._measure,
                     health=self.health,
                     background=self.background,
                 )

@@ -3,13 +3,14 @@
 The checks find damage. Signatures, which show who wrote a run, are left to `evidence`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
+from playbill_events.agent import AgentBriefed
 from playbill_events.amending import chained_digest
-from playbill_events.base import Record
+from playbill_events.base import Event, Record
 from playbill_events.chain import GENESIS, Entry, check_length, check_link
 from playbill_events.codec import decode
 from playbill_events.errors import UNREADABLE, Damaged, StoreError, UsageError
@@ -31,6 +32,19 @@ class StoredLogs(Protocol):
     def extent(self, uid: str) -> tuple[int, int]: ...
 
 
+class _Briefs:
+    """The agents of a fan-out get the same large brief, so their records share one event."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[int, bytes], Event] = {}
+
+    def decode(self, run_id: str, entry: Entry, load_blob: Callable[[str], bytes]) -> Record:
+        stored, amended = (entry.format, entry.payload), entry.amendment is not None
+        event = self._last.get(stored) or decode(run_id, entry, load_blob).event
+        self._last = {stored: event}
+        return Record(run_id, entry.seq, entry.time, entry.actor, event, entry.hash, amended)
+
+
 def checked_records(
     store: StoredLogs, info: RunInfo, after: int, upto: int | None
 ) -> Iterator[Record]:
@@ -40,7 +54,7 @@ def checked_records(
     seals = dict(store.seals(info.uid)) if whole else {}
     stored, listed = store.extent(info.uid)
     ahead: Ahead = {}
-    load = partial(store.blob, ahead=ahead)
+    load, briefs = partial(store.blob, ahead=ahead), _Briefs()
     seq, previous, vouched = after, GENESIS, 0
     try:
         for entry in store.entries(info, max(after - 1, 0), upto, ahead):
@@ -53,7 +67,8 @@ def checked_records(
             if entry.seq in seals:
                 _check_seal(seals[entry.seq], entry, vouched + 1)
                 vouched = entry.seq
-            record = decode(info.id, entry, load)
+            read = briefs.decode if entry.type == AgentBriefed.TYPE else decode
+            record = read(info.id, entry, load)
             seq, previous = entry.seq, entry.hash
             yield record
         wanted = listed if upto is None else min(upto, listed)

@@ -5,10 +5,16 @@ import pytest
 from attrs import evolve
 
 from playbill_actors.agent import conversation, decide
+from playbill_actors.runs.folds import RunFolds
 from playbill_actors.runs.late_secrets import LateSecrets
 from playbill_actors.runs.replay import replay
+from playbill_events.agent import AgentBriefed, AgentPrompted
+from playbill_events.messages import ToolSpec
 from playbill_events.run import RunNoted
+from playbill_events.settings import AgentSpec
+from playbill_events.store.opening import open_store
 from tests.support.cli import tool
+from tests.support.made_runs import started, store_run
 from tests.support.model_server import ModelServer, call
 
 PROGRAM = """
@@ -156,3 +162,15 @@ def test_replay_says_what_it_could_not_compare_and_looks_one_decision_past_the_l
     edited = evolve(loaded, sources=(evolve(loaded.sources[0], text=program.read_text()),))
     assert replay(records, loaded).identical
     assert replay(records, edited).divergence.seq == started["seq"]
+
+
+def test_agents_share_a_stored_brief_only_if_it_is_spelled_alike(tmp_path):
+    events = [started()]
+    for number, least in enumerate([1, 1, 1.0, 1]):
+        brief = AgentBriefed("Work.", (ToolSpec("grep", "", {"minimum": least}),), 9000)
+        events += [(f"a{number}", AgentPrompted("Go.", AgentSpec())), (f"a{number}", brief)]
+    with open_store(str(tmp_path / "store.db")) as store:
+        folds = RunFolds().fold(store.records(store_run(store, events)))
+    first, second, other, last = folds.agent_states.agents.values()
+    assert first.brief is second.brief
+    assert first.brief_digest == second.brief_digest == last.brief_digest != other.brief_digest
