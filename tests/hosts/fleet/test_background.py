@@ -184,7 +184,7 @@ def test_a_worker_gives_way_to_a_newer_playbill_with_the_environments_it_holds(c
 
 def test_a_large_worker_that_only_waits_begins_afresh_and_keeps_the_environments(cli):
     parked(cli)
-    worker, large = psutil.Process(*cli.workers()), cli.script(["Done.", *["word " * 20] * 60_000])
+    worker, large = psutil.Process(*cli.workers()), cli.script(["Done.", *["word " * 20] * 99_000])
     cli("submit", "-m", "Go.", "--model", large, "--wait")
     assert peak_of(worker) > 70 << 20
     until(lambda: worker.memory_info().rss < 60 << 20, "the worker to shrink")

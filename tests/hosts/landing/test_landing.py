@@ -308,4 +308,6 @@ def test_a_live_run_is_not_discarded(cli, project):
     assert outcomes(project.discard("r", force=True)) == ["held"] and project.worktree("r").exists()
     live.kill()
     live.wait()
+    # A child that it was just starting shares the lease until that child's exec.
+    until(lambda: cli.show("r")["status"] == "crashed", "the lease to end")
     assert outcomes(project.discard("r")) == ["discarded"] and cli.show("r")["status"] == "aborted"
