@@ -46,9 +46,11 @@ class ToolServices:
 
     def project_files(self, folder: Path, commit: str) -> ProjectFiles:
         """The repository around a folder: as the commit has it, if one is named."""
-        top = top_of(folder.resolve(), self._context.environ.get("HOME", ""))
-        files = CommittedFiles(top, commit) if commit else ProjectFiles(top)
-        return self._projects.setdefault((top, commit), files)
+        if (folder, commit) not in self._projects:
+            top = top_of(folder.resolve(), self._context.environ.get("HOME", ""))
+            files = CommittedFiles(top, commit) if commit else ProjectFiles(top)
+            self._projects[folder, commit] = self._projects.setdefault((top, commit), files)
+        return self._projects[folder, commit]
 
     @cached_property
     def skills(self) -> dict[str, Definition]:
