@@ -9,7 +9,7 @@ from tests.support.hostility import play
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(30), 938])
+@pytest.mark.parametrize("seed", [*range(30), 906, 938])
 def test_a_run_under_a_hostile_vendor_ends_well(tmp_path, seed):
     play(tmp_path, seed)
 

@@ -60,6 +60,8 @@ class Outage:
     seconds: float
     models: tuple
     began: float = 0.0
+    served: int = 0
+    """How many sound replies came before it."""
 
 
 class _Body(httpx2.AsyncByteStream):
@@ -123,7 +125,7 @@ class Hostile(Vendor):
             self.too_early.append(body["model"])
         await trio.sleep(self.random.uniform(0.1, 5))
         if not self.down and (outage := self.coming.pop(self.served, None)):
-            self.outage, outage.began = outage, trio.current_time()
+            self.outage, outage.began, outage.served = outage, trio.current_time(), self.served
             self.met[outage.kind] += 1
         if self.down and body["model"] in self.outage.models:
             return await self._away(body["model"])
@@ -251,5 +253,9 @@ def _check_reason(vendor, ended, patience):
         assert outage.kind == "no credit" or not vendor.served, f"It gave up early: {reason}"
     else:
         assert "--patience" in reason, reason
-        assert vendor.down or outage.kind in ("silence", "keep-alives"), f"It was over: {reason}"
+        # A bad reply just after an outage may use up what patience the outage left.
+        unlucky = vendor.flukes and vendor.served == outage.served
+        spent = unlucky and trio.current_time() - outage.began >= patience
+        is_slow = outage.kind in ("silence", "keep-alives")
+        assert vendor.down or spent or is_slow, f"It was over: {reason}"
         assert patience < 86_400, f"No outage outlasts a day: {reason}"

@@ -31,6 +31,8 @@ class Outage:
     seconds: float = 0.0
     """What counts against the run's patience: the failed attempts, and the waits between them."""
     models: dict[Binding, Failures] = Factory(dict)
+    by_message: dict[str, float] = Factory(dict)
+    """Those seconds, by the words of the failure that they went to."""
     fresh: bool = False
     """Whether the last failure has yet to lead to a wait, another model or another attempt."""
     wait: ModelWaiting | None = None
@@ -51,6 +53,14 @@ class Outage:
         self.seconds += seconds
         if failures := self.models.get(binding):
             failures.seconds += seconds
+            said = failures.last.message
+            self.by_message[said] = self.by_message.get(said, 0.0) + seconds
+
+    def untold_cause(self) -> str:
+        """The failure that took most of the time, unless it is also some model's last."""
+        last = {failures.last.message for failures in self.models.values()}
+        most = (said for said, seconds in self.by_message.items() if seconds > self.seconds / 2)
+        return next((said for said in most if said not in last), "")
 
     def left(self, binding: Binding, event: ModelSwitched) -> None:
         if failures := self.models.get(binding):

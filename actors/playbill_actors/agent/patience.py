@@ -84,6 +84,8 @@ def after_failure(agent: AgentState, outage: Outage) -> Event | None:
     patience, stated = patience_of(agent.run), _stated(fault)
     if outage.seconds >= patience:
         lead = f"The model kept failing for {duration(patience)} (--patience). "
+        if cause := outage.untold_cause():
+            lead += f"For most of that time: {cause.rstrip('.')}. Last: "
         return _too_long(agent, outage, stated) if stated > PAUSE else _give_up(agent, outage, lead)
     if outage.seconds + stated > patience:
         return _too_long(agent, outage, stated)

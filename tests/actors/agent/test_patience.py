@@ -73,6 +73,21 @@ def test_the_last_try_comes_when_patience_ends(cli, patience, end):
     assert end <= vendor.times()[-1] < end + 1
 
 
+@pytest.mark.parametrize(
+    ("wait", "said"),
+    [
+        (50, "For most of that time: HTTP 429: Slow down. Last: HTTP 503: Away."),
+        (5, "HTTP 503: Away."),
+    ],
+)
+def test_giving_up_names_the_failure_that_took_most_of_the_time(cli, wait, said):
+    def answer(_, now):
+        return fails(429, "Slow down.", wait=wait) if now < 1 else fails(503, "Away.")
+
+    done, _ = run(cli, answer, patience=60)
+    assert done.reason.endswith(f"The model kept failing for 1 min (--patience). {said}")
+
+
 def test_a_stated_wait_is_kept_if_patience_allows(cli):
     done, vendor = run(cli, lambda _, now: fails(429, wait=900) if now < 900 else says())
     assert done.outcome == "success" and len(vendor.calls) == 2 and vendor.times()[1] < 906
