@@ -10,7 +10,7 @@ from playbill_actors.forge.client import Forge
 from playbill_actors.forge.gitea import Gitea
 from playbill_actors.forge.location import ForgeError, Location, Passing
 from playbill_actors.forge.session import Session, reach
-from playbill_actors.models.connection import proxy_for, transport_for
+from playbill_actors.models.connection import proxy_for, transport_for, unusable_settings
 from playbill_actors.secrets.names import FORGE_TOKENS
 
 TIMEOUT = httpx2.Timeout(60.0, connect=20.0)
@@ -31,10 +31,7 @@ async def open_forge(
     try:
         transport = transport_for(site, proxy_for(root, environ)[1], environ)
     except (ImportError, ValueError, OSError, httpx2.InvalidURL) as error:
-        raise ForgeError(
-            f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "
-            "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE."
-        ) from None
+        raise ForgeError(unusable_settings(error)) from None
     async with httpx2.AsyncClient(
         transport=transport, timeout=TIMEOUT, trust_env=False, headers={"user-agent": "playbill"}
     ) as client:

@@ -12,7 +12,7 @@ from playbill_actors.config.git_settings import with_git_settings
 from playbill_actors.forge.location import ForgeError, Passing
 from playbill_actors.forge.session import Session
 from playbill_actors.secrets.names import ACTION_TOKEN, FORGE_TOKENS
-from playbill_actors.workspace.git import ask_git
+from playbill_actors.workspace.git import ask_git, cannot_run_git
 from playbill_actors.workspace.network_git import network_git
 from playbill_events.classes import frozen
 from playbill_projections.text import one_line
@@ -77,10 +77,7 @@ class Transfer:
         try:
             done = await network_git(self.folder, *arguments, environ=self._environment())
         except OSError as error:
-            raise ForgeError(
-                f"Cannot run git in {self.folder}: {error.strerror}. Check that git is installed, "
-                "and that the folder exists."
-            ) from None
+            raise ForgeError(cannot_run_git(self.folder, error)) from None
         if done.returncode:
             raise self._refusal(arguments[0], ref, done.stderr.decode(errors="replace"))
         return os.fsdecode(done.stdout)

@@ -51,10 +51,7 @@ class Connection:
             way = pip_install("socksio")
             raise UsageError(f"A SOCKS proxy ({variable}) needs `{way}`.") from None
         except (ValueError, OSError, httpx2.InvalidURL) as error:
-            raise UsageError(
-                f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "
-                "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE."
-            ) from None
+            raise UsageError(unusable_settings(error)) from None
         context.nursery.start_soon(self._close_with_the_run)
 
     async def _close_with_the_run(self) -> None:
@@ -295,6 +292,14 @@ def proxy_for(url: str, environ: Mapping[str, str]) -> tuple[str, str | None]:
         return "", None
     proxy = environ[variable].strip()
     return variable, proxy if "://" in proxy else f"http://{proxy}"
+
+
+def unusable_settings(error: Exception) -> str:
+    """The message for an error of `proxy_for` or `transport_for`."""
+    return (
+        f"The proxy or certificate settings are unusable: {str(error).rstrip('.')}. "
+        "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and SSL_CERT_FILE."
+    )
 
 
 @cache

@@ -84,16 +84,19 @@ def git(
             f"git {arguments[0]} took too long in {folder}.", "git took too long"
         ) from None
     except OSError as error:
-        raise GitError(
-            f"Cannot run git in {folder}: {error.strerror}. Check that git is installed, and that "
-            "the folder exists.",
-            str(error),
-        ) from None
+        raise GitError(cannot_run_git(folder, error), str(error)) from None
     if done.returncode not in accept:
         said = done.stderr.decode(errors="replace").strip()
         message = f"git {arguments[0]} failed in {folder}: {' '.join(said.split())}"
         raise GitError(message, said.partition("\n")[0])
     return done.stdout
+
+
+def cannot_run_git(folder: Path, error: OSError) -> str:
+    return (
+        f"Cannot run git in {folder}: {error.strerror}. Check that git is installed, and that "
+        "the folder exists."
+    )
 
 
 def ask_git(folder: Path, *arguments: str) -> str | None:
